@@ -1,0 +1,42 @@
+EXTENSION = ced_fdw
+MODULE_big = ced_fdw
+DATA = $(wildcard sql/ced_fdw--*.sql)
+PGFILEDESC = "ced_fdw - time series on an edge gateway and its cloud"
+
+PROTOS = $(wildcard proto/*.proto)
+PROTO_SOURCES = $(PROTOS:%.proto=build/%.pb-c.c)
+SOURCES = $(sort $(wildcard src/*.c src/*/*.c))
+OBJS = $(SOURCES:.c=.o) $(PROTO_SOURCES:.c=.o)
+
+PG_CPPFLAGS = -Isrc -Ibuild -I$(libpq_srcdir)
+# Fused multiply-add would make float results depend on the processor.
+PG_CFLAGS = -ffp-contract=off -MMD -MP
+SHLIB_LINK_INTERNAL = $(libpq)
+SHLIB_LINK = -lprotobuf-c -llz4 -lm
+EXTRA_CLEAN = build $(SOURCES:.c=.d)
+
+PG_CONFIG ?= pg_config
+
+# These goals install what they need and build their own copy, so they must
+# work where PGXS is still missing.
+SCRIPT_GOALS = demo shell test lint bench fuzz
+
+ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
+# JIT has nothing to inline from a foreign data wrapper.
+override with_llvm = no
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+build/proto/%.pb-c.c build/proto/%.pb-c.h: proto/%.proto
+	@mkdir -p build
+	protoc-c --c_out=build $<
+
+$(OBJS): | $(PROTO_SOURCES)
+src/format/kernels_%.o src/format/integer_encode.o: CFLAGS += -O3
+
+-include $(OBJS:.o=.d)
+endif
+
+.PHONY: $(SCRIPT_GOALS)
+$(SCRIPT_GOALS):
+	@PG_CONFIG='$(PG_CONFIG)' scripts/$@

@@ -1,0 +1,37 @@
+/*
+ * compat.h
+ *		What ced_fdw needs from the platform, and every test of PostgreSQL's
+ *		version.
+ */
+#ifndef CED_COMPAT_H
+#define CED_COMPAT_H
+
+#if PG_VERSION_NUM < 150000
+#error "ced_fdw needs PostgreSQL 15 or later"
+#endif
+
+#if defined(WORDS_BIGENDIAN) || !defined(HAVE_INT128) || !defined(USE_FLOAT8_BYVAL)
+#error "ced_fdw needs a 64-bit, little-endian processor"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+
+#define ced_tuplesort_getdatum(state, value, isnull)                                               \
+	tuplesort_getdatum(state, true, true, value, isnull, NULL)
+#define ced_dead_tuples(stats) ((stats)->dead_tuples)
+#define ced_owns_relation(relid) object_ownercheck(RelationRelationId, relid, GetUserId())
+#define ced_owns_database(oid) object_ownercheck(DatabaseRelationId, oid, GetUserId())
+#define ced_resolve_snapshot_conflict(xid, database)                                               \
+	ResolveRecoveryConflictWithSnapshot(xid, false, (RelFileLocator){.dbOid = (database)})
+#else
+#define ced_tuplesort_getdatum(state, value, isnull)                                               \
+	tuplesort_getdatum(state, true, value, isnull, NULL)
+#define ced_dead_tuples(stats) ((stats)->n_dead_tuples)
+#define ced_owns_relation(relid) pg_class_ownercheck(relid, GetUserId())
+#define ced_owns_database(oid) pg_database_ownercheck(oid, GetUserId())
+#define ced_resolve_snapshot_conflict(xid, database)                                               \
+	ResolveRecoveryConflictWithSnapshot(xid, (RelFileNode){.dbNode = (database)})
+#endif
+
+#endif

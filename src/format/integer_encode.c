@@ -1,0 +1,253 @@
+/*
+ * integer_encode.c
+ *		Chooses the smallest encoding for a page of integers, and writes it.
+ */
+#include "postgres.h"
+
+#include "format/integer.h"
+
+/* The typical difference is the median of this many. */
+#define DELTA_SAMPLES 15
+
+/* Differences in [step, step + 2^width) are packed; the others become patches. */
+typedef struct DeltaPlan
+{
+	uint64 step;
+	int width;
+	int npatches;
+} DeltaPlan;
+
+static inline int
+bit_width(uint64 value)
+{
+	return value == 0 ? 0 : pg_leftmost_one_pos64(value) + 1;
+}
+
+/* Packs "width" bits of each value, at most 32, starting at bit "shift". */
+static void
+pack_plane(StringInfo out, const uint64 *values, int n, int shift, int width)
+{
+	uint32 words[CED_PAGE_ROWS + CED_LANES];
+	size_t bytes = ced_packed_bytes(n, width);
+
+	if (width == 0)
+		return;
+	memset(words, 0, bytes + CED_LANES * sizeof(uint32));
+	for (int first = 0, bit = 0; first < n; first += CED_LANES, bit += width)
+	{
+		uint32 *row = words + (size_t) (bit / 32) * CED_LANES;
+
+		for (int lane = 0; lane < Min(CED_LANES, n - first); lane++)
+		{
+			uint64 moved = (uint64) (uint32) (values[first + lane] >> shift) << (bit % 32);
+
+			row[lane] |= (uint32) moved;
+			row[lane + CED_LANES] |= (uint32) (moved >> 32);
+		}
+	}
+	appendBinaryStringInfo(out, (const char *) words, (int) bytes);
+}
+
+static void
+pack(StringInfo out, const uint64 *values, int n, int width)
+{
+	pack_plane(out, values, n, 0, Min(width, 32));
+	if (width > 32)
+		pack_plane(out, values, n, 32, width - 32);
+}
+
+static uint64
+common_factor(const uint64 *offsets, int n)
+{
+	uint64 factor = 0;
+
+	for (int i = 0; i < n && factor != 1; i++)
+		for (uint64 other = offsets[i]; other != 0;)
+		{
+			uint64 larger = Max(factor, other);
+
+			factor = factor == 0 ? other : Min(factor, other);
+			other = larger % factor;
+		}
+	return Max(factor, 1);
+}
+
+static int64
+typical_delta(const uint64 *offsets, int n)
+{
+	int64 sorted[DELTA_SAMPLES];
+
+	for (int count = 0; count < DELTA_SAMPLES; count++)
+	{
+		int row = 1 + (n - 1) * count / DELTA_SAMPLES;
+		int64 delta = (int64) (offsets[row] - offsets[row - 1]);
+		int at = count;
+
+		for (; at > 0 && sorted[at - 1] > delta; at--)
+			sorted[at] = sorted[at - 1];
+		sorted[at] = delta;
+	}
+	return sorted[DELTA_SAMPLES / 2];
+}
+
+/* The bits needed for a signed distance from the typical difference. */
+static inline int
+distance_width(int64 distance)
+{
+	return bit_width(((uint64) distance << 1) ^ (uint64) (distance >> 63));
+}
+
+/* Needs two values or more.  Returns the size of the plan in bytes. */
+static size_t
+plan_delta(const uint64 *offsets, int n, size_t patch_bytes, DeltaPlan *plan)
+{
+	uint64 typical = typical_delta(offsets, n);
+	int histogram[65] = {0};
+	int outside = n - 1;
+	int cutoff = 0;
+	size_t best = SIZE_MAX;
+	int64 lowest = 0;
+	int64 highest = 0;
+
+	for (int i = 1; i < n; i++)
+		histogram[distance_width((int64) (offsets[i] - offsets[i - 1] - typical))]++;
+	for (int width = 0; width <= 32; width++)
+	{
+		size_t bytes;
+
+		outside -= histogram[width];
+		bytes = ced_packed_bytes(n, width) + outside * patch_bytes;
+		if (bytes < best)
+		{
+			best = bytes;
+			cutoff = width;
+			plan->npatches = outside;
+		}
+	}
+
+	/* The differences that made the cut need not be centred on the typical one. */
+	for (int i = 1; i < n; i++)
+	{
+		int64 distance = (int64) (offsets[i] - offsets[i - 1] - typical);
+
+		if (distance_width(distance) <= cutoff)
+		{
+			lowest = Min(lowest, distance);
+			highest = Max(highest, distance);
+		}
+	}
+	plan->step = typical + lowest;
+	plan->width = bit_width(highest - lowest);
+	return 2 * patch_bytes + ced_packed_bytes(n, plan->width) + plan->npatches * patch_bytes;
+}
+
+/*
+ * Writes the step, the first offset, the packed differences and the patches,
+ * and returns the number of patches.  Narrow pages keep only the low four bytes
+ * of these numbers, since their decoder works modulo 2^32.
+ */
+static int
+write_delta(StringInfo out, uint64 *offsets, int n, const DeltaPlan *plan, int number_bytes)
+{
+	uint64 small[CED_PAGE_ROWS];
+	int npatches = 0;
+
+	small[0] = 0;
+	for (int i = 1; i < n; i++)
+	{
+		small[i] = offsets[i] - offsets[i - 1] - plan->step;
+		if (small[i] >> plan->width != 0)
+			small[i] = 0;
+	}
+	appendBinaryStringInfo(out, (const char *) &plan->step, number_bytes);
+	appendBinaryStringInfo(out, (const char *) &offsets[0], number_bytes);
+	pack(out, small, n, plan->width);
+	for (int i = 1; i < n; i++)
+	{
+		uint64 patch = offsets[i] - offsets[i - 1] - plan->step;
+		uint16 row = i;
+
+		if (patch == small[i])
+			continue;
+		CED_APPEND(out, row);
+		appendBinaryStringInfo(out, (const char *) &patch, number_bytes);
+		npatches++;
+	}
+	return npatches;
+}
+
+static void
+write_runs(StringInfo out, uint64 *offsets, int n, int width)
+{
+	int nruns = 0;
+
+	for (int i = 0; i < n; i++)
+		if (i == n - 1 || offsets[i] != offsets[i + 1])
+		{
+			uint16 end = i + 1;
+
+			CED_APPEND(out, end);
+			offsets[nruns++] = offsets[i];
+		}
+	pack(out, offsets, nruns, width);
+}
+
+void
+ced_integers_encode(StringInfo out, const int64 *values, int n)
+{
+	uint64 offsets[CED_PAGE_ROWS];
+	int64 base = values[0];
+	int64 max = values[0];
+	int nruns = 1;
+	int header_at = out->len;
+	CedIntegerHeader header = {0};
+	DeltaPlan delta = {0};
+	uint64 scale;
+	uint64 range;
+	int number_bytes;
+	size_t packed_bytes;
+	size_t run_bytes;
+	size_t delta_bytes;
+
+	for (int i = 1; i < n; i++)
+	{
+		base = Min(base, values[i]);
+		max = Max(max, values[i]);
+		nruns += values[i] != values[i - 1];
+	}
+	for (int i = 0; i < n; i++)
+		offsets[i] = (uint64) values[i] - (uint64) base;
+	scale = common_factor(offsets, n);
+	if (scale > 1)
+		for (int i = 0; i < n; i++)
+			offsets[i] /= scale;
+	range = ((uint64) max - (uint64) base) / scale;
+
+	header.width = bit_width(range);
+	header.flags = (range > CED_MAX_OFFSET ? CED_WIDE : 0) | (scale > 1 ? CED_SCALED : 0);
+	number_bytes = header.flags & CED_WIDE ? sizeof(uint64) : sizeof(uint32);
+	CED_APPEND(out, header);
+	CED_APPEND(out, base);
+	if (scale > 1)
+		CED_APPEND(out, scale);
+
+	/* The other encodings are slower to read, so they have to save an eighth. */
+	packed_bytes = ced_packed_bytes(n, header.width) * 7 / 8;
+	run_bytes = nruns * sizeof(uint16) + ced_packed_bytes(nruns, header.width);
+	delta_bytes = n < 2 ? SIZE_MAX : plan_delta(offsets, n, sizeof(uint16) + number_bytes, &delta);
+	if (packed_bytes <= Min(run_bytes, delta_bytes))
+		pack(out, offsets, n, header.width);
+	else if (run_bytes <= delta_bytes)
+	{
+		header.flags |= CED_RUNS;
+		header.count = nruns;
+		write_runs(out, offsets, n, header.width);
+	}
+	else
+	{
+		header.flags |= CED_DELTA;
+		header.width = delta.width;
+		header.count = write_delta(out, offsets, n, &delta, number_bytes);
+	}
+	memcpy(out->data + header_at, &header, sizeof(header));
+}

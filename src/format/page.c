@@ -1,0 +1,187 @@
+/*
+ * page.c
+ *		Wraps the encodings with what all types share: NULLs and statistics.
+ *
+ * A page holds a bitmap of the rows that are not NULL, if some are; then its
+ * own dictionary, if it has one; then the values.
+ */
+#include "postgres.h"
+
+#include "common/int.h"
+
+#include "format/float.h"
+#include "format/integer.h"
+#include "format/page.h"
+
+static int64
+float_sum_number(double sum)
+{
+	/* The bits of -0 are CED_NO_SUM too, which merely costs a look at the page. */
+	return isfinite(sum) ? ced_float_bits(sum) : CED_NO_SUM;
+}
+
+void
+ced_stats_merge(CedStats *total, const CedStats *part, CedKind kind)
+{
+	if (total->nvalues == 0)
+	{
+		total->min = part->min;
+		total->max = part->max;
+		total->sum = part->sum;
+	}
+	else if (part->nvalues > 0)
+	{
+		total->min = Min(total->min, part->min);
+		total->max = Max(total->max, part->max);
+		if (total->sum != CED_NO_SUM && part->sum != CED_NO_SUM && kind == CED_FLOAT)
+			total->sum = float_sum_number(ced_bits_float(total->sum) + ced_bits_float(part->sum));
+		else if (total->sum == CED_NO_SUM || part->sum == CED_NO_SUM ||
+				 pg_add_s64_overflow(total->sum, part->sum, &total->sum))
+			total->sum = CED_NO_SUM;
+	}
+	total->nvalues += part->nvalues;
+}
+
+/* Gives each NULL a neighbour's value, so that it costs the encodings nothing. */
+static void
+fill_nulls(CedPageValues *page)
+{
+	int64 last = page->numbers[ced_rows_next(&page->valid, 0)];
+
+	for (int i = 0; i < page->nrows; i++)
+		if (ced_bit_test(page->valid.words, i))
+			last = page->numbers[i];
+		else
+			page->numbers[i] = last;
+}
+
+static void
+measure(const CedPageValues *page, CedKind kind, CedStats *stats)
+{
+	int64 min = PG_INT64_MAX;
+	int64 max = PG_INT64_MIN;
+	int128 integer_sum = 0;
+	double float_sum = -0.0;
+
+	for (int i = 0; i < page->nrows; i++)
+	{
+		int64 key = page->numbers[i];
+
+		if (!ced_bit_test(page->valid.words, i))
+			continue;
+		if (kind == CED_FLOAT)
+		{
+			float_sum += ced_bits_float(key);
+			key = ced_float_key(ced_bits_float(key));
+		}
+		else
+			integer_sum += key;
+		min = Min(min, key);
+		max = Max(max, key);
+	}
+	stats->min = min;
+	stats->max = max;
+	if (kind == CED_FLOAT)
+		stats->sum = float_sum_number(float_sum);
+	else
+		stats->sum = integer_sum == (int64) integer_sum ? (int64) integer_sum : CED_NO_SUM;
+}
+
+static void
+write_own_dictionary(StringInfo out, CedPageValues *page)
+{
+	CedDictionaryBuilder builder;
+
+	ced_dictionary_init(&builder);
+	for (int i = 0; i < page->nrows; i++)
+		page->numbers[i] = ced_dictionary_add_entry(
+			&builder, ced_dictionary_entry(page->own_dictionary, page->numbers[i]));
+	ced_dictionary_encode(out, &builder);
+	ced_dictionary_clear(&builder);
+}
+
+void
+ced_page_encode(StringInfo out, CedPageValues *page, CedStats *stats)
+{
+	CedKind kind = ced_type_kind(page->type);
+	int nvalues = ced_kernels->count(&page->valid, 0, page->nrows);
+
+	*stats = (CedStats){.nvalues = nvalues};
+	if (nvalues == 0)
+		return;
+	if (nvalues < page->nrows)
+	{
+		fill_nulls(page);
+		appendBinaryStringInfo(out, (const char *) &page->valid, CED_BITMAP_BYTES(page->nrows));
+	}
+
+	if (page->own_dictionary != NULL)
+		write_own_dictionary(out, page);
+	else
+	{
+		measure(page, kind, stats);
+
+		/* NaNs share a key but not their bits. */
+		if (nvalues == page->nrows && stats->min == stats->max &&
+			(kind != CED_FLOAT || stats->min != CED_NAN_KEY))
+			return;
+	}
+
+	if (kind == CED_FLOAT)
+		ced_floats_encode(out, page->type, page->numbers, page->nrows);
+	else
+		ced_integers_encode(out, page->numbers, page->nrows);
+}
+
+static void
+read_valid_rows(CedCursor *in, const CedStats *stats, CedVector *vector)
+{
+	CedRows stored = {{0}};
+
+	ced_rows_fill(&vector->valid, vector->nrows);
+	vector->has_nulls = stats->nvalues < (uint32) vector->nrows;
+	if (vector->has_nulls)
+	{
+		ced_cursor_copy(in, &stored, CED_BITMAP_BYTES(vector->nrows));
+		ced_rows_intersect(&vector->valid, &stored);
+	}
+}
+
+/* Codes are used as array indexes without another look. */
+static void
+check_codes(const CedVector *vector, const char *name)
+{
+	uint32 count = vector->dictionary->count;
+
+	if (!vector->narrow || (uint64) vector->base >= count || vector->scale > count ||
+		vector->base + vector->scale * ced_kernels->largest(vector->offsets, vector->nrows) >=
+			count)
+		ced_damaged(name, "A page refers to a string that its dictionary lacks.");
+}
+
+void
+ced_page_decode(CedCursor *in, const CedStats *stats, int nrows, CedDictionary *own_dictionary,
+				CedVector *vector)
+{
+	if (stats->nvalues == 0)
+	{
+		ced_vector_set_constant(vector, nrows, true, 0);
+		return;
+	}
+
+	if (in->left == 0)
+		ced_vector_set_constant(vector, nrows, false, ced_key_number(vector->kind, stats->min));
+	else
+	{
+		vector->nrows = nrows;
+		read_valid_rows(in, stats, vector);
+		if (vector->kind == CED_BYTES && vector->dictionary == own_dictionary)
+			ced_dictionary_decode(in, own_dictionary);
+		if (vector->kind == CED_FLOAT)
+			ced_floats_decode(in, vector);
+		else
+			ced_integers_decode(in, vector);
+	}
+	if (vector->kind == CED_BYTES)
+		check_codes(vector, in->name);
+}

@@ -1,0 +1,354 @@
+/*
+ * segment_read.c
+ *		Turns the bytes of a segment into statistics and vectors.
+ *
+ * A segment never changes, so readers need no lock.  Its bytes may be damaged
+ * or hostile, though: every offset and count is checked here or in the page
+ * decoders, and no block is used before its CRC has been compared.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "format/segment.h"
+
+static void
+check_extent(const CedSource *source, uint32 offset, uint32 length)
+{
+	/* Subtract, because offset + length could wrap. */
+	if (offset > source->size || length > source->size - offset)
+		ced_damaged(source->name, "A block lies outside the segment.");
+}
+
+static void
+check_crc(const CedSource *source, const char *bytes, uint32 length, uint32 crc)
+{
+	if (ced_kernels->crc(bytes, length) != crc)
+		ced_damaged(source->name, "A block does not match its checksum.");
+}
+
+static void
+copy_bytes(CedSource *source, uint32 offset, uint32 length, void *to)
+{
+	check_extent(source, offset, length);
+	if (source->bytes != NULL)
+		memcpy(to, source->bytes + offset, length);
+	else
+		source->read(source, offset, length, to);
+}
+
+/* An aligned copy of a block, in the segment's context. */
+static void *
+load_block(const CedSegment *segment, uint32 offset, uint32 length, uint32 crc)
+{
+	char *bytes;
+
+	check_extent(segment->source, offset, length);
+	bytes = MemoryContextAlloc(segment->context, length);
+	copy_bytes(segment->source, offset, length, bytes);
+	check_crc(segment->source, bytes, length, crc);
+	return bytes;
+}
+
+static CedSegmentTrailer
+read_ends(CedSource *source)
+{
+	CedSegmentHeader header;
+	CedSegmentTrailer trailer;
+
+	if (source->size < sizeof(header) + sizeof(trailer) || source->size > CED_MAX_SEGMENT_BYTES)
+		ced_damaged(source->name, "The segment has an impossible size.");
+	copy_bytes(source, 0, sizeof(header), &header);
+	if (header.magic != CED_SEGMENT_MAGIC || header.version == 0)
+		ced_damaged(source->name, "The segment does not start as segments do.");
+	if (header.version > CED_FORMAT_VERSION)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s has format version %u", source->name, header.version),
+				errdetail("This ced_fdw reads versions up to %d.", CED_FORMAT_VERSION),
+				errhint("Install the version of ced_fdw that wrote the segment."));
+	copy_bytes(source, source->size - sizeof(trailer), sizeof(trailer), &trailer);
+	return trailer;
+}
+
+uint32
+ced_segment_stated_checksum(CedSource *source)
+{
+	return read_ends(source).checksum;
+}
+
+static bool
+footer_is_sane(const Ced__Footer *footer)
+{
+	if (footer->rows == 0 || footer->rows > CED_MAX_SEGMENT_ROWS || footer->chunk_pages == 0 ||
+		footer->chunk_pages > CED_MAX_CHUNK_PAGES || footer->n_columns > CED_MAX_COLUMNS)
+		return false;
+	if (footer->series_count == 0)
+		return footer->n_series_index == 0 && footer->n_series_columns == 0;
+	if (footer->series_count > footer->rows || footer->n_series_columns > footer->n_columns ||
+		footer->n_series_index != footer->n_series_columns + 1)
+		return false;
+	for (size_t i = 0; i < footer->n_series_columns; i++)
+		if (footer->series_columns[i] >= footer->n_columns ||
+			footer->series_index[i]->type != footer->columns[footer->series_columns[i]]->type)
+			return false;
+	return footer->series_index[footer->n_series_columns]->type == INT4OID;
+}
+
+CedSegment *
+ced_segment_open(CedSource *source, uint32 checksum)
+{
+	CedSegment *segment = palloc(sizeof(CedSegment));
+	CedSegmentTrailer trailer = read_ends(source);
+	char *bytes;
+
+	if (trailer.checksum != checksum)
+		ced_damaged(source->name, "The segment's checksum is not the expected one.");
+	segment->source = source;
+	segment->context = CurrentMemoryContext;
+	segment->checksum = checksum;
+	bytes = load_block(segment, source->size - (uint32) sizeof(trailer) - trailer.footer_length,
+					   trailer.footer_length, checksum);
+	segment->footer = ced_message_unpack(&ced__footer__descriptor, bytes, trailer.footer_length);
+	pfree(bytes);
+	if (segment->footer == NULL || !footer_is_sane(segment->footer))
+		ced_damaged(source->name, "The footer makes no sense.");
+	segment->nchunks =
+		(int) CED_PIECES(segment->footer->rows, segment->footer->chunk_pages * CED_PAGE_ROWS);
+	return segment;
+}
+
+void
+ced_segment_expect_shape(const CedSegment *segment, uint32 nrows, uint32 chunk_rows)
+{
+	if (segment->footer->rows != nrows ||
+		segment->footer->chunk_pages * CED_PAGE_ROWS != chunk_rows)
+		ced_damaged(segment->source->name, "The segment does not have the expected rows.");
+}
+
+static CedColumnReader *
+open_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows)
+{
+	CedColumnReader *reader = MemoryContextAllocZero(segment->context, sizeof(CedColumnReader));
+
+	reader->segment = segment;
+	reader->column = column;
+	reader->nrows = nrows;
+	reader->listed_chunk = -1;
+	return reader;
+}
+
+CedColumnReader *
+ced_segment_column(const CedSegment *segment, int column, Oid type)
+{
+	const Ced__Footer *footer = segment->footer;
+
+	if (column < 0 || (size_t) column >= footer->n_columns || footer->columns[column]->type != type)
+		ced_damaged(segment->source->name, "A column is missing or has another type.");
+	return open_column(segment, footer->columns[column], footer->rows);
+}
+
+CedColumnReader *
+ced_segment_index_column(const CedSegment *segment, int column)
+{
+	return open_column(segment, segment->footer->series_index[column],
+					   segment->footer->series_count);
+}
+
+/* Loads the entries for "nrows" rows, of which each describes up to "step". */
+static CedStats *
+load_stats(const CedSegment *segment, uint32 offset, uint32 length, uint32 crc, uint32 nrows,
+		   uint32 step)
+{
+	uint32 count = CED_PIECES(nrows, step);
+	CedStats *stats;
+
+	if (length != count * sizeof(CedStats))
+		ced_damaged(segment->source->name, "A column has the wrong number of statistics.");
+	stats = load_block(segment, offset, length, crc);
+	for (uint32 i = 0; i < count; i++)
+		if (stats[i].nvalues > Min(step, nrows - i * step) || stats[i].min > stats[i].max)
+			ced_damaged(segment->source->name, "A column has impossible statistics.");
+	return stats;
+}
+
+const CedStats *
+ced_column_chunk_stats(CedColumnReader *reader, int chunk)
+{
+	if (unlikely(reader->chunks == NULL))
+	{
+		const Ced__Block *block = reader->column->chunks;
+
+		if (block == NULL)
+			ced_damaged(reader->segment->source->name, "A column has no statistics.");
+		reader->chunks =
+			load_stats(reader->segment, block->offset, block->length, block->crc, reader->nrows,
+					   reader->segment->footer->chunk_pages * CED_PAGE_ROWS);
+	}
+	return &reader->chunks[chunk];
+}
+
+const CedStats *
+ced_column_page_stats(CedColumnReader *reader, int page)
+{
+	int chunk_pages = (int) reader->segment->footer->chunk_pages;
+	int chunk = page / chunk_pages;
+
+	if (chunk != reader->listed_chunk)
+	{
+		const CedStats *entry = ced_column_chunk_stats(reader, chunk);
+		uint32 chunk_rows = chunk_pages * CED_PAGE_ROWS;
+		uint32 nrows = Min(chunk_rows, reader->nrows - chunk * chunk_rows);
+		CedStats *pages;
+
+		if (nrows <= CED_PAGE_ROWS)
+			return entry;
+		pages = load_stats(reader->segment, entry->offset, entry->length, entry->crc, nrows,
+						   CED_PAGE_ROWS);
+		if (reader->pages != NULL)
+			pfree(reader->pages);
+		reader->pages = pages;
+		reader->listed_chunk = chunk;
+	}
+	return &reader->pages[page - chunk * chunk_pages];
+}
+
+const CedDictionary *
+ced_column_dictionary(CedColumnReader *reader)
+{
+	const Ced__Block *block = reader->column->dictionary;
+
+	if (block == NULL)
+		return NULL;
+	if (reader->dictionary.generation == 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(reader->segment->context);
+		char *bytes = load_block(reader->segment, block->offset, block->length, block->crc);
+		CedCursor in = {bytes, block->length, reader->segment->source->name};
+
+		ced_dictionary_decode(&in, &reader->dictionary);
+		pfree(bytes);
+		MemoryContextSwitchTo(caller);
+	}
+	return &reader->dictionary;
+}
+
+/* Reads grow while a scan runs straight on, and shrink to one page after a jump. */
+static const char *
+buffered_bytes(CedColumnReader *reader, uint32 offset, uint32 length)
+{
+	CedSource *source = reader->segment->source;
+	uint32 end = reader->buffer_offset + reader->buffer_length;
+	bool onward = offset >= reader->buffer_offset && offset <= end;
+
+	if (onward && offset + length <= end)
+		return reader->buffer + (offset - reader->buffer_offset);
+
+	if (onward)
+	{
+		/* A column's statistics follow its pages, and bound what is worth reading. */
+		uint32 column_end = Min(reader->column->chunks->offset, source->size);
+		size_t ahead = Min((size_t) reader->buffer_length * 4, source->read_ahead);
+
+		if (column_end > offset)
+			length = Max(length, Min(ahead, column_end - offset));
+	}
+	reader->buffer_length = 0;
+	if (length > reader->buffer_size)
+	{
+		char *larger = MemoryContextAlloc(reader->segment->context, length);
+
+		if (reader->buffer != NULL)
+			pfree(reader->buffer);
+		reader->buffer = larger;
+		reader->buffer_size = length;
+	}
+	source->read(source, offset, length, reader->buffer);
+	reader->buffer_offset = offset;
+	reader->buffer_length = length;
+	return reader->buffer;
+}
+
+CedCursor
+ced_column_fetch_page(CedColumnReader *reader, int page)
+{
+	CedSource *source = reader->segment->source;
+	const CedStats *stats = ced_column_page_stats(reader, page);
+	CedCursor in = {.left = stats->length, .name = source->name};
+
+	if (stats->length == 0)
+		return in;
+	check_extent(source, stats->offset, stats->length);
+	in.next = source->bytes != NULL ? source->bytes + stats->offset
+									: buffered_bytes(reader, stats->offset, stats->length);
+	check_crc(source, in.next, stats->length, stats->crc);
+	return in;
+}
+
+void
+ced_column_read_page(CedColumnReader *reader, int page, CedVector *vector)
+{
+	MemoryContext caller = MemoryContextSwitchTo(reader->segment->context);
+	CedCursor in = ced_column_fetch_page(reader, page);
+	bool shared = vector->kind != CED_BYTES || ced_column_dictionary(reader) != NULL;
+
+	vector->dictionary = &reader->dictionary;
+	ced_page_decode(&in, ced_column_page_stats(reader, page), ced_page_rows(reader->nrows, page),
+					shared ? NULL : &reader->dictionary, vector);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+verify_text(const CedDictionary *dictionary, int encoding, const char *name)
+{
+	for (uint32 code = 0; code < dictionary->count; code++)
+	{
+		const bytea *entry = ced_dictionary_entry(dictionary, code);
+		int length = (int) ced_entry_length(entry);
+
+		if (pg_encoding_verifymbstr(encoding, VARDATA(entry), length) != length)
+			ced_damaged(name, "A string is not valid in the database's encoding.");
+	}
+}
+
+static void
+verify_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows, int encoding)
+{
+	CedColumnReader *reader = open_column(segment, column, nrows);
+	CedVector *vector = ced_vector_create(segment->context, column->type);
+	uint64 verified = 0;
+
+	for (int page = 0; page < CED_PIECES((int) nrows, CED_PAGE_ROWS); page++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ced_column_read_page(reader, page, vector);
+		if (column->type == TEXTOID && encoding >= 0 && reader->dictionary.generation != verified)
+		{
+			verify_text(&reader->dictionary, encoding, segment->source->name);
+			verified = reader->dictionary.generation;
+		}
+	}
+}
+
+void
+ced_segment_verify(const CedSegment *segment, int encoding)
+{
+	const Ced__Footer *footer = segment->footer;
+	CedSegment scratch = *segment;
+	MemoryContext caller;
+
+	scratch.context = AllocSetContextCreate(segment->context, "ced verify", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(scratch.context);
+	for (size_t i = 0; i < footer->n_columns + footer->n_series_index; i++)
+	{
+		if (i < footer->n_columns)
+			verify_column(&scratch, footer->columns[i], footer->rows, encoding);
+		else
+			verify_column(&scratch, footer->series_index[i - footer->n_columns],
+						  footer->series_count, encoding);
+		MemoryContextReset(scratch.context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch.context);
+}

@@ -1,0 +1,189 @@
+/*
+ * types.h
+ *		How values are held, in segments and in the engine.
+ *
+ * A value of a native fixed-width type is a "number": an int64 that holds the
+ * integer itself or the bits of a double, to which float4 widens exactly.  Its
+ * "key" is an int64 that sorts the way PostgreSQL sorts the value.  All other
+ * values are byte strings, which reach the engine as codes into a dictionary.
+ */
+#ifndef CED_TYPES_H
+#define CED_TYPES_H
+
+#include <math.h>
+
+#include "catalog/pg_type_d.h"
+#include "port/pg_bitutils.h"
+
+#include "compat.h"
+
+#define CED_PAGE_ROWS 1024
+#define CED_PAGE_WORDS (CED_PAGE_ROWS / 64)
+#define CED_MAX_CHUNK_PAGES 64
+#define CED_MAX_SEGMENT_ROWS (1 << 20)
+
+/* The number of pieces of "size" that cover "count". */
+#define CED_PIECES(count, size) (((count) + (size) -1) / (size))
+
+/* The bytes in a bitmap of "nrows", which always consists of whole words. */
+#define CED_BITMAP_BYTES(nrows) (CED_PIECES((size_t) (nrows), 64) * sizeof(uint64))
+
+typedef enum CedKind
+{
+	CED_INTEGER,
+	CED_FLOAT,
+	CED_BYTES
+} CedKind;
+
+static inline CedKind
+ced_type_kind(Oid type)
+{
+	switch (type)
+	{
+		case BOOLOID:
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+		case DATEOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			return CED_INTEGER;
+		case FLOAT4OID:
+		case FLOAT8OID:
+			return CED_FLOAT;
+		default:
+			return CED_BYTES;
+	}
+}
+
+static inline int64
+ced_float_bits(double value)
+{
+	int64 bits;
+
+	memcpy(&bits, &value, sizeof(bits));
+	return bits;
+}
+
+static inline double
+ced_bits_float(int64 bits)
+{
+	double value;
+
+	memcpy(&value, &bits, sizeof(value));
+	return value;
+}
+
+/* Every NaN has this key, above infinity.  -0 has key -1, just below 0. */
+#define CED_NAN_KEY INT64CONST(0x7ff8000000000000)
+
+static inline int64
+ced_float_key(double value)
+{
+	int64 bits = ced_float_bits(value);
+
+	if (isnan(value))
+		return CED_NAN_KEY;
+	return bits < 0 ? bits ^ PG_INT64_MAX : bits;
+}
+
+static inline double
+ced_key_float(int64 key)
+{
+	return ced_bits_float(key < 0 ? key ^ PG_INT64_MAX : key);
+}
+
+static inline int64
+ced_key_number(CedKind kind, int64 key)
+{
+	return kind == CED_FLOAT ? ced_float_bits(ced_key_float(key)) : key;
+}
+
+/* A set of the rows of one page.  Bits past the page's end are always clear. */
+typedef struct CedRows
+{
+	uint64 words[CED_PAGE_WORDS];
+} CedRows;
+
+static inline bool
+ced_bit_test(const uint64 *words, uint32 bit)
+{
+	return (words[bit / 64] >> (bit % 64)) & 1;
+}
+
+static inline void
+ced_bit_set(uint64 *words, uint32 bit)
+{
+	words[bit / 64] |= UINT64CONST(1) << (bit % 64);
+}
+
+static inline void
+ced_bit_clear(uint64 *words, uint32 bit)
+{
+	words[bit / 64] &= ~(UINT64CONST(1) << (bit % 64));
+}
+
+/* The bits of word number "word" that lie in [start, end). */
+static inline uint64
+ced_word_mask(int word, int start, int end)
+{
+	int low = Max(start - word * 64, 0);
+	int high = Min(end - word * 64, 64);
+
+	return high <= low ? 0 : (PG_UINT64_MAX >> (64 - (high - low))) << low;
+}
+
+static inline void
+ced_rows_fill(CedRows *rows, int nrows)
+{
+	if (nrows == CED_PAGE_ROWS)
+		memset(rows, 0xff, sizeof(CedRows));
+	else
+		for (int i = 0; i < CED_PAGE_WORDS; i++)
+			rows->words[i] = ced_word_mask(i, 0, nrows);
+}
+
+static inline void
+ced_rows_intersect(CedRows *rows, const CedRows *other)
+{
+	for (int i = 0; i < CED_PAGE_WORDS; i++)
+		rows->words[i] &= other->words[i];
+}
+
+static inline void
+ced_rows_subtract(CedRows *rows, const CedRows *other)
+{
+	for (int i = 0; i < CED_PAGE_WORDS; i++)
+		rows->words[i] &= ~other->words[i];
+}
+
+static inline bool
+ced_rows_empty(const CedRows *rows)
+{
+	uint64 any = 0;
+
+	for (int i = 0; i < CED_PAGE_WORDS; i++)
+		any |= rows->words[i];
+	return any == 0;
+}
+
+/* The first member at or after "row"; CED_PAGE_ROWS if there is none. */
+static inline int
+ced_rows_next(const CedRows *rows, int row)
+{
+	while (row < CED_PAGE_ROWS)
+	{
+		uint64 rest = rows->words[row / 64] >> (row % 64);
+
+		if (rest != 0)
+			return row + pg_rightmost_one_pos64(rest);
+		row = (row | 63) + 1;
+	}
+	return CED_PAGE_ROWS;
+}
+
+#define ced_foreach_row(row, rows)                                                                 \
+	for (int row = ced_rows_next(rows, 0); (row) < CED_PAGE_ROWS;                                  \
+		 (row) = ced_rows_next(rows, (row) + 1))
+
+#endif
