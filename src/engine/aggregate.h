@@ -1,0 +1,56 @@
+/*
+ * aggregate.h
+ *		The partial state of each aggregate, and the ways to add to it.
+ */
+#ifndef CED_AGGREGATE_H
+#define CED_AGGREGATE_H
+
+#include "engine/scan.h"
+
+/* All zeros is the empty state.  States cross the link as these bytes. */
+typedef struct CedAggState
+{
+	int64 count; /* of inputs */
+	union
+	{
+		int128 integer_sum;
+		struct
+		{
+			double float_sum;
+			double squares; /* of the distances from the mean */
+		};
+		struct
+		{
+			int64 key;	/* the extreme, or the first or last value */
+			int64 time; /* of the first or last value */
+		};
+	};
+} CedAggState;
+
+/* In the count of a first or last value that is NULL, which is otherwise 2. */
+#define CED_NULL_VALUE 1
+
+/* An aggregate, and its input from the current page. */
+typedef struct CedAggregate
+{
+	const Ced__Aggregate *spec;
+	CedKind kind;
+	CedRows rows;
+	CedVector *values;
+	CedVector *times;
+} CedAggregate;
+
+extern void ced_aggregate_init(CedAggregate *aggregate, const Ced__ScanSpec *spec, int number);
+
+/* The state for every row in the scan's scope, if statistics give it. */
+extern bool ced_aggregate_from_stats(const CedAggregate *aggregate, CedScan *scan,
+									 CedAggState *state);
+
+/* Prepares to add rows of the scan's current page. */
+extern void ced_aggregate_load(CedAggregate *aggregate, CedScan *scan);
+extern void ced_aggregate_add_run(CedAggregate *aggregate, int start, int end, CedAggState *state);
+
+extern void ced_aggregate_merge(const CedAggregate *aggregate, CedAggState *state,
+								const CedAggState *part);
+
+#endif

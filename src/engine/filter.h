@@ -1,0 +1,28 @@
+/*
+ * filter.h
+ *		Applies the predicates of a spec to statistics and to pages.
+ */
+#ifndef CED_FILTER_H
+#define CED_FILTER_H
+
+#include "engine/scan.h"
+
+/* What a string predicate made of the last dictionary that it met. */
+typedef struct CedMatches
+{
+	uint64 generation;
+	uint32 count;
+	uint32 *before; /* the number of matches below each code, and below "count" */
+	uint8 *match;	/* by code */
+	bytea *pattern;
+} CedMatches;
+
+extern CedVerdict ced_filter_judge(CedScan *scan, uint32 predicate);
+
+/* Drops from "keep" the rows of the current page that the predicate does not select. */
+extern void ced_filter_apply(CedScan *scan, uint32 predicate, CedRows *keep);
+
+/* Drops the rows whose key is outside [low, high].  Takes no notice of NULLs. */
+extern void ced_filter_range(CedVector *vector, int64 low, int64 high, CedRows *keep);
+
+#endif

@@ -1,0 +1,349 @@
+/*
+ * groups.c
+ *		Sends chunks, pages and runs of rows to their groups.
+ *
+ * Work is done at the coarsest level that allows it: a chunk or a page that
+ * lies in one group is answered from its statistics, and other pages are cut
+ * into runs, each of which costs one look-up.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "engine/expr.h"
+#include "engine/groups.h"
+
+typedef struct GroupKey
+{
+	uint32 expr;
+	CedKind kind;
+	CedWindow *window;
+	CedVector *vector;	 /* NULL while statistics show one value for the whole scope */
+	StringInfoData only; /* that value, as part of a key */
+} GroupKey;
+
+struct CedGroups
+{
+	CedScan *scan;
+	int nkeys;
+	GroupKey *keys;
+	int time_key; /* a window on the time column, or -1 */
+	int naggregates;
+	CedAggregate *aggregates;
+	CedAggState *parts; /* scratch, one for each aggregate */
+	StringInfoData key;
+
+	CedDictionaryBuilder table; /* numbers the groups by key */
+	CedAggState *states;
+	uint32 allocated;
+};
+
+CedGroups *
+ced_groups_create(CedScan *scan)
+{
+	const Ced__ScanSpec *spec = scan->spec;
+	CedGroups *groups = palloc0(sizeof(CedGroups));
+
+	groups->scan = scan;
+	groups->nkeys = (int) spec->n_keys;
+	groups->keys = palloc0(spec->n_keys * sizeof(GroupKey));
+	groups->time_key = -1;
+	for (int i = 0; i < groups->nkeys; i++)
+	{
+		GroupKey *key = &groups->keys[i];
+		const Ced__Expr *expr = spec->exprs[spec->keys[i]->expr];
+
+		key->expr = spec->keys[i]->expr;
+		key->kind = ced_type_kind(expr->type);
+		initStringInfo(&key->only);
+		if (spec->keys[i]->window == NULL)
+			continue;
+		key->window = palloc(sizeof(CedWindow));
+		ced_window_init(key->window, spec->keys[i]->window);
+		if (expr->op == CED__EXPR__OP__COLUMN && expr->column == CED_TIME_COLUMN)
+			groups->time_key = i;
+	}
+
+	groups->naggregates = (int) spec->n_aggregates;
+	groups->aggregates = palloc0(spec->n_aggregates * sizeof(CedAggregate));
+	groups->parts = palloc(spec->n_aggregates * sizeof(CedAggState));
+	for (int i = 0; i < groups->naggregates; i++)
+		ced_aggregate_init(&groups->aggregates[i], spec, i);
+	initStringInfo(&groups->key);
+	ced_dictionary_init(&groups->table);
+	groups->states = palloc(0);
+	return groups;
+}
+
+static inline size_t
+states_size(const CedGroups *groups)
+{
+	return groups->naggregates * sizeof(CedAggState);
+}
+
+static inline CedAggState *
+group_states(const CedGroups *groups, uint32 group)
+{
+	return groups->states + (size_t) group * groups->naggregates;
+}
+
+uint32
+ced_groups_count(const CedGroups *groups)
+{
+	return groups->table.dictionary.count;
+}
+
+size_t
+ced_groups_memory(const CedGroups *groups)
+{
+	return ced_dictionary_memory(&groups->table) + ced_groups_count(groups) * states_size(groups);
+}
+
+bool
+ced_groups_follow_time(const CedGroups *groups)
+{
+	return groups->time_key >= 0;
+}
+
+static uint32
+find_group(CedGroups *groups, const char *key, size_t length)
+{
+	uint32 count = ced_groups_count(groups);
+	uint32 group = ced_dictionary_add(&groups->table, key, length);
+
+	if (group == count)
+	{
+		if (count == groups->allocated)
+		{
+			groups->allocated = Max(2 * count, 4);
+			groups->states = repalloc_huge(groups->states, groups->allocated * states_size(groups));
+		}
+		memset(group_states(groups, group), 0, states_size(groups));
+	}
+	return group;
+}
+
+/* Sets key->only, if statistics show that the scan's scope has one value for the key. */
+static bool
+has_one_value(CedScan *scan, GroupKey *key)
+{
+	const CedStats *stats = ced_expr_stats(scan, key->expr);
+
+	resetStringInfo(&key->only);
+	if (stats == NULL || (stats->nvalues > 0 && stats->nvalues < (uint32) scan->nrows))
+		return false;
+	if (stats->nvalues == 0)
+		ced_key_append_null(&key->only);
+	else if (key->window != NULL)
+	{
+		ced_key_append_number(&key->only, ced_window_label(key->window, stats->min));
+		return stats->max <= key->window->last;
+	}
+	else if (stats->min != stats->max || key->kind == CED_FLOAT)
+		return false;
+	else if (key->kind == CED_INTEGER)
+		ced_key_append_number(&key->only, stats->min);
+	else
+	{
+		const CedDictionary *dictionary =
+			ced_scan_dictionary(scan, scan->spec->exprs[key->expr]->column);
+
+		if (dictionary == NULL || (uint64) stats->min >= dictionary->count)
+			return false;
+		ced_key_append_entry(&key->only, ced_dictionary_entry(dictionary, stats->min));
+	}
+	return true;
+}
+
+static uint32
+find_group_of_row(CedGroups *groups, int row)
+{
+	groups->key.len = 0;
+	for (int i = 0; i < groups->nkeys; i++)
+	{
+		GroupKey *key = &groups->keys[i];
+
+		if (key->vector != NULL)
+			ced_key_append_row(&groups->key, key->vector, key->window, row);
+		else
+			appendBinaryStringInfo(&groups->key, key->only.data, key->only.len);
+	}
+	return find_group(groups, groups->key.data, groups->key.len);
+}
+
+static void
+merge_parts(CedGroups *groups, uint32 group)
+{
+	for (int i = 0; i < groups->naggregates; i++)
+		ced_aggregate_merge(&groups->aggregates[i], &group_states(groups, group)[i],
+							&groups->parts[i]);
+}
+
+static bool
+add_chunk_from_stats(CedGroups *groups)
+{
+	if (!ced_scan_keeps_all(groups->scan))
+		return false;
+	for (int i = 0; i < groups->nkeys; i++)
+	{
+		groups->keys[i].vector = NULL;
+		if (!has_one_value(groups->scan, &groups->keys[i]))
+			return false;
+	}
+	for (int i = 0; i < groups->naggregates; i++)
+		if (!ced_aggregate_from_stats(&groups->aggregates[i], groups->scan, &groups->parts[i]))
+			return false;
+	merge_parts(groups, find_group_of_row(groups, 0));
+	return true;
+}
+
+static void
+add_page_to_one_group(CedGroups *groups)
+{
+	CedScan *scan = groups->scan;
+	bool whole = ced_scan_keeps_all(scan);
+	uint32 group = find_group_of_row(groups, 0);
+	CedAggState *states = group_states(groups, group);
+
+	for (int i = 0; i < groups->naggregates; i++)
+	{
+		CedAggregate *aggregate = &groups->aggregates[i];
+
+		if (whole && ced_aggregate_from_stats(aggregate, scan, &groups->parts[i]))
+			ced_aggregate_merge(aggregate, &states[i], &groups->parts[i]);
+		else
+		{
+			ced_aggregate_load(aggregate, scan);
+			ced_aggregate_add_run(aggregate, 0, scan->nrows, &states[i]);
+		}
+	}
+}
+
+static void
+add_page_by_runs(CedGroups *groups)
+{
+	CedScan *scan = groups->scan;
+	int end;
+
+	for (int i = 0; i < groups->naggregates; i++)
+		ced_aggregate_load(&groups->aggregates[i], scan);
+	for (int row = ced_rows_next(&scan->keep, 0); row < scan->nrows;
+		 row = ced_rows_next(&scan->keep, end))
+	{
+		uint32 group = find_group_of_row(groups, row);
+		CedAggState *states = group_states(groups, group);
+
+		end = scan->nrows;
+		for (int i = 0; i < groups->nkeys; i++)
+			if (groups->keys[i].vector != NULL)
+				end = ced_key_run_end(groups->keys[i].vector, groups->keys[i].window, &scan->keep,
+									  row, end);
+		for (int i = 0; i < groups->naggregates; i++)
+			ced_aggregate_add_run(&groups->aggregates[i], row, end, &states[i]);
+	}
+}
+
+void
+ced_groups_add_chunk(CedGroups *groups)
+{
+	CedScan *scan = groups->scan;
+
+	if (add_chunk_from_stats(groups))
+		return;
+	while (ced_scan_next_page(scan))
+	{
+		bool one_group = true;
+
+		for (int i = 0; i < groups->nkeys; i++)
+		{
+			GroupKey *key = &groups->keys[i];
+
+			key->vector =
+				has_one_value(scan, key) ? NULL : ced_expr_evaluate(scan, key->expr, &scan->keep);
+			one_group &= key->vector == NULL;
+		}
+		if (one_group)
+			add_page_to_one_group(groups);
+		else
+			add_page_by_runs(groups);
+	}
+}
+
+size_t
+ced_group_record_read(const Ced__ScanSpec *spec, CedCursor *in, CedKeyPart *parts,
+					  CedAggState *states)
+{
+	size_t size = spec->n_aggregates * sizeof(CedAggState);
+	size_t left = in->left;
+	const char *stored;
+
+	for (size_t i = 0; i < spec->n_keys; i++)
+	{
+		CedKeyPart ignored;
+
+		ced_key_read(in, ced_type_kind(spec->exprs[spec->keys[i]->expr]->type),
+					 parts != NULL ? &parts[i] : &ignored);
+	}
+	stored = ced_cursor_take(in, size);
+	if (states != NULL)
+		memcpy(states, stored, size);
+	if (in->left == left)
+		ced_damaged(in->name, "A group has neither keys nor aggregates.");
+	return left - in->left - size;
+}
+
+void
+ced_groups_merge_record(CedGroups *groups, CedCursor *in)
+{
+	const char *key = in->next;
+	size_t length = ced_group_record_read(groups->scan->spec, in, NULL, groups->parts);
+
+	merge_parts(groups, find_group(groups, key, length));
+}
+
+static void
+append_record(const CedGroups *groups, const bytea *key, uint32 group, StringInfo out)
+{
+	appendBinaryStringInfo(out, VARDATA(key), (int) ced_entry_length(key));
+	appendBinaryStringInfo(out, (const char *) group_states(groups, group),
+						   (int) states_size(groups));
+}
+
+void
+ced_groups_take_all(CedGroups *groups, StringInfo out)
+{
+	for (uint32 group = 0; group < ced_groups_count(groups); group++)
+		append_record(groups, ced_dictionary_entry(&groups->table.dictionary, group), group, out);
+	ced_dictionary_clear(&groups->table);
+}
+
+static int64
+window_label_of(const CedGroups *groups, const bytea *key)
+{
+	CedCursor in = {VARDATA(key), ced_entry_length(key), "a group"};
+	CedKeyPart part = {0};
+
+	for (int i = 0; i <= groups->time_key; i++)
+		ced_key_read(&in, groups->keys[i].kind, &part);
+	return part.number;
+}
+
+void
+ced_groups_take_final(CedGroups *groups, int64 time, StringInfo out)
+{
+	int64 first_open = ced_window_lowest_label(groups->keys[groups->time_key].window, time);
+	CedDictionaryBuilder old = groups->table;
+
+	groups->table = (CedDictionaryBuilder){.context = old.context};
+	for (uint32 group = 0; group < old.dictionary.count; group++)
+	{
+		const bytea *key = ced_dictionary_entry(&old.dictionary, group);
+
+		if (window_label_of(groups, key) < first_open)
+			append_record(groups, key, group, out);
+		else
+			memmove(group_states(groups, ced_dictionary_add_entry(&groups->table, key)),
+					group_states(groups, group), states_size(groups));
+	}
+	ced_dictionary_clear(&old);
+}

@@ -1,0 +1,25 @@
+/*
+ * limit.h
+ *		Leaves out rows that cannot be among the newest or the oldest.
+ *
+ * The scan still returns a superset in no particular order, for PostgreSQL to
+ * sort and cut.  Overlapping segments and moves between tiers therefore need no
+ * merging, and forgetting what has been seen only costs time.
+ */
+#ifndef CED_LIMIT_H
+#define CED_LIMIT_H
+
+#include "engine/scan.h"
+
+typedef struct CedLimit CedLimit;
+
+extern CedLimit *ced_limit_create(CedScan *scan);
+extern void ced_limit_forget_segment(CedLimit *limit);
+
+/* Whether better rows than any in the scan's scope have been returned already. */
+extern bool ced_limit_excludes(CedLimit *limit);
+
+/* Narrows the scan's matching rows, and counts the rest as returned. */
+extern void ced_limit_apply(CedLimit *limit);
+
+#endif

@@ -1,0 +1,269 @@
+/*
+ * scan.c
+ *		Walks chunks and pages, reading only what the filter cannot rule out.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "engine/filter.h"
+#include "engine/limit.h"
+
+static void
+mark_used_columns(CedScan *scan)
+{
+	const Ced__ScanSpec *spec = scan->spec;
+
+	for (size_t i = 0; i < spec->n_outputs; i++)
+		scan->columns[spec->outputs[i]].used = true;
+	for (size_t i = 0; i < spec->n_exprs; i++)
+		if (spec->exprs[i]->op == CED__EXPR__OP__COLUMN)
+			scan->columns[spec->exprs[i]->column].used = true;
+}
+
+CedScan *
+ced_scan_create(const Ced__ScanSpec *spec)
+{
+	CedScan *scan = palloc0(sizeof(CedScan));
+
+	scan->spec = spec;
+	scan->context = CurrentMemoryContext;
+	scan->columns = palloc0(spec->n_columns * sizeof(CedScanColumn));
+	scan->computed = palloc0(spec->n_exprs * sizeof(CedVector *));
+	scan->matches = palloc0(spec->n_predicates * sizeof(CedMatches));
+	for (size_t i = 0; i < spec->n_columns; i++)
+	{
+		const Ced__Value *fill = spec->columns[i]->fill;
+		CedDictionaryBuilder *builder = &scan->columns[i].fill;
+
+		ced_dictionary_init(builder);
+		if (fill != NULL && ced_type_kind(spec->columns[i]->type) == CED_BYTES)
+			ced_dictionary_add(builder, fill->data.data, fill->data.len);
+		builder->dictionary.generation = PG_UINT64_MAX;
+	}
+	mark_used_columns(scan);
+	if (spec->limit != NULL)
+		scan->limit = ced_limit_create(scan);
+	return scan;
+}
+
+void
+ced_scan_bind(CedScan *scan, CedSegment *segment, const int32 *column_map, const uint64 *deleted)
+{
+	scan->segment = segment;
+	scan->column_map = column_map;
+	scan->deleted = deleted;
+	scan->pages_left = 0;
+	for (size_t i = 0; i < scan->spec->n_columns; i++)
+	{
+		scan->columns[i].reader = NULL;
+		scan->columns[i].page = -1;
+	}
+	if (scan->limit != NULL)
+		ced_limit_forget_segment(scan->limit);
+}
+
+/* NULL if the segment is older than the column. */
+static inline CedColumnReader *
+column_reader(CedScan *scan, uint32 column)
+{
+	CedScanColumn *state = &scan->columns[column];
+
+	if (state->reader == NULL && scan->column_map[column] >= 0)
+		state->reader = ced_segment_column(scan->segment, scan->column_map[column],
+										   scan->spec->columns[column]->type);
+	return state->reader;
+}
+
+/* Returns whether the fill is NULL.  A string's number is its code, 0. */
+static bool
+fill_number(const Ced__ScanColumn *column, int64 *number)
+{
+	bool isnull = column->fill == NULL || column->fill->is_null;
+
+	*number = isnull || ced_type_kind(column->type) == CED_BYTES ? 0 : column->fill->number;
+	return isnull;
+}
+
+const CedStats *
+ced_scan_stats(CedScan *scan, uint32 column)
+{
+	CedStats *made_up = &scan->columns[column].made_up_stats;
+	CedColumnReader *reader;
+	int64 key;
+
+	if (scan->scope == CED_SCOPE_TIMES)
+		return column == CED_TIME_COLUMN ? made_up : NULL;
+	reader = column_reader(scan, column);
+	if (reader != NULL)
+		return scan->scope == CED_SCOPE_PAGE ? ced_column_page_stats(reader, scan->page)
+											 : ced_column_chunk_stats(reader, scan->chunk);
+
+	made_up->nvalues = fill_number(scan->spec->columns[column], &key) ? 0 : scan->nrows;
+	if (ced_type_kind(scan->spec->columns[column]->type) == CED_FLOAT)
+		key = ced_float_key(ced_bits_float(key));
+	made_up->min = made_up->max = key;
+	made_up->sum = CED_NO_SUM;
+	return made_up;
+}
+
+const CedDictionary *
+ced_scan_dictionary(CedScan *scan, uint32 column)
+{
+	CedColumnReader *reader = column_reader(scan, column);
+
+	return reader != NULL ? ced_column_dictionary(reader) : &scan->columns[column].fill.dictionary;
+}
+
+CedVector *
+ced_scan_vector(CedScan *scan, uint32 column)
+{
+	CedScanColumn *state = &scan->columns[column];
+
+	if (state->page == scan->page)
+		return state->vector;
+	if (state->vector == NULL)
+		state->vector = ced_vector_create(scan->context, scan->spec->columns[column]->type);
+	if (column_reader(scan, column) != NULL)
+		ced_column_read_page(state->reader, scan->page, state->vector);
+	else
+	{
+		int64 number;
+		bool isnull = fill_number(scan->spec->columns[column], &number);
+
+		ced_vector_set_constant(state->vector, scan->nrows, isnull, number);
+		state->vector->dictionary = &state->fill.dictionary;
+	}
+	state->page = scan->page;
+	return state->vector;
+}
+
+static CedVerdict
+judge(CedScan *scan)
+{
+	return scan->spec->n_filter > 0 ? ced_filter_judge(scan, scan->spec->filter[0]) : CED_ALL;
+}
+
+CedVerdict
+ced_scan_judge_times(CedScan *scan, int64 min_time, int64 max_time)
+{
+	scan->scope = CED_SCOPE_TIMES;
+	scan->nrows = 1;
+	scan->columns[CED_TIME_COLUMN].made_up_stats =
+		(CedStats){.min = min_time, .max = max_time, .nvalues = 1};
+	return scan->limit != NULL && ced_limit_excludes(scan->limit) ? CED_NONE : judge(scan);
+}
+
+static bool
+newest_first(const CedScan *scan)
+{
+	return scan->limit != NULL && scan->spec->limit->newest_first;
+}
+
+static void
+move_to_chunk(CedScan *scan, int step)
+{
+	uint32 chunk_rows = scan->segment->footer->chunk_pages * CED_PAGE_ROWS;
+
+	scan->scope = CED_SCOPE_CHUNK;
+	scan->chunk = newest_first(scan) ? scan->segment->nchunks - 1 - step : step;
+	scan->first_row = scan->chunk * chunk_rows;
+	scan->nrows = (int) Min(chunk_rows, scan->segment->footer->rows - scan->first_row);
+}
+
+bool
+ced_scan_enter_chunk(CedScan *scan, int step)
+{
+	CHECK_FOR_INTERRUPTS();
+	move_to_chunk(scan, step);
+	scan->chunk_verdict = judge(scan);
+	if (scan->chunk_verdict != CED_NONE && scan->limit != NULL && ced_limit_excludes(scan->limit))
+		scan->chunk_verdict = CED_NONE;
+	scan->pages_left = scan->chunk_verdict == CED_NONE ? 0 : CED_PIECES(scan->nrows, CED_PAGE_ROWS);
+	return scan->pages_left > 0;
+}
+
+/* Moves to the chunk's next page that statistics do not rule out. */
+static CedVerdict
+next_candidate_page(CedScan *scan)
+{
+	while (scan->pages_left > 0)
+	{
+		CedVerdict verdict;
+
+		if (scan->scope == CED_SCOPE_PAGE)
+			scan->page += newest_first(scan) ? -1 : 1;
+		else
+			scan->page = (int) (scan->first_row / CED_PAGE_ROWS) +
+						 (newest_first(scan) ? scan->pages_left - 1 : 0);
+		scan->pages_left--;
+		scan->scope = CED_SCOPE_PAGE;
+		scan->first_row = scan->page * CED_PAGE_ROWS;
+		scan->nrows = ced_page_rows(scan->segment->footer->rows, scan->page);
+
+		verdict = scan->chunk_verdict == CED_ALL ? CED_ALL : judge(scan);
+		if (verdict != CED_NONE && (scan->limit == NULL || !ced_limit_excludes(scan->limit)))
+			return verdict;
+	}
+	return CED_NONE;
+}
+
+bool
+ced_scan_next_page(CedScan *scan)
+{
+	CedVerdict verdict;
+
+	while ((verdict = next_candidate_page(scan)) != CED_NONE)
+	{
+		CHECK_FOR_INTERRUPTS();
+
+		/* Deleted rows go first: an expression must not fail on one of them. */
+		ced_page_live_rows(scan->segment->footer->rows, scan->page, scan->deleted, &scan->keep);
+		if (verdict == CED_SOME)
+			ced_filter_apply(scan, scan->spec->filter[0], &scan->keep);
+		if (scan->limit != NULL && !ced_rows_empty(&scan->keep))
+			ced_limit_apply(scan->limit);
+		if (!ced_rows_empty(&scan->keep))
+			return true;
+	}
+	return false;
+}
+
+void
+ced_scan_fetch_chunk(CedScan *scan)
+{
+	while (next_candidate_page(scan) != CED_NONE)
+		for (uint32 i = 0; i < scan->spec->n_columns; i++)
+			if (scan->columns[i].used && column_reader(scan, i) != NULL)
+			{
+				ced_column_dictionary(scan->columns[i].reader);
+				ced_column_fetch_page(scan->columns[i].reader, scan->page);
+			}
+}
+
+int64
+ced_scan_earliest_time(CedScan *scan, int step)
+{
+	int64 earliest = PG_INT64_MAX;
+
+	for (; step < scan->segment->nchunks; step++)
+	{
+		int64 time;
+
+		move_to_chunk(scan, step);
+		time = ced_scan_stats(scan, CED_TIME_COLUMN)->min;
+		earliest = Min(earliest, time);
+	}
+	return earliest;
+}
+
+bool
+ced_scan_keeps_all(const CedScan *scan)
+{
+	if (scan->scope == CED_SCOPE_PAGE)
+		return ced_kernels->count(&scan->keep, 0, scan->nrows) == scan->nrows;
+	for (int i = 0; scan->deleted != NULL && i < CED_PIECES(scan->nrows, 64); i++)
+		if (scan->deleted[scan->first_row / 64 + i] != 0)
+			return false;
+	return scan->chunk_verdict == CED_ALL;
+}

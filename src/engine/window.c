@@ -1,0 +1,199 @@
+/*
+ * window.c
+ *		Window arithmetic, in UTC or on the clocks of a time zone.
+ *
+ * Scans ask once for each run of rows rather than once for each row, so this
+ * code answers with a whole stretch of time that shares the label.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "utils/datetime.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "engine/window.h"
+
+#define UNIX_TO_POSTGRES_SECONDS ((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY)
+
+/* No zone has ever moved its clocks by more than this. */
+#define MAX_CLOCK_CHANGE (2 * USECS_PER_DAY)
+
+/* Past 2100, zones only repeat their last rule. */
+#define FINGERPRINT_UNTIL (36525 * USECS_PER_DAY)
+
+static int128
+round_down(int128 value, int64 step)
+{
+	int64 rest = value == (int64) value ? (int64) value % step : (int64) (value % step);
+
+	return value - (rest < 0 ? rest + step : rest);
+}
+
+static int64
+clamp_finite(int128 time)
+{
+	return (int64) Max(Min(time, (int128) DT_NOEND - 1), (int128) DT_NOBEGIN + 1);
+}
+
+int64
+ced_zone_offset(const pg_tz *zone, int64 time, int64 *until)
+{
+	pg_time_t seconds =
+		(int64) (round_down(time, USECS_PER_SEC) / USECS_PER_SEC) + UNIX_TO_POSTGRES_SECONDS;
+	pg_time_t boundary;
+	long before;
+	long after;
+	int before_dst;
+	int after_dst;
+	int found =
+		pg_next_dst_boundary(&seconds, &before, &before_dst, &boundary, &after, &after_dst, zone);
+
+	if (found < 0)
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("timestamp out of range"));
+	*until = found ? clamp_finite((int128) (boundary - UNIX_TO_POSTGRES_SECONDS) * USECS_PER_SEC)
+				   : DT_NOEND;
+	return before * USECS_PER_SEC;
+}
+
+uint32
+ced_zone_fingerprint(const pg_tz *zone)
+{
+	static const pg_tz *last_zone = NULL; /* a loaded zone is never freed */
+	static uint32 last_fingerprint = 0;
+
+	if (zone != last_zone)
+	{
+		uint32 hash = 0;
+
+		for (int64 time = MIN_TIMESTAMP; time < FINGERPRINT_UNTIL;)
+		{
+			int64 rule[2] = {time, 0};
+
+			rule[1] = ced_zone_offset(zone, time, &time);
+			hash = hash_combine(hash, hash_bytes((unsigned char *) rule, sizeof(rule)));
+		}
+		last_fingerprint = hash;
+		last_zone = zone;
+	}
+	return last_fingerprint;
+}
+
+bool
+ced_window_is_valid(const Ced__Window *spec)
+{
+	const pg_tz *zone;
+
+	if (spec->months > 0 ? MONTHS_PER_YEAR % spec->months != 0 : spec->width <= 0)
+		return false;
+	if (spec->zone[0] == '\0')
+		return true;
+
+	/* The name is looked up in the zone directory, and must stay inside it. */
+	if (spec->zone[0] == '/' || strstr(spec->zone, "..") != NULL)
+		return false;
+	zone = pg_tzset(spec->zone);
+	return zone != NULL && ced_zone_fingerprint(zone) == spec->zone_fingerprint;
+}
+
+void
+ced_window_init(CedWindow *window, const Ced__Window *spec)
+{
+	*window = (CedWindow){.spec = spec, .first = 1, .last = 0};
+	if (spec->zone[0] != '\0')
+		window->zone = pg_tzset(spec->zone);
+}
+
+static void
+split_timestamp(int128 time, struct pg_tm *tm)
+{
+	fsec_t fraction;
+
+	if (!IS_VALID_TIMESTAMP(time) ||
+		timestamp2tm((int64) time, NULL, tm, &fraction, NULL, NULL) != 0)
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("timestamp out of range"));
+}
+
+/* "month" counts from 0, and may be 12. */
+static int128
+month_start(int year, int month)
+{
+	int day = date2j(year + month / MONTHS_PER_YEAR, month % MONTHS_PER_YEAR + 1, 1);
+
+	return (int128) (day - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY;
+}
+
+/* The window [start, end) around a clock reading. */
+static void
+clock_window(const Ced__Window *spec, int128 clock, int128 *start, int128 *end)
+{
+	if (spec->months == 0)
+	{
+		*start = spec->origin + round_down(clock - spec->origin, spec->width);
+		*end = *start + spec->width;
+	}
+	else
+	{
+		struct pg_tm tm;
+		int months = (int) spec->months;
+		int month;
+
+		split_timestamp(clock, &tm);
+		month = (tm.tm_mon - 1) / months * months;
+		*start = month_start(tm.tm_year, month);
+		*end = month_start(tm.tm_year, month + months);
+	}
+}
+
+void
+ced_window_move(CedWindow *window, int64 time)
+{
+	const Ced__Window *spec = window->spec;
+	int128 start;
+	int128 end;
+	int64 offset;
+	int64 until;
+
+	if (TIMESTAMP_NOT_FINITE(time))
+	{
+		window->first = window->last = window->label = time;
+		return;
+	}
+	if (window->zone == NULL)
+	{
+		clock_window(spec, time, &start, &end);
+		window->first = window->label = clamp_finite(start);
+		window->last = clamp_finite(end - 1);
+		return;
+	}
+
+	offset = ced_zone_offset(window->zone, time, &until);
+	clock_window(spec, (int128) time + offset, &start, &end);
+	window->first = time;
+	window->last = Max(time, clamp_finite(Min(end - offset, until) - 1));
+
+	/* From a day up, date_trunc takes the offset that held when the window began. */
+	if (spec->months > 0 || spec->width >= USECS_PER_DAY)
+	{
+		struct pg_tm tm;
+
+		split_timestamp(start, &tm);
+		offset = -DetermineTimeZoneOffset(&tm, window->zone) * USECS_PER_SEC;
+	}
+	window->label = clamp_finite(start - offset);
+}
+
+int64
+ced_window_lowest_label(CedWindow *window, int64 time)
+{
+	/* A clock that is put back reopens a window. */
+	if (window->zone != NULL || window->spec->months > 0)
+	{
+		if (time < MIN_TIMESTAMP + 400 * USECS_PER_DAY)
+			return DT_NOBEGIN;
+		time = Min(time, END_TIMESTAMP) - MAX_CLOCK_CHANGE;
+	}
+	return ced_window_label(window, time);
+}

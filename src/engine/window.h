@@ -1,0 +1,43 @@
+/*
+ * window.h
+ *		Finds the window that a time falls in, as date_bin and date_trunc do.
+ */
+#ifndef CED_WINDOW_H
+#define CED_WINDOW_H
+
+#include "pgtime.h"
+
+#include "proto/scan.pb-c.h"
+
+typedef struct CedWindow
+{
+	const Ced__Window *spec;
+	pg_tz *zone;
+
+	/* Every time in [first, last] has this label, the start of its window. */
+	int64 first;
+	int64 last;
+	int64 label;
+} CedWindow;
+
+extern void ced_window_init(CedWindow *window, const Ced__Window *spec);
+extern void ced_window_move(CedWindow *window, int64 time);
+
+/* No time from "time" on has a lower label than the result. */
+extern int64 ced_window_lowest_label(CedWindow *window, int64 time);
+
+extern bool ced_window_is_valid(const Ced__Window *spec);
+extern uint32 ced_zone_fingerprint(const pg_tz *zone);
+
+/* The zone's offset from UTC at "time", and the first later time when it may change. */
+extern int64 ced_zone_offset(const pg_tz *zone, int64 time, int64 *until);
+
+static inline int64
+ced_window_label(CedWindow *window, int64 time)
+{
+	if (time < window->first || time > window->last)
+		ced_window_move(window, time);
+	return window->label;
+}
+
+#endif
