@@ -1,0 +1,45 @@
+/*
+ * background.h
+ *		Asks for background work in a database, and runs it.
+ *
+ * Workers connect to a database only while they have something to do there.
+ */
+#ifndef CED_BACKGROUND_H
+#define CED_BACKGROUND_H
+
+#include "nodes/pg_list.h"
+
+typedef enum CedTask
+{
+	CED_TASK_MAINTAIN, /* compaction, retention, statistics */
+	CED_TASK_SWEEP,	   /* unlinking files that nobody can see */
+	CED_TASK_PIPE,	   /* uploads */
+	CED_NUM_TASKS
+} CedTask;
+
+/* "idle" runs in the launcher, which has no database, at start and after DROP DATABASE. */
+extern void ced_background_init(void (*idle)(void));
+
+/* Has the task run in this database, at the latest "delay" milliseconds from now. */
+extern void ced_background_request(CedTask task, int delay);
+
+/* Likewise, once the current transaction has committed or aborted. */
+extern void ced_background_request_at_end(CedTask task);
+
+/* Ends the workers in a database and keeps them out for a moment. */
+extern void ced_background_evict(Oid database);
+extern void ced_background_database_dropped(void);
+
+/* Those of these OIDs that no database has now. */
+extern List *ced_background_dropped_databases(List *oids);
+
+/* For a worker's main function: connects, and calls "work" outside any transaction. */
+extern void ced_background_run(CedTask task, Datum argument, void (*work)(void));
+
+/*
+ * Runs "step" in a transaction of its own, with a snapshot.  Returns 0, or the
+ * SQLSTATE of its error, which is logged unless it only means "try later".
+ */
+extern int ced_background_step(void (*step)(void *), void *argument);
+
+#endif

@@ -1,0 +1,40 @@
+/*
+ * catalog.h
+ *		Direct access to the extension's own tables, which no user may touch.
+ *
+ * Each has one index, whose first column is the table's first: an OID.
+ */
+#ifndef CED_CATALOG_H
+#define CED_CATALOG_H
+
+#include "access/genam.h"
+#include "utils/rel.h"
+#include "utils/snapshot.h"
+
+typedef struct CedCatalogScan
+{
+	Relation rel;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	Datum values[16];
+	bool nulls[16];
+} CedCatalogScan;
+
+/* InvalidOid if it is missing and that is allowed. */
+extern Oid ced_catalog_oid(const char *name, bool missing_ok);
+
+/* The lock is kept until the transaction ends, so that row pointers stay valid. */
+extern Relation ced_catalog_open(const char *name, LOCKMODE lockmode);
+
+/* Finds the rows for "owner" that also pass "keys", which are on indexed columns. */
+extern void ced_catalog_begin(CedCatalogScan *scan, const char *name, LOCKMODE lockmode,
+							  Snapshot snapshot, Oid owner, int nkeys, const ScanKeyData *keys);
+extern bool ced_catalog_next(CedCatalogScan *scan);
+extern void ced_catalog_end(CedCatalogScan *scan);
+
+extern void ced_catalog_insert(const char *name, Datum *values, bool *nulls, CommandId cid);
+
+/* Deletes the scan's current row.  Raises a serialization failure if someone else has. */
+extern void ced_catalog_delete(CedCatalogScan *scan, CommandId cid);
+
+#endif

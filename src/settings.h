@@ -1,0 +1,37 @@
+/*
+ * settings.h
+ *		The configuration parameters.  docs/reference.md explains them.
+ */
+#ifndef CED_SETTINGS_H
+#define CED_SETTINGS_H
+
+typedef enum CedPlacement
+{
+	CED_PLACE_AUTO,
+	CED_PLACE_EDGE,
+	CED_PLACE_CLOUD
+} CedPlacement;
+
+typedef enum CedTransmission
+{
+	CED_SEND_AUTO,
+	CED_SEND_PAGES,
+	CED_SEND_RESULTS
+} CedTransmission;
+
+extern int ced_placement;
+extern int ced_transmission;
+extern int ced_debug_switch_every;
+extern int ced_cloud_timeout;	  /* ms */
+extern int ced_cpu_threshold;	  /* percent */
+extern int ced_disk_threshold;	  /* percent */
+extern int ced_calm_time;		  /* ms */
+extern int ced_cache_size;		  /* kB */
+extern int ced_hot_threshold;	  /* scans */
+extern int ced_sync_bandwidth;	  /* kB a second */
+extern int ced_maintenance_delay; /* ms */
+extern char *ced_upgrade_from;
+
+extern void ced_settings_init(void);
+
+#endif

@@ -1,0 +1,37 @@
+/*
+ * files.h
+ *		The edge's segment files, and their WAL records.
+ */
+#ifndef CED_FILES_H
+#define CED_FILES_H
+
+#include "format/file.h"
+
+/* Below the data directory.  Each database has a subdirectory, named by its OID. */
+#define CED_DIRECTORY "ced_fdw"
+
+/* As it appears in WAL records. */
+typedef struct CedFileName
+{
+	pg_uuid_t id;
+	uint64 xid; /* the full id of the transaction that wrote the file */
+	Oid database;
+	uint32 padding;
+} CedFileName;
+
+extern void ced_files_init(void);
+
+extern char *ced_files_path(const CedFileName *name);
+extern char *ced_files_directory(Oid database);
+
+/* Returns the CedFileNames in a database's directory. */
+extern List *ced_files_list(Oid database);
+
+/* Writes a durable and logged file in this database, and returns the xid in its name. */
+extern uint64 ced_files_create(const pg_uuid_t *id, const char *bytes, size_t length);
+
+/* Standby queries that cannot see past "horizon" may need these files, and are cancelled. */
+extern void ced_files_unlink(List *names, TransactionId horizon);
+extern void ced_files_remove_database(Oid database);
+
+#endif

@@ -1,0 +1,33 @@
+/*
+ * heat.h
+ *		What the edge remembers about the use of each segment file.
+ *
+ * This is a cache of fixed size in shared memory, lost at restart.  Losing an
+ * entry only delays an upload, or repeats an attempt on a damaged file.
+ */
+#ifndef CED_HEAT_H
+#define CED_HEAT_H
+
+#include "datatype/timestamp.h"
+#include "utils/uuid.h"
+
+typedef struct CedHeat
+{
+	uint32 scans;
+	bool damaged; /* background work failed on it, and leaves it alone */
+	TimestampTz last_used;
+} CedHeat;
+
+extern void ced_heat_init(void);
+
+/* All zeros for an unknown segment. */
+extern CedHeat ced_heat_get(const pg_uuid_t *id);
+
+/* Returns the new number of scans. */
+extern uint32 ced_heat_add(const pg_uuid_t *id, uint32 scans);
+extern void ced_heat_set_damaged(const pg_uuid_t *id, bool damaged);
+
+/* For PG_CATCH blocks: marks the segment if the current error says that it is unreadable. */
+extern void ced_heat_note_error(const pg_uuid_t *id);
+
+#endif

@@ -1,0 +1,504 @@
+/*
+ * manifest.c
+ *		Reads and writes ced.segment, ced.deletion and ced.fill.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "catalog/pg_foreign_table.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "storage/procarray.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "background.h"
+#include "catalog.h"
+#include "store/manifest.h"
+
+/* Positions of the columns; see the extension's SQL script. */
+enum
+{
+	SEGMENT_RELID,
+	SEGMENT_MAX_TIME,
+	SEGMENT_MIN_TIME,
+	SEGMENT_FILE_XID,
+	SEGMENT_ID,
+	SEGMENT_ROWS,
+	SEGMENT_SIZE,
+	SEGMENT_CHECKSUM,
+	SEGMENT_CHUNK_ROWS,
+	SEGMENT_TIME_ATTNUM,
+	SEGMENT_FULL,
+	SEGMENT_ATTNUMS,
+	SEGMENT_DATA,
+	SEGMENT_COLUMNS
+};
+
+enum
+{
+	DELETION_RELID,
+	DELETION_MAX_TIME,
+	DELETION_SEGMENT,
+	DELETION_FIRST_BYTE,
+	DELETION_BITS,
+	DELETION_COLUMNS
+};
+
+enum
+{
+	FILL_RELID,
+	FILL_ATTNUM,
+	FILL_VALUE,
+	FILL_COLUMNS
+};
+
+/* A segment's deletions are combined into one row once it has more than this. */
+#define MAX_DELETIONS 16
+
+static ScanKeyData
+time_key(int column, StrategyNumber strategy, RegProcedure function, int64 time)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, (AttrNumber) (column + 1), strategy, function, Int64GetDatum(time));
+	return key;
+}
+
+static int
+compare_segments(const void *a, const void *b)
+{
+	const CedSegmentInfo *left = a;
+	const CedSegmentInfo *right = b;
+
+	if (left->max_time != right->max_time)
+		return left->max_time < right->max_time ? -1 : 1;
+	return memcmp(&left->id, &right->id, sizeof(pg_uuid_t));
+}
+
+CedSegmentInfo *
+ced_manifest_find(const CedSegmentList *list, const CedSegmentInfo *segment)
+{
+	return bsearch(segment, list->items, list->count, sizeof(CedSegmentInfo), compare_segments);
+}
+
+/* Neighbours nearly always have the same columns, and share one array. */
+static void
+read_attnums(Datum datum, const CedSegmentInfo *previous, CedSegmentInfo *segment)
+{
+	struct varlena *stored = PG_DETOAST_DATUM_PACKED(datum);
+	size_t size = VARSIZE_ANY_EXHDR(stored);
+
+	segment->ncolumns = (int) (size / sizeof(int16));
+	if (previous != NULL && previous->ncolumns == segment->ncolumns &&
+		memcmp(previous->attnums, VARDATA_ANY(stored), segment->ncolumns * sizeof(int16)) == 0)
+		segment->attnums = previous->attnums;
+	else
+		segment->attnums = memcpy(palloc(size), VARDATA_ANY(stored), size);
+	if (PointerGetDatum(stored) != datum)
+		pfree(stored);
+}
+
+static void
+read_segment(const CedCatalogScan *scan, const CedSegmentInfo *previous, CedSegmentInfo *segment)
+{
+	const Datum *values = scan->values;
+
+	*segment = (CedSegmentInfo){
+		.id = *DatumGetUUIDP(values[SEGMENT_ID]),
+		.min_time = DatumGetInt64(values[SEGMENT_MIN_TIME]),
+		.max_time = DatumGetInt64(values[SEGMENT_MAX_TIME]),
+		.file_xid = DatumGetUInt64(values[SEGMENT_FILE_XID]),
+		.nrows = DatumGetUInt32(values[SEGMENT_ROWS]),
+		.size = DatumGetUInt32(values[SEGMENT_SIZE]),
+		.checksum = DatumGetUInt32(values[SEGMENT_CHECKSUM]),
+		.chunk_rows = DatumGetUInt32(values[SEGMENT_CHUNK_ROWS]),
+		.full = DatumGetBool(values[SEGMENT_FULL]),
+		.time_attnum = DatumGetInt16(values[SEGMENT_TIME_ATTNUM]),
+		.tid = scan->tuple->t_self,
+	};
+	read_attnums(values[SEGMENT_ATTNUMS], previous, segment);
+	if (segment->nrows == 0 || segment->nrows > CED_MAX_SEGMENT_ROWS || segment->chunk_rows == 0)
+		ced_damaged("table \"ced.segment\"", "A segment has an impossible number of rows.");
+}
+
+static CedSegmentInfo *
+deletion_segment(const CedCatalogScan *scan, const CedSegmentList *list)
+{
+	CedSegmentInfo key = {.id = *DatumGetUUIDP(scan->values[DELETION_SEGMENT]),
+						  .max_time = DatumGetInt64(scan->values[DELETION_MAX_TIME])};
+
+	return ced_manifest_find(list, &key);
+}
+
+static void
+apply_deletion(const CedCatalogScan *scan, CedSegmentInfo *segment)
+{
+	bytea *bits = DatumGetByteaPP(scan->values[DELETION_BITS]);
+	const uint8 *from = (const uint8 *) VARDATA_ANY(bits);
+	size_t first = DatumGetUInt32(scan->values[DELETION_FIRST_BYTE]);
+	size_t length = VARSIZE_ANY_EXHDR(bits);
+	uint8 *to;
+
+	if (first + length > CED_BITMAP_BYTES(segment->nrows))
+		ced_damaged("table \"ced.deletion\"", "A deletion lies outside its segment.");
+	if (segment->deleted == NULL)
+		segment->deleted = palloc0(CED_BITMAP_BYTES(segment->nrows));
+	to = (uint8 *) segment->deleted + first;
+	for (size_t i = 0; i < length; i++)
+	{
+		segment->ndeleted += pg_number_of_ones[from[i] & ~to[i]];
+		to[i] |= from[i];
+	}
+	segment->ndeletions++;
+	if (PointerGetDatum(bits) != scan->values[DELETION_BITS])
+		pfree(bits);
+}
+
+static void
+read_deletions(Oid relid, CedSegmentList *list)
+{
+	ScanKeyData keys[] = {time_key(DELETION_MAX_TIME, BTGreaterEqualStrategyNumber, F_INT8GE,
+								   list->items[0].max_time),
+						  time_key(DELETION_MAX_TIME, BTLessEqualStrategyNumber, F_INT8LE,
+								   list->items[list->count - 1].max_time)};
+	CedCatalogScan scan;
+
+	ced_catalog_begin(&scan, "deletion", AccessShareLock, list->snapshot, relid, lengthof(keys),
+					  keys);
+	while (ced_catalog_next(&scan))
+	{
+		CedSegmentInfo *segment = deletion_segment(&scan, list);
+
+		if (segment != NULL)
+			apply_deletion(&scan, segment);
+	}
+	ced_catalog_end(&scan);
+}
+
+CedSegmentList *
+ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high)
+{
+	ScanKeyData keys[] = {time_key(SEGMENT_MAX_TIME, BTGreaterEqualStrategyNumber, F_INT8GE, low),
+						  time_key(SEGMENT_MIN_TIME, BTLessEqualStrategyNumber, F_INT8LE, high)};
+	CedSegmentList *list = palloc0(sizeof(CedSegmentList));
+	size_t allocated = 16;
+	CedCatalogScan scan;
+
+	list->snapshot = snapshot;
+	list->items = palloc(allocated * sizeof(CedSegmentInfo));
+	ced_catalog_begin(&scan, "segment", AccessShareLock, snapshot, relid, lengthof(keys), keys);
+	while (ced_catalog_next(&scan))
+	{
+		CedSegmentInfo *segment;
+
+		CHECK_FOR_INTERRUPTS();
+		if ((size_t) list->count == allocated)
+		{
+			allocated *= 2;
+			list->items = repalloc_huge(list->items, allocated * sizeof(CedSegmentInfo));
+		}
+		segment = &list->items[list->count++];
+		read_segment(&scan, list->count > 1 ? segment - 1 : NULL, segment);
+	}
+	ced_catalog_end(&scan);
+
+	qsort(list->items, list->count, sizeof(CedSegmentInfo), compare_segments);
+	if (list->count > 0)
+		read_deletions(relid, list);
+	return list;
+}
+
+CedSegmentList *
+ced_manifest_list(Oid relid, Snapshot snapshot)
+{
+	return ced_manifest_list_range(relid, snapshot, PG_INT64_MIN, PG_INT64_MAX);
+}
+
+bool
+ced_manifest_unchanged(const CedSegmentList *old, const CedSegmentList *current)
+{
+	for (int i = 0; i < old->count; i++)
+	{
+		const CedSegmentInfo *now = ced_manifest_find(current, &old->items[i]);
+
+		if (now == NULL || now->ndeleted != old->items[i].ndeleted)
+			return false;
+	}
+	return true;
+}
+
+bool
+ced_manifest_is_empty(Oid relid)
+{
+	CedCatalogScan scan;
+	bool empty;
+
+	ced_catalog_begin(&scan, "segment", AccessShareLock, SnapshotSelf, relid, 0, NULL);
+	empty = !ced_catalog_next(&scan);
+	ced_catalog_end(&scan);
+	return empty;
+}
+
+const bytea *
+ced_manifest_inline_bytes(const CedSegmentInfo *segment, Snapshot snapshot)
+{
+	Relation rel = ced_catalog_open("segment", AccessShareLock);
+	HeapTupleData tuple = {.t_self = segment->tid};
+	Buffer buffer;
+	bytea *bytes = NULL;
+
+	if (heap_fetch(rel, snapshot, &tuple, &buffer, false))
+	{
+		bool isnull;
+		Datum data = heap_getattr(&tuple, SEGMENT_DATA + 1, RelationGetDescr(rel), &isnull);
+
+		bytes = isnull ? NULL : DatumGetByteaPCopy(data);
+		ReleaseBuffer(buffer);
+	}
+	table_close(rel, NoLock);
+	if (bytes == NULL)
+		ced_damaged("table \"ced.segment\"", "A segment has neither a file nor bytes of its own.");
+	return bytes;
+}
+
+int
+ced_segment_find_column(const CedSegmentInfo *segment, AttrNumber attnum)
+{
+	for (int i = Min(attnum, segment->ncolumns) - 1; i >= 0; i--)
+		if (segment->attnums[i] == attnum)
+			return i;
+	return -1;
+}
+
+static Datum
+bytes_datum(const void *bytes, size_t length)
+{
+	return PointerGetDatum(cstring_to_text_with_len(bytes, (int) length));
+}
+
+void
+ced_manifest_add(Oid relid, const CedSegmentInfo *segment, const bytea *inline_bytes, CommandId cid)
+{
+	bool nulls[SEGMENT_COLUMNS] = {[SEGMENT_DATA] = inline_bytes == NULL};
+	Datum values[SEGMENT_COLUMNS] = {
+		[SEGMENT_RELID] = ObjectIdGetDatum(relid),
+		[SEGMENT_MAX_TIME] = Int64GetDatum(segment->max_time),
+		[SEGMENT_MIN_TIME] = Int64GetDatum(segment->min_time),
+		[SEGMENT_FILE_XID] = UInt64GetDatum(segment->file_xid),
+		[SEGMENT_ID] = PointerGetDatum(&segment->id),
+		[SEGMENT_ROWS] = UInt32GetDatum(segment->nrows),
+		[SEGMENT_SIZE] = UInt32GetDatum(segment->size),
+		[SEGMENT_CHECKSUM] = Int32GetDatum((int32) segment->checksum),
+		[SEGMENT_CHUNK_ROWS] = UInt32GetDatum(segment->chunk_rows),
+		[SEGMENT_TIME_ATTNUM] = Int16GetDatum(segment->time_attnum),
+		[SEGMENT_FULL] = BoolGetDatum(segment->full),
+		[SEGMENT_ATTNUMS] = bytes_datum(segment->attnums, segment->ncolumns * sizeof(int16)),
+		[SEGMENT_DATA] = PointerGetDatum(inline_bytes),
+	};
+
+	ced_catalog_insert("segment", values, nulls, cid);
+	ced_background_request_at_end(CED_TASK_MAINTAIN);
+	if (inline_bytes == NULL)
+		ced_background_request_at_end(CED_TASK_PIPE);
+}
+
+void
+ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64 *rows,
+						  CommandId cid)
+{
+	const char *bytes = (const char *) rows;
+	size_t first = 0;
+	size_t end = CED_BITMAP_BYTES(segment->nrows);
+	bool nulls[DELETION_COLUMNS] = {false};
+	Datum values[DELETION_COLUMNS] = {
+		[DELETION_RELID] = ObjectIdGetDatum(relid),
+		[DELETION_MAX_TIME] = Int64GetDatum(segment->max_time),
+		[DELETION_SEGMENT] = PointerGetDatum(&segment->id),
+	};
+
+	while (end > 0 && bytes[end - 1] == 0)
+		end--;
+	while (first < end && bytes[first] == 0)
+		first++;
+	values[DELETION_FIRST_BYTE] = UInt32GetDatum(first);
+	values[DELETION_BITS] = bytes_datum(bytes + first, end - first);
+	ced_catalog_insert("deletion", values, nulls, cid);
+	ced_background_request_at_end(CED_TASK_MAINTAIN);
+}
+
+static void
+request_cleanup(bool had_file)
+{
+	ced_background_request_at_end(CED_TASK_MAINTAIN);
+	if (had_file)
+	{
+		ced_background_request_at_end(CED_TASK_SWEEP);
+		ced_background_request_at_end(CED_TASK_PIPE);
+	}
+}
+
+void
+ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid)
+{
+	HeapTupleData tuple = {.t_self = segment->tid};
+	CedCatalogScan scan = {.rel = ced_catalog_open("segment", RowExclusiveLock), .tuple = &tuple};
+
+	ced_catalog_delete(&scan, cid);
+	table_close(scan.rel, NoLock);
+	request_cleanup(segment->file_xid != 0);
+}
+
+void
+ced_manifest_remove_all(Oid relid)
+{
+	static const char *const tables[] = {"segment", "deletion", "fill"};
+
+	CommandCounterIncrement();
+	for (size_t i = 0; i < lengthof(tables); i++)
+	{
+		CedCatalogScan scan;
+
+		/* DROP EXTENSION takes them in any order. */
+		if (!OidIsValid(ced_catalog_oid(psprintf("%s_index", tables[i]), true)))
+			continue;
+		ced_catalog_begin(&scan, tables[i], RowExclusiveLock, SnapshotSelf, relid, 0, NULL);
+		while (ced_catalog_next(&scan))
+			ced_catalog_delete(&scan, GetCurrentCommandId(true));
+		ced_catalog_end(&scan);
+	}
+	request_cleanup(true);
+}
+
+bool
+ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, bool apply)
+{
+	CedCatalogScan scan;
+	bool untidy = false;
+
+	ced_catalog_begin(&scan, "deletion", RowExclusiveLock, list->snapshot, relid, 0, NULL);
+	while (ced_catalog_next(&scan))
+	{
+		const CedSegmentInfo *segment = deletion_segment(&scan, list);
+
+		if (segment != NULL && segment->ndeletions <= MAX_DELETIONS)
+			continue;
+		untidy = true;
+		if (apply)
+			ced_catalog_delete(&scan, GetCurrentCommandId(true));
+	}
+	ced_catalog_end(&scan);
+
+	for (int i = 0; apply && i < list->count; i++)
+		if (list->items[i].ndeletions > MAX_DELETIONS)
+			ced_manifest_add_deletion(relid, &list->items[i], list->items[i].deleted,
+									  GetCurrentCommandId(true));
+	return untidy;
+}
+
+bytea *
+ced_fill_to_bytes(CedKind kind, const Ced__Value *fill)
+{
+	return DatumGetByteaP(kind == CED_BYTES ? bytes_datum(fill->data.data, fill->data.len)
+											: bytes_datum(&fill->number, sizeof(fill->number)));
+}
+
+Ced__Value *
+ced_fill_from_bytes(CedKind kind, const bytea *bytes)
+{
+	Ced__Value *fill = ced_message_new(&ced__value__descriptor);
+	CedCursor in = {VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes), "the default of an added column"};
+
+	if (kind == CED_BYTES)
+		fill->data = (ProtobufCBinaryData){in.left, memcpy(palloc(in.left), in.next, in.left)};
+	else
+		CED_READ(&in, fill->number);
+	return fill;
+}
+
+/* Fills belong to the table's definition, so like it they are read as they are now. */
+void
+ced_manifest_load_fills(CedTable *table)
+{
+	MemoryContext caller;
+	CedCatalogScan scan;
+
+	if (table->fills_loaded)
+		return;
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(table));
+	ced_catalog_begin(&scan, "fill", AccessShareLock, SnapshotSelf, table->relid, 0, NULL);
+	while (ced_catalog_next(&scan))
+	{
+		int column = ced_table_find_column(table, DatumGetInt16(scan.values[FILL_ATTNUM]));
+
+		if (column >= 0)
+			table->columns[column].fill = ced_fill_from_bytes(
+				table->columns[column].codec.kind, DatumGetByteaPP(scan.values[FILL_VALUE]));
+	}
+	ced_catalog_end(&scan);
+	table->fills_loaded = true;
+	MemoryContextSwitchTo(caller);
+}
+
+void
+ced_manifest_add_fill(CedTable *table, int column, Datum value)
+{
+	CedCodec *codec = &table->columns[column].codec;
+	int64 number = ced_datum_number(codec->type, value);
+	bool nulls[FILL_COLUMNS] = {false};
+	Datum values[FILL_COLUMNS] = {
+		[FILL_RELID] = ObjectIdGetDatum(table->relid),
+		[FILL_ATTNUM] = Int16GetDatum(table->columns[column].attnum),
+		[FILL_VALUE] = codec->kind == CED_BYTES ? PointerGetDatum(ced_datum_bytes(codec, value))
+												: bytes_datum(&number, sizeof(number)),
+	};
+
+	ced_catalog_insert("fill", values, nulls, GetCurrentCommandId(true));
+	table->fills_loaded = false;
+}
+
+bool
+ced_lock_writers(Oid relid, LOCKMODE lockmode, bool wait)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ForeignTableRelationId, relid, 0);
+	return LockAcquire(&tag, lockmode, false, !wait) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+void
+ced_manifest_visit_files(TransactionId *horizon,
+						 void (*visit)(const pg_uuid_t *id, uint64 file_xid, bool doomed,
+									   void *arg),
+						 void *arg)
+{
+	Relation rel = ced_catalog_open("segment", AccessShareLock);
+	TableScanDesc scan = table_beginscan_strat(rel, SnapshotAny, 0, NULL, true, false);
+	HeapTuple tuple;
+
+	*horizon = GetOldestNonRemovableTransactionId(rel);
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Buffer buffer = ((HeapScanDesc) scan)->rs_cbuf;
+		bool isnull;
+		Datum file_xid = heap_getattr(tuple, SEGMENT_FILE_XID + 1, RelationGetDescr(rel), &isnull);
+		HTSV_Result state;
+
+		if (DatumGetUInt64(file_xid) == 0)
+			continue;
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		state = HeapTupleSatisfiesVacuum(tuple, *horizon, buffer);
+		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+		if (state != HEAPTUPLE_DEAD)
+			visit(
+				DatumGetUUIDP(heap_getattr(tuple, SEGMENT_ID + 1, RelationGetDescr(rel), &isnull)),
+				DatumGetUInt64(file_xid), state != HEAPTUPLE_LIVE, arg);
+	}
+	table_endscan(scan);
+	table_close(rel, NoLock);
+}

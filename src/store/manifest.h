@@ -1,0 +1,98 @@
+/*
+ * manifest.h
+ *		Which segments a table consists of, and which of their rows are deleted.
+ *
+ * The manifest is three heap tables, so a snapshot of it is a snapshot of the
+ * data.  Its rows are inserted and deleted but never updated: deleting more
+ * rows of a segment adds another row to ced.deletion.
+ *
+ * Anyone may add segments.  Everything else needs the table's writer lock, or
+ * an AccessExclusiveLock on the table.
+ */
+#ifndef CED_MANIFEST_H
+#define CED_MANIFEST_H
+
+#include "storage/itemptr.h"
+#include "utils/snapshot.h"
+#include "utils/uuid.h"
+
+#include "store/table.h"
+
+typedef struct CedSegmentInfo
+{
+	pg_uuid_t id;
+	int64 min_time;
+	int64 max_time;
+	uint64 file_xid; /* part of the file's name; 0 if the bytes are in the manifest row */
+	uint32 nrows;
+	uint32 size;
+	uint32 checksum;
+	uint32 chunk_rows;
+	bool full; /* not worth merging */
+	AttrNumber time_attnum;
+	int ncolumns;
+	const int16 *attnums; /* of the segment's columns */
+
+	/* Set when the manifest is read */
+	ItemPointerData tid;
+	uint64 *deleted; /* a bitmap, or NULL */
+	uint32 ndeleted;
+	int ndeletions; /* rows of ced.deletion */
+} CedSegmentInfo;
+
+/* In order of max_time.  Inline bytes can be read while the snapshot is registered. */
+typedef struct CedSegmentList
+{
+	int count;
+	CedSegmentInfo *items;
+	Snapshot snapshot;
+} CedSegmentList;
+
+/* The segments that overlap [low, high]. */
+extern CedSegmentList *ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high);
+extern CedSegmentList *ced_manifest_list(Oid relid, Snapshot snapshot);
+
+/* The entry in "list" for the same segment, or NULL. */
+extern CedSegmentInfo *ced_manifest_find(const CedSegmentList *list, const CedSegmentInfo *segment);
+
+/* Whether the segments of "old" are all in "current", with no further deletions. */
+extern bool ced_manifest_unchanged(const CedSegmentList *old, const CedSegmentList *current);
+
+/* Counts committed rows and the transaction's own, whatever its snapshot. */
+extern bool ced_manifest_is_empty(Oid relid);
+extern const bytea *ced_manifest_inline_bytes(const CedSegmentInfo *segment, Snapshot snapshot);
+
+/* The segment's column for an attribute, or -1 if the segment is older. */
+extern int ced_segment_find_column(const CedSegmentInfo *segment, AttrNumber attnum);
+
+extern void ced_manifest_add(Oid relid, const CedSegmentInfo *segment, const bytea *inline_bytes,
+							 CommandId cid);
+extern void ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64 *rows,
+									  CommandId cid);
+
+/* Leaves the segment's deletions, for ced_manifest_tidy_deletions(). */
+extern void ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid);
+extern void ced_manifest_remove_all(Oid relid);
+
+/* Whether ced.deletion has rows to remove or combine; if "apply", does that. */
+extern bool ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, bool apply);
+
+/*
+ * A column's fill is its value in the segments that were written before it was
+ * added.  Loading sets the "fill" of each column that has one other than NULL.
+ */
+extern void ced_manifest_load_fills(CedTable *table);
+extern void ced_manifest_add_fill(CedTable *table, int column, Datum value);
+extern bytea *ced_fill_to_bytes(CedKind kind, const Ced__Value *fill);
+extern Ced__Value *ced_fill_from_bytes(CedKind kind, const bytea *bytes);
+
+/* Returns false only if it would have to wait and may not. */
+extern bool ced_lock_writers(Oid relid, LOCKMODE lockmode, bool wait);
+
+/* Calls back for the file of each manifest row, of any table, that is not dead to everyone. */
+extern void ced_manifest_visit_files(TransactionId *horizon,
+									 void (*visit)(const pg_uuid_t *id, uint64 file_xid,
+												   bool doomed, void *arg),
+									 void *arg);
+
+#endif

@@ -1,0 +1,251 @@
+/*
+ * segments.c
+ *		Joins the segment format to tables, files and the manifest.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "store/files.h"
+#include "store/heat.h"
+#include "store/segments.h"
+
+/* Up to both of these, a segment is not worth a file and two fsyncs. */
+#define MAX_INLINE_ROWS 8192
+#define MAX_INLINE_BYTES (256 * 1024)
+
+/* What all the columns of one scan may read ahead together */
+#define READ_AHEAD_BUDGET ((size_t) 8 * 1024 * 1024)
+
+CedBatch *
+ced_store_new_batch(const CedTable *table)
+{
+	Oid *types = palloc(table->ncolumns * sizeof(Oid));
+
+	for (int i = 0; i < table->ncolumns; i++)
+		types[i] = table->columns[i].codec.type;
+	return ced_batch_create(table->ncolumns, types);
+}
+
+/* Drawing from the system's generator costs as much as the rest of a one-row INSERT. */
+static pg_uuid_t
+random_id(void)
+{
+	static pg_uuid_t supply[64];
+	static int left = 0;
+
+	if (left == 0)
+	{
+		if (!pg_strong_random(supply, sizeof(supply)))
+			elog(ERROR, "could not generate a random segment id");
+		left = lengthof(supply);
+	}
+	return supply[--left];
+}
+
+static void
+describe_batch(const CedTable *table, const CedBatch *batch, CedSegmentInfo *info)
+{
+	const int64 *times = batch->columns[table->layout.time_column].numbers;
+	int16 *attnums = palloc(table->ncolumns * sizeof(int16));
+
+	for (int i = 0; i < table->ncolumns; i++)
+		attnums[i] = table->columns[i].attnum;
+	*info = (CedSegmentInfo){
+		.id = random_id(),
+		.min_time = times[0],
+		.max_time = times[0],
+		.nrows = batch->nrows,
+		.chunk_rows = table->options.chunk_rows,
+		.full =
+			batch->nrows >= batch->max_rows / 2 || ced_batch_memory(batch) >= CED_BATCH_BYTES / 2,
+		.time_attnum = ced_table_time_column(table)->attnum,
+		.ncolumns = table->ncolumns,
+		.attnums = attnums,
+	};
+	for (uint32 row = 1; row < batch->nrows; row++)
+	{
+		info->min_time = Min(info->min_time, times[row]);
+		info->max_time = Max(info->max_time, times[row]);
+	}
+}
+
+CedNewSegment *
+ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file)
+{
+	CedNewSegment *segment = palloc0(sizeof(CedNewSegment));
+	CedSegmentInfo *info = &segment->info;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "ced encoding", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller;
+	StringInfoData bytes;
+
+	describe_batch(table, batch, info);
+	caller = MemoryContextSwitchTo(scratch);
+	initStringInfo(&bytes);
+	info->checksum = ced_segment_write(&bytes, batch, &table->layout);
+	info->size = bytes.len;
+	if (as_file || info->full || info->nrows > MAX_INLINE_ROWS || bytes.len > MAX_INLINE_BYTES)
+	{
+		info->file_xid = ced_files_create(&info->id, bytes.data, bytes.len);
+		ced_heat_add(&info->id, 0);
+	}
+	MemoryContextSwitchTo(caller);
+	if (info->file_xid == 0)
+		segment->inline_bytes = cstring_to_text_with_len(bytes.data, bytes.len);
+	MemoryContextDelete(scratch);
+	return segment;
+}
+
+char *
+ced_store_segment_name(const CedTable *table, const pg_uuid_t *id)
+{
+	return psprintf("segment %s of table \"%s\"",
+					DatumGetCString(DirectFunctionCall1(uuid_out, PointerGetDatum(id))),
+					RelationGetRelationName(table->rel));
+}
+
+char *
+ced_store_segment_path(const CedSegmentInfo *info)
+{
+	CedFileName name = {.id = info->id, .xid = info->file_xid, .database = MyDatabaseId};
+
+	return ced_files_path(&name);
+}
+
+CedSource *
+ced_store_source(const CedTable *table, const CedSegmentInfo *info, Snapshot snapshot)
+{
+	char *name = ced_store_segment_name(table, &info->id);
+	CedSource *source;
+
+	if (info->file_xid == 0)
+	{
+		const bytea *bytes = ced_manifest_inline_bytes(info, snapshot);
+
+		source = palloc(sizeof(CedSource));
+		*source =
+			(CedSource){.name = name, .size = ced_entry_length(bytes), .bytes = VARDATA(bytes)};
+		return source;
+	}
+
+	source = ced_file_open(ced_store_segment_path(info), name, info->size);
+	if (source == NULL)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("%s is missing", name),
+				errdetail("File \"%s\" does not exist.", ced_store_segment_path(info)),
+				errhint("Put the file back, fetch the cloud's copy with ced.restore_segment(), or "
+						"give up its rows with ced.drop_segment()."));
+	source->read_ahead = Min(source->read_ahead, READ_AHEAD_BUDGET / Max(info->ncolumns, 1));
+	return source;
+}
+
+CedSegment *
+ced_store_open(const CedTable *table, const CedSegmentInfo *info, Snapshot snapshot)
+{
+	CedSegment *segment = ced_segment_open(ced_store_source(table, info, snapshot), info->checksum);
+
+	ced_segment_expect_shape(segment, info->nrows, info->chunk_rows);
+	return segment;
+}
+
+void
+ced_store_read_all(CedSource *source, StringInfo out)
+{
+	enlargeStringInfo(out, (int) source->size);
+	if (source->bytes != NULL)
+		memcpy(out->data + out->len, source->bytes, source->size);
+	else
+		source->read(source, 0, source->size, out->data + out->len);
+	out->len += (int) source->size;
+}
+
+CedRowReader *
+ced_row_reader_create(CedTable *table, CedSegment *segment, const int *map, const uint64 *deleted)
+{
+	CedRowReader *reader = palloc(sizeof(CedRowReader));
+
+	*reader = (CedRowReader){.table = table, .segment = segment, .deleted = deleted, .page = -1};
+	reader->readers = palloc0(table->ncolumns * sizeof(CedColumnReader *));
+	reader->vectors = palloc(table->ncolumns * sizeof(CedVector *));
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		const CedTableColumn *column = &table->columns[i];
+
+		reader->vectors[i] = ced_vector_create(CurrentMemoryContext, column->codec.type);
+		if (map[i] >= 0)
+			reader->readers[i] = ced_segment_column(segment, map[i], column->codec.type);
+		else if (column->fill != NULL && column->codec.kind == CED_BYTES)
+		{
+			CedDictionaryBuilder *one = palloc(sizeof(CedDictionaryBuilder));
+
+			ced_dictionary_init(one);
+			ced_dictionary_add(one, column->fill->data.data, column->fill->data.len);
+			reader->vectors[i]->dictionary = &one->dictionary;
+		}
+	}
+	return reader;
+}
+
+CedRowReader *
+ced_row_reader_open(CedTable *table, const CedSegmentInfo *info, Snapshot snapshot)
+{
+	int *map = palloc(table->ncolumns * sizeof(int));
+
+	ced_manifest_load_fills(table);
+	for (int i = 0; i < table->ncolumns; i++)
+		map[i] = ced_segment_find_column(info, table->columns[i].attnum);
+	return ced_row_reader_create(table, ced_store_open(table, info, snapshot), map, info->deleted);
+}
+
+bool
+ced_row_reader_load(CedRowReader *reader, int page)
+{
+	uint32 nrows = reader->segment->footer->rows;
+
+	CHECK_FOR_INTERRUPTS();
+	reader->page = page;
+	ced_page_live_rows(nrows, page, reader->deleted, &reader->rows);
+	if (ced_rows_empty(&reader->rows))
+		return false;
+	for (int i = 0; i < reader->table->ncolumns; i++)
+	{
+		const Ced__Value *fill = reader->table->columns[i].fill;
+
+		if (reader->readers[i] != NULL)
+			ced_column_read_page(reader->readers[i], page, reader->vectors[i]);
+		else
+			ced_vector_set_constant(reader->vectors[i], ced_page_rows(nrows, page), fill == NULL,
+									fill != NULL ? fill->number : 0);
+	}
+	return true;
+}
+
+bool
+ced_row_reader_next(CedRowReader *reader)
+{
+	while ((uint32) (reader->page + 1) * CED_PAGE_ROWS < reader->segment->footer->rows)
+		if (ced_row_reader_load(reader, reader->page + 1))
+			return true;
+	return false;
+}
+
+void
+ced_row_reader_store(CedRowReader *reader, int row, TupleTableSlot *slot)
+{
+	ExecClearTuple(slot);
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
+	for (int i = 0; i < reader->table->ncolumns; i++)
+	{
+		CedTableColumn *column = &reader->table->columns[i];
+
+		if (ced_vector_isnull(reader->vectors[i], row))
+			continue;
+		slot->tts_isnull[column->attnum - 1] = false;
+		slot->tts_values[column->attnum - 1] =
+			ced_vector_datum(&column->codec, reader->vectors[i], row);
+	}
+	slot->tts_tableOid = reader->table->relid;
+	ExecStoreVirtualTuple(slot);
+}

@@ -1,0 +1,233 @@
+/*
+ * table.c
+ *		Finds ced_fdw tables, and matches their options with their columns.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "access/xlog.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_foreign_table.h"
+#include "catalog/pg_inherits.h"
+#include "commands/dbcommands.h"
+#include "foreign/fdwapi.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "store/table.h"
+
+/* Goes by the handler, because the wrapper can be renamed. */
+bool
+ced_is_our_server(Oid server)
+{
+	Oid handler = GetForeignDataWrapper(GetForeignServer(server)->fdwid)->fdwhandler;
+
+	return OidIsValid(handler) && strcmp(get_func_name(handler), "ced_fdw_handler") == 0;
+}
+
+bool
+ced_is_our_table(Oid relid)
+{
+	return get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE &&
+		   ced_is_our_server(GetForeignServerIdByRelId(relid));
+}
+
+List *
+ced_all_tables(void)
+{
+	Relation catalog = table_open(ForeignTableRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(catalog, ForeignTableRelidIndexId, true, NULL, 0, NULL);
+	List *tables = NIL;
+	HeapTuple tuple;
+
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_foreign_table table = (Form_pg_foreign_table) GETSTRUCT(tuple);
+
+		if (ced_is_our_server(table->ftserver))
+			tables = lappend_oid(tables, table->ftrelid);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return tables;
+}
+
+int
+ced_table_find_column(const CedTable *table, AttrNumber attnum)
+{
+	for (int i = Min(attnum, table->ncolumns) - 1; i >= 0; i--)
+		if (table->columns[i].attnum == attnum)
+			return i;
+	return -1;
+}
+
+const char *
+ced_table_column_name(const CedTable *table, int column)
+{
+	return NameStr(
+		TupleDescAttr(RelationGetDescr(table->rel), table->columns[column].attnum - 1)->attname);
+}
+
+static int
+column_named(const CedTable *table, const char *name, const char *option)
+{
+	StringInfoData names;
+
+	for (int i = 0; i < table->ncolumns; i++)
+		if (strcmp(ced_table_column_name(table, i), name) == 0)
+			return i;
+
+	initStringInfo(&names);
+	for (int i = 0; i < table->ncolumns; i++)
+		appendStringInfo(&names, "%s%s", i > 0 ? ", " : "",
+						 quote_identifier(ced_table_column_name(table, i)));
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("column \"%s\" in option \"%s\" of table \"%s\" does not exist", name, option,
+				   RelationGetRelationName(table->rel)),
+			errhint("The columns are: %s.", names.data));
+}
+
+static bool
+is_timestamp(Oid type)
+{
+	return type == TIMESTAMPTZOID || type == TIMESTAMPOID;
+}
+
+static int
+find_time_column(const CedTable *table)
+{
+	const char *name = table->options.time_column;
+	int column = 0;
+	Oid type;
+
+	if (name != NULL)
+		column = column_named(table, name, "time_column");
+	else
+		while (column < table->ncolumns && !is_timestamp(table->columns[column].codec.type))
+			column++;
+	if (column == table->ncolumns)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("table \"%s\" has no time column", RelationGetRelationName(table->rel)),
+				errhint("Add a column of type timestamptz or timestamp, or name a bigint column in "
+						"option \"time_column\"."));
+
+	type = table->columns[column].codec.type;
+	if (!is_timestamp(type) && type != INT8OID)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" in option \"time_column\" has type %s", name,
+					   format_type_be(table->columns[column].codec.base_type)),
+				errhint("Valid types are: timestamptz, timestamp, bigint."));
+	if (type == INT8OID && table->options.retention != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("option \"retention\" needs a time column of type timestamptz or timestamp"),
+				errdetail("The unit of bigint column \"%s\" is unknown.", name),
+				errhint("Remove old rows with DELETE, which drops whole segments unread."));
+	return column;
+}
+
+static void
+plan_layout(CedTable *table)
+{
+	CedLayout *layout = &table->layout;
+	ListCell *cell;
+
+	layout->chunk_pages = table->options.chunk_rows / CED_PAGE_ROWS;
+	layout->time_column = find_time_column(table);
+	layout->series_columns = palloc(list_length(table->options.series_columns) * sizeof(uint32));
+	foreach(cell, table->options.series_columns)
+	{
+		int column = column_named(table, lfirst(cell), "series_columns");
+
+		if (column == layout->time_column)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("option \"series_columns\" names the time column \"%s\"",
+						   (char *) lfirst(cell)),
+					errhint("List only the columns that identify a device."));
+		layout->series_columns[layout->nseries_columns++] = column;
+	}
+}
+
+CedTable *
+ced_table_describe(Relation rel)
+{
+	CedTable *table = palloc0(sizeof(CedTable));
+	ForeignTable *foreign = GetForeignTable(RelationGetRelid(rel));
+	TupleDesc desc = RelationGetDescr(rel);
+
+	table->rel = rel;
+	table->relid = RelationGetRelid(rel);
+	table->server = foreign->serverid;
+	table->options = ced_table_parse_options(foreign->options);
+	table->columns = palloc0(desc->natts * sizeof(CedTableColumn));
+	for (int i = 0; i < desc->natts; i++)
+		if (!TupleDescAttr(desc, i)->attisdropped)
+		{
+			CedTableColumn *column = &table->columns[table->ncolumns++];
+
+			column->attnum = (AttrNumber) (i + 1);
+			ced_codec_init(&column->codec, TupleDescAttr(desc, i)->atttypid);
+		}
+	plan_layout(table);
+	return table;
+}
+
+CedTable *
+ced_table_open(Oid relid, LOCKMODE lockmode)
+{
+	Relation rel = try_table_open(relid, lockmode);
+
+	return rel != NULL ? ced_table_describe(rel) : NULL;
+}
+
+void
+ced_table_close(CedTable *table)
+{
+	table_close(table->rel, NoLock);
+}
+
+static void
+check_owner(Oid relid)
+{
+	if (!ced_owns_relation(relid))
+		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
+					   get_rel_name(relid));
+}
+
+List *
+ced_owned_tables(Oid relid, LOCKMODE lockmode)
+{
+	List *tables = NIL;
+	Relation rel;
+	ListCell *cell;
+
+	check_owner(relid);
+	rel = table_open(relid, lockmode);
+	foreach(cell, find_all_inheritors(relid, lockmode, NULL))
+		if (ced_is_our_table(lfirst_oid(cell)))
+		{
+			check_owner(lfirst_oid(cell));
+			tables = lappend_oid(tables, lfirst_oid(cell));
+		}
+	if (tables == NIL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a ced_fdw table", RelationGetRelationName(rel)));
+	table_close(rel, NoLock);
+	return tables;
+}
+
+const char *
+ced_table_path(const CedTable *table)
+{
+	if (table->options.path != NULL)
+		return table->options.path;
+	return psprintf(
+		"root.%s.%s.%s.%s",
+		cluster_name[0] != '\0' ? cluster_name : psprintf(UINT64_FORMAT, GetSystemIdentifier()),
+		get_database_name(MyDatabaseId), get_namespace_name(RelationGetNamespace(table->rel)),
+		RelationGetRelationName(table->rel));
+}

@@ -1,0 +1,86 @@
+/*
+ * table.h
+ *		A ced_fdw table's columns and options.
+ */
+#ifndef CED_TABLE_H
+#define CED_TABLE_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+#include "storage/lockdefs.h"
+#include "utils/rel.h"
+
+#include "format/segment.h"
+#include "store/values.h"
+
+typedef enum CedSyncMode
+{
+	CED_SYNC_HOT,
+	CED_SYNC_ALL,
+	CED_SYNC_OFF
+} CedSyncMode;
+
+typedef struct CedTableOptions
+{
+	char *time_column; /* NULL for the default */
+	List *series_columns;
+	char *path;
+	Interval *retention;
+	CedSyncMode sync;
+	int chunk_rows;
+} CedTableOptions;
+
+typedef struct CedTableColumn
+{
+	AttrNumber attnum;
+	CedCodec codec;
+	Ced__Value *fill; /* see ced_manifest_load_fills() */
+} CedTableColumn;
+
+typedef struct CedTable
+{
+	Relation rel;
+	Oid relid;
+	Oid server;
+	CedTableOptions options;
+	CedLayout layout; /* of new segments; its numbers index "columns" */
+	bool fills_loaded;
+	int ncolumns;
+	CedTableColumn *columns; /* without dropped ones */
+} CedTable;
+
+/* Raises an error for a name or a value that is wrong whatever the columns are. */
+extern CedTableOptions ced_table_parse_options(List *options);
+extern void ced_option_unknown(const char *name, const char *valid) pg_attribute_noreturn();
+
+extern bool ced_is_our_server(Oid server);
+extern bool ced_is_our_table(Oid relid);
+
+/* The OIDs of this database's ced_fdw tables, unlocked. */
+extern List *ced_all_tables(void);
+
+/* Lives in the current context, and is valid while "rel" stays open. */
+extern CedTable *ced_table_describe(Relation rel);
+
+/* NULL if the table has been dropped. */
+extern CedTable *ced_table_open(Oid relid, LOCKMODE lockmode);
+extern void ced_table_close(CedTable *table);
+
+/*
+ * For SQL functions: the OIDs of a table, or of the ced_fdw tables below a
+ * partitioned or parent table, locked, after checking that the user owns them.
+ */
+extern List *ced_owned_tables(Oid relid, LOCKMODE lockmode);
+
+/* The index in table->columns, or -1. */
+extern int ced_table_find_column(const CedTable *table, AttrNumber attnum);
+extern const char *ced_table_column_name(const CedTable *table, int column);
+extern const char *ced_table_path(const CedTable *table);
+
+static inline const CedTableColumn *
+ced_table_time_column(const CedTable *table)
+{
+	return &table->columns[table->layout.time_column];
+}
+
+#endif

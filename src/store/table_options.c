@@ -1,0 +1,163 @@
+/*
+ * table_options.c
+ *		Parses the options of a foreign table.
+ */
+#include "postgres.h"
+
+#include <ctype.h>
+
+#include "commands/defrem.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/timestamp.h"
+#include "utils/varlena.h"
+
+#include "store/table.h"
+
+#define MAX_PATH_LENGTH 1000
+#define MAX_CHUNK_ROWS (CED_MAX_CHUNK_PAGES * CED_PAGE_ROWS)
+
+static void invalid_value(DefElem *option, const char *hint) pg_attribute_noreturn();
+
+void
+ced_option_unknown(const char *name, const char *valid)
+{
+	ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME), errmsg("invalid option \"%s\"", name),
+			valid[0] != '\0' ? errhint("Valid options in this context are: %s.", valid)
+							 : errhint("There are no valid options in this context."));
+}
+
+static void
+invalid_value(DefElem *option, const char *hint)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("invalid value for option \"%s\": \"%s\"", option->defname, defGetString(option)),
+		errhint("%s", hint));
+}
+
+static char *
+trimmed_value(DefElem *option)
+{
+	const char *start = defGetString(option);
+	size_t length;
+
+	while (isspace((unsigned char) *start))
+		start++;
+	for (length = strlen(start); length > 0 && isspace((unsigned char) start[length - 1]);)
+		length--;
+	return pnstrdup(start, length);
+}
+
+static List *
+parse_names(DefElem *option)
+{
+	List *names;
+
+	if (!SplitIdentifierString(trimmed_value(option), ',', &names))
+		invalid_value(option, "Give column names as in SQL, separated by commas.");
+	for (int i = 0; i < list_length(names); i++)
+		for (int j = 0; j < i; j++)
+			if (strcmp(list_nth(names, i), list_nth(names, j)) == 0)
+				invalid_value(option, "Name each column once.");
+	return names;
+}
+
+static char *
+parse_one_name(DefElem *option)
+{
+	List *names = parse_names(option);
+
+	if (list_length(names) != 1)
+		invalid_value(option, "Name exactly one column.");
+	return linitial(names);
+}
+
+static char *
+parse_path(DefElem *option)
+{
+	char *path = trimmed_value(option);
+
+	if (path[0] == '\0' || strlen(path) > MAX_PATH_LENGTH)
+		invalid_value(option,
+					  "A path has 1 to 1000 bytes, such as \"root.plant1.line2.readings\".");
+	return path;
+}
+
+static void
+name_the_option(void *arg)
+{
+	errcontext("option \"%s\", which takes an interval such as '90 days'", (const char *) arg);
+}
+
+static Interval *
+parse_retention(DefElem *option)
+{
+	ErrorContextCallback context = {error_context_stack, name_the_option, option->defname};
+	Interval *interval;
+
+	error_context_stack = &context;
+	interval = DatumGetIntervalP(DirectFunctionCall3(
+		interval_in, CStringGetDatum(defGetString(option)), InvalidOid, Int32GetDatum(-1)));
+	error_context_stack = context.previous;
+
+	/* A bare number would mean seconds, and silently expire nearly everything. */
+	if (interval->month < 0 || interval->day < 0 || interval->time < 0 ||
+		(interval->month == 0 && interval->day == 0 && interval->time == 0) ||
+		strspn(defGetString(option), "0123456789+. \t") == strlen(defGetString(option)))
+		invalid_value(option, "Give a positive interval with its unit, such as '90 days'.");
+	return interval;
+}
+
+static CedSyncMode
+parse_sync(DefElem *option)
+{
+	static const char *const modes[] = {
+		[CED_SYNC_HOT] = "hot", [CED_SYNC_ALL] = "all", [CED_SYNC_OFF] = "off"};
+	char *value = trimmed_value(option);
+
+	for (size_t mode = 0; mode < lengthof(modes); mode++)
+		if (pg_strcasecmp(value, modes[mode]) == 0)
+			return (CedSyncMode) mode;
+	invalid_value(option, "Valid values are: hot, all, off.");
+}
+
+static int
+parse_chunk_rows(DefElem *option)
+{
+	int rows;
+
+	if (!parse_int(defGetString(option), &rows, 0, NULL) || rows <= 0 || rows > MAX_CHUNK_ROWS ||
+		rows % CED_PAGE_ROWS != 0)
+		invalid_value(option, "Valid values are the multiples of 1024 up to 65536.");
+	return rows;
+}
+
+CedTableOptions
+ced_table_parse_options(List *options)
+{
+	CedTableOptions result = {.sync = CED_SYNC_HOT, .chunk_rows = MAX_CHUNK_ROWS};
+	ListCell *cell;
+
+	foreach(cell, options)
+	{
+		DefElem *option = lfirst_node(DefElem, cell);
+
+		if (strcmp(option->defname, "time_column") == 0)
+			result.time_column = parse_one_name(option);
+		else if (strcmp(option->defname, "series_columns") == 0)
+			result.series_columns = parse_names(option);
+		else if (strcmp(option->defname, "path") == 0)
+			result.path = parse_path(option);
+		else if (strcmp(option->defname, "retention") == 0)
+			result.retention = parse_retention(option);
+		else if (strcmp(option->defname, "sync") == 0)
+			result.sync = parse_sync(option);
+		else if (strcmp(option->defname, "chunk_rows") == 0)
+			result.chunk_rows = parse_chunk_rows(option);
+		else
+			ced_option_unknown(option->defname,
+							   "time_column, series_columns, path, retention, sync, chunk_rows");
+	}
+	return result;
+}

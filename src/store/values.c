@@ -1,0 +1,196 @@
+/*
+ * values.c
+ *		The stored form of each type.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "store/values.h"
+
+static Oid
+stored_base_type(Oid base_type)
+{
+	if (base_type == VARCHAROID)
+		return TEXTOID;
+	return base_type < FirstGenbkiObjectId ? base_type : InvalidOid;
+}
+
+Oid
+ced_stored_type(Oid type)
+{
+	return stored_base_type(type < FirstGenbkiObjectId ? type : getBaseType(type));
+}
+
+void
+ced_codec_init(CedCodec *codec, Oid type)
+{
+	*codec = (CedCodec){.encoding = -1, .context = CurrentMemoryContext};
+	codec->base_type = type < FirstGenbkiObjectId ? type : getBaseType(type);
+	codec->type = stored_base_type(codec->base_type);
+	codec->kind = ced_type_kind(codec->type);
+}
+
+static bool
+fields_involve(Oid type, bool (*test)(Oid type, void *arg), void *arg)
+{
+	TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
+
+	for (int i = 0; i < fields->natts; i++)
+		if (!TupleDescAttr(fields, i)->attisdropped &&
+			ced_type_involves(TupleDescAttr(fields, i)->atttypid, test, arg))
+			return true;
+	return false;
+}
+
+bool
+ced_type_involves(Oid type, bool (*test)(Oid type, void *arg), void *arg)
+{
+	check_stack_depth();
+	if (test(type, arg))
+		return true;
+	switch (get_typtype(type))
+	{
+		case TYPTYPE_DOMAIN:
+			return ced_type_involves(
+				GetSysCacheOid1(TYPEOID, Anum_pg_type_typbasetype, ObjectIdGetDatum(type)), test,
+				arg);
+		case TYPTYPE_RANGE:
+			return ced_type_involves(get_range_subtype(type), test, arg);
+		case TYPTYPE_MULTIRANGE:
+			return ced_type_involves(get_multirange_range(type), test, arg);
+		case TYPTYPE_COMPOSITE:
+			return fields_involve(type, test, arg);
+		default:
+			return type_is_array(type) && ced_type_involves(get_element_type(type), test, arg);
+	}
+}
+
+static bool
+is_unstorable(Oid type, void *arg)
+{
+	/* These are sent as OIDs, which name other objects after a restore. */
+	static const Oid aliases[] = {REGPROCOID,	REGPROCEDUREOID, REGOPEROID,	  REGOPERATOROID,
+								  REGCLASSOID,	REGCOLLATIONOID, REGTYPEOID,	  REGROLEOID,
+								  REGCONFIGOID, REGNAMESPACEOID, REGDICTIONARYOID};
+	Datum key = ObjectIdGetDatum(type);
+
+	for (size_t i = 0; i < lengthof(aliases); i++)
+		if (type == aliases[i])
+			return true;
+	return !OidIsValid(GetSysCacheOid1(TYPEOID, Anum_pg_type_typsend, key)) ||
+		   !OidIsValid(GetSysCacheOid1(TYPEOID, Anum_pg_type_typreceive, key));
+}
+
+void
+ced_type_check_storable(Oid type, const char *column)
+{
+	if (ced_type_involves(type, is_unstorable, NULL))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("ced_fdw cannot store column \"%s\" of type %s", column, format_type_be(type)),
+			errdetail("The type has no binary form that survives a dump and restore."),
+			errhint("Store the values as text."));
+}
+
+int64
+ced_datum_number(Oid type, Datum datum)
+{
+	switch (type)
+	{
+		case BOOLOID:
+			return DatumGetBool(datum);
+		case INT2OID:
+			return DatumGetInt16(datum);
+		case INT4OID:
+		case DATEOID:
+			return DatumGetInt32(datum);
+		case FLOAT4OID:
+			return ced_float_bits(DatumGetFloat4(datum));
+		default:
+			return DatumGetInt64(datum);
+	}
+}
+
+/* Send and receive functions convert text to and from client_encoding, so pin that. */
+static Datum
+call_in_encoding(CedCodec *codec, Datum (*call)(CedCodec *, Datum), Datum argument)
+{
+	int wanted = codec->encoding >= 0 ? codec->encoding : GetDatabaseEncoding();
+	int client = pg_get_client_encoding();
+	volatile Datum result = 0;
+
+	if (client == wanted)
+		return call(codec, argument);
+	if (PrepareClientEncoding(wanted) != 0 || SetClientEncoding(wanted) != 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("conversion between %s and %s is not supported", pg_encoding_to_char(wanted),
+					   GetDatabaseEncodingName()));
+	PG_TRY();
+	{
+		result = call(codec, argument);
+	}
+	PG_FINALLY();
+	{
+		(void) SetClientEncoding(client);
+	}
+	PG_END_TRY();
+	return result;
+}
+
+static Datum
+call_send(CedCodec *codec, Datum value)
+{
+	if (!OidIsValid(codec->send.fn_oid))
+	{
+		Oid function;
+		bool is_varlena;
+
+		getTypeBinaryOutputInfo(codec->base_type, &function, &is_varlena);
+		fmgr_info_cxt(function, &codec->send, codec->context);
+	}
+	return PointerGetDatum(SendFunctionCall(&codec->send, value));
+}
+
+static Datum
+call_receive(CedCodec *codec, Datum buffer)
+{
+	if (!OidIsValid(codec->receive.fn_oid))
+	{
+		Oid function;
+
+		getTypeBinaryInputInfo(codec->base_type, &function, &codec->io_parameter);
+		fmgr_info_cxt(function, &codec->receive, codec->context);
+	}
+	return ReceiveFunctionCall(&codec->receive, (StringInfo) DatumGetPointer(buffer),
+							   codec->io_parameter, -1);
+}
+
+bytea *
+ced_datum_bytes(CedCodec *codec, Datum datum)
+{
+	if (codec->type == TEXTOID || codec->type == BYTEAOID)
+		return DatumGetByteaPP(datum);
+	return (bytea *) DatumGetPointer(call_in_encoding(codec, call_send, datum));
+}
+
+Datum
+ced_bytes_datum(CedCodec *codec, const char *bytes, size_t length)
+{
+	/* Receive functions expect a terminator, and may write to their input. */
+	StringInfoData buffer = {.len = (int) length, .maxlen = (int) length + 1};
+
+	if (codec->type == BYTEAOID || (codec->type == TEXTOID && codec->encoding < 0))
+		return PointerGetDatum(cstring_to_text_with_len(bytes, (int) length));
+	buffer.data = palloc(length + 1);
+	memcpy(buffer.data, bytes, length);
+	buffer.data[length] = '\0';
+	return call_in_encoding(codec, call_receive, PointerGetDatum(&buffer));
+}

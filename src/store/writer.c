@@ -1,0 +1,493 @@
+/*
+ * writer.c
+ *		Buffers inserted rows and deletion marks, and publishes them.
+ *
+ * Changes are published when a batch fills, when the statement ends, and when
+ * something that the statement has called reads the table.  That reader may be
+ * in a subtransaction, whose rollback would take the statement's changes with
+ * it; so changes published there are remembered, and published again if needed.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "lib/ilist.h"
+#include "miscadmin.h"
+#include "storage/predicate.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "store/segments.h"
+#include "store/writer.h"
+
+typedef struct Target
+{
+	CedSegmentInfo segment;
+	uint64 *marked;	   /* by this statement */
+	uint64 *published; /* the part of "marked" that is in the manifest, or NULL */
+	bool whole;		   /* every live row is marked, and "marked" is not kept */
+	bool dirty;
+} Target;
+
+/* A new segment or some deleted rows, published from an inner subtransaction. */
+typedef struct Change
+{
+	SubTransactionId published_in; /* invalid after a rollback */
+	CedNewSegment *added;
+	Target *target;
+	uint64 *rows;
+} Change;
+
+struct CedWriter
+{
+	dlist_node link;
+	bool active;
+	MemoryContext statement;
+	MemoryContextCallback on_reset;
+	CommandId cid;
+	SubTransactionId subtransaction;
+	CedTable *table;
+
+	MemoryContext batch_context;
+	CedBatch *batch;
+
+	CedDictionaryBuilder target_numbers; /* by segment id */
+	List *targets;
+	bool has_dirty_targets;
+
+	MemoryContext change_context;
+	List *changes;
+};
+
+/* Of the statements now running in this process */
+static dlist_head writers = DLIST_STATIC_INIT(writers);
+
+static void
+deactivate(void *arg)
+{
+	CedWriter *writer = arg;
+
+	if (writer->active)
+		dlist_delete(&writer->link);
+	writer->active = false;
+}
+
+/* A failed statement's memory may linger, but its rows must never be published. */
+static void
+at_subtransaction_event(SubXactEvent event, SubTransactionId ending, SubTransactionId parent,
+						void *arg)
+{
+	dlist_mutable_iter iter;
+
+	if (event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	dlist_foreach_modify(iter, &writers)
+	{
+		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
+		ListCell *cell;
+
+		if (writer->subtransaction >= ending)
+			deactivate(writer);
+		else
+			foreach(cell, writer->changes)
+				if (((Change *) lfirst(cell))->published_in >= ending)
+					((Change *) lfirst(cell))->published_in = InvalidSubTransactionId;
+	}
+}
+
+static void
+at_transaction_event(XactEvent event, void *arg)
+{
+	while (event == XACT_EVENT_ABORT && !dlist_is_empty(&writers))
+		deactivate(dlist_head_element(CedWriter, link, &writers));
+}
+
+void
+ced_writer_init(void)
+{
+	RegisterSubXactCallback(at_subtransaction_event, NULL);
+	RegisterXactCallback(at_transaction_event, NULL);
+}
+
+CedWriter *
+ced_writer_get(Relation rel, MemoryContext statement, CommandId cid)
+{
+	MemoryContext caller;
+	CedWriter *writer;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &writers)
+	{
+		writer = dlist_container(CedWriter, link, iter.cur);
+		if (writer->statement == statement && writer->table->relid == RelationGetRelid(rel))
+			return writer;
+	}
+
+	caller = MemoryContextSwitchTo(statement);
+	writer = palloc0(sizeof(CedWriter));
+	writer->statement = statement;
+	writer->cid = cid;
+	writer->subtransaction = GetCurrentSubTransactionId();
+	writer->table = ced_table_describe(rel);
+	writer->batch_context = AllocSetContextCreate(statement, "ced batch", ALLOCSET_DEFAULT_SIZES);
+	writer->change_context = AllocSetContextCreate(statement, "ced changes", ALLOCSET_SMALL_SIZES);
+	ced_dictionary_init(&writer->target_numbers);
+	writer->on_reset = (MemoryContextCallback){.func = deactivate, .arg = writer};
+	MemoryContextRegisterResetCallback(statement, &writer->on_reset);
+	dlist_push_head(&writers, &writer->link);
+	writer->active = true;
+	MemoryContextSwitchTo(caller);
+	return writer;
+}
+
+CedTable *
+ced_writer_table(CedWriter *writer)
+{
+	return writer->table;
+}
+
+static void raise_conflict(const CedWriter *writer, const CedSegmentInfo *segment)
+	pg_attribute_noreturn();
+
+static void
+raise_conflict(const CedWriter *writer, const CedSegmentInfo *segment)
+{
+	/* What the transaction's snapshot still shows, another transaction has changed. */
+	if (IsolationUsesXactSnapshot())
+	{
+		CedSegmentList *seen = ced_manifest_list(writer->table->relid, GetTransactionSnapshot());
+		const CedSegmentInfo *same = ced_manifest_find(seen, segment);
+
+		if (same != NULL)
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("could not serialize access due to concurrent update"));
+	}
+	ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+			errmsg("tuple to be updated was already modified by an operation triggered by the "
+				   "current command"),
+			errhint("Consider using an AFTER trigger instead of a BEFORE trigger to propagate "
+					"changes to other rows."));
+}
+
+/* "current" is the manifest as it is now, which the writer lock keeps still. */
+static void
+publish_deletion(CedWriter *writer, const CedSegmentList *current, const Target *target,
+				 const uint64 *rows)
+{
+	const CedSegmentInfo *segment = ced_manifest_find(current, &target->segment);
+	size_t bytes = CED_BITMAP_BYTES(target->segment.nrows);
+
+	if (segment == NULL)
+		raise_conflict(writer, &target->segment);
+	for (size_t i = 0; segment->deleted != NULL && i < bytes / sizeof(uint64); i++)
+		if ((segment->deleted[i] & rows[i]) != 0)
+			raise_conflict(writer, segment);
+
+	if (segment->ndeleted + pg_popcount((const char *) rows, (int) bytes) == segment->nrows)
+		ced_manifest_remove(writer->table->relid, segment, writer->cid);
+	else
+		ced_manifest_add_deletion(writer->table->relid, segment, rows, writer->cid);
+}
+
+static CedSegmentList *
+list_current(const CedWriter *writer, int64 low, int64 high)
+{
+	return ced_manifest_list_range(writer->table->relid, SnapshotSelf, low, high);
+}
+
+static void
+publish(CedWriter *writer, Change *change, const CedSegmentList *current)
+{
+	/* Locks on manifest rows do not survive compaction, so readers lock the table too. */
+	CheckForSerializableConflictIn(writer->table->rel, NULL, InvalidBlockNumber);
+	if (change->added != NULL)
+		ced_manifest_add(writer->table->relid, &change->added->info, change->added->inline_bytes,
+						 writer->cid);
+	else
+		publish_deletion(writer, current, change->target, change->rows);
+	change->published_in = GetCurrentSubTransactionId();
+}
+
+static bool
+in_own_subtransaction(const CedWriter *writer)
+{
+	return GetCurrentSubTransactionId() == writer->subtransaction;
+}
+
+static void
+publish_new(CedWriter *writer, Change change, const CedSegmentList *current)
+{
+	publish(writer, &change, current);
+	if (!in_own_subtransaction(writer))
+		writer->changes =
+			lappend(writer->changes, memcpy(palloc(sizeof(Change)), &change, sizeof(Change)));
+}
+
+static void
+republish_rolled_back(CedWriter *writer)
+{
+	ListCell *cell;
+
+	foreach(cell, writer->changes)
+	{
+		Change *change = lfirst(cell);
+		const CedSegmentInfo *segment = change->target != NULL ? &change->target->segment : NULL;
+
+		if (change->published_in == InvalidSubTransactionId)
+			publish(writer, change,
+					segment != NULL ? list_current(writer, segment->max_time, segment->max_time)
+									: NULL);
+	}
+}
+
+/* The marks that are not published yet. */
+static uint64 *
+pending_rows(const Target *target)
+{
+	const CedSegmentInfo *segment = &target->segment;
+	int nwords = (int) CED_PIECES(segment->nrows, 64);
+	uint64 *rows = palloc(nwords * sizeof(uint64));
+
+	for (int i = 0; i < nwords; i++)
+	{
+		rows[i] = target->whole ? ced_word_mask(i, 0, (int) segment->nrows) : target->marked[i];
+		if (segment->deleted != NULL)
+			rows[i] &= ~segment->deleted[i];
+		if (target->published != NULL)
+			rows[i] &= ~target->published[i];
+	}
+	return rows;
+}
+
+static void
+publish_targets(CedWriter *writer)
+{
+	int64 low = PG_INT64_MAX;
+	int64 high = PG_INT64_MIN;
+	CedSegmentList *current;
+	ListCell *cell;
+
+	foreach(cell, writer->targets)
+		if (((Target *) lfirst(cell))->dirty)
+		{
+			low = Min(low, ((Target *) lfirst(cell))->segment.max_time);
+			high = Max(high, ((Target *) lfirst(cell))->segment.max_time);
+		}
+	current = list_current(writer, low, high);
+
+	foreach(cell, writer->targets)
+	{
+		Target *target = lfirst(cell);
+		size_t bytes = CED_BITMAP_BYTES(target->segment.nrows);
+		uint64 *rows;
+
+		if (!target->dirty)
+			continue;
+		rows = pending_rows(target);
+		publish_new(writer, (Change){.target = target, .rows = rows}, current);
+		target->dirty = false;
+		if (!target->whole)
+		{
+			if (target->published == NULL)
+				target->published = MemoryContextAlloc(writer->statement, bytes);
+			memcpy(target->published, target->marked, bytes);
+		}
+		if (in_own_subtransaction(writer))
+			pfree(rows);
+	}
+	writer->has_dirty_targets = false;
+}
+
+/* An error at any point leaves the unpublished changes as they were. */
+void
+ced_writer_flush(CedWriter *writer)
+{
+	MemoryContext caller = MemoryContextSwitchTo(writer->change_context);
+
+	republish_rolled_back(writer);
+	if (writer->has_dirty_targets)
+		publish_targets(writer);
+	if (writer->batch != NULL && writer->batch->nrows > 0)
+	{
+		publish_new(writer, (Change){.added = ced_store_batch(writer->table, writer->batch, false)},
+					NULL);
+		writer->batch = NULL;
+		MemoryContextReset(writer->batch_context);
+	}
+	MemoryContextSwitchTo(caller);
+	if (in_own_subtransaction(writer))
+	{
+		writer->changes = NIL;
+		MemoryContextReset(writer->change_context);
+	}
+}
+
+void
+ced_writer_flush_for_reader(Oid relid, Snapshot snapshot)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &writers)
+	{
+		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
+
+		if (writer->table->relid == relid && writer->cid < snapshot->curcid)
+			ced_writer_flush(writer);
+	}
+}
+
+void
+ced_writer_check_idle(Relation rel, const char *action)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &writers)
+		if (dlist_container(CedWriter, link, iter.cur)->table->relid == RelationGetRelid(rel))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+					errmsg("cannot run %s on \"%s\" while a statement is changing it", action,
+						   RelationGetRelationName(rel)));
+}
+
+/* A COPY into many partitions has many writers, which share the memory of one. */
+static void
+flush_largest_if_crowded(const CedWriter *current)
+{
+	CedWriter *largest = NULL;
+	size_t total = 0;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &writers)
+	{
+		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
+
+		if (writer->batch == NULL || writer->statement != current->statement)
+			continue;
+		total += ced_batch_memory(writer->batch);
+		if (largest == NULL || ced_batch_memory(writer->batch) > ced_batch_memory(largest->batch))
+			largest = writer;
+	}
+	if (total > CED_BATCH_BYTES)
+		ced_writer_flush(largest);
+}
+
+static void
+check_time(const CedTable *table, const TupleTableSlot *slot)
+{
+	AttrNumber attnum = ced_table_time_column(table)->attnum;
+
+	if (slot->tts_isnull[attnum - 1])
+		ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
+				errmsg("null value in time column \"%s\" of relation \"%s\"",
+					   ced_table_column_name(table, table->layout.time_column),
+					   RelationGetRelationName(table->rel)),
+				errdetail("Every row of a ced_fdw table needs a time."),
+				errtablecol(table->rel, attnum));
+}
+
+void
+ced_writer_insert(CedWriter *writer, TupleTableSlot *slot)
+{
+	/* Writers are compared whenever one has grown by this much. */
+	const size_t growth_step = (size_t) 64 * 1024;
+	CedTable *table = writer->table;
+	size_t row_bytes = 0;
+	size_t before;
+	CedBatch *batch;
+
+	slot_getallattrs(slot);
+	check_time(table, slot);
+	if (writer->changes != NIL)
+		ced_writer_flush(writer);
+	if (writer->batch == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(writer->batch_context);
+
+		writer->batch = ced_store_new_batch(table);
+		MemoryContextSwitchTo(caller);
+	}
+	batch = writer->batch;
+	before = ced_batch_memory(batch);
+
+	ced_batch_reserve(batch, 1);
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		CedTableColumn *column = &table->columns[i];
+		Datum value = slot->tts_values[column->attnum - 1];
+		bytea *bytes;
+
+		if (slot->tts_isnull[column->attnum - 1])
+			ced_batch_set_number(batch, i, true, 0);
+		else if (column->codec.kind != CED_BYTES)
+			ced_batch_set_number(batch, i, false, ced_datum_number(column->codec.type, value));
+		else
+		{
+			bytes = ced_datum_bytes(&column->codec, value);
+			row_bytes += VARSIZE_ANY_EXHDR(bytes);
+			if (row_bytes > CED_MAX_ROW_BYTES)
+				ereport(
+					ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					errmsg("row is too big for table \"%s\"", RelationGetRelationName(table->rel)),
+					errdetail("A row may hold up to %zu bytes.", CED_MAX_ROW_BYTES));
+			ced_batch_set_bytes(batch, i, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
+		}
+	}
+	batch->nrows++;
+
+	if (ced_batch_full(batch))
+		ced_writer_flush(writer);
+	else if (ced_batch_memory(batch) / growth_step != before / growth_step)
+		flush_largest_if_crowded(writer);
+}
+
+uint32
+ced_writer_target(CedWriter *writer, const CedSegmentInfo *segment)
+{
+	uint32 number = ced_dictionary_add(&writer->target_numbers, &segment->id, sizeof(segment->id));
+
+	if (number == (uint32) list_length(writer->targets))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(writer->statement);
+		Target *target = palloc0(sizeof(Target));
+		size_t bytes = CED_BITMAP_BYTES(segment->nrows);
+
+		target->segment = *segment;
+		if (segment->deleted != NULL)
+			target->segment.deleted = memcpy(palloc(bytes), segment->deleted, bytes);
+		writer->targets = lappend(writer->targets, target);
+		MemoryContextSwitchTo(caller);
+	}
+	return number;
+}
+
+bool
+ced_writer_delete(CedWriter *writer, uint32 number, uint32 row)
+{
+	Target *target;
+
+	if (number >= (uint32) list_length(writer->targets))
+		elog(ERROR, "row identifier of an unknown segment");
+	target = list_nth(writer->targets, (int) number);
+	if (target->marked == NULL)
+		target->marked =
+			MemoryContextAllocZero(writer->statement, CED_BITMAP_BYTES(target->segment.nrows));
+	if (target->whole || ced_bit_test(target->marked, row))
+		return false;
+	ced_bit_set(target->marked, row);
+	target->dirty = writer->has_dirty_targets = true;
+	return true;
+}
+
+uint32
+ced_writer_delete_all(CedWriter *writer, uint32 number)
+{
+	Target *target = list_nth(writer->targets, (int) number);
+	uint32 count = target->segment.nrows - target->segment.ndeleted;
+
+	if (target->whole)
+		return 0;
+	if (target->marked != NULL)
+		count -=
+			pg_popcount((const char *) target->marked, CED_BITMAP_BYTES(target->segment.nrows));
+	if (count > 0)
+		target->whole = target->dirty = writer->has_dirty_targets = true;
+	return count;
+}
