@@ -137,8 +137,10 @@ avx2_decimals(const uint32 *offsets, int n, double base, double scale, double di
 	 */
 	for (int i = 0; i < n; i += 4)
 	{
-		__m256d digits = _mm256_fmadd_pd(
-			_mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *) (offsets + i))), scales, bases);
+		__m256d lanes = _mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *) (offsets + i)));
+
+		/* Not fused, so that digits too large to be exact round as the portable ones do. */
+		__m256d digits = _mm256_add_pd(_mm256_mul_pd(lanes, scales), bases);
 		__m256d quotient = _mm256_mul_pd(digits, inverses);
 		__m256d remainder = _mm256_fnmadd_pd(quotient, divisors, digits);
 
