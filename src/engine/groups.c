@@ -136,6 +136,9 @@ has_one_value(CedScan *scan, GroupKey *key)
 		ced_key_append_null(&key->only);
 	else if (key->window != NULL)
 	{
+		/* The earliest row may be one that is deleted or filtered out. */
+		if (ced_window_may_fail(key->window, stats->min))
+			return false;
 		ced_key_append_number(&key->only, ced_window_label(key->window, stats->min));
 		return stats->max <= key->window->last;
 	}

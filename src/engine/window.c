@@ -185,15 +185,22 @@ ced_window_move(CedWindow *window, int64 time)
 	window->label = clamp_finite(start - offset);
 }
 
+bool
+ced_window_may_fail(const CedWindow *window, int64 time)
+{
+	int64 longest = window->spec->months > 0 ? 366 * USECS_PER_DAY : window->spec->width;
+
+	if (window->zone == NULL && window->spec->months == 0)
+		return false;
+	return time < MIN_TIMESTAMP + MAX_CLOCK_CHANGE + longest ||
+		   time > END_TIMESTAMP - MAX_CLOCK_CHANGE;
+}
+
 int64
 ced_window_lowest_label(CedWindow *window, int64 time)
 {
 	/* A clock that is put back reopens a window. */
 	if (window->zone != NULL || window->spec->months > 0)
-	{
-		if (time < MIN_TIMESTAMP + 400 * USECS_PER_DAY)
-			return DT_NOBEGIN;
-		time = Min(time, END_TIMESTAMP) - MAX_CLOCK_CHANGE;
-	}
-	return ced_window_label(window, time);
+		time = Max(Min(time, END_TIMESTAMP), MIN_TIMESTAMP) - MAX_CLOCK_CHANGE;
+	return ced_window_may_fail(window, time) ? DT_NOBEGIN : ced_window_label(window, time);
 }

@@ -23,6 +23,9 @@ typedef struct CedWindow
 extern void ced_window_init(CedWindow *window, const Ced__Window *spec);
 extern void ced_window_move(CedWindow *window, int64 time);
 
+/* Whether this time's window may leave the calendar, so that asking for its label is an error. */
+extern bool ced_window_may_fail(const CedWindow *window, int64 time);
+
 /* No time from "time" on has a lower label than the result. */
 extern int64 ced_window_lowest_label(CedWindow *window, int64 time);
 
