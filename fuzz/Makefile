@@ -1,0 +1,63 @@
+# Builds src/format and src/engine without a server, entirely under OUT:
+#
+#   make -C fuzz OUT=/some/dir roundtrip    $(OUT)/roundtrip, with any C compiler
+#   make -C fuzz OUT=/some/dir fuzzers      $(OUT)/fuzz_NAME for each targets/NAME.c
+
+ifndef OUT
+$(error set OUT to the directory to build in)
+endif
+
+PG_CONFIG ?= pg_config
+PG_INCLUDE := $(shell $(PG_CONFIG) --includedir-server)
+# Debian keeps the static libraries in the first, a source build in the second.
+PG_LIBDIRS := $(shell $(PG_CONFIG) --pkglibdir --libdir)
+CLANG ?= clang
+CFLAGS ?= -O1 -g
+
+COMPILE = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wdeclaration-after-statement -Werror \
+	-fno-strict-aliasing -ffp-contract=off -D_GNU_SOURCE -MMD -MP \
+	-I. -I../src -I$(OUT) -isystem $(PG_INCLUDE) $(CPPFLAGS)
+LIBS = $(LDFLAGS) $(PG_LIBDIRS:%=-L%) -lpgcommon -lpgport -lprotobuf-c -llz4 -lm
+SANITIZE = -O2 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+COVERAGE = -fsanitize=fuzzer-no-link
+
+PROTO_SOURCES = $(OUT)/proto/segment.pb-c.c $(OUT)/proto/scan.pb-c.c
+FORMAT = $(filter-out format/file.c,$(patsubst ../src/%,%,$(wildcard ../src/format/*.c)))
+ENGINE = $(patsubst ../src/%,%,$(wildcard ../src/engine/*.c))
+COMMON = $(FORMAT) proto/segment.pb-c.c shim/memory.c shim/errors.c samples.c stored.c
+ROUNDTRIP_OBJS = $(patsubst %.c,$(OUT)/plain/%.o,$(COMMON) roundtrip.c)
+FUZZ_OBJS = $(patsubst %.c,$(OUT)/checked/%.o,$(COMMON) $(ENGINE) proto/scan.pb-c.c \
+	shim/calendar.c shim/executor.c specs.c driver.c)
+FUZZERS = $(patsubst targets/%.c,$(OUT)/fuzz_%,$(wildcard targets/*.c))
+
+vpath %.c ../src $(OUT)
+
+.PHONY: roundtrip fuzzers
+.SECONDARY:
+roundtrip: $(OUT)/roundtrip
+fuzzers: $(FUZZERS)
+
+$(OUT)/roundtrip: $(ROUNDTRIP_OBJS)
+	$(CC) $(CFLAGS) -o $@ $^ $(LIBS)
+
+$(OUT)/fuzz_%: $(OUT)/checked/targets/%.o $(FUZZ_OBJS)
+	$(CLANG) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+
+$(OUT)/plain/%.o: %.c | $(PROTO_SOURCES)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(COMPILE) -c -o $@ $<
+
+$(OUT)/checked/%.o: %.c | $(PROTO_SOURCES)
+	@mkdir -p $(@D)
+	$(CLANG) $(SANITIZE) $(COVERAGE) $(COMPILE) -c -o $@ $<
+
+# Tracing these loops would take most of the time, and teach the fuzzer nothing.
+$(OUT)/checked/format/kernels_%.o: COVERAGE =
+$(OUT)/checked/shim/%.o: COVERAGE =
+$(OUT)/checked/format/integer_encode.o $(OUT)/checked/driver.o: COVERAGE =
+
+$(OUT)/proto/%.pb-c.c: ../proto/%.proto
+	@mkdir -p $(OUT)
+	protoc-c -I.. --c_out=$(OUT) $<
+
+-include $(wildcard $(OUT)/*/*.d $(OUT)/*/*/*.d)
