@@ -17,7 +17,7 @@ typedef struct CedCursor
 } CedCursor;
 
 /* Raises ERRCODE_DATA_CORRUPTED.  "detail" is a sentence. */
-extern void ced_damaged(const char *name, const char *detail) pg_attribute_noreturn();
+extern void ced_damaged(const char *name, const char *detail) __attribute__((noreturn));
 
 /* Parses into the current memory context; NULL if the bytes are no such message. */
 extern void *ced_message_unpack(const ProtobufCMessageDescriptor *type, const void *bytes,

@@ -28,7 +28,7 @@ extern void ced_file_write(int fd, const char *path, const char *bytes, size_t l
 						   off_t offset);
 
 /* "could not <action> file ...", with class 53 whenever the cause is lack of room. */
-extern void ced_file_error(const char *action, const char *path) pg_attribute_noreturn();
+extern void ced_file_error(const char *action, const char *path) __attribute__((noreturn));
 
 /* Creates the directories that lead to "path", durably. */
 extern void ced_file_make_parents(const char *path);
