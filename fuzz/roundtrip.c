@@ -404,6 +404,7 @@ check_stats(const CedColumnReader *reader, const CedStats *stats, const Expected
 {
 	const CedBatchColumn *column = expected->column;
 	CedStats naive = {.min = PG_INT64_MAX, .max = PG_INT64_MIN};
+	bool has_minus_zero = false; /* a page of nothing else has no sum, so its chunk has none */
 	int128 integer_sum = 0;
 	double float_sum = 0;
 	double magnitudes = 0;
@@ -417,6 +418,7 @@ check_stats(const CedColumnReader *reader, const CedStats *stats, const Expected
 		naive.nvalues++;
 		naive.min = Min(naive.min, number_key(column->kind, number));
 		naive.max = Max(naive.max, number_key(column->kind, number));
+		has_minus_zero |= number == ced_float_bits(-0.0);
 		integer_sum += number;
 		float_sum += ced_bits_float(number);
 		magnitudes += fabs(column->kind == CED_FLOAT ? ced_bits_float(number) : (double) number);
@@ -426,7 +428,7 @@ check_stats(const CedColumnReader *reader, const CedStats *stats, const Expected
 		return;
 	CHECK(stats->min == naive.min && stats->max == naive.max);
 	if (stats->sum == CED_NO_SUM)
-		CHECK(column->kind == CED_FLOAT ? !(magnitudes > 0 && magnitudes < 1e308)
+		CHECK(column->kind == CED_FLOAT ? has_minus_zero || !(magnitudes < 1e308)
 										: magnitudes > 9e18);
 	else if (column->kind == CED_FLOAT)
 		CHECK(isfinite(ced_bits_float(stats->sum)) &&
