@@ -180,6 +180,8 @@ some_window(Random *random)
 	window->width = RANDOM_PICK(random, widths);
 	window->origin = some_number(random, CED_INTEGER);
 	window->months = RANDOM_PICK(random, months);
+	if (window->months == MONTHS_PER_YEAR && window->origin % 2 != 0)
+		window->months *= 1000;
 	if (random_below(random, 3) == 2)
 	{
 		window->zone = SHIM_ZONE;

@@ -463,8 +463,11 @@ check_groups(Trial *trial, CedScan *scan)
 
 	for (int step = 0; step < scan->segment->nchunks; step++)
 	{
+		int64 earliest = ced_scan_earliest_time(scan, step);
+
 		if (ced_scan_enter_chunk(scan, step))
-			ced_groups_add_chunk(grouping->groups);
+			while (!ced_grouping_add_chunk(grouping))
+				ced_grouping_advance(grouping, earliest);
 		ced_grouping_advance(grouping, ced_scan_earliest_time(scan, step + 1));
 	}
 	while (ced_grouping_drain(grouping))

@@ -38,7 +38,7 @@ add_seed(void *arg)
 					  &layout);
 	ced_scan_bind(scan, fuzz_open_segment(segment.data, segment.len, false), column_map, NULL);
 	if (ced_scan_enter_chunk(scan, 0))
-		ced_groups_add_chunk(groups);
+		ced_groups_add_chunk(groups, SIZE_MAX);
 
 	initStringInfo(&out);
 	CED_APPEND(&out, seed->spec);
