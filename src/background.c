@@ -422,6 +422,7 @@ ced_launcher_main(Datum argument)
 	BackgroundWorkerHandle *workers[CED_NUM_TASKS] = {NULL};
 	TimestampTz next_round = 0;
 	int delay_in_force = ced_maintenance_delay;
+	int cache_size_in_force = ced_cache_size;
 
 	start_process(InvalidOid);
 	MemoryContextSwitchTo(TopMemoryContext);
@@ -436,8 +437,9 @@ ced_launcher_main(Datum argument)
 		dropped = agenda->database_dropped;
 		agenda->database_dropped = false;
 		SpinLockRelease(&agenda->mutex);
-		if (round || dropped)
+		if (round || dropped || cache_size_in_force != ced_cache_size)
 			ced_background_step(run_idle, NULL);
+		cache_size_in_force = ced_cache_size;
 		if (round)
 		{
 			delay_in_force = ced_maintenance_delay;

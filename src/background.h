@@ -17,7 +17,10 @@ typedef enum CedTask
 	CED_NUM_TASKS
 } CedTask;
 
-/* "idle" runs in the launcher, which has no database, at start and after DROP DATABASE. */
+/*
+ * "idle" runs in the launcher, which has no database: at start, after DROP
+ * DATABASE, and when ced.cache_size changes.
+ */
 extern void ced_background_init(void (*idle)(void));
 
 /* Has the task run in this database, at the latest "delay" milliseconds from now. */

@@ -20,6 +20,7 @@
 #define ced_tuplesort_getdatum(state, value, isnull)                                               \
 	tuplesort_getdatum(state, true, true, value, isnull, NULL)
 #define ced_dead_tuples(stats) ((stats)->dead_tuples)
+#define ced_scanned_relids(plan) ((plan)->fs_base_relids)
 #define ced_owns_relation(relid) object_ownercheck(RelationRelationId, relid, GetUserId())
 #define ced_owns_database(oid) object_ownercheck(DatabaseRelationId, oid, GetUserId())
 #define ced_resolve_snapshot_conflict(xid, database)                                               \
@@ -28,10 +29,25 @@
 #define ced_tuplesort_getdatum(state, value, isnull)                                               \
 	tuplesort_getdatum(state, true, value, isnull, NULL)
 #define ced_dead_tuples(stats) ((stats)->n_dead_tuples)
+#define ced_scanned_relids(plan) ((plan)->fs_relids)
 #define ced_owns_relation(relid) pg_class_ownercheck(relid, GetUserId())
 #define ced_owns_database(oid) pg_database_ownercheck(oid, GetUserId())
 #define ced_resolve_snapshot_conflict(xid, database)                                               \
 	ResolveRecoveryConflictWithSnapshot(xid, (RelFileNode){.dbNode = (database)})
+#endif
+
+/* Later versions give the constructors of foreign paths more arguments. */
+#if PG_VERSION_NUM >= 180000
+#define CED_PATH_ROWS(rows) (rows), 0
+#define ced_pathkey_descends(key) ((key)->pk_cmptype == COMPARE_GT)
+#else
+#define CED_PATH_ROWS(rows) (rows)
+#define ced_pathkey_descends(key) ((key)->pk_strategy == BTGreaterStrategyNumber)
+#endif
+#if PG_VERSION_NUM >= 170000
+#define CED_PATH_PRIVATE(list) NIL, (list)
+#else
+#define CED_PATH_PRIVATE(list) (list)
 #endif
 
 #endif

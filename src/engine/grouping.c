@@ -40,10 +40,16 @@ ced_grouping_merge(CedGrouping *grouping, const char *records, size_t length)
 		ced_groups_merge_record(grouping->groups, &in);
 }
 
+static size_t
+memory_limit(void)
+{
+	return Min(get_hash_memory_limit(), MAX_TABLE_BYTES);
+}
+
 static bool
 is_too_large(const CedGrouping *grouping)
 {
-	return ced_groups_memory(grouping->groups) > Min(get_hash_memory_limit(), MAX_TABLE_BYTES);
+	return ced_groups_memory(grouping->groups) > memory_limit();
 }
 
 /* After a spill, the table no longer holds the whole of any group. */
@@ -90,6 +96,17 @@ spill_all(CedGrouping *grouping)
 }
 
 void
+ced_grouping_make_room(CedGrouping *grouping)
+{
+	if (!is_too_large(grouping))
+		return;
+	if (grouping->partial)
+		ced_groups_take_all(grouping->groups, &grouping->out);
+	else
+		spill_all(grouping);
+}
+
+void
 ced_grouping_advance(CedGrouping *grouping, int64 time)
 {
 	if (can_emit_early(grouping))
@@ -97,12 +114,13 @@ ced_grouping_advance(CedGrouping *grouping, int64 time)
 		ced_groups_take_final(grouping->groups, time, &grouping->out);
 		grouping->still_open = ced_groups_count(grouping->groups);
 	}
-	if (!is_too_large(grouping))
-		return;
-	if (grouping->partial)
-		ced_groups_take_all(grouping->groups, &grouping->out);
-	else
-		spill_all(grouping);
+	ced_grouping_make_room(grouping);
+}
+
+bool
+ced_grouping_add_chunk(CedGrouping *grouping)
+{
+	return ced_groups_add_chunk(grouping->groups, memory_limit());
 }
 
 static bytea *

@@ -24,11 +24,17 @@ typedef struct CedGrouping
 
 extern CedGrouping *ced_grouping_create(CedScan *scan, bool partial);
 
+/* Adds the scan's chunk.  If this returns false, make room and call again. */
+extern bool ced_grouping_add_chunk(CedGrouping *grouping);
+
 /* Adds a string of records. */
 extern void ced_grouping_merge(CedGrouping *grouping, const char *records, size_t length);
 
 /* Whether ced_grouping_advance() has anything to do. */
 extern bool ced_grouping_is_crowded(const CedGrouping *grouping);
+
+/* Empties a table that has outgrown work_mem. */
+extern void ced_grouping_make_room(CedGrouping *grouping);
 
 /* Makes room, given that no row earlier than "time" is still to come. */
 extern void ced_grouping_advance(CedGrouping *grouping, int64 time);

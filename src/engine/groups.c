@@ -246,13 +246,13 @@ add_page_by_runs(CedGroups *groups)
 	}
 }
 
-void
-ced_groups_add_chunk(CedGroups *groups)
+bool
+ced_groups_add_chunk(CedGroups *groups, size_t memory_limit)
 {
 	CedScan *scan = groups->scan;
 
-	if (add_chunk_from_stats(groups))
-		return;
+	if (scan->scope == CED_SCOPE_CHUNK && add_chunk_from_stats(groups))
+		return true;
 	while (ced_scan_next_page(scan))
 	{
 		bool one_group = true;
@@ -269,7 +269,10 @@ ced_groups_add_chunk(CedGroups *groups)
 			add_page_to_one_group(groups);
 		else
 			add_page_by_runs(groups);
+		if (ced_groups_memory(groups) > memory_limit)
+			return false;
 	}
+	return true;
 }
 
 size_t

@@ -17,8 +17,11 @@ typedef struct CedGroups CedGroups;
 /* The table lives in the current context. */
 extern CedGroups *ced_groups_create(CedScan *scan);
 
-/* Adds the chunk that the scan has just entered. */
-extern void ced_groups_add_chunk(CedGroups *groups);
+/*
+ * Adds the chunk that the scan has entered.  Returns false after a page that
+ * leaves the table larger than "memory_limit"; another call goes on from there.
+ */
+extern bool ced_groups_add_chunk(CedGroups *groups, size_t memory_limit);
 
 /* Adds the next record of "in". */
 extern void ced_groups_merge_record(CedGroups *groups, CedCursor *in);

@@ -9,7 +9,7 @@
 
 #define CED_TIME_COLUMN 0
 
-/* The planner leaves larger expressions to PostgreSQL.  The cloud refuses them. */
+/* The cloud refuses a scan that is past these, and the edge then runs it alone. */
 #define CED_MAX_DEPTH 64
 #define CED_MAX_EXPRS 20000
 #define CED_MAX_COMPUTED_EXPRS 1000 /* each needs a vector */
@@ -17,8 +17,6 @@
 #define CED_MAX_KEYS 32
 #define CED_MAX_AGGREGATES 2000
 #define CED_MAX_LIMIT 100000
-
-/* A longer list is searched on the edge only. */
 #define CED_MAX_LIST 100000
 
 /* Bits of Predicate.outcomes */

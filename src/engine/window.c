@@ -19,6 +19,8 @@
 /* No zone has ever moved its clocks by more than this. */
 #define MAX_CLOCK_CHANGE (2 * USECS_PER_DAY)
 
+#define MAX_MONTHS (1000 * MONTHS_PER_YEAR)
+
 /* Past 2100, zones only repeat their last rule. */
 #define FINGERPRINT_UNTIL (36525 * USECS_PER_DAY)
 
@@ -85,7 +87,7 @@ ced_window_is_valid(const Ced__Window *spec)
 {
 	const pg_tz *zone;
 
-	if (spec->months > 0 ? MONTHS_PER_YEAR % spec->months != 0 : spec->width <= 0)
+	if (spec->months > 0 ? spec->months > MAX_MONTHS : spec->width <= 0)
 		return false;
 	if (spec->zone[0] == '\0')
 		return true;
@@ -116,11 +118,11 @@ split_timestamp(int128 time, struct pg_tm *tm)
 				errmsg("timestamp out of range"));
 }
 
-/* "month" counts from 0, and may be 12. */
 static int128
-month_start(int year, int month)
+month_start(int128 month)
 {
-	int day = date2j(year + month / MONTHS_PER_YEAR, month % MONTHS_PER_YEAR + 1, 1);
+	int128 january = round_down(month, MONTHS_PER_YEAR);
+	int day = date2j((int) (january / MONTHS_PER_YEAR), (int) (month - january) + 1, 1);
 
 	return (int128) (day - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY;
 }
@@ -137,13 +139,13 @@ clock_window(const Ced__Window *spec, int128 clock, int128 *start, int128 *end)
 	else
 	{
 		struct pg_tm tm;
-		int months = (int) spec->months;
-		int month;
+		int128 month;
 
 		split_timestamp(clock, &tm);
-		month = (tm.tm_mon - 1) / months * months;
-		*start = month_start(tm.tm_year, month);
-		*end = month_start(tm.tm_year, month + months);
+		month = (int128) tm.tm_year * MONTHS_PER_YEAR + tm.tm_mon - 1;
+		month = spec->origin + round_down(month - spec->origin, spec->months);
+		*start = month_start(month);
+		*end = month_start(month + spec->months);
 	}
 }
 
@@ -188,9 +190,10 @@ ced_window_move(CedWindow *window, int64 time)
 bool
 ced_window_may_fail(const CedWindow *window, int64 time)
 {
-	int64 longest = window->spec->months > 0 ? 366 * USECS_PER_DAY : window->spec->width;
+	int64 months = window->spec->months;
+	int64 longest = months > 0 ? months * 31 * USECS_PER_DAY : window->spec->width;
 
-	if (window->zone == NULL && window->spec->months == 0)
+	if (window->zone == NULL && months == 0)
 		return false;
 	return time < MIN_TIMESTAMP + MAX_CLOCK_CHANGE + longest ||
 		   time > END_TIMESTAMP - MAX_CLOCK_CHANGE;

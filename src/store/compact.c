@@ -10,9 +10,11 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "tcop/utility.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "activity.h"
 #include "store/compact.h"
 #include "store/heat.h"
 #include "store/segments.h"
@@ -36,6 +38,7 @@ typedef struct Merge
 	CedBatch *batch;
 	MemoryContext result_context;
 	List *results;
+	CedProgress *progress;
 } Merge;
 
 static uint32
@@ -148,6 +151,7 @@ add_page(Merge *merge, const CedRowReader *reader)
 	for (int i = 0; i < merge->table->ncolumns; i++)
 		ced_batch_copy_vector(merge->batch, i, reader->vectors[i], &reader->rows);
 	merge->batch->nrows += count;
+	merge->progress->done += count;
 }
 
 static void
@@ -210,6 +214,9 @@ ced_compact_segments(CedTable *table, List *sources, Snapshot snapshot, bool bac
 	ListCell *cell;
 
 	merge.batch_context = AllocSetContextCreate(caller, "ced batch", ALLOCSET_DEFAULT_SIZES);
+	merge.progress = ced_activity_begin(CED_JOB_MERGE, table->relid, 0);
+	foreach(cell, sources)
+		merge.progress->total += live_rows(lfirst(cell));
 	list_sort(sources, by_min_time);
 	MemoryContextSwitchTo(reading);
 	foreach(cell, sources)

@@ -97,6 +97,21 @@ ced_heat_set_damaged(const pg_uuid_t *id, bool damaged)
 }
 
 void
+ced_heat_set_cached(const pg_uuid_t *id, bool cached)
+{
+	CedHeat *heat;
+
+	SpinLockAcquire(&table->mutex);
+	heat = find(id, cached);
+	if (heat != NULL)
+	{
+		heat->cached = cached;
+		heat->last_used = Max(heat->last_used, 1); /* so that a free way is taken before it */
+	}
+	SpinLockRelease(&table->mutex);
+}
+
+void
 ced_heat_note_error(const pg_uuid_t *id)
 {
 	if (geterrcode() == ERRCODE_DATA_CORRUPTED || geterrcode() == ERRCODE_FEATURE_NOT_SUPPORTED)

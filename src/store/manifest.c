@@ -233,16 +233,23 @@ ced_manifest_unchanged(const CedSegmentList *old, const CedSegmentList *current)
 	return true;
 }
 
+AttrNumber
+ced_manifest_time_column(Oid relid)
+{
+	AttrNumber attnum = InvalidAttrNumber;
+	CedCatalogScan scan;
+
+	ced_catalog_begin(&scan, "segment", AccessShareLock, SnapshotSelf, relid, 0, NULL);
+	if (ced_catalog_next(&scan))
+		attnum = DatumGetInt16(scan.values[SEGMENT_TIME_ATTNUM]);
+	ced_catalog_end(&scan);
+	return attnum;
+}
+
 bool
 ced_manifest_is_empty(Oid relid)
 {
-	CedCatalogScan scan;
-	bool empty;
-
-	ced_catalog_begin(&scan, "segment", AccessShareLock, SnapshotSelf, relid, 0, NULL);
-	empty = !ced_catalog_next(&scan);
-	ced_catalog_end(&scan);
-	return empty;
+	return ced_manifest_time_column(relid) == InvalidAttrNumber;
 }
 
 const bytea *
@@ -355,12 +362,12 @@ ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid)
 }
 
 void
-ced_manifest_remove_all(Oid relid)
+ced_manifest_remove_all(Oid relid, bool dropped)
 {
 	static const char *const tables[] = {"segment", "deletion", "fill"};
 
 	CommandCounterIncrement();
-	for (size_t i = 0; i < lengthof(tables); i++)
+	for (size_t i = 0; i < lengthof(tables) - !dropped; i++)
 	{
 		CedCatalogScan scan;
 
@@ -460,6 +467,18 @@ ced_manifest_add_fill(CedTable *table, int column, Datum value)
 
 	ced_catalog_insert("fill", values, nulls, GetCurrentCommandId(true));
 	table->fills_loaded = false;
+}
+
+void
+ced_manifest_remove_fill(Oid relid, AttrNumber attnum)
+{
+	CedCatalogScan scan;
+
+	ced_catalog_begin(&scan, "fill", RowExclusiveLock, SnapshotSelf, relid, 0, NULL);
+	while (ced_catalog_next(&scan))
+		if (DatumGetInt16(scan.values[FILL_ATTNUM]) == attnum)
+			ced_catalog_delete(&scan, GetCurrentCommandId(true));
+	ced_catalog_end(&scan);
 }
 
 bool

@@ -60,6 +60,9 @@ extern bool ced_manifest_unchanged(const CedSegmentList *old, const CedSegmentLi
 
 /* Counts committed rows and the transaction's own, whatever its snapshot. */
 extern bool ced_manifest_is_empty(Oid relid);
+
+/* The column by which the table's segments are timed; 0 if it is empty. */
+extern AttrNumber ced_manifest_time_column(Oid relid);
 extern const bytea *ced_manifest_inline_bytes(const CedSegmentInfo *segment, Snapshot snapshot);
 
 /* The segment's column for an attribute, or -1 if the segment is older. */
@@ -72,7 +75,9 @@ extern void ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, 
 
 /* Leaves the segment's deletions, for ced_manifest_tidy_deletions(). */
 extern void ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid);
-extern void ced_manifest_remove_all(Oid relid);
+
+/* Older snapshots still need the fills of a table that is not "dropped". */
+extern void ced_manifest_remove_all(Oid relid, bool dropped);
 
 /* Whether ced.deletion has rows to remove or combine; if "apply", does that. */
 extern bool ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, bool apply);
@@ -83,6 +88,7 @@ extern bool ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, b
  */
 extern void ced_manifest_load_fills(CedTable *table);
 extern void ced_manifest_add_fill(CedTable *table, int column, Datum value);
+extern void ced_manifest_remove_fill(Oid relid, AttrNumber attnum);
 extern bytea *ced_fill_to_bytes(CedKind kind, const Ced__Value *fill);
 extern Ced__Value *ced_fill_from_bytes(CedKind kind, const bytea *bytes);
 

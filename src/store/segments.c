@@ -8,6 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "damage.h"
 #include "store/files.h"
 #include "store/heat.h"
 #include "store/segments.h"
@@ -100,11 +101,10 @@ ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file)
 }
 
 char *
-ced_store_segment_name(const CedTable *table, const pg_uuid_t *id)
+ced_store_segment_name(const char *table, const pg_uuid_t *id)
 {
 	return psprintf("segment %s of table \"%s\"",
-					DatumGetCString(DirectFunctionCall1(uuid_out, PointerGetDatum(id))),
-					RelationGetRelationName(table->rel));
+					DatumGetCString(DirectFunctionCall1(uuid_out, PointerGetDatum(id))), table);
 }
 
 char *
@@ -118,17 +118,14 @@ ced_store_segment_path(const CedSegmentInfo *info)
 CedSource *
 ced_store_source(const CedTable *table, const CedSegmentInfo *info, Snapshot snapshot)
 {
-	char *name = ced_store_segment_name(table, &info->id);
+	char *name = ced_store_segment_name(RelationGetRelationName(table->rel), &info->id);
 	CedSource *source;
 
 	if (info->file_xid == 0)
 	{
 		const bytea *bytes = ced_manifest_inline_bytes(info, snapshot);
 
-		source = palloc(sizeof(CedSource));
-		*source =
-			(CedSource){.name = name, .size = ced_entry_length(bytes), .bytes = VARDATA(bytes)};
-		return source;
+		return ced_memory_source(name, VARDATA(bytes), ced_entry_length(bytes));
 	}
 
 	source = ced_file_open(ced_store_segment_path(info), name, info->size);

@@ -23,7 +23,7 @@ extern CedBatch *ced_store_new_batch(const CedTable *table);
 extern CedNewSegment *ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file);
 
 /* What these return lives in the current context. */
-extern char *ced_store_segment_name(const CedTable *table, const pg_uuid_t *id);
+extern char *ced_store_segment_name(const char *table, const pg_uuid_t *id);
 extern char *ced_store_segment_path(const CedSegmentInfo *info);
 extern CedSource *ced_store_source(const CedTable *table, const CedSegmentInfo *info,
 								   Snapshot snapshot);

@@ -51,7 +51,7 @@ typedef struct CedTable
 
 /* Raises an error for a name or a value that is wrong whatever the columns are. */
 extern CedTableOptions ced_table_parse_options(List *options);
-extern void ced_option_unknown(const char *name, const char *valid) pg_attribute_noreturn();
+extern void ced_option_unknown(const char *name, const char *valid) __attribute__((noreturn));
 
 extern bool ced_is_our_server(Oid server);
 extern bool ced_is_our_table(Oid relid);

@@ -17,7 +17,7 @@
 #define MAX_PATH_LENGTH 1000
 #define MAX_CHUNK_ROWS (CED_MAX_CHUNK_PAGES * CED_PAGE_ROWS)
 
-static void invalid_value(DefElem *option, const char *hint) pg_attribute_noreturn();
+static void invalid_value(DefElem *option, const char *hint) __attribute__((noreturn));
 
 void
 ced_option_unknown(const char *name, const char *valid)

@@ -146,7 +146,7 @@ ced_writer_table(CedWriter *writer)
 }
 
 static void raise_conflict(const CedWriter *writer, const CedSegmentInfo *segment)
-	pg_attribute_noreturn();
+	__attribute__((noreturn));
 
 static void
 raise_conflict(const CedWriter *writer, const CedSegmentInfo *segment)

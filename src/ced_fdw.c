@@ -1,0 +1,54 @@
+/*
+ * ced_fdw.c
+ *		Sets up the modules when the library is loaded.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+
+#include "activity.h"
+#include "background.h"
+#include "cloud/evict.h"
+#include "link/health.h"
+#include "pressure.h"
+#include "settings.h"
+#include "store/ddl.h"
+#include "store/dump.h"
+#include "store/files.h"
+#include "store/heat.h"
+#include "store/sweep.h"
+#include "store/writer.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+static void
+tidy_cluster(void)
+{
+	ced_sweep_dropped_databases();
+	ced_evict_excess();
+}
+
+void
+_PG_init(void)
+{
+	if (!process_shared_preload_libraries_in_progress)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("ced_fdw must be loaded through shared_preload_libraries"),
+			errhint(
+				"Add shared_preload_libraries = 'ced_fdw' to postgresql.conf, and restart the server."));
+
+	ced_settings_init();
+	ced_background_init(tidy_cluster);
+	ced_activity_init();
+	ced_pressure_init();
+	ced_health_init();
+	ced_heat_init();
+	ced_files_init();
+	ced_writer_init();
+	ced_ddl_init();
+	ced_dump_init();
+}

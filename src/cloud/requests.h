@@ -1,0 +1,44 @@
+/*
+ * requests.h
+ *		The cloud's answer to each kind of request.
+ */
+#ifndef CED_REQUESTS_H
+#define CED_REQUESTS_H
+
+#include "cloud/cache.h"
+
+typedef struct CedRequest
+{
+	const Ced__Request *message;
+	char *directory; /* of the request's table */
+	int64 quota;	 /* the role's, or -1 */
+	Ced__Reply *reply;
+} CedRequest;
+
+extern void ced_serve_lease(CedRequest *request);
+extern void ced_serve_probe(CedRequest *request);
+extern void ced_serve_inventory(CedRequest *request);
+extern void ced_serve_upload(CedRequest *request);
+extern void ced_serve_download(CedRequest *request);
+
+static inline void
+ced_decline(CedRequest *request, Ced__Reply__Status status, const char *detail)
+{
+	request->reply->status = status;
+	request->reply->detail = pstrdup(detail);
+}
+
+static inline void
+ced_refuse(CedRequest *request, const char *detail)
+{
+	ced_decline(request, CED__REPLY__STATUS__REFUSED, detail);
+}
+
+static inline bool
+ced_segment_ref_is_valid(const Ced__SegmentRef *segment)
+{
+	return segment != NULL && segment->id.len == UUID_LEN && segment->size > 0 &&
+		   segment->size <= CED_MAX_SEGMENT_BYTES;
+}
+
+#endif

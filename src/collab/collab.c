@@ -1,0 +1,342 @@
+/*
+ * collab.c
+ *		Turns the edge's chunks and the cloud's replies into one stream of results.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "collab/collab.h"
+#include "collab/handover.h"
+#include "collab/pages.h"
+
+struct CedCollab
+{
+	MemoryContext context;
+	CedHost *host;
+	CedScan *scan;
+	CedQueue *queue;
+	CedHandover *handover;
+	CedGauge gauge;
+	bool *scanned; /* by part */
+	CedPart *parts;
+	int64 skipped; /* of the queue's count, what has been reported */
+
+	/* The segment that the engine is bound to */
+	MemoryContext segment_context;
+	const CedPart *part;
+	const Ced__StretchResult *pages; /* if its bytes are the cloud's */
+
+	CedRange chunk; /* the engine is in this one, if it has a part */
+
+	/* The reply in hand, and the next range and step, or page, to take from it */
+	CedLease *lease;
+	int next_range;
+	int next;
+	CedColumnReader **reply_columns;
+	CedVector **reply_vectors;
+
+	CedBlock block;
+	CedGrouping *grouping;
+	bool input_ended;
+};
+
+CedCollab *
+ced_collab_create(CedHost *host, const Ced__ScanSpec *spec, CedPart *parts, int nparts,
+				  pg_atomic_flag *claims, bool partial)
+{
+	CedCollab *collab = palloc0(sizeof(CedCollab));
+
+	collab->context = CurrentMemoryContext;
+	collab->host = host;
+	collab->parts = parts;
+	collab->scanned = palloc0(nparts * sizeof(bool));
+	collab->scan = ced_scan_create(spec);
+	collab->queue = ced_queue_create(collab->scan, parts, nparts, claims);
+	collab->handover = ced_handover_create(host, collab->queue, &collab->gauge);
+	collab->segment_context =
+		AllocSetContextCreate(collab->context, "ced segment", ALLOCSET_DEFAULT_SIZES);
+	collab->block.vectors = palloc(spec->n_outputs * sizeof(CedVector *));
+	if (spec->grouped)
+		collab->grouping = ced_grouping_create(collab->scan, partial);
+	*host->progress = (CedProgress){CED_JOB_EDGE_SCAN, 0, collab->queue->total};
+	return collab;
+}
+
+static void
+unbind(CedCollab *collab)
+{
+	collab->part = NULL;
+	collab->pages = NULL;
+	MemoryContextReset(collab->segment_context);
+}
+
+static void
+bind_part(CedCollab *collab, const CedPart *part, const Ced__StretchResult *pages)
+{
+	CedHost *host = collab->host;
+	CedSegment *segment;
+
+	if (collab->part == part && collab->pages == pages)
+		return;
+	unbind(collab);
+	MemoryContextSwitchTo(collab->segment_context);
+	segment = ced_segment_open(pages != NULL ? ced_pages_source(host, part, pages)
+											 : host->open(host, part),
+							   part->checksum);
+	MemoryContextSwitchTo(collab->context);
+	ced_segment_expect_shape(segment, part->nrows, part->chunk_rows);
+	ced_scan_bind(collab->scan, segment, part->column_map, part->deleted);
+	collab->part = part;
+	collab->pages = pages;
+}
+
+static void
+note_scanned(CedCollab *collab, const CedPart *part)
+{
+	if (!collab->scanned[part - collab->parts])
+		collab->host->scanned(collab->host, part);
+	collab->scanned[part - collab->parts] = true;
+}
+
+static void
+finish(CedCollab *collab, CedRange range, int64 earliest)
+{
+	ced_queue_finish(collab->queue, range, earliest);
+	collab->host->progress->done += range.end - range.first;
+}
+
+static void
+enter_edge_chunk(CedCollab *collab, CedRange chunk)
+{
+	bool wanted;
+
+	ced_gauge_start(&collab->gauge);
+	bind_part(collab, chunk.part, NULL);
+	wanted = ced_scan_enter_chunk(collab->scan, chunk.first);
+	ced_gauge_stop(&collab->gauge, 0);
+	collab->host->report.counters[wanted ? CED_EDGE_CHUNKS : CED_SKIPPED_CHUNKS]++;
+	if (wanted)
+		note_scanned(collab, chunk.part);
+	collab->chunk = chunk;
+}
+
+/* Enters the next chunk of a reply that consists of pages. */
+static bool
+enter_cloud_chunk(CedCollab *collab)
+{
+	const CedLease *lease = collab->lease;
+
+	for (; lease != NULL && lease->send_pages && collab->next_range < lease->nranges;
+		 collab->next = 0)
+	{
+		CedRange range = ced_lease_covered(lease, collab->next_range);
+		int step = range.first + collab->next;
+
+		if (step < range.end)
+		{
+			bind_part(collab, range.part, lease->result->stretches[collab->next_range]);
+			ced_scan_enter_chunk(collab->scan, step);
+			collab->chunk = (CedRange){range.part, step, step + 1};
+			collab->next++;
+			return true;
+		}
+		collab->next_range++;
+	}
+	return false;
+}
+
+static void
+finish_lease(CedCollab *collab)
+{
+	CedLease *lease = collab->lease;
+
+	for (int i = 0; i < lease->nranges; i++)
+	{
+		const Ced__StretchResult *result = lease->result->stretches[i];
+		CedRange range = ced_lease_covered(lease, i);
+
+		finish(collab, range, result->position->window_start);
+		if (range.end - range.first > (int) result->skipped_chunks)
+			note_scanned(collab, range.part);
+	}
+	if (collab->pages != NULL)
+		unbind(collab);
+	collab->lease = NULL;
+	ced_lease_release(lease);
+}
+
+static void
+begin_lease(CedCollab *collab, CedLease *lease)
+{
+	const Ced__ScanSpec *spec = collab->scan->spec;
+
+	collab->lease = lease;
+	collab->next_range = collab->next = 0;
+	if (spec->grouped && !lease->send_pages)
+		ced_grouping_merge(collab->grouping, (const char *) lease->result->groups.data,
+						   lease->result->groups.len);
+	if (lease->rows == NULL)
+		return;
+	if (collab->reply_vectors == NULL)
+	{
+		collab->reply_columns = palloc(spec->n_outputs * sizeof(CedColumnReader *));
+		collab->reply_vectors = palloc(spec->n_outputs * sizeof(CedVector *));
+		for (size_t i = 0; i < spec->n_outputs; i++)
+			collab->reply_vectors[i] =
+				ced_vector_create(collab->context, spec->columns[spec->outputs[i]]->type);
+	}
+	for (size_t i = 0; i < spec->n_outputs; i++)
+		collab->reply_columns[i] =
+			ced_segment_column(lease->rows, (int) i, collab->reply_vectors[i]->type);
+}
+
+static void
+leave_chunk(CedCollab *collab)
+{
+	if (collab->chunk.part != NULL && collab->lease == NULL)
+	{
+		finish(collab, collab->chunk, PG_INT64_MIN);
+		ced_gauge_add_edge_chunk(&collab->gauge);
+	}
+	collab->chunk.part = NULL;
+}
+
+/* Moves on to another chunk or reply.  Returns false at the end of the scan. */
+static bool
+advance(CedCollab *collab)
+{
+	CedWork work;
+	bool more;
+
+	leave_chunk(collab);
+	if (enter_cloud_chunk(collab))
+		return true;
+	if (collab->lease != NULL)
+		finish_lease(collab);
+
+	more = ced_handover_next(collab->handover, &work);
+	collab->host->report.counters[CED_SKIPPED_CHUNKS] += collab->queue->skipped - collab->skipped;
+	collab->skipped = collab->queue->skipped;
+	if (more && work.lease != NULL)
+		begin_lease(collab, work.lease);
+	else if (more)
+		enter_edge_chunk(collab, work.chunk);
+	return more;
+}
+
+static bool
+block_from_engine(CedCollab *collab)
+{
+	CedScan *scan = collab->scan;
+	CedBlock *block = &collab->block;
+	bool found;
+
+	ced_gauge_start(&collab->gauge);
+	found = ced_scan_next_page(scan);
+	block->count = found ? ced_kernels->count(&scan->keep, 0, scan->nrows) : 0;
+	for (size_t i = 0; found && i < scan->spec->n_outputs; i++)
+		block->vectors[i] = ced_scan_vector(scan, scan->spec->outputs[i]);
+	if (collab->lease == NULL)
+		ced_gauge_stop(&collab->gauge, (double) (block->count * scan->spec->n_outputs) *
+										   ced_part_value_bytes(collab->part));
+	block->rows = scan->keep;
+	block->part = collab->part;
+	block->first_row = scan->first_row;
+	return found;
+}
+
+static bool
+block_from_reply(CedCollab *collab)
+{
+	const CedSegment *rows = collab->lease->rows;
+	CedBlock *block = &collab->block;
+
+	if (rows == NULL || (uint32) collab->next * CED_PAGE_ROWS >= rows->footer->rows)
+		return false;
+	for (size_t i = 0; i < collab->scan->spec->n_outputs; i++)
+	{
+		block->vectors[i] = collab->reply_vectors[i];
+		ced_column_read_page(collab->reply_columns[i], collab->next, block->vectors[i]);
+	}
+	block->count = ced_page_rows(rows->footer->rows, collab->next++);
+	ced_rows_fill(&block->rows, block->count);
+	block->part = NULL;
+	return true;
+}
+
+const CedBlock *
+ced_collab_next_block(CedCollab *collab)
+{
+	MemoryContext caller = MemoryContextSwitchTo(collab->context);
+
+	while (!collab->input_ended &&
+		   !(collab->chunk.part != NULL ? block_from_engine(collab)
+										: collab->lease != NULL && block_from_reply(collab)))
+		collab->input_ended = !advance(collab);
+	MemoryContextSwitchTo(caller);
+	return collab->input_ended ? NULL : &collab->block;
+}
+
+/* Returns false if the chunk is unfinished for want of memory. */
+static bool
+aggregate_chunk(CedCollab *collab)
+{
+	CedGroups *groups = collab->grouping->groups;
+	size_t before = ced_groups_memory(groups);
+	bool whole;
+
+	ced_gauge_start(&collab->gauge);
+	whole = collab->scan->chunk_verdict == CED_NONE || ced_grouping_add_chunk(collab->grouping);
+	if (collab->lease == NULL)
+		ced_gauge_stop(&collab->gauge, (double) (ced_groups_memory(groups) - before));
+	return whole;
+}
+
+/* Only between chunks, because it moves the engine. */
+static int64
+watermark(CedCollab *collab)
+{
+	CedPart *part = collab->queue->edge_part;
+
+	if (part != NULL && part == collab->part && collab->pages == NULL)
+		part->earliest = Max(part->earliest, ced_scan_earliest_time(collab->scan, part->settled));
+	return ced_queue_watermark(collab->queue);
+}
+
+bool
+ced_collab_next_groups(CedCollab *collab, CedCursor *records)
+{
+	MemoryContext caller = MemoryContextSwitchTo(collab->context);
+	CedGrouping *grouping = collab->grouping;
+
+	resetStringInfo(&grouping->out);
+	while (grouping->out.len == 0 && !collab->input_ended)
+	{
+		if (collab->chunk.part != NULL && !aggregate_chunk(collab))
+		{
+			ced_grouping_make_room(grouping);
+			continue;
+		}
+		leave_chunk(collab);
+		if (collab->lease != NULL && !collab->lease->send_pages)
+			finish_lease(collab);
+		if (ced_grouping_is_crowded(grouping))
+			ced_grouping_advance(grouping, watermark(collab));
+		if (grouping->out.len == 0)
+			collab->input_ended = !advance(collab);
+	}
+	if (grouping->out.len == 0)
+		ced_grouping_drain(grouping);
+	MemoryContextSwitchTo(caller);
+	*records = (CedCursor){grouping->out.data, grouping->out.len, "a list of groups"};
+	return records->left > 0;
+}
+
+void
+ced_collab_end(CedCollab *collab)
+{
+	if (collab->grouping != NULL)
+		ced_grouping_end(collab->grouping);
+}

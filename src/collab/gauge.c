@@ -1,0 +1,133 @@
+/*
+ * gauge.c
+ *		Keeps running averages of what a chunk costs on each tier.
+ *
+ * The edge's cost is processor time and read time, never elapsed time, so that
+ * neither a slow client nor the luck of one time slice distorts it.
+ */
+#include "postgres.h"
+
+#include "clock.h"
+#include "collab/gauge.h"
+#include "format/file.h"
+
+/* An average spans about this many chunks. */
+#define MEMORY_CHUNKS 256
+
+/* Until measured */
+#define DEFAULT_ROUND_TRIP 0.001
+#define DEFAULT_BANDWIDTH 100e6
+#define DEFAULT_VALUE_TIME 1e-9
+
+void
+ced_gauge_start(CedGauge *gauge)
+{
+	if (!gauge->timing)
+		return;
+	gauge->cpu_at_start = ced_cpu_clock();
+	gauge->read_at_start = ced_file_read_nanoseconds;
+}
+
+void
+ced_gauge_stop(CedGauge *gauge, double result_bytes)
+{
+	if (!gauge->timing)
+		return;
+	gauge->edge_cpu += ced_cpu_clock() - gauge->cpu_at_start;
+	gauge->edge_read += (double) (ced_file_read_nanoseconds - gauge->read_at_start) * 1e-9;
+	gauge->edge_result_bytes += result_bytes;
+}
+
+static double
+fading(double chunks)
+{
+	return Min(MEMORY_CHUNKS / chunks, 1);
+}
+
+void
+ced_gauge_add_edge_chunk(CedGauge *gauge)
+{
+	double kept;
+
+	if (!gauge->timing)
+		return;
+	kept = fading(++gauge->edge_chunks);
+	gauge->edge_chunks *= kept;
+	gauge->edge_cpu *= kept;
+	gauge->edge_read *= kept;
+	gauge->edge_result_bytes *= kept;
+}
+
+void
+ced_gauge_add_reply(CedGauge *gauge, const CedLease *lease, int chunks)
+{
+	double kept;
+
+	if (lease->send_pages)
+	{
+		gauge->page_chunks += chunks;
+		gauge->page_bytes += (double) lease->call->reply_bytes;
+		return;
+	}
+	kept = fading(gauge->cloud_chunks + chunks);
+	gauge->cloud_chunks = (gauge->cloud_chunks + chunks) * kept;
+	gauge->cloud_time = (gauge->cloud_time + lease->result->microseconds * 1e-6) * kept;
+	gauge->cloud_result_bytes =
+		(gauge->cloud_result_bytes + (double) lease->call->reply_bytes) * kept;
+}
+
+static void
+guess(CedSituation *situation, const CedQueue *queue)
+{
+	const CedPart *part = queue->edge_part != NULL ? queue->edge_part : queue->parts[0];
+	const Ced__ScanSpec *spec = queue->scan->spec;
+	bool selective = spec->grouped || spec->n_filter > 0 || spec->limit != NULL;
+	double values = 0;
+
+	for (size_t i = 0; i < spec->n_columns; i++)
+		values += queue->scan->columns[i].used ? part->chunk_rows : 0;
+	situation->page_bytes = values * ced_part_value_bytes(part);
+	situation->result_bytes = situation->page_bytes * (selective ? 0.01 : 1);
+	situation->edge_cpu = Max(values, 1) * DEFAULT_VALUE_TIME;
+}
+
+CedSituation
+ced_gauge_situation(const CedGauge *gauge, const CedQueue *queue, const CedHealth *health,
+					CedPressure pressure)
+{
+	CedSituation situation = {
+		.short_of = pressure.short_of,
+		.cpu_share = Max(1 - pressure.cpu, 0.01),
+		.grouped = queue->scan->spec->grouped,
+		.unassigned = (double) queue->unassigned,
+		.cached = (double) queue->cached,
+		.round_trip = health->round_trip > 0 ? health->round_trip : DEFAULT_ROUND_TRIP,
+		.bandwidth = health->bandwidth > 0 ? health->bandwidth : DEFAULT_BANDWIDTH,
+	};
+
+	guess(&situation, queue);
+	if (gauge->edge_chunks > 0)
+	{
+		situation.edge_cpu = gauge->edge_cpu / gauge->edge_chunks;
+		situation.result_bytes = gauge->edge_result_bytes / gauge->edge_chunks;
+
+		/* A read that the kernel's cache served is processor time, and counted as that. */
+		if (pressure.short_of == CED_DISK)
+			situation.edge_read = gauge->edge_read / gauge->edge_chunks;
+	}
+
+	/* Read-ahead hides the disk for a while, so its share of the time sets a floor. */
+	if (pressure.short_of == CED_DISK)
+		situation.edge_read = Max(situation.edge_read, situation.edge_cpu * pressure.disk /
+														   Max(1 - pressure.disk, 0.01));
+
+	situation.cloud_time = situation.edge_cpu;
+	if (gauge->cloud_chunks > 0)
+	{
+		situation.cloud_time = gauge->cloud_time / gauge->cloud_chunks;
+		situation.result_bytes = gauge->cloud_result_bytes / gauge->cloud_chunks;
+	}
+	if (gauge->page_chunks > 0)
+		situation.page_bytes = gauge->page_bytes / gauge->page_chunks;
+	return situation;
+}

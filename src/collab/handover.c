@@ -1,0 +1,462 @@
+/*
+ * handover.c
+ *		Probes, leases, and what to do when they fail.
+ *
+ * A scan is "on the cloud" from its first lease until it stops wanting any.
+ * Whatever goes wrong with a lease, its chunks go back into the queue.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "clock.h"
+#include "collab/handover.h"
+#include "settings.h"
+
+#define MAX_LEASES 16
+#define MAX_PROBED_SEGMENTS 65536
+
+/* A reply of this size may not fit into the sockets' buffers. */
+#define BULKY_BYTES (16 * 1024)
+
+/* In seconds */
+#define LOOK_INTERVAL 200e-6 /* at the link and the policy, while the edge has work */
+#define AVOID_TIME 2.0		 /* after a failure, for a scan that is free to choose */
+
+typedef enum Steering
+{
+	BY_POLICY,
+	FORCED,
+	BY_TURNS /* ced.debug_switch_every */
+} Steering;
+
+struct CedHandover
+{
+	CedHost *host;
+	CedQueue *queue;
+	CedGauge *gauge;
+	Steering steering;
+	double now;
+	double looked_at;
+
+	CedCall *probe;
+	bool confirmed;
+
+	bool on_cloud;
+	CedSituation situation;
+	CedDecision decision;
+	List *leases; /* oldest first */
+	int leased;	  /* chunks in them */
+	double heard_at;
+	int spoiled; /* leases that met a damaged file on the cloud */
+
+	int turn_length;
+	int turn_left; /* chunks, of the edge's turn or the cloud's */
+	bool clouds_turn;
+};
+
+CedHandover *
+ced_handover_create(CedHost *host, CedQueue *queue, CedGauge *gauge)
+{
+	CedHandover *h = palloc0(sizeof(CedHandover));
+
+	h->host = host;
+	h->queue = queue;
+	h->gauge = gauge;
+	h->turn_length = h->turn_left = ced_debug_switch_every;
+	h->steering =
+		h->turn_length > 0 ? BY_TURNS : (ced_placement == CED_PLACE_CLOUD ? FORCED : BY_POLICY);
+	return h;
+}
+
+static void
+migrate(CedHandover *h, bool to_cloud, const char *reason)
+{
+	if (h->on_cloud == to_cloud)
+		return;
+	h->on_cloud = to_cloud;
+	h->host->progress->job = to_cloud ? CED_JOB_CLOUD_SCAN : CED_JOB_EDGE_SCAN;
+	h->host->report.counters[CED_MIGRATIONS]++;
+	ced_report_reason(&h->host->report, "to the %s: %s", to_cloud ? "cloud" : "edge", reason);
+}
+
+static void
+take_back(CedHandover *h, CedLease *lease)
+{
+	for (int i = 0; i < lease->nranges; i++)
+		ced_queue_give_back(h->queue, lease->ranges[i]);
+	h->leases = list_delete_ptr(h->leases, lease);
+	h->leased -= lease->chunks;
+	ced_lease_release(lease);
+}
+
+static void
+count_fallback(CedHandover *h, const char *reason)
+{
+	h->host->report.counters[CED_FALLBACKS]++;
+	ced_report_reason(&h->host->report, "fallback: %s", reason);
+}
+
+/* Leaves the rest to the edge.  "reason" may lie in a lease or in the probe. */
+static void
+fall_back(CedHandover *h, const char *reason)
+{
+	count_fallback(h, reason);
+	migrate(h, false, "the cloud failed");
+	while (h->leases != NIL)
+		take_back(h, linitial(h->leases));
+	if (h->probe != NULL)
+		ced_call_release(h->probe);
+	h->probe = NULL;
+	h->confirmed = false;
+	h->decision = (CedDecision){0};
+	h->host->avoid_cloud_until = h->steering == BY_POLICY ? ced_clock() + AVOID_TIME : INFINITY;
+}
+
+/* The parts that a probe asks about; sending and receiving must agree on them. */
+static List *
+probed_parts(const CedQueue *queue)
+{
+	List *parts = NIL;
+
+	for (int i = 0; i < queue->nparts && list_length(parts) < MAX_PROBED_SEGMENTS; i++)
+		if (queue->parts[i]->is_file)
+			parts = lappend(parts, queue->parts[i]);
+	return parts;
+}
+
+static void
+send_probe(CedHandover *h)
+{
+	Ced__Probe probe = CED__PROBE__INIT;
+	Ced__Request request = CED__REQUEST__INIT;
+	StringInfoData ids;
+	ListCell *cell;
+
+	initStringInfo(&ids);
+	foreach(cell, probed_parts(h->queue))
+		CED_APPEND(&ids, ((CedPart *) lfirst(cell))->id);
+	h->confirmed = ids.len == 0;
+	if (h->confirmed)
+		return;
+	probe.ids = ced_binary(ids.data, ids.len);
+	request.table = h->host->table;
+	request.body_case = CED__REQUEST__BODY_PROBE;
+	request.probe = &probe;
+	h->probe = ced_link_send(h->host->link, &request, h->host->fragment, false);
+}
+
+static void
+receive_probe(CedHandover *h)
+{
+	CedCall *call = h->probe;
+	List *parts = probed_parts(h->queue);
+	bool any = false;
+	ListCell *cell;
+
+	if (call->reply != NULL && call->reply->held.len != (size_t) list_length(parts))
+		ced_call_reject(call, "the cloud's reply is about other segments");
+	if (call->reply == NULL)
+	{
+		fall_back(h, call->error);
+		return;
+	}
+	foreach(cell, parts)
+	{
+		bool held = call->reply->held.data[foreach_current_index(cell)] != 0;
+
+		ced_queue_set_cached(h->queue, lfirst(cell), held);
+		h->host->probed(h->host, lfirst(cell));
+		any |= held;
+	}
+	if (!any)
+		ced_report_reason(&h->host->report, "stayed: the cloud has none of the segments");
+	h->host->report.counters[CED_CLOUD_BYTES] += (int64) call->reply_bytes;
+	h->confirmed = true;
+	h->probe = NULL;
+	ced_call_release(call);
+}
+
+/* Asks the cloud what it holds, unless that is known.  Returns whether it is known. */
+static bool
+confirm(CedHandover *h, const CedHealth *health, bool wait)
+{
+	bool usable = h->steering == BY_POLICY ? ced_health_worth_trying(health)
+										   : ced_health_worth_waiting(health);
+
+	if (!h->confirmed && h->probe == NULL)
+	{
+		/* Without a pipe at work, only a probe can find that the link is up again. */
+		if (usable || ced_health_worth_trying(health))
+			send_probe(h);
+		if (!usable)
+			fall_back(h, psprintf("the cloud is known to be unavailable: %s", health->last_error));
+	}
+	if (h->probe != NULL && ced_call_wait(h->probe, wait ? INFINITY : 0))
+		receive_probe(h);
+	return h->confirmed;
+}
+
+static void
+assess(CedHandover *h, const CedHealth *health, CedPressure pressure)
+{
+	h->situation = ced_gauge_situation(h->gauge, h->queue, health, pressure);
+	h->situation.leased = h->leased;
+}
+
+/* Tops up the leases to what the decision allows. */
+static void
+send_leases(CedHandover *h, const char *reason)
+{
+	CedDecision *decision = &h->decision;
+
+	if (ced_transmission != CED_SEND_AUTO)
+		decision->send_pages = ced_transmission == CED_SEND_PAGES;
+	while (list_length(h->leases) < MAX_LEASES &&
+		   h->leased + decision->lease_chunks <= decision->max_leased)
+	{
+		int chunks =
+			h->clouds_turn ? Min(decision->lease_chunks, h->turn_left) : decision->lease_chunks;
+		double bytes = decision->send_pages ? h->situation.page_bytes : h->situation.result_bytes;
+		bool bulky =
+			bytes * chunks > BULKY_BYTES || (h->gauge->edge_chunks + h->gauge->cloud_chunks) == 0;
+		CedLease *lease =
+			chunks > 0 ? ced_lease_send(h->host, h->queue, chunks, decision->send_pages, bulky)
+					   : NULL;
+
+		if (lease == NULL)
+			return;
+		if (h->leases == NIL)
+			h->heard_at = h->now;
+		h->leases = lappend(h->leases, lease);
+		h->leased += lease->chunks;
+		h->turn_left -= h->clouds_turn ? lease->chunks : 0;
+		migrate(h, true, reason);
+	}
+}
+
+static void
+steer_by_force(CedHandover *h, const char *reason)
+{
+	CedHealth health = ced_health_get(ced_link_id(h->host->link));
+
+	if (!confirm(h, &health, true))
+		return;
+	assess(h, &health, (CedPressure){CED_CALM});
+	h->decision = ced_policy_force(&h->situation);
+	send_leases(h, reason);
+}
+
+static void
+steer_by_turns(CedHandover *h)
+{
+	const char *reason = "ced.debug_switch_every";
+
+	if (h->leases == NIL && (h->turn_left <= 0 || (h->clouds_turn && h->queue->cached == 0)))
+	{
+		h->clouds_turn = !h->clouds_turn;
+		h->turn_left = h->turn_length;
+	}
+	if (h->clouds_turn)
+		steer_by_force(h, reason);
+	else if (h->queue->unassigned > 0)
+	{
+		CedHealth health = ced_health_get(ced_link_id(h->host->link));
+
+		migrate(h, false, reason);
+		confirm(h, &health, false);
+		h->turn_left--;
+	}
+}
+
+static void
+steer_by_policy(CedHandover *h)
+{
+	CedPressure pressure = ced_pressure_sample(h->now);
+	CedReport *report = &h->host->report;
+	CedHealth health;
+	char reason[64];
+
+	h->gauge->timing = pressure.short_of != CED_CALM;
+	h->decision = (CedDecision){.advice = CED_STAY_CALM, .send_pages = h->decision.send_pages};
+	if (pressure.short_of == CED_CALM)
+	{
+		migrate(h, false, "the pressure has ended");
+		return;
+	}
+
+	/* Until the cloud has answered, ask whether the best answer would be of any use. */
+	health = ced_health_get(ced_link_id(h->host->link));
+	if (h->probe != NULL && !confirm(h, &health, false))
+		return;
+	assess(h, &health, pressure);
+	if (!h->confirmed)
+		h->situation.cached = h->situation.unassigned;
+	h->decision = ced_policy_decide(&h->situation);
+
+	if (h->decision.advice == CED_STAY_NO_RELIEF && h->on_cloud)
+		migrate(h, false, "the replies cost as much as the scan");
+	else if (h->decision.advice == CED_STAY_NO_RELIEF)
+		ced_report_reason(report, "stayed: the replies would cost as much as the scan");
+	else if (h->decision.advice == CED_STAY_TOO_LITTLE && report->nreasons == 0)
+		ced_report_reason(report, "stayed: too little is left, or cached, to gain by moving");
+	if (h->decision.advice != CED_MOVE)
+		return;
+	if (!h->confirmed)
+		confirm(h, &health, false);
+	else if (h->gauge->edge_chunks > 0 || pressure.short_of == CED_DISK)
+	{
+		snprintf(reason, sizeof(reason), "%s pressure of %.0f%%",
+				 pressure.short_of == CED_CPU ? "CPU" : "disk",
+				 100 * (pressure.short_of == CED_CPU ? pressure.cpu : pressure.disk));
+		send_leases(h, reason);
+	}
+}
+
+static void
+steer(CedHandover *h)
+{
+	h->looked_at = h->now;
+	if (h->now < h->host->avoid_cloud_until)
+		return;
+	if (h->steering == FORCED)
+		steer_by_force(h, "ced.placement");
+	else if (h->steering == BY_TURNS)
+		steer_by_turns(h);
+	else
+		steer_by_policy(h);
+}
+
+/* Returns to the queue what a good reply leaves undone. */
+static void
+settle(CedHandover *h, CedLease *lease)
+{
+	int64 *counters = h->host->report.counters;
+	int chunks = 0;
+
+	for (int i = 0; i < lease->nranges; i++)
+	{
+		const Ced__StretchResult *result = lease->result->stretches[i];
+		CedRange covered = ced_lease_covered(lease, i);
+
+		ced_queue_give_back(h->queue, (CedRange){covered.part, covered.end, lease->ranges[i].end});
+		chunks += covered.end - covered.first;
+		counters[CED_CLOUD_CHUNKS] += covered.end - covered.first - (int) result->skipped_chunks;
+		counters[CED_SKIPPED_CHUNKS] += result->skipped_chunks;
+		if (result->missing && covered.part->cached)
+		{
+			ced_queue_set_cached(h->queue, covered.part, false);
+			h->host->probed(h->host, covered.part);
+			count_fallback(h, "a segment has left the cloud's cache");
+		}
+	}
+	if (chunks > 0)
+		ced_gauge_add_reply(h->gauge, lease, chunks);
+	h->leases = list_delete_first(h->leases);
+	h->leased -= lease->chunks;
+	h->heard_at = ced_clock();
+	h->looked_at = 0;
+}
+
+/* Waits up to "seconds" for the oldest lease.  Returns it if its reply is good. */
+static CedLease *
+receive(CedHandover *h, double seconds)
+{
+	CedLease *lease = linitial(h->leases);
+	const char *problem;
+
+	if (!ced_call_wait(lease->call, seconds))
+		return NULL;
+	h->host->report.counters[CED_CLOUD_BYTES] += (int64) lease->call->reply_bytes;
+	problem = ced_lease_check(lease, h->host, h->queue->scan->spec);
+	if (problem == NULL)
+	{
+		settle(h, lease);
+		return lease;
+	}
+	if (lease->call->reply != NULL && lease->call->reply->status == CED__REPLY__STATUS__MISS &&
+		h->spoiled++ < h->queue->nparts)
+	{
+		count_fallback(h, problem);
+		take_back(h, lease); /* asked again, the cloud will name what it lacks */
+		h->confirmed = false;
+	}
+	else
+		fall_back(h, problem);
+	return NULL;
+}
+
+/* While the cloud is at work, the edge reads what the cloud lacks. */
+static bool
+take_chunk(CedHandover *h, CedRange *chunk)
+{
+	if (h->leases == NIL)
+		return ced_queue_take(h->queue, CED_ANY_CHUNK, 1, chunk);
+	if (h->steering == BY_TURNS)
+		return false;
+	return ced_queue_take(h->queue, CED_UNCACHED_CHUNK, 1, chunk) ||
+		   (h->steering == BY_POLICY &&
+			(h->decision.advice != CED_MOVE || h->decision.edge_helps) &&
+			ced_queue_take(h->queue, CED_ANY_CHUNK, 1, chunk));
+}
+
+/* With nothing to do on the edge: waits for a reply, or takes a lagging lease back. */
+static CedLease *
+wait_for_cloud(CedHandover *h, CedRange *chunk)
+{
+	CedLease *last = llast(h->leases);
+	double patience = INFINITY;
+
+	if (h->steering == BY_POLICY)
+	{
+		h->situation.leased = h->leased;
+		patience =
+			ced_policy_patience(&h->situation, last->send_pages,
+								h->queue->unassigned > 0 ? 1 : last->chunks, h->now - h->heard_at);
+	}
+	if (patience > 0)
+		return receive(h, patience);
+	if (h->queue->unassigned == 0)
+	{
+		CedRange ranges[CED_MAX_STRETCHES];
+		int nranges = last->nranges;
+
+		memcpy(ranges, last->ranges, nranges * sizeof(CedRange));
+		take_back(h, last);
+		for (int i = 0; i < nranges; i++)
+			ced_queue_set_cached(h->queue, ranges[i].part, false);
+		ced_report_reason(&h->host->report, "took back a lease that lagged");
+	}
+	ced_queue_take(h->queue, CED_ANY_CHUNK, 1, chunk);
+	return NULL;
+}
+
+bool
+ced_handover_next(CedHandover *h, CedWork *work)
+{
+	*work = (CedWork){0};
+	if (h->host->link == NULL || h->queue->nparts == 0)
+		return ced_queue_take(h->queue, CED_ANY_CHUNK, 1, &work->chunk);
+
+	for (bool idle = false; work->lease == NULL && work->chunk.part == NULL; idle = true)
+	{
+		CHECK_FOR_INTERRUPTS();
+		h->now = ced_clock();
+		if (idle || h->steering != BY_POLICY || h->now - h->looked_at >= LOOK_INTERVAL)
+		{
+			int leases;
+
+			steer(h);
+			leases = list_length(h->leases);
+			work->lease = leases > 0 ? receive(h, 0) : NULL;
+			if (list_length(h->leases) < leases)
+				continue;
+		}
+		if (take_chunk(h, &work->chunk))
+			break;
+		if (h->leases == NIL)
+			return false;
+		work->lease = wait_for_cloud(h, &work->chunk);
+	}
+	return true;
+}

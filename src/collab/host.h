@@ -1,0 +1,30 @@
+/*
+ * host.h
+ *		What a collaborative scan needs from its owner.  Outlives rescans.
+ */
+#ifndef CED_HOST_H
+#define CED_HOST_H
+
+#include "collab/queue.h"
+#include "collab/report.h"
+#include "link/link.h"
+
+typedef struct CedHost
+{
+	/* Opens a segment on the edge, in the current context. */
+	CedSource *(*open)(struct CedHost *host, const CedPart *part);
+
+	/* Tells that a segment was scanned, and that the cloud has or lacks one. */
+	void (*scanned)(struct CedHost *host, const CedPart *part);
+	void (*probed)(struct CedHost *host, const CedPart *part);
+
+	CedLink *link; /* NULL keeps the scan on the edge */
+	Ced__TableRef *table;
+	uint32 fragment; /* tells the scans of one query apart */
+	double avoid_cloud_until;
+
+	CedReport report;
+	CedProgress *progress;
+} CedHost;
+
+#endif

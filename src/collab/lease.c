@@ -1,0 +1,205 @@
+/*
+ * lease.c
+ *		Writes a scan's delta state into a request, and checks the reply whole.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/memutils.h"
+
+#include "collab/lease.h"
+#include "collab/pages.h"
+#include "damage.h"
+#include "engine/groups.h"
+
+#define REPLY "the cloud's reply"
+
+typedef struct Check
+{
+	CedLease *lease;
+	CedHost *host;
+	const Ced__ScanSpec *spec;
+} Check;
+
+static Ced__Stretch *
+describe_range(CedRange range, const Ced__ScanSpec *spec)
+{
+	const CedPart *part = range.part;
+	Ced__Stretch *stretch = ced_message_new(&ced__stretch__descriptor);
+
+	stretch->segment = ced_message_new(&ced__segment_ref__descriptor);
+	stretch->segment->id = ced_binary(&part->id, sizeof(part->id));
+	stretch->segment->size = part->size;
+	stretch->segment->checksum = part->checksum;
+	stretch->n_column_map = spec->n_columns;
+	stretch->column_map = unconstify(int32 *, part->column_map);
+	if (part->deleted != NULL)
+	{
+		stretch->deleted = ced_message_compress(part->deleted, CED_BITMAP_BYTES(part->nrows));
+		if (stretch->deleted.len == 0)
+			stretch->deleted = ced_binary(part->deleted, CED_BITMAP_BYTES(part->nrows));
+	}
+	stretch->position = ced_message_new(&ced__scan_position__descriptor);
+	stretch->position->row_offset = range.first * part->chunk_rows;
+	stretch->position->window_start = part->earliest;
+	stretch->end_offset = range.end * part->chunk_rows;
+	return stretch;
+}
+
+CedLease *
+ced_lease_send(CedHost *host, CedQueue *queue, int chunks, bool send_pages, bool bulky)
+{
+	const Ced__ScanSpec *spec = queue->scan->spec;
+	Ced__Stretch *stretches[CED_MAX_STRETCHES];
+	Ced__Lease body = CED__LEASE__INIT;
+	Ced__Request request = CED__REQUEST__INIT;
+	StringInfoData packed;
+	MemoryContext caller;
+	CedLease *lease;
+	CedRange range;
+
+	if (!ced_queue_take(queue, CED_CACHED_CHUNKS, chunks, &range))
+		return NULL;
+	caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "ced lease", ALLOCSET_DEFAULT_SIZES));
+	lease = palloc0(sizeof(CedLease));
+	lease->context = CurrentMemoryContext;
+	lease->send_pages = send_pages;
+	do
+	{
+		stretches[lease->nranges] = describe_range(range, spec);
+		lease->ranges[lease->nranges++] = range;
+		lease->chunks += range.end - range.first;
+	} while (lease->chunks < chunks && lease->nranges < CED_MAX_STRETCHES &&
+			 ced_queue_take(queue, CED_CACHED_CHUNKS, chunks - lease->chunks, &range));
+
+	initStringInfo(&packed);
+	ced_message_append(&packed, &spec->base);
+	body.mode = send_pages ? CED__LEASE__MODE__PAGES : CED__LEASE__MODE__COMPUTE;
+	body.spec = ced_binary(packed.data, packed.len);
+	body.n_stretches = lease->nranges;
+	body.stretches = stretches;
+	request.table = host->table;
+	request.body_case = CED__REQUEST__BODY_LEASE;
+	request.lease = &body;
+	lease->call = ced_link_send(host->link, &request, host->fragment, bulky);
+	MemoryContextSwitchTo(caller);
+	return lease;
+}
+
+/* Returns the number of rows in the chunks that the reply covers. */
+static uint64
+check_positions(const CedLease *lease)
+{
+	const Ced__LeaseResult *result = lease->result;
+	uint64 rows = 0;
+
+	if (result == NULL || result->n_stretches != (size_t) lease->nranges)
+		ced_damaged(REPLY, "It is about other segments.");
+	for (int i = 0; i < lease->nranges; i++)
+	{
+		const Ced__StretchResult *stretch = result->stretches[i];
+		uint32 chunk_rows = lease->ranges[i].part->chunk_rows;
+		uint32 first = lease->ranges[i].first * chunk_rows;
+		uint32 end = stretch->missing ? first : lease->ranges[i].end * chunk_rows;
+		uint32 reached = stretch->position != NULL ? stretch->position->row_offset : PG_UINT32_MAX;
+
+		if (reached < first || reached > end || reached % chunk_rows != 0 ||
+			stretch->skipped_chunks > (reached - first) / chunk_rows ||
+			(i == 0 && reached == first && !stretch->missing))
+			ced_damaged(REPLY, "It is about other chunks.");
+		rows += reached - first;
+	}
+	return rows;
+}
+
+static void
+check_rows(CedLease *lease, const Ced__ScanSpec *spec, uint64 max_rows)
+{
+	CedSource *source = ced_memory_source(REPLY, lease->result->rows.data, lease->result->rows.len);
+
+	lease->rows = ced_segment_open(source, ced_segment_stated_checksum(source));
+	if (lease->rows->footer->rows > max_rows || lease->rows->footer->n_columns != spec->n_outputs)
+		ced_damaged(REPLY, "It has too many rows, or other columns.");
+	for (size_t i = 0; i < spec->n_outputs; i++)
+		ced_segment_column(lease->rows, (int) i, spec->columns[spec->outputs[i]]->type);
+	ced_segment_verify(lease->rows, GetDatabaseEncoding());
+}
+
+static void
+check_groups(const CedLease *lease, const Ced__ScanSpec *spec)
+{
+	CedCursor in = {(const char *) lease->result->groups.data, lease->result->groups.len, REPLY};
+	CedKeyPart parts[CED_MAX_KEYS];
+
+	while (in.left > 0)
+	{
+		ced_group_record_read(spec, &in, parts, NULL);
+		for (size_t i = 0; i < spec->n_keys; i++)
+			if (spec->exprs[spec->keys[i]->expr]->type == TEXTOID && !parts[i].isnull &&
+				!pg_verifymbstr(parts[i].bytes, (int) parts[i].length, true))
+				ced_damaged(REPLY, "A string is not valid in the database's encoding.");
+	}
+}
+
+/* Fetching a page compares its checksum, which leads back to the manifest's. */
+static void
+check_pages(const Check *check)
+{
+	MemoryContext caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "ced check", ALLOCSET_DEFAULT_SIZES));
+	CedScan *scan = ced_scan_create(check->spec);
+
+	for (int i = 0; i < check->lease->nranges; i++)
+	{
+		CedRange range = ced_lease_covered(check->lease, i);
+		const CedPart *part = range.part;
+		CedSource *source = ced_pages_source(check->host, part, check->lease->result->stretches[i]);
+
+		if (range.first == range.end)
+			continue;
+		ced_scan_bind(scan, ced_segment_open(source, part->checksum), part->column_map,
+					  part->deleted);
+		ced_segment_expect_shape(scan->segment, part->nrows, part->chunk_rows);
+		for (int step = range.first; step < range.end; step++)
+			if (ced_scan_enter_chunk(scan, step))
+				ced_scan_fetch_chunk(scan);
+	}
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+}
+
+static void
+check_reply(void *arg)
+{
+	const Check *check = arg;
+	CedLease *lease = check->lease;
+	uint64 rows = check_positions(lease);
+
+	if (lease->send_pages)
+		check_pages(check);
+	else if (check->spec->grouped)
+		check_groups(lease, check->spec);
+	else if (lease->result->rows.len > 0)
+		check_rows(lease, check->spec, rows);
+}
+
+const char *
+ced_lease_check(CedLease *lease, CedHost *host, const Ced__ScanSpec *spec)
+{
+	CedCall *call = lease->call;
+	MemoryContext caller;
+	const char *damage;
+
+	if (call->reply == NULL)
+		return call->error;
+	if (call->reply->status != CED__REPLY__STATUS__OK)
+		return call->reply->detail;
+
+	caller = MemoryContextSwitchTo(lease->context);
+	lease->result = call->reply->lease;
+	damage = ced_find_damage(check_reply, &(Check){lease, host, spec});
+	if (damage != NULL)
+		ced_call_reject(call, damage);
+	MemoryContextSwitchTo(caller);
+	return damage != NULL ? call->error : NULL;
+}

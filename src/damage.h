@@ -1,0 +1,22 @@
+/*
+ * damage.h
+ *		Reading bytes whose damage is news to act on, not a reason to fail.
+ */
+#ifndef CED_DAMAGE_H
+#define CED_DAMAGE_H
+
+#include "format/segment.h"
+
+/*
+ * Calls "read", and returns what made the bytes unreadable, or NULL.  There is no
+ * subtransaction, so "read" may acquire nothing but memory and segment files.
+ */
+extern char *ced_find_damage(void (*read)(void *), void *argument);
+
+/* Reads the whole segment; text must be valid in "encoding", unless that is -1. */
+extern char *ced_find_segment_damage(CedSource *source, uint32 checksum, int encoding);
+
+/* A source for bytes that are in memory. */
+extern CedSource *ced_memory_source(const char *name, const void *bytes, size_t size);
+
+#endif

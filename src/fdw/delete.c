@@ -1,0 +1,121 @@
+/*
+ * delete.c
+ *		A DELETE that the engine can do alone, without making tuples.
+ *
+ * A segment whose time range alone shows that all its rows go is not even opened.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+
+#include "fdw/executor.h"
+
+/* The scan of the table, if its rows go straight to the ModifyTable. */
+static ForeignScan *
+find_scan(ModifyTable *modify, Index rtindex, int subplan)
+{
+	Plan *plan = outerPlan(modify);
+
+	if (IsA(plan, Append) && subplan < list_length(((Append *) plan)->appendplans))
+		plan = list_nth(((Append *) plan)->appendplans, subplan);
+	return IsA(plan, ForeignScan) && ((Scan *) plan)->scanrelid == rtindex ? (ForeignScan *) plan
+																		   : NULL;
+}
+
+static bool
+plan_delete(PlannerInfo *root, ModifyTable *modify, Index rtindex, int subplan)
+{
+	ForeignScan *scan = find_scan(modify, rtindex, subplan);
+	CedPlan *plan;
+
+	if (modify->operation != CMD_DELETE || modify->returningLists != NIL || scan == NULL ||
+		scan->scan.plan.qual != NIL)
+		return false;
+	plan = ced_plan_unpack(scan->fdw_private);
+	plan->sets_tag = modify->canSetTag;
+	plan->outputs = NIL;
+	scan->fdw_private = ced_plan_pack(plan);
+	scan->operation = CMD_DELETE;
+	scan->resultRelation = rtindex;
+	return true;
+}
+
+static uint64
+delete_matching_rows(CedScanState *state, CedScan *scan, const CedPart *part, uint32 target)
+{
+	CedSegment *segment = ced_segment_open(state->host.open(&state->host, part), part->checksum);
+	uint64 count = 0;
+
+	ced_segment_expect_shape(segment, part->nrows, part->chunk_rows);
+	ced_scan_bind(scan, segment, part->column_map, part->deleted);
+	for (int step = 0; step < segment->nchunks; step++)
+	{
+		state->host.report
+			.counters[ced_scan_enter_chunk(scan, step) ? CED_EDGE_CHUNKS : CED_SKIPPED_CHUNKS]++;
+		while (ced_scan_next_page(scan))
+			ced_foreach_row(row, &scan->keep)
+				count += ced_writer_delete(state->writer, target, scan->first_row + row);
+	}
+	return count;
+}
+
+static uint64
+delete_rows(CedScanState *state)
+{
+	const CedPass *pass = &state->pass;
+	MemoryContext caller = MemoryContextSwitchTo(state->pass_context);
+	CedScan *scan = ced_scan_create(pass->query->spec);
+	MemoryContext reading =
+		AllocSetContextCreate(state->pass_context, "ced segment", ALLOCSET_DEFAULT_SIZES);
+	uint64 count = 0;
+
+	MemoryContextSwitchTo(reading);
+	for (int i = 0; i < pass->segments->count; i++)
+	{
+		const CedPart *part = &pass->parts[i];
+		CedVerdict verdict = ced_scan_judge_times(scan, part->min_time, part->max_time);
+		uint32 target =
+			verdict != CED_NONE ? ced_writer_target(state->writer, &pass->segments->items[i]) : 0;
+
+		if (verdict == CED_SOME)
+			count += delete_matching_rows(state, scan, part, target);
+		else
+			state->host.report.counters[CED_SKIPPED_CHUNKS] +=
+				CED_PIECES(part->nrows, part->chunk_rows);
+		if (verdict == CED_ALL)
+			count += ced_writer_delete_all(state->writer, target);
+		MemoryContextReset(reading);
+	}
+	MemoryContextSwitchTo(caller);
+	return count;
+}
+
+static TupleTableSlot *
+run_delete(ForeignScanState *node)
+{
+	CedScanState *state = node->fdw_state;
+
+	if (state->pass.query == NULL)
+	{
+		uint64 count;
+
+		ced_begin_pass(node);
+		count = delete_rows(state);
+		ced_writer_flush(state->writer);
+		if (state->plan->sets_tag)
+			state->estate->es_processed += count;
+		if (node->ss.ps.instrument != NULL)
+			node->ss.ps.instrument->tuplecount += (double) count;
+	}
+	return ExecClearTuple(node->ss.ss_ScanTupleSlot);
+}
+
+void
+ced_delete_set_callbacks(FdwRoutine *routine)
+{
+	routine->PlanDirectModify = plan_delete;
+	routine->BeginDirectModify = ced_begin_scan;
+	routine->IterateDirectModify = run_delete;
+	routine->EndDirectModify = ced_end_scan;
+	routine->ExplainDirectModify = ced_explain_scan;
+}

@@ -1,0 +1,90 @@
+/*
+ * explain.c
+ *		What EXPLAIN shows of a scan.
+ */
+#include "postgres.h"
+
+#include "commands/explain.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+
+#include "fdw/executor.h"
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
+
+static void
+show_expressions(const ForeignScanState *node, ExplainState *es, const char *label, List *exprs)
+{
+	ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
+	Index relid = plan->scan.scanrelid > 0 ? plan->scan.scanrelid
+										   : (Index) bms_next_member(ced_scanned_relids(plan), -1);
+	List *context = set_deparse_context_plan(es->deparse_cxt, &plan->scan.plan, NIL);
+
+	if (exprs != NIL)
+		ExplainPropertyText(
+			label,
+			deparse_expression(ced_plan_unlift((Node *) exprs, plan->fdw_exprs, relid), context,
+							   es->verbose, false),
+			es);
+}
+
+static void
+show_limit(const CedPlan *plan, ExplainState *es)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	appendStringInfoString(&text, plan->newest_first ? "newest rows" : "oldest rows");
+	foreach(cell, plan->limit_series)
+		appendStringInfo(
+			&text, "%s%s", foreach_current_index(cell) == 0 ? " of each " : ", ",
+			quote_identifier(get_attname(plan->relid, (AttrNumber) lfirst_int(cell), false)));
+	ExplainPropertyText("Pushed Limit", text.data, es);
+}
+
+static void
+show_report(const CedScanState *state, ExplainState *es)
+{
+	static const char *const labels[CED_NUM_COUNTERS] = {
+		"Edge Chunks", "Cloud Chunks", "Skipped Chunks", "Migrations", "Fallbacks", "Cloud Bytes"};
+	CedReport report = state->host.report;
+	StringInfoData reasons;
+
+	ced_report_merge(&report, &state->workers);
+	for (int i = 0; i < CED_NUM_COUNTERS; i++)
+		ExplainPropertyInteger(labels[i], NULL, report.counters[i], es);
+	initStringInfo(&reasons);
+	for (int i = 0; i < report.nreasons; i++)
+		appendStringInfo(&reasons, "%s%s", i > 0 ? "; " : "", report.reasons[i]);
+	if (reasons.len > 0)
+		ExplainPropertyText("Reasons", reasons.data, es);
+}
+
+void
+ced_explain_scan(ForeignScanState *node, ExplainState *es)
+{
+	const CedScanState *state = node->fdw_state;
+	const CedPlan *plan = state->plan;
+
+	if (plan->kind == CED_PLAN_COMBINE)
+	{
+		ExplainPropertyText("Combines", "partial groups", es);
+		return;
+	}
+	if (plan->kind != CED_PLAN_ROWS)
+		ExplainPropertyText("Aggregates On", quote_identifier(get_rel_name(plan->relid)), es);
+	show_expressions(node, es, "Pushed Filter",
+					 plan->quals != NIL ? list_make1(make_ands_explicit(plan->quals)) : NIL);
+	show_expressions(node, es, "Pushed Groups", plan->keys);
+	show_expressions(node, es, "Pushed Aggregates", plan->aggregates);
+	if (plan->limit != NIL)
+		show_limit(plan, es);
+	if (es->analyze)
+		show_report(state, es);
+}

@@ -1,0 +1,75 @@
+/*
+ * handler.c
+ *		The wrapper's handler and validator.
+ */
+#include "postgres.h"
+
+#include "access/reloptions.h"
+#include "catalog/pg_foreign_server.h"
+#include "catalog/pg_foreign_table.h"
+#include "catalog/pg_user_mapping.h"
+
+#include "fdw/executor.h"
+#include "fdw/planner.h"
+#include "link/target.h"
+
+PG_FUNCTION_INFO_V1(ced_fdw_handler);
+PG_FUNCTION_INFO_V1(ced_fdw_validator);
+
+Datum
+ced_fdw_handler(PG_FUNCTION_ARGS)
+{
+	FdwRoutine *routine = makeNode(FdwRoutine);
+
+	routine->GetForeignRelSize = ced_get_rel_size;
+	routine->GetForeignPaths = ced_get_paths;
+	routine->GetForeignUpperPaths = ced_get_upper_paths;
+	routine->GetForeignPlan = ced_get_plan;
+	routine->BeginForeignScan = ced_begin_scan;
+	routine->IterateForeignScan = ced_iterate_scan;
+	routine->ReScanForeignScan = ced_rescan;
+	routine->EndForeignScan = ced_end_scan;
+	routine->ExplainForeignScan = ced_explain_scan;
+	routine->AnalyzeForeignTable = ced_analyze_table;
+	ced_parallel_set_callbacks(routine);
+	ced_modify_set_callbacks(routine);
+	ced_delete_set_callbacks(routine);
+	PG_RETURN_POINTER(routine);
+}
+
+static void
+check_name(const DefElem *option, List *valid)
+{
+	StringInfoData names;
+	ListCell *cell;
+
+	initStringInfo(&names);
+	foreach(cell, valid)
+	{
+		if (strcmp(option->defname, lfirst(cell)) == 0)
+			return;
+		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "", (char *) lfirst(cell));
+	}
+	ced_option_unknown(option->defname, names.data);
+}
+
+Datum
+ced_fdw_validator(PG_FUNCTION_ARGS)
+{
+	List *options = untransformRelOptions(PG_GETARG_DATUM(0));
+	Oid catalog = PG_GETARG_OID(1);
+	bool mapping = catalog == UserMappingRelationId;
+	ListCell *cell;
+
+	if (catalog == ForeignTableRelationId)
+		ced_table_parse_options(options);
+	else
+		foreach(cell, options)
+		{
+			check_name(lfirst(cell), mapping || catalog == ForeignServerRelationId
+										 ? ced_target_option_names(mapping)
+										 : NIL);
+			ced_target_check_option(lfirst(cell), mapping);
+		}
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,185 @@
+/*
+ * modify.c
+ *		INSERT, COPY, UPDATE and DELETE, a row at a time; and TRUNCATE.
+ *
+ * For a foreign table core checks neither constraints, nor partition bounds, nor
+ * a parent's row security policies, so that is done here.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/appendinfo.h"
+#include "storage/predicate.h"
+#include "utils/snapmgr.h"
+
+#include "fdw/executor.h"
+
+typedef struct Modify
+{
+	CedWriter *writer;
+	WCOKind policy;
+
+	/* In the plan's output */
+	AttrNumber row_id;
+	AttrNumber old_row;
+} Modify;
+
+static void
+add_update_targets(PlannerInfo *root, Index rtindex, RangeTblEntry *rte, Relation rel)
+{
+	add_row_identity_var(
+		root, makeVar((int) rtindex, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0),
+		rtindex, "ctid");
+
+	/* Core asks for this itself in an UPDATE, or if there are row triggers. */
+	if (root->parse->commandType == CMD_DELETE && root->parse->returningList != NIL)
+		add_row_identity_var(
+			root, makeVar((int) rtindex, InvalidAttrNumber, RECORDOID, -1, InvalidOid, 0), rtindex,
+			"wholerow");
+}
+
+/* An UPDATE may move rows into a partition that it is also updating, and so come here twice. */
+static void
+begin_insert(ModifyTableState *state, ResultRelInfo *target)
+{
+	EState *estate = state->ps.state;
+	Modify *modify;
+
+	if (target->ri_FdwState != NULL)
+		return;
+	modify = target->ri_FdwState = MemoryContextAllocZero(estate->es_query_cxt, sizeof(Modify));
+	modify->policy = state->operation == CMD_UPDATE ? WCO_RLS_UPDATE_CHECK : WCO_RLS_INSERT_CHECK;
+
+	/* COPY has no plan, and leaves the command id unset. */
+	modify->writer =
+		ced_writer_get(target->ri_RelationDesc, estate->es_query_cxt,
+					   state->ps.plan != NULL ? estate->es_output_cid : GetCurrentCommandId(true));
+}
+
+static void
+begin_modify(ModifyTableState *state, ResultRelInfo *target, List *private, int subplan, int eflags)
+{
+	List *tlist = outerPlan(state->ps.plan)->targetlist;
+	Modify *modify;
+
+	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
+		return;
+	begin_insert(state, target);
+	modify = target->ri_FdwState;
+	modify->row_id = ExecFindJunkAttributeInTlist(tlist, "ctid");
+	modify->old_row = ExecFindJunkAttributeInTlist(tlist, "wholerow");
+}
+
+static void
+end_modify(EState *estate, ResultRelInfo *target)
+{
+	if (target->ri_FdwState != NULL)
+		ced_writer_flush(((Modify *) target->ri_FdwState)->writer);
+}
+
+static void
+check_and_insert(EState *estate, ResultRelInfo *target, TupleTableSlot *slot, bool routed)
+{
+	const Modify *modify = target->ri_FdwState;
+	Relation rel = target->ri_RelationDesc;
+	MemoryContext caller;
+
+	if (target->ri_WithCheckOptions != NIL)
+		ExecWithCheckOptions(modify->policy, target, slot, estate);
+	if (rel->rd_att->constr != NULL)
+		ExecConstraints(target, slot, estate);
+	if (rel->rd_rel->relispartition && (!routed || target->ri_TrigDesc != NULL))
+		ExecPartitionCheck(target, slot, estate, true);
+
+	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+	ced_writer_insert(modify->writer, slot);
+	MemoryContextSwitchTo(caller);
+}
+
+static TupleTableSlot *
+insert_row(EState *estate, ResultRelInfo *target, TupleTableSlot *slot, TupleTableSlot *plan_slot)
+{
+	check_and_insert(estate, target, slot, target->ri_RootResultRelInfo != NULL);
+	return slot;
+}
+
+/* Returns false if a join has presented the row before. */
+static bool
+delete_old_row(const Modify *modify, TupleTableSlot *plan_slot)
+{
+	bool isnull;
+	Datum id = ExecGetJunkAttribute(plan_slot, modify->row_id, &isnull);
+
+	if (isnull)
+		elog(ERROR, "ctid is NULL");
+	return ced_row_id_delete(modify->writer, (ItemPointer) DatumGetPointer(id));
+}
+
+static TupleTableSlot *
+update_row(EState *estate, ResultRelInfo *target, TupleTableSlot *slot, TupleTableSlot *plan_slot)
+{
+	if (!delete_old_row(target->ri_FdwState, plan_slot))
+		return NULL;
+	if (target->ri_RelationDesc->rd_rel->relispartition && target->ri_RootResultRelInfo != NULL &&
+		!ExecPartitionCheck(target, slot, estate, false))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot move a row out of foreign partition \"%s\"",
+					   RelationGetRelationName(target->ri_RelationDesc)),
+				errhint("Delete the row with RETURNING, and insert the new one."));
+	check_and_insert(estate, target, slot, false);
+	return slot;
+}
+
+static TupleTableSlot *
+delete_row(EState *estate, ResultRelInfo *target, TupleTableSlot *slot, TupleTableSlot *plan_slot)
+{
+	const Modify *modify = target->ri_FdwState;
+	bool isnull = true;
+	Datum old_row = 0;
+
+	if (!delete_old_row(modify, plan_slot))
+		return NULL;
+	if (AttributeNumberIsValid(modify->old_row))
+		old_row = ExecGetJunkAttribute(plan_slot, modify->old_row, &isnull);
+	if (!isnull)
+		ExecStoreHeapTupleDatum(old_row, slot);
+	return slot;
+}
+
+static void
+truncate_tables(List *rels, DropBehavior behavior, bool restart_sequences)
+{
+	ListCell *cell;
+
+	foreach(cell, rels)
+	{
+		Relation rel = lfirst(cell);
+		Oid relid = RelationGetRelid(rel);
+
+		/* What others have replaced since our snapshot, we could not hide from it. */
+		if (IsolationUsesXactSnapshot() &&
+			!ced_manifest_unchanged(ced_manifest_list(relid, GetTransactionSnapshot()),
+									ced_manifest_list(relid, SnapshotSelf)))
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("could not serialize access due to concurrent update"));
+		CheckTableForSerializableConflictIn(rel);
+		ced_manifest_remove_all(relid, false);
+	}
+}
+
+void
+ced_modify_set_callbacks(FdwRoutine *routine)
+{
+	routine->AddForeignUpdateTargets = add_update_targets;
+	routine->BeginForeignModify = begin_modify;
+	routine->BeginForeignInsert = begin_insert;
+	routine->ExecForeignInsert = insert_row;
+	routine->ExecForeignUpdate = update_row;
+	routine->ExecForeignDelete = delete_row;
+	routine->EndForeignModify = end_modify;
+	routine->EndForeignInsert = end_modify;
+	routine->ExecForeignTruncate = truncate_tables;
+}

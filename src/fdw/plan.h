@@ -1,0 +1,57 @@
+/*
+ * plan.h
+ *		What the planner tells the executor about one scan.
+ *
+ * Expressions stay PostgreSQL's own until the scan starts.  Their parts that are
+ * constant during a scan have been "lifted" into the plan's fdw_exprs, and each
+ * is stood in for by a Param whose number is its place there.
+ */
+#ifndef CED_PLAN_H
+#define CED_PLAN_H
+
+#include "nodes/lockoptions.h"
+#include "nodes/pathnodes.h"
+#include "storage/lockdefs.h"
+
+typedef enum CedPlanKind
+{
+	CED_PLAN_ROWS,
+	CED_PLAN_GROUPS,
+	CED_PLAN_PARTIAL_GROUPS, /* returns strings of group records, below a Gather */
+	CED_PLAN_COMBINE		 /* merges those, above it */
+} CedPlanKind;
+
+typedef struct CedPlan
+{
+	CedPlanKind kind;
+	Oid relid;
+	List *quals;
+	List *outputs; /* attribute numbers */
+
+	/* The scan's tuple has a column for each of these, in this order. */
+	List *keys;
+	List *aggregates;
+	bool has_group_by;
+
+	/* Rows may be left out if "limit" is set: it sums to the number that is needed. */
+	List *limit;
+	List *limit_series; /* attribute numbers */
+	bool newest_first;
+	bool keep_ties;
+
+	LOCKMODE writer_lock;
+	LockWaitPolicy wait_policy;
+	bool is_target; /* of an UPDATE or DELETE */
+	bool sets_tag;
+} CedPlan;
+
+extern List *ced_plan_pack(const CedPlan *plan);
+extern CedPlan *ced_plan_unpack(List *packed);
+
+/* Returns a copy of "node", and appends what was lifted from it to "lifted". */
+extern Node *ced_plan_lift(PlannerInfo *root, Index relid, Node *node, List **lifted);
+
+/* The reverse, for EXPLAIN.  The table's columns get the number "relid". */
+extern Node *ced_plan_unlift(Node *node, List *lifted, Index relid);
+
+#endif

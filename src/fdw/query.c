@@ -1,0 +1,147 @@
+/*
+ * query.c
+ *		Assembles the ScanSpec when a scan starts, and turns groups into tuples.
+ */
+#include "postgres.h"
+
+#include "engine/groups.h"
+#include "fdw/query.h"
+
+static void
+require(bool translated)
+{
+	if (!translated)
+		elog(ERROR, "could not translate an expression that the planner has pushed down");
+}
+
+static void
+add_groups(CedTranslator *t, const CedPlan *plan, CedQuery *query)
+{
+	CedResult *result;
+	ListCell *cell;
+
+	query->nresults = list_length(plan->keys) + list_length(plan->aggregates);
+	query->results = result = palloc0(query->nresults * sizeof(CedResult));
+	foreach(cell, plan->keys)
+	{
+		bool is_label;
+		Ced__GroupKey *key = ced_translate_key(t, lfirst(cell), &is_label);
+
+		require(key != NULL);
+		t->keys = lappend(t->keys, key);
+		*result = (CedResult){CED_FINISH_EXTREME, ced_translated(t, (int) key->expr)->type, -1};
+		if (ced_type_kind(result->type) == CED_FLOAT)
+			result->state = ced_add_aggregate(t, CED__AGGREGATE__OP__MIN, list_make1(lfirst(cell)));
+		result++;
+	}
+	foreach(cell, plan->aggregates)
+		require(ced_translate_aggregate(t, lfirst(cell), result++));
+
+	/* A record must have some length. */
+	if (query->nresults == 0)
+		ced_add_aggregate(t, CED__AGGREGATE__OP__COUNT, NIL);
+	query->key_parts = palloc(list_length(t->keys) * sizeof(CedKeyPart));
+	query->states = palloc0(list_length(t->aggregates) * sizeof(CedAggState));
+}
+
+static List *
+translate_columns(CedTranslator *t, List *attnums)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, attnums)
+		columns =
+			lappend_int(columns, (int) ced_translate_column(t, (AttrNumber) lfirst_int(cell)));
+	return columns;
+}
+
+/* NULL if all rows are needed after all.  The plan's limit is LIMIT, then any OFFSET. */
+static Ced__Limit *
+translate_limit(CedTranslator *t, const CedPlan *plan)
+{
+	Ced__Limit *limit;
+	int64 count = 0;
+	ListCell *cell;
+
+	foreach(cell, plan->limit)
+	{
+		NullableDatum term;
+
+		require(ced_constant_value(t, lfirst(cell), &term));
+		if (term.isnull ? foreach_current_index(cell) == 0
+						: (uint64) DatumGetInt64(term.value) > CED_MAX_LIMIT)
+			return NULL;
+		count += term.isnull ? 0 : DatumGetInt64(term.value);
+	}
+	if (count == 0 || count > CED_MAX_LIMIT)
+		return NULL;
+	limit = ced_message_new(&ced__limit__descriptor);
+	limit->count = (uint32) count;
+	limit->newest_first = plan->newest_first;
+	limit->keep_ties = plan->keep_ties;
+	limit->series = ced_number_array(translate_columns(t, plan->limit_series), &limit->n_series);
+	return limit;
+}
+
+CedQuery *
+ced_query_create(const CedPlan *plan, CedTable *table, const NullableDatum *params)
+{
+	CedQuery *query = palloc0(sizeof(CedQuery));
+	CedTranslator *t = ced_translator_create(table, params);
+	List *outputs = translate_columns(t, plan->outputs);
+	Ced__Limit *limit = translate_limit(t, plan);
+	List *filter = NIL;
+	Ced__ScanSpec *spec;
+	ListCell *cell;
+
+	if (plan->quals != NIL)
+	{
+		filter = list_make1_int(ced_translate_predicate(t, (Node *) plan->quals));
+		require(linitial_int(filter) >= 0);
+	}
+	if (plan->kind != CED_PLAN_ROWS)
+		add_groups(t, plan, query);
+
+	query->table = table;
+	query->spec = spec = ced_translator_finish(t);
+	spec->outputs = ced_number_array(outputs, &spec->n_outputs);
+	spec->filter = ced_number_array(filter, &spec->n_filter);
+	spec->grouped = plan->kind != CED_PLAN_ROWS;
+	spec->limit = limit;
+	query->columns = palloc(spec->n_columns * sizeof(CedTableColumn *));
+	foreach(cell, t->columns)
+		query->columns[foreach_current_index(cell)] = &table->columns[lfirst_int(cell)];
+	return query;
+}
+
+static NullableDatum
+key_value(const CedQuery *query, int key)
+{
+	const Ced__Expr *expr = query->spec->exprs[query->spec->keys[key]->expr];
+	const CedKeyPart *part = &query->key_parts[key];
+
+	if (part->isnull)
+		return (NullableDatum){0, true};
+	if (ced_type_kind(expr->type) == CED_INTEGER)
+		return (NullableDatum){ced_number_datum(expr->type, part->number), false};
+	return (NullableDatum){
+		ced_bytes_datum(&query->columns[expr->column]->codec, part->bytes, part->length), false};
+}
+
+void
+ced_query_store_group(CedQuery *query, CedCursor *records, TupleTableSlot *slot)
+{
+	if (records != NULL)
+		ced_group_record_read(query->spec, records, query->key_parts, query->states);
+	for (int i = 0; i < query->nresults; i++)
+	{
+		NullableDatum value = query->results[i].state < 0
+								  ? key_value(query, i)
+								  : ced_result_value(&query->results[i], query->states);
+
+		slot->tts_values[i] = value.value;
+		slot->tts_isnull[i] = value.isnull;
+	}
+	ExecStoreVirtualTuple(slot);
+}

@@ -1,0 +1,22 @@
+/*
+ * ranges.h
+ *		The keys for which a comparison with a constant comes out a given way.
+ */
+#ifndef CED_RANGES_H
+#define CED_RANGES_H
+
+#include "lib/stringinfo.h"
+
+#include "proto/scan.pb-c.h"
+
+/* Whether values of the first type can be compared with a constant of the second. */
+extern bool ced_ranges_support(Oid type, Oid constant_type);
+
+/* Appends pairs of int64 bounds to "ranges".  "outcomes" is as in a Predicate. */
+extern void ced_ranges_add(StringInfo ranges, Oid type, uint32 outcomes, Oid constant_type,
+						   Datum constant);
+
+/* Gives the predicate the union of the ranges, or all other keys. */
+extern void ced_ranges_finish(StringInfo ranges, bool complement, Ced__Predicate *predicate);
+
+#endif

@@ -1,0 +1,178 @@
+/*
+ * connection.c
+ *		Drives libpq's non-blocking interface.
+ */
+#include "postgres.h"
+
+#include <math.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "storage/fd.h"
+#include "storage/latch.h"
+#include "utils/wait_event.h"
+
+#include "link/connection.h"
+
+/* A lookup cannot wake us, and TLS may hold bytes that the socket no longer shows. */
+#define LOOKUP_POLL_MS 2
+#define SOCKET_POLL_MS 100
+
+/* Reads in one go, so that a flood cannot keep us from checking for a cancel */
+#define MAX_READS 64
+
+static void
+ignore_notice(void *arg, const char *message)
+{
+}
+
+static const char *
+start(CedConnection *connection, const CedTarget *target, List *addresses)
+{
+	List *options = list_concat_copy(target->options, addresses); /* the last value counts */
+	const char **keywords = palloc0((list_length(options) + 2) * sizeof(char *));
+	const char **values = palloc0((list_length(options) + 2) * sizeof(char *));
+	const char *password = ced_target_option(target, "password");
+	ListCell *cell;
+
+	if (target->password_required && (password == NULL || password[0] == '\0'))
+		return "the table's owner is not a superuser, so the user mapping needs a password";
+	keywords[0] = "fallback_application_name";
+	values[0] = "ced_fdw";
+	foreach(cell, options)
+	{
+		keywords[foreach_current_index(cell) + 1] = lfirst_node(DefElem, cell)->defname;
+		values[foreach_current_index(cell) + 1] = defGetString(lfirst(cell));
+	}
+
+	if (!AcquireExternalFD())
+		return "too many files are open";
+	connection->conn = PQconnectStartParams(keywords, values, false);
+	if (connection->conn == NULL)
+	{
+		ReleaseExternalFD();
+		return "out of memory";
+	}
+	PQsetNoticeProcessor(connection->conn, ignore_notice, NULL);
+	connection->polling = PGRES_POLLING_WRITING;
+	return PQstatus(connection->conn) == CONNECTION_BAD ? PQerrorMessage(connection->conn) : NULL;
+}
+
+static const char *
+look_up_and_start(CedConnection *connection, const CedTarget *target)
+{
+	const char *problem = "the host has no address";
+	CedLookup *lookup;
+	List *addresses;
+
+	if (connection->lookup == NULL)
+		connection->lookup = ced_lookup_start(target);
+	lookup = connection->lookup;
+	if (lookup == NULL)
+		return start(connection, target, NIL);
+	if (!ced_lookup_is_done(lookup))
+		return NULL;
+	connection->lookup = NULL;
+	addresses = ced_lookup_finish(lookup, &problem);
+	return addresses != NIL ? start(connection, target, addresses) : problem;
+}
+
+static bool
+socket_allows(const CedConnection *connection, short events)
+{
+	struct pollfd socket = {.fd = PQsocket(connection->conn), .events = events};
+
+	return poll(&socket, 1, 0) > 0;
+}
+
+const char *
+ced_connection_advance(CedConnection *connection, const CedTarget *target, bool *progress)
+{
+	const char *problem = connection->conn == NULL ? look_up_and_start(connection, target) : NULL;
+
+	if (problem != NULL || connection->conn == NULL)
+		return problem;
+	while (connection->polling != PGRES_POLLING_OK)
+	{
+		bool reading = connection->polling == PGRES_POLLING_READING;
+
+		if (!socket_allows(connection, reading ? POLLIN : POLLOUT))
+			return NULL;
+		*progress = true;
+		connection->polling = PQconnectPoll(connection->conn);
+		if (connection->polling == PGRES_POLLING_FAILED)
+			return PQerrorMessage(connection->conn);
+	}
+
+	/* Otherwise the owner would be borrowing this server's own identity. */
+	if (target->password_required && !PQconnectionUsedPassword(connection->conn))
+		return "the table's owner is not a superuser, so the cloud must ask for a password";
+	if (PQsetnonblocking(connection->conn, true) != 0 || !PQenterPipelineMode(connection->conn))
+		return PQerrorMessage(connection->conn);
+	connection->ready = true;
+	return NULL;
+}
+
+static size_t
+bytes_waiting(const CedConnection *connection)
+{
+	int count = 0;
+
+	(void) ioctl(PQsocket(connection->conn), FIONREAD, &count);
+	return count;
+}
+
+bool
+ced_connection_exchange(CedConnection *connection, size_t *received, bool *progress)
+{
+	size_t waiting = bytes_waiting(connection);
+	int unsent;
+
+	*progress |= connection->flushing && socket_allows(connection, POLLOUT);
+	*received += waiting;
+	unsent = PQflush(connection->conn);
+	connection->flushing = unsent > 0;
+	for (int i = 0; unsent >= 0 && i < MAX_READS; i++)
+	{
+		if (!PQconsumeInput(connection->conn))
+			return false;
+
+		/* A whole result must be taken before an end of file that follows it is seen. */
+		if (waiting == 0 || !PQisBusy(connection->conn))
+			break;
+		waiting = bytes_waiting(connection);
+	}
+	return unsent >= 0;
+}
+
+void
+ced_connection_wait(const CedConnection *connection, double seconds)
+{
+	long milliseconds = (long) ceil(Max(Min(seconds * 1e3, SOCKET_POLL_MS), 0));
+	int events = WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH;
+
+	if (connection->conn == NULL)
+		milliseconds = Min(milliseconds, LOOKUP_POLL_MS);
+	else if (connection->ready)
+		events |= WL_SOCKET_READABLE | (connection->flushing ? WL_SOCKET_WRITEABLE : 0);
+	else
+		events |=
+			connection->polling == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
+	(void) WaitLatchOrSocket(MyLatch, events, PQsocket(connection->conn), milliseconds,
+							 PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+}
+
+void
+ced_connection_close(CedConnection *connection)
+{
+	if (connection->conn != NULL)
+	{
+		PQfinish(connection->conn);
+		ReleaseExternalFD();
+	}
+	*connection = (CedConnection){.lookup = connection->lookup};
+}

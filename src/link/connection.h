@@ -1,0 +1,41 @@
+/*
+ * connection.h
+ *		A libpq connection that never blocks, from the name lookup on.
+ */
+#ifndef CED_CONNECTION_H
+#define CED_CONNECTION_H
+
+#include "libpq-fe.h"
+
+#include "link/resolve.h"
+
+/* All zeros is closed. */
+typedef struct CedConnection
+{
+	CedLookup *lookup; /* outlives a close, and serves the next attempt */
+	PGconn *conn;
+	PostgresPollingStatusType polling;
+	bool ready;	   /* for requests, in pipeline mode */
+	bool flushing; /* libpq holds bytes that the socket has not taken */
+} CedConnection;
+
+/*
+ * Takes connecting as far as it goes at once.  Returns why it failed, or NULL;
+ * sets "progress" if the cloud has shown a sign of life.
+ */
+extern const char *ced_connection_advance(CedConnection *connection, const CedTarget *target,
+										  bool *progress);
+
+/*
+ * For a ready connection: sends and receives what the socket allows.  Adds the
+ * bytes that arrived to "received".  Returns false if the connection is lost.
+ */
+extern bool ced_connection_exchange(CedConnection *connection, size_t *received, bool *progress);
+
+/* Sleeps until there may be news.  Raises an error if the query is cancelled. */
+extern void ced_connection_wait(const CedConnection *connection, double seconds);
+
+/* Cannot fail. */
+extern void ced_connection_close(CedConnection *connection);
+
+#endif

@@ -1,0 +1,191 @@
+/*
+ * health.c
+ *		The shared record of each link's failures and speed.
+ *
+ * One process pays for a timeout, and the others then do not wait until somebody
+ * has seen the cloud answer again: the pipe, or a probe that nobody waited for.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "background.h"
+#include "link/health.h"
+#include "result.h"
+#include "shared.h"
+
+#define LINKS 128
+#define RETRY_MS 1000
+
+/* A standby has no pipe to test the link for it. */
+#define STANDBY_RETRY_MS 30000
+
+typedef struct HealthTable
+{
+	slock_t mutex;
+	CedHealth links[LINKS];
+} HealthTable;
+
+static HealthTable *table;
+
+void
+ced_health_init(void)
+{
+	ced_shared_request("ced_fdw links", sizeof(HealthTable), &table);
+}
+
+static TimestampTz
+last_news(const CedHealth *health)
+{
+	return Max(health->last_success, health->last_failure);
+}
+
+/* The caller holds the mutex.  A new entry replaces the stalest. */
+static CedHealth *
+find(const CedLinkId *id, bool create)
+{
+	CedHealth *stalest = &table->links[0];
+
+	for (int i = 0; i < LINKS; i++)
+	{
+		if (memcmp(&table->links[i].id, id, sizeof(CedLinkId)) == 0)
+			return &table->links[i];
+		if (last_news(&table->links[i]) < last_news(stalest))
+			stalest = &table->links[i];
+	}
+	if (!create)
+		return NULL;
+	*stalest = (CedHealth){.id = *id};
+	return stalest;
+}
+
+CedHealth
+ced_health_get(const CedLinkId *id)
+{
+	CedHealth result = {.id = *id};
+	const CedHealth *health;
+
+	SpinLockAcquire(&table->mutex);
+	health = find(id, false);
+	if (health != NULL)
+		result = *health;
+	SpinLockRelease(&table->mutex);
+	return result;
+}
+
+/* A busy edge notices replies late, so good news counts for more than bad. */
+static double
+blend(double known, double sample, bool good_news)
+{
+	if (known == 0 || sample == 0)
+		return known + sample;
+	return known + (sample - known) * (good_news ? 0.5 : 0.1);
+}
+
+void
+ced_health_succeeded(const CedLinkId *id, double round_trip, double bandwidth)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	CedHealth *health;
+	bool was_down;
+
+	SpinLockAcquire(&table->mutex);
+	health = find(id, true);
+	was_down = health->failures > 0;
+	health->failures = 0;
+	health->last_success = now;
+	health->round_trip = blend(health->round_trip, round_trip, round_trip < health->round_trip);
+	health->bandwidth = blend(health->bandwidth, bandwidth, bandwidth > health->bandwidth);
+	SpinLockRelease(&table->mutex);
+	if (was_down)
+		ereport(LOG_SERVER_ONLY,
+				errmsg("the cloud of ced_fdw server %u answers again", id->server));
+}
+
+void
+ced_health_failed(const CedLinkId *id, const char *error, bool silent)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	CedHealth *health;
+	bool first;
+
+	SpinLockAcquire(&table->mutex);
+	health = find(id, true);
+	first = health->failures == 0;
+	health->failures = Min(health->failures, PG_INT16_MAX) + 1;
+	health->silent = silent;
+	health->last_failure = now;
+	strlcpy(health->last_error, error, CED_ERROR_BYTES);
+	SpinLockRelease(&table->mutex);
+	if (first)
+	{
+		ereport(LOG_SERVER_ONLY,
+				errmsg("the cloud of ced_fdw server %u is unavailable: %s", id->server, error));
+		ced_background_request(CED_TASK_PIPE, RETRY_MS);
+	}
+}
+
+void
+ced_health_uploaded(const CedLinkId *id, const char *error)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	CedHealth *health;
+
+	SpinLockAcquire(&table->mutex);
+	health = find(id, true);
+	if (error == NULL)
+		health->last_upload = now;
+	else
+	{
+		health->last_failure = now;
+		strlcpy(health->last_error, error, CED_ERROR_BYTES);
+	}
+	SpinLockRelease(&table->mutex);
+}
+
+static bool
+failed_within(const CedHealth *health, int milliseconds)
+{
+	return !TimestampDifferenceExceeds(health->last_failure, GetCurrentTimestamp(), milliseconds);
+}
+
+bool
+ced_health_worth_trying(const CedHealth *health)
+{
+	return health->failures == 0 || !failed_within(health, RETRY_MS);
+}
+
+bool
+ced_health_worth_waiting(const CedHealth *health)
+{
+	return health->failures == 0 || !health->silent ||
+		   (RecoveryInProgress() && !failed_within(health, STANDBY_RETRY_MS));
+}
+
+PG_FUNCTION_INFO_V1(ced_link_health);
+
+/* The link that a role's tables on a server use; no row if there is none. */
+Datum
+ced_link_health(PG_FUNCTION_ARGS)
+{
+	const CedTarget *target = ced_target_find(PG_GETARG_OID(0), PG_GETARG_OID(1));
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (target != NULL && ced_may_watch(PG_GETARG_OID(1)))
+	{
+		CedHealth health = ced_health_get(&target->id);
+		bool nulls[] = {last_news(&health) == 0,  health.round_trip == 0,  health.bandwidth == 0,
+						health.last_success == 0, health.last_upload == 0, health.last_failure == 0,
+						health.last_failure == 0};
+		Datum values[] = {
+			BoolGetDatum(health.failures == 0),		 Float8GetDatum(health.round_trip * 1e3),
+			Int64GetDatum((int64) health.bandwidth), TimestampTzGetDatum(health.last_success),
+			TimestampTzGetDatum(health.last_upload), TimestampTzGetDatum(health.last_failure),
+			CStringGetTextDatum(health.last_error)};
+
+		ced_return_row(fcinfo, values, nulls);
+	}
+	return (Datum) 0;
+}

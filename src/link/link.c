@@ -1,0 +1,479 @@
+/*
+ * link.c
+ *		The queue of calls on each connection.
+ *
+ * Each request is one statement and one sync in a libpq pipeline, so an error
+ * costs only its own call and a pooler may change sessions between any two.
+ * Whoever waits for a call also receives the replies ahead of it.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/parallel.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_type_d.h"
+#include "lib/ilist.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "utils/memutils.h"
+
+#include "clock.h"
+#include "link/connection.h"
+#include "link/link.h"
+#include "settings.h"
+
+/* A cloud that sends less than this within ced.cloud_timeout counts as silent. */
+#define MIN_PROGRESS_BYTES 1024
+
+/* Messages below this size measure the round trip; replies above it, the bandwidth. */
+#define SMALL_MESSAGE_BYTES 4096
+#define LARGE_MESSAGE_BYTES 32768
+
+/* A call's place in the queue, which outlives an abandoned call. */
+typedef struct Pending
+{
+	dlist_node node;
+	CedCall *call; /* NULL once abandoned */
+	bool bulky;
+	bool sent;
+	bool answered;
+	double alone_since; /* when it was sent, if nothing was ahead of it */
+	int length;
+	char request[FLEXIBLE_ARRAY_MEMBER];
+} Pending;
+
+struct CedLink
+{
+	CedTarget target;
+	CedConnection connection;
+	dlist_head queue;
+	bool may_be_stale; /* the connection has sat idle since it last worked */
+	double progress_at;
+	size_t received; /* since progress_at */
+
+	/* Since the queue was last empty */
+	double busy_since;
+	size_t busy_bytes;
+};
+
+static List *links = NIL;
+
+static void
+close_all(int code, Datum arg)
+{
+	ListCell *cell;
+
+	foreach(cell, links)
+		ced_connection_close(&((CedLink *) lfirst(cell))->connection);
+}
+
+/* Ends a pending call, with "error" unless it has its result. */
+static void
+dequeue(Pending *pending, const char *error)
+{
+	CedCall *call = pending->call;
+
+	if (call != NULL)
+	{
+		call->pending = NULL;
+		if (call->result == NULL && call->error[0] == '\0')
+			strlcpy(call->error, error, CED_ERROR_BYTES);
+	}
+	dlist_delete(&pending->node);
+	pfree(pending);
+}
+
+static void
+disconnect(CedLink *link, const char *error)
+{
+	while (!dlist_is_empty(&link->queue))
+		dequeue(dlist_head_element(Pending, node, &link->queue), error);
+	ced_connection_close(&link->connection);
+}
+
+CedLink *
+ced_link_get(Oid server, Oid owner)
+{
+	CedTarget *target = ced_target_find(server, owner);
+	MemoryContext caller;
+	CedLink *link;
+	ListCell *cell;
+
+	if (target == NULL)
+		return NULL;
+	foreach(cell, links)
+	{
+		link = lfirst(cell);
+		if (memcmp(&link->target.id, &target->id, sizeof(CedLinkId)) == 0)
+			return link;
+	}
+
+	/* The options have changed. */
+	foreach(cell, links)
+	{
+		link = lfirst(cell);
+		if (link->target.id.mapping == target->id.mapping && dlist_is_empty(&link->queue))
+			ced_connection_close(&link->connection);
+	}
+
+	if (links == NIL)
+		on_proc_exit(close_all, 0);
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	link = palloc0(sizeof(CedLink));
+	link->target = *target;
+	link->target.options = copyObject(target->options);
+	dlist_init(&link->queue);
+	links = lappend(links, link);
+	MemoryContextSwitchTo(caller);
+	return link;
+}
+
+const CedLinkId *
+ced_link_id(const CedLink *link)
+{
+	return &link->target.id;
+}
+
+Ced__TableRef *
+ced_link_table_ref(Oid relid, const char *path)
+{
+	Ced__TableRef *table = ced_message_new(&ced__table_ref__descriptor);
+
+	table->cluster = GetSystemIdentifier();
+	table->database = MyDatabaseId;
+	table->relation = relid;
+	table->path = pstrdup(path);
+	return table;
+}
+
+/* The cloud's words may be in any encoding, and have several lines. */
+static void
+copy_printable(char to[CED_ERROR_BYTES], const char *text)
+{
+	int length = 0;
+
+	for (; *text != '\0' && *text != '\n' && length < CED_ERROR_BYTES - 1; text++)
+		to[length++] = (char) (*text >= ' ' && *text <= '~' ? *text : '?');
+	to[length] = '\0';
+	if (length == 0)
+		strlcpy(to, "the connection to the cloud failed", CED_ERROR_BYTES);
+}
+
+static void
+fail(CedLink *link, const char *reason, bool silent)
+{
+	char error[CED_ERROR_BYTES];
+
+	copy_printable(error, reason);
+	disconnect(link, error);
+	ced_health_failed(&link->target.id, error, silent);
+}
+
+/* A connection that was kept may have died long ago, which says nothing about the cloud. */
+static void
+lose_connection(CedLink *link, const char *reason)
+{
+	dlist_mutable_iter iter;
+
+	if (!link->may_be_stale)
+	{
+		fail(link, reason, false);
+		return;
+	}
+	link->may_be_stale = false;
+	ced_connection_close(&link->connection);
+	dlist_foreach_modify(iter, &link->queue)
+	{
+		Pending *pending = dlist_container(Pending, node, iter.cur);
+
+		pending->sent = false;
+		if (pending->call == NULL || pending->answered)
+			dequeue(pending, "");
+	}
+}
+
+static bool
+send_queued(CedLink *link)
+{
+	static const Oid type = BYTEAOID;
+	static const int binary = 1;
+	PGconn *conn = link->connection.conn;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &link->queue)
+	{
+		Pending *pending = dlist_container(Pending, node, iter.cur);
+		const char *request = pending->request;
+
+		if (pending->sent)
+			continue;
+		pending->sent = true;
+		pending->alone_since = dlist_has_prev(&link->queue, iter.cur) ? 0 : ced_clock();
+		if (pending->alone_since > 0)
+		{
+			link->busy_since = pending->alone_since;
+			link->busy_bytes = 0;
+		}
+		if (!PQsendQueryParams(conn, "SELECT ced.serve($1)", 1, &type, &request, &pending->length,
+							   &binary, binary) ||
+			!PQpipelineSync(conn))
+			return false;
+	}
+	return true;
+}
+
+static void
+note_success(CedLink *link, const Pending *pending, size_t bytes)
+{
+	double now = ced_clock();
+	bool small = pending->alone_since > 0 && pending->length + bytes < SMALL_MESSAGE_BYTES;
+
+	link->busy_bytes += bytes;
+	ced_health_succeeded(
+		&link->target.id, small ? now - pending->alone_since : 0,
+		bytes > LARGE_MESSAGE_BYTES ? (double) link->busy_bytes / (now - link->busy_since) : 0);
+}
+
+/* Takes over "result", which answers the first call in the queue. */
+static void
+take_result(CedLink *link, Pending *pending, PGresult *result)
+{
+	const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+	const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+	char error[CED_ERROR_BYTES];
+	bool first = !pending->answered;
+
+	if (first && PQresultStatus(result) == PGRES_TUPLES_OK && PQntuples(result) == 1 &&
+		PQnfields(result) == 1)
+	{
+		size_t bytes = PQgetlength(result, 0, 0);
+
+		pending->answered = true;
+		link->may_be_stale = false;
+		if (pending->call != NULL)
+			pending->call->result = result;
+		else
+		{
+			PQclear(result);
+			note_success(link, pending, bytes);
+		}
+		return;
+	}
+
+	copy_printable(error, message != NULL ? message : PQresultErrorMessage(result));
+
+	/* A data exception is the query's own error, which the edge will meet for itself. */
+	pending->answered = first && sqlstate != NULL && strncmp(sqlstate, "22", 2) == 0;
+	PQclear(result);
+	if (!pending->answered)
+		lose_connection(link, error);
+	else if (pending->call != NULL)
+		strlcpy(pending->call->error, error, CED_ERROR_BYTES);
+}
+
+/* Returns whether any call has ended. */
+static bool
+take_results(CedLink *link)
+{
+	bool any = false;
+	int nulls = 0;
+
+	while (link->connection.ready && !dlist_is_empty(&link->queue) &&
+		   !PQisBusy(link->connection.conn))
+	{
+		Pending *pending = dlist_head_element(Pending, node, &link->queue);
+		PGresult *result = PQgetResult(link->connection.conn);
+
+		/* One NULL ends each statement's results. */
+		nulls = result == NULL ? nulls + 1 : 0;
+		if (nulls > 1)
+			lose_connection(link, "the cloud broke the protocol");
+		else if (result != NULL && PQresultStatus(result) != PGRES_PIPELINE_SYNC)
+			take_result(link, pending, result);
+		else if (result != NULL)
+		{
+			PQclear(result);
+			if (pending->call != NULL && pending->call->result != NULL)
+				note_success(link, pending, PQgetlength(pending->call->result, 0, 0));
+			dequeue(pending, "the cloud sent no reply");
+			any = true;
+		}
+	}
+	return any;
+}
+
+/* Does all that can be done at once. */
+static void
+pump(CedLink *link)
+{
+	CedConnection *connection = &link->connection;
+	const char *problem = NULL;
+	bool progress = false;
+	double now;
+
+	if (!connection->ready)
+		problem = ced_connection_advance(connection, &link->target, &progress);
+	if (connection->ready &&
+		!(send_queued(link) && ced_connection_exchange(connection, &link->received, &progress)))
+		problem = PQerrorMessage(connection->conn);
+	if (problem != NULL)
+		lose_connection(link, problem);
+	progress |= take_results(link);
+
+	now = ced_clock();
+	if (progress || link->received >= MIN_PROGRESS_BYTES)
+	{
+		link->progress_at = now;
+		link->received = 0;
+	}
+	else if (!dlist_is_empty(&link->queue) && now - link->progress_at >= ced_cloud_timeout * 1e-3)
+		fail(link,
+			 connection->lookup != NULL
+				 ? "the cloud's host name was not found within ced.cloud_timeout"
+				 : "the cloud was silent for ced.cloud_timeout",
+			 true);
+}
+
+/* Runs during abort too, so it must not throw. */
+static void
+abandon(void *arg)
+{
+	CedCall *call = arg;
+	bool bulky = false;
+	dlist_iter iter;
+
+	PQclear(call->result);
+	if (call->pending == NULL)
+		return;
+	call->pending->call = NULL;
+	if (!call->pending->sent)
+		dequeue(call->pending, NULL);
+	dlist_foreach(iter, &call->link->queue)
+	{
+		const Pending *pending = dlist_container(Pending, node, iter.cur);
+
+		if (pending->call != NULL)
+			return;
+		bulky |= pending->bulky && !pending->answered;
+	}
+
+	/* Nobody would read those replies, and the cloud would hang on to them. */
+	if (bulky || call->link->connection.flushing)
+		disconnect(call->link, NULL);
+}
+
+static Pending *
+enqueue(CedLink *link, const StringInfoData *request, bool bulky)
+{
+	Pending *pending =
+		MemoryContextAlloc(TopMemoryContext, offsetof(Pending, request) + request->len);
+
+	*pending = (Pending){.bulky = bulky, .length = request->len};
+	memcpy(pending->request, request->data, request->len);
+	if (dlist_is_empty(&link->queue))
+		link->progress_at = ced_clock();
+	if (dlist_is_empty(&link->queue) ||
+		dlist_head_element(Pending, node, &link->queue)->call == NULL)
+		link->may_be_stale = link->connection.conn != NULL;
+	dlist_push_tail(&link->queue, &pending->node);
+	return pending;
+}
+
+CedCall *
+ced_link_send(CedLink *link, Ced__Request *request, uint32 fragment, bool bulky)
+{
+	static uint64 sequence = 0;
+	MemoryContext caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "ced call", ALLOCSET_DEFAULT_SIZES));
+	CedCall *call = palloc0(sizeof(CedCall));
+	StringInfoData sealed;
+
+	call->link = link;
+	call->context = CurrentMemoryContext;
+	call->sent_at = ced_clock();
+	call->on_reset = (MemoryContextCallback){.func = abandon, .arg = call};
+	MemoryContextRegisterResetCallback(call->context, &call->on_reset);
+
+	ced__pipe_id__init(&call->pipe);
+	call->pipe.query = (uint64) GetCurrentStatementStartTimestamp();
+	call->pipe.fragment = fragment;
+	call->pipe.source = MyProcPid;
+	call->pipe.sequence = ++sequence;
+	request->pipe = &call->pipe;
+	initStringInfo(&sealed);
+	ced_message_seal(&sealed, &request->base);
+
+	if ((size_t) sealed.len > CED_MAX_REQUEST_BYTES)
+		strlcpy(call->error, "the request is too large for the link", CED_ERROR_BYTES);
+	else
+	{
+		call->pending = enqueue(link, &sealed, bulky);
+		call->pending->call = call;
+		pump(link);
+	}
+	pfree(sealed.data);
+	MemoryContextSwitchTo(caller);
+	return call;
+}
+
+void
+ced_call_reject(CedCall *call, const char *reason)
+{
+	call->reply = NULL;
+	copy_printable(call->error, reason);
+	fail(call->link, reason, false);
+}
+
+static void
+open_reply(CedCall *call)
+{
+	const char *problem = "is too large";
+	const Ced__PipeId *pipe;
+
+	call->reply_bytes = PQgetlength(call->result, 0, 0);
+	if (call->reply_bytes <= CED_MAX_REPLY_BYTES)
+		call->reply = ced_message_open(&ced__reply__descriptor, PQgetvalue(call->result, 0, 0),
+									   call->reply_bytes, &problem);
+	PQclear(call->result);
+	call->result = NULL;
+
+	pipe = call->reply != NULL ? call->reply->pipe : NULL;
+	if (call->reply == NULL)
+		ced_call_reject(call, psprintf("the cloud's reply %s", problem));
+	else if (pipe == NULL || pipe->query != call->pipe.query ||
+			 pipe->fragment != call->pipe.fragment || pipe->source != call->pipe.source ||
+			 pipe->sequence != call->pipe.sequence)
+		ced_call_reject(call, "the cloud's reply belongs to another request");
+	else if (call->reply->status != CED__REPLY__STATUS__OK)
+	{
+		char *detail = palloc(CED_ERROR_BYTES);
+
+		copy_printable(detail, call->reply->detail);
+		call->reply->detail = detail;
+	}
+}
+
+bool
+ced_call_wait(CedCall *call, double seconds)
+{
+	MemoryContext caller = MemoryContextSwitchTo(call->context);
+	CedLink *link = call->link;
+	double deadline = seconds > 0 ? ced_clock() + seconds : 0;
+
+	while (call->pending != NULL)
+	{
+		double now;
+
+		pump(link);
+		if (call->pending == NULL || (now = ced_clock()) >= deadline)
+			break;
+		ced_connection_wait(&link->connection,
+							Min(deadline, link->progress_at + ced_cloud_timeout * 1e-3) - now);
+	}
+	if (call->pending == NULL && call->result != NULL)
+		open_reply(call);
+	MemoryContextSwitchTo(caller);
+	return call->pending == NULL;
+}

@@ -1,0 +1,63 @@
+/*
+ * link.h
+ *		Requests to a cloud, and their replies.
+ *
+ * Nothing here raises an error because of the cloud: a call ends with a reply or
+ * with a reason.  A process keeps one connection for each link, on which all its
+ * scans queue their calls.
+ */
+#ifndef CED_LINK_H
+#define CED_LINK_H
+
+#include "utils/memutils.h"
+
+#include "link/health.h"
+#include "link/message.h"
+
+typedef struct CedLink CedLink;
+
+typedef struct CedCall
+{
+	CedLink *link;
+	MemoryContext context;
+	double sent_at;
+
+	/* When it is done, one of these is set. */
+	Ced__Reply *reply;
+	char error[CED_ERROR_BYTES];
+	size_t reply_bytes;
+
+	/* Private */
+	Ced__PipeId pipe;
+	struct Pending *pending;
+	struct pg_result *result;
+	MemoryContextCallback on_reset;
+} CedCall;
+
+/* Lasts as long as the process.  NULL if the tables of "owner" on "server" have no cloud. */
+extern CedLink *ced_link_get(Oid server, Oid owner);
+extern const CedLinkId *ced_link_id(const CedLink *link);
+
+/* Names a table of this database to the cloud. */
+extern Ced__TableRef *ced_link_table_ref(Oid relid, const char *path);
+
+/*
+ * Queues a request, connecting if need be.  The call has a context of its own
+ * below the current one; deleting either abandons it.  A "bulky" reply is not
+ * worth receiving once abandoned, even at the price of a new connection.
+ */
+extern CedCall *ced_link_send(CedLink *link, Ced__Request *request, uint32 fragment, bool bulky);
+
+/* Waits up to "seconds", which may be 0 or infinite.  Returns whether the call is done. */
+extern bool ced_call_wait(CedCall *call, double seconds);
+
+/* For a reply that proves wrong: treats the link as failed, and takes the reply away. */
+extern void ced_call_reject(CedCall *call, const char *reason);
+
+static inline void
+ced_call_release(CedCall *call)
+{
+	MemoryContextDelete(call->context);
+}
+
+#endif

@@ -1,0 +1,38 @@
+/*
+ * message.h
+ *		The envelope and the limits of what crosses the link.  See docs/protocol.md.
+ */
+#ifndef CED_MESSAGE_H
+#define CED_MESSAGE_H
+
+#include "format/cursor.h"
+#include "proto/link.pb-c.h"
+
+#define CED_PROTOCOL_VERSION 1
+
+#define CED_MAX_REQUEST_BYTES ((size_t) 16 * 1024 * 1024)
+#define CED_MAX_REPLY_BYTES ((size_t) 96 * 1024 * 1024)
+#define CED_MAX_PIECE_BYTES ((size_t) 1024 * 1024)
+#define CED_MAX_STRETCHES 64
+#define CED_MAX_PATH_BYTES 1000
+
+/* Appends the message in its envelope. */
+extern void ced_message_seal(StringInfo out, const ProtobufCMessage *message);
+
+/* Parses into the current context, or returns NULL and says why in a phrase. */
+extern void *ced_message_open(const ProtobufCMessageDescriptor *type, const char *bytes,
+							  size_t length, const char **problem);
+
+/* Compresses into the current context.  The result is empty if that would save nothing. */
+extern ProtobufCBinaryData ced_message_compress(const void *bytes, size_t length);
+
+/* NULL unless "data" expands to exactly "length" bytes. */
+extern void *ced_message_expand(ProtobufCBinaryData data, size_t length);
+
+static inline ProtobufCBinaryData
+ced_binary(const void *bytes, size_t length)
+{
+	return (ProtobufCBinaryData){length, unconstify(void *, bytes)};
+}
+
+#endif

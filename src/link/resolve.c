@@ -1,0 +1,148 @@
+/*
+ * resolve.c
+ *		Wraps glibc's getaddrinfo_a().
+ *
+ * Its threads block all signals and run no code of PostgreSQL's.  They cannot be
+ * stopped, though, so a lookup's memory must stay until it is done.
+ */
+#include "postgres.h"
+
+#include <arpa/inet.h>
+#include <netdb.h>
+
+#include "lib/stringinfo.h"
+#include "nodes/makefuncs.h"
+#include "utils/memutils.h"
+#include "utils/varlena.h"
+
+#include "link/resolve.h"
+
+struct CedLookup
+{
+	MemoryContext context;
+	List *hosts;
+	List *ports;
+	struct gaicb *requests; /* by host; without a name for a socket directory */
+};
+
+static bool
+is_socket_directory(const char *host)
+{
+	return host[0] == '/' || host[0] == '@' || host[0] == '\0';
+}
+
+static bool
+needs_lookup(const char *host)
+{
+	struct in6_addr address;
+
+	return !is_socket_directory(host) && inet_pton(AF_INET, host, &address) != 1 &&
+		   inet_pton(AF_INET6, host, &address) != 1;
+}
+
+static List *
+split_option(const CedTarget *target, const char *name)
+{
+	const char *value = ced_target_option(target, name);
+	List *items = NIL;
+
+	if (value != NULL)
+		(void) SplitGUCList(pstrdup(value), ',', &items);
+	return items;
+}
+
+CedLookup *
+ced_lookup_start(const CedTarget *target)
+{
+	static const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+	bool needed = false;
+	MemoryContext caller;
+	CedLookup *lookup;
+	ListCell *cell;
+
+	foreach(cell, split_option(target, "host"))
+		needed |= needs_lookup(lfirst(cell));
+	if (!needed || ced_target_option(target, "hostaddr") != NULL)
+		return NULL;
+
+	caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(TopMemoryContext, "ced lookup", ALLOCSET_SMALL_SIZES));
+	lookup = palloc0(sizeof(CedLookup));
+	lookup->context = CurrentMemoryContext;
+	lookup->hosts = split_option(target, "host");
+	lookup->ports = split_option(target, "port");
+	lookup->requests = palloc0(list_length(lookup->hosts) * sizeof(struct gaicb));
+	MemoryContextSwitchTo(caller);
+
+	foreach(cell, lookup->hosts)
+	{
+		struct gaicb *request = &lookup->requests[foreach_current_index(cell)];
+
+		if (is_socket_directory(lfirst(cell)))
+			continue;
+		*request = (struct gaicb){.ar_name = lfirst(cell), .ar_request = &hints};
+		if (getaddrinfo_a(GAI_NOWAIT, &request, 1, NULL) != 0)
+			request->ar_name = NULL;
+	}
+	return lookup;
+}
+
+bool
+ced_lookup_is_done(const CedLookup *lookup)
+{
+	for (int i = 0; i < list_length(lookup->hosts); i++)
+		if (lookup->requests[i].ar_name != NULL &&
+			gai_error(&lookup->requests[i]) == EAI_INPROGRESS)
+			return false;
+	return true;
+}
+
+/* "lists" are the values of host, hostaddr and port, each with a leading comma. */
+static void
+add_address(StringInfoData lists[3], const CedLookup *lookup, int host, const char *address)
+{
+	int nports = list_length(lookup->ports);
+
+	appendStringInfo(&lists[0], ",%s", (char *) list_nth(lookup->hosts, host));
+	appendStringInfo(&lists[1], ",%s", address);
+	appendStringInfo(&lists[2], ",%s",
+					 nports > 0 ? (char *) list_nth(lookup->ports, Min(host, nports - 1)) : "");
+}
+
+List *
+ced_lookup_finish(CedLookup *lookup, const char **problem)
+{
+	static char *const names[] = {"host", "hostaddr", "port"};
+	StringInfoData lists[3];
+	List *options = NIL;
+
+	for (int i = 0; i < 3; i++)
+		initStringInfo(&lists[i]);
+	for (int i = 0; i < list_length(lookup->hosts); i++)
+	{
+		struct gaicb *request = &lookup->requests[i];
+		const char *host = list_nth(lookup->hosts, i);
+		int failure = request->ar_name != NULL ? gai_error(request) : EAI_AGAIN;
+		char address[NI_MAXHOST];
+
+		if (is_socket_directory(host))
+			add_address(lists, lookup, i, "");
+		else if (failure != 0)
+			*problem = psprintf("could not translate host name \"%s\" to an address: %s", host,
+								gai_strerror(failure));
+		else
+		{
+			for (const struct addrinfo *found = request->ar_result; found; found = found->ai_next)
+				if (getnameinfo(found->ai_addr, found->ai_addrlen, address, sizeof(address), NULL,
+								0, NI_NUMERICHOST) == 0)
+					add_address(lists, lookup, i, address);
+			freeaddrinfo(request->ar_result);
+		}
+	}
+	MemoryContextDelete(lookup->context);
+
+	for (int i = 0; i < 3 && lists[0].len > 0; i++)
+		options =
+			lappend(options, makeDefElem(names[i], (Node *) makeString(lists[i].data + 1), -1));
+	return options;
+}

@@ -1,0 +1,30 @@
+/*
+ * result.h
+ *		Rows for the functions behind the views.
+ */
+#ifndef CED_RESULT_H
+#define CED_RESULT_H
+
+#include "catalog/pg_authid_d.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+
+/* After InitMaterializedSRF(). */
+static inline void
+ced_return_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+/* The rule of pg_stat_activity */
+static inline bool
+ced_may_watch(Oid role)
+{
+	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) ||
+		   has_privs_of_role(GetUserId(), role);
+}
+
+#endif

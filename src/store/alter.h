@@ -1,0 +1,30 @@
+/*
+ * alter.h
+ *		Does for a ced_fdw table what ALTER TABLE does for the rows of a heap.
+ *
+ * These run after core has changed the catalogs, and raise an error to refuse.
+ */
+#ifndef CED_ALTER_H
+#define CED_ALTER_H
+
+#include "catalog/pg_attribute.h"
+
+#include "store/table.h"
+
+/* "default_is_later" means that the statement also set a default after adding it. */
+extern void ced_alter_column_added(Relation rel, AttrNumber attnum, bool default_is_later);
+extern void ced_alter_column_changed(Relation rel, const FormData_pg_attribute *before);
+
+/* Follows a renamed column, or one that was dropped if "new_name" is NULL. */
+extern void ced_alter_follow_column(Relation rel, const char *old_name, const char *new_name);
+
+/* After any change: the options, the column types and the time column. */
+extern void ced_alter_check_definition(Relation rel);
+
+extern void ced_alter_validate_check(Relation rel, const char *name);
+extern void ced_alter_validate_partition(Relation rel);
+
+/* Refuses a change to a type if values of it are stored. */
+extern void ced_alter_check_type_unused(Oid type);
+
+#endif

@@ -1,0 +1,91 @@
+/*
+ * listing.c
+ *		The rows of the view ced.segments.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "result.h"
+#include "settings.h"
+#include "store/heat.h"
+#include "store/segments.h"
+
+static Datum
+time_text(const CedTable *table, int64 time)
+{
+	Oid function;
+	bool is_varlena;
+
+	getTypeOutputInfo(ced_table_time_column(table)->codec.type, &function, &is_varlena);
+	return CStringGetTextDatum(OidOutputFunctionCall(function, Int64GetDatum(time)));
+}
+
+/* What the values of a row take uncompressed, as the planner estimates it. */
+static int64
+row_width(const CedTable *table)
+{
+	int64 width = 0;
+
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		Form_pg_attribute column =
+			TupleDescAttr(RelationGetDescr(table->rel), table->columns[i].attnum - 1);
+		int32 measured = get_attavgwidth(table->relid, column->attnum);
+
+		width += measured > 0 ? measured : get_typavgwidth(column->atttypid, column->atttypmod);
+	}
+	return width;
+}
+
+static void
+return_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentInfo *segment,
+			   int64 width)
+{
+	CedHeat heat = ced_heat_get(&segment->id);
+	bool is_file = segment->file_xid != 0;
+	bool wanted = table->options.sync == CED_SYNC_ALL ||
+				  (table->options.sync == CED_SYNC_HOT && heat.scans >= (uint32) ced_hot_threshold);
+	bool nulls[11] = {[1] = !is_file};
+	Datum values[11] = {PointerGetDatum(&segment->id),
+						CStringGetTextDatum(ced_store_segment_path(segment)),
+						Int64GetDatum(segment->nrows - segment->ndeleted),
+						Int64GetDatum(segment->ndeleted),
+						Int64GetDatum(segment->size),
+						Int64GetDatum(segment->nrows * width),
+						time_text(table, segment->min_time),
+						time_text(table, segment->max_time),
+						Int64GetDatum(heat.scans),
+						BoolGetDatum(heat.cached),
+						BoolGetDatum(is_file && wanted && !heat.cached)};
+
+	ced_return_row(fcinfo, values, nulls);
+}
+
+PG_FUNCTION_INFO_V1(ced_list_segments);
+
+/* No rows, rather than an error, for what the user may not read: views call this for every table.
+ */
+Datum
+ced_list_segments(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	CedTable *table = NULL;
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (ced_is_our_table(relid) && pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK)
+		table = ced_table_open(relid, AccessShareLock);
+	if (table != NULL)
+	{
+		CedSegmentList *list = ced_manifest_list(relid, GetActiveSnapshot());
+		int64 width = row_width(table);
+
+		for (int i = 0; i < list->count; i++)
+			return_segment(fcinfo, table, &list->items[i], width);
+		ced_table_close(table);
+	}
+	return (Datum) 0;
+}

@@ -1,0 +1,125 @@
+/*
+ * commands.c
+ *		ced.sync() and ced.restore_segment().
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+
+#include "damage.h"
+#include "store/files.h"
+#include "store/heat.h"
+#include "store/repair.h"
+#include "store/segments.h"
+#include "sync/remote.h"
+
+static CedStock *
+take_stock(const CedTable *table)
+{
+	CedStock *stock = ced_stock_take(table, SnapshotSelf);
+
+	if (stock->link == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("table \"%s\" has no cloud", stock->name),
+				errhint("Give its server the cloud's address, and its owner a user mapping."));
+	return stock;
+}
+
+static void
+report_link_failure(const CedStock *stock, const char *problem)
+{
+	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+			errmsg("could not upload table \"%s\": %s", stock->name, problem));
+}
+
+static int64
+sync_table(const CedTable *table)
+{
+	CedStock *stock = take_stock(table);
+	const char *problem = ced_remote_inventory(stock->link, list_make1(stock), false, NIL);
+	int64 uploaded = 0;
+	int refused = 0;
+
+	if (problem != NULL)
+		report_link_failure(stock, problem);
+	for (int i = 0; i < stock->count; i++)
+	{
+		CedUpload upload = {.stock = stock, .file = &stock->files[i], .urgent = true};
+
+		if (stock->cached[i])
+			continue;
+		switch (ced_remote_upload(&upload))
+		{
+			case CED_UPLOADED:
+				uploaded++;
+				break;
+			case CED_INTERRUPTED:
+				ced_store_source(table, upload.file, NULL); /* explains the missing file */
+				break;
+			case CED_NO_ROOM:
+				problem = upload.problem;
+				refused++;
+				break;
+			case CED_LINK_FAILED:
+				report_link_failure(stock, upload.problem);
+		}
+	}
+	if (refused > 0)
+		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg_plural("%d segment of table \"%s\" was not uploaded: %s",
+							  "%d segments of table \"%s\" were not uploaded: %s", refused, refused,
+							  stock->name, problem));
+	return uploaded;
+}
+
+PG_FUNCTION_INFO_V1(ced_sync);
+PG_FUNCTION_INFO_V1(ced_restore_segment);
+
+Datum
+ced_sync(PG_FUNCTION_ARGS)
+{
+	int64 uploaded = 0;
+	ListCell *cell;
+
+	foreach(cell, ced_owned_tables(PG_GETARG_OID(0), AccessShareLock))
+	{
+		CedTable *table = ced_table_open(lfirst_oid(cell), NoLock);
+
+		uploaded += sync_table(table);
+		ced_table_close(table);
+	}
+	PG_RETURN_INT64(uploaded);
+}
+
+/* The copy gets a new file, so a crash half way leaves the old state. */
+Datum
+ced_restore_segment(PG_FUNCTION_ARGS)
+{
+	CedTable *table;
+	CedSegmentInfo *segment =
+		ced_repair_find(PG_GETARG_OID(0), PG_GETARG_UUID_P(1), "ced.restore_segment()", &table);
+	CedStock *stock = take_stock(table);
+	CommandId cid = GetCurrentCommandId(true);
+	StringInfoData bytes;
+	const char *problem;
+
+	initStringInfo(&bytes);
+	problem = ced_remote_download(stock, segment, &bytes);
+	if (problem == NULL)
+		problem = ced_find_segment_damage(
+			ced_memory_source("the cloud's copy", bytes.data, bytes.len), segment->checksum, -1);
+	if (problem != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("could not restore %s: %s",
+					   ced_store_segment_name(stock->name, &segment->id), problem));
+
+	ced_manifest_remove(table->relid, segment, cid);
+	segment->file_xid = ced_files_create(&segment->id, bytes.data, bytes.len);
+	ced_manifest_add(table->relid, segment, NULL, cid);
+	ced_heat_set_damaged(&segment->id, false);
+	ced_table_close(table);
+	CommandCounterIncrement();
+	PG_RETURN_VOID();
+}

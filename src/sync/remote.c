@@ -1,0 +1,298 @@
+/*
+ * remote.c
+ *		The edge's side of copying segments.
+ *
+ * One piece is under way at a time, sized so that it takes a fraction of
+ * ced.cloud_timeout on this link, however thin.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "activity.h"
+#include "clock.h"
+#include "format/file.h"
+#include "settings.h"
+#include "store/heat.h"
+#include "store/segments.h"
+#include "sync/remote.h"
+
+#define MIN_PIECE_BYTES ((size_t) 4096)
+
+/* The idle time of a segment that has not been used since the server started */
+#define UNKNOWN_IDLE_SECONDS (7 * SECS_PER_DAY)
+
+/* Answers that bring an upload no further, before it is given up */
+#define MAX_SETBACKS 3
+
+/* What the last upload of this process found to suit */
+static size_t piece_bytes = 4 * MIN_PIECE_BYTES;
+
+CedStock *
+ced_stock_take(const CedTable *table, Snapshot snapshot)
+{
+	CedStock *stock = palloc0(sizeof(CedStock));
+	CedSegmentList *list;
+
+	stock->link = ced_link_get(table->server, table->rel->rd_rel->relowner);
+	stock->ref = ced_link_table_ref(table->relid, ced_table_path(table));
+	stock->name = pstrdup(RelationGetRelationName(table->rel));
+	stock->mode = table->options.sync;
+	if (stock->link == NULL)
+		return stock;
+	list = ced_manifest_list(table->relid, snapshot);
+	stock->files = palloc(list->count * sizeof(CedSegmentInfo));
+	stock->cached = palloc0(list->count * sizeof(bool));
+	for (int i = list->count - 1; i >= 0; i--)
+		if (list->items[i].file_xid != 0)
+			stock->files[stock->count++] = list->items[i];
+	return stock;
+}
+
+static uint32
+idle_seconds(const CedSegmentInfo *file)
+{
+	TimestampTz last_used = ced_heat_get(&file->id).last_used;
+
+	return Min(TimestampDifferenceMilliseconds(last_used, GetCurrentTimestamp()) / 1000,
+			   UNKNOWN_IDLE_SECONDS);
+}
+
+static CedCall *
+call_and_wait(CedLink *link, Ced__Request *request)
+{
+	CedCall *call = ced_link_send(link, request, 0, true);
+
+	ced_call_wait(call, INFINITY);
+	return call;
+}
+
+static const char *
+failure_of(const CedCall *call)
+{
+	if (call->reply == NULL)
+		return call->error;
+	return call->reply->status != CED__REPLY__STATUS__OK ? call->reply->detail : NULL;
+}
+
+static Ced__Inventory__Table *
+describe_stock(const CedStock *stock)
+{
+	Ced__Inventory__Table *table = ced_message_new(&ced__inventory__table__descriptor);
+	pg_uuid_t *ids = palloc(stock->count * sizeof(pg_uuid_t));
+
+	table->relation = stock->ref->relation;
+	table->path = stock->ref->path;
+	table->ids = ced_binary(ids, stock->count * sizeof(pg_uuid_t));
+	table->n_idle_seconds = stock->count;
+	table->idle_seconds = palloc(stock->count * sizeof(uint32));
+	for (int i = 0; i < stock->count; i++)
+	{
+		ids[i] = stock->files[i].id;
+		table->idle_seconds[i] = idle_seconds(&stock->files[i]);
+	}
+	return table;
+}
+
+const char *
+ced_remote_inventory(CedLink *link, List *stocks, bool sweep, List *existing)
+{
+	Ced__Inventory inventory = CED__INVENTORY__INIT;
+	Ced__Request request = CED__REQUEST__INIT;
+	size_t count = 0;
+	CedCall *call;
+	ListCell *cell;
+
+	inventory.tables = palloc(list_length(stocks) * sizeof(Ced__Inventory__Table *));
+	foreach(cell, stocks)
+	{
+		inventory.tables[inventory.n_tables++] = describe_stock(lfirst(cell));
+		count += ((CedStock *) lfirst(cell))->count;
+	}
+	inventory.sweep = sweep;
+	inventory.existing = palloc(list_length(existing) * sizeof(uint32));
+	foreach(cell, existing)
+		inventory.existing[inventory.n_existing++] = lfirst_oid(cell);
+	request.table = ced_link_table_ref(InvalidOid, "");
+	request.body_case = CED__REQUEST__BODY_INVENTORY;
+	request.inventory = &inventory;
+
+	call = call_and_wait(link, &request);
+	if (failure_of(call) == NULL && call->reply->held.len != count)
+		ced_call_reject(call, "the cloud's reply is about other segments");
+	if (failure_of(call) != NULL)
+		return failure_of(call);
+	count = 0;
+	foreach(cell, stocks)
+	{
+		CedStock *stock = lfirst(cell);
+
+		for (int i = 0; i < stock->count; i++)
+		{
+			stock->cached[i] = call->reply->held.data[count++] != 0;
+			ced_heat_set_cached(&stock->files[i].id, stock->cached[i]);
+		}
+	}
+	return NULL;
+}
+
+static Ced__SegmentRef *
+segment_ref(const CedSegmentInfo *file)
+{
+	Ced__SegmentRef *ref = ced_message_new(&ced__segment_ref__descriptor);
+
+	ref->id = ced_binary(&file->id, sizeof(file->id));
+	ref->size = file->size;
+	ref->checksum = file->checksum;
+	return ref;
+}
+
+/* A "length" of 0 asks where to resume. */
+static CedCall *
+send_piece(const CedUpload *upload, CedSource *source, uint32 offset, uint32 length, size_t *sent)
+{
+	Ced__Upload piece = CED__UPLOAD__INIT;
+	Ced__Request request = CED__REQUEST__INIT;
+
+	piece.segment = segment_ref(upload->file);
+	piece.offset = offset;
+	piece.urgent = upload->urgent;
+	piece.idle_seconds = upload->urgent ? 0 : idle_seconds(upload->file);
+	if (length > 0)
+	{
+		char *bytes = palloc(length);
+
+		source->read(source, offset, length, bytes);
+		piece.data = ced_message_compress(bytes, length);
+		if (piece.data.len > 0)
+			piece.raw_length = length;
+		else
+			piece.data = ced_binary(bytes, length);
+	}
+	*sent = piece.data.len;
+	request.table = upload->stock->ref;
+	request.body_case = CED__REQUEST__BODY_UPLOAD;
+	request.upload = &piece;
+	return call_and_wait(upload->stock->link, &request);
+}
+
+static void
+adapt_piece_size(const CedCall *call, uint32 length, double seconds)
+{
+	double allowed = ced_cloud_timeout * 1e-3;
+
+	if (call->reply == NULL || seconds > allowed / 2)
+		piece_bytes = Max(piece_bytes / 4, MIN_PIECE_BYTES);
+	else if (length == piece_bytes && seconds < allowed / 4)
+		piece_bytes = Min(piece_bytes * 2, CED_MAX_PIECE_BYTES);
+}
+
+static uint32
+next_piece_length(const CedUpload *upload, uint32 offset)
+{
+	size_t length = Min(upload->file->size - offset, piece_bytes);
+
+	/* Under a limit, a piece is a tenth of a second's worth. */
+	if (upload->pace != NULL && ced_sync_bandwidth > 0)
+		length = Min(length, Max((size_t) ced_sync_bandwidth * 1024 / 10, 1024));
+	return length;
+}
+
+static CedOutcome
+send_pieces(CedUpload *upload, CedSource *source, MemoryContext scratch)
+{
+	CedProgress *progress =
+		ced_activity_begin(CED_JOB_UPLOAD, upload->stock->ref->relation, source->size);
+	uint32 length = 0;
+	int setbacks = 0;
+
+	for (MemoryContextSwitchTo(scratch); setbacks < MAX_SETBACKS; MemoryContextReset(scratch))
+	{
+		size_t sent;
+		CedCall *call = send_piece(upload, source, (uint32) progress->done, length, &sent);
+		double seconds = ced_clock() - call->sent_at;
+		uint32 received = call->reply != NULL ? call->reply->received : 0;
+
+		adapt_piece_size(call, length, seconds);
+		if (received > source->size)
+			ced_call_reject(call, "the cloud's reply is about another segment");
+		upload->problem = failure_of(call);
+		if (call->reply == NULL)
+			return CED_LINK_FAILED;
+		if (call->reply->status == CED__REPLY__STATUS__DAMAGED)
+		{
+			/* If the fault is not in our file, it was in the cloud's partial one. */
+			ced_segment_verify(ced_segment_open(source, upload->file->checksum), -1);
+			received = 0;
+		}
+		else if (upload->problem != NULL)
+			return CED_NO_ROOM;
+		if (received == source->size)
+			return CED_UPLOADED;
+		setbacks += length > 0 && received <= progress->done;
+		progress->done = received;
+		if (upload->pace != NULL && !upload->pace(sent, seconds))
+			return CED_INTERRUPTED;
+		length = next_piece_length(upload, received);
+	}
+	upload->problem = "the cloud keeps losing the pieces of a segment";
+	return CED_LINK_FAILED;
+}
+
+CedOutcome
+ced_remote_upload(CedUpload *upload)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "ced upload", ALLOCSET_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	const CedSegmentInfo *file = upload->file;
+	CedSource *source =
+		ced_file_open(ced_store_segment_path(file),
+					  ced_store_segment_name(upload->stock->name, &file->id), file->size);
+	CedOutcome outcome = CED_INTERRUPTED;
+
+	upload->problem = NULL;
+	if (source != NULL)
+		outcome = send_pieces(upload, source,
+							  AllocSetContextCreate(context, "ced piece", ALLOCSET_DEFAULT_SIZES));
+	MemoryContextSwitchTo(caller);
+	if (upload->problem != NULL)
+		upload->problem = pstrdup(upload->problem);
+	MemoryContextDelete(context);
+
+	if (outcome == CED_UPLOADED)
+		ced_heat_set_cached(&file->id, true);
+	if (outcome != CED_INTERRUPTED)
+		ced_health_uploaded(ced_link_id(upload->stock->link), upload->problem);
+	return outcome;
+}
+
+const char *
+ced_remote_download(const CedStock *stock, const CedSegmentInfo *file, StringInfo out)
+{
+	Ced__Download download = CED__DOWNLOAD__INIT;
+	Ced__Request request = CED__REQUEST__INIT;
+
+	download.segment = segment_ref(file);
+	request.table = stock->ref;
+	request.body_case = CED__REQUEST__BODY_DOWNLOAD;
+	request.download = &download;
+	while (download.offset < file->size)
+	{
+		CedCall *call = call_and_wait(stock->link, &request);
+
+		if (failure_of(call) == NULL &&
+			(call->reply->data.len == 0 || call->reply->data.len > file->size - download.offset))
+			ced_call_reject(call, "the cloud's reply is about another segment");
+		if (failure_of(call) != NULL)
+			return failure_of(call);
+		appendBinaryStringInfo(out, (const char *) call->reply->data.data,
+							   (int) call->reply->data.len);
+		download.offset += call->reply->data.len;
+		ced_call_release(call);
+	}
+	return NULL;
+}
