@@ -1,0 +1,104 @@
+# shellcheck shell=bash
+# Shared by the scripts: packages, and a private PostgreSQL with ced_fdw installed.
+#
+# Nothing here touches an existing cluster or installation.  Set CED_BUILD_DIR to
+# keep the build between runs, and COPT for more compiler flags.
+
+set -euo pipefail
+
+SOURCE=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+PG_CONFIG=${PG_CONFIG:-pg_config}
+WORK=
+CLEANUP=()
+
+die() {
+	echo "error: $*" >&2
+	exit 1
+}
+
+# Installs those of these Debian packages that are missing.
+need_packages() {
+	local missing=() package
+	command -v dpkg-query >/dev/null || return 0
+	for package in "$@"; do
+		dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+	done
+	[ ${#missing[@]} -gt 0 ] || return 0
+
+	local root=(env)
+	if [ "$(id -u)" != 0 ]; then
+		sudo -n true 2>/dev/null ||
+			die "packages are missing. Run this as root, then try again:"$'\n'"  apt-get update && apt-get install -y ${missing[*]}"
+		root=(sudo env)
+	fi
+	echo "Installing ${missing[*]}"
+	root+=(DEBIAN_FRONTEND=noninteractive)
+	"${root[@]}" apt-get update -qq
+	"${root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# The server and what the build needs, and any further packages.
+need_build_packages() {
+	local packages=(build-essential libpq-dev libprotobuf-c-dev protobuf-c-compiler liblz4-dev) major
+	if [ "$PG_CONFIG" = pg_config ] && command -v apt-cache >/dev/null; then
+		major=$(find /usr/lib/postgresql -path '*/bin/pg_config' 2>/dev/null | cut -d/ -f5 | sort -n | tail -1 || true)
+		if [ -z "$major" ]; then
+			need_packages postgresql-server-dev-all
+			major=$(pg_config --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
+		fi
+		packages+=("postgresql-$major" "postgresql-server-dev-$major")
+	fi
+	need_packages "${packages[@]}" "$@"
+}
+
+# PostgreSQL refuses to run as root.
+as_server_user() {
+	if [ "$(id -u)" = 0 ]; then
+		setpriv --reuid=nobody --regid=nogroup --clear-groups "$@"
+	else
+		"$@"
+	fi
+}
+
+clean_up() {
+	local status=$? step pidfile
+	trap '' INT TERM HUP
+	set +e
+	for step in "${CLEANUP[@]}"; do "$step"; done
+	while IFS= read -r pidfile; do
+		as_server_user "$BIN/pg_ctl" stop -s -m immediate -D "$(dirname "$pidfile")" 2>/dev/null
+	done < <(find "$WORK" -path "$WORK/pg" -prune -o -name postmaster.pid -print)
+	cd / && rm -rf "$WORK"
+	exit "$status"
+}
+
+# Builds ced_fdw and installs it into a copy of PostgreSQL under $WORK, which is
+# removed on exit.  Puts that copy's programs ($BIN) first in PATH, and moves to $WORK.
+make_sandbox() {
+	local build directory
+	WORK=$(mktemp -d "${TMPDIR:-/tmp}/ced.XXXXXX")
+	BIN=$WORK/pg$("$PG_CONFIG" --bindir)
+	PG_CONFIG=$(command -v "$PG_CONFIG")
+	trap clean_up EXIT
+	trap 'exit 130' INT TERM HUP
+
+	for directory in $("$PG_CONFIG" --bindir --pkglibdir --sharedir); do
+		mkdir -p "$WORK/pg$directory"
+		tar -C "$directory" --exclude=./bitcode --exclude='ced_fdw*' -cf - . | tar -C "$WORK/pg$directory" -xf -
+	done
+
+	build=${CED_BUILD_DIR:-$WORK/build}
+	mkdir -p "$build"
+	tar -C "$SOURCE" --exclude='*.[od]' -cf - Makefile ced_fdw.control proto sql src | tar -C "$build" -xf -
+	echo "Building ced_fdw for $("$PG_CONFIG" --version)"
+	MAKEFLAGS='' make -s -C "$build" -j "$(nproc)" install PG_CONFIG="$PG_CONFIG" DESTDIR="$WORK/pg" COPT="${COPT:-}"
+
+	unset PGDATA PGHOST PGPORT PGUSER PGDATABASE PGOPTIONS PGSERVICE PGTZ
+	export PATH=$BIN:$PATH HOME=$WORK LC_ALL=C.UTF-8
+	cd "$WORK"
+	give_to_server_user
+}
+
+give_to_server_user() {
+	if [ "$(id -u)" = 0 ]; then chown -R nobody:nogroup "$WORK"; fi
+}
