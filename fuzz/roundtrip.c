@@ -112,7 +112,7 @@ check_numbers(Random *random, Oid type)
 	CedKind kind = ced_type_kind(type);
 	int n = page_size(random);
 	int64 numbers[CED_PAGE_ROWS];
-	int64 keys[CED_PAGE_ROWS];
+	int64 keys[CED_PAGE_ROWS] = {0};
 	StringInfoData out;
 
 	sample_numbers(random, type, numbers, n);

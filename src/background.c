@@ -29,6 +29,7 @@
 #include "utils/timestamp.h"
 
 #include "background.h"
+#include "compat.h"
 #include "settings.h"
 #include "shared.h"
 
@@ -346,7 +347,7 @@ take_appointment(CedTask task, TimestampTz now, TimestampTz *wake)
 			first_due = due;
 		}
 	}
-	if (first_due <= now)
+	if (first != NULL && first_due <= now)
 	{
 		database = first->database;
 		first->due = NEVER;
@@ -462,7 +463,7 @@ ced_launcher_main(Datum argument)
 
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 						 TimestampDifferenceMilliseconds(GetCurrentTimestamp(), wake),
-						 PG_WAIT_EXTENSION);
+						 ced_wait_event("CedLauncher"));
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 		if (ConfigReloadPending)

@@ -17,6 +17,7 @@
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 
+#define ced_find_zone(name) DecodeTimezoneNameToTz(name)
 #define ced_tuplesort_getdatum(state, value, isnull)                                               \
 	tuplesort_getdatum(state, true, true, value, isnull, NULL)
 #define ced_dead_tuples(stats) ((stats)->dead_tuples)
@@ -26,6 +27,23 @@
 #define ced_resolve_snapshot_conflict(xid, database)                                               \
 	ResolveRecoveryConflictWithSnapshot(xid, false, (RelFileLocator){.dbOid = (database)})
 #else
+#include "parser/scansup.h"
+#include "utils/datetime.h"
+
+/* The zone that date_trunc takes a name or an abbreviation for, once it has accepted it. */
+static inline pg_tz *
+ced_find_zone(const char *name)
+{
+	pg_tz *zone;
+	int offset;
+	int type = DecodeTimezoneAbbrev(
+		0, downcase_truncate_identifier(name, (int) strlen(name), false), &offset, &zone);
+
+	if (type == TZ || type == DTZ)
+		return pg_tzset_offset(-offset);
+	return type == DYNTZ ? zone : pg_tzset(name);
+}
+
 #define ced_tuplesort_getdatum(state, value, isnull)                                               \
 	tuplesort_getdatum(state, true, value, isnull, NULL)
 #define ced_dead_tuples(stats) ((stats)->n_dead_tuples)
@@ -38,6 +56,9 @@
 
 /* Later versions give the constructors of foreign paths more arguments. */
 #if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+
 #define CED_PATH_ROWS(rows) (rows), 0
 #define ced_pathkey_descends(key) ((key)->pk_cmptype == COMPARE_GT)
 #else
@@ -48,6 +69,22 @@
 #define CED_PATH_PRIVATE(list) NIL, (list)
 #else
 #define CED_PATH_PRIVATE(list) (list)
+#endif
+
+/* What pg_stat_activity calls a wait.  Earlier versions say "Extension" for all. */
+#if PG_VERSION_NUM >= 170000
+#define ced_wait_event(name) WaitEventExtensionNew(name)
+#else
+#define ced_wait_event(name) PG_WAIT_EXTENSION
+#endif
+
+/* For the stand-ins of server functions in fuzz/shim */
+#if PG_VERSION_NUM >= 160000
+typedef void CedAppendedBytes;
+#define CED_GETDATUM_DIRECTION bool forward, bool copy
+#else
+typedef char CedAppendedBytes;
+#define CED_GETDATUM_DIRECTION bool forward
 #endif
 
 #endif

@@ -181,12 +181,8 @@ tuplesort_performsort(Tuplesortstate *state)
 }
 
 bool
-#if PG_VERSION_NUM >= 160000
-tuplesort_getdatum(Tuplesortstate *state, bool forward, bool copy, Datum *val, bool *isNull,
+tuplesort_getdatum(Tuplesortstate *state, CED_GETDATUM_DIRECTION, Datum *val, bool *isNull,
 				   Datum *abbrev)
-#else
-tuplesort_getdatum(Tuplesortstate *state, bool forward, Datum *val, bool *isNull, Datum *abbrev)
-#endif
 {
 	if (state->pointers.cursor == state->pointers.len)
 		return false;

@@ -11,6 +11,7 @@
 #include "lib/stringinfo.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "shim/shim.h"
 
 typedef struct Context
@@ -119,11 +120,13 @@ void
 MemoryContextReset(MemoryContext context)
 {
 	Context *self = (Context *) context;
+	dlist_mutable_iter iter;
 
-	while (!dlist_is_empty(&self->children))
-		MemoryContextDelete((MemoryContext) dlist_head_node(&self->children));
-	while (!dlist_is_empty(&self->chunks))
-		free(dlist_pop_head_node(&self->chunks));
+	dlist_foreach_modify(iter, &self->children)
+		MemoryContextDelete((MemoryContext) iter.cur);
+	dlist_foreach_modify(iter, &self->chunks)
+		free(iter.cur);
+	dlist_init(&self->chunks);
 }
 
 void
@@ -161,14 +164,8 @@ enlargeStringInfo(StringInfo str, int needed)
 	str->maxlen = (int) size;
 }
 
-#if PG_VERSION_NUM >= 160000
-typedef void Appended;
-#else
-typedef char Appended;
-#endif
-
 void
-appendBinaryStringInfo(StringInfo str, const Appended *data, int datalen)
+appendBinaryStringInfo(StringInfo str, const CedAppendedBytes *data, int datalen)
 {
 	enlargeStringInfo(str, datalen);
 	memcpy(str->data + str->len, data, datalen);

@@ -262,7 +262,7 @@ leaf_selects(const Trial *trial, const Ced__Predicate *predicate, uint32 row)
 				   (a.number < b.number ? CED_LESS
 										: (a.number > b.number ? CED_GREATER : CED_EQUAL));
 		default:
-			return string_matches(predicate, a.entry);
+			return a.entry != NULL && string_matches(predicate, a.entry);
 	}
 }
 

@@ -83,10 +83,18 @@ budget(void)
 	return (int64) ced_cache_size * 1024;
 }
 
+static int64
+fair_share(const Census *census)
+{
+	int tenants = list_length(census->tenants);
+
+	return budget() / Max(tenants, 1);
+}
+
 static bool
 may_displace(Census *census, const CedNewcomer *newcomer, const CedCachedFile *file)
 {
-	int64 share = budget() / list_length(census->tenants);
+	int64 share = fair_share(census);
 	bool colder = file->used_at + CLEARLY_COLDER_SECONDS < newcomer->used_at;
 
 	if (file->role == GetUserId())
@@ -140,7 +148,7 @@ ced_evict_excess(void)
 		const CedCachedFile *file = lfirst(cell);
 
 		if (census.bytes > budget() &&
-			find_tenant(&census, file->role)->bytes > budget() / list_length(census.tenants))
+			find_tenant(&census, file->role)->bytes > fair_share(&census))
 		{
 			ced_cache_remove(file->path);
 			count_bytes(&census, file->role, -file->size);

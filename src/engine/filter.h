@@ -17,10 +17,10 @@ typedef struct CedMatches
 	bytea *pattern;
 } CedMatches;
 
-extern CedVerdict ced_filter_judge(CedScan *scan, uint32 predicate);
+extern CedVerdict ced_filter_judge(CedScan *scan, uint32 number);
 
 /* Drops from "keep" the rows of the current page that the predicate does not select. */
-extern void ced_filter_apply(CedScan *scan, uint32 predicate, CedRows *keep);
+extern void ced_filter_apply(CedScan *scan, uint32 number, CedRows *keep);
 
 /* Drops the rows whose key is outside [low, high].  Takes no notice of NULLs. */
 extern void ced_filter_range(CedVector *vector, int64 low, int64 high, CedRows *keep);

@@ -64,6 +64,7 @@ delete_rows(CedScanState *state)
 {
 	const CedPass *pass = &state->pass;
 	MemoryContext caller = MemoryContextSwitchTo(state->pass_context);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): ced_begin_pass() has set it */
 	CedScan *scan = ced_scan_create(pass->query->spec);
 	MemoryContext reading =
 		AllocSetContextCreate(state->pass_context, "ced segment", ALLOCSET_DEFAULT_SIZES);

@@ -12,11 +12,6 @@
 
 #include "fdw/executor.h"
 
-#if PG_VERSION_NUM >= 180000
-#include "commands/explain_format.h"
-#include "commands/explain_state.h"
-#endif
-
 static void
 show_expressions(const ForeignScanState *node, ExplainState *es, const char *label, List *exprs)
 {

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
-#include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/datetime.h"
 #include "utils/fmgroids.h"
@@ -41,24 +40,6 @@ set_zone(Ced__Window *window, pg_tz *zone)
 		return;
 	window->zone = pstrdup(pg_get_timezone_name(zone));
 	window->zone_fingerprint = ced_zone_fingerprint(zone);
-}
-
-/* The zone that date_trunc takes a name or an abbreviation for, once it has accepted it. */
-static pg_tz *
-find_zone(const char *name)
-{
-#if PG_VERSION_NUM >= 160000
-	return DecodeTimezoneNameToTz(name);
-#else
-	pg_tz *zone;
-	int offset;
-	int type = DecodeTimezoneAbbrev(
-		0, downcase_truncate_identifier(name, (int) strlen(name), false), &offset, &zone);
-
-	if (type == TZ || type == DTZ)
-		return pg_tzset_offset(-offset);
-	return type == DYNTZ ? zone : pg_tzset(name);
-#endif
 }
 
 static void
@@ -129,8 +110,9 @@ translate_window_function(CedTranslator *t, const FuncExpr *call)
 	}
 	set_unit(&window, TextDatumGetCString(first.value));
 	if (call->funcresulttype == TIMESTAMPTZOID)
-		set_zone(&window, list_length(call->args) > 2 ? find_zone(TextDatumGetCString(third.value))
-													  : session_timezone);
+		set_zone(&window, list_length(call->args) > 2
+							  ? ced_find_zone(TextDatumGetCString(third.value))
+							  : session_timezone);
 	return make_key(time, &window);
 }
 

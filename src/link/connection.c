@@ -14,6 +14,7 @@
 #include "storage/latch.h"
 #include "utils/wait_event.h"
 
+#include "compat.h"
 #include "link/connection.h"
 
 /* A lookup cannot wake us, and TLS may hold bytes that the socket no longer shows. */
@@ -161,7 +162,7 @@ ced_connection_wait(const CedConnection *connection, double seconds)
 		events |=
 			connection->polling == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
 	(void) WaitLatchOrSocket(MyLatch, events, PQsocket(connection->conn), milliseconds,
-							 PG_WAIT_EXTENSION);
+							 ced_wait_event("CedCloud"));
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
 }

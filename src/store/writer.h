@@ -24,10 +24,10 @@ extern void ced_writer_insert(CedWriter *writer, TupleTableSlot *slot);
 extern uint32 ced_writer_target(CedWriter *writer, const CedSegmentInfo *segment);
 
 /* Returns false if the statement has deleted this row already. */
-extern bool ced_writer_delete(CedWriter *writer, uint32 target, uint32 row);
+extern bool ced_writer_delete(CedWriter *writer, uint32 number, uint32 row);
 
 /* Deletes every live row, and returns how many of them are new to this statement. */
-extern uint32 ced_writer_delete_all(CedWriter *writer, uint32 target);
+extern uint32 ced_writer_delete_all(CedWriter *writer, uint32 number);
 
 extern void ced_writer_flush(CedWriter *writer);
 

@@ -182,7 +182,8 @@ pace(size_t bytes, double seconds)
 	while (ced_clock() < now + pause)
 	{
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 (long) ceil(Max(now + pause - ced_clock(), 0) * 1e3), PG_WAIT_EXTENSION);
+						 (long) ceil(Max(now + pause - ced_clock(), 0) * 1e3),
+						 ced_wait_event("CedUploadPause"));
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 	}
