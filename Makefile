@@ -19,13 +19,25 @@ PG_CONFIG ?= pg_config
 
 # These goals install what they need and build their own copy, so they must
 # work where PGXS is still missing.
-SCRIPT_GOALS = demo shell test lint bench fuzz
+SCRIPT_GOALS = demo shell test sanitize coverage lint fuzz bench bench-paper dist deb
 
 ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
 # JIT has nothing to inline from a foreign data wrapper.
 override with_llvm = no
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+
+# A PostgreSQL built elsewhere, such as conda's, may name a compiler that is not
+# here.  Use ours, without the warning and the header that only theirs may know.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = cc
+CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+$(OBJS): | build/xlocale.h
+endif
+
+build/xlocale.h:
+	@mkdir -p build
+	echo '#include <locale.h>' >$@
 
 build/proto/%.pb-c.c build/proto/%.pb-c.h: proto/%.proto
 	@mkdir -p build

@@ -33,8 +33,10 @@ need_packages() {
 	fi
 	echo "Installing ${missing[*]}"
 	root+=(DEBIAN_FRONTEND=noninteractive)
-	"${root[@]}" apt-get update -qq
-	"${root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+	# One unreachable source need not stop the installation.
+	"${root[@]}" apt-get update -qq -o Acquire::Retries=3 || true
+	"${root[@]}" apt-get install -y -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300 \
+		--no-install-recommends "${missing[@]}" >/dev/null
 }
 
 # The server and what the build needs, and any further packages.
@@ -49,6 +51,7 @@ need_build_packages() {
 		packages+=("postgresql-$major" "postgresql-server-dev-$major")
 	fi
 	need_packages "${packages[@]}" "$@"
+	command -v "$PG_CONFIG" >/dev/null || die "there is no $PG_CONFIG; set PG_CONFIG to PostgreSQL's pg_config"
 }
 
 # PostgreSQL refuses to run as root.
@@ -62,7 +65,7 @@ as_server_user() {
 
 clean_up() {
 	local status=$? step pidfile
-	trap '' INT TERM HUP
+	trap '' INT TERM HUP PIPE
 	set +e
 	for step in "${CLEANUP[@]}"; do "$step"; done
 	while IFS= read -r pidfile; do
@@ -72,15 +75,31 @@ clean_up() {
 	exit "$status"
 }
 
-# Builds ced_fdw and installs it into a copy of PostgreSQL under $WORK, which is
-# removed on exit.  Puts that copy's programs ($BIN) first in PATH, and moves to $WORK.
+# The project's files, in a checkout or in an unpacked archive.
+project_files() (
+	cd "$SOURCE"
+	if [ -e .git ] && git rev-parse 2>/dev/null; then
+		git ls-files | while IFS= read -r file; do [ ! -e "$file" ] || echo "$file"; done
+	else
+		find . \( -name .git -o -name build -o -name results -o -name '__pycache__' \) -prune -o -type f \
+			! -name '*.[od]' ! -name '*.so' ! -name '*.tar.gz' ! -name '*.deb' -printf '%P\n' | LC_ALL=C sort
+	fi
+)
+
+# Creates $WORK.  On exit, the clusters in it are stopped and it is removed.
+make_workspace() {
+	WORK=$(mktemp -d "${TMPDIR:-/tmp}/ced.XXXXXX")
+	trap clean_up EXIT
+	trap 'exit 130' INT TERM HUP PIPE
+}
+
+# Builds ced_fdw and installs it into a copy of PostgreSQL under $WORK.
+# Puts that copy's programs ($BIN) first in PATH, and moves to $WORK.
 make_sandbox() {
 	local build directory
-	WORK=$(mktemp -d "${TMPDIR:-/tmp}/ced.XXXXXX")
+	make_workspace
 	BIN=$WORK/pg$("$PG_CONFIG" --bindir)
-	PG_CONFIG=$(command -v "$PG_CONFIG")
-	trap clean_up EXIT
-	trap 'exit 130' INT TERM HUP
+	PG_CONFIG=$(realpath -s "$(command -v "$PG_CONFIG")")
 
 	for directory in $("$PG_CONFIG" --bindir --pkglibdir --sharedir); do
 		mkdir -p "$WORK/pg$directory"
@@ -89,6 +108,10 @@ make_sandbox() {
 
 	build=${CED_BUILD_DIR:-$WORK/build}
 	mkdir -p "$build"
+	if [ "$(cat "$build/flags" 2>/dev/null)" != "$PG_CONFIG ${COPT:-}" ]; then
+		rm -f "$build"/src/*.o "$build"/src/*/*.o "$build"/build/proto/*.o
+		echo "$PG_CONFIG ${COPT:-}" >"$build/flags"
+	fi
 	tar -C "$SOURCE" --exclude='*.[od]' -cf - Makefile ced_fdw.control proto sql src | tar -C "$build" -xf -
 	echo "Building ced_fdw for $("$PG_CONFIG" --version)"
 	MAKEFLAGS='' make -s -C "$build" -j "$(nproc)" install PG_CONFIG="$PG_CONFIG" DESTDIR="$WORK/pg" COPT="${COPT:-}"

@@ -19,6 +19,15 @@ INIT
 	$ENV{PGHOST} = $PostgreSQL::Test::Cluster::test_pghost = '127.0.0.1';
 }
 
+my @nodes;
+
+# Servers that are killed write no coverage counts.
+END
+{
+	local $? = $?;
+	$_->stop('fast', fail_ok => 1) for $ENV{CED_STOP_CLEANLY} ? @nodes : ();
+}
+
 # A running cluster with the extension in database postgres.  "conf" adds settings;
 # the other options go to init().
 sub new_node
@@ -37,6 +46,7 @@ sub new_node
 		ced.cloud_timeout = 60s
 		$conf});
 	$node->start;
+	push @nodes, $node;
 	$node->safe_psql('postgres', 'CREATE EXTENSION ced_fdw');
 	return $node;
 }

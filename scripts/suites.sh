@@ -1,0 +1,98 @@
+# shellcheck shell=bash
+# Runs the pg_regress, isolation and TAP suites in a sandbox.
+#
+# TESTS="scan 010_switch" picks some by name.  JOBS TAP tests run at once.  The
+# logs of a failed run are kept in results/test.
+
+# shellcheck source=scripts/lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+passed=0
+failed=0
+
+# Some builds of PostgreSQL lack the Perl modules; Debian's serve them too.
+find_tap_modules() {
+	local directory
+	for directory in "$PGXS_TESTS/perl" /usr/lib/postgresql/*/lib/pgxs/src/test/perl; do
+		if [ -f "$directory/PostgreSQL/Test/Cluster.pm" ]; then
+			TAP_MODULES=$directory
+			return
+		fi
+	done
+	die "PostgreSQL's TAP modules are missing; Debian has them in postgresql-server-dev-all"
+}
+
+# Builds the sandbox and copies the tests into it.  The arguments are further packages.
+prepare_suites() {
+	local inputs=(README.md docs expected fuzz proto sql_tests src t) input
+	need_build_packages libipc-run-perl pgbouncer openssl python3-psycopg "$@"
+	PGXS_TESTS=$(dirname "$("$PG_CONFIG" --pgxs)")/../test
+	find_tap_modules
+	make_sandbox
+	for input in "${inputs[@]}"; do
+		if [ -e "$SOURCE/$input" ]; then tar -C "$SOURCE" --exclude='*.[od]' -cf - "$input" | tar -xf -; fi
+	done
+	ln -s sql_tests sql
+	ln -s sql_tests/specs specs
+	mkdir -p out/tmp_check
+	give_to_server_user
+}
+
+# Prints the chosen names among these files.
+chosen() {
+	local file name
+	for file in "$@"; do
+		name=$(basename "${file%.*}")
+		if [ -e "$file" ] && [[ -z ${TESTS:-} || " $TESTS " = *" $name "* ]]; then echo "$name"; fi
+	done
+}
+
+# Adds up a suite's results.  One that broke down counts as a failure.
+tally() {
+	local status=$1 good=$2 bad=$3
+	if [ "$status" != 0 ] && [ "$bad" = 0 ]; then bad=1; fi
+	passed=$((passed + good))
+	failed=$((failed + bad))
+}
+
+run_regress() {
+	local program=$1 suite=$2 status=0
+	shift 2
+	[ $# -gt 0 ] || return 0
+	as_server_user "$PGXS_TESTS/$program" --bindir="$BIN" --inputdir=. --outputdir="out/$suite" \
+		--temp-instance="instance_$suite" --temp-config=sql_tests/test.conf --encoding=UTF8 \
+		--load-extension=ced_fdw "$@" | tee "$suite.log" || status=$?
+	tally "$status" "$(grep -cE '\.\.\. ok|^ok ' "$suite.log")" "$(grep -cE '\.\.\. FAILED|^not ok ' "$suite.log")"
+	cat "out/$suite/regression.diffs" 2>/dev/null || true
+}
+
+run_tap() {
+	local files=() name status=0
+	for name in "$@"; do files+=("t/$name.pl"); done
+	[ $# -gt 0 ] || return 0
+	as_server_user env PG_REGRESS="$PGXS_TESTS/regress/pg_regress" PG_CONFIG="$PG_CONFIG" TESTDIR="$WORK/out" \
+		TESTDATADIR="$WORK/out/tmp_check" TESTLOGDIR="$WORK/out/tmp_check/log" PERL_TEST_HARNESS_DUMP_TAP="$WORK/out/tap" \
+		prove --timer -j "${JOBS:-$(nproc)}" -I "$TAP_MODULES" -I t/lib "${files[@]}" || status=$?
+	tally "$status" "$(cat out/tap/t/* | grep -c '^ok ')" "$(cat out/tap/t/* | grep -c '^not ok ')"
+}
+
+keep_logs() {
+	mkdir -p "$SOURCE/results" 2>/dev/null || return 0
+	rm -rf "${SOURCE:?}/results/test"
+	mkdir "$SOURCE/results/test"
+	tar -C out --exclude='*_data' -cf - . | tar -C "$SOURCE/results/test" --no-same-owner -xf -
+	echo "Logs and outputs are in results/test."
+}
+
+# shellcheck disable=SC2046 # the names have no spaces
+run_suites() {
+	run_regress regress/pg_regress regress $(chosen sql_tests/*.sql)
+	run_regress isolation/pg_isolation_regress isolation $(chosen specs/*.spec)
+	run_tap $(chosen t/*.pl)
+}
+
+report_suites() {
+	if [ $failed != 0 ]; then keep_logs; fi
+	echo "$passed passed, $failed failed"
+	[ $failed = 0 ] && [ $passed != 0 ]
+}
