@@ -134,7 +134,7 @@ add_page(Merge *merge, const CedRowReader *reader)
 	int count = ced_kernels->count(&reader->rows, 0, CED_PAGE_ROWS);
 
 	/* DDL that waits for us would make every INSERT queue up behind it. */
-	if (merge->background && LockHasWaitersRelation(merge->table->rel, AccessShareLock))
+	if (merge->background && LockHasWaitersRelation(merge->table->rel, ShareUpdateExclusiveLock))
 		give_way();
 
 	if (merge->batch != NULL &&
@@ -213,6 +213,9 @@ ced_compact_segments(CedTable *table, List *sources, Snapshot snapshot, bool bac
 	Merge merge = {.table = table, .background = background, .result_context = caller};
 	ListCell *cell;
 
+	/* The weakest lock whose waiters can be seen: weaker ones bypass the shared lock table. */
+	if (background)
+		LockRelation(table->rel, ShareUpdateExclusiveLock);
 	merge.batch_context = AllocSetContextCreate(caller, "ced batch", ALLOCSET_DEFAULT_SIZES);
 	merge.progress = ced_activity_begin(CED_JOB_MERGE, table->relid, 0);
 	foreach(cell, sources)
