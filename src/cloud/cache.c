@@ -48,9 +48,9 @@ ced_cache_partial_path(const char *directory, const Ced__SegmentRef *segment)
 }
 
 static double
-modified_at(const struct stat *status)
+seconds(struct timespec time)
 {
-	return (double) status->st_mtim.tv_sec + (double) status->st_mtim.tv_nsec * 1e-9;
+	return (double) time.tv_sec + (double) time.tv_nsec * 1e-9;
 }
 
 static List *
@@ -70,7 +70,8 @@ add_files(List *files, const char *directory, Oid database, Oid role)
 			continue;
 		file.whole = rest[0] == '\0';
 		file.size = file.whole ? status.st_size : strtoi64(rest + 1, NULL, 10);
-		file.used_at = modified_at(&status);
+		file.used_at = seconds(status.st_mtim);
+		file.changed_at = seconds(status.st_ctim);
 		files = lappend(files, memcpy(palloc(sizeof(file)), &file, sizeof(file)));
 	}
 	return files;
@@ -116,6 +117,20 @@ ced_cache_now(void)
 	return ced_read_clock(CLOCK_REALTIME);
 }
 
+double
+ced_cache_file_clock(void)
+{
+	return ced_read_clock(CLOCK_REALTIME_COARSE);
+}
+
+double
+ced_cache_changed_at(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 ? seconds(status.st_ctim) : 0;
+}
+
 bool
 ced_cache_touch(const char *path, double used_at)
 {
@@ -127,7 +142,7 @@ ced_cache_touch(const char *path, double used_at)
 
 	if (stat(path, &status) != 0)
 		return false;
-	if (modified_at(&status) + resolution < used_at)
+	if (seconds(status.st_mtim) + resolution < used_at)
 		(void) utimensat(AT_FDCWD, path, times, 0);
 	return true;
 }

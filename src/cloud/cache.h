@@ -28,6 +28,7 @@ typedef struct CedCachedFile
 	bool whole;
 	int64 size; /* once whole */
 	double used_at;
+	double changed_at; /* when it last grew, was named or was stamped */
 } CedCachedFile;
 
 /* These paths are always the current user's, and made of numbers only. */
@@ -42,6 +43,10 @@ extern List *ced_cache_list_all(void);
 
 /* Seconds since 1970, the scale of "used_at" */
 extern double ced_cache_now(void);
+
+/* A time that no later change to a file precedes; and when a file or directory last changed */
+extern double ced_cache_file_clock(void);
+extern double ced_cache_changed_at(const char *path);
 
 /* Moves a file's last use forward.  Returns false if there is no such file. */
 extern bool ced_cache_touch(const char *path, double used_at);

@@ -4,7 +4,8 @@
  *
  * A newcomer only displaces files that are clearly colder than itself.  Without
  * that, a hot set larger than the cache would be uploaded round and round.  And
- * no role loses files to another while it has no more than an equal share.
+ * no role loses files to another while it has no more than an equal share,
+ * unless it is over its quota or has lost its admission.
  *
  * A lease keeps its file open, so eviction cannot disturb it.
  */
@@ -13,15 +14,22 @@
 #include "miscadmin.h"
 
 #include "background.h"
+#include "cloud/admission.h"
 #include "cloud/evict.h"
 #include "settings.h"
 
 #define CLEARLY_COLDER_SECONDS 60
 
+/* What the smallest file takes on disk */
+#define MIN_FILE_BYTES 4096
+
+/* A role in one database */
 typedef struct Tenant
 {
+	Oid database;
 	Oid role;
 	int64 bytes;
+	int64 quota; /* known only in this database */
 } Tenant;
 
 typedef struct Census
@@ -41,25 +49,36 @@ by_last_use(const ListCell *a, const ListCell *b)
 }
 
 static Tenant *
-find_tenant(Census *census, Oid role)
+find_tenant(Census *census, Oid database, Oid role)
 {
 	Tenant *tenant;
 	ListCell *cell;
 
 	foreach(cell, census->tenants)
-		if (((Tenant *) lfirst(cell))->role == role)
-			return lfirst(cell);
+	{
+		tenant = lfirst(cell);
+		if (tenant->database == database && tenant->role == role)
+			return tenant;
+	}
 	tenant = palloc(sizeof(Tenant));
-	*tenant = (Tenant){role, 0};
+	*tenant = (Tenant){database, role, 0,
+					   database == MyDatabaseId ? ced_admission_quota(role) : PG_INT64_MAX};
 	census->tenants = lappend(census->tenants, tenant);
 	return tenant;
 }
 
-static void
-count_bytes(Census *census, Oid role, int64 bytes)
+static Tenant *
+owner_of(Census *census, const CedCachedFile *file)
 {
-	census->bytes += bytes;
-	find_tenant(census, role)->bytes += bytes;
+	return find_tenant(census, file->database, file->role);
+}
+
+/* "sign" is 1 for a file that comes, and -1 for one that goes. */
+static void
+count_file(Census *census, Tenant *tenant, int64 size, int sign)
+{
+	census->bytes += sign * Max(size, MIN_FILE_BYTES);
+	tenant->bytes += sign * Max(size, MIN_FILE_BYTES);
 }
 
 static Census
@@ -72,8 +91,8 @@ take_census(void)
 	census.files = ced_cache_list_all();
 	list_sort(census.files, by_last_use);
 	foreach(cell, census.files)
-		count_bytes(&census, ((CedCachedFile *) lfirst(cell))->role,
-					((CedCachedFile *) lfirst(cell))->size);
+		count_file(&census, owner_of(&census, lfirst(cell)), ((CedCachedFile *) lfirst(cell))->size,
+				   1);
 	return census;
 }
 
@@ -84,47 +103,56 @@ budget(void)
 }
 
 static int64
-fair_share(const Census *census)
+equal_share(const Census *census)
 {
-	int tenants = list_length(census->tenants);
+	int admitted = 0;
+	ListCell *cell;
 
-	return budget() / Max(tenants, 1);
+	foreach(cell, census->tenants)
+		admitted += ((Tenant *) lfirst(cell))->quota != CED_NOT_ADMITTED;
+	return budget() / Max(admitted, 1);
 }
 
 static bool
-may_displace(Census *census, const CedNewcomer *newcomer, const CedCachedFile *file)
+may_displace(const CedNewcomer *newcomer, const Tenant *self, const CedCachedFile *file,
+			 const Tenant *owner, int64 share)
 {
-	int64 share = fair_share(census);
 	bool colder = file->used_at + CLEARLY_COLDER_SECONDS < newcomer->used_at;
 
-	if (file->role == GetUserId())
+	if (owner == self)
 		return colder || (newcomer->urgent && strcmp(file->table, newcomer->table) != 0);
-	return find_tenant(census, file->role)->bytes > share &&
-		   (colder || find_tenant(census, GetUserId())->bytes <= share);
+	return owner->bytes > owner->quota ||
+		   (owner->bytes > share && (colder || self->bytes <= share));
 }
 
 const char *
 ced_evict_for(const CedNewcomer *newcomer)
 {
 	Census census = take_census();
-	const Tenant *self = find_tenant(&census, GetUserId());
-	int64 quota = newcomer->quota >= 0 ? newcomer->quota : PG_INT64_MAX;
+	Tenant *self = find_tenant(&census, MyDatabaseId, GetUserId());
+	int64 share = equal_share(&census);
 	List *victims = NIL;
 	ListCell *cell;
 
-	count_bytes(&census, self->role, newcomer->size);
-	foreach(cell, census.files)
-	{
-		CedCachedFile *file = lfirst(cell);
-		bool helps = self->bytes > quota ? file->role == self->role : census.bytes > budget();
+	count_file(&census, self, newcomer->size, 1);
 
-		if (helps && may_displace(&census, newcomer, file))
+	/* The role's quota comes first, since meeting it may free enough of the cache. */
+	for (int pass = 0; pass < 2; pass++)
+		foreach(cell, census.files)
 		{
-			victims = lappend(victims, file);
-			count_bytes(&census, file->role, -file->size);
+			CedCachedFile *file = lfirst(cell);
+			Tenant *owner = file != NULL ? owner_of(&census, file) : NULL;
+			bool helps = pass == 0 ? owner == self && self->bytes > self->quota
+								   : owner != NULL && census.bytes > budget();
+
+			if (helps && may_displace(newcomer, self, file, owner, share))
+			{
+				victims = lappend(victims, file);
+				count_file(&census, owner, file->size, -1);
+				lfirst(cell) = NULL;
+			}
 		}
-	}
-	if (self->bytes > quota)
+	if (self->bytes > self->quota)
 		return "the role's quota on the cloud is full of segments in use";
 	if (census.bytes > budget())
 		return "the cloud's cache is full of segments in use";
@@ -146,12 +174,12 @@ ced_evict_excess(void)
 	foreach(cell, census.files)
 	{
 		const CedCachedFile *file = lfirst(cell);
+		Tenant *owner = owner_of(&census, file);
 
-		if (census.bytes > budget() &&
-			find_tenant(&census, file->role)->bytes > fair_share(&census))
+		if (census.bytes > budget() && owner->bytes > equal_share(&census))
 		{
 			ced_cache_remove(file->path);
-			count_bytes(&census, file->role, -file->size);
+			count_file(&census, owner, file->size, -1);
 		}
 	}
 }

@@ -14,7 +14,6 @@ typedef struct CedNewcomer
 	int64 size;
 	double used_at;
 	bool urgent;
-	int64 quota; /* the role's, or -1 */
 } CedNewcomer;
 
 /* Evicts enough for the newcomer, or nothing and says why.  Leaves the cache locked. */

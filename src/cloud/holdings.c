@@ -1,25 +1,29 @@
 /*
  * holdings.c
- *		Tells edges and operators what the cache holds.
+ *		Tells an edge what the cache holds, and forgets what the edge no longer has.
  */
 #include "postgres.h"
 
 #include <unistd.h>
 
-#include "mb/pg_wchar.h"
-#include "utils/builtins.h"
-#include "utils/timestamp.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "cloud/requests.h"
-#include "result.h"
 
 void
 ced_serve_probe(CedRequest *request)
 {
 	ProtobufCBinaryData ids = request->message->probe->ids;
 	size_t count = ids.len / UUID_LEN;
-	uint8 *held = palloc(count);
+	uint8 *held;
 
+	if (count > CED_MAX_PROBE_IDS)
+	{
+		ced_refuse(request, "the probe names too many segments");
+		return;
+	}
+	held = palloc(count);
 	for (size_t i = 0; i < count; i++)
 	{
 		char *path = ced_cache_segment_path(request->directory, ids.data + i * UUID_LEN);
@@ -31,9 +35,20 @@ ced_serve_probe(CedRequest *request)
 	request->reply->held = ced_binary(held, count);
 }
 
+/* What has arrived since the edge made its lists is not garbage for being absent from them. */
+static bool
+spare(CedRequest *request, double changed_at)
+{
+	bool newer = changed_at >= request->message->inventory->listed_after;
+
+	request->reply->spared |= newer;
+	return newer;
+}
+
 /* Appends one byte to "held" for each of the table's segments, and drops all others. */
 static void
-reconcile_table(const char *directory, const Ced__Inventory__Table *table, StringInfo held)
+reconcile_table(CedRequest *request, const char *directory, const Ced__Inventory__Table *table,
+				StringInfo held)
 {
 	List *files = ced_cache_list_table(directory);
 	double now = ced_cache_now();
@@ -59,7 +74,8 @@ reconcile_table(const char *directory, const Ced__Inventory__Table *table, Strin
 	{
 		const CedCachedFile *file = lfirst(cell);
 
-		if (ced_dictionary_add(&listed, &file->id, UUID_LEN) >= count)
+		if (ced_dictionary_add(&listed, &file->id, UUID_LEN) >= count &&
+			!spare(request, file->changed_at))
 			ced_cache_remove(file->path);
 	}
 	if (files != NIL)
@@ -67,8 +83,10 @@ reconcile_table(const char *directory, const Ced__Inventory__Table *table, Strin
 }
 
 static void
-forget_dropped_tables(const Ced__TableRef *edge, const Ced__Inventory *inventory)
+forget_dropped_tables(CedRequest *request)
 {
+	const Ced__TableRef *edge = request->message->table;
+	const Ced__Inventory *inventory = request->message->inventory;
 	char *prefix = psprintf(UINT64_FORMAT "_%u_", edge->cluster, edge->database);
 	char *directory = ced_cache_role_directory();
 	ListCell *cell;
@@ -76,14 +94,15 @@ forget_dropped_tables(const Ced__TableRef *edge, const Ced__Inventory *inventory
 	foreach(cell, ced_file_list(directory))
 	{
 		const char *name = lfirst(cell);
+		const char *path = psprintf("%s/%s", directory, name);
 		bool keep = strncmp(name, prefix, strlen(prefix)) != 0;
 		Oid relation = keep ? InvalidOid : atooid(name + strlen(prefix));
 
 		CHECK_FOR_INTERRUPTS();
 		for (size_t i = 0; i < inventory->n_existing && !keep; i++)
 			keep = inventory->existing[i] == relation;
-		if (!keep)
-			(void) rmtree(psprintf("%s/%s", directory, name), true);
+		if (!keep && !spare(request, ced_cache_changed_at(path)))
+			(void) rmtree(path, true);
 	}
 }
 
@@ -92,8 +111,16 @@ ced_serve_inventory(CedRequest *request)
 {
 	const Ced__Inventory *inventory = request->message->inventory;
 	Ced__TableRef edge = *request->message->table;
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext scratch = AllocSetContextCreate(caller, "ced inventory", ALLOCSET_DEFAULT_SIZES);
 	StringInfoData held;
 
+	if (Max(inventory->n_tables, inventory->n_existing) > CED_MAX_INVENTORY_TABLES)
+	{
+		ced_refuse(request, "the inventory names too many tables");
+		return;
+	}
+	request->reply->clock = ced_cache_file_clock();
 	initStringInfo(&held);
 	for (size_t i = 0; i < inventory->n_tables; i++)
 	{
@@ -105,56 +132,13 @@ ced_serve_inventory(CedRequest *request)
 			return;
 		}
 		edge.relation = table->relation;
-		reconcile_table(ced_cache_table_directory(&edge), table, &held);
+		CHECK_FOR_INTERRUPTS();
+		MemoryContextSwitchTo(scratch);
+		reconcile_table(request, ced_cache_table_directory(&edge), table, &held);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
 	}
 	if (inventory->sweep)
-		forget_dropped_tables(&edge, inventory);
+		forget_dropped_tables(request);
 	request->reply->held = ced_binary(held.data, held.len);
-}
-
-/* The edge's database may have another encoding. */
-static Datum
-path_datum(char *path)
-{
-	if (!pg_verifymbstr(path, (int) strlen(path), true))
-		for (char *at = path; *at != '\0'; at++)
-			if (IS_HIGHBIT_SET(*at))
-				*at = '?';
-	return CStringGetTextDatum(path);
-}
-
-PG_FUNCTION_INFO_V1(ced_cached_segments);
-
-Datum
-ced_cached_segments(PG_FUNCTION_ARGS)
-{
-	const char *table = NULL;
-	Datum values[7];
-	bool nulls[7] = {false};
-	ListCell *cell;
-
-	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, ced_cache_list_all())
-	{
-		const CedCachedFile *file = lfirst(cell);
-
-		if (file->database != MyDatabaseId || !ced_may_watch(file->role))
-			continue;
-		if (file->table != table)
-		{
-			char *path = ced_cache_registered_path(file->table);
-
-			table = file->table;
-			nulls[0] = path == NULL;
-			values[0] = path != NULL ? path_datum(path) : 0;
-			values[1] = ObjectIdGetDatum(file->role);
-			values[2] = Int64GetDatum((int64) strtou64(last_dir_separator(table) + 1, NULL, 10));
-		}
-		values[3] = PointerGetDatum(&file->id);
-		values[4] = Int64GetDatum(file->size);
-		values[5] = BoolGetDatum(file->whole);
-		values[6] = DirectFunctionCall1(float8_timestamptz, Float8GetDatum(file->used_at));
-		ced_return_row(fcinfo, values, nulls);
-	}
-	return (Datum) 0;
 }

@@ -11,9 +11,11 @@ typedef struct CedRequest
 {
 	const Ced__Request *message;
 	char *directory; /* of the request's table */
-	int64 quota;	 /* the role's, or -1 */
 	Ced__Reply *reply;
 } CedRequest;
+
+/* Appends the sealed reply to a sealed request of an admitted role. */
+extern void ced_serve_request(const char *bytes, size_t length, StringInfo out);
 
 extern void ced_serve_lease(CedRequest *request);
 extern void ced_serve_probe(CedRequest *request);

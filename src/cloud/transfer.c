@@ -44,9 +44,9 @@ static bool
 reserve(CedRequest *request, const char *partial)
 {
 	const Ced__Upload *upload = request->message->upload;
-	const char *problem = ced_evict_for(&(CedNewcomer){request->directory, upload->segment->size,
-													   ced_cache_now() - upload->idle_seconds,
-													   upload->urgent, request->quota});
+	const char *problem =
+		ced_evict_for(&(CedNewcomer){request->directory, upload->segment->size,
+									 ced_cache_now() - upload->idle_seconds, upload->urgent});
 
 	if (problem != NULL)
 	{

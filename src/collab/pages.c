@@ -4,13 +4,12 @@
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "collab/pages.h"
 
 typedef struct PagesSource
 {
 	CedSource source;
+	MemoryContext context;
 	CedHost *host;
 	const CedPart *part;
 	const Ced__StretchResult *result;
@@ -51,7 +50,7 @@ read_pages(CedSource *source, uint32 offset, uint32 length, char *to)
 	}
 	if (pages->local == NULL)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(pages));
+		MemoryContext caller = MemoryContextSwitchTo(pages->context);
 
 		pages->local = pages->host->open(pages->host, pages->part);
 		MemoryContextSwitchTo(caller);
@@ -66,6 +65,7 @@ ced_pages_source(CedHost *host, const CedPart *part, const Ced__StretchResult *r
 
 	*pages = (PagesSource){
 		.source = {.name = "the cloud's reply", .size = part->size, .read = read_pages},
+		.context = CurrentMemoryContext,
 		.host = host,
 		.part = part,
 		.result = result,

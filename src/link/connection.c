@@ -62,7 +62,7 @@ start(CedConnection *connection, const CedTarget *target, List *addresses)
 }
 
 static const char *
-look_up_and_start(CedConnection *connection, const CedTarget *target)
+look_up_and_start(CedConnection *connection, const CedTarget *target, bool *progress)
 {
 	const char *problem = "the host has no address";
 	CedLookup *lookup;
@@ -77,6 +77,7 @@ look_up_and_start(CedConnection *connection, const CedTarget *target)
 		return NULL;
 	connection->lookup = NULL;
 	addresses = ced_lookup_finish(lookup, &problem);
+	*progress |= addresses != NIL;
 	return addresses != NIL ? start(connection, target, addresses) : problem;
 }
 
@@ -91,7 +92,8 @@ socket_allows(const CedConnection *connection, short events)
 const char *
 ced_connection_advance(CedConnection *connection, const CedTarget *target, bool *progress)
 {
-	const char *problem = connection->conn == NULL ? look_up_and_start(connection, target) : NULL;
+	const char *problem =
+		connection->conn == NULL ? look_up_and_start(connection, target, progress) : NULL;
 
 	if (problem != NULL || connection->conn == NULL)
 		return problem;
@@ -132,11 +134,11 @@ ced_connection_exchange(CedConnection *connection, size_t *received, bool *progr
 	int unsent;
 
 	*progress |= connection->flushing && socket_allows(connection, POLLOUT);
-	*received += waiting;
 	unsent = PQflush(connection->conn);
 	connection->flushing = unsent > 0;
 	for (int i = 0; unsent >= 0 && i < MAX_READS; i++)
 	{
+		*received += waiting;
 		if (!PQconsumeInput(connection->conn))
 			return false;
 

@@ -27,8 +27,8 @@ extern const char *ced_connection_advance(CedConnection *connection, const CedTa
 										  bool *progress);
 
 /*
- * For a ready connection: sends and receives what the socket allows.  Adds the
- * bytes that arrived to "received".  Returns false if the connection is lost.
+ * For a ready connection: sends and receives what the socket allows.  Adds about
+ * as many bytes as arrived to "received".  Returns false if the connection is lost.
  */
 extern bool ced_connection_exchange(CedConnection *connection, size_t *received, bool *progress);
 

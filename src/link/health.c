@@ -14,6 +14,7 @@
 #include "background.h"
 #include "link/health.h"
 #include "result.h"
+#include "settings.h"
 #include "shared.h"
 
 #define LINKS 128
@@ -85,64 +86,95 @@ blend(double known, double sample, bool good_news)
 }
 
 void
-ced_health_succeeded(const CedLinkId *id, double round_trip, double bandwidth)
+ced_health_succeeded(const CedTarget *target, double round_trip, double bandwidth)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	CedHealth *health;
-	bool was_down;
+	bool log;
 
 	SpinLockAcquire(&table->mutex);
-	health = find(id, true);
-	was_down = health->failures > 0;
+	health = find(&target->id, true);
+	log = health->logged;
+	if (health->failures > 0)
+		health->recovered_at = now;
+	health->logged = false;
 	health->failures = 0;
 	health->last_success = now;
 	health->round_trip = blend(health->round_trip, round_trip, round_trip < health->round_trip);
 	health->bandwidth = blend(health->bandwidth, bandwidth, bandwidth > health->bandwidth);
 	SpinLockRelease(&table->mutex);
-	if (was_down)
+	if (log)
 		ereport(LOG_SERVER_ONLY,
-				errmsg("the cloud of ced_fdw server %u answers again", id->server));
+				errmsg("the cloud of server \"%s\" answers again", NameStr(target->server_name)));
+}
+
+/*
+ * A link that carries small requests and fails at large ones seems to recover
+ * at every attempt.  That is one outage, not news each time.
+ */
+static bool
+is_relapse(const CedHealth *health, const char *error, TimestampTz now)
+{
+	return health->failures == 0 && strcmp(health->last_error, error) == 0 &&
+		   now < TimestampTzPlusMilliseconds(health->recovered_at,
+											 (int64) ced_cloud_timeout + RETRY_MS);
 }
 
 void
-ced_health_failed(const CedLinkId *id, const char *error, bool silent)
+ced_health_failed(const CedTarget *target, const char *error, bool silent)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	CedHealth *health;
 	bool first;
+	bool log;
 
 	SpinLockAcquire(&table->mutex);
-	health = find(id, true);
+	health = find(&target->id, true);
 	first = health->failures == 0;
+	log = !health->logged && !is_relapse(health, error, now);
+	health->logged |= log;
 	health->failures = Min(health->failures, PG_INT16_MAX) + 1;
 	health->silent = silent;
 	health->last_failure = now;
 	strlcpy(health->last_error, error, CED_ERROR_BYTES);
 	SpinLockRelease(&table->mutex);
-	if (first)
-	{
+	if (log)
 		ereport(LOG_SERVER_ONLY,
-				errmsg("the cloud of ced_fdw server %u is unavailable: %s", id->server, error));
+				errmsg("the cloud of server \"%s\" is unavailable: %s",
+					   NameStr(target->server_name), error),
+				errhidestmt(true));
+	if (first)
 		ced_background_request(CED_TASK_PIPE, RETRY_MS);
-	}
 }
 
 void
-ced_health_uploaded(const CedLinkId *id, const char *error)
+ced_health_uploaded(const CedTarget *target, const char *error, bool no_room)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	CedHealth *health;
+	bool log = false;
 
 	SpinLockAcquire(&table->mutex);
-	health = find(id, true);
+	health = find(&target->id, true);
 	if (error == NULL)
+	{
 		health->last_upload = now;
+		health->failed_uploads = 0;
+	}
 	else
 	{
+		log = strncmp(health->last_error, error, CED_ERROR_BYTES - 1) != 0;
 		health->last_failure = now;
 		strlcpy(health->last_error, error, CED_ERROR_BYTES);
+		if (!no_room)
+			health->failed_uploads = Min(health->failed_uploads, PG_INT16_MAX) + 1;
 	}
 	SpinLockRelease(&table->mutex);
+	if (log)
+		ereport(LOG_SERVER_ONLY,
+				errmsg("could not upload to the cloud of server \"%s\": %s",
+					   NameStr(target->server_name), error),
+				errhidestmt(true));
 }
 
 static bool

@@ -14,11 +14,14 @@
 typedef struct CedHealth
 {
 	CedLinkId id;
-	int failures;	   /* since the last success */
-	bool silent;	   /* the last failure cost a timeout */
-	double round_trip; /* seconds; 0 if unknown */
-	double bandwidth;  /* from the cloud, in bytes a second; 0 if unknown */
+	int failures;		/* since the last success */
+	bool silent;		/* the last failure cost a timeout */
+	bool logged;		/* the log says that the link is down */
+	int failed_uploads; /* since the last that arrived; lack of room does not count */
+	double round_trip;	/* seconds; 0 if unknown */
+	double bandwidth;	/* from the cloud, in bytes a second; 0 if unknown */
 	TimestampTz last_success;
+	TimestampTz recovered_at;
 	TimestampTz last_upload;
 	TimestampTz last_failure;
 	char last_error[CED_ERROR_BYTES];
@@ -28,11 +31,11 @@ extern void ced_health_init(void);
 extern CedHealth ced_health_get(const CedLinkId *id);
 
 /* Measurements that were not made are 0. */
-extern void ced_health_succeeded(const CedLinkId *id, double round_trip, double bandwidth);
-extern void ced_health_failed(const CedLinkId *id, const char *error, bool silent);
+extern void ced_health_succeeded(const CedTarget *target, double round_trip, double bandwidth);
+extern void ced_health_failed(const CedTarget *target, const char *error, bool silent);
 
 /* A NULL error means that a segment has arrived.  An error here leaves the link healthy. */
-extern void ced_health_uploaded(const CedLinkId *id, const char *error);
+extern void ced_health_uploaded(const CedTarget *target, const char *error, bool no_room);
 
 /* Whether to send to the cloud without waiting for it; whether to wait for it too. */
 extern bool ced_health_worth_trying(const CedHealth *health);

@@ -31,11 +31,15 @@
 #define SMALL_MESSAGE_BYTES 4096
 #define LARGE_MESSAGE_BYTES 32768
 
+/* After a longer pause, there is no telling when a reply arrived. */
+#define WATCHFUL_SECONDS 0.25
+
 /* A call's place in the queue, which outlives an abandoned call. */
 typedef struct Pending
 {
 	dlist_node node;
 	CedCall *call; /* NULL once abandoned */
+	Ced__PipeId pipe;
 	bool bulky;
 	bool sent;
 	bool answered;
@@ -51,7 +55,9 @@ struct CedLink
 	dlist_head queue;
 	bool may_be_stale; /* the connection has sat idle since it last worked */
 	double progress_at;
+	double pumped_at;
 	size_t received; /* since progress_at */
+	size_t buffered; /* by libpq, since it last gave a result */
 
 	/* Since the queue was last empty */
 	double busy_since;
@@ -91,6 +97,18 @@ disconnect(CedLink *link, const char *error)
 	while (!dlist_is_empty(&link->queue))
 		dequeue(dlist_head_element(Pending, node, &link->queue), error);
 	ced_connection_close(&link->connection);
+	link->buffered = 0;
+}
+
+static bool
+is_awaited(CedLink *link)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &link->queue)
+		if (dlist_container(Pending, node, iter.cur)->call != NULL)
+			return true;
+	return false;
 }
 
 CedLink *
@@ -98,25 +116,22 @@ ced_link_get(Oid server, Oid owner)
 {
 	CedTarget *target = ced_target_find(server, owner);
 	MemoryContext caller;
-	CedLink *link;
+	CedLink *link = NULL;
 	ListCell *cell;
 
 	if (target == NULL)
 		return NULL;
 	foreach(cell, links)
 	{
-		link = lfirst(cell);
-		if (memcmp(&link->target.id, &target->id, sizeof(CedLinkId)) == 0)
-			return link;
-	}
+		CedLink *known = lfirst(cell);
 
-	/* The options have changed. */
-	foreach(cell, links)
-	{
-		link = lfirst(cell);
-		if (link->target.id.mapping == target->id.mapping && dlist_is_empty(&link->queue))
-			ced_connection_close(&link->connection);
+		if (memcmp(&known->target.id, &target->id, sizeof(CedLinkId)) == 0)
+			link = known;
+		else if (ced_target_supersedes(target, &known->target) && !is_awaited(known))
+			disconnect(known, NULL);
 	}
+	if (link != NULL)
+		return link;
 
 	if (links == NIL)
 		on_proc_exit(close_all, 0);
@@ -134,6 +149,12 @@ const CedLinkId *
 ced_link_id(const CedLink *link)
 {
 	return &link->target.id;
+}
+
+const CedTarget *
+ced_link_target(const CedLink *link)
+{
+	return &link->target;
 }
 
 Ced__TableRef *
@@ -168,7 +189,7 @@ fail(CedLink *link, const char *reason, bool silent)
 
 	copy_printable(error, reason);
 	disconnect(link, error);
-	ced_health_failed(&link->target.id, error, silent);
+	ced_health_failed(&link->target, error, silent);
 }
 
 /* A connection that was kept may have died long ago, which says nothing about the cloud. */
@@ -179,10 +200,14 @@ lose_connection(CedLink *link, const char *reason)
 
 	if (!link->may_be_stale)
 	{
-		fail(link, reason, false);
+		/* A refusal that is slow to come is as costly as silence. */
+		fail(link, reason,
+			 !link->connection.ready &&
+				 ced_clock() - link->progress_at >= ced_cloud_timeout * 1e-3 / 2);
 		return;
 	}
 	link->may_be_stale = false;
+	link->buffered = 0;
 	ced_connection_close(&link->connection);
 	dlist_foreach_modify(iter, &link->queue)
 	{
@@ -225,15 +250,71 @@ send_queued(CedLink *link)
 }
 
 static void
-note_success(CedLink *link, const Pending *pending, size_t bytes)
+measure(CedLink *link, const Pending *pending, size_t bytes)
 {
 	double now = ced_clock();
-	bool small = pending->alone_since > 0 && pending->length + bytes < SMALL_MESSAGE_BYTES;
 
 	link->busy_bytes += bytes;
-	ced_health_succeeded(
-		&link->target.id, small ? now - pending->alone_since : 0,
-		bytes > LARGE_MESSAGE_BYTES ? (double) link->busy_bytes / (now - link->busy_since) : 0);
+	if (pending->call == NULL || now - link->pumped_at > WATCHFUL_SECONDS)
+		return;
+	if (pending->alone_since > 0 && pending->length + bytes < SMALL_MESSAGE_BYTES)
+		pending->call->round_trip = now - pending->alone_since;
+	if (bytes > LARGE_MESSAGE_BYTES)
+		pending->call->bandwidth = (double) link->busy_bytes / (now - link->busy_since);
+}
+
+/* Parses into the current context, or returns NULL and says why. */
+static Ced__Reply *
+parse_reply(const PGresult *result, const Ced__PipeId *wanted, const char **problem)
+{
+	size_t length = PQgetlength(result, 0, 0);
+	const char *phrase = "is too large";
+	Ced__Reply *reply = NULL;
+	const Ced__PipeId *pipe;
+
+	if (length <= CED_MAX_REPLY_BYTES)
+		reply =
+			ced_message_open(&ced__reply__descriptor, PQgetvalue(result, 0, 0), length, &phrase);
+	pipe = reply != NULL ? reply->pipe : NULL;
+	if (pipe != NULL && pipe->query == wanted->query && pipe->fragment == wanted->fragment &&
+		pipe->source == wanted->source && pipe->sequence == wanted->sequence)
+		return reply;
+	*problem =
+		psprintf("the cloud's reply %s", reply != NULL ? "belongs to another request" : phrase);
+	return NULL;
+}
+
+/* A reply that nobody wants still shows whether the cloud is well again. */
+static void
+discard_result(CedLink *link, const Pending *pending, PGresult *result)
+{
+	MemoryContext caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "ced discarded reply", ALLOCSET_SMALL_SIZES));
+	const char *problem;
+
+	PG_TRY();
+	{
+		if (PQgetlength(result, 0, 0) <= LARGE_MESSAGE_BYTES &&
+			parse_reply(result, &pending->pipe, &problem) != NULL)
+			ced_health_succeeded(&link->target, 0, 0);
+	}
+	PG_FINALLY();
+	{
+		PQclear(result);
+	}
+	PG_END_TRY();
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+}
+
+/*
+ * Whether an error leaves the link fit for other requests: a data exception,
+ * which the edge will meet for itself, a limit, or a full disk.
+ */
+static bool
+concerns_request(const char *sqlstate)
+{
+	return sqlstate != NULL && (strncmp(sqlstate, "22", 2) == 0 ||
+								strncmp(sqlstate, "54", 2) == 0 || strcmp(sqlstate, "53100") == 0);
 }
 
 /* Takes over "result", which answers the first call in the queue. */
@@ -248,24 +329,19 @@ take_result(CedLink *link, Pending *pending, PGresult *result)
 	if (first && PQresultStatus(result) == PGRES_TUPLES_OK && PQntuples(result) == 1 &&
 		PQnfields(result) == 1)
 	{
-		size_t bytes = PQgetlength(result, 0, 0);
-
 		pending->answered = true;
 		link->may_be_stale = false;
+		link->buffered = 0;
+		measure(link, pending, PQgetlength(result, 0, 0));
 		if (pending->call != NULL)
 			pending->call->result = result;
 		else
-		{
-			PQclear(result);
-			note_success(link, pending, bytes);
-		}
+			discard_result(link, pending, result);
 		return;
 	}
 
 	copy_printable(error, message != NULL ? message : PQresultErrorMessage(result));
-
-	/* A data exception is the query's own error, which the edge will meet for itself. */
-	pending->answered = first && sqlstate != NULL && strncmp(sqlstate, "22", 2) == 0;
+	pending->answered = first && concerns_request(sqlstate);
 	PQclear(result);
 	if (!pending->answered)
 		lose_connection(link, error);
@@ -295,8 +371,6 @@ take_results(CedLink *link)
 		else if (result != NULL)
 		{
 			PQclear(result);
-			if (pending->call != NULL && pending->call->result != NULL)
-				note_success(link, pending, PQgetlength(pending->call->result, 0, 0));
 			dequeue(pending, "the cloud sent no reply");
 			any = true;
 		}
@@ -311,18 +385,25 @@ pump(CedLink *link)
 	CedConnection *connection = &link->connection;
 	const char *problem = NULL;
 	bool progress = false;
+	size_t received = 0;
 	double now;
 
 	if (!connection->ready)
 		problem = ced_connection_advance(connection, &link->target, &progress);
 	if (connection->ready &&
-		!(send_queued(link) && ced_connection_exchange(connection, &link->received, &progress)))
+		!(send_queued(link) && ced_connection_exchange(connection, &received, &progress)))
 		problem = PQerrorMessage(connection->conn);
+	link->received += received;
+	link->buffered += received;
 	if (problem != NULL)
 		lose_connection(link, problem);
 	progress |= take_results(link);
 
-	now = ced_clock();
+	/* libpq would go on storing whatever a damaged length field promises. */
+	if (link->buffered > CED_MAX_REPLY_BYTES)
+		fail(link, "the cloud's reply is too large", false);
+
+	link->pumped_at = now = ced_clock();
 	if (progress || link->received >= MIN_PROGRESS_BYTES)
 	{
 		link->progress_at = now;
@@ -345,17 +426,18 @@ abandon(void *arg)
 	dlist_iter iter;
 
 	PQclear(call->result);
-	if (call->pending == NULL)
+	if (call->pending != NULL)
+	{
+		call->pending->call = NULL;
+		if (!call->pending->sent)
+			dequeue(call->pending, NULL);
+	}
+	if (is_awaited(call->link))
 		return;
-	call->pending->call = NULL;
-	if (!call->pending->sent)
-		dequeue(call->pending, NULL);
 	dlist_foreach(iter, &call->link->queue)
 	{
 		const Pending *pending = dlist_container(Pending, node, iter.cur);
 
-		if (pending->call != NULL)
-			return;
 		bulky |= pending->bulky && !pending->answered;
 	}
 
@@ -411,6 +493,7 @@ ced_link_send(CedLink *link, Ced__Request *request, uint32 fragment, bool bulky)
 	{
 		call->pending = enqueue(link, &sealed, bulky);
 		call->pending->call = call;
+		call->pending->pipe = call->pipe;
 		pump(link);
 	}
 	pfree(sealed.data);
@@ -429,24 +512,22 @@ ced_call_reject(CedCall *call, const char *reason)
 static void
 open_reply(CedCall *call)
 {
-	const char *problem = "is too large";
-	const Ced__PipeId *pipe;
+	const char *problem = NULL;
+	double work;
 
 	call->reply_bytes = PQgetlength(call->result, 0, 0);
-	if (call->reply_bytes <= CED_MAX_REPLY_BYTES)
-		call->reply = ced_message_open(&ced__reply__descriptor, PQgetvalue(call->result, 0, 0),
-									   call->reply_bytes, &problem);
+	call->reply = parse_reply(call->result, &call->pipe, &problem);
 	PQclear(call->result);
 	call->result = NULL;
-
-	pipe = call->reply != NULL ? call->reply->pipe : NULL;
 	if (call->reply == NULL)
-		ced_call_reject(call, psprintf("the cloud's reply %s", problem));
-	else if (pipe == NULL || pipe->query != call->pipe.query ||
-			 pipe->fragment != call->pipe.fragment || pipe->source != call->pipe.source ||
-			 pipe->sequence != call->pipe.sequence)
-		ced_call_reject(call, "the cloud's reply belongs to another request");
-	else if (call->reply->status != CED__REPLY__STATUS__OK)
+	{
+		ced_call_reject(call, problem);
+		return;
+	}
+
+	work = call->reply->lease != NULL ? call->reply->lease->microseconds * 1e-6 : 0;
+	ced_health_succeeded(&call->link->target, Max(call->round_trip - work, 0), call->bandwidth);
+	if (call->reply->status != CED__REPLY__STATUS__OK)
 	{
 		char *detail = palloc(CED_ERROR_BYTES);
 

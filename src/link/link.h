@@ -31,12 +31,15 @@ typedef struct CedCall
 	Ced__PipeId pipe;
 	struct Pending *pending;
 	struct pg_result *result;
+	double round_trip;
+	double bandwidth;
 	MemoryContextCallback on_reset;
 } CedCall;
 
 /* Lasts as long as the process.  NULL if the tables of "owner" on "server" have no cloud. */
 extern CedLink *ced_link_get(Oid server, Oid owner);
 extern const CedLinkId *ced_link_id(const CedLink *link);
+extern const CedTarget *ced_link_target(const CedLink *link);
 
 /* Names a table of this database to the cloud. */
 extern Ced__TableRef *ced_link_table_ref(Oid relid, const char *path);

@@ -14,6 +14,8 @@
 #define CED_MAX_REPLY_BYTES ((size_t) 96 * 1024 * 1024)
 #define CED_MAX_PIECE_BYTES ((size_t) 1024 * 1024)
 #define CED_MAX_STRETCHES 64
+#define CED_MAX_PROBE_IDS 65536
+#define CED_MAX_INVENTORY_TABLES 65536
 #define CED_MAX_PATH_BYTES 1000
 
 /* Appends the message in its envelope. */

@@ -9,7 +9,7 @@
 #include "foreign/foreign.h"
 #include "libpq-fe.h"
 #include "miscadmin.h"
-#include "utils/memutils.h"
+#include "utils/builtins.h"
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
@@ -119,7 +119,8 @@ hash_string(uint32 hash, const char *text)
 CedTarget *
 ced_target_find(Oid server, Oid owner)
 {
-	List *options = GetForeignServer(server)->options;
+	const ForeignServer *entry = GetForeignServer(server);
+	List *options = entry->options;
 	UserMapping *mapping;
 	CedTarget *target;
 	ListCell *cell;
@@ -129,6 +130,7 @@ ced_target_find(Oid server, Oid owner)
 		return NULL;
 	mapping = GetUserMapping(owner, server);
 	target = palloc0(sizeof(CedTarget));
+	namestrcpy(&target->server_name, entry->servername);
 	target->password_required = !superuser_arg(owner);
 	foreach(cell, list_concat(options, mapping->options))
 	{
@@ -145,6 +147,13 @@ ced_target_find(Oid server, Oid owner)
 	target->id =
 		(CedLinkId){MyDatabaseId, server, mapping->umid, hash * 2 + target->password_required};
 	return target;
+}
+
+bool
+ced_target_supersedes(const CedTarget *target, const CedTarget *old)
+{
+	return old->id.mapping == target->id.mapping &&
+		   old->id.fingerprint / 2 != target->id.fingerprint / 2;
 }
 
 const char *

@@ -19,12 +19,16 @@ typedef struct CedLinkId
 typedef struct CedTarget
 {
 	CedLinkId id;
+	NameData server_name;
 	List *options; /* DefElems for libpq */
 	bool password_required;
 } CedTarget;
 
 /* NULL if the server has no options, or "owner" no user mapping. */
 extern CedTarget *ced_target_find(Oid server, Oid owner);
+
+/* Whether "old" was made from the same user mapping, when that or its server had other options. */
+extern bool ced_target_supersedes(const CedTarget *target, const CedTarget *old);
 
 /* NULL if it is not set. */
 extern const char *ced_target_option(const CedTarget *target, const char *name);

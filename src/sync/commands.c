@@ -15,35 +15,48 @@
 #include "store/segments.h"
 #include "sync/remote.h"
 
+static CedLink *
+require_link(const CedTable *table)
+{
+	CedLink *link = ced_remote_link(table);
+
+	if (link == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("table \"%s\" has no cloud", RelationGetRelationName(table->rel)),
+				errhint("Give its server the cloud's address, and its owner a user mapping."));
+	return link;
+}
+
 static CedStock *
 take_stock(const CedTable *table)
 {
-	CedStock *stock = ced_stock_take(table, SnapshotSelf);
-
-	if (stock->link == NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("table \"%s\" has no cloud", stock->name),
-				errhint("Give its server the cloud's address, and its owner a user mapping."));
-	return stock;
+	require_link(table);
+	return ced_stock_take(table, SnapshotSelf);
 }
 
 static void
-report_link_failure(const CedStock *stock, const char *problem)
+check_link(const CedTable *table, const char *problem)
 {
-	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
-			errmsg("could not upload table \"%s\": %s", stock->name, problem));
+	if (problem != NULL)
+		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+				errmsg("could not upload table \"%s\": %s", RelationGetRelationName(table->rel),
+					   problem));
 }
 
 static int64
 sync_table(const CedTable *table)
 {
-	CedStock *stock = take_stock(table);
-	const char *problem = ced_remote_inventory(stock->link, list_make1(stock), false, NIL);
+	const char *problem = NULL;
+	double listed_after;
+	CedStock *stock;
 	int64 uploaded = 0;
 	int refused = 0;
 
-	if (problem != NULL)
-		report_link_failure(stock, problem);
+	check_link(table, ced_remote_begin_inventory(require_link(table), &listed_after));
+	stock = take_stock(table);
+	check_link(table,
+			   ced_remote_inventory(stock->link, listed_after, list_make1(stock), false, NIL));
+	ced_remote_shield_uploads();
 	for (int i = 0; i < stock->count; i++)
 	{
 		CedUpload upload = {.stock = stock, .file = &stock->files[i], .urgent = true};
@@ -63,7 +76,7 @@ sync_table(const CedTable *table)
 				refused++;
 				break;
 			case CED_LINK_FAILED:
-				report_link_failure(stock, upload.problem);
+				check_link(table, upload.problem);
 		}
 	}
 	if (refused > 0)

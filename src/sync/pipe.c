@@ -7,11 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
-#include "catalog/pg_user_mapping.h"
-#include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
@@ -26,6 +21,7 @@
 #include "pressure.h"
 #include "settings.h"
 #include "store/heat.h"
+#include "sync/ledger.h"
 #include "sync/remote.h"
 
 /* After this long the worker lets other databases have their turn. */
@@ -33,6 +29,9 @@
 
 /* How often to make sure that the cloud still has what it was sent */
 #define INVENTORY_MS 30000
+
+/* Until a locked table is tried again */
+#define LOCKED_MS 4000
 
 /* The wait after a failure doubles between these. */
 #define MIN_BACKOFF_MS 1000
@@ -46,9 +45,13 @@ typedef struct Visit
 	MemoryContext context;
 	List *tables;
 	List *links;
-	List *stocks;
 	Oid relid;
+
+	/* The link in hand */
 	CedLink *link;
+	bool problem;
+	double listed_after;
+	List *stocks;
 	CedUpload upload;
 	CedOutcome outcome;
 } Visit;
@@ -57,7 +60,6 @@ static double visit_ends_at;
 
 PGDLLEXPORT void ced_pipe_main(Datum argument);
 
-/* A cloud that nothing has needed since the server started is left in peace. */
 static bool
 has_been_used(const CedLink *link)
 {
@@ -66,37 +68,24 @@ has_been_used(const CedLink *link)
 	return health.last_success != 0 || health.failures > 0;
 }
 
-/* A link may have lost its last table, whose segments should then leave the cloud. */
 static void
-find_links(Visit *visit)
-{
-	Relation catalog = table_open(UserMappingRelationId, AccessShareLock);
-	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
-	HeapTuple tuple;
-
-	while ((tuple = systable_getnext(scan)) != NULL)
-	{
-		Form_pg_user_mapping mapping = (Form_pg_user_mapping) GETSTRUCT(tuple);
-		Oid user = OidIsValid(mapping->umuser) ? mapping->umuser
-											   : GetForeignServer(mapping->umserver)->owner;
-		CedLink *link =
-			ced_is_our_server(mapping->umserver) ? ced_link_get(mapping->umserver, user) : NULL;
-
-		if (has_been_used(link))
-			visit->links = list_append_unique_ptr(visit->links, link);
-	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-}
-
-static void
-survey(void *arg)
+list_tables(void *arg)
 {
 	Visit *visit = arg;
 	MemoryContext caller = MemoryContextSwitchTo(visit->context);
 
 	visit->tables = ced_all_tables();
-	find_links(visit);
+	MemoryContextSwitchTo(caller);
+}
+
+/* A link may have lost its last table, whose segments should then leave the cloud. */
+static void
+read_ledger(void *arg)
+{
+	Visit *visit = arg;
+	MemoryContext caller = MemoryContextSwitchTo(visit->context);
+
+	visit->links = ced_ledger_links();
 	MemoryContextSwitchTo(caller);
 }
 
@@ -119,35 +108,59 @@ wants_any(const CedStock *stock)
 	return false;
 }
 
+/* A cloud that holds nothing and that nothing has needed is left in peace. */
+static void
+find_link(void *arg)
+{
+	Visit *visit = arg;
+	CedTable *table = ced_table_open(visit->relid, AccessShareLock);
+	CedLink *link = table != NULL ? ced_remote_link(table) : NULL;
+
+	if (link != NULL && !list_member_ptr(visit->links, link) &&
+		(has_been_used(link) || wants_any(ced_stock_take(table, GetActiveSnapshot()))))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(visit->context);
+
+		visit->links = lappend(visit->links, link);
+		MemoryContextSwitchTo(caller);
+	}
+	if (table != NULL)
+		ced_table_close(table);
+}
+
 static void
 take_stock(void *arg)
 {
 	Visit *visit = arg;
 	CedTable *table = ced_table_open(visit->relid, AccessShareLock);
-	MemoryContext caller = MemoryContextSwitchTo(visit->context);
 
-	if (table != NULL)
+	if (table != NULL && ced_remote_link(table) == visit->link)
 	{
-		CedStock *stock = ced_stock_take(table, GetActiveSnapshot());
+		MemoryContext caller = MemoryContextSwitchTo(visit->context);
 
-		visit->stocks = lappend(visit->stocks, stock);
-		if (wants_any(stock) || has_been_used(stock->link))
-			visit->links = list_append_unique_ptr(visit->links, stock->link);
-		ced_table_close(table);
+		visit->stocks = lappend(visit->stocks, ced_stock_take(table, GetActiveSnapshot()));
+		MemoryContextSwitchTo(caller);
 	}
-	MemoryContextSwitchTo(caller);
+	if (table != NULL)
+		ced_table_close(table);
 }
 
-static List *
-stocks_on_link(const Visit *visit)
+/* A table that is locked waits for the next visit.  Returns false if there is no list of tables. */
+static bool
+for_each_table(Visit *visit, void (*step)(void *))
 {
-	List *stocks = NIL;
+	bool listed = ced_background_step(list_tables, visit) == 0;
+	bool complete = listed;
 	ListCell *cell;
 
-	foreach(cell, visit->stocks)
-		if (((CedStock *) lfirst(cell))->link == visit->link)
-			stocks = lappend(stocks, lfirst(cell));
-	return stocks;
+	foreach(cell, visit->tables)
+	{
+		visit->relid = lfirst_oid(cell);
+		complete &= ced_background_step(step, visit) == 0;
+	}
+	if (!complete)
+		ced_background_request(CED_TASK_PIPE, LOCKED_MS);
+	return listed;
 }
 
 /* A snapshot would hold back VACUUM and the sweep while we wait for the link. */
@@ -159,15 +172,35 @@ drop_snapshots(void)
 }
 
 static void
-take_inventory(void *arg)
+begin_inventory(void *arg)
 {
 	Visit *visit = arg;
 
 	drop_snapshots();
-	visit->outcome =
-		ced_remote_inventory(visit->link, stocks_on_link(visit), true, visit->tables) == NULL
-			? CED_UPLOADED
-			: CED_LINK_FAILED;
+	visit->problem = ced_remote_begin_inventory(visit->link, &visit->listed_after) != NULL;
+}
+
+static void
+finish_inventory(void *arg)
+{
+	Visit *visit = arg;
+	const char *problem;
+
+	drop_snapshots();
+	problem =
+		ced_remote_inventory(visit->link, visit->listed_after, visit->stocks, true, visit->tables);
+	visit->problem = problem != NULL;
+	if (problem != NULL)
+		ced_health_uploaded(ced_link_target(visit->link), problem, false);
+}
+
+static bool
+take_inventory(Visit *visit)
+{
+	visit->stocks = NIL;
+	return ced_background_step(begin_inventory, visit) == 0 && !visit->problem &&
+		   for_each_table(visit, take_stock) && ced_background_step(finish_inventory, visit) == 0 &&
+		   !visit->problem;
 }
 
 static bool
@@ -209,21 +242,34 @@ upload_file(void *arg)
 	PG_END_TRY();
 }
 
+/* After the cloud has refused one file, only a smaller or a warmer one stands a chance. */
+static bool
+may_fit(const CedSegmentInfo *file, const CedSegmentInfo *refused)
+{
+	return refused == NULL || file->size <= refused->size / 2 ||
+		   ced_heat_get(&file->id).last_used > ced_heat_get(&refused->id).last_used;
+}
+
 /* Returns false if the visit should do no more on this link. */
 static bool
 upload_stock(Visit *visit, const CedStock *stock)
 {
+	const CedSegmentInfo *refused = NULL;
+
 	for (int i = 0; i < stock->count; i++)
 	{
-		if (stock->cached[i] || !is_wanted(stock, i))
+		if (stock->cached[i] || !is_wanted(stock, i) || !may_fit(&stock->files[i], refused))
 			continue;
 		visit->upload = (CedUpload){.stock = stock, .file = &stock->files[i], .pace = pace};
 		if (ced_background_step(upload_file, visit) != 0)
 			continue;
 		if (visit->outcome == CED_LINK_FAILED)
+		{
+			ced_background_request(CED_TASK_PIPE, MIN_BACKOFF_MS);
 			return false;
+		}
 		if (visit->outcome == CED_NO_ROOM)
-			break;
+			refused = &stock->files[i];
 		if (ced_clock() >= visit_ends_at || ConfigReloadPending)
 		{
 			ced_background_request(CED_TASK_PIPE, 0);
@@ -233,39 +279,46 @@ upload_stock(Visit *visit, const CedStock *stock)
 	return true;
 }
 
-static int
-backoff_ms(const CedHealth *health)
+/* If it is too soon after the last of so many failures, asks for a later visit. */
+static bool
+backs_off(int failures, TimestampTz last_failure)
 {
-	return Min(MIN_BACKOFF_MS << Min(Max(health->failures - 1, 0), 8), MAX_BACKOFF_MS);
+	long left = Min(MIN_BACKOFF_MS << Min(Max(failures - 1, 0), 8), MAX_BACKOFF_MS) -
+				TimestampDifferenceMilliseconds(last_failure, GetCurrentTimestamp());
+
+	if (failures == 0 || left <= 0)
+		return false;
+	ced_background_request(CED_TASK_PIPE, (int) left);
+	return true;
 }
 
 static void
 serve_link(Visit *visit)
 {
-	CedHealth health = ced_health_get(ced_link_id(visit->link));
-	long since = TimestampDifferenceMilliseconds(health.last_failure, GetCurrentTimestamp());
+	const CedLinkId *id = ced_link_id(visit->link);
+	CedHealth health = ced_health_get(id);
 	ListCell *cell;
 
-	if (health.failures > 0 && since < backoff_ms(&health))
+	if (backs_off(health.failures, health.last_failure))
+		return;
+	if (!take_inventory(visit))
 	{
-		ced_background_request(CED_TASK_PIPE, (int) (backoff_ms(&health) - since));
+		health = ced_health_get(id);
+		if (!backs_off(health.failures, health.last_failure))
+			ced_background_request(CED_TASK_PIPE, MAX_BACKOFF_MS);
 		return;
 	}
 
-	visit->outcome = CED_LINK_FAILED;
-	ced_background_step(take_inventory, visit);
+	/* A link may carry inventories, and still fail at every upload. */
+	if (backs_off(health.failed_uploads, health.last_failure))
+		return;
 	visit_ends_at = ced_clock() + VISIT_SECONDS;
-	foreach(cell, visit->outcome != CED_LINK_FAILED ? stocks_on_link(visit) : NIL)
+	foreach(cell, visit->stocks)
 	{
 		if (wants_any(lfirst(cell)))
 			ced_background_request(CED_TASK_PIPE, INVENTORY_MS);
 		if (!upload_stock(visit, lfirst(cell)))
 			break;
-	}
-	if (visit->outcome == CED_LINK_FAILED)
-	{
-		health = ced_health_get(ced_link_id(visit->link));
-		ced_background_request(CED_TASK_PIPE, backoff_ms(&health));
 	}
 }
 
@@ -274,16 +327,11 @@ supply_clouds(void)
 {
 	Visit visit = {.context =
 					   AllocSetContextCreate(TopMemoryContext, "ced pipe", ALLOCSET_DEFAULT_SIZES)};
-	bool complete = ced_background_step(survey, &visit) == 0;
 	ListCell *cell;
 
-	foreach(cell, visit.tables)
-	{
-		visit.relid = lfirst_oid(cell);
-		complete &= ced_background_step(take_stock, &visit) == 0;
-	}
-	if (!complete)
+	if (ced_background_step(read_ledger, &visit) != 0)
 		ced_background_request(CED_TASK_PIPE, MAX_BACKOFF_MS);
+	for_each_table(&visit, find_link);
 	foreach(cell, visit.links)
 	{
 		visit.link = lfirst(cell);

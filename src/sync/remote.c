@@ -8,16 +8,21 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "activity.h"
+#include "background.h"
 #include "clock.h"
 #include "format/file.h"
 #include "settings.h"
 #include "store/heat.h"
 #include "store/segments.h"
+#include "sync/ledger.h"
 #include "sync/remote.h"
 
 #define MIN_PIECE_BYTES ((size_t) 4096)
@@ -28,8 +33,20 @@
 /* Answers that bring an upload no further, before it is given up */
 #define MAX_SETBACKS 3
 
+/* Until the next inventory, when one has had to spare something */
+#define SPARED_MS 1000
+
+/* SQL's advisory locks have 1 or 2 in this field of their tags. */
+#define SHIELD_LOCK_SPACE 0xced
+
 /* What the last upload of this process found to suit */
 static size_t piece_bytes = 4 * MIN_PIECE_BYTES;
+
+CedLink *
+ced_remote_link(const CedTable *table)
+{
+	return ced_link_get(table->server, table->rel->rd_rel->relowner);
+}
 
 CedStock *
 ced_stock_take(const CedTable *table, Snapshot snapshot)
@@ -37,7 +54,8 @@ ced_stock_take(const CedTable *table, Snapshot snapshot)
 	CedStock *stock = palloc0(sizeof(CedStock));
 	CedSegmentList *list;
 
-	stock->link = ced_link_get(table->server, table->rel->rd_rel->relowner);
+	stock->link = ced_remote_link(table);
+	stock->owner = table->rel->rd_rel->relowner;
 	stock->ref = ced_link_table_ref(table->relid, ced_table_path(table));
 	stock->name = pstrdup(RelationGetRelationName(table->rel));
 	stock->mode = table->options.sync;
@@ -52,12 +70,13 @@ ced_stock_take(const CedTable *table, Snapshot snapshot)
 	return stock;
 }
 
+/* Rounded up, or each inventory would make a segment look more recent than its last use. */
 static uint32
 idle_seconds(const CedSegmentInfo *file)
 {
 	TimestampTz last_used = ced_heat_get(&file->id).last_used;
 
-	return Min(TimestampDifferenceMilliseconds(last_used, GetCurrentTimestamp()) / 1000,
+	return Min(TimestampDifferenceMilliseconds(last_used, GetCurrentTimestamp()) / 1000 + 1,
 			   UNKNOWN_IDLE_SECONDS);
 }
 
@@ -97,11 +116,61 @@ describe_stock(const CedStock *stock)
 	return table;
 }
 
+static LOCKTAG
+shield_tag(void)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, 0, 0, SHIELD_LOCK_SPACE);
+	return tag;
+}
+
+void
+ced_remote_shield_uploads(void)
+{
+	LOCKTAG tag = shield_tag();
+
+	(void) LockAcquire(&tag, ShareLock, false, false);
+}
+
+/* Whether a manifest that is read from now on has all that was uploaded until now. */
+static bool
+uploads_are_visible(void)
+{
+	LOCKTAG tag = shield_tag();
+
+	if (RecoveryInProgress() ||
+		LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+	LockRelease(&tag, ExclusiveLock, false);
+	return true;
+}
+
+static CedCall *
+send_inventory(CedLink *link, Ced__Inventory *inventory)
+{
+	Ced__Request request = CED__REQUEST__INIT;
+
+	request.table = ced_link_table_ref(InvalidOid, "");
+	request.body_case = CED__REQUEST__BODY_INVENTORY;
+	request.inventory = inventory;
+	return call_and_wait(link, &request);
+}
+
 const char *
-ced_remote_inventory(CedLink *link, List *stocks, bool sweep, List *existing)
+ced_remote_begin_inventory(CedLink *link, double *listed_after)
+{
+	Ced__Inventory nothing = CED__INVENTORY__INIT;
+	const CedCall *call = send_inventory(link, &nothing);
+
+	*listed_after = failure_of(call) == NULL && uploads_are_visible() ? call->reply->clock : 0;
+	return failure_of(call);
+}
+
+const char *
+ced_remote_inventory(CedLink *link, double listed_after, List *stocks, bool sweep, List *existing)
 {
 	Ced__Inventory inventory = CED__INVENTORY__INIT;
-	Ced__Request request = CED__REQUEST__INIT;
 	size_t count = 0;
 	CedCall *call;
 	ListCell *cell;
@@ -116,25 +185,29 @@ ced_remote_inventory(CedLink *link, List *stocks, bool sweep, List *existing)
 	inventory.existing = palloc(list_length(existing) * sizeof(uint32));
 	foreach(cell, existing)
 		inventory.existing[inventory.n_existing++] = lfirst_oid(cell);
-	request.table = ced_link_table_ref(InvalidOid, "");
-	request.body_case = CED__REQUEST__BODY_INVENTORY;
-	request.inventory = &inventory;
+	inventory.listed_after = listed_after;
 
-	call = call_and_wait(link, &request);
+	call = send_inventory(link, &inventory);
 	if (failure_of(call) == NULL && call->reply->held.len != count)
 		ced_call_reject(call, "the cloud's reply is about other segments");
 	if (failure_of(call) != NULL)
 		return failure_of(call);
+	if (call->reply->spared)
+		ced_background_request(CED_TASK_PIPE, SPARED_MS);
 	count = 0;
 	foreach(cell, stocks)
 	{
 		CedStock *stock = lfirst(cell);
+		bool any = false;
 
 		for (int i = 0; i < stock->count; i++)
 		{
 			stock->cached[i] = call->reply->held.data[count++] != 0;
 			ced_heat_set_cached(&stock->files[i].id, stock->cached[i]);
+			any |= stock->cached[i];
 		}
+		if (any)
+			ced_ledger_note(ced_link_id(link)->server, stock->owner);
 	}
 	return NULL;
 }
@@ -230,12 +303,12 @@ send_pieces(CedUpload *upload, CedSource *source, MemoryContext scratch)
 		}
 		else if (upload->problem != NULL)
 			return CED_NO_ROOM;
-		if (received == source->size)
-			return CED_UPLOADED;
 		setbacks += length > 0 && received <= progress->done;
 		progress->done = received;
-		if (upload->pace != NULL && !upload->pace(sent, seconds))
-			return CED_INTERRUPTED;
+
+		/* The last piece counts too, or small files would escape the limit. */
+		if ((upload->pace != NULL && !upload->pace(sent, seconds)) || received == source->size)
+			return received == source->size ? CED_UPLOADED : CED_INTERRUPTED;
 		length = next_piece_length(upload, received);
 	}
 	upload->problem = "the cloud keeps losing the pieces of a segment";
@@ -255,6 +328,7 @@ ced_remote_upload(CedUpload *upload)
 	CedOutcome outcome = CED_INTERRUPTED;
 
 	upload->problem = NULL;
+	ced_ledger_note(ced_link_id(upload->stock->link)->server, upload->stock->owner);
 	if (source != NULL)
 		outcome = send_pieces(upload, source,
 							  AllocSetContextCreate(context, "ced piece", ALLOCSET_DEFAULT_SIZES));
@@ -266,7 +340,8 @@ ced_remote_upload(CedUpload *upload)
 	if (outcome == CED_UPLOADED)
 		ced_heat_set_cached(&file->id, true);
 	if (outcome != CED_INTERRUPTED)
-		ced_health_uploaded(ced_link_id(upload->stock->link), upload->problem);
+		ced_health_uploaded(ced_link_target(upload->stock->link), upload->problem,
+							outcome == CED_NO_ROOM);
 	return outcome;
 }
 

@@ -12,6 +12,7 @@
 typedef struct CedStock
 {
 	CedLink *link; /* NULL if the table has no cloud */
+	Oid owner;
 	Ced__TableRef *ref;
 	const char *name;
 	CedSyncMode mode;
@@ -41,14 +42,27 @@ typedef enum CedOutcome
 	CED_LINK_FAILED
 } CedOutcome;
 
+/* NULL if the table has no cloud. */
+extern CedLink *ced_remote_link(const CedTable *table);
+
 /* Lives in the current context. */
 extern CedStock *ced_stock_take(const CedTable *table, Snapshot snapshot);
+
+/* Keeps inventories from dropping what this transaction uploads before it commits. */
+extern void ced_remote_shield_uploads(void);
+
+/*
+ * The first step of an inventory, before the stocks are taken.  Sets what the
+ * second step needs to spare later arrivals.  Returns an error or NULL.
+ */
+extern const char *ced_remote_begin_inventory(CedLink *link, double *listed_after);
 
 /*
  * Learns which files the cloud has, and has it drop the tables' other segments.
  * With "sweep" it drops all tables but "existing", too.  Returns an error or NULL.
  */
-extern const char *ced_remote_inventory(CedLink *link, List *stocks, bool sweep, List *existing);
+extern const char *ced_remote_inventory(CedLink *link, double listed_after, List *stocks,
+										bool sweep, List *existing);
 
 /* Raises an error if the edge's own file is damaged. */
 extern CedOutcome ced_remote_upload(CedUpload *upload);

@@ -1,0 +1,13 @@
+/*
+ * admission.h
+ *		Which roles may use this cloud, and how much of it.
+ */
+#ifndef CED_ADMISSION_H
+#define CED_ADMISSION_H
+
+#define CED_NOT_ADMITTED (-1)
+
+/* The bytes that a role may cache; PG_INT64_MAX without a quota; or CED_NOT_ADMITTED. */
+extern int64 ced_admission_quota(Oid role);
+
+#endif
