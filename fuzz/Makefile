@@ -1,4 +1,4 @@
-# Builds src/format and src/engine without a server, entirely under OUT:
+# Builds src/format, src/engine and both ends of a lease without a server, entirely under OUT:
 #
 #   make -C fuzz OUT=/some/dir roundtrip    $(OUT)/roundtrip, with any C compiler
 #   make -C fuzz OUT=/some/dir fuzzers      $(OUT)/fuzz_NAME for each targets/NAME.c
@@ -15,19 +15,23 @@ CLANG ?= clang
 CFLAGS ?= -O1 -g
 
 COMPILE = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wdeclaration-after-statement -Werror \
-	-fno-strict-aliasing -ffp-contract=off -D_GNU_SOURCE -MMD -MP \
+	-Wno-ignored-attributes -fno-strict-aliasing -ffp-contract=off -D_GNU_SOURCE -MMD -MP \
 	-I. -I../src -I$(OUT) -isystem $(PG_INCLUDE) $(CPPFLAGS)
 LIBS = $(LDFLAGS) $(PG_LIBDIRS:%=-L%) -lpgcommon -lpgport -lprotobuf-c -llz4 -lm
 SANITIZE = -O2 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 COVERAGE = -fsanitize=fuzzer-no-link
 
-PROTO_SOURCES = $(OUT)/proto/segment.pb-c.c $(OUT)/proto/scan.pb-c.c
+PROTO_SOURCES = $(OUT)/proto/segment.pb-c.c $(OUT)/proto/scan.pb-c.c $(OUT)/proto/link.pb-c.c
 FORMAT = $(filter-out format/file.c,$(patsubst ../src/%,%,$(wildcard ../src/format/*.c)))
 ENGINE = $(patsubst ../src/%,%,$(wildcard ../src/engine/*.c))
 COMMON = $(FORMAT) proto/segment.pb-c.c shim/memory.c shim/errors.c samples.c stored.c
 ROUNDTRIP_OBJS = $(patsubst %.c,$(OUT)/plain/%.o,$(COMMON) roundtrip.c)
 FUZZ_OBJS = $(patsubst %.c,$(OUT)/checked/%.o,$(COMMON) $(ENGINE) proto/scan.pb-c.c \
 	shim/calendar.c shim/executor.c specs.c driver.c)
+LINK = $(patsubst ../src/%,%,$(filter-out %/admission.c %/functions.c,$(wildcard ../src/cloud/*.c))) \
+	collab/lease.c collab/pages.c collab/queue.c link/message.c format/file.c damage.c
+LINK_OBJS = $(patsubst %.c,$(OUT)/checked/%.o,$(LINK) proto/link.pb-c.c \
+	shim/files.c shim/lists.c leases.c)
 FUZZERS = $(patsubst targets/%.c,$(OUT)/fuzz_%,$(wildcard targets/*.c))
 
 vpath %.c ../src $(OUT)
@@ -40,6 +44,7 @@ fuzzers: $(FUZZERS)
 $(OUT)/roundtrip: $(ROUNDTRIP_OBJS)
 	$(CC) $(CFLAGS) -o $@ $^ $(LIBS)
 
+$(OUT)/fuzz_request $(OUT)/fuzz_reply: $(LINK_OBJS)
 $(OUT)/fuzz_%: $(OUT)/checked/targets/%.o $(FUZZ_OBJS)
 	$(CLANG) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(LIBS)
 

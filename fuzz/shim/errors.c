@@ -14,8 +14,10 @@
 
 volatile sig_atomic_t InterruptPending = false;
 
-static jmp_buf *handler;
-static bool has_sqlstate;
+sigjmp_buf *PG_exception_stack = NULL;
+ErrorContextCallback *error_context_stack = NULL;
+
+static int sqlstate;
 static char message[512];
 static char caught[sizeof(message)]; /* a copy, which the next error may quote */
 
@@ -24,18 +26,18 @@ shim_try(void (*body)(void *arg), void *arg)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext context = AllocSetContextCreate(caller, "try", ALLOCSET_DEFAULT_SIZES);
-	jmp_buf *outer = handler;
+	sigjmp_buf *outer = PG_exception_stack;
 	const char *volatile error = caught;
-	jmp_buf here;
+	sigjmp_buf here;
 
-	if (setjmp(here) == 0)
+	if (sigsetjmp(here, 0) == 0)
 	{
-		handler = &here;
+		PG_exception_stack = &here;
 		CurrentMemoryContext = context;
 		body(arg);
 		error = NULL;
 	}
-	handler = outer;
+	PG_exception_stack = outer;
 	CurrentMemoryContext = caller;
 	MemoryContextDelete(context);
 	return error;
@@ -49,7 +51,7 @@ ProcessInterrupts(void)
 bool
 errstart(int elevel, const char *domain)
 {
-	has_sqlstate = false;
+	sqlstate = 0;
 	message[0] = '\0';
 	return elevel >= ERROR;
 }
@@ -63,10 +65,10 @@ errstart_cold(int elevel, const char *domain)
 void
 errfinish(const char *filename, int lineno, const char *funcname)
 {
-	if (handler != NULL && has_sqlstate)
+	if (PG_exception_stack != NULL && sqlstate != 0)
 	{
 		memcpy(caught, message, sizeof(message));
-		longjmp(*handler, 1);
+		pg_re_throw();
 	}
 	fprintf(stderr, "%s:%d: unexpected error:%s\n", filename, lineno, message);
 	abort();
@@ -75,8 +77,42 @@ errfinish(const char *filename, int lineno, const char *funcname)
 int
 errcode(int sqlerrcode)
 {
-	has_sqlstate = true;
+	sqlstate = sqlerrcode;
 	return 0;
+}
+
+/* No input should make a file operation fail. */
+int
+errcode_for_file_access(void)
+{
+	return errcode(0);
+}
+
+int
+geterrcode(void)
+{
+	return sqlstate;
+}
+
+void
+pg_re_throw(void)
+{
+	siglongjmp(*PG_exception_stack, 1);
+}
+
+ErrorData *
+CopyErrorData(void)
+{
+	ErrorData *error = palloc0(sizeof(ErrorData));
+
+	error->sqlerrcode = sqlstate;
+	error->message = pstrdup(caught);
+	return error;
+}
+
+void
+FlushErrorState(void)
+{
 }
 
 #define TEXT_FUNCTION(name)                                                                        \

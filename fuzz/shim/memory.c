@@ -19,6 +19,7 @@ typedef struct Context
 	dlist_node sibling;
 	dlist_head children;
 	dlist_head chunks;
+	MemoryContextCallback *callbacks;
 } Context;
 
 typedef struct Chunk
@@ -124,6 +125,8 @@ MemoryContextReset(MemoryContext context)
 
 	dlist_foreach_modify(iter, &self->children)
 		MemoryContextDelete((MemoryContext) iter.cur);
+	for (; self->callbacks != NULL; self->callbacks = self->callbacks->next)
+		self->callbacks->func(self->callbacks->arg);
 	dlist_foreach_modify(iter, &self->chunks)
 		free(iter.cur);
 	dlist_init(&self->chunks);
@@ -135,6 +138,31 @@ MemoryContextDelete(MemoryContext context)
 	MemoryContextReset(context);
 	dlist_delete(&((Context *) context)->sibling);
 	free(context);
+}
+
+void
+MemoryContextRegisterResetCallback(MemoryContext context, MemoryContextCallback *cb)
+{
+	cb->next = ((Context *) context)->callbacks;
+	((Context *) context)->callbacks = cb;
+}
+
+char *
+pstrdup(const char *in)
+{
+	return memcpy(palloc(strlen(in) + 1), in, strlen(in) + 1);
+}
+
+char *
+psprintf(const char *fmt, ...)
+{
+	char text[2 * MAXPGPATH];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+	return pstrdup(text);
 }
 
 void

@@ -1,0 +1,109 @@
+/*
+ * request.c
+ *		All that a cloud does with a request, from the envelope to the files.
+ *
+ * An input is a sealed request.  The reply must be one that an edge can open, and
+ * another role's file must survive.
+ */
+#include "postgres.h"
+
+#include "cloud/requests.h"
+#include "driver.h"
+#include "leases.h"
+
+static void
+add_request(Ced__Request request)
+{
+	StringInfoData seed;
+
+	request.base = ((Ced__Request) CED__REQUEST__INIT).base;
+	request.pipe = ced_message_new(&ced__pipe_id__descriptor);
+	request.table = lease_host.table;
+	initStringInfo(&seed);
+	ced_message_seal(&seed, &request.base);
+	fuzz_add_seed(&seed);
+}
+
+static void
+add_other_requests(int i)
+{
+	Ced__Probe probe = CED__PROBE__INIT;
+	Ced__Download download = CED__DOWNLOAD__INIT;
+	Ced__Upload upload = CED__UPLOAD__INIT;
+	Ced__Inventory inventory = CED__INVENTORY__INIT;
+	Ced__Inventory__Table table = CED__INVENTORY__TABLE__INIT;
+	Ced__SegmentRef fresh = lease_segments[i];
+	uint32 one = 1;
+
+	probe.ids = table.ids = fresh.id;
+	add_request((Ced__Request){.body_case = CED__REQUEST__BODY_PROBE, .probe = &probe});
+	download.segment = &lease_segments[i];
+	download.offset = i;
+	add_request((Ced__Request){.body_case = CED__REQUEST__BODY_DOWNLOAD, .download = &download});
+
+	fresh.id = lease_segments[LEASE_SEGMENTS - 1].id;
+	upload.segment = &fresh;
+	upload.urgent = i % 2 == 0;
+	upload.data = ced_binary(lease_bytes[i].data, lease_bytes[i].len);
+	add_request((Ced__Request){.body_case = CED__REQUEST__BODY_UPLOAD, .upload = &upload});
+	upload.raw_length = upload.data.len;
+	upload.data = ced_message_compress(upload.data.data, upload.data.len);
+	add_request((Ced__Request){.body_case = CED__REQUEST__BODY_UPLOAD, .upload = &upload});
+
+	table.path = "root.fuzz";
+	table.n_idle_seconds = inventory.n_tables = inventory.n_existing = 1;
+	table.idle_seconds = inventory.existing = &one;
+	inventory.tables = &(Ced__Inventory__Table *){&table};
+	inventory.sweep = i % 2 == 0;
+	inventory.listed_after = i * 1e9;
+	add_request((Ced__Request){.body_case = CED__REQUEST__BODY_INVENTORY, .inventory = &inventory});
+}
+
+static void
+add_lease(void *scene)
+{
+	const Ced__ScanSpec *spec;
+
+	if (lease_send(*(int *) scene, &spec) != NULL)
+		fuzz_add_seed(&lease_request);
+}
+
+void
+target_setup(Random *random)
+{
+	lease_setup(random);
+	for (int i = 0; i < LEASE_SCENES; i++)
+		shim_try(add_lease, &i);
+	for (int i = 0; i < LEASE_SEGMENTS; i++)
+		add_other_requests(i);
+}
+
+static void
+serve(void *arg)
+{
+	const CedCursor *in = arg;
+	const char *problem;
+	StringInfoData out;
+
+	initStringInfo(&out);
+	ced_serve_request(in->next, in->left, &out);
+	FUZZ_REQUIRE((size_t) out.len <= CED_MAX_REPLY_BYTES);
+	FUZZ_REQUIRE(ced_message_open(&ced__reply__descriptor, out.data, out.len, &problem) != NULL);
+}
+
+/* Nothing is observed: how far a lease gets depends on the clock. */
+void
+target_run(const char *bytes, size_t length)
+{
+	const char *problem;
+	const Ced__Request *request =
+		ced_message_open(&ced__request__descriptor, bytes, length, &problem);
+	const char *directory = ced_cache_table_directory(lease_host.table);
+
+	shim_try(serve, &(CedCursor){bytes, length, "the input"});
+	FUZZ_REQUIRE(lease_other_role_is_intact());
+	if (request != NULL && (request->body_case == CED__REQUEST__BODY_UPLOAD ||
+							request->body_case == CED__REQUEST__BODY_INVENTORY ||
+							list_length(ced_file_list(directory)) != LEASE_SEGMENTS - 1))
+		lease_fill_cache();
+}
