@@ -25,13 +25,16 @@ ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
 # JIT has nothing to inline from a foreign data wrapper.
 override with_llvm = no
 PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error PostgreSQL's server headers are missing: install the packages that README.md lists, or set PG_CONFIG)
+endif
 include $(PGXS)
 
 # A PostgreSQL built elsewhere, such as conda's, may name a compiler that is not
 # here.  Use ours, without the warning and the header that only theirs may know.
 ifeq ($(shell command -v $(firstword $(CC))),)
 CC = cc
-CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 $(OBJS): | build/xlocale.h
 endif
 

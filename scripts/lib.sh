@@ -125,3 +125,18 @@ make_sandbox() {
 give_to_server_user() {
 	if [ "$(id -u)" = 0 ]; then chown -R nobody:nogroup "$WORK"; fi
 }
+
+# "ced_fdw-VERSION".  META.json has the version; the other files must agree with it.
+release_name() {
+	local version
+	version=$(sed -n 's/^  "version": "\(.*\)",$/\1/p' "$SOURCE/META.json")
+	grep -qxF "default_version = '${version%.*}'" "$SOURCE/ced_fdw.control" ||
+		die "ced_fdw.control does not have version ${version%.*}"
+	head -1 "$SOURCE/debian/changelog" | grep -qF "($version)" || die "debian/changelog does not start with version $version"
+	echo "ced_fdw-$version"
+}
+
+copy_project() {
+	mkdir "$1"
+	project_files | tar -C "$SOURCE" -cf - --verbatim-files-from -T - | tar -C "$1" --no-same-owner -xf -
+}
