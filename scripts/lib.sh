@@ -70,7 +70,7 @@ clean_up() {
 	for step in "${CLEANUP[@]}"; do "$step"; done
 	while IFS= read -r pidfile; do
 		as_server_user "$BIN/pg_ctl" stop -s -m immediate -D "$(dirname "$pidfile")" 2>/dev/null
-	done < <(find "$WORK" -path "$WORK/pg" -prune -o -name postmaster.pid -print)
+	done < <(find "$WORK" -path "$WORK/pg*" -prune -o -name postmaster.pid -print)
 	cd / && rm -rf "$WORK"
 	exit "$status"
 }
@@ -93,30 +93,40 @@ make_workspace() {
 	trap 'exit 130' INT TERM HUP PIPE
 }
 
-# Builds ced_fdw and installs it into a copy of PostgreSQL under $WORK.
-# Puts that copy's programs ($BIN) first in PATH, and moves to $WORK.
-make_sandbox() {
-	local build directory
-	make_workspace
-	BIN=$WORK/pg$("$PG_CONFIG" --bindir)
-	PG_CONFIG=$(realpath -s "$(command -v "$PG_CONFIG")")
-
-	for directory in $("$PG_CONFIG" --bindir --pkglibdir --sharedir); do
-		mkdir -p "$WORK/pg$directory"
-		tar -C "$directory" --exclude=./bitcode --exclude='ced_fdw*' -cf - . | tar -C "$WORK/pg$directory" -xf -
+# Copies the PostgreSQL of a pg_config under a new root, and installs ced_fdw there.
+install_copy() {
+	local pg_config=$1 root=$2 build=$3 directory
+	for directory in $("$pg_config" --bindir --pkglibdir --sharedir); do
+		mkdir -p "$root$directory"
+		tar -C "$directory" --exclude=./bitcode --exclude='ced_fdw*' -cf - . | tar -C "$root$directory" -xf -
 	done
 
-	build=${CED_BUILD_DIR:-$WORK/build}
 	mkdir -p "$build"
-	if [ "$(cat "$build/flags" 2>/dev/null)" != "$PG_CONFIG ${COPT:-}" ]; then
+	if [ "$(cat "$build/flags" 2>/dev/null)" != "$pg_config ${COPT:-}" ]; then
 		rm -f "$build"/src/*.o "$build"/src/*/*.o "$build"/build/proto/*.o
-		echo "$PG_CONFIG ${COPT:-}" >"$build/flags"
+		echo "$pg_config ${COPT:-}" >"$build/flags"
 	fi
-	tar -C "$SOURCE" --exclude='*.[od]' -cf - Makefile ced_fdw.control proto sql src | tar -C "$build" -xf -
-	echo "Building ced_fdw for $("$PG_CONFIG" --version)"
-	MAKEFLAGS='' make -s -C "$build" -j "$(nproc)" install PG_CONFIG="$PG_CONFIG" DESTDIR="$WORK/pg" COPT="${COPT:-}"
 
-	unset PGDATA PGHOST PGPORT PGUSER PGDATABASE PGOPTIONS PGSERVICE PGTZ
+	# A kept build must not hold sources that have since been removed.
+	rm -f "$build"/src/*.[ch] "$build"/src/*/*.[ch]
+	tar -C "$SOURCE" --exclude='*.[od]' -cf - Makefile ced_fdw.control proto sql src | tar -C "$build" -xf -
+	echo "Building ced_fdw for $("$pg_config" --version)"
+	MAKEFLAGS='' make -s -C "$build" -j "$(nproc)" install PG_CONFIG="$pg_config" DESTDIR="$root" COPT="${COPT:-}"
+}
+
+# Installs ced_fdw into a copy of PostgreSQL under $WORK.  Puts that copy's
+# programs ($BIN) first in PATH, and moves to $WORK.
+make_sandbox() {
+	make_workspace
+	PG_CONFIG=$(realpath -s "$(command -v "$PG_CONFIG")")
+	BIN=$WORK/pg$("$PG_CONFIG" --bindir)
+	install_copy "$PG_CONFIG" "$WORK/pg" "${CED_BUILD_DIR:-$WORK/build}"
+
+	# libpq's variables could lead a client to somebody's real server.
+	local name
+	for name in "${!PG@}"; do
+		if [[ $name != PG_* ]]; then export -n "${name?}"; fi
+	done
 	export PATH=$BIN:$PATH HOME=$WORK LC_ALL=C.UTF-8
 	cd "$WORK"
 	give_to_server_user

@@ -29,6 +29,11 @@ prepare_suites() {
 	PGXS_TESTS=$(dirname "$("$PG_CONFIG" --pgxs)")/../test
 	find_tap_modules
 	make_sandbox
+	if [ -n "${CED_OTHER_PG_CONFIG:-}" ]; then
+		install_copy "$CED_OTHER_PG_CONFIG" "$WORK/pg_other" "$WORK/build_other"
+		CED_OTHER_POSTGRES=$(dirname "$WORK/pg_other$("$CED_OTHER_PG_CONFIG" --bindir)")
+		export CED_OTHER_POSTGRES
+	fi
 	for input in "${inputs[@]}"; do
 		if [ -e "$SOURCE/$input" ]; then tar -C "$SOURCE" --exclude='*.[od]' -cf - "$input" | tar -xf -; fi
 	done

@@ -243,6 +243,8 @@ LATERAL (SELECT coalesce(sum(rows), 0)::bigint AS rows,
                 coalesce(sum(bytes), 0)::bigint AS bytes,
                 round(sum(raw_bytes) / sum(bytes), 1) AS compression,
                 coalesce(sum(bytes) FILTER (WHERE cached), 0)::bigint AS cached_bytes,
+                (100 * coalesce(sum(bytes) FILTER (WHERE cached), 0)::bigint / sum(bytes)::bigint)::integer
+                    AS cached_percent,
                 count(*) FILTER (WHERE pending) AS pending_segments,
                 coalesce(sum(bytes) FILTER (WHERE pending), 0)::bigint AS pending_bytes
          FROM ced.list_segments(c.oid)) AS sums
@@ -261,7 +263,8 @@ COMMENT ON VIEW ced.links IS 'health, upload backlog, last success and last erro
 CREATE VIEW ced.pressure AS SELECT * FROM ced.get_pressure();
 COMMENT ON VIEW ced.pressure IS 'whether scans are short of processor time or disk now';
 
-CREATE VIEW ced.activity AS SELECT * FROM ced.get_activity();
+CREATE VIEW ced.activity AS
+SELECT *, (100 * done / nullif(total, 0))::integer AS percent FROM ced.get_activity();
 COMMENT ON VIEW ced.activity IS 'the running scans, merges and uploads, with their tier and progress';
 
 CREATE VIEW ced.totals AS SELECT * FROM ced.get_totals();

@@ -67,8 +67,7 @@ return_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentI
 
 PG_FUNCTION_INFO_V1(ced_list_segments);
 
-/* No rows, rather than an error, for what the user may not read: views call this for every table.
- */
+/* Views call this for every table, so one that the user may not read just has no rows. */
 Datum
 ced_list_segments(PG_FUNCTION_ARGS)
 {

@@ -28,13 +28,13 @@ END
 	$_->stop('fast', fail_ok => 1) for $ENV{CED_STOP_CLEANLY} ? @nodes : ();
 }
 
-# A running cluster with the extension in database postgres.  "conf" adds settings;
-# the other options go to init().
+# A running cluster with the extension in database postgres.  "conf" adds settings, and
+# "install_path" picks another PostgreSQL; the other options go to init().
 sub new_node
 {
 	my ($name, %options) = @_;
 	my $conf = delete $options{conf} // '';
-	my $node = PostgreSQL::Test::Cluster->new($name);
+	my $node = PostgreSQL::Test::Cluster->new($name, install_path => delete $options{install_path});
 
 	$node->init(extra => [ '--encoding=UTF8', '--locale=C.UTF-8' ], %options);
 	$node->append_conf(

@@ -1,0 +1,99 @@
+# The manual's examples run as printed, and its reference is complete.
+use strict;
+use warnings;
+
+use CedTest qw(new_node);
+use IPC::Run;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $edge = new_node('edge');
+my $cloud = new_node('cloud');
+my $home = PostgreSQL::Test::Utils::tempdir;
+my %pages = map { $_ => slurp_file($_) } 'README.md', glob 'docs/*.md';
+
+sub blocks
+{
+	my ($text, $language) = @_;
+	return $text =~ /^```$language\n(.*?)^```$/msg;
+}
+
+# Runs a command in $home, and returns its output.
+sub run_example
+{
+	my ($command, $input, $name) = @_;
+	my ($out, $err);
+
+	ok(IPC::Run::run($command, \$input, \$out, \$err, init => sub { chdir $home or die $! }), $name) or diag($err);
+	return $out;
+}
+
+sub run_sql
+{
+	my ($node, $database, $sql, $name) = @_;
+	return run_example([ qw(psql -X -q -A -t -v ON_ERROR_STOP=1 -d), $node->connstr($database) ], $sql, $name);
+}
+
+$edge->safe_psql('postgres', 'CREATE DATABASE first');
+is( run_sql($edge, 'first', join('', blocks($pages{'README.md'}, 'sql')), "the README's example runs"),
+	<<~'END', 'and gives the answer');
+	roof-0|2025-01-01 00:00:00+00|21600|29.8
+	roof-0|2025-01-01 12:00:00+00|21600|29.8
+	roof-1|2025-01-01 00:00:00+00|21600|29.9
+	roof-1|2025-01-01 12:00:00+00|21600|29.9
+	END
+
+# The tutorial's cloud is here on loopback, with its certificate in $home.
+my $port = $cloud->port;
+my $tutorial = $pages{'docs/tutorial.md'} =~ s{/etc/postgresql/15/main}{$home}gr;
+$tutorial =~ s/port '5432'/hostaddr '127.0.0.1', port '$port'/ or BAIL_OUT('the tutorial names no port');
+
+my ($openssl) = $tutorial =~ /(openssl req (?:.*\\\n)*.*)/;
+my %ssl = $tutorial =~ /pg_conftool 15 main set (ssl\w*) (\S+)/g;
+my ($access_rule) = $tutorial =~ /'(hostssl .*?)'/;
+
+run_example([ 'sh', '-c', $openssl ], '', 'the certificate is made');
+$cloud->append_conf('postgresql.conf', "$_ = '$ssl{$_}'") for keys %ssl;
+unlink $cloud->data_dir . '/pg_hba.conf';
+$cloud->append_conf('pg_hba.conf', "$access_rule\nhost all " . getpwuid($<) . ' 127.0.0.1/32 trust');
+$cloud->restart;
+
+# Each block says where it runs.  The edge's share a session, which starts after the cloud's first.
+my @on_cloud = grep { /^-- On the cloud/ } blocks($tutorial, 'sql');
+my @on_edge = grep { /^-- On the edge/ } blocks($tutorial, 'sql');
+is(@on_cloud + @on_edge, scalar(() = blocks($tutorial, 'sql')), "each of the tutorial's blocks names its tier");
+
+run_sql($cloud, 'postgres', shift @on_cloud, 'the cloud is set up');
+my $output = run_sql($edge, 'postgres', join('', @on_edge), "the edge's steps run");
+like($output, qr/^readings\|3000000\|.*\|100$/m, 'the readings are stored and cached');
+like($output, qr/Edge Chunks: 0\s+Cloud Chunks: [1-9].*?to the cloud: ced\.placement/s, 'the query moves, over TLS');
+like(run_sql($cloud, 'cache', join('', @on_cloud), "the cloud's steps run"),
+	qr/^root\.plant\.readings\|edge1\|/, 'the cloud lists the table');
+
+like(run_sql($edge, 'plant', join('', blocks($pages{'docs/operations.md'}, 'sql')), 'the monitoring queries run'),
+	qr/^cloud\|t\|/m, 'and find the link healthy');
+
+$edge->safe_psql('plant', 'DROP FOREIGN TABLE readings');
+run_sql($edge, 'plant', join('', blocks($pages{'docs/clients.md'}, 'sql')), "the clients' recipes run");
+is(slurp_file("$home/history.csv"), "time,device,temp\n2025-01-01 00:00:00+00,press-1,61.5\n", 'a table moves in and out');
+
+my $reference = $pages{'docs/reference.md'};
+my @names = split /\n/, $edge->safe_psql(
+	'postgres', q{
+	SELECT name FROM pg_settings WHERE name LIKE 'ced.%'
+	UNION SELECT 'ced.' || proname FROM pg_proc
+		  WHERE pronamespace = 'ced'::regnamespace AND obj_description(oid, 'pg_proc') NOT LIKE 'internal:%'
+			AND proname NOT LIKE 'ced_fdw%'
+	UNION SELECT unnest(ARRAY['ced.' || table_name, column_name::text])
+		  FROM information_schema.columns JOIN information_schema.views USING (table_schema, table_name)
+		  WHERE table_schema = 'ced'});
+cmp_ok(scalar @names, '>', 50, 'there are settings, functions and views');
+is_deeply([ grep { $reference !~ /`\Q$_\E[`(]/ } @names ], [], 'the reference names them all');
+
+my %defaults = $reference =~ /^\| `(ced\.\w+)` \| `(.*?)` \|/mg;
+my $defaults = $edge->safe_psql('postgres',
+	q{SELECT name, set_config(name, boot_val, true) FROM pg_settings WHERE name LIKE 'ced.%' AND context = 'user'
+	  UNION ALL SELECT name, current_setting(name) FROM pg_settings WHERE name LIKE 'ced.%' AND context = 'sighup'});
+is_deeply(\%defaults, { split /[|\n]/, $defaults }, "and the settings' defaults");
+
+done_testing();
