@@ -47,7 +47,7 @@ build/proto/%.pb-c.c build/proto/%.pb-c.h: proto/%.proto
 	protoc-c --c_out=build $<
 
 $(OBJS): | $(PROTO_SOURCES)
-src/format/kernels_%.o src/format/integer_encode.o: CFLAGS += -O3
+src/format/%.o src/engine/%.o: CFLAGS += -O3
 
 -include $(OBJS:.o=.d)
 endif

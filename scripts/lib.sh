@@ -95,16 +95,17 @@ make_workspace() {
 
 # Copies the PostgreSQL of a pg_config under a new root, and installs ced_fdw there.
 install_copy() {
-	local pg_config=$1 root=$2 build=$3 directory
+	local pg_config=$1 root=$2 build=$3 directory flags
 	for directory in $("$pg_config" --bindir --pkglibdir --sharedir); do
 		mkdir -p "$root$directory"
 		tar -C "$directory" --exclude=./bitcode --exclude='ced_fdw*' -cf - . | tar -C "$root$directory" -xf -
 	done
 
 	mkdir -p "$build"
-	if [ "$(cat "$build/flags" 2>/dev/null)" != "$pg_config ${COPT:-}" ]; then
+	flags="$pg_config ${COPT:-} $(cksum <"$SOURCE/Makefile")"
+	if [ "$(cat "$build/flags" 2>/dev/null)" != "$flags" ]; then
 		rm -f "$build"/src/*.o "$build"/src/*/*.o "$build"/build/proto/*.o
-		echo "$pg_config ${COPT:-}" >"$build/flags"
+		echo "$flags" >"$build/flags"
 	fi
 
 	# A kept build must not hold sources that have since been removed.

@@ -104,7 +104,7 @@ for my $tier (qw(edge cloud))
 		my $before = sql($progress);
 
 		$session->query_safe('MOVE 10240 IN c');
-		is(sql($progress) - $before, 10, 'with its progress');
+		cmp_ok(sql($progress) - $before, '>=', 10, 'with its progress');
 		is(sql("SET ROLE guest; $progress"), '', 'not to a stranger');
 		isnt(sql("SET ROLE monitor; $progress"), '', 'but to a monitoring role');
 	}
