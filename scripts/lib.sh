@@ -44,11 +44,11 @@ need_build_packages() {
 	local packages=(build-essential libpq-dev libprotobuf-c-dev protobuf-c-compiler liblz4-dev) major
 	if [ "$PG_CONFIG" = pg_config ] && command -v apt-cache >/dev/null; then
 		major=$(find /usr/lib/postgresql -path '*/bin/pg_config' 2>/dev/null | cut -d/ -f5 | sort -n | tail -1 || true)
-		if [ -z "$major" ]; then
-			need_packages postgresql-server-dev-all
-			major=$(pg_config --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
+		if [ -n "$major" ]; then
+			packages+=("postgresql-$major" "postgresql-server-dev-$major")
+		else
+			packages+=(postgresql postgresql-server-dev-all)
 		fi
-		packages+=("postgresql-$major" "postgresql-server-dev-$major")
 	fi
 	need_packages "${packages[@]}" "$@"
 	command -v "$PG_CONFIG" >/dev/null || die "there is no $PG_CONFIG; set PG_CONFIG to PostgreSQL's pg_config"
