@@ -48,11 +48,11 @@ $(OUT)/fuzz_request $(OUT)/fuzz_reply: $(LINK_OBJS)
 $(OUT)/fuzz_%: $(OUT)/checked/targets/%.o $(FUZZ_OBJS)
 	$(CLANG) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(LIBS)
 
-$(OUT)/plain/%.o: %.c | $(PROTO_SOURCES)
+$(OUT)/plain/%.o: %.c | $(PROTO_SOURCES) $(OUT)/xlocale.h
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(COMPILE) -c -o $@ $<
 
-$(OUT)/checked/%.o: %.c | $(PROTO_SOURCES)
+$(OUT)/checked/%.o: %.c | $(PROTO_SOURCES) $(OUT)/xlocale.h
 	@mkdir -p $(@D)
 	$(CLANG) $(SANITIZE) $(COVERAGE) $(COMPILE) -c -o $@ $<
 
@@ -60,6 +60,11 @@ $(OUT)/checked/%.o: %.c | $(PROTO_SOURCES)
 $(OUT)/checked/format/kernels_%.o: COVERAGE =
 $(OUT)/checked/shim/%.o: COVERAGE =
 $(OUT)/checked/format/integer_encode.o $(OUT)/checked/driver.o: COVERAGE =
+
+# A PostgreSQL that was built with an older C library, such as conda's, includes this.
+$(OUT)/xlocale.h:
+	@mkdir -p $(OUT)
+	echo '#include <locale.h>' >$@
 
 $(OUT)/proto/%.pb-c.c: ../proto/%.proto
 	@mkdir -p $(OUT)
