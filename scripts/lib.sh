@@ -93,6 +93,19 @@ make_workspace() {
 	trap 'exit 130' INT TERM HUP PIPE
 }
 
+# A copy of PostgreSQL normally finds its directories relative to itself.  conda
+# patches absolute paths into the programs, padded with zeros; patch the copy likewise.
+relocate_copy() {
+	local pg_config=$1 root=$2 bin
+	bin=$root$("$pg_config" --bindir)
+	[ "$("$bin/pg_config" --sharedir)" = "$("$pg_config" --sharedir)" ] || return 0
+	ROOT=$root PATHS=$("$pg_config" --pkglibdir --sharedir) perl -0777 -pi -e '
+		my $room = length $ENV{ROOT};
+		for my $path (split /\n/, $ENV{PATHS}) {
+			s/(?<=\0)\Q$path\E\0{$room}(?=\0)/$ENV{ROOT}$path/g or die "cannot relocate $ARGV\n";
+		}' "$bin/postgres" "$bin/pg_config"
+}
+
 # Copies the PostgreSQL of a pg_config under a new root, and installs ced_fdw there.
 install_copy() {
 	local pg_config=$1 root=$2 build=$3 directory flags
@@ -100,6 +113,7 @@ install_copy() {
 		mkdir -p "$root$directory"
 		tar -C "$directory" --exclude=./bitcode --exclude='ced_fdw*' -cf - . | tar -C "$root$directory" -xf -
 	done
+	relocate_copy "$pg_config" "$root"
 
 	mkdir -p "$build"
 	flags="$pg_config ${COPT:-} $(cksum <"$SOURCE/Makefile")"
