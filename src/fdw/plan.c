@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
@@ -15,6 +16,7 @@ typedef struct Lifting
 	PlannerInfo *root;
 	Index relid;
 	List *lifted;
+	List *guards; /* conditions, each of which makes the current node irrelevant */
 } Lifting;
 
 List *
@@ -63,6 +65,61 @@ is_constant_in_scan(const Lifting *lifting, Node *node)
 		   !contain_volatile_functions(node) && !contain_subplans(node);
 }
 
+/* A lifted expression is computed up front, and must not fail if it would never be reached. */
+static Node *
+guarded(Node *node, List *guards)
+{
+	CaseExpr *choice;
+	ListCell *cell;
+
+	if (guards == NIL || IsA(node, Param) || IsA(node, Var))
+		return node;
+	choice = makeNode(CaseExpr);
+	choice->casetype = exprType(node);
+	choice->casecollid = exprCollation(node);
+	choice->defresult = (Expr *) node;
+	choice->location = -1;
+	foreach(cell, guards)
+	{
+		CaseWhen *when = makeNode(CaseWhen);
+
+		when->expr = (Expr *) copyObject(lfirst_node(BooleanTest, cell));
+		when->result = (Expr *) makeNullConst(choice->casetype, -1, choice->casecollid);
+		when->location = -1;
+		choice->args = lappend(choice->args, when);
+	}
+	return (Node *) choice;
+}
+
+static Node *lift(Node *node, Lifting *lifting);
+
+/* The arguments of AND or OR, where one that is constant and "decisive" ends the evaluation. */
+static List *
+lift_in_order(List *args, BoolTestType decisive, Lifting *lifting)
+{
+	List *outer_guards = lifting->guards;
+	List *result = NIL;
+	ListCell *cell;
+
+	foreach(cell, args)
+	{
+		Node *arg = lift(lfirst(cell), lifting);
+
+		result = lappend(result, arg);
+		if (IsA(arg, Param) && exprType(arg) == BOOLOID)
+		{
+			BooleanTest *guard = makeNode(BooleanTest);
+
+			guard->arg = lfirst(cell);
+			guard->booltesttype = decisive;
+			guard->location = -1;
+			lifting->guards = lappend(list_copy(lifting->guards), guard);
+		}
+	}
+	lifting->guards = outer_guards;
+	return result;
+}
+
 static Node *
 lift(Node *node, Lifting *lifting)
 {
@@ -79,6 +136,12 @@ lift(Node *node, Lifting *lifting)
 					 IsA(node, ScalarArrayOpExpr) || IsA(node, NullTest) ||
 					 IsA(node, BooleanTest) || IsA(node, RelabelType);
 
+		if (is_andclause(node) || is_orclause(node))
+			return (Node *) makeBoolExpr(((BoolExpr *) node)->boolop,
+										 lift_in_order(((BoolExpr *) node)->args,
+													   is_orclause(node) ? IS_TRUE : IS_FALSE,
+													   lifting),
+										 -1);
 		return known ? expression_tree_mutator(node, lift, lifting) : node;
 	}
 
@@ -89,15 +152,17 @@ lift(Node *node, Lifting *lifting)
 	param->paramtypmod = exprTypmod(node);
 	param->paramcollid = exprCollation(node);
 	param->location = -1;
-	lifting->lifted = lappend(lifting->lifted, node);
+	lifting->lifted = lappend(lifting->lifted, guarded(node, lifting->guards));
 	return (Node *) param;
 }
 
 Node *
 ced_plan_lift(PlannerInfo *root, Index relid, Node *node, List **lifted)
 {
-	Lifting lifting = {root, relid, *lifted};
-	Node *result = lift(node, &lifting);
+	Lifting lifting = {root, relid, *lifted, NIL};
+	Node *result = node != NULL && IsA(node, List)
+					   ? (Node *) lift_in_order((List *) node, IS_NOT_TRUE, &lifting)
+					   : lift(node, &lifting);
 
 	*lifted = lifting.lifted;
 	return result;
@@ -121,5 +186,5 @@ unlift(Node *node, Lifting *lifting)
 Node *
 ced_plan_unlift(Node *node, List *lifted, Index relid)
 {
-	return unlift(node, &(Lifting){NULL, relid, lifted});
+	return unlift(node, &(Lifting){NULL, relid, lifted, NIL});
 }

@@ -48,7 +48,7 @@ typedef struct CedPlan
 extern List *ced_plan_pack(const CedPlan *plan);
 extern CedPlan *ced_plan_unpack(List *packed);
 
-/* Returns a copy of "node", and appends what was lifted from it to "lifted". */
+/* Returns a copy of "node", and appends what was lifted from it to "lifted".  A list is an AND. */
 extern Node *ced_plan_lift(PlannerInfo *root, Index relid, Node *node, List **lifted);
 
 /* The reverse, for EXPLAIN.  The table's columns get the number "relid". */

@@ -147,6 +147,7 @@ sub predicate
 		5 => sub { $self->_test },
 		2 => sub { '(' . join(' AND ', some(2, 3, sub { $self->predicate($depth - 1) })) . ')' },
 		3 => sub { '(' . join(' OR ', some(2, 3, sub { $self->predicate($depth - 1) })) . ')' },
+		1 => sub { '(' . $self->_constant(pick(qw(true false NULL)), 'boolean') . pick(' AND ', ' OR ') . $self->predicate($depth - 1) . ')' },
 		1 => sub { 'NOT (' . $self->predicate($depth - 1) . ')' },
 		1 => sub { '(' . $self->predicate($depth - 1) . ') IS ' . pick('TRUE', 'FALSE', 'NOT TRUE', 'NOT FALSE', 'UNKNOWN') });
 }

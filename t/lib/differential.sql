@@ -79,8 +79,8 @@ BEGIN
         CASE WHEN ours.plan ~ 'Pushed Aggregates[^\n]*FILTER' THEN 'aggregate_filters' END,
         CASE WHEN ours.plan ~ 'Pushed Aggregates[^\n]*ced\.' THEN 'first_last' END,
         CASE WHEN ours.plan ~ 'Pushed Aggregates[^\n]*(stddev|var)' THEN 'variances' END,
-        CASE WHEN ours.plan ~ 'Pushed Filter[^\n]*\$' THEN 'parameters' END,
-        CASE WHEN ours.plan ~ 'Pushed Filter[^\n]*\m(p|t)\.' THEN 'look_ups' END,
+        CASE WHEN ours.plan ~ 'Pushed Filter[^\n]*\$' THEN
+            CASE WHEN strpos(query, ') AS p') > 0 THEN 'look_ups' ELSE 'parameters' END END,
         CASE WHEN strpos(ours.plan, 'est rows"') > 0 THEN 'limits' END,
         CASE WHEN strpos(ours.plan, 'rows of each') > 0 THEN 'limits_by_series' END,
         CASE WHEN strpos(ours.plan, 'Parallel Aware: true') > 0 THEN 'parallel' END,
