@@ -12,7 +12,10 @@
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/appendinfo.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
 #include "storage/predicate.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "fdw/executor.h"
@@ -39,6 +42,28 @@ add_update_targets(PlannerInfo *root, Index rtindex, RangeTblEntry *rte, Relatio
 		add_row_identity_var(
 			root, makeVar((int) rtindex, InvalidAttrNumber, RECORDOID, -1, InvalidOid, 0), rtindex,
 			"wholerow");
+}
+
+/* The scan lets ctid through for the sake of ModifyTable, but the statement may not use it. */
+static List *
+plan_modify(PlannerInfo *root, ModifyTable *plan, Index rtindex, int subplan)
+{
+	const Query *query = root->parse;
+	List *written = list_make2(query->returningList, query->jointree);
+	Bitmapset *attributes = NULL;
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+		if (!lfirst_node(TargetEntry, cell)->resjunk)
+			written = lappend(written, lfirst(cell));
+	pull_varattnos((Node *) written, query->resultRelation, &attributes);
+	if (bms_is_member(SelfItemPointerAttributeNumber - FirstLowInvalidHeapAttributeNumber,
+					  attributes))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("table \"%s\" has no system column \"ctid\"",
+					   get_rel_name(planner_rt_fetch(rtindex, root)->relid)),
+				errhint("Identify the rows of a ced_fdw table by their time and series."));
+	return NIL;
 }
 
 /* An UPDATE may move rows into a partition that it is also updating, and so come here twice. */
@@ -174,6 +199,7 @@ void
 ced_modify_set_callbacks(FdwRoutine *routine)
 {
 	routine->AddForeignUpdateTargets = add_update_targets;
+	routine->PlanForeignModify = plan_modify;
 	routine->BeginForeignModify = begin_modify;
 	routine->BeginForeignInsert = begin_insert;
 	routine->ExecForeignInsert = insert_row;
