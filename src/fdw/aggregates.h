@@ -10,6 +10,8 @@
 
 typedef enum CedFinish
 {
+	CED_FINISH_KEY,
+	CED_FINISH_WINDOW, /* a key that is the start of a window, and must be a valid time */
 	CED_FINISH_COUNT,
 	CED_FINISH_SUM,
 	CED_FINISH_MEAN,

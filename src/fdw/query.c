@@ -29,9 +29,12 @@ add_groups(CedTranslator *t, const CedPlan *plan, CedQuery *query)
 
 		require(key != NULL);
 		t->keys = lappend(t->keys, key);
-		*result = (CedResult){CED_FINISH_EXTREME, ced_translated(t, (int) key->expr)->type, -1};
+		*result = (CedResult){key->window != NULL && !is_label ? CED_FINISH_WINDOW : CED_FINISH_KEY,
+							  ced_translated(t, (int) key->expr)->type, -1};
 		if (ced_type_kind(result->type) == CED_FLOAT)
-			result->state = ced_add_aggregate(t, CED__AGGREGATE__OP__MIN, list_make1(lfirst(cell)));
+			*result = (CedResult){
+				CED_FINISH_EXTREME, result->type,
+				ced_add_aggregate(t, CED__AGGREGATE__OP__MIN, list_make1(lfirst(cell)))};
 		result++;
 	}
 	foreach(cell, plan->aggregates)
@@ -123,6 +126,10 @@ key_value(const CedQuery *query, int key)
 
 	if (part->isnull)
 		return (NullableDatum){0, true};
+	if (query->results[key].finish == CED_FINISH_WINDOW && !TIMESTAMP_NOT_FINITE(part->number) &&
+		!IS_VALID_TIMESTAMP(part->number))
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("timestamp out of range"));
 	if (ced_type_kind(expr->type) == CED_INTEGER)
 		return (NullableDatum){ced_number_datum(expr->type, part->number), false};
 	return (NullableDatum){
