@@ -316,6 +316,7 @@ ced_alter_check_type_unused(Oid type)
 					errmsg("cannot alter type %s, because ced_fdw table \"%s\" stores values of it",
 						   format_type_be(type), RelationGetRelationName(rel)),
 					errhint("Add a column of another type, UPDATE it, and drop the old one."));
+		ced_alter_check_definition(rel);
 		table_close(rel, NoLock);
 	}
 }
