@@ -160,13 +160,16 @@ apply_deletion(const CedCatalogScan *scan, CedSegmentInfo *segment)
 		pfree(bits);
 }
 
+/*
+ * A merge may have moved the listed rows into a segment with any later end.  A
+ * serializable reader must pass the deletions there too, to notice its conflicts.
+ */
 static void
-read_deletions(Oid relid, CedSegmentList *list)
+read_deletions(Oid relid, CedSegmentList *list, int64 low)
 {
-	ScanKeyData keys[] = {time_key(DELETION_MAX_TIME, BTGreaterEqualStrategyNumber, F_INT8GE,
-								   list->items[0].max_time),
-						  time_key(DELETION_MAX_TIME, BTLessEqualStrategyNumber, F_INT8LE,
-								   list->items[list->count - 1].max_time)};
+	int64 high = IsolationIsSerializable() ? PG_INT64_MAX : list->items[list->count - 1].max_time;
+	ScanKeyData keys[] = {time_key(DELETION_MAX_TIME, BTGreaterEqualStrategyNumber, F_INT8GE, low),
+						  time_key(DELETION_MAX_TIME, BTLessEqualStrategyNumber, F_INT8LE, high)};
 	CedCatalogScan scan;
 
 	ced_catalog_begin(&scan, "deletion", AccessShareLock, list->snapshot, relid, lengthof(keys),
@@ -210,7 +213,7 @@ ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high)
 
 	qsort(list->items, list->count, sizeof(CedSegmentInfo), compare_segments);
 	if (list->count > 0)
-		read_deletions(relid, list);
+		read_deletions(relid, list, low);
 	return list;
 }
 
@@ -498,9 +501,10 @@ ced_manifest_visit_files(TransactionId *horizon,
 {
 	Relation rel = ced_catalog_open("segment", AccessShareLock);
 	TableScanDesc scan = table_beginscan_strat(rel, SnapshotAny, 0, NULL, true, false);
+	TransactionId oldest = GetOldestNonRemovableTransactionId(rel);
 	HeapTuple tuple;
 
-	*horizon = GetOldestNonRemovableTransactionId(rel);
+	*horizon = InvalidTransactionId;
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
 		Buffer buffer = ((HeapScanDesc) scan)->rs_cbuf;
@@ -511,7 +515,15 @@ ced_manifest_visit_files(TransactionId *horizon,
 		if (DatumGetUInt64(file_xid) == 0)
 			continue;
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		state = HeapTupleSatisfiesVacuum(tuple, *horizon, buffer);
+		state = HeapTupleSatisfiesVacuum(tuple, oldest, buffer);
+		if (state == HEAPTUPLE_DEAD && !HeapTupleHeaderXminInvalid(tuple->t_data))
+		{
+			TransactionId after = HeapTupleHeaderGetUpdateXid(tuple->t_data);
+
+			TransactionIdAdvance(after);
+			if (TransactionIdFollows(after, *horizon))
+				*horizon = after;
+		}
 		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 		if (state != HEAPTUPLE_DEAD)
 			visit(

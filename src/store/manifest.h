@@ -95,7 +95,11 @@ extern Ced__Value *ced_fill_from_bytes(CedKind kind, const bytea *bytes);
 /* Returns false only if it would have to wait and may not. */
 extern bool ced_lock_writers(Oid relid, LOCKMODE lockmode, bool wait);
 
-/* Calls back for the file of each manifest row, of any table, that is not dead to everyone. */
+/*
+ * Calls back for the file of each manifest row, of any table, that is not dead to
+ * everyone here.  A standby's snapshot may still see a dead row if its xmin is before
+ * *horizon, which is invalid if there is no such row.
+ */
 extern void ced_manifest_visit_files(TransactionId *horizon,
 									 void (*visit)(const pg_uuid_t *id, uint64 file_xid,
 												   bool doomed, void *arg),

@@ -176,6 +176,7 @@ publish_deletion(CedWriter *writer, const CedSegmentList *current, const Target 
 	const CedSegmentInfo *segment = ced_manifest_find(current, &target->segment);
 	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a deletion has a target */
 	size_t bytes = CED_BITMAP_BYTES(target->segment.nrows);
+	bool all;
 
 	if (segment == NULL)
 		raise_conflict(writer, &target->segment);
@@ -183,9 +184,12 @@ publish_deletion(CedWriter *writer, const CedSegmentList *current, const Target 
 		if ((segment->deleted[i] & rows[i]) != 0)
 			raise_conflict(writer, segment);
 
-	if (segment->ndeleted + pg_popcount((const char *) rows, (int) bytes) == segment->nrows)
+	all = segment->ndeleted + pg_popcount((const char *) rows, (int) bytes) == segment->nrows;
+	if (all)
 		ced_manifest_remove(writer->table->relid, segment, writer->cid);
-	else
+
+	/* A serializable reader from before a merge learns of us only by meeting this row. */
+	if (!all || IsolationIsSerializable())
 		ced_manifest_add_deletion(writer->table->relid, segment, rows, writer->cid);
 }
 

@@ -1,0 +1,43 @@
+# A snapshot stays whole through merges and changes, and cannot overwrite what it has not seen.
+
+setup
+{
+  CREATE SERVER edge FOREIGN DATA WRAPPER ced_fdw;
+  CREATE FOREIGN TABLE t (time bigint, n integer) SERVER edge OPTIONS (time_column 'time');
+  INSERT INTO t VALUES (1, 10);
+  INSERT INTO t VALUES (2, 20);
+}
+teardown { DROP FOREIGN TABLE t; DROP SERVER edge; }
+
+session a
+setup { BEGIN ISOLATION LEVEL REPEATABLE READ; }
+step a_read { SELECT * FROM t ORDER BY time; }
+step a_snapshot { SELECT; }
+step a_lock { SELECT FROM t LIMIT 1 FOR UPDATE; }
+step a_insert { INSERT INTO t VALUES (4, 40); }
+step a_update { UPDATE t SET n = n + 1 WHERE time = 1; }
+step a_truncate { TRUNCATE t; }
+step a_compact { SELECT FROM ced.compact('t'); }
+step a_check { ALTER TABLE t ADD CHECK (n < 100); }
+step a_commit { COMMIT; }
+
+session b
+step b_update { UPDATE t SET n = n + 100 WHERE time = 1; }
+step b_delete { DELETE FROM t WHERE time = 2; }
+step b_insert { INSERT INTO t VALUES (3, 30); }
+step b_compact { SELECT FROM ced.compact('t'); }
+step b_add_column { ALTER TABLE t ADD added integer DEFAULT 5; }
+step b_read { SELECT * FROM t ORDER BY time; }
+
+permutation a_read b_update b_insert b_compact b_delete b_compact a_insert a_read a_commit b_read
+permutation a_snapshot b_add_column b_compact a_read a_commit
+permutation a_snapshot b_update a_update a_commit b_read
+permutation a_snapshot b_insert b_delete a_update a_commit b_read
+permutation a_snapshot b_update a_compact a_commit b_read
+permutation a_snapshot b_update a_check a_commit
+permutation a_snapshot b_insert a_truncate a_commit b_read
+
+# Unlike a heap's VACUUM, a merge counts as a change.  An early lock keeps it away.
+permutation a_snapshot b_compact a_update a_commit
+permutation a_snapshot b_compact a_truncate a_commit
+permutation a_lock b_compact a_update a_commit b_read
