@@ -8,15 +8,18 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_statistic.h"
 #include "commands/vacuum.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "pgstat.h"
 #include "storage/lmgr.h"
 #include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/portal.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "background.h"
@@ -36,7 +39,7 @@
 #define MIN_RETENTION_MS 5000
 #define MAX_RETENTION_MS (3600 * 1000)
 
-/* Statistics are renewed when the number of rows has changed by this share. */
+/* Statistics are renewed when this share of the rows has come or gone. */
 #define ANALYZE_SHARE 0.2
 #define ANALYZE_MIN_ROWS 50
 
@@ -229,22 +232,57 @@ run_vacuum(Oid relid, bool analyze)
 	ExecVacuum(make_parsestate(NULL), command, true);
 }
 
+/* The latest time in the sample of the last ANALYZE, or the end of time if that is unknown. */
+static int64
+latest_analyzed_time(const CedTable *table)
+{
+	static const int kinds[] = {STATISTIC_KIND_HISTOGRAM, STATISTIC_KIND_MCV};
+	const CedTableColumn *time = ced_table_time_column(table);
+	HeapTuple statistics = SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(table->relid),
+										   Int16GetDatum(time->attnum), BoolGetDatum(false));
+	int64 latest = PG_INT64_MIN;
+	int nvalues = 0;
+
+	if (statistics == NULL)
+		return PG_INT64_MAX;
+	for (size_t i = 0; i < lengthof(kinds); i++)
+	{
+		AttStatsSlot slot;
+
+		get_attstatsslot(&slot, statistics, kinds[i], InvalidOid, ATTSTATSSLOT_VALUES);
+		for (int j = 0; j < slot.nvalues; j++)
+			latest = Max(latest, DatumGetInt64(slot.values[j]));
+		nvalues += slot.nvalues;
+	}
+	ReleaseSysCache(statistics);
+	return nvalues > 0 ? latest : PG_INT64_MAX;
+}
+
+/* Under retention the number of rows stays the same, while new ones replace them all. */
 static void
 analyze_if_stale(void *arg)
 {
 	CedTable *table = ced_table_open(((Visit *) arg)->relid, AccessShareLock);
 	CedSegmentList *list;
 	double rows = 0;
+	double newer = 0;
 	double known;
+	int64 latest;
 
 	if (table == NULL)
 		return;
 	list = ced_manifest_list(table->relid, GetActiveSnapshot());
+	latest = latest_analyzed_time(table);
 	for (int i = 0; i < list->count; i++)
-		rows += list->items[i].nrows - list->items[i].ndeleted;
+	{
+		uint32 live = list->items[i].nrows - list->items[i].ndeleted;
+
+		rows += live;
+		newer += list->items[i].min_time > latest ? live : 0;
+	}
 	known = Max(table->rel->rd_rel->reltuples, 0);
 	ced_table_close(table);
-	if (fabs(rows - known) > known * ANALYZE_SHARE + ANALYZE_MIN_ROWS)
+	if (Max(fabs(rows - known), newer) > known * ANALYZE_SHARE + ANALYZE_MIN_ROWS)
 		run_vacuum(((Visit *) arg)->relid, true);
 }
 

@@ -1,0 +1,174 @@
+# Background maintenance keeps tables in shape by itself, and stays out of the way.
+use strict;
+use warnings;
+
+use CedTest qw(new_node link_edge same_as_heap);
+use CedWear qw(start_counting_writes rows_written);
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Time::HiRes qw(sleep);
+
+my $edge = new_node('edge', conf => "ced.maintenance_delay = 10ms\nwal_level = logical\nautovacuum = off");
+my $columns = '(time timestamptz, device integer, n integer)';
+my $series = q{SERVER plant OPTIONS (series_columns 'device')};
+
+sub sql
+{
+	my ($statements, $database) = @_;
+	return $edge->safe_psql($database // 'postgres', $statements);
+}
+
+sub eventually
+{
+	my ($query, $name, $database) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return ok($edge->poll_query_until($database // 'postgres', $query), $name);
+}
+
+sub on_both
+{
+	my ($statement) = @_;
+	return sql("$statement;" . ($statement =~ s/readings/readings_heap/gr));
+}
+
+sub fill
+{
+	my ($table, $first, $count) = @_;
+	return "INSERT INTO $table SELECT to_timestamp(i), i % 7, i FROM generate_series($first, $first + $count - 1) AS i";
+}
+
+sub files_are_freed
+{
+	my ($statement, $table, $database) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my $file = sql(fill($table, 0, 9000) . "; SELECT file FROM ced.segments WHERE relation = '$table'::regclass", $database);
+
+	ok(-f $edge->data_dir . "/$file", "$table has a file");
+	sql($statement);
+	return eventually("SELECT pg_stat_file('$file', true) IS NULL", "which $statement frees");
+}
+
+sub pgbench_script
+{
+	my ($name, $text) = @_;
+	my $path = $edge->basedir . "/$name.sql";
+
+	append_to_file($path, $text);
+	return ('-f', $path);
+}
+
+link_edge($edge);
+sql("CREATE TABLE readings_heap $columns; CREATE FOREIGN TABLE readings $columns $series");
+
+# Single rows, out of order
+start_counting_writes($edge);
+on_both(join ';', map { 'INSERT INTO readings VALUES (to_timestamp(' . $_ * 7919 % 1000 . "), $_ % 7, $_)" } 1 .. 3000);
+eventually('SELECT segments < 48 FROM ced.tables', 'small segments are merged');
+my $writes = rows_written($edge) / 3000;
+ok($writes > 1.9 && $writes <= 4, sprintf 'which wrote each row %.2f times', $writes);
+same_as_heap($edge, 'TABLE readings', '', 'and kept every one');
+
+on_both(join ';', map { fill('readings', $_, 4000) } 1 .. 20);
+eventually('SELECT files = 1 AND segments < 10 FROM ced.tables', 'overlapping batches become a file');
+
+on_both(join ';', map { "DELETE FROM readings WHERE time = to_timestamp(100 + $_)" } 1 .. 40);
+eventually('SELECT max(n) <= 16 FROM (SELECT count(*) AS n FROM ced.deletion GROUP BY segment) AS q', 'small deletions are combined');
+cmp_ok(sql('SELECT deleted_rows FROM ced.tables'), '>', 0, 'without a rewrite');
+on_both('DELETE FROM readings WHERE device < 4');
+eventually('SELECT deleted_rows = 0 AND NOT EXISTS (TABLE ced.deletion) FROM ced.tables', 'a large one is purged');
+same_as_heap($edge, 'TABLE readings', '', 'and the other rows stay');
+
+my $statistics = q{FROM pg_stats WHERE tablename = 'readings' AND attname = 'device'};
+eventually("SELECT n_distinct = 3 $statistics", 'statistics follow a change of size');
+sql('BEGIN; DELETE FROM readings; ' . fill('readings', 100_000, sql('SELECT count(*) FROM readings')) . '; COMMIT');
+eventually("SELECT n_distinct = 7 $statistics", 'and newer rows that replace as many old ones');
+
+# Retention
+for my $type (qw(timestamptz timestamp))
+{
+	sql(qq{
+		CREATE FOREIGN TABLE recent (time $type, age integer) SERVER plant;
+		INSERT INTO recent SELECT now() - interval '1 year', 365 FROM generate_series(1, 9000);
+		INSERT INTO recent SELECT now() - age * interval '1 day', age FROM generate_series(0, 99) AS age;
+		ALTER FOREIGN TABLE recent OPTIONS (retention '29 days 12 hours')});
+	eventually('SELECT count(*) = 30 AND max(age) = 29 FROM recent', "retention drops exactly the old rows, by $type");
+	sql('DROP FOREIGN TABLE recent');
+}
+sql(q{CREATE FOREIGN TABLE recent (time timestamptz) SERVER plant OPTIONS (retention '2 s');
+	  INSERT INTO recent VALUES (now()), ('infinity')});
+
+# Merges under concurrent writers and readers.  A reader that finds a wrong sum divides by zero.
+sql("CREATE FOREIGN TABLE accounts $columns $series;
+	 INSERT INTO accounts SELECT now(), generate_series(1, 20), 0");
+$edge->command_like(
+	[   'pgbench', '-n', '-c', 4, '-t', 300,
+		pgbench_script('insert', 'INSERT INTO accounts VALUES (now(), 0, 0)'),
+		pgbench_script(
+			'transfer', q{\set a random(1, 20)
+			BEGIN;
+			UPDATE accounts SET n = n + 1 WHERE device = :a;
+			UPDATE accounts SET n = n - 1 WHERE device = 21 - :a;
+			COMMIT;}),
+		pgbench_script(
+			'read', q{BEGIN ISOLATION LEVEL REPEATABLE READ;
+			SELECT count(*) AS earlier FROM accounts \gset
+			SELECT 1 / (sum(n) = 0 AND count(*) FILTER (WHERE device > 0) = 20 AND count(*) = :earlier)::int FROM accounts;
+			COMMIT;}),
+		'postgres'
+	],
+	qr{actually processed: 1200/1200},
+	'no statement fails or sees a wrong sum during merges');
+eventually(q{SELECT segments < 48 FROM ced.tables WHERE relation = 'accounts'::regclass}, 'which were not starved');
+eventually(q{SELECT min(time) = 'infinity' FROM recent}, 'rows also expire when nothing writes to their table');
+sql('DROP FOREIGN TABLE recent');
+
+sql("CREATE FOREIGN TABLE t $columns $series; CREATE SCHEMA s; CREATE FOREIGN TABLE s.t $columns $series");
+files_are_freed('TRUNCATE t', 't');
+files_are_freed('DROP FOREIGN TABLE t', 't');
+files_are_freed('DROP SCHEMA s CASCADE', 's.t');
+
+# In another database.  The statistics' expression holds the worker for as long as it lives.
+sub hold_worker_in
+{
+	my ($database) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	sql("CREATE DATABASE $database");
+	sql(qq{
+		CREATE EXTENSION ced_fdw;
+		CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw;
+		CREATE FOREIGN TABLE t $columns $series;
+		CREATE FOREIGN TABLE slow $columns $series;
+		CREATE FUNCTION stall(n integer) RETURNS integer IMMUTABLE LANGUAGE sql AS 'SELECT n FROM pg_sleep(1e6)';
+		CREATE STATISTICS stalling ON stall(n) FROM slow;} . fill('slow', 0, 100), $database);
+	return eventually(
+		"SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = '$database' AND wait_event = 'PgSleep'",
+		"a worker is busy in database $database");
+}
+
+hold_worker_in('dropped');
+files_are_freed('DROP DATABASE dropped', 't', 'dropped');
+
+# How often the launcher has gone to sleep.  It starts every worker, so this counts those too.
+sub wake_ups
+{
+	return sql(q{
+		SELECT substring(pg_read_file('/proc/' || pid || '/status') FROM '\nvoluntary_ctxt_switches:\s*(\d+)')
+		FROM pg_stat_activity WHERE backend_type LIKE 'ced_fdw%'});
+}
+
+my $idle = 0;
+for (my $tries = 0; !$idle && $tries < 30; $tries++)
+{
+	my $before = wake_ups();
+
+	sleep 3.5;
+	$idle = $before =~ /^\d+\z/ && wake_ups() eq $before;
+}
+ok($idle, 'without work only the launcher is left, and it does not wake up');
+unlike(slurp_file($edge->logfile), qr/ERROR|WARNING|signal/, 'maintenance logged no trouble');
+
+hold_worker_in('stopped');
+ok($edge->stop('fast', fail_ok => 1), 'a busy worker does not hold up a shutdown');
+
+done_testing();
