@@ -1,0 +1,102 @@
+-- INSERT, COPY, UPDATE, DELETE, TRUNCATE and DROP, in transactions and savepoints.
+\i sql_tests/twins.psql
+CALL load_readings();
+CREATE VIEW twins.layout AS
+SELECT count(*) AS segments, count(file) AS files, sum(rows) AS rows, sum(deleted_rows) AS deleted
+FROM ced.segments WHERE relation::text = 'r';
+
+-- A range of time takes whole segments without reading them.
+BEGIN;
+SELECT chunks($$DELETE FROM r WHERE time < '2024-11-03 05:41:20Z'$$);
+TABLE layout;
+ROLLBACK;
+SELECT same($$DELETE FROM r WHERE time < '2024-11-03 08:00Z'$$);
+TABLE layout;
+SELECT ced.compact('r');
+TABLE layout;
+
+SELECT same($$INSERT INTO r VALUES ('2024-01-01', 'a', 1, 1), ('2024-01-01', 'a', 1, 1) RETURNING *$$);
+SELECT same($$INSERT INTO r (time) VALUES ('2024-01-02') ON CONFLICT DO NOTHING$$);
+SELECT same($$INSERT INTO r SELECT * FROM r WHERE rpm < 100$$);
+SELECT same($$UPDATE r SET rpm = rpm + 1000, time = time - interval '1 day' WHERE rpm < 50 RETURNING *$$);
+SELECT same($$UPDATE r SET (temp, device) = (SELECT max(temp), 'hot' FROM r) WHERE temp > 95$$);
+SELECT same($$DELETE FROM r WHERE device ~ '3' AND rpm < 500 RETURNING r, tableoid::regclass$$);
+SELECT same($$DELETE FROM r WHERE rpm IN (SELECT rpm + 1 FROM r WHERE temp < 2)$$);
+SELECT same($$UPDATE r SET rpm = 1 / (rpm - 700)$$);
+
+-- A join may present a row twice, and so may two parts of a statement.
+SELECT same($$UPDATE r SET rpm = rpm + 1 FROM generate_series(1, 3) WHERE device = 'd1'$$);
+SELECT same($$DELETE FROM r USING r AS other WHERE r.device = other.device AND r.rpm = 600 RETURNING r.time$$);
+SELECT same($$WITH a AS (UPDATE r SET temp = 0 WHERE rpm > 900 RETURNING 1), b AS (UPDATE r SET temp = 0 WHERE rpm > 800 RETURNING 1)
+    SELECT (SELECT count(*) FROM a), (SELECT count(*) FROM b), (SELECT count(*) FROM r WHERE temp = 0)$$);
+SELECT same($$WITH gone AS (DELETE FROM r WHERE rpm < 200 RETURNING *) INSERT INTO r SELECT time, 'moved' FROM gone RETURNING 1$$);
+SELECT same($$WITH gone AS (DELETE FROM r WHERE device = 'moved') SELECT count(*) FROM r WHERE device = 'moved'$$);
+
+BEGIN;
+SELECT same($$INSERT INTO r VALUES ('2025-01-01', 'kept')$$);
+SAVEPOINT s;
+SELECT same($$DELETE FROM r WHERE device IN ('kept', 'd2')$$);
+SELECT ced.compact('r');
+SELECT same($$TRUNCATE r$$);
+SELECT same($$INSERT INTO r VALUES ('2025-01-02', 'lost')$$);
+ROLLBACK TO s;
+SELECT same($$UPDATE r SET rpm = 1 WHERE time >= '2025-01-01' RETURNING device$$);
+SAVEPOINT s;
+DROP FOREIGN TABLE r;
+ROLLBACK TO s;
+COMMIT;
+SELECT same($$TABLE r$$);
+
+-- A cursor keeps its snapshot through the transaction's own changes.
+BEGIN;
+DECLARE c CURSOR FOR SELECT count(*) FROM r;
+DELETE FROM r WHERE rpm > 300;
+SELECT ced.compact('r');
+FETCH c;
+ROLLBACK;
+
+BEGIN;
+SELECT same($$DELETE FROM r WHERE device = 'd4'$$);
+PREPARE TRANSACTION 'deletion';
+SELECT same($$SELECT count(*) FROM r$$);
+COMMIT PREPARED 'deletion';
+SELECT same($$SELECT count(*) FROM r$$);
+
+-- COPY is all or nothing.
+COPY r (device, time) FROM STDIN CSV;
+copied,2026-01-01
+"two
+lines",2026-01-02
+\.
+COPY r (device, time) FROM STDIN CSV;
+copied,2026-01-03
+copied,someday
+\.
+COPY (SELECT * FROM r WHERE time >= '2026-01-01' ORDER BY time) TO STDOUT CSV;
+
+-- What PostgreSQL refuses for every foreign table
+\set VERBOSITY sqlstate
+COPY r TO STDOUT;
+MERGE INTO r USING (SELECT 1) AS s ON true WHEN MATCHED THEN DELETE;
+INSERT INTO r VALUES ('2025-01-01') ON CONFLICT (time) DO UPDATE SET rpm = 1;
+CREATE INDEX ON r (time);
+ALTER TABLE r ADD PRIMARY KEY (time);
+CREATE POLICY p ON r USING (true);
+SELECT * FROM r TABLESAMPLE SYSTEM (1);
+BEGIN;
+DECLARE c CURSOR FOR SELECT FROM r FOR UPDATE;
+MOVE c;
+DELETE FROM r WHERE CURRENT OF c;
+ROLLBACK;
+\set VERBOSITY default
+
+BEGIN READ ONLY;
+SELECT ced.compact('r');
+ROLLBACK;
+
+-- Nothing of a dropped table stays in the manifest.
+ALTER TABLE r ADD site text DEFAULT 'north';
+SELECT 'r'::regclass::oid AS dropped \gset
+DROP FOREIGN TABLE r;
+SELECT relid FROM ced.segment WHERE relid = :dropped UNION SELECT relid FROM ced.deletion WHERE relid = :dropped
+UNION SELECT relid FROM ced.fill WHERE relid = :dropped;

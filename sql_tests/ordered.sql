@@ -1,0 +1,49 @@
+-- Queries for the newest or oldest rows read only what they need.
+\i sql_tests/twins.psql
+CALL load_readings();
+
+EXPLAIN (COSTS OFF) SELECT * FROM r ORDER BY time DESC LIMIT 3;
+SELECT same($$SELECT * FROM r ORDER BY time DESC LIMIT 3$$);
+SELECT chunks($$SELECT * FROM r ORDER BY time DESC LIMIT 3$$);
+SELECT same($$SELECT * FROM r WHERE device = 'd2' ORDER BY time LIMIT 5 OFFSET 2$$);
+SELECT chunks($$SELECT * FROM r WHERE device = 'd2' ORDER BY time LIMIT 5 OFFSET 2$$);
+SELECT same($$SELECT DISTINCT ON (device) * FROM r ORDER BY device, time DESC$$);
+SELECT chunks($$SELECT DISTINCT ON (device) * FROM r ORDER BY device, time DESC$$);
+SELECT same($$SELECT * FROM r ORDER BY time LIMIT ALL OFFSET 30000$$);
+SELECT same($$SELECT * FROM r ORDER BY time LIMIT -1$$);
+
+-- Late and duplicate times, in segments that overlap the others; and deleted newest rows
+SELECT same($$INSERT INTO r SELECT time, device, -1, rpm FROM r WHERE rpm < 400$$);
+SELECT same($$INSERT INTO r VALUES ('2020-01-01', 'old', 1, 1), ('2024-11-03 08:31:55Z', NULL, 2, 2)$$);
+SELECT same($$DELETE FROM r WHERE time > '2024-11-03 08:31:57Z'$$);
+SELECT same($$SELECT * FROM r WHERE time = '2024-11-03 00:00:01Z'$$);
+SELECT same($$SELECT * FROM r ORDER BY time DESC, temp LIMIT 10$$);
+SELECT same($$SELECT * FROM r ORDER BY time FETCH FIRST 2 ROWS WITH TIES$$);
+SELECT same($$SELECT DISTINCT ON (device) * FROM r ORDER BY device, time DESC, temp$$);
+SELECT same($$SELECT DISTINCT ON (device) * FROM r WHERE temp > 99 ORDER BY device DESC, time$$);
+SELECT same($$SELECT DISTINCT device FROM r$$);
+
+-- No row may be left out if something above the scan still drops or counts rows.
+SELECT same($$SELECT * FROM r WHERE device ~ 'old' ORDER BY time DESC LIMIT 1$$);
+SELECT same($$SELECT time, count(*) OVER () FROM r ORDER BY time DESC LIMIT 1$$);
+SELECT same($$SELECT DISTINCT time FROM r ORDER BY time LIMIT 4$$);
+SELECT same($$SELECT time, generate_series(998, rpm) FROM r ORDER BY time LIMIT 3$$);
+SELECT same($$SELECT time FROM r JOIN (VALUES ('old'), ('older')) AS v (device) USING (device) ORDER BY time DESC LIMIT 1$$);
+SELECT same($$SELECT time FROM (SELECT time FROM r UNION ALL SELECT time + '1 year' FROM r) AS u ORDER BY time DESC LIMIT 3$$);
+
+-- As-of look-ups and joins
+SELECT same($$CREATE TABLE events AS
+    SELECT timestamptz '2024-11-03 00:00Z' + n * interval '47 min' AS at, 'd' || n % 6 AS device FROM generate_series(-1, 8) AS n$$);
+ANALYZE r, events;
+\set as_of 'SELECT at, temp FROM events AS e LEFT JOIN LATERAL (SELECT temp FROM r WHERE device = e.device AND time <= e.at ORDER BY time DESC, temp LIMIT 1) AS r ON true'
+SELECT same(:'as_of');
+SELECT chunks(:'as_of');
+SELECT chunks($$SELECT at, temp FROM events JOIN r ON time = at$$);
+SELECT same($$SELECT at, temp FROM events JOIN r ON time = at$$);
+SELECT same($$SELECT at, count(r) FROM events AS e LEFT JOIN r ON r.device = e.device AND time BETWEEN at AND at + '1 min' GROUP BY 1$$);
+
+-- Segments keep the order and chunks that they were written with.
+ALTER FOREIGN TABLE r OPTIONS (SET series_columns 'rpm', SET chunk_rows '2048');
+SELECT same($$INSERT INTO r SELECT time + '1 day', device, temp, rpm FROM r WHERE device = 'd1'$$);
+SELECT same($$SELECT DISTINCT ON (device) * FROM r ORDER BY device, time DESC, temp$$);
+SELECT same($$SELECT DISTINCT ON (rpm) * FROM r ORDER BY rpm, time DESC, temp$$);

@@ -1,0 +1,114 @@
+-- Values of every type come back as they went in, also after a merge and as an added column.
+\i sql_tests/twins.psql
+
+CREATE TYPE twins.mood AS ENUM ('up', 'dówn');
+CREATE TYPE twins.pair AS (n integer, word text);
+CREATE DOMAIN twins.positive AS integer CHECK (VALUE > 0);
+CREATE DOMAIN twins.word AS varchar(5);
+CREATE TYPE twins.span AS RANGE (subtype = float8);
+
+CREATE TABLE twins.samples (type, texts) AS VALUES
+    ('boolean', ARRAY['t', 'f']),
+    ('smallint', ARRAY['-32768', '32767', '0']),
+    ('integer', ARRAY['-2147483648', '2147483647', '0']),
+    ('bigint', ARRAY['-9223372036854775808', '9223372036854775807', '0']),
+    ('real', ARRAY['0.1', '-0', 'NaN', 'Infinity', '-Infinity', '1e-45', '3.4028235e38']),
+    ('float8', ARRAY['0.1', '-0', 'NaN', 'Infinity', '-Infinity', '5e-324', '1.7976931348623157e308']),
+    ('numeric', ARRAY['1.500', '-0.00', 'NaN', 'Infinity', '1e1000', '1e-1000']),
+    ('numeric(5, 2)', ARRAY['999.99', '1']),
+    ('money', ARRAY['-12.34', '0']),
+    ('text', ARRAY['', ' ', 'été', repeat('long ', 100000)]),
+    ('varchar(3)', ARRAY['', 'été']),
+    ('char(4)', ARRAY['', 'é ']),
+    ('"char"', ARRAY['', 'x', '\377']),
+    ('name', ARRAY['', 'été']),
+    ('bytea', ARRAY['', '\x00ff00']),
+    ('date', ARRAY['4714-11-24 BC', '5874897-12-31', 'infinity', '-infinity']),
+    ('timestamp(0)', ARRAY['4714-11-24 BC', '294276-12-31 23:59:59', 'infinity', '-infinity']),
+    ('timestamptz', ARRAY['4714-11-24 00:00Z BC', '294276-12-31 23:59:59.999999Z', 'infinity', '-infinity']),
+    ('time', ARRAY['24:00', '00:00:00.000001']),
+    ('timetz', ARRAY['12:00+15:59', '00:00-03:30']),
+    ('interval', ARRAY['1 mon -30 days', '0', '178000000 years']),
+    ('uuid', ARRAY['a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11']),
+    ('json', ARRAY['{"é":  1, "é": 2}', 'null']),
+    ('jsonb', ARRAY['{"é": [1.50, null, "\n"]}', 'null']),
+    ('jsonpath', ARRAY['$.a[*] ? (@ > 1)']),
+    ('inet', ARRAY['192.0.2.1/24', '2001:db8::1']),
+    ('cidr', ARRAY['192.0.2.0/24']),
+    ('macaddr', ARRAY['08:00:2b:01:02:03']),
+    ('macaddr8', ARRAY['08:00:2b:01:02:03:04:05']),
+    ('bit(3)', ARRAY['101']),
+    ('varbit', ARRAY['', '100000001']),
+    ('point', ARRAY['(0.1,NaN)']),
+    ('line', ARRAY['{1,2,3}']),
+    ('lseg', ARRAY['[(0,0),(1,1)]']),
+    ('box', ARRAY['(1,1),(0,0)']),
+    ('path', ARRAY['[(0,0),(1,1)]', '((0,0),(1,1))']),
+    ('polygon', ARRAY['((0,0),(1,1),(1,0))']),
+    ('circle', ARRAY['<(0,0),1>']),
+    ('tsvector', ARRAY['', 'été:1A,2 b']),
+    ('tsquery', ARRAY['été:* & !(b <2> c)', '']),
+    ('oid', ARRAY['0', '4294967295']),
+    ('tid', ARRAY['(1,2)']),
+    ('xid8', ARRAY['12345678901']),
+    ('pg_lsn', ARRAY['16/B374D848']),
+    ('pg_snapshot', ARRAY['10:20:10,14']),
+    ('int2vector', ARRAY['1 2']),
+    ('integer[]', ARRAY['{}', '{{1,NULL},{3,4}}', '[-1:0]={1,2}']),
+    ('text[]', ARRAY['{"",NULL,été}']),
+    ('tstzrange', ARRAY['empty', '[2024-01-01,)']),
+    ('int4multirange', ARRAY['{}', '{[1,3),[5,7)}']),
+    ('mood', ARRAY['up', 'dówn']),
+    ('mood[]', ARRAY['{up,NULL,dówn}']),
+    ('pair', ARRAY['(,)', '(1,été)']),
+    ('pair[]', ARRAY['{"(1,a)",NULL}']),
+    ('positive', ARRAY['1']),
+    ('positive[]', ARRAY['{1,NULL}']),
+    ('word', ARRAY['été']),
+    ('span', ARRAY['(0.5,1]']);
+
+CREATE FUNCTION twins.round_trip(type text, texts text[]) RETURNS SETOF text
+LANGUAGE plpgsql SET client_min_messages = warning AS $body$
+BEGIN
+    CALL twins('t', format('(time timestamp, v %s)', type), $$series_columns 'v'$$);
+    RETURN NEXT same(format($$INSERT INTO t SELECT 'epoch', v::%s FROM unnest(%L::text[]) AS v$$, type, texts));
+    RETURN NEXT same(format('ALTER TABLE t ADD w %s DEFAULT %L', type, texts[1]));
+    RETURN NEXT same($$INSERT INTO t VALUES ('epoch', NULL, NULL)$$);
+    PERFORM ced.compact('t');
+    RETURN NEXT same('UPDATE t SET v = w, w = v');
+    RETURN NEXT same('SELECT count(v), count(*) FILTER (WHERE w IS NULL) FROM t');
+    DROP FOREIGN TABLE ours.t;
+    DROP TABLE heap.t;
+END
+$body$;
+CREATE VIEW twins.verdict AS
+SELECT count(DISTINCT type) AS types, count(*) AS steps,
+       string_agg(type || ': ' || step, E'\n') FILTER (WHERE step !~ '^  same' OR step ~ 'error') AS failures
+FROM samples, round_trip(type, texts) AS step;
+
+TABLE verdict;
+
+-- Binary forms hold text, which must not follow the client's encoding.
+SET client_encoding = LATIN1;
+TABLE verdict;
+RESET client_encoding;
+
+-- Types without a lasting binary form are refused, however deeply they are nested.
+CREATE FOREIGN TABLE t (time timestamp, v regclass) SERVER edge;
+CREATE FOREIGN TABLE t (time timestamp, v aclitem[]) SERVER edge;
+CALL twins('t', '(time timestamp, m mood, p pair, n positive)');
+ALTER TABLE t ADD v regtype[];
+ALTER TYPE pair ADD ATTRIBUTE v regrole;
+
+-- A type cannot change under its stored values.
+SELECT same($$INSERT INTO t VALUES ('epoch', 'up', (1, 'a'), 5)$$);
+ALTER TYPE mood RENAME VALUE 'up' TO 'high';
+ALTER TYPE mood ADD VALUE 'idle' BEFORE 'up';
+ALTER TYPE pair RENAME ATTRIBUTE n TO number;
+SELECT same($$SELECT m, (p).number FROM t WHERE m > 'idle'$$);
+DROP TABLE heap.t;
+ALTER TYPE pair ADD ATTRIBUTE extra integer;
+ALTER TYPE pair DROP ATTRIBUTE word;
+ALTER TYPE pair ALTER ATTRIBUTE number TYPE real;
+ALTER DOMAIN positive ADD CHECK (VALUE > 10);
+TABLE t;
