@@ -84,6 +84,8 @@ ced_file_open(const char *path, const char *name, uint32 size)
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &file->on_reset);
 
 	actual = FileSize(file->file);
+	if (actual < 0)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not read %s: %m", name));
 	if (actual != (off_t) size)
 		ced_damaged(name, psprintf("File \"%s\" has " INT64_FORMAT " bytes instead of %u.", path,
 								   (int64) actual, size));
@@ -116,8 +118,11 @@ ced_file_write(int fd, const char *path, const char *bytes, size_t length, off_t
 void
 ced_file_sync(const char *path)
 {
-	int fd = OpenTransientFile(path, O_RDONLY | PG_BINARY);
+	int fd = OpenTransientFile(path, O_RDWR | PG_BINARY);
 
+	/* Some systems sync only what is open for writing, and none opens a directory so. */
+	if (fd < 0 && errno == EISDIR)
+		fd = OpenTransientFile(path, O_RDONLY | PG_BINARY);
 	if (fd < 0)
 		ced_file_error("open", path);
 	if (pg_fsync(fd) != 0)

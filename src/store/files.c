@@ -78,6 +78,22 @@ ced_files_list(Oid database)
 	return names;
 }
 
+/* Whoever created the directories may have failed to sync them, or not have got that far. */
+static void
+sync_directories(char *path)
+{
+	static bool parents_are_synced = false;
+
+	get_parent_directory(path);
+	ced_file_sync(path);
+	if (!parents_are_synced)
+	{
+		ced_file_sync(CED_DIRECTORY);
+		ced_file_sync(".");
+		parents_are_synced = true;
+	}
+}
+
 /* Never truncates: replay may start in the middle of a file that is already whole. */
 static void
 write_durably(const CedFileName *name, const char *bytes, size_t length, uint32 offset)
@@ -94,8 +110,7 @@ write_durably(const CedFileName *name, const char *bytes, size_t length, uint32 
 		ced_file_error("fsync", path);
 	if (CloseTransientFile(fd) != 0)
 		ced_file_error("close", path);
-	get_parent_directory(path);
-	ced_file_sync(path);
+	sync_directories(path);
 	pfree(path);
 }
 
