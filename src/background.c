@@ -73,6 +73,7 @@ static const struct
 static Agenda *agenda;
 static void (*launcher_idle)(void);
 static bool requested_at_end[CED_NUM_TASKS];
+static bool dropped_at_end;
 
 PGDLLEXPORT void ced_launcher_main(Datum argument);
 
@@ -120,11 +121,33 @@ ced_background_request_at_end(CedTask task)
 	requested_at_end[task] = true;
 }
 
+void
+ced_background_database_dropped(void)
+{
+	dropped_at_end = true;
+}
+
+static void
+announce_dropped_database(void)
+{
+	Latch *wake;
+
+	SpinLockAcquire(&agenda->mutex);
+	agenda->database_dropped = true;
+	wake = agenda->launcher;
+	SpinLockRelease(&agenda->mutex);
+	if (wake != NULL)
+		SetLatch(wake);
+}
+
 static void
 at_transaction_end(XactEvent event, void *arg)
 {
 	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
 		return;
+	if (dropped_at_end)
+		announce_dropped_database();
+	dropped_at_end = false;
 	for (int task = 0; task < CED_NUM_TASKS; task++)
 		if (requested_at_end[task])
 		{
@@ -153,19 +176,6 @@ ced_background_evict(Oid database)
 		if (pid != 0)
 			kill(pid, SIGTERM);
 	}
-}
-
-void
-ced_background_database_dropped(void)
-{
-	Latch *wake;
-
-	SpinLockAcquire(&agenda->mutex);
-	agenda->database_dropped = true;
-	wake = agenda->launcher;
-	SpinLockRelease(&agenda->mutex);
-	if (wake != NULL)
-		SetLatch(wake);
 }
 
 static BackgroundWorker
@@ -267,6 +277,23 @@ forget_worker(int code, Datum task)
 	set_worker(DatumGetInt32(task), InvalidOid, 0);
 }
 
+/* An eviction cannot signal a worker that was launched but had yet to give its pid. */
+static bool
+is_kept_out(Oid database, CedTask task)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Appointment *item;
+	bool kept_out;
+
+	SpinLockAcquire(&agenda->mutex);
+	item = find_appointment(database, task);
+	kept_out = item != NULL && item->not_before > now;
+	if (kept_out)
+		item->due = now;
+	SpinLockRelease(&agenda->mutex);
+	return kept_out;
+}
+
 void
 ced_background_run(CedTask task, Datum argument, void (*work)(void))
 {
@@ -274,6 +301,8 @@ ced_background_run(CedTask task, Datum argument, void (*work)(void))
 
 	before_shmem_exit(forget_worker, Int32GetDatum(task));
 	set_worker(task, DatumGetObjectId(argument), MyProcPid);
+	if (is_kept_out(DatumGetObjectId(argument), task))
+		return;
 	start_process(DatumGetObjectId(argument));
 	work();
 

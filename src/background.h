@@ -31,6 +31,8 @@ extern void ced_background_request_at_end(CedTask task);
 
 /* Ends the workers in a database and keeps them out for a moment. */
 extern void ced_background_evict(Oid database);
+
+/* Tells the launcher once the transaction has ended; until then it would still see the database. */
 extern void ced_background_database_dropped(void);
 
 /* Those of these OIDs that no database has now. */
