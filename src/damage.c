@@ -4,6 +4,9 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "utils/resowner.h"
+
 #include "damage.h"
 
 typedef struct WholeSegment
@@ -12,6 +15,22 @@ typedef struct WholeSegment
 	uint32 checksum;
 	int encoding;
 } WholeSegment;
+
+static char *
+describe(const ErrorData *error)
+{
+	if (error == NULL)
+		return NULL;
+	return error->detail != NULL ? psprintf("%s: %s", error->message, error->detail)
+								 : error->message;
+}
+
+static bool
+means_damage(int code)
+{
+	return code == ERRCODE_DATA_CORRUPTED || code == ERRCODE_FEATURE_NOT_SUPPORTED ||
+		   code == ERRCODE_IO_ERROR;
+}
 
 char *
 ced_find_damage(void (*read)(void *), void *argument)
@@ -25,21 +44,46 @@ ced_find_damage(void (*read)(void *), void *argument)
 	}
 	PG_CATCH();
 	{
-		int code = geterrcode();
-
-		if (code != ERRCODE_DATA_CORRUPTED && code != ERRCODE_FEATURE_NOT_SUPPORTED &&
-			code != ERRCODE_IO_ERROR)
+		if (!means_damage(geterrcode()))
 			PG_RE_THROW();
 		MemoryContextSwitchTo(caller);
 		error = CopyErrorData();
 		FlushErrorState();
 	}
 	PG_END_TRY();
+	return describe(error);
+}
 
-	if (error == NULL)
-		return NULL;
-	return error->detail != NULL ? psprintf("%s: %s", error->message, error->detail)
-								 : error->message;
+char *
+ced_find_stored_damage(void (*read)(void *), void *argument)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(caller);
+	PG_TRY();
+	{
+		read(argument);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = owner;
+
+	/* A file may also have the wrong owner or mode. */
+	if (error != NULL && !means_damage(error->sqlerrcode) &&
+		error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
+		ReThrowError(error);
+	return describe(error);
 }
 
 static void

@@ -13,6 +13,9 @@
  */
 extern char *ced_find_damage(void (*read)(void *), void *argument);
 
+/* Likewise in a subtransaction, so that "read" may use tables. */
+extern char *ced_find_stored_damage(void (*read)(void *), void *argument);
+
 /* Reads the whole segment; text must be valid in "encoding", unless that is -1. */
 extern char *ced_find_segment_damage(CedSource *source, uint32 checksum, int encoding);
 

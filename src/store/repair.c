@@ -38,7 +38,7 @@ read_segment(void *arg)
 static void
 verify_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentInfo *segment)
 {
-	char *problem = ced_find_damage(read_segment, &(Suspect){table, segment});
+	char *problem = ced_find_stored_damage(read_segment, &(Suspect){table, segment});
 
 	if (problem != NULL || ced_heat_get(&segment->id).damaged)
 		ced_heat_set_damaged(&segment->id, problem != NULL);
