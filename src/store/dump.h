@@ -1,15 +1,32 @@
 /*
  * dump.h
- *		Keeps pg_dump from losing or doubling rows in silence.
+ *		Carries rows through pg_dump, which skips those of foreign tables.
+ *
+ * The table ced.dump is always empty.  It is registered as configuration, with
+ * a "filter" that appends the rows of ced.export().  On restore its trigger,
+ * ced.import(), inserts the rows of each segment into their table.
  */
 #ifndef CED_DUMP_H
 #define CED_DUMP_H
 
 #include "utils/rel.h"
 
+/* The columns of ced.dump */
+enum
+{
+	CED_DUMP_RELATION,
+	CED_DUMP_ENCODING,
+	CED_DUMP_COLUMNS, /* the names of the segment's; NULL for one to ignore */
+	CED_DUMP_FILLS,	  /* unused */
+	CED_DUMP_DELETED, /* unused */
+	CED_DUMP_DATA,
+	CED_DUMP_NATTS
+};
+
 extern void ced_dump_init(void);
 
-/* Raises an error if this scan would put rows into a dump a second time. */
+/* Each raises an error if it would put rows into a dump a second time. */
 extern void ced_dump_check_scan(Relation rel);
+extern void ced_dump_check_export(void);
 
 #endif

@@ -115,6 +115,25 @@ ced_store_segment_path(const CedSegmentInfo *info)
 	return ced_files_path(&name);
 }
 
+static void
+name_segment(void *name)
+{
+	errcontext("while reading %s", (char *) name);
+}
+
+/* Core reports damage to the manifest's own pages, and knows nothing of segments. */
+static CedSource *
+inline_source(char *name, const CedSegmentInfo *info, Snapshot snapshot)
+{
+	ErrorContextCallback context = {error_context_stack, name_segment, name};
+	const bytea *bytes;
+
+	error_context_stack = &context;
+	bytes = ced_manifest_inline_bytes(info, snapshot);
+	error_context_stack = context.previous;
+	return ced_memory_source(name, VARDATA(bytes), ced_entry_length(bytes));
+}
+
 CedSource *
 ced_store_source(const CedTable *table, const CedSegmentInfo *info, Snapshot snapshot)
 {
@@ -122,11 +141,7 @@ ced_store_source(const CedTable *table, const CedSegmentInfo *info, Snapshot sna
 	CedSource *source;
 
 	if (info->file_xid == 0)
-	{
-		const bytea *bytes = ced_manifest_inline_bytes(info, snapshot);
-
-		return ced_memory_source(name, VARDATA(bytes), ced_entry_length(bytes));
-	}
+		return inline_source(name, info, snapshot);
 
 	source = ced_file_open(ced_store_segment_path(info), name, info->size);
 	if (source == NULL)
@@ -145,17 +160,6 @@ ced_store_open(const CedTable *table, const CedSegmentInfo *info, Snapshot snaps
 
 	ced_segment_expect_shape(segment, info->nrows, info->chunk_rows);
 	return segment;
-}
-
-void
-ced_store_read_all(CedSource *source, StringInfo out)
-{
-	enlargeStringInfo(out, (int) source->size);
-	if (source->bytes != NULL)
-		memcpy(out->data + out->len, source->bytes, source->size);
-	else
-		source->read(source, 0, source->size, out->data + out->len);
-	out->len += (int) source->size;
 }
 
 CedRowReader *

@@ -30,9 +30,6 @@ extern CedSource *ced_store_source(const CedTable *table, const CedSegmentInfo *
 extern CedSegment *ced_store_open(const CedTable *table, const CedSegmentInfo *info,
 								  Snapshot snapshot);
 
-/* Appends all of a source's bytes. */
-extern void ced_store_read_all(CedSource *source, StringInfo out);
-
 /* Reads whole rows, for the jobs that need no engine: compaction, validation, restore. */
 typedef struct CedRowReader
 {
