@@ -1,11 +1,8 @@
 /*
  * databases.c
- *		CREATE, ALTER and DROP DATABASE, and pg_upgrade.
+ *		CREATE, ALTER and DROP DATABASE.
  */
 #include "postgres.h"
-
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "access/htup_details.h"
 #include "catalog/pg_authid.h"
@@ -13,14 +10,13 @@
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
-#include "storage/copydir.h"
 #include "utils/acl.h"
 #include "utils/syscache.h"
 
 #include "background.h"
-#include "settings.h"
 #include "store/databases.h"
 #include "store/files.h"
+#include "store/upgrade.h"
 
 static const DefElem *
 find_option(List *options, const char *name)
@@ -88,70 +84,13 @@ ced_databases_check_template(const Node *statement)
 				errhint("Copy it with pg_dump instead."));
 }
 
-static void
-carry_over(const char *from, const char *to)
-{
-	/* An earlier run, or a check, may have left the file here, perhaps unfinished. */
-	ced_file_make_parents(to);
-	if (unlink(to) != 0 && errno != ENOENT)
-		ced_file_error("remove", to);
-	if (link(from, to) != 0 && errno != ENOENT)
-	{
-		copy_file(unconstify(char *, from), unconstify(char *, to));
-		ced_file_sync(to);
-	}
-}
-
-static bool
-is_another_cluster(const char *directory)
-{
-	struct stat theirs;
-	struct stat ours;
-
-	return is_absolute_path(directory) &&
-		   stat(psprintf("%s/PG_VERSION", directory), &theirs) == 0 &&
-		   stat("PG_VERSION", &ours) == 0 &&
-		   (theirs.st_dev != ours.st_dev || theirs.st_ino != ours.st_ino);
-}
-
-/*
- * pg_upgrade moves the manifest, and knows nothing of the files.  But it tries
- * to LOAD our library in the new cluster while an error can still stop it.
- * Segments never change, so both clusters can share them through hard links.
- */
-static void
-carry_over_files(void)
-{
-	ListCell *database;
-	ListCell *file;
-
-	if (!is_another_cluster(ced_upgrade_from))
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("ced_fdw must bring its segment files over from the old cluster"),
-			errhint(
-				"Run pg_upgrade with --new-options \"-c ced.upgrade_from=/path/of/old/data/directory\"."));
-	foreach(database, ced_file_list_numbered(psprintf("%s/" CED_DIRECTORY, ced_upgrade_from)))
-	{
-		char *directory = ced_files_directory(lfirst_oid(database));
-		List *files = ced_file_list(psprintf("%s/%s", ced_upgrade_from, directory));
-
-		foreach(file, files)
-			carry_over(psprintf("%s/%s/%s", ced_upgrade_from, directory, (char *) lfirst(file)),
-					   psprintf("%s/%s", directory, (char *) lfirst(file)));
-		if (files != NIL)
-			ced_file_sync(directory);
-	}
-}
-
 void
 ced_databases_before(const Node *statement)
 {
 	const TransactionStmt *transaction = (const TransactionStmt *) statement;
 
-	if (IsBinaryUpgrade && IsA(statement, LoadStmt) &&
-		strstr(((LoadStmt *) statement)->filename, "ced_fdw"))
-		carry_over_files();
+	if (IsBinaryUpgrade)
+		ced_upgrade_before(statement);
 	else if (IsA(statement, TransactionStmt))
 	{
 		/* The process that prepared the transaction has asked too early. */

@@ -1,0 +1,133 @@
+# pg_upgrade ends with whole tables or stops in time; databases are copied whole or not at all.
+use strict;
+use warnings;
+
+use CedFiles qw(create_batches insert_batch batches_of segment_files wait_until no_litter is_whole);
+use CedTest qw(new_node link_edge);
+use File::Path qw(remove_tree);
+use IPC::Run;
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::RecursiveCopy;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $old = new_node('old', conf => 'ced.maintenance_delay = -1');
+my $preload = '-c shared_preload_libraries=ced_fdw';
+my $bin = $old->config_data('--bindir');
+
+sub sql { return $old->safe_psql('postgres', shift) }
+
+link_edge($old);
+create_batches($old);
+sql(insert_batch(1, 10));
+
+# Templates
+sql('CREATE DATABASE second TEMPLATE postgres');
+is(batches_of($old, 'second'), '1', 'a template whose segments are in the manifest is copied');
+$old->safe_psql('second', insert_batch(7));
+is(batches_of($old), '1', 'into a table of its own');
+like(
+	($old->psql('postgres', "CREATE DATABASE third TEMPLATE second STRATEGY $_"))[2],
+	qr/cannot copy database "second", which has ced_fdw segment files/,
+	"one with files is refused ($_)") for qw(wal_log file_copy);
+is(sql(q{SELECT count(*) FROM pg_database WHERE datname = 'third'}), 0, 'and leaves no database');
+
+# DROP DATABASE
+sql('CREATE DATABASE third TEMPLATE postgres');
+$old->safe_psql('third', insert_batch(8));
+like(($old->psql('third', 'DROP DATABASE third'))[2], qr/currently open database/, 'DROP DATABASE can fail');
+is(batches_of($old, 'third'), '1 8', 'without harm to the files');
+sql('DROP DATABASE third');
+ok(wait_until(sub { segment_files($old) == 1 }), 'one that succeeds takes its files along');
+
+sql(insert_batch(2) . insert_batch(3) . insert_batch(4, 10) . q{
+	DELETE FROM readings WHERE batch = 3;
+	CREATE TYPE mood AS ENUM ('calm');
+	CREATE FOREIGN TABLE altered (gone integer, time timestamptz, moods mood[]) SERVER plant;
+	INSERT INTO altered SELECT i, timestamptz '2025-01-01' + i * interval '1 s', '{calm}' FROM generate_series(1, 9000) AS i;
+	DELETE FROM altered WHERE gone % 3 = 0;
+	ALTER TABLE altered DROP gone, ADD unit text DEFAULT 'K'});
+my $digest = 'SELECT count(*), sum(hashtext(a::text)) FROM altered AS a';
+my $altered = sql($digest);
+
+my $blank = PostgreSQL::Test::Cluster->new('blank');
+$blank->init(extra => [ '--encoding=UTF8', '--locale=C.UTF-8' ]);
+
+sub new_cluster
+{
+	my ($name) = @_;
+	my $node = PostgreSQL::Test::Cluster->new($name);
+
+	PostgreSQL::Test::RecursiveCopy::copypath($blank->data_dir, $node->data_dir);
+	chmod 0700, $node->data_dir;
+	$node->append_conf('postgresql.conf', 'port = ' . $node->port);
+	return $node;
+}
+
+# Returns "succeeds" or "fails", and all that pg_upgrade has said and logged.
+sub upgrade
+{
+	my ($from, $to, $options, @more) = @_;
+	my $directory = $to->basedir;
+	my $succeeded = IPC::Run::run(
+		[   'pg_upgrade', '--no-sync', '-b', $bin, '-B', $bin, '-d', $from->data_dir, '-D', $to->data_dir,
+			'-p', $from->port, '-P', $to->port, '-s', $directory, '-O', $options, @more
+		],
+		'&>', \my $output,
+		init => sub { chdir $directory; delete $ENV{PGHOST} });
+
+	$output .= slurp_file($_) for glob "'@{[ $to->data_dir ]}'/pg_upgrade_output.d/*/{*.txt,log/*dump_*.log}";
+	remove_tree($to->data_dir . '/pg_upgrade_output.d');
+	note $output;
+	return ($succeeded ? 'succeeds' : 'fails') . $output;
+}
+
+sub from { return "$preload -c ced.upgrade_from=" . shift->data_dir }
+
+sub is_upgraded
+{
+	my ($node, $name) = @_;
+
+	$node->append_conf('postgresql.conf', "shared_preload_libraries = 'ced_fdw'\ntimezone = 'UTC'");
+	$node->start;
+	is_whole($node, '1 2 4', "$name: the table is whole");
+	is($node->safe_psql('postgres', $digest), $altered, "$name: so is one with dropped and added columns");
+	is(batches_of($node, 'second'), '1 7', "$name: and one in another database");
+	return;
+}
+
+$old->append_conf('postgresql.conf', "unix_socket_directories = '@{[ $old->basedir ]}'");
+$old->restart;
+my $new = new_cluster('new');
+{
+	my $directory = $old->basedir;
+	like(upgrade($old, $new, from($old), '--check', '-s', $directory), qr/^succeeds/, 'a running cluster can be checked');
+}
+is_deeply([ segment_files($new) ], [], 'which copies nothing');
+$old->stop;
+
+like(upgrade($old, $new, ''), qr/^fails.*must be loaded through shared_preload_libraries/s,
+	'pg_upgrade stops without the preload');
+like(upgrade($old, $new, $preload), qr/^fails.*upgrade_from is not set.*--new-options/s, 'without ced.upgrade_from');
+like(upgrade($old, $new, from($new)), qr/^fails.*not the absolute path of another cluster/s, 'if that is the new cluster');
+like(upgrade($old, $new, from($blank)), qr/^fails.*not the one being upgraded/s, 'or some other one');
+
+my $spoiled = new_cluster('spoiled');
+$blank->start;
+like(upgrade($old, $spoiled, from($blank), '--link'), qr/^fails.*not the one being upgraded/s, 'even a running one');
+$blank->stop;
+ok(!grep({ -e $_->basedir . '/delete_old_cluster.sh' } $new, $spoiled), 'and never offers to delete the old one');
+
+like(upgrade($old, $new, from($old)), qr/^succeeds/, 'with both settings it succeeds');
+is_upgraded($new, 'copy');
+$new->safe_psql('postgres', q{SELECT ced.compact('readings'); SELECT ced.compact('altered')});
+$new->safe_psql('postgres', 'DROP DATABASE second');
+no_litter($new, 'the new cluster sweeps what it has taken over');
+$new->stop;
+
+my $linked = new_cluster('linked');
+like(upgrade($old, $linked, from($old), '--link'), qr/^succeeds/, 'the old cluster can still be upgraded, with --link');
+remove_tree($old->data_dir);
+is_upgraded($linked, 'link');
+
+done_testing();
