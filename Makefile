@@ -47,7 +47,9 @@ build/proto/%.pb-c.c build/proto/%.pb-c.h: proto/%.proto
 	protoc-c --c_out=build $<
 
 $(OBJS): | $(PROTO_SOURCES)
-src/format/%.o src/engine/%.o: CFLAGS += -O3
+
+# COPT comes last, so that it can ask for less.
+src/format/%.o src/engine/%.o: CFLAGS += -O3 $(COPT)
 
 -include $(OBJS:.o=.d)
 endif
