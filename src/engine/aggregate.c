@@ -229,7 +229,11 @@ summarize_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
 					(int128) values->base * part->count +
 					(int128) values->scale *
 						ced_kernels->sum_offsets(values->offsets, &aggregate->rows, start, end);
-			return values->narrow;
+			else
+				for (int row = start; row < end; row++)
+					part->integer_sum +=
+						values->keys[row] & -(int64) ced_bit_test(aggregate->rows.words, row);
+			return true;
 		case CED__AGGREGATE__OP__MIN:
 		case CED__AGGREGATE__OP__MAX:
 			part->key = ced_vector_extreme(values, &aggregate->rows, start, end,
@@ -269,4 +273,57 @@ ced_aggregate_add_run(CedAggregate *aggregate, int start, int end, CedAggState *
 	}
 	for (int row = ced_rows_next(rows, start); row < end; row = ced_rows_next(rows, row + 1))
 		add_row(aggregate, row, state);
+}
+
+static pg_attribute_always_inline void
+scatter(CedAggregate *aggregate, Ced__Aggregate__Op op, CedKind kind, const uint32 *groups,
+		CedAggState *states, size_t stride)
+{
+	bool sums_floats = op == CED__AGGREGATE__OP__SUM && kind == CED_FLOAT;
+	const double *floats = sums_floats ? ced_vector_floats(aggregate->values) : NULL;
+	const int64 *keys =
+		sums_floats || op == CED__AGGREGATE__OP__COUNT ? NULL : ced_vector_keys(aggregate->values);
+
+	ced_foreach_row(row, &aggregate->rows)
+	{
+		CedAggState *state = &states[groups[row] * stride];
+
+		if (unlikely(state->count == 0))
+		{
+			add_row(aggregate, row, state);
+			continue;
+		}
+		state->count = (int64) ((uint64) state->count + 1);
+		if (sums_floats)
+			state->float_sum = float8_pl(state->float_sum, floats[row]);
+		else if (op == CED__AGGREGATE__OP__SUM)
+			state->integer_sum = (int128) ((uint128) state->integer_sum + keys[row]);
+		else if (op == CED__AGGREGATE__OP__MIN)
+			state->key = Min(state->key, keys[row]);
+		else if (op == CED__AGGREGATE__OP__MAX)
+			state->key = Max(state->key, keys[row]);
+	}
+}
+
+void
+ced_aggregate_scatter(CedAggregate *aggregate, const uint32 *groups, CedAggState *states,
+					  size_t stride)
+{
+	Ced__Aggregate__Op op = aggregate->spec->op;
+
+	if (ced_rows_empty(&aggregate->rows))
+		return;
+	if (op == CED__AGGREGATE__OP__COUNT || op == CED__AGGREGATE__OP__COUNT_ROWS)
+		scatter(aggregate, CED__AGGREGATE__OP__COUNT, CED_INTEGER, groups, states, stride);
+	else if (op == CED__AGGREGATE__OP__SUM && aggregate->kind == CED_FLOAT)
+		scatter(aggregate, CED__AGGREGATE__OP__SUM, CED_FLOAT, groups, states, stride);
+	else if (op == CED__AGGREGATE__OP__SUM)
+		scatter(aggregate, CED__AGGREGATE__OP__SUM, CED_INTEGER, groups, states, stride);
+	else if (op == CED__AGGREGATE__OP__MIN)
+		scatter(aggregate, CED__AGGREGATE__OP__MIN, CED_INTEGER, groups, states, stride);
+	else if (op == CED__AGGREGATE__OP__MAX)
+		scatter(aggregate, CED__AGGREGATE__OP__MAX, CED_INTEGER, groups, states, stride);
+	else
+		ced_foreach_row(row, &aggregate->rows)
+			add_row(aggregate, row, &states[groups[row] * stride]);
 }

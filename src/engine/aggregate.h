@@ -50,6 +50,10 @@ extern bool ced_aggregate_from_stats(const CedAggregate *aggregate, CedScan *sca
 extern void ced_aggregate_load(CedAggregate *aggregate, CedScan *scan);
 extern void ced_aggregate_add_run(CedAggregate *aggregate, int start, int end, CedAggState *state);
 
+/* Adds each row to states[groups[row] * stride]. */
+extern void ced_aggregate_scatter(CedAggregate *aggregate, const uint32 *groups,
+								  CedAggState *states, size_t stride);
+
 extern void ced_aggregate_merge(const CedAggregate *aggregate, CedAggState *state,
 								const CedAggState *part);
 

@@ -1,9 +1,15 @@
 /*
  * expr.c
  *		Arithmetic with PostgreSQL's results and PostgreSQL's errors.
+ *
+ * A quick pass computes every row of the page, and only notes whether any looks
+ * like trouble.  If so, a careful one redoes the rows that are wanted.
  */
 #include "postgres.h"
 
+#include <float.h>
+
+#include "common/int.h"
 #include "utils/float.h"
 
 #include "engine/expr.h"
@@ -69,6 +75,91 @@ float_result(Ced__Expr__Op op, bool single, double a, double b)
 	}
 }
 
+/* Rounding a double's result to float gives what float arithmetic would. */
+static pg_attribute_always_inline bool
+quick_floats(Ced__Expr__Op op, bool single, const double *restrict a, const double *restrict b,
+			 int n, double *restrict out)
+{
+	double trouble = 0;
+
+	for (int i = 0; i < n; i++)
+	{
+		double value = op == CED__EXPR__OP__ADD		   ? a[i] + b[i]
+					   : op == CED__EXPR__OP__SUBTRACT ? a[i] - b[i]
+					   : op == CED__EXPR__OP__MULTIPLY ? a[i] * b[i]
+													   : a[i] / b[i];
+		bool scales = op == CED__EXPR__OP__MULTIPLY || op == CED__EXPR__OP__DIVIDE;
+
+		out[i] = value = single ? (float) value : value;
+		if ((!(fabs(value) <= DBL_MAX)) | (scales & (value == 0) & (a[i] != 0) & (b[i] != 0)))
+			trouble = 1;
+	}
+	return trouble == 0;
+}
+
+static pg_attribute_always_inline bool
+quick_integers(Ced__Expr__Op op, const int64 *restrict a, const int64 *restrict b, int n, int64 max,
+			   int64 *restrict out)
+{
+	bool trouble = false;
+
+	for (int i = 0; i < n; i++)
+	{
+		int64 value;
+
+		if (op == CED__EXPR__OP__ADD)
+			trouble |= pg_add_s64_overflow(a[i], b[i], &value);
+		else if (op == CED__EXPR__OP__SUBTRACT)
+			trouble |= pg_sub_s64_overflow(a[i], b[i], &value);
+		else if (op == CED__EXPR__OP__MULTIPLY)
+			trouble |= pg_mul_s64_overflow(a[i], b[i], &value);
+		else if (b[i] <= 0)
+			return false;
+		else
+			value = op == CED__EXPR__OP__DIVIDE ? a[i] / b[i] : a[i] % b[i];
+		trouble |= (uint64) value + max + 1 > (uint64) max * 2 + 1;
+		out[i] = value;
+	}
+	return !trouble;
+}
+
+static pg_attribute_always_inline bool
+quick(Ced__Expr__Op op, CedVector *a, CedVector *b, CedVector *result)
+{
+	Oid type = result->type;
+
+	if (result->kind == CED_INTEGER)
+		return quick_integers(op, ced_vector_keys(a), ced_vector_keys(b), result->nrows,
+							  type == INT2OID ? PG_INT16_MAX
+											  : (type == INT4OID ? PG_INT32_MAX : PG_INT64_MAX),
+							  result->keys);
+	if (type == FLOAT4OID)
+		return quick_floats(op, true, ced_vector_floats(a), ced_vector_floats(b), result->nrows,
+							result->floats);
+	return quick_floats(op, false, ced_vector_floats(a), ced_vector_floats(b), result->nrows,
+						result->floats);
+}
+
+static bool
+compute_quickly(Ced__Expr__Op op, CedVector *a, CedVector *b, CedVector *result)
+{
+	switch (op)
+	{
+		case CED__EXPR__OP__ADD:
+			return quick(CED__EXPR__OP__ADD, a, b, result);
+		case CED__EXPR__OP__SUBTRACT:
+			return quick(CED__EXPR__OP__SUBTRACT, a, b, result);
+		case CED__EXPR__OP__MULTIPLY:
+			return quick(CED__EXPR__OP__MULTIPLY, a, b, result);
+		case CED__EXPR__OP__DIVIDE:
+			return quick(CED__EXPR__OP__DIVIDE, a, b, result);
+		case CED__EXPR__OP__MODULO:
+			return quick(CED__EXPR__OP__MODULO, a, b, result);
+		default:
+			return false;
+	}
+}
+
 /* A unary operation gets its argument as both "a" and "b". */
 static void
 compute(Ced__Expr__Op op, CedVector *a, CedVector *b, CedVector *result)
@@ -127,10 +218,11 @@ ced_expr_evaluate(CedScan *scan, uint32 expr, const CedRows *rows)
 	result->valid = *rows;
 	ced_rows_intersect(&result->valid, &a->valid);
 	ced_rows_intersect(&result->valid, &b->valid);
-	result->has_nulls = true;
+	result->has_nulls = memcmp(&result->valid, rows, sizeof(CedRows)) != 0;
 	result->narrow = false;
 	result->has_floats = result->kind == CED_FLOAT;
 	result->has_keys = !result->has_floats;
-	compute(node->op, a, b, result);
+	if (!compute_quickly(node->op, a, b, result))
+		compute(node->op, a, b, result);
 	return result;
 }

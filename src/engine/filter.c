@@ -17,6 +17,9 @@
 /* With more ranges than this in play, searching for each row beats a pass for each range. */
 #define MAX_RANGE_PASSES 16
 
+/* The key of -0, which compares equal to the next one */
+#define NEGATIVE_ZERO (-1)
+
 /* The index of the first range that does not end below "key". */
 static size_t
 find_range(const Ced__Predicate *predicate, int64 key)
@@ -195,9 +198,15 @@ apply_ranges(const Ced__Predicate *predicate, const CedStats *stats, CedVector *
 	size_t nranges = predicate->n_bounds / 2;
 	size_t first = stats != NULL ? find_range(predicate, stats->min) : 0;
 	size_t end = stats != NULL ? find_range(predicate, stats->max) + 1 : nranges;
-	CedRows missed = *keep;
+	CedRows missed;
 
 	end = Min(end, nranges);
+	if (end - first == 1)
+	{
+		ced_filter_range(vector, predicate->bounds[2 * first], predicate->bounds[2 * first + 1],
+						 keep);
+		return;
+	}
 	if (end - first > MAX_RANGE_PASSES)
 	{
 		const int64 *keys = ced_vector_keys(vector);
@@ -207,6 +216,7 @@ apply_ranges(const Ced__Predicate *predicate, const CedStats *stats, CedVector *
 				ced_bit_clear(keep->words, row);
 		return;
 	}
+	missed = *keep;
 	for (size_t i = first; i < end; i++)
 	{
 		CedRows inside = missed;
@@ -260,17 +270,21 @@ apply_comparison(uint32 outcomes, CedVector *left, CedVector *right, CedRows *ke
 {
 	const int64 *a = ced_vector_keys(left);
 	const int64 *b = ced_vector_keys(right);
+	bool floats = left->kind == CED_FLOAT;
 
 	ced_rows_intersect(keep, &right->valid);
-	ced_foreach_row(row, keep)
+	for (int base = 0; base < left->nrows; base += 64)
 	{
-		uint32 outcome = a[row] < b[row] ? CED_LESS : (a[row] > b[row] ? CED_GREATER : CED_EQUAL);
+		uint64 selected = 0;
 
-		/* -0 and 0 have different keys. */
-		if (left->kind == CED_FLOAT && left->floats[row] == right->floats[row])
-			outcome = CED_EQUAL;
-		if ((outcomes & outcome) == 0)
-			ced_bit_clear(keep->words, row);
+		for (int row = Min(base + 64, left->nrows) - 1; row >= base; row--)
+		{
+			int64 x = a[row] + (floats & (a[row] == NEGATIVE_ZERO));
+			int64 y = b[row] + (floats & (b[row] == NEGATIVE_ZERO));
+
+			selected = selected * 2 + ((outcomes >> ((x >= y) + (x > y))) & 1);
+		}
+		keep->words[base / 64] &= selected;
 	}
 }
 

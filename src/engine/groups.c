@@ -4,7 +4,7 @@
  *
  * Work is done at the coarsest level that allows it: a chunk or a page that
  * lies in one group is answered from its statistics, and other pages are cut
- * into runs, each of which costs one look-up.
+ * into runs, each of which costs one look-up, unless those are very short.
  */
 #include "postgres.h"
 
@@ -12,6 +12,11 @@
 
 #include "engine/expr.h"
 #include "engine/groups.h"
+#include "engine/shortcut.h"
+
+/* Once a few runs have been this short on average, the rest of a page goes row by row. */
+#define SHORT_RUN 16
+#define RUNS_TO_JUDGE 4
 
 typedef struct GroupKey
 {
@@ -36,6 +41,9 @@ struct CedGroups
 	CedDictionaryBuilder table; /* numbers the groups by key */
 	CedAggState *states;
 	uint32 allocated;
+
+	CedShortcut *shortcut;
+	StringInfoData shortcut_context; /* what its numbers meant, and the keys that it left out */
 };
 
 CedGroups *
@@ -70,6 +78,7 @@ ced_groups_create(CedScan *scan)
 	for (int i = 0; i < groups->naggregates; i++)
 		ced_aggregate_init(&groups->aggregates[i], spec, i);
 	initStringInfo(&groups->key);
+	initStringInfo(&groups->shortcut_context);
 	ced_dictionary_init(&groups->table);
 	groups->states = palloc(0);
 	return groups;
@@ -159,8 +168,10 @@ has_one_value(CedScan *scan, GroupKey *key)
 }
 
 static uint32
-find_group_of_row(CedGroups *groups, int row)
+find_group_of_row(void *arg, int row)
 {
+	CedGroups *groups = arg;
+
 	groups->key.len = 0;
 	for (int i = 0; i < groups->nkeys; i++)
 	{
@@ -223,9 +234,64 @@ add_page_to_one_group(CedGroups *groups)
 }
 
 static void
+prepare_shortcut(CedGroups *groups, const CedRows *rows)
+{
+	StringInfo context = &groups->key;
+
+	if (groups->shortcut == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(groups));
+
+		groups->shortcut = ced_shortcut_create(groups->nkeys);
+		MemoryContextSwitchTo(caller);
+	}
+	resetStringInfo(context);
+	for (int i = 0; i < groups->nkeys; i++)
+	{
+		GroupKey *key = &groups->keys[i];
+
+		appendStringInfoCharMacro(context, key->vector != NULL);
+		if (key->vector == NULL)
+			appendBinaryStringInfo(context, key->only.data, key->only.len);
+		else
+			ced_shortcut_add_key(groups->shortcut, key->vector, key->window, rows);
+		if (key->vector != NULL && key->kind == CED_BYTES)
+			CED_APPEND(context, key->vector->dictionary->generation);
+	}
+	if (ced_bytes_compare(context->data, context->len, groups->shortcut_context.data,
+						  groups->shortcut_context.len) != 0)
+	{
+		ced_shortcut_forget(groups->shortcut);
+		resetStringInfo(&groups->shortcut_context);
+		appendBinaryStringInfo(&groups->shortcut_context, context->data, context->len);
+	}
+}
+
+/* Adds the page's rows from "first" on. */
+static void
+add_scattered_rows(CedGroups *groups, int first)
+{
+	CedRows rows = groups->scan->keep;
+	uint32 numbers[CED_PAGE_ROWS];
+	CedRows done;
+
+	ced_rows_fill(&done, first);
+	ced_rows_subtract(&rows, &done);
+	prepare_shortcut(groups, &rows);
+	ced_shortcut_find(groups->shortcut, &rows, numbers, find_group_of_row, groups);
+	for (int i = 0; i < groups->naggregates; i++)
+	{
+		ced_rows_subtract(&groups->aggregates[i].rows, &done);
+		ced_aggregate_scatter(&groups->aggregates[i], numbers, groups->states + i,
+							  groups->naggregates);
+	}
+}
+
+static void
 add_page_by_runs(CedGroups *groups)
 {
 	CedScan *scan = groups->scan;
+	int runs = 0;
 	int end;
 
 	for (int i = 0; i < groups->naggregates; i++)
@@ -233,9 +299,16 @@ add_page_by_runs(CedGroups *groups)
 	for (int row = ced_rows_next(&scan->keep, 0); row < scan->nrows;
 		 row = ced_rows_next(&scan->keep, end))
 	{
-		uint32 group = find_group_of_row(groups, row);
-		CedAggState *states = group_states(groups, group);
+		CedAggState *states;
+		uint32 group;
 
+		if (++runs > RUNS_TO_JUDGE && row < runs * SHORT_RUN)
+		{
+			add_scattered_rows(groups, row);
+			return;
+		}
+		group = find_group_of_row(groups, row);
+		states = group_states(groups, group);
 		end = scan->nrows;
 		for (int i = 0; i < groups->nkeys; i++)
 			if (groups->keys[i].vector != NULL)
@@ -321,6 +394,7 @@ ced_groups_take_all(CedGroups *groups, StringInfo out)
 	for (uint32 group = 0; group < ced_groups_count(groups); group++)
 		append_record(groups, ced_dictionary_entry(&groups->table.dictionary, group), group, out);
 	ced_dictionary_clear(&groups->table);
+	resetStringInfo(&groups->shortcut_context);
 }
 
 static int64
@@ -352,4 +426,5 @@ ced_groups_take_final(CedGroups *groups, int64 time, StringInfo out)
 					group_states(groups, group), states_size(groups));
 	}
 	ced_dictionary_clear(&old);
+	resetStringInfo(&groups->shortcut_context);
 }

@@ -158,7 +158,9 @@ ced_integers_decode(CedCursor *in, CedVector *vector)
 		uint64 base = vector->base;
 		uint64 scale = vector->scale;
 
+		for (int i = 0; scale != 1 && i < n; i++)
+			wide[i] *= scale;
 		for (int i = 0; i < n; i++)
-			wide[i] = base + scale * wide[i];
+			wide[i] += base;
 	}
 }

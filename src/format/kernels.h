@@ -35,6 +35,8 @@ typedef struct CedKernels
 	void (*decimals)(const uint32 *offsets, int n, double base, double scale, double divisor,
 					 double *out);
 
+	void (*float_keys)(const double *values, int n, int64 *out);
+
 	/* Drop the rows outside [low, low + span], or whose byte in "match" is 0. */
 	void (*keep_offsets)(const uint32 *offsets, int n, uint32 low, uint32 span, CedRows *keep);
 	void (*keep_keys)(const int64 *keys, int n, int64 low, uint64 span, CedRows *keep);

@@ -148,6 +148,12 @@ avx2_decimals(const uint32 *offsets, int n, double base, double scale, double di
 	}
 }
 
+AVX2 static void
+avx2_float_keys(const double *values, int n, int64 *out)
+{
+	float_keys_body(values, n, out);
+}
+
 /* All ones in each lane whose offset lies in [low, low + span]. */
 AVX2 static inline __m256i
 inside_lanes(const uint32 *offsets, __m256i low, __m256i span)
@@ -353,6 +359,7 @@ static const CedKernels avx2_kernels = {
 	.prefix_sum = avx2_prefix_sum,
 	.widen = avx2_widen,
 	.decimals = avx2_decimals,
+	.float_keys = avx2_float_keys,
 	.keep_offsets = avx2_keep_offsets,
 	.keep_keys = avx2_keep_keys,
 	.keep_matches = avx2_keep_matches,

@@ -60,6 +60,12 @@ portable_decimals(const uint32 *offsets, int n, double base, double scale, doubl
 		out[i] = (base + scale * (int32) offsets[i]) / divisor;
 }
 
+static void
+portable_float_keys(const double *values, int n, int64 *out)
+{
+	float_keys_body(values, n, out);
+}
+
 /* Turns 64 bytes of 0 or 1 into bits: the product gathers eight of them in its top byte. */
 static inline uint64
 gather_bits(const uint8 *flags)
@@ -190,6 +196,7 @@ const CedKernels ced_portable_kernels = {
 	.prefix_sum = portable_prefix_sum,
 	.widen = portable_widen,
 	.decimals = portable_decimals,
+	.float_keys = portable_float_keys,
 	.keep_offsets = portable_keep_offsets,
 	.keep_keys = portable_keep_keys,
 	.keep_matches = portable_keep_matches,

@@ -79,12 +79,26 @@ widen_body(const uint32 *restrict offsets, int n, int64 base, uint64 scale, int6
 			out[i] = (int64) ((uint64) base + scale * offsets[i]);
 }
 
+static pg_attribute_always_inline void
+float_keys_body(const double *restrict values, int n, int64 *restrict out)
+{
+	for (int i = 0; i < n; i++)
+		out[i] = ced_float_key(values[i]);
+}
+
 static pg_attribute_always_inline uint32
 largest_body(const uint32 *offsets, int n)
 {
+	uint32 lanes[4 * CED_LANES] = {0}; /* several registers, so that none waits for itself */
 	uint32 largest = 0;
+	int i = 0;
 
-	for (int i = 0; i < n; i++)
+	for (; i + (int) lengthof(lanes) <= n; i += lengthof(lanes))
+		for (size_t lane = 0; lane < lengthof(lanes); lane++)
+			lanes[lane] = Max(lanes[lane], offsets[i + lane]);
+	for (size_t lane = 0; lane < lengthof(lanes); lane++)
+		largest = Max(largest, lanes[lane]);
+	for (; i < n; i++)
 		largest = Max(largest, offsets[i]);
 	return largest;
 }

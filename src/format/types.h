@@ -81,10 +81,10 @@ static inline int64
 ced_float_key(double value)
 {
 	int64 bits = ced_float_bits(value);
+	int64 key = bits < 0 ? bits ^ PG_INT64_MAX : bits;
 
-	if (isnan(value))
-		return CED_NAN_KEY;
-	return bits < 0 ? bits ^ PG_INT64_MAX : bits;
+	/* Integer tests alone, so that a loop over this can be vectorised */
+	return (bits & PG_INT64_MAX) > INT64CONST(0x7ff0000000000000) ? CED_NAN_KEY : key;
 }
 
 static inline double
@@ -182,8 +182,31 @@ ced_rows_next(const CedRows *rows, int row)
 	return CED_PAGE_ROWS;
 }
 
+typedef struct CedRowIterator
+{
+	const uint64 *words;
+	int word;
+	uint64 rest; /* of that word */
+} CedRowIterator;
+
+static inline bool
+ced_rows_step(CedRowIterator *iterator, int *row)
+{
+	while (unlikely(iterator->rest == 0))
+	{
+		if (++iterator->word == CED_PAGE_WORDS)
+			return false;
+		iterator->rest = iterator->words[iterator->word];
+	}
+	*row = iterator->word * 64 + pg_rightmost_one_pos64(iterator->rest);
+	iterator->rest &= iterator->rest - 1;
+	return true;
+}
+
+/* The body may remove the current row from the set.  The outer loop only declares "row". */
 #define ced_foreach_row(row, rows)                                                                 \
-	for (int row = ced_rows_next(rows, 0); (row) < CED_PAGE_ROWS;                                  \
-		 (row) = ced_rows_next(rows, (row) + 1))
+	for (int row = 0, row##_once = 1; row##_once; row##_once = 0)                                  \
+		for (CedRowIterator row##_iterator = {(rows)->words, -1, 0};                               \
+			 ced_rows_step(&row##_iterator, &(row));)
 
 #endif

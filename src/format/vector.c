@@ -62,12 +62,7 @@ ced_vector_keys(CedVector *vector)
 	if (vector->has_keys)
 		return vector->keys;
 	if (vector->kind == CED_FLOAT)
-	{
-		const double *floats = ced_vector_floats(vector);
-
-		for (int i = 0; i < vector->nrows; i++)
-			vector->keys[i] = ced_float_key(floats[i]);
-	}
+		ced_kernels->float_keys(ced_vector_floats(vector), vector->nrows, vector->keys);
 	else
 		ced_kernels->widen(vector->offsets, vector->nrows, vector->base, vector->scale,
 						   vector->keys);
@@ -143,9 +138,11 @@ ced_vector_extreme(CedVector *vector, const CedRows *rows, int start, int end, b
 	keys = ced_vector_keys(vector);
 	for (int row = start; row < end; row++)
 	{
-		int64 key = ced_bit_test(rows->words, row) ? keys[row] ^ flip : PG_INT64_MIN;
+		int64 key = keys[row] ^ flip;
 
-		best = Max(best, key);
+		/* A new record is rare, so this order of the tests keeps the branch predictable. */
+		if (unlikely(key > best) && ced_bit_test(rows->words, row))
+			best = key;
 	}
 	return best ^ flip;
 }
