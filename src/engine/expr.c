@@ -84,14 +84,16 @@ quick_floats(Ced__Expr__Op op, bool single, const double *restrict a, const doub
 
 	for (int i = 0; i < n; i++)
 	{
-		double value = op == CED__EXPR__OP__ADD		   ? a[i] + b[i]
-					   : op == CED__EXPR__OP__SUBTRACT ? a[i] - b[i]
-					   : op == CED__EXPR__OP__MULTIPLY ? a[i] * b[i]
-													   : a[i] / b[i];
+		double x = single ? (float) a[i] : a[i];
+		double y = single ? (float) b[i] : b[i];
+		double value = op == CED__EXPR__OP__ADD		   ? x + y
+					   : op == CED__EXPR__OP__SUBTRACT ? x - y
+					   : op == CED__EXPR__OP__MULTIPLY ? x * y
+													   : x / y;
 		bool scales = op == CED__EXPR__OP__MULTIPLY || op == CED__EXPR__OP__DIVIDE;
 
 		out[i] = value = single ? (float) value : value;
-		if ((!(fabs(value) <= DBL_MAX)) | (scales & (value == 0) & (a[i] != 0) & (b[i] != 0)))
+		if ((!(fabs(value) <= DBL_MAX)) | (scales & (value == 0) & (x != 0) & (y != 0)))
 			trouble = 1;
 	}
 	return trouble == 0;

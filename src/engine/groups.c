@@ -240,7 +240,7 @@ prepare_shortcut(CedGroups *groups, const CedRows *rows)
 
 	if (groups->shortcut == NULL)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(groups));
+		MemoryContext caller = MemoryContextSwitchTo(groups->table.context);
 
 		groups->shortcut = ced_shortcut_create(groups->nkeys);
 		MemoryContextSwitchTo(caller);

@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "engine/shortcut.h"
 
 #define MIN_BITS 7
@@ -23,6 +21,7 @@ typedef struct Entry
 
 struct CedShortcut
 {
+	MemoryContext context;
 	char *entries;
 	int bits;
 	int width; /* words in each entry */
@@ -42,6 +41,7 @@ ced_shortcut_create(int max_keys)
 {
 	CedShortcut *shortcut = palloc0(sizeof(CedShortcut));
 
+	shortcut->context = CurrentMemoryContext;
 	shortcut->words = palloc(sizeof(int64 *) * 2 * max_keys);
 	shortcut->scratch = palloc(sizeof(int64[CED_PAGE_ROWS]) * 2 * max_keys);
 	return shortcut;
@@ -56,8 +56,7 @@ entry_size(int width)
 static void
 resize(CedShortcut *shortcut, int bits)
 {
-	char *entries = MemoryContextAllocZero(GetMemoryChunkContext(shortcut),
-										   entry_size(shortcut->nwords) << bits);
+	char *entries = MemoryContextAllocZero(shortcut->context, entry_size(shortcut->nwords) << bits);
 
 	if (shortcut->entries != NULL)
 		pfree(shortcut->entries);

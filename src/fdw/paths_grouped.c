@@ -170,20 +170,22 @@ estimate_groups(const Grouping *grouping)
 	return clamp_row_est(Min(grouping->windows * others, rows));
 }
 
-/* Unless rows are filtered, only the pages on the border of a group are decoded. */
+/*
+ * Decoding costs what it does in a series scan, and making no tuples saves the
+ * rest.  Unless rows are filtered, only the pages on a group's border are decoded.
+ */
 static Cost
 estimate_aggregation(const Grouping *grouping, const CedEffort *effort, double groups)
 {
-	int columns = list_length(grouping->scanned);
-	bool filtered = grouping->input->rows < effort->rows_read / 2 ||
-					grouping->translator->can_fail || grouping->translator->predicates != NIL;
-	double decoded =
-		filtered ? effort->rows_read : Min(effort->rows_read, (groups - 1) * CED_PAGE_ROWS);
+	double rows = grouping->input->rows;
+	int columns = bms_num_members(((CedRelInfo *) grouping->input->fdw_private)->needed);
+	bool filtered = rows < effort->rows_read * 0.9 || grouping->translator->can_fail ||
+					grouping->translator->predicates != NIL;
+	double decoded = Min(effort->rows_read, (filtered ? rows : groups - 1) * CED_PAGE_ROWS);
 
-	if (list_length(grouping->plan.keys) == 0 && list_length(grouping->translator->columns) == 1)
-		decoded = 0;
-	return (decoded + effort->rows_read / 64) * columns * 2 * ced_value_cost() +
-		   groups * columns * cpu_operator_cost;
+	return (decoded * columns + Min(decoded, rows) * list_length(grouping->scanned)) *
+			   ced_value_cost() +
+		   groups * list_length(grouping->scanned) * cpu_operator_cost / 4;
 }
 
 static void
@@ -200,6 +202,9 @@ add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
 	int workers = output->consider_parallel ? ced_estimate_workers(grouping->input, &divisor) : 0;
 	Path *path;
 
+	/* Core drops whichever of two paths within 1% came later, and that would be ours. */
+	work *= 0.9;
+	effort.startup *= 0.9;
 	add_path(output, make_path(grouping, output, CED_PLAN_GROUPS, output->reltarget, rows,
 							   effort.startup + work, effort.startup + work + emit, NULL));
 	if (workers == 0)

@@ -1,0 +1,210 @@
+"""make bench-paper: ced.placement = auto against edge, under real load, with a core for each tier."""
+import os
+import signal
+import statistics
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import charts
+import loads
+from harness import Cluster, Session, free_port, hardware, interleave, markdown, say
+from queries import QUERIES
+
+ROWS = int(200_000_000 * float(os.environ.get("SCALE", "1")))
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
+EDGE_CORE, CLOUD_CORE = sorted(os.sched_getaffinity(0))[0], sorted(os.sched_getaffinity(0))[-1]
+SQL = {query.name: query.sql.format(a="dev") for query in QUERIES[:6]}
+SQL["Q3"] += f" WHERE time < timestamptz '2026-01-01' + interval '{ROWS // 40} ms'"
+LONG_QUERY = "SELECT t1, avg(t3 * t4), stddev(t3) FROM dev GROUP BY 1"
+
+Times = dict[str, float]  # milliseconds by placement
+Cases = dict[str, Times]
+Samples = list[tuple[float, float, bool]]
+
+
+def timed(db: Session, sql: str) -> float:
+    """Rows stop at the executor, so that no client competes for the cores."""
+    return 1000 * db.run(f"EXPLAIN (ANALYZE, TIMING OFF) {sql}")
+
+
+class Lab:
+    def __init__(self) -> None:
+        self.edge = Cluster("edge", EDGE_CORE, "work_mem = 64MB\nwal_level = minimal\nmax_wal_senders = 0")
+        self.cloud = Cluster("cloud", CLOUD_CORE)
+        self.facts: list[str] = []
+        db = self.edge.session
+        db.run(f"""CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw
+                       OPTIONS (host '127.0.0.1', port '{self.cloud.port}', dbname 'postgres');
+                   CREATE USER MAPPING FOR PUBLIC SERVER plant OPTIONS (user 'postgres');
+                   CREATE FOREIGN TABLE dev (time timestamptz NOT NULL, t1 text, t3 float8, t4 int4)
+                       SERVER plant OPTIONS (sync 'off')""")
+        say(f"Loading {ROWS:,} rows")
+        step = ROWS // 20
+        db.run(f"SELECT setseed(0.42); INSERT INTO dev SELECT time, t1, t3, t4 FROM device_readings({step})")
+        for copy in range(1, 20):
+            db.run(f"INSERT INTO dev SELECT time + interval '{copy * step} ms', t1, t3, t4 FROM dev "
+                   f"WHERE time < timestamptz '2026-01-01' + interval '{step} ms'")
+        db.run("SELECT ced.compact('dev'); ANALYZE dev")
+        db.run("SELECT ced.sync('dev')")
+        os.sync()
+
+    def session(self, placement: str) -> Session:
+        """A session that has its connection to the cloud already, as a pooled one would."""
+        db = Session(self.edge.port, "SET ced.placement = cloud; SET ced.cloud_timeout = '200ms'")
+        db.run("SELECT * FROM dev WHERE time = '2026-01-01'")
+        db.run(f"SET ced.placement = {placement}; RESET ced.cloud_timeout")
+        return db
+
+    def point_to(self, port: int) -> None:
+        self.edge.session.run(f"ALTER SERVER plant OPTIONS (SET port '{port}')")
+
+    def queries(self, label: str = "", placements: Sequence[str] = ("edge", "auto")) -> Cases:
+        sessions = {placement: self.session(placement) for placement in placements}
+        return {f"{name}{label}": interleave({p: partial(timed, db, sql) for p, db in sessions.items()}, ROUNDS)
+                for name, sql in SQL.items()}
+
+    def calm(self) -> Cases:
+        cases = self.queries(placements=("edge", "cloud", "auto"))
+        switching = self.session("auto")
+        switching.run("SET ced.debug_switch_every = 16")
+        moves = switching.value(f"EXPLAIN (ANALYZE, FORMAT JSON) {SQL['Q2']}")[0]["Plan"]["Migrations"]
+        extra = statistics.median(timed(switching, SQL["Q2"]) for _ in range(5)) - cases["Q2"]["edge"]
+        self.facts.append(f"Each of {moves} forced moves of Q2 added {extra / moves:.2f} ms.")
+        return cases
+
+    def cpu(self) -> Cases:
+        with loads.hogs(EDGE_CORE):
+            return self.queries()
+
+    def cold(self, placement: str, sql: str, megabytes: int) -> float:
+        db = self.session(placement)
+        loads.wait_for_calm(self.edge)
+        with loads.throttled(self.edge, db.value("SELECT pg_backend_pid()"), megabytes):
+            loads.forget_files(self.edge)
+            return timed(db, sql)
+
+    def disk(self) -> Cases:
+        if not loads.can_throttle():
+            say("Skipped: throttling a disk needs root")
+            return {}
+        cases = {f"{name}, {rate} MB/s": {placement: self.cold(placement, sql, rate) for placement in ("edge", "auto")}
+                 for rate in (300, 100, 30) for name, sql in SQL.items()}
+        timed(self.edge.session, "SELECT count(t1), sum(t3), sum(t4), max(time) FROM dev WHERE t4 <> 1 AND t1 <> 'v1'")
+        return cases
+
+    def links(self) -> Cases:
+        cases: Cases = {}
+        with loads.hogs(EDGE_CORE):
+            for megabits, delay in ((50, 0), (50, 20), (500, 0), (500, 20)):
+                with loads.poor_link(CLOUD_CORE, self.cloud.port, megabits, delay / 1000) as port:
+                    self.point_to(port)
+                    cases |= self.queries(f", {megabits} Mbit/s, {delay} ms")
+        self.point_to(self.cloud.port)
+        return cases
+
+    def dead(self) -> Cases:
+        with loads.hogs(EDGE_CORE), loads.poor_link(CLOUD_CORE, self.cloud.port, 500, 600) as silent:
+            self.point_to(free_port())
+            cases = self.queries(", refused")
+            self.point_to(silent)
+            cases |= self.queries(", silent")
+        self.point_to(self.cloud.port)
+        return cases
+
+    def crowd(self, clients: int) -> Times:
+        """The time for each finished Q1 while this many clients send it."""
+        def run(sessions: list[Session]) -> float:
+            start = time.perf_counter()
+            with ThreadPoolExecutor(clients) as pool:
+                list(pool.map(lambda db: [timed(db, SQL["Q1"]) for _ in range(2)], sessions))
+            return (time.perf_counter() - start) * 1000 / (2 * clients)
+
+        return interleave({placement: partial(run, [self.session(placement) for _ in range(clients)])
+                           for placement in ("edge", "auto")}, ROUNDS)
+
+    def concurrency(self) -> Cases:
+        return {f"{clients} at once": self.crowd(clients) for clients in range(1, 7)}
+
+    def hits(self) -> Cases:
+        files = sorted(path for path in self.cloud.folder.glob("ced_fdw_cache/*/*/*/*") if path.name != "path")
+        cases = {}
+        for percent in (100, 50, 33, 17, 0):
+            for path in files[len(files) * percent // 100:]:
+                path.unlink(missing_ok=True)
+            cases[f"{percent}% cached"] = self.crowd(6)
+        self.edge.session.run("SELECT ced.sync('dev')")
+        return dict(reversed(cases.items()))
+
+    def watch(self, placement: str, run_hogs: Callable[[bool], None], load: tuple[float, float]) -> Samples:
+        """Follows the long query, with the hogs running between two moments of it."""
+        query = threading.Thread(target=timed, args=(self.session(placement), LONG_QUERY))
+        samples: Samples = []
+        loads.wait_for_calm(self.edge)
+        start = time.perf_counter()
+        query.start()
+        while query.is_alive():
+            run_hogs(load[0] <= time.perf_counter() - start < load[1])
+            for share, tier in self.edge.session.rows("SELECT done::float8 / greatest(total, 1), tier FROM ced.get_activity()"):
+                samples.append((time.perf_counter() - start, share, tier == "cloud"))
+            query.join(0.01)
+        run_hogs(False)
+        return samples + [(time.perf_counter() - start, 1.0, False)]
+
+    def onset(self, out: Path) -> Cases:
+        length = min(timed(self.session("edge"), LONG_QUERY) for _ in range(2)) / 1000
+        cases, reactions = {}, []
+        with loads.hogs(EDGE_CORE, running=False) as run_hogs:
+            for percent in (10, 35, 60, 85):
+                start = length * percent / 100
+                runs = {placement: self.watch(placement, run_hogs, (start, 1e9)) for placement in ("edge", "auto")}
+                cases[f"load from {percent}%"] = {placement: 1000 * run[-1][0] for placement, run in runs.items()}
+                reactions.append(next((s[0] for s in runs["auto"] if s[2]), float("inf")) - start)
+            load = (length * 0.2, length * 0.5)
+            charts.timeline(out / "timeline.svg", load,
+                            {placement: self.watch(placement, run_hogs, load) for placement in ("edge", "auto")})
+        self.facts.append(f"Scans moved {1000 * min(reactions):.0f} to {1000 * max(reactions):.0f} ms after the load began.")
+        return cases
+
+
+def tabulate(title: str, cases: Cases) -> str:
+    placements = list(next(iter(cases.values())))
+    return markdown([f"{title}, ms", *placements, "Change with auto"],
+                    [[name, *times.values(), f"{times['auto'] / times['edge'] - 1:+.0%}"] for name, times in cases.items()])
+
+
+def main(out: Path) -> None:
+    if EDGE_CORE == CLOUD_CORE:
+        sys.exit("These experiments need two cores.")
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(1))  # so that the load is removed
+    lab = Lab()
+    experiments: dict[str, tuple[str, Callable[[], Cases]]] = {
+        "calm": ("A calm machine", lab.calm),
+        "cpu": ("Four CPU hogs", lab.cpu),
+        "concurrency": ("Concurrent Q1", lab.concurrency),
+        "hits": ("Six concurrent Q1", lab.hits),
+        "onset": ("Hogs that start in mid-query", partial(lab.onset, out)),
+        "links": ("Four CPU hogs and a poor link", lab.links),
+        "dead": ("Four CPU hogs and a dead cloud", lab.dead),
+        "disk": ("Cold reads, throttled", lab.disk),
+    }
+    results = {}
+    for name in os.environ.get("EXPERIMENTS", " ".join(experiments)).split():
+        title, run = experiments[name]
+        say(title)
+        loads.wait_for_calm(lab.edge)
+        if cases := run():
+            results[title] = cases
+            print(tabulate(title, cases), flush=True)
+    print(*lab.facts, sep="\n")
+    (out / "paper.md").write_text("\n".join([f"{ROWS:,} rows, medians of {ROUNDS}; {hardware()}\n",
+                                             *(tabulate(*result) for result in results.items()), *lab.facts, ""]))
+    charts.panels(out / "paper.svg", results)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
