@@ -109,6 +109,8 @@ SELECT same($$SELECT m, (p).number FROM t WHERE m > 'idle'$$);
 DROP TABLE heap.t;
 ALTER TYPE pair ADD ATTRIBUTE extra integer;
 ALTER TYPE pair DROP ATTRIBUTE word;
+\set VERBOSITY sqlstate
 ALTER TYPE pair ALTER ATTRIBUTE number TYPE real;
+\set VERBOSITY default
 ALTER DOMAIN positive ADD CHECK (VALUE > 10);
 TABLE t;

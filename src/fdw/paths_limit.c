@@ -11,6 +11,7 @@
 #include "nodes/makefuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
 #include "optimizer/tlist.h"
 #include "utils/typcache.h"
 
@@ -20,15 +21,15 @@
 static AttrNumber
 sorted_column(const RelOptInfo *rel, const PathKey *key)
 {
-	const EquivalenceClass *class = key->pk_eclass;
+	EquivalenceClass *class = key->pk_eclass;
 	ListCell *cell;
 
-	foreach(cell, class->ec_has_volatile ? NIL : class->ec_members)
+	foreach(cell, class->ec_has_volatile ? NIL : rel->reltarget->exprs)
 	{
-		const EquivalenceMember *member = lfirst(cell);
-		const Var *var = (Var *) ced_strip_relabels((Node *) member->em_expr);
+		Var *var = (Var *) ced_strip_relabels(lfirst(cell));
 
 		if (IsA(var, Var) && var->varno == (int) rel->relid && var->varattno > 0 &&
+			find_ec_member_matching_expr(class, (Expr *) var, rel->relids) != NULL &&
 			ced_equality_is_plain(var->vartype, class->ec_collation) &&
 			lookup_type_cache(var->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf ==
 				key->pk_opfamily)

@@ -12,6 +12,7 @@
 #include "executor/executor.h"
 #include "foreign/foreign.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
@@ -42,6 +43,21 @@ segment_passes(CedRowReader *reader, ExprState *condition, ExprContext *context)
 	return true;
 }
 
+/* A virtual generated column is stored as NULL, so a condition must use its expression. */
+static Node *
+expand_virtual_columns(Node *node, Relation rel)
+{
+	if (node != NULL && IsA(node, Var) && ((Var *) node)->varattno > 0)
+	{
+		AttrNumber attnum = ((Var *) node)->varattno;
+		char generated = TupleDescAttr(RelationGetDescr(rel), attnum - 1)->attgenerated;
+
+		if (generated != '\0' && generated != ATTRIBUTE_GENERATED_STORED)
+			return build_column_default(rel, attnum);
+	}
+	return expression_tree_mutator(node, expand_virtual_columns, rel);
+}
+
 /* Whether no committed row, nor one of this transaction, makes the conditions false. */
 static bool
 all_rows_pass(Relation rel, List *conditions)
@@ -50,7 +66,8 @@ all_rows_pass(Relation rel, List *conditions)
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 	MemoryContext reading =
 		AllocSetContextCreate(CurrentMemoryContext, "ced segment", ALLOCSET_DEFAULT_SIZES);
-	ExprState *condition = ExecPrepareCheck(conditions, estate);
+	ExprState *condition =
+		ExecPrepareCheck((List *) expand_virtual_columns((Node *) conditions, rel), estate);
 	ExprContext *context = GetPerTupleExprContext(estate);
 	CedTable *table = ced_table_describe(rel);
 	CedSegmentList *list = ced_manifest_list(table->relid, RegisterSnapshot(GetLatestSnapshot()));
@@ -80,9 +97,10 @@ report_null_values(Relation rel, const FormData_pg_attribute *column)
 			errtablecol(rel, column->attnum));
 }
 
-static void
-validate_not_null(Relation rel, const FormData_pg_attribute *column)
+void
+ced_alter_validate_not_null(Relation rel, AttrNumber attnum)
 {
+	const FormData_pg_attribute *column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
 	NullTest *test = makeNode(NullTest);
 
 	test->arg = (Expr *) makeVar(1, column->attnum, column->atttypid, column->atttypmod,
@@ -173,6 +191,19 @@ ced_alter_column_added(Relation rel, AttrNumber attnum, bool default_is_later)
 				"the rows."));
 }
 
+void
+ced_alter_default_set(Relation rel, AttrNumber attnum)
+{
+	const FormData_pg_attribute *column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+
+	if (column->attgenerated && !ced_manifest_is_empty(RelationGetRelid(rel)))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot change generated column \"%s\" of table \"%s\", which has rows",
+				   NameStr(column->attname), RelationGetRelationName(rel)),
+			errhint("Create a table as you want it, and copy the rows with INSERT ... SELECT."));
+}
+
 static bool
 keeps_values(const FormData_pg_attribute *before, const FormData_pg_attribute *after)
 {
@@ -204,7 +235,7 @@ ced_alter_column_changed(Relation rel, const FormData_pg_attribute *before)
 	if (strcmp(NameStr(before->attname), NameStr(after.attname)) != 0)
 		ced_alter_follow_column(rel, NameStr(before->attname), NameStr(after.attname));
 	if (after.attnotnull && !before->attnotnull)
-		validate_not_null(rel, &after);
+		ced_alter_validate_not_null(rel, after.attnum);
 }
 
 /* The action that replaces "old_name" in an option's list of names; NULL if it is not there. */

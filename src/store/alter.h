@@ -13,6 +13,7 @@
 
 /* "default_is_later" means that the statement also set a default after adding it. */
 extern void ced_alter_column_added(Relation rel, AttrNumber attnum, bool default_is_later);
+extern void ced_alter_default_set(Relation rel, AttrNumber attnum);
 extern void ced_alter_column_changed(Relation rel, const FormData_pg_attribute *before);
 
 /* Follows a renamed column, or one that was dropped if "new_name" is NULL. */
@@ -21,6 +22,7 @@ extern void ced_alter_follow_column(Relation rel, const char *old_name, const ch
 /* After any change: the options, the column types and the time column. */
 extern void ced_alter_check_definition(Relation rel);
 
+extern void ced_alter_validate_not_null(Relation rel, AttrNumber attnum);
 extern void ced_alter_validate_check(Relation rel, const char *name);
 extern void ced_alter_validate_partition(Relation rel);
 

@@ -8,10 +8,12 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/objectaccess.h"
 #include "catalog/partition.h"
+#include "catalog/pg_attrdef.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_database.h"
 #include "catalog/pg_foreign_table.h"
@@ -38,6 +40,7 @@ typedef enum EventKind
 	COLUMN_DROPPED,
 	COLUMN_ADDED,
 	COLUMN_CHANGED,
+	DEFAULT_SET,
 	DEFINITION_CHANGED,
 	CONSTRAINT_CHANGED,
 	PARTITION_ATTACHED,
@@ -98,6 +101,8 @@ note_access(ObjectAccessType access, Oid class, Oid object, int column)
 		note(DEFINITION_CHANGED, object, 0);
 	else if (class == ConstraintRelationId && IsA(statement->tree, AlterTableStmt))
 		note(CONSTRAINT_CHANGED, object, 0);
+	else if (class == AttrDefaultRelationId && access == OAT_POST_CREATE)
+		note(DEFAULT_SET, object, (AttrNumber) column);
 	else if (class == InheritsRelationId)
 		note(PARTITION_ATTACHED, object, 0);
 }
@@ -152,6 +157,9 @@ handle_table_event(const Event *event, const Node *tree)
 		case COLUMN_CHANGED:
 			ced_alter_column_changed(rel, &event->column);
 			break;
+		case DEFAULT_SET:
+			ced_alter_default_set(rel, attnum);
+			break;
 		case PARTITION_ATTACHED:
 			ced_alter_validate_partition(rel);
 			break;
@@ -163,20 +171,47 @@ handle_table_event(const Event *event, const Node *tree)
 	table_close(rel, NoLock);
 }
 
+static bool
+adds_column(const Statement *finished, Oid relid, AttrNumber attnum)
+{
+	ListCell *cell;
+
+	foreach(cell, finished->events)
+	{
+		const Event *event = lfirst(cell);
+
+		if (event->kind == COLUMN_ADDED && event->object == relid && event->column.attnum == attnum)
+			return true;
+	}
+	return false;
+}
+
+/* A foreign table's constraint is a CHECK or, since PostgreSQL 18, a NOT NULL. */
 static void
-handle_constraint(Oid constraint)
+handle_constraint(Oid constraint, const Statement *finished)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(constraint));
 	const FormData_pg_constraint *form =
 		tuple != NULL ? (Form_pg_constraint) GETSTRUCT(tuple) : NULL;
+	Relation rel;
 
-	if (form != NULL && form->contype == CONSTRAINT_CHECK && ced_is_our_table(form->conrelid))
-	{
-		Relation rel = table_open(form->conrelid, AccessShareLock);
-
+	if (form == NULL || !form->convalidated || !ced_is_our_table(form->conrelid))
+		return;
+	rel = table_open(form->conrelid, AccessShareLock);
+	if (form->contype == CONSTRAINT_CHECK)
 		ced_alter_validate_check(rel, NameStr(form->conname));
-		table_close(rel, NoLock);
+	else
+	{
+		const Bitmapset *columns = get_relation_constraint_attnos(
+			form->conrelid, NameStr(form->conname), false, &constraint);
+		AttrNumber attnum =
+			(AttrNumber) (bms_singleton_member(columns) + FirstLowInvalidHeapAttributeNumber);
+
+		/* A new column's one value has been checked without a scan. */
+		if (!adds_column(finished, form->conrelid, attnum))
+			ced_alter_validate_not_null(rel, attnum);
 	}
+	table_close(rel, NoLock);
 }
 
 /* A new partition takes its range away from the default partition. */
@@ -200,19 +235,35 @@ handle_attachment(Oid child, const Node *tree)
 							   tree);
 }
 
-static void
-handle_event(const Event *event, const Node *tree)
+/* A stored row value has one field for each column, in that column's type. */
+static bool
+changes_row_type(const Event *event)
 {
+	Oid type;
+	int32 typmod;
+	Oid collation;
+
+	if (!OidIsValid(get_rel_type_id(event->object)))
+		return false;
+	if (event->kind != COLUMN_CHANGED)
+		return event->kind == COLUMN_ADDED || event->kind == COLUMN_DROPPED;
+	get_atttypetypmodcoll(event->object, event->column.attnum, &type, &typmod, &collation);
+	return type != event->column.atttypid || typmod != event->column.atttypmod;
+}
+
+static void
+handle_event(const Event *event, const Statement *finished)
+{
+	const Node *tree = finished->tree;
+
 	if (event->kind == CONSTRAINT_CHANGED)
-		handle_constraint(event->object);
+		handle_constraint(event->object, finished);
 	else if (event->kind == PARTITION_ATTACHED)
 		handle_attachment(event->object, tree);
 	else if (ced_is_our_table(event->object))
 		handle_table_event(event, tree);
 
-	/* A stored row value has one field for each column. */
-	if ((event->kind == COLUMN_ADDED || event->kind == COLUMN_DROPPED) &&
-		OidIsValid(get_rel_type_id(event->object)))
+	if (changes_row_type(event))
 		ced_alter_check_type_unused(get_rel_type_id(event->object));
 }
 
@@ -246,7 +297,7 @@ finish_statement(const Statement *finished)
 	for (EventKind kind = 0; kind < NUM_EVENT_KINDS; kind++)
 		foreach(cell, finished->events)
 			if (((Event *) lfirst(cell))->kind == kind)
-				handle_event(lfirst(cell), finished->tree);
+				handle_event(lfirst(cell), finished);
 	PopActiveSnapshot();
 }
 

@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "tsearch/ts_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -189,6 +190,15 @@ ced_bytes_datum(CedCodec *codec, const char *bytes, size_t length)
 
 	if (codec->type == BYTEAOID || (codec->type == TEXTOID && codec->encoding < 0))
 		return PointerGetDatum(cstring_to_text_with_len(bytes, (int) length));
+
+	/* Some releases send an empty tsquery, but refuse to receive it. */
+	if (codec->type == TSQUERYOID && length == sizeof(int32))
+	{
+		TSQuery empty = palloc0(HDRSIZETQ);
+
+		SET_VARSIZE(empty, HDRSIZETQ);
+		return PointerGetDatum(empty);
+	}
 	buffer.data = palloc(length + 1);
 	memcpy(buffer.data, bytes, length);
 	buffer.data[length] = '\0';
