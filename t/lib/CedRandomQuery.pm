@@ -288,6 +288,7 @@ sub _distinct
 sub _look_up
 {
 	my ($self) = @_;
+	local $self->{infallible} = 1;
 	my $table = $self->{table};
 	my $time = $table->{time}{name};
 	my $probes = sprintf '(SELECT * FROM heap.t WHERE id %% %d = %d ORDER BY id LIMIT 6) AS p', between(300, 500), between(0, 99);
@@ -309,9 +310,11 @@ sub _look_up
 		});
 }
 
+# A join may never read one of its sides, so whether a condition there fails depends on the plan.
 sub _self_join
 {
 	my ($self) = @_;
+	local $self->{infallible} = 1;
 	my @sides = map { '(SELECT t.id FROM @t AS t ' . $self->_where(1) . ')' } 1, 2;
 
 	$self->{joins_many_rows} = 1;
