@@ -8,7 +8,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep);
 
-my $edge = new_node('edge', conf => "ced.maintenance_delay = 10ms\nwal_level = logical\nautovacuum = off");
+my $edge = new_node('edge', conf => "ced.maintenance_delay = 10ms\nwal_level = logical\nautovacuum = off\nmax_prepared_transactions = 1");
 my $columns = '(time timestamptz, device integer, n integer)';
 my $series = q{SERVER plant OPTIONS (series_columns 'device')};
 
@@ -48,6 +48,17 @@ sub files_are_freed
 	return eventually("SELECT pg_stat_file('$file', true) IS NULL", "which $statement frees");
 }
 
+# A worker takes tables in the order of their creation, so it has been to all others when it
+# has analyzed a new one.
+sub wait_for_visit
+{
+	sql("CREATE FOREIGN TABLE newest $columns $series;" . fill('newest', 0, 100));
+	$edge->poll_query_until('postgres', q{SELECT reltuples = 100 FROM pg_class WHERE relname = 'newest'})
+	  or die 'no worker came';
+	sql('DROP FOREIGN TABLE newest');
+	return;
+}
+
 sub pgbench_script
 {
 	my ($name, $text) = @_;
@@ -82,6 +93,26 @@ my $statistics = q{FROM pg_stats WHERE tablename = 'readings' AND attname = 'dev
 eventually("SELECT n_distinct = 3 $statistics", 'statistics follow a change of size');
 sql('BEGIN; DELETE FROM readings; ' . fill('readings', 100_000, sql('SELECT count(*) FROM readings')) . '; COMMIT');
 eventually("SELECT n_distinct = 7 $statistics", 'and newer rows that replace as many old ones');
+
+# Needless writes wear out flash.
+sql("CREATE FOREIGN TABLE widened $columns $series;" . fill('widened', 0, 45_000));
+wait_for_visit();
+sql(    'ALTER TABLE widened ' . join(', ', map { "ADD c$_ integer" } 1 .. 200) . ';'
+	  . join(';', map { fill('widened', $_, 1) } 1 .. 3));
+wait_for_visit();
+is(sql(q{SELECT count(*) FROM ced.list_segments('widened')}), 4, 'a segment from before new columns starts no early merges');
+
+sql("DROP FOREIGN TABLE widened; CREATE FOREIGN TABLE locked $columns $series;
+	 BEGIN; DELETE FROM locked; PREPARE TRANSACTION 'writer'");
+my $aborted = q{SELECT count(*) FROM generate_series(3, pg_current_xact_id()::text::bigint) AS x
+				WHERE pg_xact_status(x::text::xid8) = 'aborted'};
+my $aborted_before = sql($aborted);
+sql(join ';', map { fill('locked', $_, 1000) } 1 .. 16);
+wait_for_visit();
+is(sql($aborted), $aborted_before, 'no merge is written and thrown away while a writer holds the table');
+sql(q{COMMIT PREPARED 'writer'});
+eventually(q{SELECT count(*) = 1 FROM ced.list_segments('locked')}, 'it follows when the writer is gone');
+sql('DROP FOREIGN TABLE locked');
 
 # Retention
 for my $type (qw(timestamptz timestamp))

@@ -82,7 +82,9 @@ ced_compact_choose(const CedTable *table, const CedSegmentList *list, int64 expi
 			continue;
 		if (segment->ndeleted >= segment->nrows * PURGE_SHARE && segment->max_time >= expiring)
 			to_purge = segment;
-		if (!segment->full)
+
+		/* Added columns make a batch hold fewer rows than when the segment was written. */
+		if (!segment->full && live_rows(segment) < max_rows / 2)
 			small = lappend(small, segment);
 	}
 

@@ -198,6 +198,8 @@ merge_once(void *arg)
 	sources = ced_compact_choose(table, list, visit->expiring);
 	if (sources != NIL)
 	{
+		/* Better to give up now than after writing, again and again while a writer lingers. */
+		ced_await_writers(table->relid);
 		pgstat_report_activity(STATE_RUNNING,
 							   psprintf("merging %d segments of %s", list_length(sources),
 										RelationGetRelationName(table->rel)));

@@ -494,6 +494,13 @@ ced_lock_writers(Oid relid, LOCKMODE lockmode, bool wait)
 }
 
 void
+ced_await_writers(Oid relid)
+{
+	LockDatabaseObject(ForeignTableRelationId, relid, 0, ExclusiveLock);
+	UnlockDatabaseObject(ForeignTableRelationId, relid, 0, ExclusiveLock);
+}
+
+void
 ced_manifest_visit_files(TransactionId *horizon,
 						 void (*visit)(const pg_uuid_t *id, uint64 file_xid, bool doomed,
 									   void *arg),

@@ -95,6 +95,9 @@ extern Ced__Value *ced_fill_from_bytes(CedKind kind, const bytea *bytes);
 /* Returns false only if it would have to wait and may not. */
 extern bool ced_lock_writers(Oid relid, LOCKMODE lockmode, bool wait);
 
+/* Waits until that lock is free, without keeping it. */
+extern void ced_await_writers(Oid relid);
+
 /*
  * Calls back for the file of each manifest row, of any table, that is not dead to
  * everyone here.  A standby's snapshot may still see a dead row if its xmin is before
