@@ -32,6 +32,7 @@ CREATE TABLE twins.samples (type, texts) AS VALUES
     ('uuid', ARRAY['a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11']),
     ('json', ARRAY['{"é":  1, "é": 2}', 'null']),
     ('jsonb', ARRAY['{"é": [1.50, null, "\n"]}', 'null']),
+    ('xml', ARRAY[E'<?xml version="1.0"?>\n\n<été/>', '']),
     ('jsonpath', ARRAY['$.a[*] ? (@ > 1)']),
     ('inet', ARRAY['192.0.2.1/24', '2001:db8::1']),
     ('cidr', ARRAY['192.0.2.0/24']),

@@ -146,6 +146,13 @@ call_in_encoding(CedCodec *codec, Datum (*call)(CedCodec *, Datum), Datum argume
 	return result;
 }
 
+/* An xml value is text inside, and its own send function would rewrite its declaration. */
+static Oid
+sent_as(const CedCodec *codec)
+{
+	return codec->base_type == XMLOID ? TEXTOID : codec->base_type;
+}
+
 static Datum
 call_send(CedCodec *codec, Datum value)
 {
@@ -154,7 +161,7 @@ call_send(CedCodec *codec, Datum value)
 		Oid function;
 		bool is_varlena;
 
-		getTypeBinaryOutputInfo(codec->base_type, &function, &is_varlena);
+		getTypeBinaryOutputInfo(sent_as(codec), &function, &is_varlena);
 		fmgr_info_cxt(function, &codec->send, codec->context);
 	}
 	return PointerGetDatum(SendFunctionCall(&codec->send, value));
@@ -167,7 +174,7 @@ call_receive(CedCodec *codec, Datum buffer)
 	{
 		Oid function;
 
-		getTypeBinaryInputInfo(codec->base_type, &function, &codec->io_parameter);
+		getTypeBinaryInputInfo(sent_as(codec), &function, &codec->io_parameter);
 		fmgr_info_cxt(function, &codec->receive, codec->context);
 	}
 	return ReceiveFunctionCall(&codec->receive, (StringInfo) DatumGetPointer(buffer),
