@@ -25,7 +25,7 @@ find_tap_modules() {
 # Builds the sandbox and copies the tests into it.  The arguments are further packages.
 prepare_suites() {
 	local inputs=(README.md docs expected fuzz proto sql_tests src t) input
-	need_build_packages libipc-run-perl pgbouncer openssl python3-psycopg "$@"
+	need_build_packages libipc-run-perl pgbouncer openssl procps python3-psycopg "$@"
 	PGXS_TESTS=$(dirname "$("$PG_CONFIG" --pgxs)")/../test
 	find_tap_modules
 	make_sandbox

@@ -110,15 +110,13 @@ BEGIN
 END
 $$;
 
--- Dumps; see src/store/dump.c.  The constraint makes a restore with disabled
--- triggers fail, instead of leaving the rows here.
+-- Dumps; see src/store/dump.h.  The constraint makes a restore fail if the
+-- trigger is disabled, instead of leaving the rows here.
 
 CREATE TABLE ced.dump (
     relation text,
     encoding text,
     columns text[],
-    fills bytea[],
-    deleted bytea,
     data bytea,
     CONSTRAINT restore_without_disable_triggers CHECK (relation IS NULL AND relation IS NOT NULL)
 );

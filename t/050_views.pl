@@ -53,7 +53,7 @@ is(sql(q{SELECT bool_and(short_desc ~ '^[A-Z].{20,}\.$') FROM pg_settings WHERE 
 # Tables and segments
 load_readings($edge);
 sql(q{CREATE FOREIGN TABLE empty (time timestamptz) SERVER plant;
-	  INSERT INTO readings VALUES ('2025-06-01', 'late', 1, 1);
+	  INSERT INTO readings VALUES ('2025-06-01', 'press-9', 1, 1);
 	  DELETE FROM readings WHERE time < '2025-01-01 00:01:40';
 	  CREATE FOREIGN DATA WRAPPER other;
 	  CREATE SERVER elsewhere FOREIGN DATA WRAPPER other;
@@ -61,7 +61,10 @@ sql(q{CREATE FOREIGN TABLE empty (time timestamptz) SERVER plant;
 is( sql('SELECT relation, rows, deleted_rows, segments, files, cached_percent FROM ced.tables ORDER BY rows'),
 	"empty|0|0|0|0|\nreadings|29901|100|4|3|0",
 	'ced.tables counts the rows and segments of our tables only');
-is(sql(q{SELECT compression > 3 AND bytes > 0 FROM ced.tables WHERE rows > 0}), 't', 'and their compression');
+is(sql('SELECT compression FROM ced.tables WHERE rows > 0'), '', 'compression is not guessed');
+sql('ANALYZE readings');
+is(sql('SELECT compression = round(30001 * 28.0 / bytes, 1) FROM ced.tables WHERE rows > 0'),
+	't', 'but follows from the measured width of a row');
 is(sql('SELECT count(*) FROM ced.segments WHERE bytes = (pg_stat_file(file)).size'),
 	3, 'ced.segments names the files, with their sizes');
 is( sql('SELECT rows, min_time, max_time FROM ced.segments WHERE file IS NULL'),

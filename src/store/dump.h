@@ -17,8 +17,6 @@ enum
 	CED_DUMP_RELATION,
 	CED_DUMP_ENCODING,
 	CED_DUMP_COLUMNS, /* the names of the segment's; NULL for one to ignore */
-	CED_DUMP_FILLS,	  /* unused */
-	CED_DUMP_DELETED, /* unused */
 	CED_DUMP_DATA,
 	CED_DUMP_NATTS
 };

@@ -225,7 +225,7 @@ PG_FUNCTION_INFO_V1(ced_export);
 Datum
 ced_export(PG_FUNCTION_ARGS)
 {
-	bool nulls[CED_DUMP_NATTS] = {[CED_DUMP_FILLS] = true, [CED_DUMP_DELETED] = true};
+	bool nulls[CED_DUMP_NATTS] = {false};
 	Datum values[CED_DUMP_NATTS] = {0};
 	FuncCallContext *call;
 	Export *export;

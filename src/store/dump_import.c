@@ -157,7 +157,7 @@ ced_import(PG_FUNCTION_ARGS)
 				errmsg("ced.import() is the trigger of table ced.dump"));
 	heap_deform_tuple(trigger->tg_trigtuple, RelationGetDescr(trigger->tg_relation), values, nulls);
 	for (int i = 0; i < CED_DUMP_NATTS; i++)
-		if (nulls[i] && i != CED_DUMP_FILLS && i != CED_DUMP_DELETED)
+		if (nulls[i])
 			ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
 					errmsg("a dumped segment is incomplete"));
 

@@ -24,7 +24,7 @@ time_text(const CedTable *table, int64 time)
 	return CStringGetTextDatum(OidOutputFunctionCall(function, Int64GetDatum(time)));
 }
 
-/* What the values of a row take uncompressed, as the planner estimates it. */
+/* What the values of a row take uncompressed, as the planner estimates it; -1 if unknown. */
 static int64
 row_width(const CedTable *table)
 {
@@ -36,6 +36,8 @@ row_width(const CedTable *table)
 			TupleDescAttr(RelationGetDescr(table->rel), table->columns[i].attnum - 1);
 		int32 measured = get_attavgwidth(table->relid, column->attnum);
 
+		if (column->attlen < 0 && table->rel->rd_rel->reltuples <= 0)
+			return -1;
 		width += measured > 0 ? measured : get_typavgwidth(column->atttypid, column->atttypmod);
 	}
 	return width;
@@ -49,7 +51,7 @@ return_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentI
 	bool is_file = segment->file_xid != 0;
 	bool wanted = table->options.sync == CED_SYNC_ALL ||
 				  (table->options.sync == CED_SYNC_HOT && heat.scans >= (uint32) ced_hot_threshold);
-	bool nulls[11] = {[1] = !is_file};
+	bool nulls[11] = {[1] = !is_file, [5] = width < 0};
 	Datum values[11] = {PointerGetDatum(&segment->id),
 						CStringGetTextDatum(ced_store_segment_path(segment)),
 						Int64GetDatum(segment->nrows - segment->ndeleted),
