@@ -25,17 +25,17 @@ need_packages() {
 	done
 	[ ${#missing[@]} -gt 0 ] || return 0
 
-	local root=(env)
+	local sudo=(env)
 	if [ "$(id -u)" != 0 ]; then
 		sudo -n true 2>/dev/null ||
 			die "packages are missing. Run this as root, then try again:"$'\n'"  apt-get update && apt-get install -y ${missing[*]}"
-		root=(sudo env)
+		sudo=(sudo env)
 	fi
 	echo "Installing ${missing[*]}"
-	root+=(DEBIAN_FRONTEND=noninteractive)
+	sudo+=(DEBIAN_FRONTEND=noninteractive)
 	# One unreachable source need not stop the installation.
-	"${root[@]}" apt-get update -qq -o Acquire::Retries=3 || true
-	"${root[@]}" apt-get install -y -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300 \
+	"${sudo[@]}" apt-get update -qq -o Acquire::Retries=3 || true
+	"${sudo[@]}" apt-get install -y -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300 \
 		--no-install-recommends "${missing[@]}" >/dev/null
 }
 
