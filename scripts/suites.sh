@@ -39,7 +39,11 @@ prepare_suites() {
 	done
 	ln -s sql_tests sql
 	ln -s sql_tests/specs specs
-	mkdir -p out/tmp_check
+	mkdir -p out/tmp_check include
+
+	# For the tests that compile programs against conda's headers; see the Makefile.
+	echo '#include <locale.h>' >include/xlocale.h
+	export C_INCLUDE_PATH=$WORK/include${C_INCLUDE_PATH:+:$C_INCLUDE_PATH}
 	give_to_server_user
 }
 
