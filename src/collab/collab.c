@@ -112,6 +112,7 @@ enter_edge_chunk(CedCollab *collab, CedRange chunk)
 {
 	bool wanted;
 
+	ced_gauge_enter_chunk(&collab->gauge);
 	ced_gauge_start(&collab->gauge);
 	bind_part(collab, chunk.part, NULL);
 	wanted = ced_scan_enter_chunk(collab->scan, chunk.first);
@@ -198,7 +199,7 @@ leave_chunk(CedCollab *collab)
 	if (collab->chunk.part != NULL && collab->lease == NULL)
 	{
 		finish(collab, collab->chunk, PG_INT64_MIN);
-		ced_gauge_add_edge_chunk(&collab->gauge);
+		ced_gauge_leave_chunk(&collab->gauge);
 	}
 	collab->chunk.part = NULL;
 }
@@ -238,9 +239,8 @@ block_from_engine(CedCollab *collab)
 	block->count = found ? ced_kernels->count(&scan->keep, 0, scan->nrows) : 0;
 	for (size_t i = 0; found && i < scan->spec->n_outputs; i++)
 		block->vectors[i] = ced_scan_vector(scan, scan->spec->outputs[i]);
-	if (collab->lease == NULL)
-		ced_gauge_stop(&collab->gauge, (double) (block->count * scan->spec->n_outputs) *
-										   ced_part_value_bytes(collab->part));
+	ced_gauge_stop(&collab->gauge, (double) (block->count * scan->spec->n_outputs) *
+									   ced_part_value_bytes(collab->part));
 	block->rows = scan->keep;
 	block->part = collab->part;
 	block->first_row = scan->first_row;
@@ -289,8 +289,7 @@ aggregate_chunk(CedCollab *collab)
 
 	ced_gauge_start(&collab->gauge);
 	whole = collab->scan->chunk_verdict == CED_NONE || ced_grouping_add_chunk(collab->grouping);
-	if (collab->lease == NULL)
-		ced_gauge_stop(&collab->gauge, (double) (ced_groups_memory(groups) - before));
+	ced_gauge_stop(&collab->gauge, (double) (ced_groups_memory(groups) - before));
 	return whole;
 }
 

@@ -2,17 +2,20 @@
  * gauge.c
  *		Keeps running averages of what a chunk costs on each tier.
  *
- * The edge's cost is processor time and read time, never elapsed time, so that
- * neither a slow client nor the luck of one time slice distorts it.
+ * The edge's cost is the time spent in the engine, capped by the processor time
+ * used, so that neither a slow client nor the luck of one time slice distorts it.
  */
 #include "postgres.h"
 
-#include "clock.h"
 #include "collab/gauge.h"
 #include "format/file.h"
 
 /* An average spans about this many chunks. */
-#define MEMORY_CHUNKS 256
+#define MEMORY_CHUNKS 64
+
+/* Reading the clocks is not free, so after the first chunks only some are timed. */
+#define FIRST_CHUNKS 8
+#define SAMPLE_EVERY 7
 
 /* Until measured */
 #define DEFAULT_ROUND_TRIP 0.001
@@ -20,22 +23,15 @@
 #define DEFAULT_VALUE_TIME 1e-9
 
 void
-ced_gauge_start(CedGauge *gauge)
+ced_gauge_enter_chunk(CedGauge *gauge)
 {
+	gauge->timing = gauge->wanted &&
+					(gauge->edge_chunks < FIRST_CHUNKS || ++gauge->chunks_seen % SAMPLE_EVERY == 0);
 	if (!gauge->timing)
 		return;
 	gauge->cpu_at_start = ced_cpu_clock();
 	gauge->read_at_start = ced_file_read_nanoseconds;
-}
-
-void
-ced_gauge_stop(CedGauge *gauge, double result_bytes)
-{
-	if (!gauge->timing)
-		return;
-	gauge->edge_cpu += ced_cpu_clock() - gauge->cpu_at_start;
-	gauge->edge_read += (double) (ced_file_read_nanoseconds - gauge->read_at_start) * 1e-9;
-	gauge->edge_result_bytes += result_bytes;
+	gauge->engine_time = gauge->result_bytes = 0;
 }
 
 static double
@@ -45,17 +41,19 @@ fading(double chunks)
 }
 
 void
-ced_gauge_add_edge_chunk(CedGauge *gauge)
+ced_gauge_leave_chunk(CedGauge *gauge)
 {
-	double kept;
+	double kept = fading(gauge->edge_chunks + 1);
+	double read = (double) (ced_file_read_nanoseconds - gauge->read_at_start) * 1e-9;
 
 	if (!gauge->timing)
 		return;
-	kept = fading(++gauge->edge_chunks);
-	gauge->edge_chunks *= kept;
-	gauge->edge_cpu *= kept;
-	gauge->edge_read *= kept;
-	gauge->edge_result_bytes *= kept;
+	gauge->timing = false;
+	gauge->edge_chunks = (gauge->edge_chunks + 1) * kept;
+	gauge->edge_cpu =
+		(gauge->edge_cpu + Min(gauge->engine_time, ced_cpu_clock() - gauge->cpu_at_start)) * kept;
+	gauge->edge_read = (gauge->edge_read + read) * kept;
+	gauge->edge_result_bytes = (gauge->edge_result_bytes + gauge->result_bytes) * kept;
 }
 
 void

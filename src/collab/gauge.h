@@ -5,6 +5,7 @@
 #ifndef CED_GAUGE_H
 #define CED_GAUGE_H
 
+#include "clock.h"
 #include "collab/lease.h"
 #include "collab/policy.h"
 
@@ -23,16 +24,38 @@ typedef struct CedGauge
 	double page_chunks;
 	double page_bytes;
 
-	/* While the edge is being timed */
+	bool wanted; /* set while anyone needs the edge's figures */
+	uint32 chunks_seen;
+
+	/* For a chunk that is being timed */
 	bool timing;
 	double cpu_at_start;
 	uint64 read_at_start;
+	double engine_time;
+	double result_bytes;
 } CedGauge;
 
-/* Brackets the engine's work on the edge.  Does nothing unless gauge->timing. */
-extern void ced_gauge_start(CedGauge *gauge);
-extern void ced_gauge_stop(CedGauge *gauge, double result_bytes);
-extern void ced_gauge_add_edge_chunk(CedGauge *gauge);
+/* Around each of the edge's own chunks */
+extern void ced_gauge_enter_chunk(CedGauge *gauge);
+extern void ced_gauge_leave_chunk(CedGauge *gauge);
+
+/* Within those, around the engine's work, as opposed to the executor's */
+static inline void
+ced_gauge_start(CedGauge *gauge)
+{
+	if (gauge->timing)
+		gauge->engine_time -= ced_clock();
+}
+
+static inline void
+ced_gauge_stop(CedGauge *gauge, double result_bytes)
+{
+	if (gauge->timing)
+	{
+		gauge->engine_time += ced_clock();
+		gauge->result_bytes += result_bytes;
+	}
+}
 
 extern void ced_gauge_add_reply(CedGauge *gauge, const CedLease *lease, int chunks);
 

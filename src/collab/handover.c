@@ -277,7 +277,7 @@ steer_by_policy(CedHandover *h)
 	CedHealth health;
 	char reason[64];
 
-	h->gauge->timing = pressure.short_of != CED_CALM;
+	h->gauge->wanted = pressure.short_of != CED_CALM;
 	h->decision = (CedDecision){.advice = CED_STAY_CALM, .send_pages = h->decision.send_pages};
 	if (pressure.short_of == CED_CALM)
 	{

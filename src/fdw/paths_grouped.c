@@ -200,7 +200,12 @@ add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
 	Cost emit = groups * cpu_tuple_cost + rows * output->reltarget->cost.per_tuple;
 	double divisor;
 	int workers = output->consider_parallel ? ced_estimate_workers(grouping->input, &divisor) : 0;
+	ListCell *cell;
 	Path *path;
+
+	/* Core's paths must not survive on a lower guess at the same number of groups. */
+	foreach(cell, output->pathlist)
+		((Path *) lfirst(cell))->rows = rows;
 
 	/* Core drops whichever of two paths within 1% came later, and that would be ours. */
 	work *= 0.9;
