@@ -411,15 +411,8 @@ ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, bool apply)
 	return untidy;
 }
 
-bytea *
-ced_fill_to_bytes(CedKind kind, const Ced__Value *fill)
-{
-	return DatumGetByteaP(kind == CED_BYTES ? bytes_datum(fill->data.data, fill->data.len)
-											: bytes_datum(&fill->number, sizeof(fill->number)));
-}
-
-Ced__Value *
-ced_fill_from_bytes(CedKind kind, const bytea *bytes)
+static Ced__Value *
+fill_from_bytes(CedKind kind, const bytea *bytes)
 {
 	Ced__Value *fill = ced_message_new(&ced__value__descriptor);
 	CedCursor in = {VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes), "the default of an added column"};
@@ -447,8 +440,8 @@ ced_manifest_load_fills(CedTable *table)
 		int column = ced_table_find_column(table, DatumGetInt16(scan.values[FILL_ATTNUM]));
 
 		if (column >= 0)
-			table->columns[column].fill = ced_fill_from_bytes(
-				table->columns[column].codec.kind, DatumGetByteaPP(scan.values[FILL_VALUE]));
+			table->columns[column].fill = fill_from_bytes(table->columns[column].codec.kind,
+														  DatumGetByteaPP(scan.values[FILL_VALUE]));
 	}
 	ced_catalog_end(&scan);
 	table->fills_loaded = true;

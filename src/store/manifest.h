@@ -89,8 +89,6 @@ extern bool ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, b
 extern void ced_manifest_load_fills(CedTable *table);
 extern void ced_manifest_add_fill(CedTable *table, int column, Datum value);
 extern void ced_manifest_remove_fill(Oid relid, AttrNumber attnum);
-extern bytea *ced_fill_to_bytes(CedKind kind, const Ced__Value *fill);
-extern Ced__Value *ced_fill_from_bytes(CedKind kind, const bytea *bytes);
 
 /* Returns false only if it would have to wait and may not. */
 extern bool ced_lock_writers(Oid relid, LOCKMODE lockmode, bool wait);
