@@ -32,6 +32,15 @@ typedef struct Tenant
 	int64 quota; /* known only in this database */
 } Tenant;
 
+/* The order in which room is sought */
+typedef enum Pass
+{
+	OWN_QUOTA,
+	OTHERS_QUOTAS,
+	BUDGET,
+	NUM_PASSES
+} Pass;
+
 typedef struct Census
 {
 	List *files; /* coldest first */
@@ -114,6 +123,14 @@ equal_share(const Census *census)
 }
 
 static bool
+is_due(const Census *census, Pass pass, const Tenant *self, const Tenant *owner)
+{
+	if (pass == OWN_QUOTA)
+		return owner == self && self->bytes > self->quota;
+	return census->bytes > budget() && (pass == BUDGET || owner->bytes > owner->quota);
+}
+
+static bool
 may_displace(const CedNewcomer *newcomer, const Tenant *self, const CedCachedFile *file,
 			 const Tenant *owner, int64 share)
 {
@@ -136,16 +153,14 @@ ced_evict_for(const CedNewcomer *newcomer)
 
 	count_file(&census, self, newcomer->size, 1);
 
-	/* The role's quota comes first, since meeting it may free enough of the cache. */
-	for (int pass = 0; pass < 2; pass++)
+	for (Pass pass = 0; pass < NUM_PASSES; pass++)
 		foreach(cell, census.files)
 		{
 			CedCachedFile *file = lfirst(cell);
 			Tenant *owner = file != NULL ? owner_of(&census, file) : NULL;
-			bool helps = pass == 0 ? owner == self && self->bytes > self->quota
-								   : owner != NULL && census.bytes > budget();
 
-			if (helps && may_displace(newcomer, self, file, owner, share))
+			if (owner != NULL && is_due(&census, pass, self, owner) &&
+				may_displace(newcomer, self, file, owner, share))
 			{
 				victims = lappend(victims, file);
 				count_file(&census, owner, file->size, -1);

@@ -56,6 +56,7 @@ struct CedLink
 	bool may_be_stale; /* the connection has sat idle since it last worked */
 	double progress_at;
 	double pumped_at;
+	double failed_at;
 	size_t received; /* since progress_at */
 	size_t buffered; /* by libpq, since it last gave a result */
 
@@ -186,9 +187,18 @@ static void
 fail(CedLink *link, const char *reason, bool silent)
 {
 	char error[CED_ERROR_BYTES];
+	CedCall *first =
+		dlist_is_empty(&link->queue) ? NULL : dlist_head_element(Pending, node, &link->queue)->call;
 
+	/* A reply whose end never came must fail too, or its caller would wait again for the next. */
+	if (first != NULL)
+	{
+		PQclear(first->result);
+		first->result = NULL;
+	}
 	copy_printable(error, reason);
 	disconnect(link, error);
+	link->failed_at = ced_clock();
 	ced_health_failed(&link->target, error, silent);
 }
 
@@ -463,6 +473,18 @@ enqueue(CedLink *link, const StringInfoData *request, bool bulky)
 	return pending;
 }
 
+/* A scan whose probe was answered must not pay for a silence that another has met since. */
+static bool
+may_lease(const CedLink *link, char error[CED_ERROR_BYTES])
+{
+	CedHealth health = ced_health_get(&link->target.id);
+	bool worth_waiting = ced_health_worth_waiting(&health);
+
+	if (!worth_waiting)
+		strlcpy(error, health.last_error, CED_ERROR_BYTES);
+	return worth_waiting;
+}
+
 CedCall *
 ced_link_send(CedLink *link, Ced__Request *request, uint32 fragment, bool bulky)
 {
@@ -489,7 +511,7 @@ ced_link_send(CedLink *link, Ced__Request *request, uint32 fragment, bool bulky)
 
 	if ((size_t) sealed.len > CED_MAX_REQUEST_BYTES)
 		strlcpy(call->error, "the request is too large for the link", CED_ERROR_BYTES);
-	else
+	else if (request->body_case != CED__REQUEST__BODY_LEASE || may_lease(link, call->error))
 	{
 		call->pending = enqueue(link, &sealed, bulky);
 		call->pending->call = call;
@@ -526,7 +548,10 @@ open_reply(CedCall *call)
 	}
 
 	work = call->reply->lease != NULL ? call->reply->lease->microseconds * 1e-6 : 0;
-	ced_health_succeeded(&call->link->target, Max(call->round_trip - work, 0), call->bandwidth);
+
+	/* A reply from before a failure is no sign of recovery. */
+	if (call->sent_at > call->link->failed_at)
+		ced_health_succeeded(&call->link->target, Max(call->round_trip - work, 0), call->bandwidth);
 	if (call->reply->status != CED__REPLY__STATUS__OK)
 	{
 		char *detail = palloc(CED_ERROR_BYTES);
