@@ -79,10 +79,15 @@ async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, mega
     """Copies one direction of a connection, as a line of this speed and length would."""
     loop = asyncio.get_running_loop()
     free_at = 0.0
+
+    def deliver(data: bytes) -> None:
+        if not writer.is_closing():
+            writer.write(data)
+
     try:
         while data := await reader.read(16384):
             free_at = max(free_at, loop.time()) + len(data) * 8e-6 / megabits
-            loop.call_at(free_at + delay, lambda data: writer.is_closing() or writer.write(data), data)
+            loop.call_at(free_at + delay, deliver, data)
             if free_at - loop.time() > 0.01:
                 await asyncio.sleep(free_at - loop.time() - 0.005)
     except ConnectionError:

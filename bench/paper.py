@@ -20,6 +20,7 @@ ROUNDS = int(os.environ.get("ROUNDS", "3"))
 EDGE_CORE, CLOUD_CORE = sorted(os.sched_getaffinity(0))[0], sorted(os.sched_getaffinity(0))[-1]
 SQL = {query.name: query.sql.format(a="dev") for query in QUERIES[:6]}
 SQL["Q3"] += f" WHERE time < timestamptz '2026-01-01' + interval '{ROWS // 40} ms'"
+SHORT_QUERY = SQL["Q2"] + f" AND time < timestamptz '2026-01-01' + interval '{ROWS // 20} ms'"
 LONG_QUERY = "SELECT t1, avg(t3 * t4), stddev(t3) FROM dev GROUP BY 1"
 
 Times = dict[str, float]  # milliseconds by placement
@@ -30,6 +31,14 @@ Samples = list[tuple[float, float, bool]]
 def timed(db: Session, sql: str) -> float:
     """Rows stop at the executor, so that no client competes for the cores."""
     return 1000 * db.run(f"EXPLAIN (ANALYZE, TIMING OFF) {sql}")
+
+
+def steady(db: Session, sql: str) -> float:
+    """The mean over half a second, because one short query gets a time slice or does not."""
+    times = [timed(db, sql)]
+    while sum(times) < 500:
+        times.append(timed(db, sql))
+    return statistics.mean(times)
 
 
 class Lab:
@@ -65,7 +74,7 @@ class Lab:
 
     def queries(self, label: str = "", placements: Sequence[str] = ("edge", "auto")) -> Cases:
         sessions = {placement: self.session(placement) for placement in placements}
-        return {f"{name}{label}": interleave({p: partial(timed, db, sql) for p, db in sessions.items()}, ROUNDS)
+        return {f"{name}{label}": interleave({p: partial(steady, db, sql) for p, db in sessions.items()}, ROUNDS)
                 for name, sql in SQL.items()}
 
     def calm(self) -> Cases:
@@ -79,7 +88,8 @@ class Lab:
 
     def cpu(self) -> Cases:
         with loads.hogs(EDGE_CORE):
-            return self.queries()
+            return self.queries() | {"Q2 on a twentieth, repeated": interleave(
+                {p: partial(steady, self.session(p), SHORT_QUERY) for p in ("edge", "auto")}, ROUNDS)}
 
     def cold(self, placement: str, sql: str, megabytes: int) -> float:
         db = self.session(placement)
@@ -94,7 +104,6 @@ class Lab:
             return {}
         cases = {f"{name}, {rate} MB/s": {placement: self.cold(placement, sql, rate) for placement in ("edge", "auto")}
                  for rate in (300, 100, 30) for name, sql in SQL.items()}
-        timed(self.edge.session, "SELECT count(t1), sum(t3), sum(t4), max(time) FROM dev WHERE t4 <> 1 AND t1 <> 'v1'")
         return cases
 
     def links(self) -> Cases:
@@ -140,16 +149,17 @@ class Lab:
         self.edge.session.run("SELECT ced.sync('dev')")
         return dict(reversed(cases.items()))
 
-    def watch(self, placement: str, run_hogs: Callable[[bool], None], load: tuple[float, float]) -> Samples:
-        """Follows the long query, with the hogs running between two moments of it."""
+    def watch(self, placement: str, run_hogs: Callable[[bool], None], loaded: Callable[[float], bool]) -> Samples:
+        """Follows the long query, with the hogs running in the seconds of it that are "loaded"."""
         query = threading.Thread(target=timed, args=(self.session(placement), LONG_QUERY))
         samples: Samples = []
         loads.wait_for_calm(self.edge)
         start = time.perf_counter()
         query.start()
         while query.is_alive():
-            run_hogs(load[0] <= time.perf_counter() - start < load[1])
-            for share, tier in self.edge.session.rows("SELECT done::float8 / greatest(total, 1), tier FROM ced.get_activity()"):
+            run_hogs(loaded(time.perf_counter() - start))
+            for share, tier in self.edge.session.rows("SELECT done::float8 / greatest(total, 1), tier "
+                                                      "FROM ced.activity WHERE job = 'scan'"):
                 samples.append((time.perf_counter() - start, share, tier == "cloud"))
             query.join(0.01)
         run_hogs(False)
@@ -161,20 +171,25 @@ class Lab:
         with loads.hogs(EDGE_CORE, running=False) as run_hogs:
             for percent in (10, 35, 60, 85):
                 start = length * percent / 100
-                runs = {placement: self.watch(placement, run_hogs, (start, 1e9)) for placement in ("edge", "auto")}
+                runs = {p: self.watch(p, run_hogs, lambda now: now >= start) for p in ("edge", "auto")}
                 cases[f"load from {percent}%"] = {placement: 1000 * run[-1][0] for placement, run in runs.items()}
                 reactions.append(next((s[0] for s in runs["auto"] if s[2]), float("inf")) - start)
             load = (length * 0.2, length * 0.5)
             charts.timeline(out / "timeline.svg", load,
-                            {placement: self.watch(placement, run_hogs, load) for placement in ("edge", "auto")})
-        self.facts.append(f"Scans moved {1000 * min(reactions):.0f} to {1000 * max(reactions):.0f} ms after the load began.")
+                            {p: self.watch(p, run_hogs, lambda now: load[0] <= now < load[1])
+                             for p in ("edge", "auto")})
+            tiers = [sample[2] for sample in self.watch("auto", run_hogs, lambda now: now % 0.3 < 0.15)[:-1]]
+        self.facts += [
+            f"Scans moved {1000 * min(reactions):.0f} to {1000 * max(reactions):.0f} ms after the load began.",
+            f"Moves while the load came and went every 150 ms: {sum(a != b for a, b in zip(tiers, tiers[1:]))}."]
         return cases
 
 
 def tabulate(title: str, cases: Cases) -> str:
     placements = list(next(iter(cases.values())))
     return markdown([f"{title}, ms", *placements, "Change with auto"],
-                    [[name, *times.values(), f"{times['auto'] / times['edge'] - 1:+.0%}"] for name, times in cases.items()])
+                    [[name, *times.values(), f"{times['auto'] / times['edge'] - 1:+.0%}"]
+                     for name, times in cases.items()])
 
 
 def main(out: Path) -> None:

@@ -28,8 +28,14 @@
 #define WINDOW 0.020   /* of running or wanting to */
 #define MIN_MEMORY 1.0 /* how long a finding holds if nobody measures */
 
-/* One window above a threshold is often noise. */
-#define WINDOWS_TO_RAISE 2
+/*
+ * One short window above a threshold is often noise.  A CPU quota, though, gives
+ * long windows above it with calm ones in between.
+ */
+#define TIME_TO_RAISE (2 * WINDOW)
+
+/* Under pressure, the published shares are averages over about this long. */
+#define SMOOTHING_TIME 0.2
 
 typedef struct SharedPressure
 {
@@ -52,7 +58,7 @@ typedef struct Times
 static SharedPressure *shared;
 static Times last;
 static Times window;
-static int high_windows = 0;
+static double high_time = 0; /* in windows above a threshold, without a break */
 
 void
 ced_pressure_init(void)
@@ -121,22 +127,28 @@ current(double now)
 
 /* Pressure starts above a threshold, and ends after ced.calm_time well below it. */
 static void
-publish(CedPressure measured, double now)
+publish(CedPressure measured, double length, double now)
 {
 	CedResource high = resource_above(&measured, 1);
 	CedResource raised = resource_above(&measured, 2.0 / 3);
 	CedPressure before;
 
-	high_windows = high != CED_CALM ? high_windows + 1 : 0;
+	high_time = high != CED_CALM ? high_time + length : 0;
 	SpinLockAcquire(&shared->mutex);
 	before = current(now);
-	if (high_windows >= WINDOWS_TO_RAISE || (before.short_of != CED_CALM && raised != CED_CALM))
+	if (high_time >= TIME_TO_RAISE || (before.short_of != CED_CALM && raised != CED_CALM))
 	{
 		measured.short_of = high != CED_CALM ? high : raised;
 		shared->high_at = now;
 	}
 	else if (before.short_of != CED_CALM && now - shared->high_at < ced_calm_time * 1e-3)
 		measured.short_of = before.short_of;
+	if (before.short_of != CED_CALM)
+	{
+		measured.cpu = before.cpu + (measured.cpu - before.cpu) * Min(length / SMOOTHING_TIME, 1);
+		measured.disk =
+			before.disk + (measured.disk - before.disk) * Min(length / SMOOTHING_TIME, 1);
+	}
 	shared->pressure = measured;
 	shared->measured_at = now;
 	SpinLockRelease(&shared->mutex);
@@ -156,7 +168,7 @@ take_sample(double now)
 	if (asleep - reading > MIN_MEMORY)
 	{
 		window = (Times){0};
-		high_windows = 0;
+		high_time = 0;
 		return;
 	}
 	window.running += running;
@@ -167,7 +179,7 @@ take_sample(double now)
 		return;
 	publish((CedPressure){.cpu = window.queued / Max(window.running + window.queued, WINDOW / 2),
 						  .disk = window.reading / busy},
-			now);
+			busy, now);
 	window = (Times){0};
 }
 

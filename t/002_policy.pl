@@ -19,7 +19,8 @@ my %all_rows = (result_bytes => 200_000);
 
 sub decide
 {
-	my %situation = (%base, @_);
+	my (%changes) = @_;
+	my %situation = (%base, %changes);
 	my %decision;
 	my ($output) = run_command([ $program, map { "$_=$situation{$_}" } keys %situation ]);
 

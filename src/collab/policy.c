@@ -24,8 +24,8 @@
 #define LEASE_BYTES (1024.0 * 1024)
 #define MAX_LEASE_CHUNKS 1024
 
-/* The cloud's queue must last while the edge waits for its next time slice. */
-#define QUEUE_TIME 0.060
+/* The cloud's queue must last while the edge waits for a time slice, or for its next quota. */
+#define QUEUE_TIME 0.100
 #define QUEUE_BYTES (8 * LEASE_BYTES)
 
 /* What a move must be expected to save */
