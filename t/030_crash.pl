@@ -10,7 +10,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(usleep);
 
-my $kills = $ENV{CED_KILLS} // 4;
+my $kills = $ENV{CED_KILLS} // ($ENV{CED_LONG} ? 200 : 4);
 my $seed = $ENV{CED_SEED} // 1;
 my $node = new_node(
 	'edge', conf => q{

@@ -1,4 +1,7 @@
 # pg_upgrade ends with whole tables or stops in time; databases are copied whole or not at all.
+#
+# With CED_UPGRADE_ACROSS and CED_OTHER_PG_CONFIG the upgrade is between the two major
+# versions.  CED_LONG tries more mistakes.
 use strict;
 use warnings;
 
@@ -11,9 +14,12 @@ use PostgreSQL::Test::RecursiveCopy;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $old = new_node('old', conf => 'ced.maintenance_delay = -1');
+my $other = $ENV{CED_UPGRADE_ACROSS} ? $ENV{CED_OTHER_POSTGRES} : undef;
+my ($earlier, $later) = map { $_->install_path } sort { $a->pg_version <=> $b->pg_version }
+  map { PostgreSQL::Test::Cluster->new("version$_", install_path => $_ ? $other : undef) } 0, 1;
+my @initdb = (extra => [qw(--encoding=UTF8 --locale=C.UTF-8 --data-checksums)]);
+my $old = new_node('old', install_path => $earlier, conf => 'ced.maintenance_delay = -1', @initdb);
 my $preload = '-c shared_preload_libraries=ced_fdw';
-my $bin = $old->config_data('--bindir');
 
 sub sql { return $old->safe_psql('postgres', shift) }
 
@@ -50,13 +56,14 @@ sql(insert_batch(2) . insert_batch(3) . insert_batch(4, 10) . q{
 my $digest = 'SELECT count(*), sum(hashtext(a::text)) FROM altered AS a';
 my $altered = sql($digest);
 
-my $blank = PostgreSQL::Test::Cluster->new('blank');
-$blank->init(extra => [ '--encoding=UTF8', '--locale=C.UTF-8' ]);
+my $blank = PostgreSQL::Test::Cluster->new('blank', install_path => $later);
+$blank->init(@initdb);
+note 'upgrading from ', $old->pg_version, ' to ', $blank->pg_version;
 
 sub new_cluster
 {
 	my ($name) = @_;
-	my $node = PostgreSQL::Test::Cluster->new($name);
+	my $node = PostgreSQL::Test::Cluster->new($name, install_path => $later);
 
 	PostgreSQL::Test::RecursiveCopy::copypath($blank->data_dir, $node->data_dir);
 	chmod 0700, $node->data_dir;
@@ -70,8 +77,8 @@ sub upgrade
 	my ($from, $to, $options, @more) = @_;
 	my $directory = $to->basedir;
 	my $succeeded = IPC::Run::run(
-		[   'pg_upgrade', '--no-sync', '-b', $bin, '-B', $bin, '-d', $from->data_dir, '-D', $to->data_dir,
-			'-p', $from->port, '-P', $to->port, '-s', $directory, '-O', $options, @more
+		[   $to->installed_command('pg_upgrade'), '--no-sync', '-b', $from->config_data('--bindir'),
+			'-d', $from->data_dir, '-D', $to->data_dir, '-p', $from->port, '-P', $to->port, '-s', $directory, '-O', $options, @more
 		],
 		'&>', \my $output,
 		init => sub { chdir $directory; delete $ENV{PGHOST} });
@@ -99,26 +106,29 @@ sub is_upgraded
 $old->append_conf('postgresql.conf', "unix_socket_directories = '@{[ $old->basedir ]}'");
 $old->restart;
 my $new = new_cluster('new');
-{
-	my $directory = $old->basedir;
-	like(upgrade($old, $new, from($old), '--check', '-s', $directory), qr/^succeeds/, 'a running cluster can be checked');
-}
+like(upgrade($old, $new, from($old), '--check', '-s', $old->basedir), qr/^succeeds/, 'a running cluster can be checked');
 is_deeply([ segment_files($new) ], [], 'which copies nothing');
 $old->stop;
 
 like(upgrade($old, $new, ''), qr/^fails.*must be loaded through shared_preload_libraries/s,
 	'pg_upgrade stops without the preload');
 like(upgrade($old, $new, $preload), qr/^fails.*upgrade_from is not set.*--new-options/s, 'without ced.upgrade_from');
-like(upgrade($old, $new, from($new)), qr/^fails.*not the absolute path of another cluster/s, 'if that is the new cluster');
-like(upgrade($old, $new, from($blank)), qr/^fails.*not the one being upgraded/s, 'or some other one');
+like(upgrade($old, $new, from($blank)), qr/^fails.*not the one being upgraded/s, 'or if that names some other cluster');
+ok(!-e $new->basedir . '/delete_old_cluster.sh', 'and does not offer to delete the old one');
 
-my $spoiled = new_cluster('spoiled');
-$blank->start;
-like(upgrade($old, $spoiled, from($blank), '--link'), qr/^fails.*not the one being upgraded/s, 'even a running one');
-$blank->stop;
-ok(!grep({ -e $_->basedir . '/delete_old_cluster.sh' } $new, $spoiled), 'and never offers to delete the old one');
+if ($ENV{CED_LONG})
+{
+	my $spoiled = new_cluster('spoiled');
+
+	like(upgrade($old, $new, from($new)), qr/^fails.*not the absolute path of another cluster/s, 'the new cluster is refused');
+	$blank->start;
+	like(upgrade($old, $spoiled, from($blank), '--link'), qr/^fails.*not the one being upgraded/s,
+		'and so is another one that is running');
+	$blank->stop;
+}
 
 like(upgrade($old, $new, from($old)), qr/^succeeds/, 'with both settings it succeeds');
+ok(-e $new->basedir . '/delete_old_cluster.sh', 'and makes that offer');
 is_upgraded($new, 'copy');
 $new->safe_psql('postgres', q{SELECT ced.compact('readings'); SELECT ced.compact('altered')});
 $new->safe_psql('postgres', 'DROP DATABASE second');
