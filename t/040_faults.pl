@@ -179,6 +179,14 @@ for my $fault (
 }
 $user->run('DROP FOREIGN TABLE readings_bulk');
 
+# The pipe may still try the old link.  Once that is down, it adds nothing to the log.
+sub retire_link
+{
+	$proxy->cut_all({ do => 'refuse' });
+	$user->run($SCANS{aggregation}) for 1, 2;
+	return -s $edge->logfile;
+}
+
 # Each kind of failure is named in EXPLAIN, in the view and once in the log.
 sub fails_with
 {
@@ -209,7 +217,7 @@ for my $case (
   )
 {
 	my ($name, $cause, @faults) = @$case;
-	my $offset = -s $edge->logfile;
+	my $offset = retire_link();
 
 	fresh_link(@faults);
 	fails_with($name, $cause, $offset);
@@ -226,12 +234,9 @@ for my $case (
 {
 	my ($name, $cause, $session, $break, $mend) = @$case;
 
-	fresh_link();
-	eventually(sub { $user->run('SELECT healthy FROM ced.links') . $user->compare($SCANS{series})->{cloud} },
-		"t$chunks", "$name: the link works before");
-	my $offset = -s $edge->logfile;
 	$session->run($break);
-	$proxy->cut_all;
+	my $offset = retire_link();
+	fresh_link();
 	fails_with($name, $cause, $offset);
 	$session->run($mend);
 }
