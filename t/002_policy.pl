@@ -54,7 +54,8 @@ for my $case (
 
 is(decide(cached => 200)->{leased}, 200, 'no more is leased than is cached');
 cmp_ok(decide(unassigned => 60, cached => 60)->{leased}, '<=', 50, 'nor more than the cloud can finish in time');
-cmp_ok(decide(round_trip => 0.02)->{leased}, '>', decide()->{leased}, 'a longer trip keeps more in flight');
+my %long = (unassigned => 1e5, cached => 1e5);
+cmp_ok(decide(%long, round_trip => 0.02)->{leased}, '>', decide(%long)->{leased}, 'a longer trip keeps more in flight');
 cmp_ok(decide(%slow_disk, %all_rows, bandwidth => 1e9)->{leased} * 200_000, '<', 9e6, 'but never many megabytes');
 
 my %waiting = (unassigned => 0, cached => 0, leased => 50);
