@@ -2,6 +2,7 @@
 use strict;
 use warnings;
 
+use CedProxy;
 use CedTest qw(edge_and_cloud load_readings);
 use POSIX ();
 use PostgreSQL::Test::Utils;
@@ -84,5 +85,31 @@ is(sql('SELECT edge_chunks > 0, cloud_chunks > 0, migrations >= 2, fallbacks FRO
 is( sql('SELECT sum(rows), sum(total) FROM fetched'),
 	sql("SELECT 20 * count(*), 20 * sum(rpm) FROM readings_heap WHERE $filter"),
 	'it gave the same rows as the heap');
+
+# A scan that chose the cloud for itself must not wait out ced.cloud_timeout, which is a minute here.
+my $proxy = CedProxy->new($cloud->port);
+my $expected = sql("SELECT 20 * count(*), 20 * sum(rpm) FROM readings_heap WHERE $filter");
+@hogs = map { start_hog() } 1 .. 4;
+sql(sprintf q{ALTER SERVER plant OPTIONS (SET port '%d', ADD sslmode 'disable', ADD application_name 'link')},
+	$proxy->port);
+for my $case ([ cut => 'fallback' ], [ stall => 'took back a lease' ])
+{
+	my ($fault, $reason) = @$case;
+	my $expected_plan = qr/to the cloud: CPU pressure.*$reason/;
+	my $plan = '';
+
+	# On a crowded machine the edge may finish first.  Each new name makes a link without a history.
+	for (my $attempt = 1; $attempt <= 10 && $plan !~ $expected_plan; $attempt++)
+	{
+		$proxy->faults({ on => 'lease', nth => 2, do => $fault, at => 0.5 });
+		$plan = sql(qq{
+			ALTER SERVER plant OPTIONS (SET application_name '$fault $attempt');
+			DROP TABLE IF EXISTS answer;
+			SET max_parallel_workers_per_gather = 0;
+			EXPLAIN ANALYZE CREATE TABLE answer AS SELECT count(*), sum(rpm) FROM readings WHERE $filter});
+	}
+	like($plan, $expected_plan, "after a $fault, the edge does the lease itself");
+	is(sql('TABLE answer'), $expected, "and has the heap's answer after the $fault");
+}
 
 done_testing();

@@ -1,69 +1,17 @@
 /*
  * link.c
- *		The queue of calls on each connection.
- *
- * Each request is one statement and one sync in a libpq pipeline, so an error
- * costs only its own call and a pooler may change sessions between any two.
- * Whoever waits for a call also receives the replies ahead of it.
+ *		This process's links, and the life of a call from request to reply.
  */
 #include "postgres.h"
 
-#include <math.h>
-
-#include "access/parallel.h"
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "catalog/pg_type_d.h"
-#include "lib/ilist.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
-#include "utils/memutils.h"
 
 #include "clock.h"
-#include "link/connection.h"
-#include "link/link.h"
+#include "link/pipeline.h"
 #include "settings.h"
-
-/* A cloud that sends less than this within ced.cloud_timeout counts as silent. */
-#define MIN_PROGRESS_BYTES 1024
-
-/* Messages below this size measure the round trip; replies above it, the bandwidth. */
-#define SMALL_MESSAGE_BYTES 4096
-#define LARGE_MESSAGE_BYTES 32768
-
-/* After a longer pause, there is no telling when a reply arrived. */
-#define WATCHFUL_SECONDS 0.25
-
-/* A call's place in the queue, which outlives an abandoned call. */
-typedef struct Pending
-{
-	dlist_node node;
-	CedCall *call; /* NULL once abandoned */
-	Ced__PipeId pipe;
-	bool bulky;
-	bool sent;
-	bool answered;
-	double alone_since; /* when it was sent, if nothing was ahead of it */
-	int length;
-	char request[FLEXIBLE_ARRAY_MEMBER];
-} Pending;
-
-struct CedLink
-{
-	CedTarget target;
-	CedConnection connection;
-	dlist_head queue;
-	bool may_be_stale; /* the connection has sat idle since it last worked */
-	double progress_at;
-	double pumped_at;
-	double failed_at;
-	size_t received; /* since progress_at */
-	size_t buffered; /* by libpq, since it last gave a result */
-
-	/* Since the queue was last empty */
-	double busy_since;
-	size_t busy_bytes;
-};
 
 static List *links = NIL;
 
@@ -74,42 +22,6 @@ close_all(int code, Datum arg)
 
 	foreach(cell, links)
 		ced_connection_close(&((CedLink *) lfirst(cell))->connection);
-}
-
-/* Ends a pending call, with "error" unless it has its result. */
-static void
-dequeue(Pending *pending, const char *error)
-{
-	CedCall *call = pending->call;
-
-	if (call != NULL)
-	{
-		call->pending = NULL;
-		if (call->result == NULL && call->error[0] == '\0')
-			strlcpy(call->error, error, CED_ERROR_BYTES);
-	}
-	dlist_delete(&pending->node);
-	pfree(pending);
-}
-
-static void
-disconnect(CedLink *link, const char *error)
-{
-	while (!dlist_is_empty(&link->queue))
-		dequeue(dlist_head_element(Pending, node, &link->queue), error);
-	ced_connection_close(&link->connection);
-	link->buffered = 0;
-}
-
-static bool
-is_awaited(CedLink *link)
-{
-	dlist_iter iter;
-
-	dlist_foreach(iter, &link->queue)
-		if (dlist_container(Pending, node, iter.cur)->call != NULL)
-			return true;
-	return false;
 }
 
 CedLink *
@@ -128,8 +40,8 @@ ced_link_get(Oid server, Oid owner)
 
 		if (memcmp(&known->target.id, &target->id, sizeof(CedLinkId)) == 0)
 			link = known;
-		else if (ced_target_supersedes(target, &known->target) && !is_awaited(known))
-			disconnect(known, NULL);
+		else if (ced_target_supersedes(target, &known->target) && !ced_pipeline_is_awaited(known))
+			ced_pipeline_close(known, NULL);
 	}
 	if (link != NULL)
 		return link;
@@ -170,309 +82,6 @@ ced_link_table_ref(Oid relid, const char *path)
 	return table;
 }
 
-/* The cloud's words may be in any encoding, and have several lines. */
-static void
-copy_printable(char to[CED_ERROR_BYTES], const char *text)
-{
-	int length = 0;
-
-	for (; *text != '\0' && *text != '\n' && length < CED_ERROR_BYTES - 1; text++)
-		to[length++] = (char) (*text >= ' ' && *text <= '~' ? *text : '?');
-	to[length] = '\0';
-	if (length == 0)
-		strlcpy(to, "the connection to the cloud failed", CED_ERROR_BYTES);
-}
-
-static void
-fail(CedLink *link, const char *reason, bool silent)
-{
-	char error[CED_ERROR_BYTES];
-	CedCall *first =
-		dlist_is_empty(&link->queue) ? NULL : dlist_head_element(Pending, node, &link->queue)->call;
-
-	/* A reply whose end never came must fail too, or its caller would wait again for the next. */
-	if (first != NULL)
-	{
-		PQclear(first->result);
-		first->result = NULL;
-	}
-	copy_printable(error, reason);
-	disconnect(link, error);
-	link->failed_at = ced_clock();
-	ced_health_failed(&link->target, error, silent);
-}
-
-/* A connection that was kept may have died long ago, which says nothing about the cloud. */
-static void
-lose_connection(CedLink *link, const char *reason)
-{
-	dlist_mutable_iter iter;
-
-	if (!link->may_be_stale)
-	{
-		/* A refusal that is slow to come is as costly as silence. */
-		fail(link, reason,
-			 !link->connection.ready &&
-				 ced_clock() - link->progress_at >= ced_cloud_timeout * 1e-3 / 2);
-		return;
-	}
-	link->may_be_stale = false;
-	link->buffered = 0;
-	ced_connection_close(&link->connection);
-	dlist_foreach_modify(iter, &link->queue)
-	{
-		Pending *pending = dlist_container(Pending, node, iter.cur);
-
-		pending->sent = false;
-		if (pending->call == NULL || pending->answered)
-			dequeue(pending, "");
-	}
-}
-
-static bool
-send_queued(CedLink *link)
-{
-	static const Oid type = BYTEAOID;
-	static const int binary = 1;
-	PGconn *conn = link->connection.conn;
-	dlist_iter iter;
-
-	dlist_foreach(iter, &link->queue)
-	{
-		Pending *pending = dlist_container(Pending, node, iter.cur);
-		const char *request = pending->request;
-
-		if (pending->sent)
-			continue;
-		pending->sent = true;
-		pending->alone_since = dlist_has_prev(&link->queue, iter.cur) ? 0 : ced_clock();
-		if (pending->alone_since > 0)
-		{
-			link->busy_since = pending->alone_since;
-			link->busy_bytes = 0;
-		}
-		if (!PQsendQueryParams(conn, "SELECT ced.serve($1)", 1, &type, &request, &pending->length,
-							   &binary, binary) ||
-			!PQpipelineSync(conn))
-			return false;
-	}
-	return true;
-}
-
-static void
-measure(CedLink *link, const Pending *pending, size_t bytes)
-{
-	double now = ced_clock();
-
-	link->busy_bytes += bytes;
-	if (pending->call == NULL || now - link->pumped_at > WATCHFUL_SECONDS)
-		return;
-	if (pending->alone_since > 0 && pending->length + bytes < SMALL_MESSAGE_BYTES)
-		pending->call->round_trip = now - pending->alone_since;
-	if (bytes > LARGE_MESSAGE_BYTES)
-		pending->call->bandwidth = (double) link->busy_bytes / (now - link->busy_since);
-}
-
-/* Parses into the current context, or returns NULL and says why. */
-static Ced__Reply *
-parse_reply(const PGresult *result, const Ced__PipeId *wanted, const char **problem)
-{
-	size_t length = PQgetlength(result, 0, 0);
-	const char *phrase = "is too large";
-	Ced__Reply *reply = NULL;
-	const Ced__PipeId *pipe;
-
-	if (length <= CED_MAX_REPLY_BYTES)
-		reply =
-			ced_message_open(&ced__reply__descriptor, PQgetvalue(result, 0, 0), length, &phrase);
-	pipe = reply != NULL ? reply->pipe : NULL;
-	if (pipe != NULL && pipe->query == wanted->query && pipe->fragment == wanted->fragment &&
-		pipe->source == wanted->source && pipe->sequence == wanted->sequence)
-		return reply;
-	*problem =
-		psprintf("the cloud's reply %s", reply != NULL ? "belongs to another request" : phrase);
-	return NULL;
-}
-
-/* A reply that nobody wants still shows whether the cloud is well again. */
-static void
-discard_result(CedLink *link, const Pending *pending, PGresult *result)
-{
-	MemoryContext caller = MemoryContextSwitchTo(
-		AllocSetContextCreate(CurrentMemoryContext, "ced discarded reply", ALLOCSET_SMALL_SIZES));
-	const char *problem;
-
-	PG_TRY();
-	{
-		if (PQgetlength(result, 0, 0) <= LARGE_MESSAGE_BYTES &&
-			parse_reply(result, &pending->pipe, &problem) != NULL)
-			ced_health_succeeded(&link->target, 0, 0);
-	}
-	PG_FINALLY();
-	{
-		PQclear(result);
-	}
-	PG_END_TRY();
-	MemoryContextDelete(MemoryContextSwitchTo(caller));
-}
-
-/*
- * Whether an error leaves the link fit for other requests: a data exception,
- * which the edge will meet for itself, a limit, or a full disk.
- */
-static bool
-concerns_request(const char *sqlstate)
-{
-	return sqlstate != NULL && (strncmp(sqlstate, "22", 2) == 0 ||
-								strncmp(sqlstate, "54", 2) == 0 || strcmp(sqlstate, "53100") == 0);
-}
-
-/* Takes over "result", which answers the first call in the queue. */
-static void
-take_result(CedLink *link, Pending *pending, PGresult *result)
-{
-	const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
-	const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
-	char error[CED_ERROR_BYTES];
-	bool first = !pending->answered;
-
-	if (first && PQresultStatus(result) == PGRES_TUPLES_OK && PQntuples(result) == 1 &&
-		PQnfields(result) == 1)
-	{
-		pending->answered = true;
-		link->may_be_stale = false;
-		link->buffered = 0;
-		measure(link, pending, PQgetlength(result, 0, 0));
-		if (pending->call != NULL)
-			pending->call->result = result;
-		else
-			discard_result(link, pending, result);
-		return;
-	}
-
-	copy_printable(error, message != NULL ? message : PQresultErrorMessage(result));
-	pending->answered = first && concerns_request(sqlstate);
-	PQclear(result);
-	if (!pending->answered)
-		lose_connection(link, error);
-	else if (pending->call != NULL)
-		strlcpy(pending->call->error, error, CED_ERROR_BYTES);
-}
-
-/* Returns whether any call has ended. */
-static bool
-take_results(CedLink *link)
-{
-	bool any = false;
-	int nulls = 0;
-
-	while (link->connection.ready && !dlist_is_empty(&link->queue) &&
-		   !PQisBusy(link->connection.conn))
-	{
-		Pending *pending = dlist_head_element(Pending, node, &link->queue);
-		PGresult *result = PQgetResult(link->connection.conn);
-
-		/* One NULL ends each statement's results. */
-		nulls = result == NULL ? nulls + 1 : 0;
-		if (nulls > 1)
-			lose_connection(link, "the cloud broke the protocol");
-		else if (result != NULL && PQresultStatus(result) != PGRES_PIPELINE_SYNC)
-			take_result(link, pending, result);
-		else if (result != NULL)
-		{
-			PQclear(result);
-			dequeue(pending, "the cloud sent no reply");
-			any = true;
-		}
-	}
-	return any;
-}
-
-/* Does all that can be done at once. */
-static void
-pump(CedLink *link)
-{
-	CedConnection *connection = &link->connection;
-	const char *problem = NULL;
-	bool progress = false;
-	size_t received = 0;
-	double now;
-
-	if (!connection->ready)
-		problem = ced_connection_advance(connection, &link->target, &progress);
-	if (connection->ready &&
-		!(send_queued(link) && ced_connection_exchange(connection, &received, &progress)))
-		problem = PQerrorMessage(connection->conn);
-	link->received += received;
-	link->buffered += received;
-	if (problem != NULL)
-		lose_connection(link, problem);
-	progress |= take_results(link);
-
-	/* libpq would go on storing whatever a damaged length field promises. */
-	if (link->buffered > CED_MAX_REPLY_BYTES)
-		fail(link, "the cloud's reply is too large", false);
-
-	link->pumped_at = now = ced_clock();
-	if (progress || link->received >= MIN_PROGRESS_BYTES)
-	{
-		link->progress_at = now;
-		link->received = 0;
-	}
-	else if (!dlist_is_empty(&link->queue) && now - link->progress_at >= ced_cloud_timeout * 1e-3)
-		fail(link,
-			 connection->lookup != NULL
-				 ? "the cloud's host name was not found within ced.cloud_timeout"
-				 : "the cloud was silent for ced.cloud_timeout",
-			 true);
-}
-
-/* Runs during abort too, so it must not throw. */
-static void
-abandon(void *arg)
-{
-	CedCall *call = arg;
-	bool bulky = false;
-	dlist_iter iter;
-
-	PQclear(call->result);
-	if (call->pending != NULL)
-	{
-		call->pending->call = NULL;
-		if (!call->pending->sent)
-			dequeue(call->pending, NULL);
-	}
-	if (is_awaited(call->link))
-		return;
-	dlist_foreach(iter, &call->link->queue)
-	{
-		const Pending *pending = dlist_container(Pending, node, iter.cur);
-
-		bulky |= pending->bulky && !pending->answered;
-	}
-
-	/* Nobody would read those replies, and the cloud would hang on to them. */
-	if (bulky || call->link->connection.flushing)
-		disconnect(call->link, NULL);
-}
-
-static Pending *
-enqueue(CedLink *link, const StringInfoData *request, bool bulky)
-{
-	Pending *pending =
-		MemoryContextAlloc(TopMemoryContext, offsetof(Pending, request) + request->len);
-
-	*pending = (Pending){.bulky = bulky, .length = request->len};
-	memcpy(pending->request, request->data, request->len);
-	if (dlist_is_empty(&link->queue))
-		link->progress_at = ced_clock();
-	if (dlist_is_empty(&link->queue) ||
-		dlist_head_element(Pending, node, &link->queue)->call == NULL)
-		link->may_be_stale = link->connection.conn != NULL;
-	dlist_push_tail(&link->queue, &pending->node);
-	return pending;
-}
-
 /* A scan whose probe was answered must not pay for a silence that another has met since. */
 static bool
 may_lease(const CedLink *link, char error[CED_ERROR_BYTES])
@@ -497,7 +106,7 @@ ced_link_send(CedLink *link, Ced__Request *request, uint32 fragment, bool bulky)
 	call->link = link;
 	call->context = CurrentMemoryContext;
 	call->sent_at = ced_clock();
-	call->on_reset = (MemoryContextCallback){.func = abandon, .arg = call};
+	call->on_reset = (MemoryContextCallback){.func = ced_pipeline_abandon, .arg = call};
 	MemoryContextRegisterResetCallback(call->context, &call->on_reset);
 
 	ced__pipe_id__init(&call->pipe);
@@ -513,10 +122,10 @@ ced_link_send(CedLink *link, Ced__Request *request, uint32 fragment, bool bulky)
 		strlcpy(call->error, "the request is too large for the link", CED_ERROR_BYTES);
 	else if (request->body_case != CED__REQUEST__BODY_LEASE || may_lease(link, call->error))
 	{
-		call->pending = enqueue(link, &sealed, bulky);
+		call->pending = ced_pipeline_add(link, &sealed, bulky);
 		call->pending->call = call;
 		call->pending->pipe = call->pipe;
-		pump(link);
+		ced_pipeline_pump(link);
 	}
 	pfree(sealed.data);
 	MemoryContextSwitchTo(caller);
@@ -527,8 +136,8 @@ void
 ced_call_reject(CedCall *call, const char *reason)
 {
 	call->reply = NULL;
-	copy_printable(call->error, reason);
-	fail(call->link, reason, false);
+	ced_copy_printable(call->error, reason);
+	ced_pipeline_fail(call->link, reason, false);
 }
 
 static void
@@ -538,7 +147,7 @@ open_reply(CedCall *call)
 	double work;
 
 	call->reply_bytes = PQgetlength(call->result, 0, 0);
-	call->reply = parse_reply(call->result, &call->pipe, &problem);
+	call->reply = ced_pipeline_parse_reply(call->result, &call->pipe, &problem);
 	PQclear(call->result);
 	call->result = NULL;
 	if (call->reply == NULL)
@@ -556,7 +165,7 @@ open_reply(CedCall *call)
 	{
 		char *detail = palloc(CED_ERROR_BYTES);
 
-		copy_printable(detail, call->reply->detail);
+		ced_copy_printable(detail, call->reply->detail);
 		call->reply->detail = detail;
 	}
 }
@@ -572,7 +181,7 @@ ced_call_wait(CedCall *call, double seconds)
 	{
 		double now;
 
-		pump(link);
+		ced_pipeline_pump(link);
 		if (call->pending == NULL || (now = ced_clock()) >= deadline)
 			break;
 		ced_connection_wait(&link->connection,
