@@ -10,6 +10,7 @@
 #include "background.h"
 #include "fdw/executor.h"
 #include "settings.h"
+#include "store/fill.h"
 #include "store/heat.h"
 #include "store/segments.h"
 
@@ -139,7 +140,7 @@ map_columns(CedQuery *query, const CedSegmentInfo *segment)
 		map[i] = ced_segment_find_column(segment, query->columns[i]->attnum);
 		if (map[i] < 0)
 		{
-			ced_manifest_load_fills(query->table);
+			ced_fill_load(query->table);
 			query->spec->columns[i]->fill = query->columns[i]->fill;
 		}
 	}

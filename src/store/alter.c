@@ -24,6 +24,7 @@
 #include "utils/syscache.h"
 
 #include "store/alter.h"
+#include "store/fill.h"
 #include "store/segments.h"
 
 static bool
@@ -153,7 +154,7 @@ store_fill(Relation rel, const FormData_pg_attribute *column, Expr *expr)
 		value =
 			ExecEvalExpr(ExecPrepareExpr(expr, estate), GetPerTupleExprContext(estate), &isnull);
 	if (!isnull)
-		ced_manifest_add_fill(table, ced_table_find_column(table, column->attnum), value);
+		ced_fill_add(table, ced_table_find_column(table, column->attnum), value);
 	else if (!ced_manifest_is_empty(table->relid))
 	{
 		if (column->attnotnull)
@@ -230,7 +231,7 @@ ced_alter_column_changed(Relation rel, const FormData_pg_attribute *before)
 				errmsg("cannot change the type of column \"%s\" of table \"%s\", which has rows",
 					   NameStr(after.attname), RelationGetRelationName(rel)),
 				errhint("Add a column of the new type, UPDATE it, and drop the old one."));
-		ced_manifest_remove_fill(RelationGetRelid(rel), after.attnum);
+		ced_fill_remove(RelationGetRelid(rel), after.attnum);
 	}
 	if (strcmp(NameStr(before->attname), NameStr(after.attname)) != 0)
 		ced_alter_follow_column(rel, NameStr(before->attname), NameStr(after.attname));

@@ -32,6 +32,7 @@
 #include "store/alter.h"
 #include "store/databases.h"
 #include "store/ddl.h"
+#include "store/fill.h"
 #include "store/manifest.h"
 
 /* In the order in which they are dealt with */
@@ -148,7 +149,7 @@ handle_table_event(const Event *event, const Node *tree)
 	{
 		case COLUMN_DROPPED:
 			ced_alter_follow_column(rel, NameStr(event->column.attname), NULL);
-			ced_manifest_remove_fill(event->object, attnum);
+			ced_fill_remove(event->object, attnum);
 			break;
 		case COLUMN_ADDED:
 			ced_alter_column_added(

@@ -1,6 +1,6 @@
 /*
  * manifest.c
- *		Reads and writes ced.segment, ced.deletion and ced.fill.
+ *		Reads and writes ced.segment and ced.deletion.
  */
 #include "postgres.h"
 
@@ -48,14 +48,6 @@ enum
 	DELETION_FIRST_BYTE,
 	DELETION_BITS,
 	DELETION_COLUMNS
-};
-
-enum
-{
-	FILL_RELID,
-	FILL_ATTNUM,
-	FILL_VALUE,
-	FILL_COLUMNS
 };
 
 /* A segment's deletions are combined into one row once it has more than this. */
@@ -409,72 +401,6 @@ ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, bool apply)
 			ced_manifest_add_deletion(relid, &list->items[i], list->items[i].deleted,
 									  GetCurrentCommandId(true));
 	return untidy;
-}
-
-static Ced__Value *
-fill_from_bytes(CedKind kind, const bytea *bytes)
-{
-	Ced__Value *fill = ced_message_new(&ced__value__descriptor);
-	CedCursor in = {VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes), "the default of an added column"};
-
-	if (kind == CED_BYTES)
-		fill->data = (ProtobufCBinaryData){in.left, memcpy(palloc(in.left), in.next, in.left)};
-	else
-		CED_READ(&in, fill->number);
-	return fill;
-}
-
-/* Fills belong to the table's definition, so like it they are read as they are now. */
-void
-ced_manifest_load_fills(CedTable *table)
-{
-	MemoryContext caller;
-	CedCatalogScan scan;
-
-	if (table->fills_loaded)
-		return;
-	caller = MemoryContextSwitchTo(GetMemoryChunkContext(table));
-	ced_catalog_begin(&scan, "fill", AccessShareLock, SnapshotSelf, table->relid, 0, NULL);
-	while (ced_catalog_next(&scan))
-	{
-		int column = ced_table_find_column(table, DatumGetInt16(scan.values[FILL_ATTNUM]));
-
-		if (column >= 0)
-			table->columns[column].fill = fill_from_bytes(table->columns[column].codec.kind,
-														  DatumGetByteaPP(scan.values[FILL_VALUE]));
-	}
-	ced_catalog_end(&scan);
-	table->fills_loaded = true;
-	MemoryContextSwitchTo(caller);
-}
-
-void
-ced_manifest_add_fill(CedTable *table, int column, Datum value)
-{
-	CedCodec *codec = &table->columns[column].codec;
-	int64 number = ced_datum_number(codec->type, value);
-	bool nulls[FILL_COLUMNS] = {false};
-	Datum values[FILL_COLUMNS] = {
-		[FILL_RELID] = ObjectIdGetDatum(table->relid),
-		[FILL_ATTNUM] = Int16GetDatum(table->columns[column].attnum),
-		[FILL_VALUE] = codec->kind == CED_BYTES ? PointerGetDatum(ced_datum_bytes(codec, value))
-												: bytes_datum(&number, sizeof(number)),
-	};
-
-	ced_catalog_insert("fill", values, nulls, GetCurrentCommandId(true));
-	table->fills_loaded = false;
-}
-
-void
-ced_manifest_remove_fill(Oid relid, AttrNumber attnum)
-{
-	CedCatalogScan scan;
-
-	ced_catalog_begin(&scan, "fill", RowExclusiveLock, SnapshotSelf, relid, 0, NULL);
-	while (ced_catalog_next(&scan))
-		if (DatumGetInt16(scan.values[FILL_ATTNUM]) == attnum)
-			ced_catalog_delete(&scan, GetCurrentCommandId(true));
-	ced_catalog_end(&scan);
 }
 
 bool

@@ -82,14 +82,6 @@ extern void ced_manifest_remove_all(Oid relid, bool dropped);
 /* Whether ced.deletion has rows to remove or combine; if "apply", does that. */
 extern bool ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, bool apply);
 
-/*
- * A column's fill is its value in the segments that were written before it was
- * added.  Loading sets the "fill" of each column that has one other than NULL.
- */
-extern void ced_manifest_load_fills(CedTable *table);
-extern void ced_manifest_add_fill(CedTable *table, int column, Datum value);
-extern void ced_manifest_remove_fill(Oid relid, AttrNumber attnum);
-
 /* Returns false only if it would have to wait and may not. */
 extern bool ced_lock_writers(Oid relid, LOCKMODE lockmode, bool wait);
 

@@ -10,6 +10,7 @@
 
 #include "damage.h"
 #include "store/files.h"
+#include "store/fill.h"
 #include "store/heat.h"
 #include "store/segments.h"
 
@@ -194,7 +195,7 @@ ced_row_reader_open(CedTable *table, const CedSegmentInfo *info, Snapshot snapsh
 {
 	int *map = palloc(table->ncolumns * sizeof(int));
 
-	ced_manifest_load_fills(table);
+	ced_fill_load(table);
 	for (int i = 0; i < table->ncolumns; i++)
 		map[i] = ced_segment_find_column(info, table->columns[i].attnum);
 	return ced_row_reader_create(table, ced_store_open(table, info, snapshot), map, info->deleted);

@@ -34,7 +34,7 @@ typedef struct CedTableColumn
 {
 	AttrNumber attnum;
 	CedCodec codec;
-	Ced__Value *fill; /* see ced_manifest_load_fills() */
+	Ced__Value *fill; /* see ced_fill_load() */
 } CedTableColumn;
 
 typedef struct CedTable

@@ -1,0 +1,90 @@
+/*
+ * fill.c
+ *		Reads and writes ced.fill.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "catalog.h"
+#include "store/fill.h"
+
+/* Positions of the columns; see the extension's SQL script. */
+enum
+{
+	FILL_RELID,
+	FILL_ATTNUM,
+	FILL_VALUE,
+	FILL_COLUMNS
+};
+
+static Ced__Value *
+fill_from_bytes(CedKind kind, const bytea *bytes)
+{
+	Ced__Value *fill = ced_message_new(&ced__value__descriptor);
+	CedCursor in = {VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes), "the default of an added column"};
+
+	if (kind == CED_BYTES)
+		fill->data = (ProtobufCBinaryData){in.left, memcpy(palloc(in.left), in.next, in.left)};
+	else
+		CED_READ(&in, fill->number);
+	return fill;
+}
+
+/* Fills belong to the table's definition, so like it they are read as they are now. */
+void
+ced_fill_load(CedTable *table)
+{
+	MemoryContext caller;
+	CedCatalogScan scan;
+
+	if (table->fills_loaded)
+		return;
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(table));
+	ced_catalog_begin(&scan, "fill", AccessShareLock, SnapshotSelf, table->relid, 0, NULL);
+	while (ced_catalog_next(&scan))
+	{
+		int column = ced_table_find_column(table, DatumGetInt16(scan.values[FILL_ATTNUM]));
+
+		if (column >= 0)
+			table->columns[column].fill = fill_from_bytes(table->columns[column].codec.kind,
+														  DatumGetByteaPP(scan.values[FILL_VALUE]));
+	}
+	ced_catalog_end(&scan);
+	table->fills_loaded = true;
+	MemoryContextSwitchTo(caller);
+}
+
+void
+ced_fill_add(CedTable *table, int column, Datum value)
+{
+	CedCodec *codec = &table->columns[column].codec;
+	int64 number = ced_datum_number(codec->type, value);
+	bool nulls[FILL_COLUMNS] = {false};
+	Datum values[FILL_COLUMNS] = {
+		[FILL_RELID] = ObjectIdGetDatum(table->relid),
+		[FILL_ATTNUM] = Int16GetDatum(table->columns[column].attnum),
+		[FILL_VALUE] =
+			codec->kind == CED_BYTES
+				? PointerGetDatum(ced_datum_bytes(codec, value))
+				: PointerGetDatum(cstring_to_text_with_len((char *) &number, sizeof(number))),
+	};
+
+	ced_catalog_insert("fill", values, nulls, GetCurrentCommandId(true));
+	table->fills_loaded = false;
+}
+
+void
+ced_fill_remove(Oid relid, AttrNumber attnum)
+{
+	CedCatalogScan scan;
+
+	ced_catalog_begin(&scan, "fill", RowExclusiveLock, SnapshotSelf, relid, 0, NULL);
+	while (ced_catalog_next(&scan))
+		if (DatumGetInt16(scan.values[FILL_ATTNUM]) == attnum)
+			ced_catalog_delete(&scan, GetCurrentCommandId(true));
+	ced_catalog_end(&scan);
+}
