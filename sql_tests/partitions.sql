@@ -40,6 +40,11 @@ SELECT same($$SELECT device, count(*), avg(n) FROM p WHERE time < '2024-02-01' G
 SET enable_partitionwise_aggregate = on;
 SELECT same($$SELECT time, count(*) FROM p GROUP BY 1$$);
 SELECT same($$SELECT device, count(*), avg(n) FROM p GROUP BY 1$$);
+EXPLAIN (COSTS OFF) SELECT date_trunc('year', time), avg(n) FROM p GROUP BY 1 HAVING max(n) > 0;
+SELECT same($$SELECT date_trunc('year', time), avg(n), sum(n), min(time) FROM p GROUP BY 1 HAVING max(n) > 0$$);
+SELECT same($$SELECT count(*), avg(n::float8), round(stddev(n::float8)::numeric, 9), avg(n::bigint) FROM p$$);
+SELECT same($$SELECT count(n), avg(n), avg(n::float8), round(var_pop(n::float8)::numeric, 6) FROM p$$);
+SELECT same($$SELECT count(n), avg(n), avg(n::float8), max(n) FROM p WHERE n < -1$$);
 RESET enable_partitionwise_aggregate;
 
 -- Changes to the parent reach the rows of its partitions.

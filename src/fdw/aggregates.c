@@ -7,6 +7,7 @@
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/array.h"
 #include "utils/float.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
@@ -87,15 +88,25 @@ ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedResult *resul
 	while (found < lengthof(known) && strcmp(known[found].name, name) != 0)
 		found++;
 	if (found == lengthof(known) || aggref->aggdistinct != NIL || aggref->aggorder != NIL ||
-		aggref->aggkind != AGGKIND_NORMAL || aggref->aggsplit != AGGSPLIT_SIMPLE)
+		aggref->aggkind != AGGKIND_NORMAL)
+		return false;
+
+	/* For one partition, core wants a transition state.  Those of type internal are private. */
+	if (aggref->aggsplit != AGGSPLIT_SIMPLE && aggref->aggtranstype == INTERNALOID)
 		return false;
 	foreach(cell, aggref->args)
 		args = lappend(args, lfirst_node(TargetEntry, cell)->expr);
 	if (!takes_argument(known[found].op, args))
 		return false;
 
-	*result = (CedResult){known[found].finish, ced_stored_type(aggref->aggtype),
-						  ced_add_aggregate(t, known[found].op, args)};
+	/* Core may take a variance from the transition state of a mean. */
+	*result = (CedResult){
+		known[found].finish, ced_stored_type(aggref->aggtype),
+		ced_add_aggregate(
+			t, aggref->aggtype == FLOAT8ARRAYOID ? CED__AGGREGATE__OP__VARIANCE : known[found].op,
+			args)};
+	if (aggref->aggtype == FLOAT8ARRAYOID || aggref->aggtype == INT8ARRAYOID)
+		result->finish = CED_FINISH_TRANSITION;
 	if (result->state >= 0 && aggref->aggfilter != NULL)
 	{
 		Ced__Aggregate *aggregate = llast(t->aggregates);
@@ -159,6 +170,21 @@ spread_of(CedFinish finish, const CedAggState *state)
 		state->count <= sample};
 }
 
+/* The arrays of float8_accum and int4_avg_accum. */
+static Datum
+transition_of(Oid type, const CedAggState *state)
+{
+	Datum integers[] = {Int64GetDatum(state->count), Int64GetDatum((int64) state->integer_sum)};
+	Datum floats[] = {Float8GetDatum((double) state->count), Float8GetDatum(state->float_sum + 0.0),
+					  Float8GetDatum(state->squares)};
+
+	return PointerGetDatum(type == INT8ARRAYOID
+							   ? construct_array(integers, lengthof(integers), INT8OID,
+												 sizeof(int64), true, TYPALIGN_DOUBLE)
+							   : construct_array(floats, lengthof(floats), FLOAT8OID,
+												 sizeof(double), true, TYPALIGN_DOUBLE));
+}
+
 NullableDatum
 ced_result_value(const CedResult *result, const CedAggState *states)
 {
@@ -172,6 +198,8 @@ ced_result_value(const CedResult *result, const CedAggState *states)
 	{
 		case CED_FINISH_SUM:
 			return (NullableDatum){sum_of(result->type, state), false};
+		case CED_FINISH_TRANSITION:
+			return (NullableDatum){transition_of(result->type, state), false};
 		case CED_FINISH_MEAN:
 			return (NullableDatum){mean_of(result->type, state), false};
 		case CED_FINISH_EXTREME:

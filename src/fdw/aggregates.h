@@ -17,6 +17,7 @@ typedef enum CedFinish
 	CED_FINISH_MEAN,
 	CED_FINISH_EXTREME,
 	CED_FINISH_FIRST_LAST,
+	CED_FINISH_TRANSITION, /* an array, which core combines with other partitions' */
 	CED_FINISH_VAR_POP,
 	CED_FINISH_VAR_SAMP,
 	CED_FINISH_STDDEV_POP,

@@ -123,9 +123,8 @@ translate_query(Grouping *grouping, const RelOptInfo *output, const GroupPathExt
 					 get_sortgroupclause_expr(lfirst(cell), extra->targetList)))
 			return false;
 	grouping->plan.has_group_by = grouping->root->parse->groupClause != NIL;
-	grouping->having = (List *) extra->havingQual;
 	return !needs_more((Node *) output->reltarget->exprs, grouping) &&
-		   !needs_more(extra->havingQual, grouping);
+		   !needs_more((Node *) grouping->having, grouping);
 }
 
 static Path *
@@ -236,8 +235,16 @@ ced_get_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *inpu
 	CedTable *table;
 	CedClauses split;
 
-	if (stage != UPPERREL_GROUP_AGG || !IS_SIMPLE_REL(input) || input->fdw_private == NULL ||
-		IS_DUMMY_REL(input) || input->lateral_relids != NULL || root->parse->groupingSets != NIL)
+	/* A partition's groups may be partial.  Then HAVING comes after core has combined them. */
+	if (stage == UPPERREL_PARTIAL_GROUP_AGG && IS_OTHER_REL(input) &&
+		((GroupPathExtraData *) extra)->patype == PARTITIONWISE_AGGREGATE_PARTIAL)
+		grouping.having = NIL;
+	else if (stage == UPPERREL_GROUP_AGG)
+		grouping.having = (List *) ((GroupPathExtraData *) extra)->havingQual;
+	else
+		return;
+	if (!IS_SIMPLE_REL(input) || input->fdw_private == NULL || IS_DUMMY_REL(input) ||
+		input->lateral_relids != NULL || root->parse->groupingSets != NIL)
 		return;
 	table = ((CedRelInfo *) input->fdw_private)->table;
 	grouping.translator = ced_translator_create(table, NULL);
