@@ -119,16 +119,13 @@ $user->run('SET ced.placement = cloud; SELECT sum(noise * noise) FROM everything
 mirrored('everything', 'a lost cache is filled again');
 mirrored('hot', 'for all tables');
 
-# Resuming: the link is cut after a few pieces, then the edge restarts.
+# Resuming: the link stalls after a few pieces and is cut; then the edge restarts.
 create('bulk', 'all');
-$proxy->cut_all(
-	{ on => 'upload', nth => 5, do => 'cut', at => 0.5 },
-	{ on => 'upload', nth => 6, do => 'cut', side => 'request' }
-);
+$proxy->cut_all({ on => 'upload', nth => 5, do => 'stall', at => 0.5 });
 my $offset = -s $edge->logfile;
 add_file('bulk', 0, 200_000);
 my $size = $user->run(q{SELECT bytes FROM ced.tables WHERE relation = 'bulk'::regclass});
-eventually(sub { $proxy->count('faults') > 0 }, 1, 'an upload is cut');
+eventually(sub { $proxy->count('faults') > 0 }, 1, 'an upload is held up');
 $proxy->cut_all({ do => 'refuse' });
 eventually(
 	sub {
