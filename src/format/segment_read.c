@@ -193,10 +193,8 @@ const CedStats *
 ced_column_page_stats(CedColumnReader *reader, int page)
 {
 	int chunk_pages = (int) reader->segment->footer->chunk_pages;
-	int chunk = reader->listed_chunk;
+	int chunk = page / chunk_pages;
 
-	if (unlikely(chunk < 0 || (uint32) (page - chunk * chunk_pages) >= (uint32) chunk_pages))
-		chunk = page / chunk_pages;
 	if (chunk != reader->listed_chunk)
 	{
 		const CedStats *entry = ced_column_chunk_stats(reader, chunk);
