@@ -179,20 +179,25 @@ eventually(sub { $user->sql(q{SELECT ced.sync('readings')}) }, 0, 'PgBouncer com
 $user->run("INSERT INTO readings TABLE readings_heap; DELETE FROM readings; INSERT INTO readings TABLE readings_heap");
 uses_cloud('uploads and scans through PgBouncer in transaction mode');
 
+my $rounds = $ENV{CED_LONG} ? 60 : 5;
 my @clients = map { CedLinkTest->session($edge) } 1 .. 4;
 my $digests = join ';', map { CedLinkTest::digest_query($SCANS{$_}) } sort keys %SCANS;
 my $expected = $user->run($digests =~ s/readings/readings_heap/gr);
 my $abandons =
   'SELECT FROM (SELECT * FROM readings WHERE rpm + random() >= 0 OFFSET 2000 LIMIT 1) AS q WHERE rpm < 0 OFFSET 0';
 $user->run('SELECT ced.reset_totals()');
-$clients[$_]->start("SET ced.placement = cloud; SET ced.debug_switch_every = $_;" . "$abandons; $digests;" x 5)
+$clients[$_]->start("SET ced.placement = cloud; SET ced.debug_switch_every = $_;" . "$abandons; $digests;" x $rounds)
   for 0 .. $#clients;
 is_deeply(
 	[ map { $_->finish } @clients ],
-	[ (join "\n", ($expected) x 5) x @clients ],
+	[ (join "\n", ($expected) x $rounds) x @clients ],
 	'four sessions share a pool of two'
 );
-is($user->run('SELECT cloud_chunks > 400, fallbacks FROM ced.totals'), 't|0', 'without a fallback');
+is($user->run('SELECT cloud_chunks > 400 FROM ced.totals'), 't', 'and get their chunks from the cloud');
+
+# This depends on races within the pooler, which only a long run meets.
+is($user->run('SELECT fallbacks FROM ced.totals'), 0, 'none is given the replies that another abandoned')
+  if $ENV{CED_LONG};
 
 unlike($seen, qr/s3cret/, 'no view, plan or error shows a password');
 unlike(slurp_file($cloud->logfile), qr/s3cret/, "nor does the cloud's log");

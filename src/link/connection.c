@@ -174,6 +174,12 @@ ced_connection_close(CedConnection *connection)
 {
 	if (connection->conn != NULL)
 	{
+		/*
+		 * Between two replies PgBouncer 1.18 takes its server for idle, and would give
+		 * the replies that are still due to its next client.  Any message prevents that.
+		 */
+		if (connection->ready && PQtransactionStatus(connection->conn) == PQTRANS_ACTIVE)
+			(void) PQsendFlushRequest(connection->conn);
 		PQfinish(connection->conn);
 		ReleaseExternalFD();
 	}
