@@ -20,6 +20,16 @@ typedef struct CedSharedScan
 	pg_atomic_flag claims[FLEXIBLE_ARRAY_MEMBER];
 } CedSharedScan;
 
+/* One column of the block in hand */
+typedef struct CedOutput
+{
+	int place; /* in the slot */
+	CedCodec *codec;
+	const CedVector *vector;
+	bool converted; /* "values" holds those of the block's rows */
+	Datum *values;
+} CedOutput;
+
 /* One pass over the table; a rescan starts another. */
 typedef struct CedPass
 {
@@ -30,8 +40,12 @@ typedef struct CedPass
 	bool ended;
 
 	/* For rows */
+	int noutputs;
+	CedOutput *outputs;
 	const CedBlock *block;
-	int row;
+	CedRowIterator rows;
+	int count; /* of the block's rows */
+	int returned;
 	uint32 target;
 
 	/* For groups */

@@ -111,6 +111,23 @@ combine_partial_groups(ForeignScanState *node)
 }
 
 static void
+prepare_outputs(CedPass *pass)
+{
+	const Ced__ScanSpec *spec = pass->query->spec;
+
+	pass->noutputs = (int) spec->n_outputs;
+	pass->outputs = palloc(spec->n_outputs * sizeof(CedOutput));
+	for (int i = 0; i < pass->noutputs; i++)
+	{
+		CedTableColumn *column = pass->query->columns[spec->outputs[i]];
+
+		pass->outputs[i] = (CedOutput){.place = column->attnum - 1,
+									   .codec = &column->codec,
+									   .values = palloc(CED_PAGE_ROWS * sizeof(Datum))};
+	}
+}
+
+static pg_noinline void
 start(ForeignScanState *node)
 {
 	CedScanState *state = node->fdw_state;
@@ -126,11 +143,36 @@ start(ForeignScanState *node)
 			ced_collab_create(&state->host, pass->query->spec, pass->parts, pass->segments->count,
 							  state->shared != NULL ? state->shared->claims : NULL,
 							  state->plan->kind == CED_PLAN_PARTIAL_GROUPS);
-	pass->row = CED_PAGE_ROWS;
+	prepare_outputs(pass);
 	MemoryContextSwitchTo(caller);
 }
 
-static bool
+/* A value that needs memory of its own is left for its row's turn. */
+static void
+convert_column(CedOutput *output, CedVector *vector, const CedBlock *block)
+{
+	CedCodec *codec = output->codec;
+	Datum *values = output->values;
+	int count = 0;
+
+	output->vector = vector;
+	output->converted = !vector->has_nulls && block->count > CED_PAGE_ROWS / 8 &&
+						(codec->kind != CED_BYTES || codec->type == TEXTOID);
+	if (!output->converted)
+		return;
+	if (codec->type == FLOAT8OID)
+	{
+		const double *floats = ced_vector_floats(vector);
+
+		ced_foreach_row(row, &block->rows)
+			values[count++] = Float8GetDatum(floats[row]);
+	}
+	else
+		ced_foreach_row(row, &block->rows)
+			values[count++] = ced_vector_datum(codec, vector, row);
+}
+
+static pg_noinline bool
 next_block(CedScanState *state)
 {
 	CedPass *pass = &state->pass;
@@ -138,15 +180,14 @@ next_block(CedScanState *state)
 
 	if (block == NULL)
 		return false;
-	pass->row = ced_rows_next(&block->rows, 0);
+	pass->rows = (CedRowIterator){block->rows.words, -1, 0};
+	pass->returned = 0;
+	pass->count = block->count;
 	if (state->writer != NULL)
 		pass->target =
 			ced_writer_target(state->writer, &pass->segments->items[block->part->number]);
-
-	/* Past a few rows, converting a whole page is cheaper. */
-	for (size_t i = 0; block->count > CED_PAGE_ROWS / 8 && i < pass->query->spec->n_outputs; i++)
-		if (block->vectors[i]->kind == CED_FLOAT)
-			ced_vector_floats(block->vectors[i]);
+	for (int i = 0; i < pass->noutputs; i++)
+		convert_column(&pass->outputs[i], block->vectors[i], block);
 	return true;
 }
 
@@ -154,26 +195,25 @@ static inline bool
 store_row(CedScanState *state, TupleTableSlot *slot)
 {
 	CedPass *pass = &state->pass;
-	const Ced__ScanSpec *spec = pass->query->spec;
-	int row;
+	int row = 0;
 
-	if (pass->row == CED_PAGE_ROWS && !next_block(state))
+	if (unlikely(pass->returned == pass->count) && !next_block(state))
 		return false;
-	row = pass->row;
-	for (size_t i = 0; i < spec->n_outputs; i++)
+	ced_rows_step(&pass->rows, &row);
+	for (const CedOutput *output = pass->outputs; output < pass->outputs + pass->noutputs; output++)
 	{
-		CedTableColumn *column = pass->query->columns[spec->outputs[i]];
-		const CedVector *vector = pass->block->vectors[i];
-		bool isnull = ced_vector_isnull(vector, row);
+		bool isnull = !output->converted && ced_vector_isnull(output->vector, row);
 
-		slot->tts_isnull[column->attnum - 1] = isnull;
-		if (!isnull)
-			slot->tts_values[column->attnum - 1] = ced_vector_datum(&column->codec, vector, row);
+		slot->tts_isnull[output->place] = isnull;
+		if (likely(output->converted))
+			slot->tts_values[output->place] = output->values[pass->returned];
+		else if (!isnull)
+			slot->tts_values[output->place] = ced_vector_datum(output->codec, output->vector, row);
 	}
+	pass->returned++;
 	ExecStoreVirtualTuple(slot);
-	if (state->writer != NULL)
+	if (unlikely(state->writer != NULL))
 		ced_row_id_set(&slot->tts_tid, pass->target, pass->block->first_row + row);
-	pass->row = ced_rows_next(&pass->block->rows, row + 1);
 	return true;
 }
 
@@ -194,7 +234,7 @@ next_records(CedScanState *state)
 	return pass->records.left > 0;
 }
 
-static bool
+static pg_noinline bool
 store_group(CedScanState *state, TupleTableSlot *slot)
 {
 	CedPass *pass = &state->pass;
