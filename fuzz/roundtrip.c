@@ -259,7 +259,8 @@ check_offset_kernels(void *random)
 	uint32 offsets[CED_PAGE_ROWS];
 	uint32 codes[CED_PAGE_ROWS];
 	int64 numbers[CED_PAGE_ROWS];
-	uint8 match[64];
+	uint32 nmatch = 1 + random_below(random, 1U << random_below(random, 13));
+	uint8 *match = palloc(nmatch);
 	uint32 largest = 0;
 	uint64 sum = 0;
 	int count = 0;
@@ -268,14 +269,14 @@ check_offset_kernels(void *random)
 
 	sample_numbers(random, INT4OID, numbers, CED_PAGE_ROWS);
 	sample_rows(random, n, &rows);
-	for (size_t i = 0; i < lengthof(match); i++)
+	for (uint32 i = 0; i < nmatch; i++)
 		match[i] = random_below(random, 2);
 	for (int i = 0; i < CED_PAGE_ROWS; i++)
 	{
 		bool member = i >= start && i < end && ced_bit_test(rows.words, i);
 
 		offsets[i] = numbers[i] & CED_MAX_OFFSET;
-		codes[i] = i < n ? offsets[i] % lengthof(match) : PG_UINT32_MAX;
+		codes[i] = i < n ? random_below(random, nmatch) : PG_UINT32_MAX;
 		count += member;
 		sum += member ? offsets[i] : 0;
 		largest = member ? Max(largest, offsets[i]) : largest;
@@ -292,7 +293,7 @@ check_offset_kernels(void *random)
 		CHECK(ced_kernels->sum_offsets(offsets, &rows, start, end) == sum);
 		CHECK(count == 0 || ced_kernels->extreme(offsets, &rows, start, end, true) == largest);
 		CHECK(ced_kernels->run_end(offsets, start, end, offsets[start], span) == run_end);
-		ced_kernels->keep_matches(codes, n, match, &keep);
+		ced_kernels->keep_matches(codes, n, match, nmatch, &keep);
 		for (int i = 0; i < CED_PAGE_ROWS; i++)
 			CHECK(ced_bit_test(keep.words, i) == (ced_bit_test(rows.words, i) && match[codes[i]]));
 	}

@@ -258,7 +258,7 @@ apply_strings(const CedMatches *matches, CedVector *vector, CedRows *keep)
 		ced_filter_range(vector, first, first + total - 1, keep); /* no gaps between the matches */
 	else if (vector->scale == 1)
 		ced_kernels->keep_matches(vector->offsets, vector->nrows, matches->match + vector->base,
-								  keep);
+								  matches->count - (uint32) vector->base, keep);
 	else
 		ced_foreach_row(row, keep)
 			if (!matches->match[ced_vector_integer(vector, row)])

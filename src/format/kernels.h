@@ -37,10 +37,11 @@ typedef struct CedKernels
 
 	void (*float_keys)(const double *values, int n, int64 *out);
 
-	/* Drop the rows outside [low, low + span], or whose byte in "match" is 0. */
+	/* Drop the rows outside [low, low + span], or whose byte in "match" is 0 instead of 1. */
 	void (*keep_offsets)(const uint32 *offsets, int n, uint32 low, uint32 span, CedRows *keep);
 	void (*keep_keys)(const int64 *keys, int n, int64 low, uint64 span, CedRows *keep);
-	void (*keep_matches)(const uint32 *offsets, int n, const uint8 *match, CedRows *keep);
+	void (*keep_matches)(const uint32 *offsets, int n, const uint8 *match, uint32 nmatch,
+						 CedRows *keep);
 
 	/* The first row in [start, end) that is outside [low, low + span], else "end". */
 	int (*run_end)(const uint32 *offsets, int start, int end, uint32 low, uint32 span);

@@ -154,6 +154,15 @@ avx2_float_keys(const double *values, int n, int64 *out)
 	float_keys_body(values, n, out);
 }
 
+/* The top bits of 32 lanes that were packed to bytes, which works within each half of a register.
+ */
+AVX2 static inline uint32
+packed_bits(__m256i bytes)
+{
+	return _mm256_movemask_epi8(
+		_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+
 /* All ones in each lane whose offset lies in [low, low + span]. */
 AVX2 static inline __m256i
 inside_lanes(const uint32 *offsets, __m256i low, __m256i span)
@@ -172,9 +181,7 @@ inside_bits(const uint32 *offsets, __m256i low, __m256i span)
 	__m256i second = _mm256_packs_epi32(inside_lanes(offsets + 16, low, span),
 										inside_lanes(offsets + 24, low, span));
 
-	/* Packing works within each half of a register; put the pieces back in order. */
-	return _mm256_movemask_epi8(_mm256_permutevar8x32_epi32(
-		_mm256_packs_epi16(first, second), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+	return packed_bits(_mm256_packs_epi16(first, second));
 }
 
 AVX2 static void
@@ -210,13 +217,83 @@ avx2_keep_keys(const int64 *keys, int n, int64 low, uint64 span, CedRows *keep)
 	}
 }
 
+/*
+ * A bitmap of few matches is searched by byte shuffles, a piece of 16 bytes at a
+ * time.  A shuffle gives 0 for a negative place, and ignores a place's upper
+ * bits.  So each piece is stored XOR the one before it, and the XOR of all the
+ * results is the byte of the last piece that the place reaches.
+ */
+#define PIECE_BITS 128
+#define MAX_BITMAP_BITS 1024
+
+/* For each of 32 offsets, the place of its byte in a bitmap, and its bit in that byte */
+AVX2 static inline __m256i
+bitmap_places(const uint32 *offsets, __m256i *bits)
+{
+	__m256i first = _mm256_packus_epi32(LOAD(offsets), LOAD(offsets + 8));
+	__m256i second = _mm256_packus_epi32(LOAD(offsets + 16), LOAD(offsets + 24));
+	__m256i sevens = _mm256_set1_epi16(7);
+
+	*bits = _mm256_shuffle_epi8(
+		_mm256_set1_epi64x((int64) UINT64CONST(0x8040201008040201)),
+		_mm256_packus_epi16(_mm256_and_si256(first, sevens), _mm256_and_si256(second, sevens)));
+	return _mm256_packus_epi16(_mm256_srli_epi16(first, 3), _mm256_srli_epi16(second, 3));
+}
+
+AVX2 static inline uint64
+search_bitmap(const uint32 *offsets, const uint32 *bitmap, uint32 nbits)
+{
+	__m256i bits[2];
+	__m256i places[2] = {bitmap_places(offsets, &bits[0]), bitmap_places(offsets + 32, &bits[1])};
+	__m256i bytes[2] = {_mm256_setzero_si256(), _mm256_setzero_si256()};
+	uint64 found = 0;
+
+#pragma GCC unroll 1
+	for (const uint32 *at = bitmap; at < bitmap + CED_PIECES(nbits, 32); at += PIECE_BITS / 32)
+	{
+		__m256i piece = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *) at));
+
+		for (int i = 0; i < 2; i++)
+		{
+			bytes[i] = _mm256_xor_si256(bytes[i], _mm256_shuffle_epi8(piece, places[i]));
+			places[i] = _mm256_sub_epi8(places[i], _mm256_set1_epi8(PIECE_BITS / 8));
+		}
+	}
+	for (int i = 0; i < 2; i++)
+		found |=
+			(uint64) packed_bits(_mm256_cmpeq_epi8(_mm256_and_si256(bytes[i], bits[i]), bits[i]))
+			<< (32 * i);
+	return found;
+}
+
+AVX2 static void
+keep_few_matches(const uint32 *offsets, int n, const uint8 *match, uint32 nmatch, CedRows *keep)
+{
+	uint32 bitmap[MAX_BITMAP_BITS / 32] = {0};
+	uint32 bit = 0;
+
+	for (; bit + 32 <= nmatch; bit += 32)
+		bitmap[bit / 32] = _mm256_movemask_epi8(_mm256_slli_epi16(LOAD(match + bit), 7));
+	for (; bit < nmatch; bit++)
+		bitmap[bit / 32] |= (uint32) match[bit] << (bit % 32);
+	for (int word = lengthof(bitmap) - 1; word >= PIECE_BITS / 32; word--)
+		bitmap[word] ^= bitmap[word - PIECE_BITS / 32];
+	for (int base = 0; base < n; base += 64)
+		keep->words[base / 64] &= search_bitmap(offsets + base, bitmap, nmatch);
+}
+
 /* Gather instructions are no faster than plain loads on common processors. */
 AVX2 static void
-avx2_keep_matches(const uint32 *offsets, int n, const uint8 *match, CedRows *keep)
+avx2_keep_matches(const uint32 *offsets, int n, const uint8 *match, uint32 nmatch, CedRows *keep)
 {
+	if (nmatch <= MAX_BITMAP_BITS)
+	{
+		keep_few_matches(offsets, n, match, nmatch, keep);
+		return;
+	}
 	if (n % 64 != 0)
 	{
-		ced_portable_kernels.keep_matches(offsets, n, match, keep);
+		ced_portable_kernels.keep_matches(offsets, n, match, nmatch, keep);
 		return;
 	}
 	for (int base = 0; base < n; base += 64)

@@ -109,7 +109,8 @@ portable_keep_keys(const int64 *keys, int n, int64 low, uint64 span, CedRows *ke
 }
 
 static void
-portable_keep_matches(const uint32 *offsets, int n, const uint8 *match, CedRows *keep)
+portable_keep_matches(const uint32 *offsets, int n, const uint8 *match, uint32 nmatch,
+					  CedRows *keep)
 {
 	for (int base = 0; base < n; base += 64)
 	{
