@@ -234,25 +234,33 @@ ced_column_dictionary(CedColumnReader *reader)
 	return &reader->dictionary;
 }
 
-/* Reads grow while a scan runs straight on, and shrink to one page after a jump. */
+/* Reads grow while a scan runs straight on or straight back, and shrink to one page after a jump.
+ */
 static const char *
-buffered_bytes(CedColumnReader *reader, uint32 offset, uint32 length)
+buffered_bytes(CedColumnReader *reader, uint32 wanted, uint32 length)
 {
 	CedSource *source = reader->segment->source;
 	uint32 end = reader->buffer_offset + reader->buffer_length;
-	bool onward = offset >= reader->buffer_offset && offset <= end;
+	uint32 ahead = (uint32) Min((size_t) reader->buffer_length * 4, source->read_ahead);
+	bool onward = wanted >= reader->buffer_offset && wanted <= end;
+	uint32 offset = wanted;
 
-	if (onward && offset + length <= end)
-		return reader->buffer + (offset - reader->buffer_offset);
+	if (onward && wanted + length <= end)
+		return reader->buffer + (wanted - reader->buffer_offset);
 
 	if (onward)
 	{
 		/* A column's statistics follow its pages, and bound what is worth reading. */
 		uint32 column_end = Min(reader->column->chunks->offset, source->size);
-		size_t ahead = Min((size_t) reader->buffer_length * 4, source->read_ahead);
 
-		if (column_end > offset)
-			length = Max(length, Min(ahead, column_end - offset));
+		if (column_end > wanted)
+			length = Max(length, Min(ahead, column_end - wanted));
+	}
+	else if (wanted < reader->buffer_offset && wanted + length >= reader->buffer_offset &&
+			 ahead > length)
+	{
+		offset -= Min(ahead - length, wanted);
+		length += wanted - offset;
 	}
 	reader->buffer_length = 0;
 	if (length > reader->buffer_size)
@@ -267,7 +275,7 @@ buffered_bytes(CedColumnReader *reader, uint32 offset, uint32 length)
 	source->read(source, offset, length, reader->buffer);
 	reader->buffer_offset = offset;
 	reader->buffer_length = length;
-	return reader->buffer;
+	return reader->buffer + (wanted - offset);
 }
 
 CedCursor
