@@ -71,6 +71,14 @@ SELECT same('SELECT count(*) FROM r WHERE ' || string_agg(format('(rpm = %s AND 
 FROM generate_series(1, 100) AS n;
 SELECT same('SELECT count(*) FROM r WHERE rpm' || repeat(' + 1', 100) || ' > 1000');
 
+-- The scan's tuple may have only the wanted columns, in the order in which they are wanted.
+EXPLAIN (COSTS OFF, VERBOSE) SELECT temp, device FROM r WHERE rpm = 7;
+SELECT same($$SELECT temp, device FROM r WHERE rpm = 7$$);
+SELECT same($$SELECT rpm, time, rpm, temp + rpm FROM r$$);
+SELECT same($$SELECT site, rpm FROM r WHERE temp > 99 UNION ALL SELECT device, rpm FROM r WHERE rpm < 3$$);
+SELECT same($$SELECT n, q.* FROM generate_series(1, 3) AS n
+              LEFT JOIN LATERAL (SELECT n AS again, temp, coalesce(device, '?') FROM r WHERE rpm = n) AS q ON true$$);
+
 -- Whole rows and tableoid exist; the other system columns do not.
 SELECT same($$SELECT r, tableoid::regclass FROM r WHERE rpm = 7$$);
 SELECT ctid FROM r;

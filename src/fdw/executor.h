@@ -46,6 +46,7 @@ typedef struct CedPass
 	CedRowIterator rows;
 	int count; /* of the block's rows */
 	int returned;
+	bool prepared; /* the outputs' values are all that these rows need */
 	uint32 target;
 
 	/* For groups */

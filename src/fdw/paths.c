@@ -12,6 +12,7 @@
 #include "optimizer/planmain.h"
 #include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
+#include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
@@ -237,6 +238,38 @@ choose_outputs(RelOptInfo *rel, CedPlan *plan, List *local)
 	}
 }
 
+/*
+ * Returns a description of a scan tuple with just the path's columns, in their
+ * order, which saves core a projection for each row.  Returns NIL where the
+ * table's own shape is needed: for a filter, a recheck, or a plan above that
+ * has asked for that shape.
+ */
+static List *
+narrow_tuple(PlannerInfo *root, const Path *path, List *tlist, List *local, CedPlan *plan)
+{
+	List *columns = path->pathtarget->exprs;
+	List *attnums = NIL;
+	ListCell *cell;
+
+	if (local != NIL || root->parse->commandType != CMD_SELECT || root->rowMarks != NIL ||
+		(tlist != NIL && !equal(get_tlist_exprs(tlist, true), columns)))
+		return NIL;
+	foreach(cell, columns)
+	{
+		const Var *var = lfirst(cell);
+
+		if (!IsA(var, Var) || var->varno != (int) path->parent->relid ||
+			!list_member_int(plan->outputs, var->varattno))
+			return NIL;
+		attnums = list_append_unique_int(attnums, var->varattno);
+	}
+	if (list_length(attnums) != list_length(columns) ||
+		list_length(attnums) != list_length(plan->outputs))
+		return NIL;
+	plan->outputs = attnums;
+	return add_to_flat_tlist(NIL, columns);
+}
+
 /* Core locks no foreign rows, so the table's writer lock stands in for them. */
 static void
 choose_lock(PlannerInfo *root, RelOptInfo *rel, CedPlan *plan)
@@ -260,6 +293,7 @@ ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, L
 	CedClauses split;
 	List *pushed;
 	List *local;
+	List *tuple;
 
 	if (IS_UPPER_REL(rel))
 		return ced_get_grouped_plan(path, tlist, outer);
@@ -272,8 +306,9 @@ ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, L
 	if (local == NIL)
 		ced_find_limit(root, rel, &plan);
 	choose_outputs(rel, &plan, local);
+	tuple = narrow_tuple(root, &path->path, tlist, local, &plan);
 	plan.quals = (List *) ced_plan_lift(root, rel->relid, (Node *) pushed, &lifted);
 	plan.limit = (List *) ced_plan_lift(root, rel->relid, (Node *) plan.limit, &lifted);
-	return make_foreignscan(tlist, local, rel->relid, lifted, ced_plan_pack(&plan), NIL, pushed,
-							outer);
+	return make_foreignscan(tlist, local, rel->relid, lifted, ced_plan_pack(&plan), tuple,
+							tuple != NIL ? NIL : pushed, outer);
 }

@@ -111,7 +111,7 @@ combine_partial_groups(ForeignScanState *node)
 }
 
 static void
-prepare_outputs(CedPass *pass)
+prepare_outputs(CedPass *pass, bool narrow)
 {
 	const Ced__ScanSpec *spec = pass->query->spec;
 
@@ -121,9 +121,9 @@ prepare_outputs(CedPass *pass)
 	{
 		CedTableColumn *column = pass->query->columns[spec->outputs[i]];
 
-		pass->outputs[i] = (CedOutput){.place = column->attnum - 1,
+		pass->outputs[i] = (CedOutput){.place = narrow ? i : column->attnum - 1,
 									   .codec = &column->codec,
-									   .values = palloc(CED_PAGE_ROWS * sizeof(Datum))};
+									   .values = palloc0(CED_PAGE_ROWS * sizeof(Datum))};
 	}
 }
 
@@ -143,7 +143,7 @@ start(ForeignScanState *node)
 			ced_collab_create(&state->host, pass->query->spec, pass->parts, pass->segments->count,
 							  state->shared != NULL ? state->shared->claims : NULL,
 							  state->plan->kind == CED_PLAN_PARTIAL_GROUPS);
-	prepare_outputs(pass);
+	prepare_outputs(pass, ((ForeignScan *) node->ss.ps.plan)->fdw_scan_tlist != NIL);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -167,6 +167,14 @@ convert_column(CedOutput *output, CedVector *vector, const CedBlock *block)
 		ced_foreach_row(row, &block->rows)
 			values[count++] = Float8GetDatum(floats[row]);
 	}
+	else if (codec->type == TEXTOID && codec->encoding < 0)
+	{
+		const int64 *codes = ced_vector_keys(vector);
+		const CedDictionary dictionary = *vector->dictionary;
+
+		ced_foreach_row(row, &block->rows)
+			values[count++] = PointerGetDatum(ced_dictionary_entry(&dictionary, codes[row]));
+	}
 	else
 		ced_foreach_row(row, &block->rows)
 			values[count++] = ced_vector_datum(codec, vector, row);
@@ -186,34 +194,57 @@ next_block(CedScanState *state)
 	if (state->writer != NULL)
 		pass->target =
 			ced_writer_target(state->writer, &pass->segments->items[block->part->number]);
+	pass->prepared = state->writer == NULL;
 	for (int i = 0; i < pass->noutputs; i++)
+	{
 		convert_column(&pass->outputs[i], block->vectors[i], block);
+		pass->prepared &= pass->outputs[i].converted;
+	}
 	return true;
+}
+
+/* Fills in what next_block() could not prepare. */
+static pg_noinline void
+finish_row(CedScanState *state, TupleTableSlot *slot)
+{
+	CedPass *pass = &state->pass;
+	int row = 0;
+
+	ced_rows_step(&pass->rows, &row);
+	for (const CedOutput *output = pass->outputs; output < pass->outputs + pass->noutputs; output++)
+	{
+		if (output->converted)
+			continue;
+		slot->tts_isnull[output->place] = ced_vector_isnull(output->vector, row);
+		if (!slot->tts_isnull[output->place])
+			slot->tts_values[output->place] = ced_vector_datum(output->codec, output->vector, row);
+	}
+	if (state->writer != NULL)
+		ced_row_id_set(&slot->tts_tid, pass->target, pass->block->first_row + row);
 }
 
 static inline bool
 store_row(CedScanState *state, TupleTableSlot *slot)
 {
 	CedPass *pass = &state->pass;
-	int row = 0;
+	const CedOutput *end = pass->outputs + pass->noutputs;
+	Datum *values = slot->tts_values;
+	bool *nulls = slot->tts_isnull;
+	int next;
 
 	if (unlikely(pass->returned == pass->count) && !next_block(state))
 		return false;
-	ced_rows_step(&pass->rows, &row);
-	for (const CedOutput *output = pass->outputs; output < pass->outputs + pass->noutputs; output++)
+	next = pass->returned++;
+	for (const CedOutput *output = pass->outputs; output < end; output++)
 	{
-		bool isnull = !output->converted && ced_vector_isnull(output->vector, row);
+		int place = output->place;
 
-		slot->tts_isnull[output->place] = isnull;
-		if (likely(output->converted))
-			slot->tts_values[output->place] = output->values[pass->returned];
-		else if (!isnull)
-			slot->tts_values[output->place] = ced_vector_datum(output->codec, output->vector, row);
+		values[place] = output->values[next];
+		nulls[place] = false;
 	}
-	pass->returned++;
 	ExecStoreVirtualTuple(slot);
-	if (unlikely(state->writer != NULL))
-		ced_row_id_set(&slot->tts_tid, pass->target, pass->block->first_row + row);
+	if (!pass->prepared)
+		finish_row(state, slot);
 	return true;
 }
 
