@@ -61,17 +61,24 @@ def throttled(cluster: Cluster, pid: int, megabytes: int) -> Iterator[None]:
     old_style = Path("/sys/fs/cgroup/blkio").exists()
     root = Path("/sys/fs/cgroup/blkio" if old_style else "/sys/fs/cgroup")
     group = root / f"ced_bench_{os.getpid()}"
+    homes = {line.split(":")[1]: line.split(":/")[1] for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines()}
+
+    def limit(rate: int | None) -> None:
+        if old_style:
+            (group / "blkio.throttle.read_bps_device").write_text(f"{device} {rate or 0}")
+        else:
+            (group / "io.max").write_text(f"{device} rbps={rate or 'max'}")
+
     group.mkdir()
     try:
-        if old_style:
-            (group / "blkio.throttle.read_bps_device").write_text(f"{device} {megabytes * 10**6}")
-        else:
-            (group / "io.max").write_text(f"{device} rbps={megabytes * 10**6}")
+        limit(megabytes * 10**6)
         (group / "cgroup.procs").write_text(str(pid))
         yield
+        limit(None)
+        time.sleep(0.5)  # for read-ahead that is still queued, which would slow the next query
     finally:
         for member in (group / "cgroup.procs").read_text().split():
-            (root / "cgroup.procs").write_text(member)
+            (root / homes["blkio" if old_style else ""] / "cgroup.procs").write_text(member)
         group.rmdir()
 
 

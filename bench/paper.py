@@ -16,7 +16,7 @@ from harness import Cluster, Session, free_port, hardware, interleave, markdown,
 from queries import QUERIES
 
 ROWS = int(200_000_000 * float(os.environ.get("SCALE", "1")))
-ROUNDS = int(os.environ.get("ROUNDS", "3"))
+ROUNDS = int(os.environ.get("ROUNDS", "7"))
 EDGE_CORE, CLOUD_CORE = sorted(os.sched_getaffinity(0))[0], sorted(os.sched_getaffinity(0))[-1]
 SQL = {query.name: query.sql.format(a="dev") for query in QUERIES[:6]}
 SQL["Q3"] += f" WHERE time < timestamptz '2026-01-01' + interval '{ROWS // 40} ms'"
@@ -34,9 +34,9 @@ def timed(db: Session, sql: str) -> float:
 
 
 def steady(db: Session, sql: str) -> float:
-    """The mean over half a second, because one short query gets a time slice or does not."""
+    """The mean over a quarter of a second, because one short query gets a time slice or does not."""
     times = [timed(db, sql)]
-    while sum(times) < 500:
+    while sum(times) < 250:
         times.append(timed(db, sql))
     return statistics.mean(times)
 
@@ -102,9 +102,8 @@ class Lab:
         if not loads.can_throttle():
             say("Skipped: throttling a disk needs root")
             return {}
-        cases = {f"{name}, {rate} MB/s": {placement: self.cold(placement, sql, rate) for placement in ("edge", "auto")}
-                 for rate in (300, 100, 30) for name, sql in SQL.items()}
-        return cases
+        return {f"{name}, {rate} MB/s": {placement: self.cold(placement, sql, rate) for placement in ("edge", "auto")}
+                for rate in (300, 100, 30) for name, sql in SQL.items()}
 
     def links(self) -> Cases:
         cases: Cases = {}
@@ -192,6 +191,12 @@ def tabulate(title: str, cases: Cases) -> str:
                      for name, times in cases.items()])
 
 
+def report(out: Path, results: dict[str, Cases], facts: Sequence[str]) -> None:
+    (out / "paper.md").write_text("\n".join([f"{ROWS:,} rows, medians of {ROUNDS}; {hardware()}\n",
+                                             *(tabulate(*result) for result in results.items()), *facts, ""]))
+    charts.panels(out / "paper.svg", results)
+
+
 def main(out: Path) -> None:
     if EDGE_CORE == CLOUD_CORE:
         sys.exit("These experiments need two cores.")
@@ -215,10 +220,8 @@ def main(out: Path) -> None:
         if cases := run():
             results[title] = cases
             print(tabulate(title, cases), flush=True)
+            report(out, results, lab.facts)  # each time, so that an interrupted run keeps what it has
     print(*lab.facts, sep="\n")
-    (out / "paper.md").write_text("\n".join([f"{ROWS:,} rows, medians of {ROUNDS}; {hardware()}\n",
-                                             *(tabulate(*result) for result in results.items()), *lab.facts, ""]))
-    charts.panels(out / "paper.svg", results)
 
 
 if __name__ == "__main__":
