@@ -14,7 +14,6 @@
 #define MEMORY_CHUNKS 64
 
 /* Reading the clocks is not free, so after the first chunks only some are timed. */
-#define FIRST_CHUNKS 8
 #define SAMPLE_EVERY 7
 
 /* Until measured */
@@ -25,8 +24,8 @@
 void
 ced_gauge_enter_chunk(CedGauge *gauge)
 {
-	gauge->timing = gauge->wanted &&
-					(gauge->edge_chunks < FIRST_CHUNKS || ++gauge->chunks_seen % SAMPLE_EVERY == 0);
+	gauge->timing = gauge->wanted && (gauge->edge_chunks < CED_GAUGE_FIRST_CHUNKS ||
+									  ++gauge->chunks_seen % SAMPLE_EVERY == 0);
 	if (!gauge->timing)
 		return;
 	gauge->cpu_at_start = ced_cpu_clock();

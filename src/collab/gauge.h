@@ -9,6 +9,9 @@
 #include "collab/lease.h"
 #include "collab/policy.h"
 
+/* This many chunks give a first estimate. */
+#define CED_GAUGE_FIRST_CHUNKS 8
+
 /* Sums, in which older chunks count for less. */
 typedef struct CedGauge
 {

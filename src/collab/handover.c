@@ -20,8 +20,9 @@
 #define BULKY_BYTES (16 * 1024)
 
 /* In seconds */
-#define LOOK_INTERVAL 200e-6 /* at the link and the policy, while the edge has work */
-#define AVOID_TIME 2.0		 /* after a failure, for a scan that is free to choose */
+#define LOOK_INTERVAL 200e-6	/* at the link and the policy, while the edge has work */
+#define MAX_LOOK_INTERVAL 0.004 /* while a probe is unanswered */
+#define AVOID_TIME 2.0			/* after a failure, for a scan that is free to choose */
 
 typedef enum Steering
 {
@@ -37,7 +38,7 @@ struct CedHandover
 	CedGauge *gauge;
 	Steering steering;
 	double now;
-	double looked_at;
+	double look_at;
 
 	CedCall *probe;
 	bool confirmed;
@@ -110,6 +111,7 @@ fall_back(CedHandover *h, const char *reason)
 	h->probe = NULL;
 	h->confirmed = false;
 	h->decision = (CedDecision){0};
+	h->gauge->wanted = false;
 	h->host->avoid_cloud_until = h->steering == BY_POLICY ? ced_clock() + AVOID_TIME : INFINITY;
 }
 
@@ -269,6 +271,16 @@ steer_by_turns(CedHandover *h)
 	}
 }
 
+/* Looking and measuring take system calls, so a cloud that stays silent gets ever fewer. */
+static void
+relax_while_probing(CedHandover *h)
+{
+	if (h->probe == NULL)
+		return;
+	h->look_at += Min((h->now - h->probe->sent_at) / 8, MAX_LOOK_INTERVAL);
+	h->gauge->wanted = h->gauge->edge_chunks < CED_GAUGE_FIRST_CHUNKS;
+}
+
 static void
 steer_by_policy(CedHandover *h)
 {
@@ -288,7 +300,10 @@ steer_by_policy(CedHandover *h)
 	/* Until the cloud has answered, ask whether the best answer would be of any use. */
 	health = ced_health_get(ced_link_id(h->host->link));
 	if (h->probe != NULL && !confirm(h, &health, false))
+	{
+		relax_while_probing(h);
 		return;
+	}
 	assess(h, &health, pressure);
 	if (!h->confirmed)
 		h->situation.cached = h->situation.unassigned;
@@ -316,7 +331,7 @@ steer_by_policy(CedHandover *h)
 static void
 steer(CedHandover *h)
 {
-	h->looked_at = h->now;
+	h->look_at = h->now + LOOK_INTERVAL;
 	if (h->now < h->host->avoid_cloud_until)
 		return;
 	if (h->steering == FORCED)
@@ -355,7 +370,7 @@ settle(CedHandover *h, CedLease *lease)
 	h->leases = list_delete_first(h->leases);
 	h->leased -= lease->chunks;
 	h->heard_at = ced_clock();
-	h->looked_at = 0;
+	h->look_at = 0;
 }
 
 /* Waits up to "seconds" for the oldest lease.  Returns it if its reply is good. */
@@ -442,7 +457,7 @@ ced_handover_next(CedHandover *h, CedWork *work)
 	{
 		CHECK_FOR_INTERRUPTS();
 		h->now = ced_clock();
-		if (idle || h->steering != BY_POLICY || h->now - h->looked_at >= LOOK_INTERVAL)
+		if (idle || h->steering != BY_POLICY || h->now >= h->look_at)
 		{
 			int leases;
 
