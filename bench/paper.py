@@ -1,29 +1,31 @@
 """make bench-paper: ced.placement = auto against edge, under real load, with a core for each tier."""
+import math
 import os
 import signal
 import statistics
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import charts
 import loads
-from harness import Cluster, Session, free_port, hardware, interleave, markdown, say
+from harness import Cluster, Session, free_port, hardware, markdown, say
 from queries import QUERIES
 
 ROWS = int(200_000_000 * float(os.environ.get("SCALE", "1")))
-ROUNDS = int(os.environ.get("ROUNDS", "7"))
+ROUNDS = int(os.environ.get("ROUNDS", "4"))
+CELL_SECONDS, WANTED_MARGIN = 30, 0.03
 EDGE_CORE, CLOUD_CORE = sorted(os.sched_getaffinity(0))[0], sorted(os.sched_getaffinity(0))[-1]
 SQL = {query.name: query.sql.format(a="dev") for query in QUERIES[:6]}
 SQL["Q3"] += f" WHERE time < timestamptz '2026-01-01' + interval '{ROWS // 40} ms'"
 SHORT_QUERY = SQL["Q2"] + f" AND time < timestamptz '2026-01-01' + interval '{ROWS // 20} ms'"
 LONG_QUERY = "SELECT t1, avg(t3 * t4), stddev(t3) FROM dev GROUP BY 1"
 
-Times = dict[str, float]  # milliseconds by placement
+Times = dict[str, float]  # milliseconds by placement, and perhaps the "margin" of auto / edge
 Cases = dict[str, Times]
 Samples = list[tuple[float, float, bool]]
 
@@ -34,11 +36,33 @@ def timed(db: Session, sql: str) -> float:
 
 
 def steady(db: Session, sql: str) -> float:
-    """The mean over a quarter of a second, because one short query gets a time slice or does not."""
+    """The mean over a tenth of a second, because one short query gets a time slice or does not."""
     times = [timed(db, sql)]
-    while sum(times) < 250:
+    while sum(times) < 100:
         times.append(timed(db, sql))
     return statistics.mean(times)
+
+
+def margin(edge: Sequence[float], auto: Sequence[float]) -> float:
+    """Two standard errors of the ratio of the means, from pairs that ran side by side."""
+    ratio = sum(auto) / sum(edge)
+    spread = statistics.stdev(a - ratio * e for e, a in zip(edge, auto))
+    return 2 * spread / math.sqrt(len(edge)) / statistics.mean(edge)
+
+
+def compare(actions: Mapping[str, Callable[[], float]]) -> Times:
+    """Takes turns until the ratio is known well or the time is up, because a shared machine's speed drifts."""
+    results: dict[str, list[float]] = {placement: [] for placement in actions}
+    order = list(actions)
+    actions["auto"]()
+    deadline = time.monotonic() + CELL_SECONDS
+    while len(results["auto"]) < ROUNDS or (time.monotonic() < deadline and
+                                            margin(results["edge"], results["auto"]) > WANTED_MARGIN):
+        for placement in order:
+            results[placement].append(actions[placement]())
+        order.reverse()
+    return {p: statistics.mean(times) for p, times in results.items()} | {
+        "margin": margin(results["edge"], results["auto"])}
 
 
 class Lab:
@@ -74,7 +98,7 @@ class Lab:
 
     def queries(self, label: str = "", placements: Sequence[str] = ("edge", "auto")) -> Cases:
         sessions = {placement: self.session(placement) for placement in placements}
-        return {f"{name}{label}": interleave({p: partial(steady, db, sql) for p, db in sessions.items()}, ROUNDS)
+        return {f"{name}{label}": compare({p: partial(steady, db, sql) for p, db in sessions.items()})
                 for name, sql in SQL.items()}
 
     def calm(self) -> Cases:
@@ -82,14 +106,15 @@ class Lab:
         switching = self.session("auto")
         switching.run("SET ced.debug_switch_every = 16")
         moves = switching.value(f"EXPLAIN (ANALYZE, FORMAT JSON) {SQL['Q2']}")[0]["Plan"]["Migrations"]
-        extra = statistics.median(timed(switching, SQL["Q2"]) for _ in range(5)) - cases["Q2"]["edge"]
+        staying = self.session("edge")
+        extra = statistics.median(timed(switching, SQL["Q2"]) - timed(staying, SQL["Q2"]) for _ in range(9))
         self.facts.append(f"Each of {moves} forced moves of Q2 added {extra / moves:.2f} ms.")
         return cases
 
     def cpu(self) -> Cases:
         with loads.hogs(EDGE_CORE):
-            return self.queries() | {"Q2 on a twentieth, repeated": interleave(
-                {p: partial(steady, self.session(p), SHORT_QUERY) for p in ("edge", "auto")}, ROUNDS)}
+            return self.queries() | {"Q2 on a twentieth, repeated": compare(
+                {p: partial(steady, self.session(p), SHORT_QUERY) for p in ("edge", "auto")})}
 
     def cold(self, placement: str, sql: str, megabytes: int) -> float:
         db = self.session(placement)
@@ -132,8 +157,7 @@ class Lab:
                 list(pool.map(lambda db: [timed(db, SQL["Q1"]) for _ in range(2)], sessions))
             return (time.perf_counter() - start) * 1000 / (2 * clients)
 
-        return interleave({placement: partial(run, [self.session(placement) for _ in range(clients)])
-                           for placement in ("edge", "auto")}, ROUNDS)
+        return compare({p: partial(run, [self.session(p) for _ in range(clients)]) for p in ("edge", "auto")})
 
     def concurrency(self) -> Cases:
         return {f"{clients} at once": self.crowd(clients) for clients in range(1, 7)}
@@ -185,14 +209,17 @@ class Lab:
 
 
 def tabulate(title: str, cases: Cases) -> str:
-    placements = list(next(iter(cases.values())))
+    def change(times: Times) -> str:
+        text = f"{times['auto'] / times['edge'] - 1:+.0%}"
+        return f"{text} ± {100 * times['margin']:.0f}" if "margin" in times else text
+
+    placements = [key for key in next(iter(cases.values())) if key != "margin"]
     return markdown([f"{title}, ms", *placements, "Change with auto"],
-                    [[name, *times.values(), f"{times['auto'] / times['edge'] - 1:+.0%}"]
-                     for name, times in cases.items()])
+                    [[name, *(times[p] for p in placements), change(times)] for name, times in cases.items()])
 
 
 def report(out: Path, results: dict[str, Cases], facts: Sequence[str]) -> None:
-    (out / "paper.md").write_text("\n".join([f"{ROWS:,} rows, medians of {ROUNDS}; {hardware()}\n",
+    (out / "paper.md").write_text("\n".join([f"{ROWS:,} rows; {hardware()}\n",
                                              *(tabulate(*result) for result in results.items()), *facts, ""]))
     charts.panels(out / "paper.svg", results)
 
