@@ -2,8 +2,8 @@
  * gauge.c
  *		Keeps running averages of what a chunk costs on each tier.
  *
- * The edge's cost is the time spent in the engine, capped by the processor time
- * used, so that neither a slow client nor the luck of one time slice distorts it.
+ * The edge's cost is the processor time of the engine alone, so that neither the
+ * executor, a slow client nor the luck of one time slice distorts it.
  */
 #include "postgres.h"
 
@@ -29,6 +29,7 @@ ced_gauge_enter_chunk(CedGauge *gauge)
 	if (!gauge->timing)
 		return;
 	gauge->cpu_at_start = ced_cpu_clock();
+	gauge->started_at = ced_clock();
 	gauge->read_at_start = ced_file_read_nanoseconds;
 	gauge->engine_time = gauge->result_bytes = 0;
 }
@@ -37,6 +38,20 @@ static double
 fading(double chunks)
 {
 	return Min(MEMORY_CHUNKS / chunks, 1);
+}
+
+/*
+ * The processor's clock is too dear to read for each page.  If the engine seems to
+ * have taken more than the whole chunk used, it was kept waiting; then take what
+ * the rest of the query has left of the chunk's time.
+ */
+static double
+engine_cpu(const CedGauge *gauge)
+{
+	double elsewhere = ced_clock() - gauge->started_at - gauge->engine_time;
+	double used = ced_cpu_clock() - gauge->cpu_at_start;
+
+	return gauge->engine_time <= used ? gauge->engine_time : Max(used - elsewhere, 0);
 }
 
 void
@@ -49,8 +64,7 @@ ced_gauge_leave_chunk(CedGauge *gauge)
 		return;
 	gauge->timing = false;
 	gauge->edge_chunks = (gauge->edge_chunks + 1) * kept;
-	gauge->edge_cpu =
-		(gauge->edge_cpu + Min(gauge->engine_time, ced_cpu_clock() - gauge->cpu_at_start)) * kept;
+	gauge->edge_cpu = (gauge->edge_cpu + engine_cpu(gauge)) * kept;
 	gauge->edge_read = (gauge->edge_read + read) * kept;
 	gauge->edge_result_bytes = (gauge->edge_result_bytes + gauge->result_bytes) * kept;
 }

@@ -32,6 +32,7 @@ typedef struct CedGauge
 
 	/* For a chunk that is being timed */
 	bool timing;
+	double started_at;
 	double cpu_at_start;
 	uint64 read_at_start;
 	double engine_time;
