@@ -27,7 +27,8 @@ LONG_QUERY = "SELECT t1, avg(t3 * t4), stddev(t3) FROM dev GROUP BY 1"
 
 Times = dict[str, float]  # milliseconds by placement, and perhaps the "margin" of auto / edge
 Cases = dict[str, Times]
-Samples = list[tuple[float, float, bool]]
+Samples = list[tuple[float, float, bool]]  # seconds, share done, on the cloud
+Schedule = Callable[[float, float], bool]  # of the seconds and the share done
 
 
 def timed(db: Session, sql: str) -> float:
@@ -172,15 +173,15 @@ class Lab:
         self.edge.session.run("SELECT ced.sync('dev')")
         return dict(reversed(cases.items()))
 
-    def watch(self, placement: str, run_hogs: Callable[[bool], None], loaded: Callable[[float], bool]) -> Samples:
-        """Follows the long query, with the hogs running in the seconds of it that are "loaded"."""
+    def watch(self, placement: str, run_hogs: Callable[[bool], None], loaded: Schedule) -> Samples:
+        """Follows the long query, with the hogs running while it is "loaded"."""
         query = threading.Thread(target=timed, args=(self.session(placement), LONG_QUERY))
         samples: Samples = []
         loads.wait_for_calm(self.edge)
         start = time.perf_counter()
         query.start()
         while query.is_alive():
-            run_hogs(loaded(time.perf_counter() - start))
+            run_hogs(loaded(time.perf_counter() - start, samples[-1][1] if samples else 0))
             for share, tier in self.edge.session.rows("SELECT done::float8 / greatest(total, 1), tier "
                                                       "FROM ced.activity WHERE job = 'scan'"):
                 samples.append((time.perf_counter() - start, share, tier == "cloud"))
@@ -193,15 +194,15 @@ class Lab:
         cases, reactions = {}, []
         with loads.hogs(EDGE_CORE, running=False) as run_hogs:
             for percent in (10, 35, 60, 85):
-                start = length * percent / 100
-                runs = {p: self.watch(p, run_hogs, lambda now: now >= start) for p in ("edge", "auto")}
+                runs = {p: self.watch(p, run_hogs, lambda now, done: done >= percent / 100) for p in ("edge", "auto")}
+                start = next(s[0] for s in runs["auto"] if s[1] >= percent / 100)
                 cases[f"load from {percent}%"] = {placement: 1000 * run[-1][0] for placement, run in runs.items()}
                 reactions.append(next((s[0] for s in runs["auto"] if s[2]), float("inf")) - start)
-            load = (length * 0.2, length * 0.5)
+            load = (length * 0.2, length * 0.65)
             charts.timeline(out / "timeline.svg", load,
-                            {p: self.watch(p, run_hogs, lambda now: load[0] <= now < load[1])
+                            {p: self.watch(p, run_hogs, lambda now, done: load[0] <= now < load[1])
                              for p in ("edge", "auto")})
-            tiers = [sample[2] for sample in self.watch("auto", run_hogs, lambda now: now % 0.3 < 0.15)[:-1]]
+            tiers = [sample[2] for sample in self.watch("auto", run_hogs, lambda now, done: now % 0.3 < 0.15)[:-1]]
         self.facts += [
             f"Scans moved {1000 * min(reactions):.0f} to {1000 * max(reactions):.0f} ms after the load began.",
             f"Moves while the load came and went every 150 ms: {sum(a != b for a, b in zip(tiers, tiers[1:]))}."]
