@@ -43,8 +43,25 @@ sql('CREATE DATABASE third TEMPLATE postgres');
 $old->safe_psql('third', insert_batch(8));
 like(($old->psql('third', 'DROP DATABASE third'))[2], qr/currently open database/, 'DROP DATABASE can fail');
 is(batches_of($old, 'third'), '1 8', 'without harm to the files');
+
+# Files are named by the database's OID, and lie outside its tablespace.
+sql('ALTER DATABASE third RENAME TO renamed');
+is(batches_of($old, 'renamed'), '1 8', 'a renamed database keeps its rows');
+sql('ALTER DATABASE renamed RENAME TO third');
+sql(q{SET allow_in_place_tablespaces = on; CREATE TABLESPACE elsewhere LOCATION ''});
+sql('ALTER DATABASE third SET TABLESPACE elsewhere');
+is(batches_of($old, 'third'), '1 8', 'and so does one that moves to another tablespace');
+sql('CREATE ROLE builder CREATEDB; ALTER DATABASE third IS_TEMPLATE true');
+like(
+	($old->psql('postgres', 'SET ROLE builder; CREATE DATABASE fourth TEMPLATE third'))[2],
+	qr/cannot copy database "third"/,
+	'a template with files is refused to a role that does not own it, too'
+);
+sql('DROP ROLE builder; ALTER DATABASE third IS_TEMPLATE false');
+
 sql('DROP DATABASE third');
-ok(wait_until(sub { segment_files($old) == 1 }), 'one that succeeds takes its files along');
+sql('DROP TABLESPACE elsewhere');
+ok(wait_until(sub { segment_files($old) == 1 }), 'a dropped database takes its files along');
 
 sql(insert_batch(2) . insert_batch(3) . insert_batch(4, 10) . q{
 	DELETE FROM readings WHERE batch = 3;
