@@ -17,7 +17,7 @@ from harness import Cluster, Session, free_port, hardware, markdown, say
 from queries import QUERIES
 
 ROWS = int(200_000_000 * float(os.environ.get("SCALE", "1")))
-ROUNDS = int(os.environ.get("ROUNDS", "4"))
+ROUNDS = max(int(os.environ.get("ROUNDS", "4")), 2)  # a margin needs two
 CELL_SECONDS, WANTED_MARGIN = 30, 0.03
 EDGE_CORE, CLOUD_CORE = sorted(os.sched_getaffinity(0))[0], sorted(os.sched_getaffinity(0))[-1]
 SQL = {query.name: query.sql.format(a="dev") for query in QUERIES[:6]}
