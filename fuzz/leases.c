@@ -10,12 +10,12 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
-#include "background.h"
+#include "server/background.h"
 #include "cloud/admission.h"
 #include "cloud/cache.h"
-#include "damage.h"
+#include "format/damage.h"
 #include "leases.h"
-#include "settings.h"
+#include "server/settings.h"
 
 #define OTHER_ROLES_FILE CED_CACHE_DIRECTORY "/1/3/0_0_0/00000000000000000000000000000000"
 

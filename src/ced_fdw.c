@@ -7,18 +7,18 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 
-#include "activity.h"
-#include "background.h"
+#include "backup/dump.h"
 #include "cloud/evict.h"
+#include "collab/pressure.h"
+#include "ddl/ddl.h"
 #include "link/health.h"
-#include "pressure.h"
-#include "settings.h"
-#include "store/ddl.h"
-#include "store/dump.h"
+#include "server/activity.h"
+#include "server/background.h"
+#include "server/settings.h"
 #include "store/files.h"
 #include "store/heat.h"
-#include "store/sweep.h"
 #include "store/writer.h"
+#include "upkeep/sweep.h"
 
 PG_MODULE_MAGIC;
 

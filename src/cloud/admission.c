@@ -7,8 +7,8 @@
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
-#include "catalog.h"
 #include "cloud/admission.h"
+#include "server/catalog.h"
 
 /* Position of the column in ced.edge */
 #define EDGE_QUOTA 1

@@ -12,8 +12,8 @@
 #include "miscadmin.h"
 #include "storage/lock.h"
 
-#include "clock.h"
 #include "cloud/cache.h"
+#include "server/clock.h"
 
 /* SQL's advisory locks have 1 or 2 in this field of their tags. */
 #define LOCK_SPACE 0xced

@@ -13,10 +13,10 @@
 
 #include "miscadmin.h"
 
-#include "background.h"
 #include "cloud/admission.h"
 #include "cloud/evict.h"
-#include "settings.h"
+#include "server/background.h"
+#include "server/settings.h"
 
 #define CLEARLY_COLDER_SECONDS 60
 

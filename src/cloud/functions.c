@@ -11,7 +11,7 @@
 
 #include "cloud/admission.h"
 #include "cloud/requests.h"
-#include "result.h"
+#include "server/result.h"
 
 PG_FUNCTION_INFO_V1(ced_serve);
 

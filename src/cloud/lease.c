@@ -9,10 +9,10 @@
 
 #include "utils/memutils.h"
 
-#include "clock.h"
 #include "cloud/requests.h"
-#include "damage.h"
 #include "engine/groups.h"
+#include "format/damage.h"
+#include "server/clock.h"
 
 /* No chunk is begun past these. */
 #define ENOUGH_BYTES ((size_t) 4 * 1024 * 1024)

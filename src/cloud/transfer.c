@@ -15,7 +15,7 @@
 
 #include "cloud/evict.h"
 #include "cloud/requests.h"
-#include "damage.h"
+#include "format/damage.h"
 
 #define NAME "the uploaded segment"
 

@@ -5,9 +5,9 @@
 #ifndef CED_GAUGE_H
 #define CED_GAUGE_H
 
-#include "clock.h"
 #include "collab/lease.h"
 #include "collab/policy.h"
+#include "server/clock.h"
 
 /* This many chunks give a first estimate. */
 #define CED_GAUGE_FIRST_CHUNKS 8

@@ -9,9 +9,9 @@
 
 #include "miscadmin.h"
 
-#include "clock.h"
 #include "collab/handover.h"
-#include "settings.h"
+#include "server/clock.h"
+#include "server/settings.h"
 
 #define MAX_LEASES 16
 #define MAX_PROBED_SEGMENTS 65536

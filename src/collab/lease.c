@@ -9,8 +9,8 @@
 
 #include "collab/lease.h"
 #include "collab/pages.h"
-#include "damage.h"
 #include "engine/groups.h"
+#include "format/damage.h"
 
 #define REPLY "the cloud's reply"
 

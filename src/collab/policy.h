@@ -7,7 +7,7 @@
 #ifndef CED_POLICY_H
 #define CED_POLICY_H
 
-#include "pressure.h"
+#include "collab/pressure.h"
 
 typedef struct CedSituation
 {

@@ -5,7 +5,7 @@
 #ifndef CED_REPORT_H
 #define CED_REPORT_H
 
-#include "activity.h"
+#include "server/activity.h"
 
 #define CED_MAX_REASONS 8
 #define CED_REASON_BYTES 300

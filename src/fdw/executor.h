@@ -100,9 +100,6 @@ extern void ced_modify_set_callbacks(FdwRoutine *routine);
 /* delete.c */
 extern void ced_delete_set_callbacks(FdwRoutine *routine);
 
-/* analyze.c */
-extern bool ced_analyze_table(Relation rel, AcquireSampleRowsFunc *sample, BlockNumber *pages);
-
 /* A ctid holds the writer's number for a segment, and a row of it. */
 static inline void
 ced_row_id_set(ItemPointer id, uint32 target, uint32 row)

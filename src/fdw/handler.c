@@ -10,8 +10,9 @@
 #include "catalog/pg_user_mapping.h"
 
 #include "fdw/executor.h"
-#include "fdw/planner.h"
 #include "link/target.h"
+#include "plan/planner.h"
+#include "upkeep/analyze.h"
 
 PG_FUNCTION_INFO_V1(ced_fdw_handler);
 PG_FUNCTION_INFO_V1(ced_fdw_validator);

@@ -7,9 +7,9 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
-#include "background.h"
 #include "fdw/executor.h"
-#include "settings.h"
+#include "server/background.h"
+#include "server/settings.h"
 #include "store/fill.h"
 #include "store/heat.h"
 #include "store/segments.h"

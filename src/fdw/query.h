@@ -8,8 +8,8 @@
 #include "executor/tuptable.h"
 
 #include "engine/keys.h"
-#include "fdw/aggregates.h"
-#include "fdw/plan.h"
+#include "plan/aggregates.h"
+#include "plan/plan.h"
 
 typedef struct CedQuery
 {

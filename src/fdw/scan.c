@@ -15,8 +15,8 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "backup/dump.h"
 #include "fdw/executor.h"
-#include "store/dump.h"
 
 void
 ced_begin_scan(ForeignScanState *node, int eflags)

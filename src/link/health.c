@@ -11,11 +11,11 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "background.h"
 #include "link/health.h"
-#include "result.h"
-#include "settings.h"
-#include "shared.h"
+#include "server/background.h"
+#include "server/result.h"
+#include "server/settings.h"
+#include "server/shared.h"
 
 #define LINKS 128
 #define RETRY_MS 1000

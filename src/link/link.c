@@ -9,9 +9,9 @@
 #include "miscadmin.h"
 #include "storage/ipc.h"
 
-#include "clock.h"
 #include "link/pipeline.h"
-#include "settings.h"
+#include "server/clock.h"
+#include "server/settings.h"
 
 static List *links = NIL;
 

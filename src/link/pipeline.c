@@ -11,9 +11,9 @@
 #include "catalog/pg_type_d.h"
 #include "utils/memutils.h"
 
-#include "clock.h"
 #include "link/pipeline.h"
-#include "settings.h"
+#include "server/clock.h"
+#include "server/settings.h"
 
 /* A cloud that sends less than this within ced.cloud_timeout counts as silent. */
 #define MIN_PROGRESS_BYTES 1024

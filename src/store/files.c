@@ -21,7 +21,7 @@
 #include "storage/standby.h"
 #include "utils/memutils.h"
 
-#include "background.h"
+#include "server/background.h"
 #include "store/files.h"
 
 /* Part of the stored format: WAL that carries this id must stay replayable. */

@@ -9,7 +9,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "catalog.h"
+#include "server/catalog.h"
 #include "store/fill.h"
 
 /* Positions of the columns; see the extension's SQL script. */

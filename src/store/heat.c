@@ -6,7 +6,7 @@
 
 #include "access/xact.h"
 
-#include "shared.h"
+#include "server/shared.h"
 #include "store/heat.h"
 
 #define SETS 4096

@@ -9,8 +9,8 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "result.h"
-#include "settings.h"
+#include "server/result.h"
+#include "server/settings.h"
 #include "store/heat.h"
 #include "store/segments.h"
 

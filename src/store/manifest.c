@@ -17,8 +17,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "background.h"
-#include "catalog.h"
+#include "server/background.h"
+#include "server/catalog.h"
 #include "store/manifest.h"
 
 /* Positions of the columns; see the extension's SQL script. */

@@ -8,7 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "damage.h"
+#include "format/damage.h"
 #include "store/files.h"
 #include "store/fill.h"
 #include "store/heat.h"

@@ -8,10 +8,10 @@
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
-#include "damage.h"
+#include "backup/repair.h"
+#include "format/damage.h"
 #include "store/files.h"
 #include "store/heat.h"
-#include "store/repair.h"
 #include "store/segments.h"
 #include "sync/remote.h"
 

@@ -13,10 +13,10 @@
 #include "miscadmin.h"
 #include "utils/syscache.h"
 
-#include "background.h"
-#include "catalog.h"
 #include "format/file.h"
 #include "link/link.h"
+#include "server/background.h"
+#include "server/catalog.h"
 #include "store/table.h"
 #include "sync/ledger.h"
 

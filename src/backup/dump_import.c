@@ -1,0 +1,187 @@
+/*
+ * dump_import.c
+ *		ced.import(): inserts the rows of a dumped segment, by column name.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/tablecmds.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "mb/pg_wchar.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/varlena.h"
+
+#include "backup/dump.h"
+#include "format/damage.h"
+#include "server/catalog.h"
+#include "store/segments.h"
+#include "store/writer.h"
+
+/* Returns the segment's column for each of the table's. */
+static int *
+map_columns(const CedTable *table, const CedSegment *segment, Datum columns)
+{
+	int *map = memset(palloc(table->ncolumns * sizeof(int)), -1, table->ncolumns * sizeof(int));
+	Datum *names;
+	bool *nulls;
+	int count;
+
+	deconstruct_array(DatumGetArrayTypeP(columns), TEXTOID, -1, false, TYPALIGN_INT, &names, &nulls,
+					  &count);
+	if ((size_t) count != segment->footer->n_columns)
+		ced_damaged(segment->source->name, "The segment has other columns than the dump says.");
+	for (int i = 0; i < count; i++)
+	{
+		char *name;
+		int column;
+
+		if (nulls[i])
+			continue;
+		name = TextDatumGetCString(names[i]);
+		column = ced_table_find_column(table, get_attnum(table->relid, name));
+		if (column < 0)
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("column \"%s\" of relation \"%s\" does not exist", name,
+						   RelationGetRelationName(table->rel)));
+		if (segment->footer->columns[i]->type != table->columns[column].codec.type)
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("column \"%s\" of relation \"%s\" has another type in the dump", name,
+						   RelationGetRelationName(table->rel)));
+		map[column] = i;
+	}
+
+	/* COPY would fill in the default, where this would leave NULL. */
+	for (int i = 0; i < table->ncolumns; i++)
+		if (map[i] < 0 && build_column_default(table->rel, table->columns[i].attnum) != NULL)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("column \"%s\" of relation \"%s\" has a default, and is not in the dump",
+						   ced_table_column_name(table, i), RelationGetRelationName(table->rel)),
+					errhint("Add the column after restoring the rows."));
+	return map;
+}
+
+static CedRowReader *
+open_dumped_segment(Relation rel, const Datum *values)
+{
+	CedTable *table = ced_table_describe(rel);
+	const bytea *data = DatumGetByteaPP(values[CED_DUMP_DATA]);
+	CedSource *source = ced_memory_source(
+		psprintf("a dumped segment of table \"%s\"", RelationGetRelationName(rel)),
+		VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data));
+	CedSegment *segment = ced_segment_open(source, ced_segment_stated_checksum(source));
+	int encoding = pg_char_to_encoding(TextDatumGetCString(values[CED_DUMP_ENCODING]));
+
+	if (!PG_VALID_BE_ENCODING(encoding))
+		ced_damaged(source->name, "No database can have its encoding.");
+
+	/* Even in the same encoding, this has the text checked. */
+	for (int i = 0; i < table->ncolumns; i++)
+		table->columns[i].codec.encoding = encoding;
+	return ced_row_reader_create(table, segment,
+								 map_columns(table, segment, values[CED_DUMP_COLUMNS]), NULL);
+}
+
+/* Dumped rows may break a NOT VALID constraint, which a parallel restore can add before them. */
+static ExprState *
+prepare_valid_checks(Relation rel, EState *estate)
+{
+	const TupleConstr *constraints = RelationGetDescr(rel)->constr;
+	List *checks = NIL;
+
+	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+		if (constraints->check[i].ccvalid)
+			checks = lappend(checks, stringToNode(constraints->check[i].ccbin));
+	return ExecPrepareCheck(checks, estate);
+}
+
+static bool
+meets_constraints(TupleTableSlot *slot, ExprState *checks, ExprContext *context)
+{
+	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
+		if (slot->tts_isnull[i] && TupleDescAttr(slot->tts_tupleDescriptor, i)->attnotnull)
+			return false;
+	context->ecxt_scantuple = slot;
+	return ExecCheck(checks, context);
+}
+
+static void
+import_segment(Relation rel, const Datum *values)
+{
+	EState *estate = CreateExecutorState();
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	CedRowReader *reader = open_dumped_segment(rel, values);
+	CedWriter *writer = ced_writer_get(rel, estate->es_query_cxt, GetCurrentCommandId(true));
+	TupleTableSlot *slot = ExecInitExtraTupleSlot(estate, RelationGetDescr(rel), &TTSOpsVirtual);
+	ExprState *checks = prepare_valid_checks(rel, estate);
+	ResultRelInfo *target = makeNode(ResultRelInfo);
+
+	InitResultRelInfo(target, rel, 0, NULL, 0);
+	MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+	while (ced_row_reader_next(reader))
+		ced_foreach_row(row, &reader->rows)
+		{
+			ced_row_reader_store(reader, row, slot);
+			if (!meets_constraints(slot, checks, GetPerTupleExprContext(estate)))
+				ExecConstraints(target, slot, estate); /* words the error */
+			if (rel->rd_rel->relispartition)
+				ExecPartitionCheck(target, slot, estate, true);
+			ced_writer_insert(writer, slot);
+			ResetPerTupleExprContext(estate);
+		}
+	ced_writer_flush(writer);
+	MemoryContextSwitchTo(caller);
+	ExecResetTupleTable(estate->es_tupleTable, false);
+	FreeExecutorState(estate);
+}
+
+PG_FUNCTION_INFO_V1(ced_import);
+
+Datum
+ced_import(PG_FUNCTION_ARGS)
+{
+	const TriggerData *trigger = (TriggerData *) fcinfo->context;
+	Datum values[CED_DUMP_NATTS];
+	bool nulls[CED_DUMP_NATTS];
+	Relation rel;
+	Oid relid;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
+		RelationGetRelid(trigger->tg_relation) != ced_catalog_oid("dump", false))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("ced.import() is the trigger of table ced.dump"));
+	heap_deform_tuple(trigger->tg_trigtuple, RelationGetDescr(trigger->tg_relation), values, nulls);
+	for (int i = 0; i < CED_DUMP_NATTS; i++)
+		if (nulls[i])
+			ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
+					errmsg("a dumped segment is incomplete"));
+
+	relid = RangeVarGetRelidExtended(makeRangeVarFromNameList(textToQualifiedNameList(
+										 DatumGetTextPP(values[CED_DUMP_RELATION]))),
+									 RowExclusiveLock, RVR_MISSING_OK, RangeVarCallbackOwnsRelation,
+									 NULL);
+
+	/* An error would cost the rows of all other tables, in a dump that excludes this one. */
+	if (!OidIsValid(relid))
+	{
+		ereport(WARNING, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("skipping rows of %s, which does not exist",
+					   TextDatumGetCString(values[CED_DUMP_RELATION])));
+		return PointerGetDatum(NULL);
+	}
+	if (!ced_is_our_table(relid))
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("\"%s\" is not a ced_fdw table", get_rel_name(relid)),
+			errhint(
+				"To restore its rows into another kind of table, dump it with -t and --include-foreign-data."));
+	rel = table_open(relid, NoLock);
+	import_segment(rel, values);
+	table_close(rel, NoLock);
+	return PointerGetDatum(NULL);
+}

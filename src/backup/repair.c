@@ -1,0 +1,120 @@
+/*
+ * repair.c
+ *		ced.verify() and ced.drop_segment().
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "mb/pg_wchar.h"
+#include "storage/predicate.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "backup/repair.h"
+#include "format/damage.h"
+#include "server/result.h"
+#include "store/heat.h"
+#include "store/segments.h"
+#include "store/writer.h"
+
+typedef struct Suspect
+{
+	const CedTable *table;
+	const CedSegmentInfo *segment;
+} Suspect;
+
+static void
+read_segment(void *arg)
+{
+	const Suspect *suspect = arg;
+
+	ced_segment_verify(ced_store_open(suspect->table, suspect->segment, GetActiveSnapshot()),
+					   GetDatabaseEncoding());
+}
+
+static void
+verify_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentInfo *segment)
+{
+	char *problem = ced_find_stored_damage(read_segment, &(Suspect){table, segment});
+
+	if (problem != NULL || ced_heat_get(&segment->id).damaged)
+		ced_heat_set_damaged(&segment->id, problem != NULL);
+	if (problem != NULL)
+	{
+		bool nulls[] = {false, false, segment->file_xid == 0, false, false};
+		Datum values[] = {ObjectIdGetDatum(table->relid), PointerGetDatum(&segment->id),
+						  CStringGetTextDatum(ced_store_segment_path(segment)),
+						  Int64GetDatum(segment->nrows - segment->ndeleted),
+						  CStringGetTextDatum(problem)};
+
+		ced_return_row(fcinfo, values, nulls);
+	}
+}
+
+PG_FUNCTION_INFO_V1(ced_verify);
+PG_FUNCTION_INFO_V1(ced_drop_segment);
+
+Datum
+ced_verify(PG_FUNCTION_ARGS)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext reading = AllocSetContextCreate(caller, "ced verify", ALLOCSET_DEFAULT_SIZES);
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, ced_owned_tables(PG_GETARG_OID(0), AccessShareLock))
+	{
+		CedTable *table = ced_table_open(lfirst_oid(cell), NoLock);
+		CedSegmentList *list = ced_manifest_list(table->relid, GetActiveSnapshot());
+
+		MemoryContextSwitchTo(reading);
+		for (int i = 0; i < list->count; i++)
+		{
+			verify_segment(fcinfo, table, &list->items[i]);
+			MemoryContextReset(reading);
+		}
+		MemoryContextSwitchTo(caller);
+		ced_table_close(table);
+	}
+	return (Datum) 0;
+}
+
+CedSegmentInfo *
+ced_repair_find(Oid relid, const pg_uuid_t *id, const char *command, CedTable **table)
+{
+	ListCell *cell;
+
+	PreventCommandIfReadOnly(command);
+	foreach(cell, ced_owned_tables(relid, RowExclusiveLock))
+	{
+		CedSegmentList *list;
+
+		*table = ced_table_open(lfirst_oid(cell), NoLock);
+		ced_writer_check_idle((*table)->rel, command);
+		ced_lock_writers((*table)->relid, ExclusiveLock, true);
+		list = ced_manifest_list((*table)->relid, SnapshotSelf);
+		for (int i = 0; i < list->count; i++)
+			if (memcmp(&list->items[i].id, id, sizeof(pg_uuid_t)) == 0)
+				return &list->items[i];
+		ced_table_close(*table);
+	}
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("%s does not exist", ced_store_segment_name(get_rel_name(relid), id)));
+}
+
+Datum
+ced_drop_segment(PG_FUNCTION_ARGS)
+{
+	CedTable *table;
+	const CedSegmentInfo *segment =
+		ced_repair_find(PG_GETARG_OID(0), PG_GETARG_UUID_P(1), "ced.drop_segment()", &table);
+
+	CheckForSerializableConflictIn(table->rel, NULL, InvalidBlockNumber);
+	ced_manifest_remove(table->relid, segment, GetCurrentCommandId(true));
+	ced_table_close(table);
+	CommandCounterIncrement();
+	PG_RETURN_INT64(segment->nrows - segment->ndeleted);
+}

@@ -1,0 +1,354 @@
+/*
+ * alter.c
+ *		Fills, validation and refusals for changed tables.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_foreign_table.h"
+#include "commands/defrem.h"
+#include "executor/executor.h"
+#include "foreign/foreign.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/partcache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "ddl/alter.h"
+#include "store/fill.h"
+#include "store/segments.h"
+
+static bool
+segment_passes(CedRowReader *reader, ExprState *condition, ExprContext *context)
+{
+	while (ced_row_reader_next(reader))
+		ced_foreach_row(row, &reader->rows)
+		{
+			MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+
+			ced_row_reader_store(reader, row, context->ecxt_scantuple);
+			MemoryContextSwitchTo(caller);
+			if (!ExecCheck(condition, context))
+				return false;
+			ResetExprContext(context);
+		}
+	return true;
+}
+
+/* A virtual generated column is stored as NULL, so a condition must use its expression. */
+static Node *
+expand_virtual_columns(Node *node, Relation rel)
+{
+	if (node != NULL && IsA(node, Var) && ((Var *) node)->varattno > 0)
+	{
+		AttrNumber attnum = ((Var *) node)->varattno;
+		char generated = TupleDescAttr(RelationGetDescr(rel), attnum - 1)->attgenerated;
+
+		if (generated != '\0' && generated != ATTRIBUTE_GENERATED_STORED)
+			return build_column_default(rel, attnum);
+	}
+	return expression_tree_mutator(node, expand_virtual_columns, rel);
+}
+
+/* Whether no committed row, nor one of this transaction, makes the conditions false. */
+static bool
+all_rows_pass(Relation rel, List *conditions)
+{
+	EState *estate = CreateExecutorState();
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	MemoryContext reading =
+		AllocSetContextCreate(CurrentMemoryContext, "ced segment", ALLOCSET_DEFAULT_SIZES);
+	ExprState *condition =
+		ExecPrepareCheck((List *) expand_virtual_columns((Node *) conditions, rel), estate);
+	ExprContext *context = GetPerTupleExprContext(estate);
+	CedTable *table = ced_table_describe(rel);
+	CedSegmentList *list = ced_manifest_list(table->relid, RegisterSnapshot(GetLatestSnapshot()));
+	bool passes = true;
+
+	context->ecxt_scantuple = ExecInitExtraTupleSlot(estate, RelationGetDescr(rel), &TTSOpsVirtual);
+	MemoryContextSwitchTo(reading);
+	for (int i = 0; passes && i < list->count; i++)
+	{
+		passes = segment_passes(ced_row_reader_open(table, &list->items[i], list->snapshot),
+								condition, context);
+		MemoryContextReset(reading);
+	}
+	MemoryContextSwitchTo(caller);
+	UnregisterSnapshot(list->snapshot);
+	ExecResetTupleTable(estate->es_tupleTable, false);
+	FreeExecutorState(estate);
+	return passes;
+}
+
+static void
+report_null_values(Relation rel, const FormData_pg_attribute *column)
+{
+	ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
+			errmsg("column \"%s\" of relation \"%s\" contains null values",
+				   NameStr(column->attname), RelationGetRelationName(rel)),
+			errtablecol(rel, column->attnum));
+}
+
+void
+ced_alter_validate_not_null(Relation rel, AttrNumber attnum)
+{
+	const FormData_pg_attribute *column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = (Expr *) makeVar(1, column->attnum, column->atttypid, column->atttypmod,
+								 column->attcollation, 0);
+	test->nulltesttype = IS_NOT_NULL;
+	if (!all_rows_pass(rel, list_make1(test)))
+		report_null_values(rel, column);
+}
+
+void
+ced_alter_validate_check(Relation rel, const char *name)
+{
+	const TupleConstr *constraints = RelationGetDescr(rel)->constr;
+
+	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+	{
+		const ConstrCheck *check = &constraints->check[i];
+
+		if (check->ccvalid && strcmp(check->ccname, name) == 0 &&
+			!all_rows_pass(rel, list_make1(stringToNode(check->ccbin))))
+			ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+					errmsg("check constraint \"%s\" of relation \"%s\" is violated by some row",
+						   name, RelationGetRelationName(rel)),
+					errtableconstraint(rel, name));
+	}
+}
+
+void
+ced_alter_validate_partition(Relation rel)
+{
+	/* The bounds of a default partition's own partitions may be cached from before. */
+	CacheInvalidateRelcache(rel);
+	CommandCounterIncrement();
+	if (rel->rd_rel->relispartition && !all_rows_pass(rel, RelationGetPartitionQual(rel)))
+		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+				errmsg("partition constraint of relation \"%s\" is violated by some row",
+					   RelationGetRelationName(rel)),
+				errtable(rel));
+}
+
+static void
+store_fill(Relation rel, const FormData_pg_attribute *column, Expr *expr)
+{
+	EState *estate = CreateExecutorState();
+	CedTable *table = ced_table_describe(rel);
+	bool isnull = true;
+	Datum value = 0;
+
+	if (expr != NULL)
+		value =
+			ExecEvalExpr(ExecPrepareExpr(expr, estate), GetPerTupleExprContext(estate), &isnull);
+	if (!isnull)
+		ced_fill_add(table, ced_table_find_column(table, column->attnum), value);
+	else if (!ced_manifest_is_empty(table->relid))
+	{
+		if (column->attnotnull)
+			report_null_values(rel, column);
+		if (get_typtype(column->atttypid) == TYPTYPE_DOMAIN)
+			domain_check(0, true, column->atttypid, NULL, NULL);
+	}
+	FreeExecutorState(estate);
+}
+
+void
+ced_alter_column_added(Relation rel, AttrNumber attnum, bool default_is_later)
+{
+	FormData_pg_attribute column = *TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+	Expr *expr = column.attisdropped || column.attidentity
+					 ? NULL
+					 : (Expr *) build_column_default(rel, attnum);
+	bool varies = column.attgenerated || column.attidentity ||
+				  (expr != NULL && contain_volatile_functions((Node *) expression_planner(expr)));
+
+	if (column.attisdropped)
+		return;
+	ced_type_check_storable(column.atttypid, NameStr(column.attname));
+	if (!varies && !default_is_later)
+		store_fill(rel, &column, expr);
+	else if (!ced_manifest_is_empty(RelationGetRelid(rel)))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot add column \"%s\" to table \"%s\", which has rows",
+				   NameStr(column.attname), RelationGetRelationName(rel)),
+			varies ? errdetail("The column would have a value of its own in each row.")
+				   : errdetail("The same statement changes the column's default."),
+			errhint(
+				"Add the column with a constant default or none, then set the default or UPDATE "
+				"the rows."));
+}
+
+void
+ced_alter_default_set(Relation rel, AttrNumber attnum)
+{
+	const FormData_pg_attribute *column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+
+	if (column->attgenerated && !ced_manifest_is_empty(RelationGetRelid(rel)))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot change generated column \"%s\" of table \"%s\", which has rows",
+				   NameStr(column->attname), RelationGetRelationName(rel)),
+			errhint("Create a table as you want it, and copy the rows with INSERT ... SELECT."));
+}
+
+static bool
+keeps_values(const FormData_pg_attribute *before, const FormData_pg_attribute *after)
+{
+	bool was_text = before->atttypid == TEXTOID || before->atttypid == VARCHAROID;
+
+	if (was_text && (after->atttypid == TEXTOID || after->atttypid == VARCHAROID))
+		return after->atttypmod < 0 ||
+			   (before->atttypmod >= 0 && after->atttypmod >= before->atttypmod);
+	return before->atttypid == after->atttypid && before->atttypmod == after->atttypmod;
+}
+
+void
+ced_alter_column_changed(Relation rel, const FormData_pg_attribute *before)
+{
+	FormData_pg_attribute after = *TupleDescAttr(RelationGetDescr(rel), before->attnum - 1);
+
+	if (after.attisdropped)
+		return;
+	if (!keeps_values(before, &after))
+	{
+		if (!ced_manifest_is_empty(RelationGetRelid(rel)))
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot change the type of column \"%s\" of table \"%s\", which has rows",
+					   NameStr(after.attname), RelationGetRelationName(rel)),
+				errhint("Add a column of the new type, UPDATE it, and drop the old one."));
+		ced_fill_remove(RelationGetRelid(rel), after.attnum);
+	}
+	if (strcmp(NameStr(before->attname), NameStr(after.attname)) != 0)
+		ced_alter_follow_column(rel, NameStr(before->attname), NameStr(after.attname));
+	if (after.attnotnull && !before->attnotnull)
+		ced_alter_validate_not_null(rel, after.attnum);
+}
+
+/* The action that replaces "old_name" in an option's list of names; NULL if it is not there. */
+static DefElem *
+renaming(char *option, List *names, const char *old_name, const char *new_name)
+{
+	bool found = false;
+	StringInfoData value;
+	ListCell *cell;
+
+	initStringInfo(&value);
+	foreach(cell, names)
+	{
+		bool match = strcmp(lfirst(cell), old_name) == 0;
+		const char *name = match ? new_name : lfirst(cell);
+
+		found |= match;
+		if (name != NULL)
+			appendStringInfo(&value, "%s%s", value.len > 0 ? ", " : "", quote_identifier(name));
+	}
+	return found ? makeDefElemExtended(NULL, option, (Node *) makeString(value.data),
+									   value.len > 0 ? DEFELEM_SET : DEFELEM_DROP, -1)
+				 : NULL;
+}
+
+static void
+change_option(Relation rel, DefElem *action)
+{
+	Relation catalog = table_open(ForeignTableRelationId, RowExclusiveLock);
+	HeapTuple tuple = SearchSysCacheCopy1(FOREIGNTABLEREL, ObjectIdGetDatum(RelationGetRelid(rel)));
+	int column = Anum_pg_foreign_table_ftoptions;
+	bool isnull;
+	Datum options = SysCacheGetAttr(FOREIGNTABLEREL, tuple, (AttrNumber) column, &isnull);
+
+	options =
+		transformGenericOptions(ForeignTableRelationId, options, list_make1(action), InvalidOid);
+	isnull = DatumGetPointer(options) == NULL;
+	tuple =
+		heap_modify_tuple_by_cols(tuple, RelationGetDescr(catalog), 1, &column, &options, &isnull);
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	table_close(catalog, RowExclusiveLock);
+	CommandCounterIncrement();
+}
+
+void
+ced_alter_follow_column(Relation rel, const char *old_name, const char *new_name)
+{
+	CedTableOptions options =
+		ced_table_parse_options(GetForeignTable(RelationGetRelid(rel))->options);
+	DefElem *action = renaming("series_columns", options.series_columns, old_name, new_name);
+
+	if (action == NULL && options.time_column != NULL)
+		action = renaming("time_column", list_make1(options.time_column), old_name, new_name);
+	if (action != NULL)
+		change_option(rel, action);
+}
+
+void
+ced_alter_check_definition(Relation rel)
+{
+	CedTable *table = ced_table_describe(rel);
+	AttrNumber stored = ced_manifest_time_column(table->relid);
+
+	for (int i = 0; i < table->ncolumns; i++)
+		ced_type_check_storable(table->columns[i].codec.base_type, ced_table_column_name(table, i));
+	if (stored != InvalidAttrNumber && stored != ced_table_time_column(table)->attnum)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot change the time column of table \"%s\", which has rows",
+				   RelationGetRelationName(rel)),
+			errhint("Create a table as you want it, and copy the rows with INSERT ... SELECT."));
+}
+
+static bool
+is_type(Oid type, void *wanted)
+{
+	return type == *(Oid *) wanted;
+}
+
+/* Reads the catalog, because most tables need not be locked to be ruled out. */
+static bool
+has_column_involving(Oid relid, Oid type)
+{
+	Oid column_type;
+
+	for (AttrNumber attnum = 1;
+		 SearchSysCacheExists2(ATTNUM, ObjectIdGetDatum(relid), Int16GetDatum(attnum)); attnum++)
+		if ((column_type = get_atttype(relid, attnum)) >= FirstNormalObjectId &&
+			ced_type_involves(column_type, is_type, &type))
+			return true;
+	return false;
+}
+
+void
+ced_alter_check_type_unused(Oid type)
+{
+	ListCell *cell;
+
+	foreach(cell, ced_all_tables())
+	{
+		Relation rel = has_column_involving(lfirst_oid(cell), type)
+						   ? try_table_open(lfirst_oid(cell), ShareLock)
+						   : NULL;
+
+		if (rel == NULL)
+			continue;
+		if (!ced_manifest_is_empty(lfirst_oid(cell)))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot alter type %s, because ced_fdw table \"%s\" stores values of it",
+						   format_type_be(type), RelationGetRelationName(rel)),
+					errhint("Add a column of another type, UPDATE it, and drop the old one."));
+		ced_alter_check_definition(rel);
+		table_close(rel, NoLock);
+	}
+}

@@ -1,0 +1,106 @@
+/*
+ * databases.c
+ *		CREATE, ALTER and DROP DATABASE.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_database.h"
+#include "commands/dbcommands.h"
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/syscache.h"
+
+#include "backup/upgrade.h"
+#include "ddl/databases.h"
+#include "server/background.h"
+#include "store/files.h"
+
+static const DefElem *
+find_option(List *options, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return lfirst(cell);
+	return NULL;
+}
+
+static const char *
+template_of(const CreatedbStmt *create)
+{
+	const DefElem *option = find_option(create->options, "template");
+
+	return option != NULL && option->arg != NULL ? defGetString(unconstify(DefElem *, option))
+												 : "template1";
+}
+
+/* The database that the statement needs to itself, or NULL. */
+static const char *
+needed_alone(const Node *statement)
+{
+	if (IsA(statement, DropdbStmt))
+		return ((DropdbStmt *) statement)->dbname;
+	if (IsA(statement, CreatedbStmt))
+		return template_of((CreatedbStmt *) statement);
+	if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_DATABASE)
+		return ((RenameStmt *) statement)->subname;
+	if (IsA(statement, AlterDatabaseStmt) &&
+		find_option(((AlterDatabaseStmt *) statement)->options, "tablespace"))
+		return ((AlterDatabaseStmt *) statement)->dbname;
+	return NULL;
+}
+
+static bool
+may_create_databases(void)
+{
+	HeapTuple role = SearchSysCacheCopy1(AUTHOID, ObjectIdGetDatum(GetUserId()));
+
+	return role != NULL && ((Form_pg_authid) GETSTRUCT(role))->rolcreatedb;
+}
+
+static void
+evict_workers(const Node *statement)
+{
+	const char *name = needed_alone(statement);
+	Oid database = name != NULL ? get_database_oid(name, true) : InvalidOid;
+
+	if (OidIsValid(database) &&
+		(ced_owns_database(database) || (IsA(statement, CreatedbStmt) && may_create_databases())))
+		ced_background_evict(database);
+}
+
+void
+ced_databases_check_template(const Node *statement)
+{
+	const char *name = template_of((const CreatedbStmt *) statement);
+
+	if (ced_files_list(get_database_oid(name, false)) != NIL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot copy database \"%s\", which has ced_fdw segment files", name),
+				errhint("Copy it with pg_dump instead."));
+}
+
+void
+ced_databases_before(const Node *statement)
+{
+	const TransactionStmt *transaction = (const TransactionStmt *) statement;
+
+	if (IsBinaryUpgrade)
+		ced_upgrade_before(statement);
+	else if (IsA(statement, TransactionStmt))
+	{
+		/* The process that prepared the transaction has asked too early. */
+		for (int task = 0; transaction->kind == TRANS_STMT_COMMIT_PREPARED && task < CED_NUM_TASKS;
+			 task++)
+			ced_background_request_at_end(task);
+	}
+	else if (IsA(statement, AlterForeignServerStmt) || IsA(statement, AlterUserMappingStmt) ||
+			 IsA(statement, CreateUserMappingStmt))
+		ced_background_request_at_end(CED_TASK_PIPE);
+	else
+		evict_workers(statement);
+}

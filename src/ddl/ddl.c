@@ -1,0 +1,354 @@
+/*
+ * ddl.c
+ *		Notes what a utility statement changes, and acts when it has finished.
+ *
+ * The object access hook sees each change wherever recursion or a cascade takes
+ * it, and under the right lock, but too early for the new catalog rows to be
+ * visible.  That is how we learn the old state of a column.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/objectaccess.h"
+#include "catalog/partition.h"
+#include "catalog/pg_attrdef.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_foreign_table.h"
+#include "catalog/pg_inherits.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_type.h"
+#include "tcop/utility.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "ddl/alter.h"
+#include "ddl/databases.h"
+#include "ddl/ddl.h"
+#include "server/background.h"
+#include "store/fill.h"
+#include "store/manifest.h"
+
+/* In the order in which they are dealt with */
+typedef enum EventKind
+{
+	COLUMN_DROPPED,
+	COLUMN_ADDED,
+	COLUMN_CHANGED,
+	DEFAULT_SET,
+	DEFINITION_CHANGED,
+	CONSTRAINT_CHANGED,
+	PARTITION_ATTACHED,
+	NUM_EVENT_KINDS
+} EventKind;
+
+typedef struct Event
+{
+	EventKind kind;
+	Oid object;
+	FormData_pg_attribute column; /* as it was; only the number, if it is new */
+} Event;
+
+typedef struct Statement
+{
+	Node *tree;
+	List *events;
+} Statement;
+
+static Statement *statement = NULL;
+static object_access_hook_type next_access_hook;
+static ProcessUtility_hook_type next_utility_hook;
+
+static void
+note(EventKind kind, Oid object, AttrNumber attnum)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	Event *event = palloc0(sizeof(Event));
+	HeapTuple old = kind == COLUMN_DROPPED || kind == COLUMN_CHANGED
+						? SearchSysCacheAttNum(object, attnum)
+						: NULL;
+
+	event->kind = kind;
+	event->object = object;
+	event->column.attnum = attnum;
+	if (old != NULL)
+	{
+		memcpy(&event->column, GETSTRUCT(old), ATTRIBUTE_FIXED_PART_SIZE);
+		ReleaseSysCache(old);
+	}
+	if (old != NULL || kind != COLUMN_CHANGED)
+		statement->events = lappend(statement->events, event);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+note_access(ObjectAccessType access, Oid class, Oid object, int column)
+{
+	if (class == RelationRelationId && column > 0)
+		note(access == OAT_DROP ? COLUMN_DROPPED
+								: (access == OAT_POST_CREATE ? COLUMN_ADDED : COLUMN_CHANGED),
+			 object, (AttrNumber) column);
+	if (access == OAT_DROP && column == 0)
+		return;
+	if ((class == RelationRelationId &&
+		 (column > 0 || IsA(statement->tree, CreateForeignTableStmt))) ||
+		class == ForeignTableRelationId)
+		note(DEFINITION_CHANGED, object, 0);
+	else if (class == ConstraintRelationId && IsA(statement->tree, AlterTableStmt))
+		note(CONSTRAINT_CHANGED, object, 0);
+	else if (class == AttrDefaultRelationId && access == OAT_POST_CREATE)
+		note(DEFAULT_SET, object, (AttrNumber) column);
+	else if (class == InheritsRelationId)
+		note(PARTITION_ATTACHED, object, 0);
+}
+
+static void
+at_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
+{
+	if (next_access_hook != NULL)
+		next_access_hook(access, class, object, column, arg);
+	if (access == OAT_DROP && class == RelationRelationId && column == 0 &&
+		ced_is_our_table(object))
+		ced_manifest_remove_all(object, true);
+	if (statement == NULL || IsBinaryUpgrade)
+		return;
+	if (access == OAT_POST_CREATE && class == DatabaseRelationId)
+		ced_databases_check_template(statement->tree);
+	else if (access == OAT_POST_CREATE || access == OAT_POST_ALTER || access == OAT_DROP)
+		note_access(access, class, object, column);
+}
+
+static bool
+sets_default_of(const Node *tree, const char *column)
+{
+	ListCell *cell;
+
+	foreach(cell, IsA(tree, AlterTableStmt) ? ((AlterTableStmt *) tree)->cmds : NIL)
+	{
+		const AlterTableCmd *command = lfirst(cell);
+
+		if (command->subtype == AT_ColumnDefault && strcmp(command->name, column) == 0)
+			return true;
+	}
+	return false;
+}
+
+static void
+handle_table_event(const Event *event, const Node *tree)
+{
+	Relation rel = table_open(event->object, AccessShareLock);
+	AttrNumber attnum = event->column.attnum;
+
+	switch (event->kind)
+	{
+		case COLUMN_DROPPED:
+			ced_alter_follow_column(rel, NameStr(event->column.attname), NULL);
+			ced_fill_remove(event->object, attnum);
+			break;
+		case COLUMN_ADDED:
+			ced_alter_column_added(
+				rel, attnum, sets_default_of(tree, get_attname(event->object, attnum, false)));
+			break;
+		case COLUMN_CHANGED:
+			ced_alter_column_changed(rel, &event->column);
+			break;
+		case DEFAULT_SET:
+			ced_alter_default_set(rel, attnum);
+			break;
+		case PARTITION_ATTACHED:
+			ced_alter_validate_partition(rel);
+			break;
+		default:
+			ced_alter_check_definition(rel);
+			ced_background_request_at_end(CED_TASK_MAINTAIN);
+			ced_background_request_at_end(CED_TASK_PIPE);
+	}
+	table_close(rel, NoLock);
+}
+
+static bool
+adds_column(const Statement *finished, Oid relid, AttrNumber attnum)
+{
+	ListCell *cell;
+
+	foreach(cell, finished->events)
+	{
+		const Event *event = lfirst(cell);
+
+		if (event->kind == COLUMN_ADDED && event->object == relid && event->column.attnum == attnum)
+			return true;
+	}
+	return false;
+}
+
+/* A foreign table's constraint is a CHECK or, since PostgreSQL 18, a NOT NULL. */
+static void
+handle_constraint(Oid constraint, const Statement *finished)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(constraint));
+	const FormData_pg_constraint *form =
+		tuple != NULL ? (Form_pg_constraint) GETSTRUCT(tuple) : NULL;
+	Relation rel;
+
+	if (form == NULL || !form->convalidated || !ced_is_our_table(form->conrelid))
+		return;
+	rel = table_open(form->conrelid, AccessShareLock);
+	if (form->contype == CONSTRAINT_CHECK)
+		ced_alter_validate_check(rel, NameStr(form->conname));
+	else
+	{
+		const Bitmapset *columns = get_relation_constraint_attnos(
+			form->conrelid, NameStr(form->conname), false, &constraint);
+		AttrNumber attnum =
+			(AttrNumber) (bms_singleton_member(columns) + FirstLowInvalidHeapAttributeNumber);
+
+		/* A new column's one value has been checked without a scan. */
+		if (!adds_column(finished, form->conrelid, attnum))
+			ced_alter_validate_not_null(rel, attnum);
+	}
+	table_close(rel, NoLock);
+}
+
+/* A new partition takes its range away from the default partition. */
+static void
+handle_attachment(Oid child, const Node *tree)
+{
+	List *tables;
+	Oid sibling;
+	ListCell *cell;
+
+	if (!get_rel_relispartition(child) || get_rel_relkind(child) == RELKIND_INDEX ||
+		get_rel_relkind(child) == RELKIND_PARTITIONED_INDEX)
+		return;
+	tables = find_all_inheritors(child, NoLock, NULL);
+	sibling = get_default_partition_oid(get_partition_parent(child, true));
+	if (OidIsValid(sibling) && sibling != child)
+		tables = list_concat(tables, find_all_inheritors(sibling, NoLock, NULL));
+	foreach(cell, tables)
+		if (ced_is_our_table(lfirst_oid(cell)))
+			handle_table_event(&(Event){.kind = PARTITION_ATTACHED, .object = lfirst_oid(cell)},
+							   tree);
+}
+
+/* A stored row value has one field for each column, in that column's type. */
+static bool
+changes_row_type(const Event *event)
+{
+	Oid type;
+	int32 typmod;
+	Oid collation;
+
+	if (!OidIsValid(get_rel_type_id(event->object)))
+		return false;
+	if (event->kind != COLUMN_CHANGED)
+		return event->kind == COLUMN_ADDED || event->kind == COLUMN_DROPPED;
+	get_atttypetypmodcoll(event->object, event->column.attnum, &type, &typmod, &collation);
+	return type != event->column.atttypid || typmod != event->column.atttypmod;
+}
+
+static void
+handle_event(const Event *event, const Statement *finished)
+{
+	const Node *tree = finished->tree;
+
+	if (event->kind == CONSTRAINT_CHANGED)
+		handle_constraint(event->object, finished);
+	else if (event->kind == PARTITION_ATTACHED)
+		handle_attachment(event->object, tree);
+	else if (ced_is_our_table(event->object))
+		handle_table_event(event, tree);
+
+	if (changes_row_type(event))
+		ced_alter_check_type_unused(get_rel_type_id(event->object));
+}
+
+/* Enums are stored as their labels, and core checks a domain's new rules on heaps only. */
+static List *
+type_with_new_meaning(const Node *tree)
+{
+	const AlterDomainStmt *domain = (AlterDomainStmt *) tree;
+
+	if (IsA(tree, AlterEnumStmt) && ((AlterEnumStmt *) tree)->oldVal != NULL)
+		return ((AlterEnumStmt *) tree)->typeName;
+	if (IsA(tree, AlterDomainStmt) &&
+		(domain->subtype == 'O' || domain->subtype == 'V' ||
+		 (domain->subtype == 'C' && !castNode(Constraint, domain->def)->skip_validation)))
+		return domain->typeName;
+	return NIL;
+}
+
+static void
+finish_statement(const Statement *finished)
+{
+	List *type = type_with_new_meaning(finished->tree);
+	ListCell *cell;
+
+	if ((finished->events == NIL && type == NIL) || !OidIsValid(get_extension_oid("ced_fdw", true)))
+		return;
+	CommandCounterIncrement();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (type != NIL)
+		ced_alter_check_type_unused(typenameTypeId(NULL, makeTypeNameFromNameList(type)));
+	for (EventKind kind = 0; kind < NUM_EVENT_KINDS; kind++)
+		foreach(cell, finished->events)
+			if (((Event *) lfirst(cell))->kind == kind)
+				handle_event(lfirst(cell), finished);
+	PopActiveSnapshot();
+}
+
+/* These may commit on the way, which would free the events, and change no table themselves. */
+static bool
+runs_transactions(const Node *tree)
+{
+	return IsA(tree, CallStmt) || IsA(tree, DoStmt) || IsA(tree, VacuumStmt) ||
+		   IsA(tree, ClusterStmt) || IsA(tree, IndexStmt) || IsA(tree, ReindexStmt) ||
+		   IsA(tree, TransactionStmt) || (IsA(tree, DropStmt) && ((DropStmt *) tree)->concurrent) ||
+		   (IsA(tree, AlterTableStmt) && list_length(((AlterTableStmt *) tree)->cmds) == 1 &&
+			linitial_node(AlterTableCmd, ((AlterTableStmt *) tree)->cmds)->subtype ==
+				AT_DetachPartition);
+}
+
+static void
+process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
+				DestReceiver *destination, QueryCompletion *completion)
+{
+	Statement own = {plan->utilityStmt, NIL};
+	Statement *outer = statement;
+	volatile bool watched = !runs_transactions(own.tree);
+	bool drops_database = IsA(own.tree, DropdbStmt);
+
+	ced_databases_before(own.tree);
+	if (context != PROCESS_UTILITY_SUBCOMMAND || outer == NULL ||
+		IsA(own.tree, CreateForeignTableStmt))
+		statement = watched ? &own : NULL;
+	PG_TRY();
+	{
+		(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
+			plan, text, read_only_tree, context, params, environment, destination, completion);
+	}
+	PG_FINALLY();
+	{
+		statement = outer;
+	}
+	PG_END_TRY();
+	if (watched && !IsBinaryUpgrade)
+		finish_statement(&own);
+	if (drops_database)
+		ced_background_database_dropped();
+}
+
+void
+ced_ddl_init(void)
+{
+	next_access_hook = object_access_hook;
+	object_access_hook = at_object_access;
+	next_utility_hook = ProcessUtility_hook;
+	ProcessUtility_hook = process_utility;
+}

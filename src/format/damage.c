@@ -1,0 +1,110 @@
+/*
+ * damage.c
+ *		Catches the errors of the segment reader, and no others.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/resowner.h"
+
+#include "format/damage.h"
+
+typedef struct WholeSegment
+{
+	CedSource *source;
+	uint32 checksum;
+	int encoding;
+} WholeSegment;
+
+static char *
+describe(const ErrorData *error)
+{
+	if (error == NULL)
+		return NULL;
+	return error->detail != NULL ? psprintf("%s: %s", error->message, error->detail)
+								 : error->message;
+}
+
+static bool
+means_damage(int code)
+{
+	return code == ERRCODE_DATA_CORRUPTED || code == ERRCODE_FEATURE_NOT_SUPPORTED ||
+		   code == ERRCODE_IO_ERROR;
+}
+
+char *
+ced_find_damage(void (*read)(void *), void *argument)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ErrorData *volatile error = NULL;
+
+	PG_TRY();
+	{
+		read(argument);
+	}
+	PG_CATCH();
+	{
+		if (!means_damage(geterrcode()))
+			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	return describe(error);
+}
+
+char *
+ced_find_stored_damage(void (*read)(void *), void *argument)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(caller);
+	PG_TRY();
+	{
+		read(argument);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = owner;
+
+	/* A file may also have the wrong owner or mode. */
+	if (error != NULL && !means_damage(error->sqlerrcode) &&
+		error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
+		ReThrowError(error);
+	return describe(error);
+}
+
+static void
+read_whole(void *argument)
+{
+	const WholeSegment *whole = argument;
+
+	ced_segment_verify(ced_segment_open(whole->source, whole->checksum), whole->encoding);
+}
+
+char *
+ced_find_segment_damage(CedSource *source, uint32 checksum, int encoding)
+{
+	return ced_find_damage(read_whole, &(WholeSegment){source, checksum, encoding});
+}
+
+CedSource *
+ced_memory_source(const char *name, const void *bytes, size_t size)
+{
+	CedSource *source = palloc(sizeof(CedSource));
+
+	*source = (CedSource){.name = name, .size = (uint32) size, .bytes = bytes};
+	return source;
+}

@@ -1,0 +1,162 @@
+/*
+ * estimate.c
+ *		Sizes and costs.
+ *
+ * The manifest knows how many rows lie in a time range, including the newest
+ * ones, which no histogram has seen yet.  Statistics answer for the rest.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+#include "utils/snapmgr.h"
+
+#include "plan/planner.h"
+#include "store/manifest.h"
+
+/* In units of cpu_operator_cost */
+#define VALUE_COST 0.03
+#define SEGMENT_COST 1500
+#define STARTUP_COST 1500
+
+Cost
+ced_value_cost(void)
+{
+	return VALUE_COST * cpu_operator_cost;
+}
+
+/* Narrows [low, high] by a comparison of the time with a constant, if the clause is one. */
+static bool
+narrow_times(PlannerInfo *root, RelOptInfo *rel, CedTable *table, Node *clause, int64 *low,
+			 int64 *high)
+{
+	CedTranslator *t = ced_translator_create(table, NULL);
+	List *lifted = NIL;
+	Ced__ScanSpec *spec;
+	int64 first;
+	int64 last;
+	int predicate;
+
+	if (!IsA(clause, OpExpr))
+		return false;
+	clause = ced_plan_lift(root, rel->relid, estimate_expression_value(root, clause), &lifted);
+	if (lifted != NIL || (predicate = ced_translate_predicate(t, clause)) < 0)
+		return false;
+	spec = ced_translator_finish(t);
+	spec->filter = ced_number_array(list_make1_int(predicate), &spec->n_filter);
+	ced_spec_time_bounds(spec, &first, &last);
+	*low = Max(*low, first);
+	*high = Min(*high, last);
+	return first < last && (first > PG_INT64_MIN || last < PG_INT64_MAX);
+}
+
+static void
+measure_range(CedRelInfo *info, int64 low, int64 high)
+{
+	CedSegmentList *list = ced_manifest_list_range(info->table->relid, SnapshotSelf, low, high);
+	double earliest = INFINITY;
+	double latest = -INFINITY;
+
+	for (int i = 0; i < list->count; i++)
+	{
+		const CedSegmentInfo *segment = &list->items[i];
+		double from = (double) Max(segment->min_time, low);
+		double to = (double) Min(segment->max_time, high);
+		double share =
+			Max(to - from + 1, 0) / ((double) segment->max_time - (double) segment->min_time + 1);
+
+		info->rows += share * (segment->nrows - segment->ndeleted);
+		info->bytes += share * segment->size;
+		info->segments += segment->file_xid != 0 ? 1 : 0.2;
+		earliest = Min(earliest, from);
+		latest = Max(latest, to);
+	}
+	info->time_span = Max(latest - earliest, 0);
+}
+
+void
+ced_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+{
+	CedRelInfo *info = rel->fdw_private = palloc0(sizeof(CedRelInfo));
+	int64 low = PG_INT64_MIN;
+	int64 high = PG_INT64_MAX;
+	double own_rows;
+	ListCell *cell;
+
+	info->table = ced_table_open(relid, NoLock);
+	ced_table_close(info->table);
+	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &info->needed);
+	foreach(cell, rel->baserestrictinfo)
+		if (!narrow_times(root, rel, info->table, (Node *) lfirst_node(RestrictInfo, cell)->clause,
+						  &low, &high))
+			info->other_clauses = lappend(info->other_clauses, lfirst(cell));
+	measure_range(info, low, high);
+
+	/* A plan may be kept while an empty table fills. */
+	own_rows = info->segments > 0 || rel->tuples > 0 ? info->rows : CED_PAGE_ROWS;
+	rel->tuples =
+		low == PG_INT64_MIN && high == PG_INT64_MAX ? own_rows : Max(rel->tuples, own_rows);
+	rel->pages = (BlockNumber) ceil(info->bytes / BLCKSZ);
+	info->rows = own_rows;
+	rel->rows = clamp_row_est(
+		own_rows * clauselist_selectivity(root, info->other_clauses, 0, JOIN_INNER, NULL));
+}
+
+/* Rows are sorted by series and time, so clauses on those columns rule out whole pages. */
+static bool
+skips_pages(const CedTable *table, const Bitmapset *attributes)
+{
+	Bitmapset *sorted = bms_make_singleton(ced_table_time_column(table)->attnum -
+										   FirstLowInvalidHeapAttributeNumber);
+
+	for (int i = 0; i < table->layout.nseries_columns; i++)
+		sorted = bms_add_member(sorted, table->columns[table->layout.series_columns[i]].attnum -
+											FirstLowInvalidHeapAttributeNumber);
+	return bms_is_subset(attributes, sorted);
+}
+
+CedEffort
+ced_estimate_effort(PlannerInfo *root, RelOptInfo *rel, List *pushed)
+{
+	const CedRelInfo *info = rel->fdw_private;
+	List *skipping = NIL;
+	int filters = 0;
+	CedEffort effort;
+	ListCell *cell;
+
+	foreach(cell, pushed)
+	{
+		RestrictInfo *clause = lfirst(cell);
+		Bitmapset *attributes = NULL;
+
+		pull_varattnos((Node *) clause->clause, rel->relid, &attributes);
+		if (!skips_pages(info->table, attributes))
+			filters += bms_num_members(attributes);
+		else if (list_member_ptr(info->other_clauses, clause) ||
+				 !list_member_ptr(rel->baserestrictinfo, clause))
+			skipping = lappend(skipping, clause);
+	}
+	effort.rows_read =
+		info->rows * clauselist_selectivity(root, skipping, (int) rel->relid, JOIN_INNER, NULL);
+	effort.rows_read = Max(effort.rows_read, Min(info->rows, CED_PAGE_ROWS));
+	effort.startup = STARTUP_COST * cpu_operator_cost;
+	effort.run = info->segments * SEGMENT_COST * cpu_operator_cost +
+				 effort.rows_read * filters * ced_value_cost();
+	return effort;
+}
+
+int
+ced_estimate_workers(RelOptInfo *rel, double *divisor)
+{
+	int workers =
+		rel->consider_parallel && rel->lateral_relids == NULL
+			? compute_parallel_worker(rel, rel->pages, -1, max_parallel_workers_per_gather)
+			: 0;
+
+	/* As in core, the leader has less time of its own the more workers it serves. */
+	*divisor = workers + (parallel_leader_participation ? Max(1 - 0.3 * workers, 0) : 0);
+	return workers;
+}

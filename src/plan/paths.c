@@ -1,0 +1,314 @@
+/*
+ * paths.c
+ *		Paths and plans for the series scan.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/planmain.h"
+#include "optimizer/prep.h"
+#include "optimizer/restrictinfo.h"
+#include "optimizer/tlist.h"
+#include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
+
+#include "plan/planner.h"
+
+/* A scan with a limit returns about this many times the rows that are needed. */
+#define LIMIT_SURPLUS 10
+
+static bool
+can_push(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *clause, bool *can_fail)
+{
+	CedTranslator *t = ced_translator_create(((CedRelInfo *) rel->fdw_private)->table, NULL);
+	List *lifted = NIL;
+	bool pushed = restriction_is_securely_promotable(clause, rel) &&
+				  ced_translate_predicate(
+					  t, ced_plan_lift(root, rel->relid, (Node *) clause->clause, &lifted)) >= 0;
+
+	*can_fail = t->can_fail;
+	return pushed;
+}
+
+/* Cheapest first, and otherwise as written: the order in which core would test them. */
+static List *
+insert_by_cost(PlannerInfo *root, List *clauses, RestrictInfo *clause)
+{
+	int place = list_length(clauses);
+	QualCost own;
+
+	cost_qual_eval_node(&own, (Node *) clause, root);
+	while (place > 0 &&
+		   list_nth_node(RestrictInfo, clauses, place - 1)->eval_cost.per_tuple > own.per_tuple)
+		place--;
+	return list_insert_nth(clauses, place, clause);
+}
+
+CedClauses
+ced_split_clauses(PlannerInfo *root, RelOptInfo *rel, List *clauses)
+{
+	CedClauses split = {NIL, NIL};
+	List *fallible = NIL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		bool can_fail;
+
+		if (!can_push(root, rel, lfirst(cell), &can_fail))
+			split.local = lappend(split.local, lfirst(cell));
+		else if (can_fail)
+			fallible = insert_by_cost(root, fallible, lfirst(cell));
+		else
+			split.pushed = lappend(split.pushed, lfirst(cell));
+	}
+
+	/* A clause that stays behind may be what keeps another from dividing by zero. */
+	if (split.local == NIL)
+		split.pushed = list_concat(split.pushed, fallible);
+	else
+		split.local = list_difference_ptr(clauses, split.pushed);
+	return split;
+}
+
+static double
+rows_within_limit(PlannerInfo *root, RelOptInfo *rel)
+{
+	CedPlan plan = {0};
+	List *series = NIL;
+	ListCell *cell;
+
+	ced_find_limit(root, rel, &plan);
+	if (plan.limit == NIL)
+		return rel->rows;
+	if (plan.limit_series == NIL)
+		return Min(rel->rows, LIMIT_SURPLUS * (root->limit_tuples > 0 ? root->limit_tuples : 100));
+	foreach(cell, root->parse->distinctClause)
+		series = lappend(series, get_sortgroupclause_expr(lfirst(cell), root->processed_tlist));
+	return Min(rel->rows, rel->reloptkind == RELOPT_BASEREL
+							  ? 2 * estimate_num_groups(root, series, rel->rows, NULL, NULL)
+							  : rel->rows / LIMIT_SURPLUS + 1);
+}
+
+static Path *
+make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, double divisor)
+{
+	ParamPathInfo *parameters = get_baserel_parampathinfo(root, rel, outer);
+	List *clauses =
+		list_concat_copy(rel->baserestrictinfo, parameters != NULL ? parameters->ppi_clauses : NIL);
+	CedClauses split = ced_split_clauses(root, rel, clauses);
+	CedEffort effort = ced_estimate_effort(root, rel, split.pushed);
+	double rows = parameters != NULL ? parameters->ppi_rows : rel->rows;
+	double made =
+		rows /
+		Max(clauselist_selectivity(root, split.local, (int) rel->relid, JOIN_INNER, NULL), 1e-10);
+	int columns = bms_num_members(((CedRelInfo *) rel->fdw_private)->needed);
+	QualCost local;
+	Cost run;
+
+	made = Min(made, effort.rows_read);
+	if (split.local == NIL && rows_within_limit(root, rel) < rows)
+	{
+		made = rows_within_limit(root, rel);
+		effort.run *= Max(made / rows, 1.0 / LIMIT_SURPLUS);
+		rows = made;
+	}
+	cost_qual_eval(&local, split.local, root);
+	run = effort.run + Min(effort.rows_read, made * CED_PAGE_ROWS) * columns * ced_value_cost() +
+		  made * (cpu_tuple_cost + local.per_tuple) + rows * rel->reltarget->cost.per_tuple;
+	effort.startup += local.startup + rel->reltarget->cost.startup;
+	return (Path *) create_foreignscan_path(
+		root, rel, NULL, CED_PATH_ROWS(clamp_row_est(rows / divisor)), effort.startup,
+		effort.startup + run / divisor, NIL, outer, NULL, CED_PATH_PRIVATE(NIL));
+}
+
+static bool
+is_own_column(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
+			  EquivalenceMember *member, void *attnum)
+{
+	const Var *var = (Var *) ced_strip_relabels((Node *) member->em_expr);
+
+	return IsA(var, Var) && var->varno == (int) rel->relid &&
+		   var->varattno == *(AttrNumber *) attnum;
+}
+
+/* The join clauses by which a nested loop could look up a time or a series. */
+static List *
+lookup_clauses(PlannerInfo *root, RelOptInfo *rel)
+{
+	const CedTable *table = ((CedRelInfo *) rel->fdw_private)->table;
+	List *clauses = list_copy(rel->joininfo);
+
+	for (int i = -1; rel->has_eclass_joins && i < table->layout.nseries_columns; i++)
+	{
+		AttrNumber attnum =
+			table
+				->columns[i < 0 ? table->layout.time_column : (int) table->layout.series_columns[i]]
+				.attnum;
+
+		clauses =
+			list_concat(clauses, generate_implied_equalities_for_column(
+									 root, rel, is_own_column, &attnum, rel->lateral_referencers));
+	}
+	return clauses;
+}
+
+static void
+add_parameterized_paths(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *done = NIL;
+	ListCell *cell;
+
+	foreach(cell, lookup_clauses(root, rel))
+	{
+		RestrictInfo *clause = lfirst(cell);
+		Relids outer =
+			bms_del_member(bms_union(clause->clause_relids, rel->lateral_relids), (int) rel->relid);
+		ParamPathInfo *parameters;
+		bool can_fail;
+
+		if (bms_is_empty(outer) || !join_clause_is_movable_to(clause, rel) ||
+			!can_push(root, rel, clause, &can_fail))
+			continue;
+		parameters = get_baserel_parampathinfo(root, rel, outer);
+		if (!list_member_ptr(done, parameters))
+			add_path(rel, make_path(root, rel, outer, 1));
+		done = lappend(done, parameters);
+	}
+}
+
+void
+ced_get_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+{
+	double divisor;
+	int workers = ced_estimate_workers(rel, &divisor);
+
+	add_path(rel, make_path(root, rel, rel->lateral_relids, 1));
+	add_parameterized_paths(root, rel);
+	if (workers > 0)
+	{
+		Path *path = make_path(root, rel, NULL, divisor);
+
+		path->parallel_aware = true;
+		path->parallel_workers = workers;
+		add_partial_path(rel, path);
+	}
+}
+
+static bool
+has_attribute(const Bitmapset *attributes, AttrNumber attnum)
+{
+	return bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, attributes);
+}
+
+/* Our ctid means nothing outside its statement, so only ModifyTable may have it. */
+static void
+refuse_system_columns(const CedPlan *plan, const Bitmapset *attributes, bool for_modify)
+{
+	for (AttrNumber attnum = FirstLowInvalidHeapAttributeNumber + 1; attnum < 0; attnum++)
+		if (has_attribute(attributes, attnum) && attnum != TableOidAttributeNumber &&
+			!(for_modify && attnum == SelfItemPointerAttributeNumber))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("table \"%s\" has no system column \"%s\"", get_rel_name(plan->relid),
+						   get_attname(plan->relid, attnum, false)),
+					errhint("Identify the rows of a ced_fdw table by their time and series."));
+}
+
+static void
+choose_outputs(RelOptInfo *rel, CedPlan *plan, List *local)
+{
+	const CedRelInfo *info = rel->fdw_private;
+	Bitmapset *attributes = NULL;
+
+	pull_varattnos((Node *) local, rel->relid, &attributes);
+	refuse_system_columns(plan, attributes, false);
+	refuse_system_columns(plan, info->needed, plan->is_target);
+	attributes = bms_add_members(attributes, info->needed);
+	for (int i = 0; i < info->table->ncolumns; i++)
+	{
+		AttrNumber attnum = info->table->columns[i].attnum;
+
+		if (has_attribute(attributes, attnum) || has_attribute(attributes, InvalidAttrNumber) ||
+			(plan->limit != NIL && i == info->table->layout.time_column))
+			plan->outputs = lappend_int(plan->outputs, attnum);
+	}
+}
+
+/*
+ * Returns a description of a scan tuple with just the path's columns, in their
+ * order, which saves core a projection for each row.  Returns NIL where the
+ * table's own shape is needed: for a filter, a recheck, or a plan above that
+ * has asked for that shape.
+ */
+static List *
+narrow_tuple(PlannerInfo *root, const Path *path, List *tlist, List *local, CedPlan *plan)
+{
+	List *columns = path->pathtarget->exprs;
+	List *attnums = NIL;
+	ListCell *cell;
+
+	if (local != NIL || root->parse->commandType != CMD_SELECT || root->rowMarks != NIL ||
+		(tlist != NIL && !equal(get_tlist_exprs(tlist, true), columns)))
+		return NIL;
+	foreach(cell, columns)
+	{
+		const Var *var = lfirst(cell);
+
+		if (!IsA(var, Var) || var->varno != (int) path->parent->relid ||
+			!list_member_int(plan->outputs, var->varattno))
+			return NIL;
+		attnums = list_append_unique_int(attnums, var->varattno);
+	}
+	if (list_length(attnums) != list_length(columns) ||
+		list_length(attnums) != list_length(plan->outputs))
+		return NIL;
+	plan->outputs = attnums;
+	return add_to_flat_tlist(NIL, columns);
+}
+
+/* Core locks no foreign rows, so the table's writer lock stands in for them. */
+static void
+choose_lock(PlannerInfo *root, RelOptInfo *rel, CedPlan *plan)
+{
+	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
+
+	plan->is_target = bms_is_member((int) rel->relid, root->all_result_relids);
+	plan->wait_policy = mark != NULL ? mark->waitPolicy : LockWaitBlock;
+	if (plan->is_target || (mark != NULL && mark->strength >= LCS_FORNOKEYUPDATE))
+		plan->writer_lock = ExclusiveLock;
+	else if (mark != NULL && mark->strength != LCS_NONE)
+		plan->writer_lock = ShareLock;
+}
+
+ForeignScan *
+ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, List *tlist,
+			 List *clauses, Plan *outer)
+{
+	CedPlan plan = {.kind = CED_PLAN_ROWS, .relid = relid};
+	List *lifted = NIL;
+	CedClauses split;
+	List *pushed;
+	List *local;
+	List *tuple;
+
+	if (IS_UPPER_REL(rel))
+		return ced_get_grouped_plan(path, tlist, outer);
+
+	/* This leaves out the clauses without columns, which core tests once, above the scan. */
+	split = ced_split_clauses(root, rel, clauses);
+	pushed = extract_actual_clauses(split.pushed, false);
+	local = extract_actual_clauses(split.local, false);
+	choose_lock(root, rel, &plan);
+	if (local == NIL)
+		ced_find_limit(root, rel, &plan);
+	choose_outputs(rel, &plan, local);
+	tuple = narrow_tuple(root, &path->path, tlist, local, &plan);
+	plan.quals = (List *) ced_plan_lift(root, rel->relid, (Node *) pushed, &lifted);
+	plan.limit = (List *) ced_plan_lift(root, rel->relid, (Node *) plan.limit, &lifted);
+	return make_foreignscan(tlist, local, rel->relid, lifted, ced_plan_pack(&plan), tuple,
+							tuple != NIL ? NIL : pushed, outer);
+}

@@ -1,0 +1,270 @@
+/*
+ * paths_grouped.c
+ *		Paths and plans for the aggregation scan.
+ *
+ * The scan's tuple holds the keys and the aggregates.  PostgreSQL computes the
+ * select list and HAVING from those.  In a parallel plan the workers pass whole
+ * strings of partial groups through a Gather, to a second scan that merges them.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/planmain.h"
+#include "optimizer/restrictinfo.h"
+#include "optimizer/tlist.h"
+#include "utils/fmgroids.h"
+#include "utils/selfuncs.h"
+#include "utils/typcache.h"
+
+#include "plan/aggregates.h"
+#include "plan/planner.h"
+
+typedef struct Grouping
+{
+	PlannerInfo *root;
+	RelOptInfo *input;
+	CedTranslator *translator;
+	CedPlan plan;
+	List *lifted;
+	List *having;
+
+	List *keys;	   /* as the query has them */
+	List *scanned; /* the expression for each column of the scan's tuple */
+
+	/* For the estimate */
+	double windows;
+	List *other_keys;
+} Grouping;
+
+static Node *
+lift(Grouping *grouping, Node *node)
+{
+	return ced_plan_lift(grouping->root, grouping->input->relid, node, &grouping->lifted);
+}
+
+static void
+count_groups_of_key(Grouping *grouping, Node *expr, const Ced__GroupKey *key)
+{
+	const Ced__Window *window = key->window;
+	const Ced__Expr *input = ced_translated(grouping->translator, (int) key->expr);
+
+	if (window != NULL && input->op == CED__EXPR__OP__COLUMN && input->column == CED_TIME_COLUMN)
+		grouping->windows = Max(grouping->windows,
+								((CedRelInfo *) grouping->input->fdw_private)->time_span /
+										(window->months > 0 ? window->months * 30.0 * USECS_PER_DAY
+															: (double) window->width) +
+									1);
+	else if (input->op != CED__EXPR__OP__CONSTANT)
+		grouping->other_keys = lappend(grouping->other_keys, expr);
+	else
+		grouping->windows =
+			Max(grouping->windows, DEFAULT_NUM_DISTINCT); /* of a width not known yet */
+}
+
+static bool
+add_key(Grouping *grouping, SortGroupClause *clause, Node *expr)
+{
+	Node *lifted = lift(grouping, expr);
+	Ced__GroupKey *key;
+	Node *scanned = expr;
+	bool is_label;
+
+	if (IsA(lifted, Const) || IsA(lifted, Param) || list_member(grouping->keys, expr))
+		return true;
+	key = ced_translate_key(grouping->translator, lifted, &is_label);
+	if (key == NULL || clause->eqop != lookup_type_cache(exprType(expr), TYPECACHE_EQ_OPR)->eq_opr)
+		return false;
+	if (is_label)
+		scanned = linitial(pull_var_clause(expr, 0));
+	if (list_member(grouping->scanned, scanned))
+		return false;
+
+	grouping->keys = lappend(grouping->keys, expr);
+	grouping->scanned = lappend(grouping->scanned, scanned);
+	grouping->plan.keys = lappend(grouping->plan.keys, lifted);
+	count_groups_of_key(grouping, expr, key);
+	return list_length(grouping->keys) <= CED_MAX_KEYS;
+}
+
+/* Collects the aggregates.  Returns true if the expression needs anything but those and keys. */
+static bool
+needs_more(Node *node, Grouping *grouping)
+{
+	if (node == NULL || list_member(grouping->keys, node))
+		return false;
+	if (IsA(node, Aggref))
+	{
+		Node *lifted;
+		CedResult ignored;
+
+		if (list_member(grouping->scanned, node))
+			return false;
+		lifted = lift(grouping, node);
+		grouping->scanned = lappend(grouping->scanned, node);
+		grouping->plan.aggregates = lappend(grouping->plan.aggregates, lifted);
+		return !ced_translate_aggregate(grouping->translator, (Aggref *) lifted, &ignored);
+	}
+	if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, GroupingFunc))
+		return true;
+	return expression_tree_walker(node, needs_more, grouping);
+}
+
+static bool
+translate_query(Grouping *grouping, const RelOptInfo *output, const GroupPathExtraData *extra)
+{
+	ListCell *cell;
+
+	foreach(cell, grouping->root->parse->groupClause)
+		if (!add_key(grouping, lfirst(cell),
+					 get_sortgroupclause_expr(lfirst(cell), extra->targetList)))
+			return false;
+	grouping->plan.has_group_by = grouping->root->parse->groupClause != NIL;
+	return !needs_more((Node *) output->reltarget->exprs, grouping) &&
+		   !needs_more((Node *) grouping->having, grouping);
+}
+
+static Path *
+make_path(Grouping *grouping, RelOptInfo *output, CedPlanKind kind, PathTarget *target, double rows,
+		  Cost startup, Cost total, Path *outer)
+{
+	bool partial = kind == CED_PLAN_PARTIAL_GROUPS;
+	List *private;
+
+	grouping->plan.kind = kind;
+	private =
+		list_make4(ced_plan_pack(&grouping->plan), copyObject(grouping->lifted),
+				   partial ? target->exprs : grouping->scanned, partial ? NIL : grouping->having);
+	return (Path *) create_foreign_upper_path(grouping->root, output, target, CED_PATH_ROWS(rows),
+											  startup, total, NIL, outer,
+											  CED_PATH_PRIVATE(private));
+}
+
+/* Stands for the column of partial groups.  It is matched by Gather, and never evaluated. */
+static PathTarget *
+partial_target(PlannerInfo *root)
+{
+	PathTarget *target = create_empty_pathtarget();
+	List *args = list_make1(makeNullConst(BYTEAOID, -1, InvalidOid));
+
+	add_column_to_pathtarget(target,
+							 (Expr *) makeFuncExpr(F_BYTEASEND, BYTEAOID, args, InvalidOid,
+												   InvalidOid, COERCE_EXPLICIT_CALL),
+							 0);
+	return set_pathtarget_cost_width(root, target);
+}
+
+static double
+estimate_groups(const Grouping *grouping)
+{
+	double rows = grouping->input->rows;
+	double others =
+		grouping->other_keys != NIL
+			? estimate_num_groups(grouping->root, grouping->other_keys, rows, NULL, NULL)
+			: 1;
+
+	return clamp_row_est(Min(grouping->windows * others, rows));
+}
+
+/*
+ * Decoding costs what it does in a series scan, and making no tuples saves the
+ * rest.  Unless rows are filtered, only the pages on a group's border are decoded.
+ */
+static Cost
+estimate_aggregation(const Grouping *grouping, const CedEffort *effort, double groups)
+{
+	double rows = grouping->input->rows;
+	int columns = bms_num_members(((CedRelInfo *) grouping->input->fdw_private)->needed);
+	bool filtered = rows < effort->rows_read * 0.9 || grouping->translator->can_fail ||
+					grouping->translator->predicates != NIL;
+	double decoded = Min(effort->rows_read, (filtered ? rows : groups - 1) * CED_PAGE_ROWS);
+
+	return (decoded * columns + Min(decoded, rows) * list_length(grouping->scanned)) *
+			   ced_value_cost() +
+		   groups * list_length(grouping->scanned) * cpu_operator_cost / 4;
+}
+
+static void
+add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
+{
+	PlannerInfo *root = grouping->root;
+	CedEffort effort = ced_estimate_effort(root, grouping->input, pushed);
+	double groups = estimate_groups(grouping);
+	double rows =
+		clamp_row_est(groups * clauselist_selectivity(root, grouping->having, 0, JOIN_INNER, NULL));
+	Cost work = effort.run + estimate_aggregation(grouping, &effort, groups);
+	Cost emit = groups * cpu_tuple_cost + rows * output->reltarget->cost.per_tuple;
+	double divisor;
+	int workers = output->consider_parallel ? ced_estimate_workers(grouping->input, &divisor) : 0;
+	ListCell *cell;
+	Path *path;
+
+	/* Core's paths must not survive on a lower guess at the same number of groups. */
+	foreach(cell, output->pathlist)
+		((Path *) lfirst(cell))->rows = rows;
+
+	/* Core drops whichever of two paths within 1% came later, and that would be ours. */
+	work *= 0.9;
+	effort.startup *= 0.9;
+	add_path(output, make_path(grouping, output, CED_PLAN_GROUPS, output->reltarget, rows,
+							   effort.startup + work, effort.startup + work + emit, NULL));
+	if (workers == 0)
+		return;
+
+	work = effort.startup + work / divisor;
+	path = make_path(grouping, output, CED_PLAN_PARTIAL_GROUPS, partial_target(root),
+					 clamp_row_est(groups / CED_PAGE_ROWS), work, work, NULL);
+	path->parallel_aware = true;
+	path->parallel_workers = workers;
+	path = (Path *) create_gather_path(root, output, path, path->pathtarget, NULL, &path->rows);
+	work = path->total_cost + groups * cpu_operator_cost;
+	path = make_path(grouping, output, CED_PLAN_COMBINE, output->reltarget, rows, work, work + emit,
+					 path);
+	path->parallel_safe = false;
+	add_path(output, path);
+}
+
+void
+ced_get_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+					RelOptInfo *output, void *extra)
+{
+	Grouping grouping = {.root = root, .input = input, .windows = 1};
+	CedTable *table;
+	CedClauses split;
+
+	/* A partition's groups may be partial.  Then HAVING comes after core has combined them. */
+	if (stage == UPPERREL_PARTIAL_GROUP_AGG && IS_OTHER_REL(input) &&
+		((GroupPathExtraData *) extra)->patype == PARTITIONWISE_AGGREGATE_PARTIAL)
+		grouping.having = NIL;
+	else if (stage == UPPERREL_GROUP_AGG)
+		grouping.having = (List *) ((GroupPathExtraData *) extra)->havingQual;
+	else
+		return;
+	if (!IS_SIMPLE_REL(input) || input->fdw_private == NULL || IS_DUMMY_REL(input) ||
+		input->lateral_relids != NULL || root->parse->groupingSets != NIL)
+		return;
+	table = ((CedRelInfo *) input->fdw_private)->table;
+	grouping.translator = ced_translator_create(table, NULL);
+	grouping.plan.relid = table->relid;
+	split = ced_split_clauses(root, input, input->baserestrictinfo);
+	if (split.local != NIL || !translate_query(&grouping, output, extra))
+		return;
+
+	/* No Result node will test the clauses that have no columns, so the scan takes those too. */
+	grouping.plan.quals =
+		(List *) lift(&grouping, (Node *) list_concat(extract_actual_clauses(split.pushed, true),
+													  extract_actual_clauses(split.pushed, false)));
+	add_paths(&grouping, output, split.pushed);
+}
+
+ForeignScan *
+ced_get_grouped_plan(ForeignPath *path, List *tlist, Plan *outer)
+{
+	List *private = path->fdw_private;
+
+	return make_foreignscan(tlist, lfourth(private), 0, lsecond(private), linitial(private),
+							add_to_flat_tlist(NIL, lthird(private)), NIL, outer);
+}

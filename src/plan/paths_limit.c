@@ -1,0 +1,95 @@
+/*
+ * paths_limit.c
+ *		Spots the queries that need only the newest or oldest rows of a table or series.
+ *
+ * PostgreSQL still sorts and cuts, so the scan promises no order.  It only learns
+ * which rows cannot matter.
+ */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+#include "optimizer/tlist.h"
+#include "utils/typcache.h"
+
+#include "plan/planner.h"
+
+/* The column of this table that a sort key is, in its type's own order; or 0. */
+static AttrNumber
+sorted_column(const RelOptInfo *rel, const PathKey *key)
+{
+	EquivalenceClass *class = key->pk_eclass;
+	ListCell *cell;
+
+	foreach(cell, class->ec_has_volatile ? NIL : rel->reltarget->exprs)
+	{
+		Var *var = (Var *) ced_strip_relabels(lfirst(cell));
+
+		if (IsA(var, Var) && var->varno == (int) rel->relid && var->varattno > 0 &&
+			find_ec_member_matching_expr(class, (Expr *) var, rel->relids) != NULL &&
+			ced_equality_is_plain(var->vartype, class->ec_collation) &&
+			lookup_type_cache(var->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf ==
+				key->pk_opfamily)
+			return var->varattno;
+	}
+	return InvalidAttrNumber;
+}
+
+/* Whether nothing between this scan and the final sort drops, joins or merges rows. */
+static bool
+feeds_result(const PlannerInfo *root, const RelOptInfo *rel)
+{
+	const Query *query = root->parse;
+
+	return query->commandType == CMD_SELECT && root->rowMarks == NIL && !query->hasAggs &&
+		   query->groupClause == NIL && query->groupingSets == NIL && !root->hasHavingQual &&
+		   !query->hasWindowFuncs && !query->hasTargetSRFs &&
+		   bms_equal(root->all_baserels,
+					 rel->top_parent_relids != NULL ? rel->top_parent_relids : rel->relids);
+}
+
+static List *
+limit_terms(const Query *query)
+{
+	List *terms;
+
+	if (query->limitCount == NULL)
+		return NIL;
+	terms = list_make1(query->limitCount);
+	if (query->limitOffset != NULL)
+		terms = lappend(terms, query->limitOffset);
+	return contain_volatile_functions((Node *) terms) || contain_subplans((Node *) terms) ? NIL
+																						  : terms;
+}
+
+void
+ced_find_limit(PlannerInfo *root, RelOptInfo *rel, CedPlan *plan)
+{
+	const CedTable *table = ((CedRelInfo *) rel->fdw_private)->table;
+	List *order = list_difference_ptr(root->sort_pathkeys, root->distinct_pathkeys);
+	bool distinct = root->parse->distinctClause != NIL;
+	List *series = NIL;
+	ListCell *cell;
+
+	if (!feeds_result(root, rel) || (order == NIL && !distinct) ||
+		(distinct && root->distinct_pathkeys == NIL &&
+		 !grouping_is_sortable(root->parse->distinctClause)))
+		return;
+	if (order != NIL && sorted_column(rel, linitial(order)) != ced_table_time_column(table)->attnum)
+		return;
+	foreach(cell, root->distinct_pathkeys)
+		series = list_append_unique_int(series, sorted_column(rel, lfirst(cell)));
+	if (list_member_int(series, InvalidAttrNumber) ||
+		list_member_int(series, ced_table_time_column(table)->attnum))
+		return;
+
+	plan->limit_series = series;
+	plan->limit = distinct ? list_make1(makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+												  Int64GetDatum(1), false, true))
+						   : limit_terms(root->parse);
+	plan->newest_first = order == NIL || ced_pathkey_descends(linitial_node(PathKey, order));
+	plan->keep_ties = list_length(order) > 1 || root->parse->limitOption == LIMIT_OPTION_WITH_TIES;
+}

@@ -1,0 +1,190 @@
+/*
+ * plan.c
+ *		Stores a CedPlan as nodes, which a cached or parallel plan can copy.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+
+#include "plan/plan.h"
+
+typedef struct Lifting
+{
+	PlannerInfo *root;
+	Index relid;
+	List *lifted;
+	List *guards; /* conditions, each of which makes the current node irrelevant */
+} Lifting;
+
+List *
+ced_plan_pack(const CedPlan *plan)
+{
+	List *numbers = list_concat(
+		list_make5_int(plan->kind, (int) plan->relid, plan->has_group_by, plan->newest_first,
+					   plan->keep_ties),
+		list_make4_int(plan->writer_lock, plan->wait_policy, plan->is_target, plan->sets_tag));
+
+	return list_concat(
+		list_make5(numbers, plan->quals, plan->outputs, plan->keys, plan->aggregates),
+		list_make2(plan->limit, plan->limit_series));
+}
+
+CedPlan *
+ced_plan_unpack(List *packed)
+{
+	List *numbers = linitial(packed);
+	CedPlan *plan = palloc(sizeof(CedPlan));
+
+	*plan = (CedPlan){
+		.kind = list_nth_int(numbers, 0),
+		.relid = (Oid) list_nth_int(numbers, 1),
+		.has_group_by = list_nth_int(numbers, 2),
+		.newest_first = list_nth_int(numbers, 3),
+		.keep_ties = list_nth_int(numbers, 4),
+		.writer_lock = list_nth_int(numbers, 5),
+		.wait_policy = list_nth_int(numbers, 6),
+		.is_target = list_nth_int(numbers, 7),
+		.sets_tag = list_nth_int(numbers, 8),
+		.quals = list_nth(packed, 1),
+		.outputs = list_nth(packed, 2),
+		.keys = list_nth(packed, 3),
+		.aggregates = list_nth(packed, 4),
+		.limit = list_nth(packed, 5),
+		.limit_series = list_nth(packed, 6),
+	};
+	return plan;
+}
+
+static bool
+is_constant_in_scan(const Lifting *lifting, Node *node)
+{
+	return !bms_is_member((int) lifting->relid, pull_varnos(lifting->root, node)) &&
+		   !contain_volatile_functions(node) && !contain_subplans(node);
+}
+
+/* A lifted expression is computed up front, and must not fail if it would never be reached. */
+static Node *
+guarded(Node *node, List *guards)
+{
+	CaseExpr *choice;
+	ListCell *cell;
+
+	if (guards == NIL || IsA(node, Param) || IsA(node, Var))
+		return node;
+	choice = makeNode(CaseExpr);
+	choice->casetype = exprType(node);
+	choice->casecollid = exprCollation(node);
+	choice->defresult = (Expr *) node;
+	choice->location = -1;
+	foreach(cell, guards)
+	{
+		CaseWhen *when = makeNode(CaseWhen);
+
+		when->expr = (Expr *) copyObject(lfirst_node(BooleanTest, cell));
+		when->result = (Expr *) makeNullConst(choice->casetype, -1, choice->casecollid);
+		when->location = -1;
+		choice->args = lappend(choice->args, when);
+	}
+	return (Node *) choice;
+}
+
+static Node *lift(Node *node, Lifting *lifting);
+
+/* The arguments of AND or OR, where one that is constant and "decisive" ends the evaluation. */
+static List *
+lift_in_order(List *args, BoolTestType decisive, Lifting *lifting)
+{
+	List *outer_guards = lifting->guards;
+	List *result = NIL;
+	ListCell *cell;
+
+	foreach(cell, args)
+	{
+		Node *arg = lift(lfirst(cell), lifting);
+
+		result = lappend(result, arg);
+		if (IsA(arg, Param) && exprType(arg) == BOOLOID)
+		{
+			BooleanTest *guard = makeNode(BooleanTest);
+
+			guard->arg = lfirst(cell);
+			guard->booltesttype = decisive;
+			guard->location = -1;
+			lifting->guards = lappend(list_copy(lifting->guards), guard);
+		}
+	}
+	lifting->guards = outer_guards;
+	return result;
+}
+
+static Node *
+lift(Node *node, Lifting *lifting)
+{
+	Param *param;
+
+	if (node == NULL || IsA(node, Const) || IsA(node, SortGroupClause))
+		return node;
+	if (IsA(node, List) || IsA(node, TargetEntry) || IsA(node, Aggref))
+		return expression_tree_mutator(node, lift, lifting);
+	if (!is_constant_in_scan(lifting, node))
+	{
+		/* The translator will refuse any other node, whatever is in it. */
+		bool known = IsA(node, OpExpr) || IsA(node, FuncExpr) || IsA(node, BoolExpr) ||
+					 IsA(node, ScalarArrayOpExpr) || IsA(node, NullTest) ||
+					 IsA(node, BooleanTest) || IsA(node, RelabelType);
+
+		if (is_andclause(node) || is_orclause(node))
+			return (Node *) makeBoolExpr(((BoolExpr *) node)->boolop,
+										 lift_in_order(((BoolExpr *) node)->args,
+													   is_orclause(node) ? IS_TRUE : IS_FALSE,
+													   lifting),
+										 -1);
+		return known ? expression_tree_mutator(node, lift, lifting) : node;
+	}
+
+	param = makeNode(Param);
+	param->paramkind = PARAM_EXTERN;
+	param->paramid = list_length(lifting->lifted);
+	param->paramtype = exprType(node);
+	param->paramtypmod = exprTypmod(node);
+	param->paramcollid = exprCollation(node);
+	param->location = -1;
+	lifting->lifted = lappend(lifting->lifted, guarded(node, lifting->guards));
+	return (Node *) param;
+}
+
+Node *
+ced_plan_lift(PlannerInfo *root, Index relid, Node *node, List **lifted)
+{
+	Lifting lifting = {root, relid, *lifted, NIL};
+	Node *result = node != NULL && IsA(node, List)
+					   ? (Node *) lift_in_order((List *) node, IS_NOT_TRUE, &lifting)
+					   : lift(node, &lifting);
+
+	*lifted = lifting.lifted;
+	return result;
+}
+
+static Node *
+unlift(Node *node, Lifting *lifting)
+{
+	if (node != NULL && IsA(node, Param))
+		return list_nth(lifting->lifted, ((Param *) node)->paramid);
+	if (node != NULL && IsA(node, Var))
+	{
+		Var *column = (Var *) copyObject(node);
+
+		column->varno = (int) lifting->relid;
+		return (Node *) column;
+	}
+	return expression_tree_mutator(node, unlift, lifting);
+}
+
+Node *
+ced_plan_unlift(Node *node, List *lifted, Index relid)
+{
+	return unlift(node, &(Lifting){NULL, relid, lifted, NIL});
+}

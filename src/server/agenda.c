@@ -1,0 +1,267 @@
+/*
+ * agenda.c
+ *		Which background task is due in which database.
+ *
+ * The agenda is only a hint: each task finds its work in the manifest.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "storage/latch.h"
+#include "utils/timestamp.h"
+
+#include "server/agenda.h"
+#include "server/settings.h"
+#include "server/shared.h"
+
+#define AGENDA_SIZE 1024
+#define NEVER DT_NOEND
+#define RETRY_MS 10000	 /* after a worker failed or could not start */
+#define EVICTION_MS 2000 /* until the command that evicted us has its lock */
+#define SETTLE_MS 500	 /* from a transaction's end to sweeping and uploading */
+
+typedef struct Appointment
+{
+	Oid database;
+	CedTask task;
+	TimestampTz due;
+	TimestampTz retry; /* set while a worker has not reported success */
+	TimestampTz not_before;
+} Appointment;
+
+typedef struct Agenda
+{
+	slock_t mutex;
+	Latch *launcher;
+	bool database_dropped;
+	pid_t worker_pids[CED_NUM_TASKS];
+	Oid worker_databases[CED_NUM_TASKS];
+	int count;
+	Appointment items[AGENDA_SIZE];
+} Agenda;
+
+static Agenda *agenda;
+static bool requested_at_end[CED_NUM_TASKS];
+static bool dropped_at_end;
+
+/* The caller holds the mutex.  NULL if the agenda is full. */
+static Appointment *
+find_appointment(Oid database, CedTask task)
+{
+	for (int i = 0; i < agenda->count; i++)
+		if (agenda->items[i].database == database && agenda->items[i].task == task)
+			return &agenda->items[i];
+	if (agenda->count == AGENDA_SIZE)
+		return NULL;
+	agenda->items[agenda->count] = (Appointment){database, task, NEVER, NEVER, 0};
+	return &agenda->items[agenda->count++];
+}
+
+void
+ced_agenda_add(Oid database, CedTask task, int delay)
+{
+	TimestampTz due = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay);
+	Appointment *item;
+	Latch *wake = NULL;
+
+	SpinLockAcquire(&agenda->mutex);
+	item = find_appointment(database, task);
+	if (item != NULL && due < item->due)
+	{
+		item->due = due;
+		wake = agenda->launcher;
+	}
+	SpinLockRelease(&agenda->mutex);
+	if (wake != NULL)
+		SetLatch(wake);
+}
+
+void
+ced_background_request(CedTask task, int delay)
+{
+	ced_agenda_add(MyDatabaseId, task, delay);
+}
+
+void
+ced_background_request_at_end(CedTask task)
+{
+	requested_at_end[task] = true;
+}
+
+void
+ced_background_database_dropped(void)
+{
+	dropped_at_end = true;
+}
+
+static void
+announce_dropped_database(void)
+{
+	Latch *wake;
+
+	SpinLockAcquire(&agenda->mutex);
+	agenda->database_dropped = true;
+	wake = agenda->launcher;
+	SpinLockRelease(&agenda->mutex);
+	if (wake != NULL)
+		SetLatch(wake);
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
+		return;
+	if (dropped_at_end)
+		announce_dropped_database();
+	dropped_at_end = false;
+	for (int task = 0; task < CED_NUM_TASKS; task++)
+		if (requested_at_end[task])
+		{
+			requested_at_end[task] = false;
+			ced_background_request(task,
+								   task == CED_TASK_MAINTAIN ? ced_maintenance_delay : SETTLE_MS);
+		}
+}
+
+void
+ced_background_evict(Oid database)
+{
+	TimestampTz until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), EVICTION_MS);
+
+	for (int task = 0; task < CED_NUM_TASKS; task++)
+	{
+		Appointment *item;
+		pid_t pid;
+
+		SpinLockAcquire(&agenda->mutex);
+		item = find_appointment(database, task);
+		if (item != NULL)
+			item->not_before = until;
+		pid = agenda->worker_databases[task] == database ? agenda->worker_pids[task] : 0;
+		SpinLockRelease(&agenda->mutex);
+		if (pid != 0)
+			kill(pid, SIGTERM);
+	}
+}
+
+void
+ced_agenda_init(void)
+{
+	ced_shared_request("ced_fdw agenda", sizeof(Agenda), &agenda);
+	RegisterXactCallback(at_transaction_end, NULL);
+}
+
+static void
+set_worker(CedTask task, Oid database, pid_t pid)
+{
+	SpinLockAcquire(&agenda->mutex);
+	agenda->worker_databases[task] = database;
+	agenda->worker_pids[task] = pid;
+	SpinLockRelease(&agenda->mutex);
+}
+
+static void
+forget_worker(int code, Datum task)
+{
+	set_worker(DatumGetInt32(task), InvalidOid, 0);
+}
+
+/* An eviction cannot signal a worker that was launched but had yet to give its pid. */
+static bool
+is_kept_out(Oid database, CedTask task)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Appointment *item;
+	bool kept_out;
+
+	SpinLockAcquire(&agenda->mutex);
+	item = find_appointment(database, task);
+	kept_out = item != NULL && item->not_before > now;
+	if (kept_out)
+		item->due = now;
+	SpinLockRelease(&agenda->mutex);
+	return kept_out;
+}
+
+bool
+ced_agenda_begin(Oid database, CedTask task)
+{
+	before_shmem_exit(forget_worker, Int32GetDatum(task));
+	set_worker(task, database, MyProcPid);
+	return !is_kept_out(database, task);
+}
+
+void
+ced_agenda_done(Oid database, CedTask task)
+{
+	Appointment *item;
+
+	SpinLockAcquire(&agenda->mutex);
+	item = find_appointment(database, task);
+	if (item != NULL)
+		item->retry = NEVER;
+	SpinLockRelease(&agenda->mutex);
+}
+
+bool
+ced_agenda_listen(void)
+{
+	bool dropped;
+
+	SpinLockAcquire(&agenda->mutex);
+	agenda->launcher = MyLatch;
+	dropped = agenda->database_dropped;
+	agenda->database_dropped = false;
+	SpinLockRelease(&agenda->mutex);
+	return dropped;
+}
+
+Oid
+ced_agenda_take(CedTask task, TimestampTz now, TimestampTz *wake)
+{
+	Appointment *first = NULL;
+	TimestampTz first_due = NEVER;
+	Oid database = InvalidOid;
+
+	SpinLockAcquire(&agenda->mutex);
+	for (int i = 0; i < agenda->count; i++)
+	{
+		Appointment *item = &agenda->items[i];
+		TimestampTz due = Max(Min(item->due, item->retry), item->not_before);
+
+		if (due == NEVER && item->not_before < now)
+			agenda->items[i--] = agenda->items[--agenda->count];
+		else if (item->task == task && due < first_due)
+		{
+			first = item;
+			first_due = due;
+		}
+	}
+	if (first != NULL && first_due <= now)
+	{
+		database = first->database;
+		first->due = NEVER;
+		first->retry = TimestampTzPlusMilliseconds(now, RETRY_MS);
+	}
+	else
+		*wake = Min(*wake, first_due);
+	SpinLockRelease(&agenda->mutex);
+	return database;
+}
+
+void
+ced_agenda_cancel(Oid database, CedTask task)
+{
+	Appointment *item;
+
+	SpinLockAcquire(&agenda->mutex);
+	item = find_appointment(database, task);
+	if (item != NULL)
+		item->due = item->retry = NEVER;
+	SpinLockRelease(&agenda->mutex);
+}

@@ -1,0 +1,123 @@
+/*
+ * catalog.c
+ *		Reads and writes the tables in schema "ced" without the executor.
+ *
+ * SPI would bring its own snapshot and command id, and both matter here.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/table.h"
+#include "catalog/index.h"
+#include "catalog/namespace.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "server/catalog.h"
+
+#define MAX_KEYS 3
+
+Oid
+ced_catalog_oid(const char *name, bool missing_ok)
+{
+	Oid relid = get_relname_relid(name, get_namespace_oid("ced", true));
+
+	if (!OidIsValid(relid) && !missing_ok)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("table \"ced.%s\" of extension \"ced_fdw\" does not exist", name),
+				errhint("Neither the schema nor its tables may be renamed."));
+	return relid;
+}
+
+Relation
+ced_catalog_open(const char *name, LOCKMODE lockmode)
+{
+	return table_open(ced_catalog_oid(name, false), lockmode);
+}
+
+/* Looked up by name, because REINDEX CONCURRENTLY shows two indexes for a while. */
+static Oid
+main_index(const char *name)
+{
+	char index[NAMEDATALEN];
+
+	snprintf(index, sizeof(index), "%s_index", name);
+	return ced_catalog_oid(index, false);
+}
+
+void
+ced_catalog_begin(CedCatalogScan *scan, const char *name, LOCKMODE lockmode, Snapshot snapshot,
+				  Oid owner, int nkeys, const ScanKeyData *keys)
+{
+	ScanKeyData all[MAX_KEYS];
+
+	Assert(nkeys < MAX_KEYS);
+	ScanKeyInit(&all[0], 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(owner));
+	for (int i = 0; i < nkeys; i++)
+		all[i + 1] = keys[i];
+	scan->rel = ced_catalog_open(name, lockmode);
+	if (RelationGetNumberOfAttributes(scan->rel) > (int) lengthof(scan->values))
+		elog(ERROR, "table \"ced.%s\" has been altered", name);
+	scan->scan = systable_beginscan(scan->rel, main_index(name), true, snapshot, nkeys + 1, all);
+}
+
+bool
+ced_catalog_next(CedCatalogScan *scan)
+{
+	scan->tuple = systable_getnext(scan->scan);
+	if (scan->tuple == NULL)
+		return false;
+	heap_deform_tuple(scan->tuple, RelationGetDescr(scan->rel), scan->values, scan->nulls);
+	return true;
+}
+
+void
+ced_catalog_end(CedCatalogScan *scan)
+{
+	systable_endscan(scan->scan);
+	table_close(scan->rel, NoLock);
+}
+
+void
+ced_catalog_insert(const char *name, Datum *values, bool *nulls, CommandId cid)
+{
+	Relation rel = ced_catalog_open(name, RowExclusiveLock);
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(rel), values, nulls);
+	List *indexes = RelationGetIndexList(rel);
+	ListCell *cell;
+
+	heap_insert(rel, tuple, cid, 0, NULL);
+	foreach(cell, indexes)
+	{
+		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+		Datum keys[INDEX_MAX_KEYS];
+		bool key_nulls[INDEX_MAX_KEYS];
+
+		for (int i = 0; i < index->rd_index->indnatts; i++)
+		{
+			int column = index->rd_index->indkey.values[i] - 1;
+
+			if (column < 0)
+				elog(ERROR, "table \"ced.%s\" has an index on an expression", name);
+			keys[i] = values[column];
+			key_nulls[i] = nulls[column];
+		}
+		if (index->rd_index->indisready)
+			index_insert(index, keys, key_nulls, &tuple->t_self, rel, UNIQUE_CHECK_NO, false, NULL);
+		index_close(index, NoLock);
+	}
+	list_free(indexes);
+	heap_freetuple(tuple);
+	table_close(rel, NoLock);
+}
+
+void
+ced_catalog_delete(CedCatalogScan *scan, CommandId cid)
+{
+	TM_FailureData failure;
+
+	if (heap_delete(scan->rel, &scan->tuple->t_self, cid, InvalidSnapshot, true, &failure, false) !=
+		TM_Ok)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to concurrent update"));
+}

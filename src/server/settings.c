@@ -1,0 +1,100 @@
+/*
+ * settings.c
+ *		Defines the configuration parameters.
+ */
+#include "postgres.h"
+
+#include <limits.h>
+
+#include "utils/guc.h"
+
+#include "format/kernels.h"
+#include "server/settings.h"
+
+int ced_placement;
+int ced_transmission;
+int ced_debug_switch_every;
+int ced_cloud_timeout;
+int ced_cpu_threshold;
+int ced_disk_threshold;
+int ced_calm_time;
+int ced_cache_size;
+int ced_hot_threshold;
+int ced_sync_bandwidth;
+int ced_maintenance_delay;
+char *ced_upgrade_from;
+
+static bool enable_simd;
+
+static const struct config_enum_entry placements[] = {{"auto", CED_PLACE_AUTO, false},
+													  {"edge", CED_PLACE_EDGE, false},
+													  {"cloud", CED_PLACE_CLOUD, false},
+													  {NULL, 0, false}};
+
+static const struct config_enum_entry transmissions[] = {{"auto", CED_SEND_AUTO, false},
+														 {"pages", CED_SEND_PAGES, false},
+														 {"results", CED_SEND_RESULTS, false},
+														 {NULL, 0, false}};
+
+static void
+assign_simd(bool value, void *extra)
+{
+	ced_kernels_choose(value);
+}
+
+static void
+define_integer(const char *name, int *variable, int boot, int min, int max, GucContext context,
+			   int flags, const char *description)
+{
+	DefineCustomIntVariable(name, description, NULL, variable, boot, min, max, context, flags, NULL,
+							NULL, NULL);
+}
+
+static void
+define_scan_settings(void)
+{
+	DefineCustomEnumVariable("ced.placement", "Chooses the tier on which scans run.", NULL,
+							 &ced_placement, CED_PLACE_AUTO, placements, PGC_USERSET, 0, NULL, NULL,
+							 NULL);
+	DefineCustomEnumVariable(
+		"ced.transmission", "Chooses whether the cloud sends stored pages or results.", NULL,
+		&ced_transmission, CED_SEND_AUTO, transmissions, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("ced.enable_simd", "Uses the processor's AVX2 instructions if it can.",
+							 NULL, &enable_simd, true, PGC_USERSET, 0, NULL, assign_simd, NULL);
+	define_integer("ced.debug_switch_every", &ced_debug_switch_every, 0, 0, INT_MAX, PGC_USERSET, 0,
+				   "Makes scans change tier after this many chunks; 0 turns this off.");
+	define_integer("ced.cloud_timeout", &ced_cloud_timeout, 2000, 1, INT_MAX, PGC_USERSET,
+				   GUC_UNIT_MS, "Sets how long to wait for a silent cloud.");
+	define_integer("ced.cpu_threshold", &ced_cpu_threshold, 30, 1, 100, PGC_USERSET, 0,
+				   "Sets the percentage of its time that a scan may wait for a processor.");
+	define_integer("ced.disk_threshold", &ced_disk_threshold, 50, 1, 100, PGC_USERSET, 0,
+				   "Sets the percentage of its time that a scan may wait for the disk.");
+	define_integer("ced.calm_time", &ced_calm_time, 300, 0, INT_MAX, PGC_USERSET, GUC_UNIT_MS,
+				   "Sets how long pressure must stay low before a scan returns to the edge.");
+}
+
+static void
+define_server_settings(void)
+{
+	define_integer("ced.cache_size", &ced_cache_size, 10 * 1024 * 1024, 0, INT_MAX, PGC_SIGHUP,
+				   GUC_UNIT_KB, "Sets the disk space in which the cloud caches segments.");
+	define_integer("ced.hot_threshold", &ced_hot_threshold, 3, 1, INT_MAX, PGC_SIGHUP, 0,
+				   "Sets the number of scans after which a segment is worth uploading.");
+	define_integer("ced.sync_bandwidth", &ced_sync_bandwidth, 0, 0, INT_MAX, PGC_SIGHUP,
+				   GUC_UNIT_KB,
+				   "Limits background uploads to this amount a second; 0 sets no limit.");
+	define_integer("ced.maintenance_delay", &ced_maintenance_delay, 2000, -1, INT_MAX, PGC_SIGHUP,
+				   GUC_UNIT_MS,
+				   "Sets the time from a write to background compaction; -1 turns that off.");
+	DefineCustomStringVariable(
+		"ced.upgrade_from", "Names the old data directory while pg_upgrade runs.", NULL,
+		&ced_upgrade_from, "", PGC_POSTMASTER, GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
+}
+
+void
+ced_settings_init(void)
+{
+	define_scan_settings();
+	define_server_settings();
+	MarkGUCPrefixReserved("ced");
+}

@@ -1,0 +1,352 @@
+/*
+ * maintain.c
+ *		The background worker that keeps one database's tables in shape.
+ *
+ * Each step is a short transaction of its own.  A step that meets a lock or a
+ * concurrent change gives up, and the worker comes back later.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_statistic.h"
+#include "commands/vacuum.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "pgstat.h"
+#include "storage/lmgr.h"
+#include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/portal.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "server/background.h"
+#include "server/catalog.h"
+#include "server/settings.h"
+#include "store/heat.h"
+#include "store/segments.h"
+#include "store/writer.h"
+#include "upkeep/compact.h"
+
+/* After this long the worker lets other databases have their turn. */
+#define VISIT_MS 10000
+#define RETRY_MS 5000
+
+/* Rows outlive their retention by about this share of it, within these bounds. */
+#define RETENTION_SLACK 0.01
+#define MIN_RETENTION_MS 5000
+#define MAX_RETENTION_MS (3600 * 1000)
+
+/* Statistics are renewed when this share of the rows has come or gone. */
+#define ANALYZE_SHARE 0.2
+#define ANALYZE_MIN_ROWS 50
+
+/* Autovacuum comes too rarely for a manifest that takes thousands of rows a second. */
+#define VACUUM_DEAD_ROWS 5000
+
+typedef struct Visit
+{
+	List *tables;
+	Oid relid;
+	bool lock_first;
+	bool merged;
+	int64 expiring; /* see ced_compact_choose() */
+	int64 removed_segments;
+} Visit;
+
+PGDLLEXPORT void ced_maintain_main(Datum argument);
+
+static void
+list_tables(void *arg)
+{
+	List *tables = ced_all_tables();
+
+	MemoryContextSwitchTo(TopMemoryContext);
+	((Visit *) arg)->tables = list_copy(tables);
+}
+
+/* The time before which rows have expired, on the clock of the time column. */
+static int64
+retention_cutoff(const CedTable *table, int64 *retention)
+{
+	const Interval *interval = table->options.retention;
+	TimestampTz now = GetCurrentTimestamp();
+	double days = interval->month * 31.0 + interval->day + (double) interval->time / USECS_PER_DAY;
+	Datum cutoff;
+
+	/* Much longer would reach back before the first timestamp. */
+	*retention = 0;
+	if (days > 6000 * 365.0)
+		return DT_NOBEGIN;
+	cutoff = DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(now),
+								 PointerGetDatum(interval));
+	*retention = now - DatumGetTimestampTz(cutoff);
+	if (ced_table_time_column(table)->codec.type == TIMESTAMPOID)
+		cutoff = DirectFunctionCall1(timestamptz_timestamp, cutoff);
+	return DatumGetInt64(cutoff);
+}
+
+static void
+expire_rows(CedWriter *writer, const CedSegmentInfo *info, Snapshot snapshot, int64 cutoff)
+{
+	const CedTable *table = ced_writer_table(writer);
+	Oid type = ced_table_time_column(table)->codec.type;
+	CedColumnReader *times =
+		ced_segment_column(ced_store_open(table, info, snapshot),
+						   ced_segment_find_column(info, info->time_attnum), type);
+	CedVector *vector = ced_vector_create(CurrentMemoryContext, type);
+	uint32 target = ced_writer_target(writer, info);
+
+	for (int page = 0; page < (int) CED_PIECES(info->nrows, CED_PAGE_ROWS); page++)
+	{
+		CedRows rows;
+
+		ced_page_live_rows(info->nrows, page, info->deleted, &rows);
+		if (ced_rows_empty(&rows) || ced_column_page_stats(times, page)->min >= cutoff)
+			continue;
+		ced_column_read_page(times, page, vector);
+		ced_foreach_row(row, &rows)
+			if (ced_vector_integer(vector, row) < cutoff)
+				ced_writer_delete(writer, target, page * CED_PAGE_ROWS + row);
+	}
+}
+
+static void
+expire_rows_noting_damage(CedWriter *writer, const CedSegmentInfo *segment, int64 cutoff)
+{
+	PG_TRY();
+	{
+		expire_rows(writer, segment, SnapshotSelf, cutoff);
+	}
+	PG_CATCH();
+	{
+		ced_heat_note_error(&segment->id);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+}
+
+static void
+expire_before(CedTable *table, int64 cutoff)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext reading = AllocSetContextCreate(caller, "ced retention", ALLOCSET_DEFAULT_SIZES);
+	CedSegmentList *list;
+	CedWriter *writer;
+
+	ced_lock_writers(table->relid, ExclusiveLock, true);
+	list = ced_manifest_list_range(table->relid, SnapshotSelf, PG_INT64_MIN, cutoff - 1);
+	writer = ced_writer_get(table->rel, caller, GetCurrentCommandId(true));
+	MemoryContextSwitchTo(reading);
+	for (int i = 0; i < list->count; i++)
+	{
+		const CedSegmentInfo *segment = &list->items[i];
+
+		if (segment->max_time < cutoff)
+			ced_writer_delete_all(writer, ced_writer_target(writer, segment));
+		else if (!ced_heat_get(&segment->id).damaged)
+			expire_rows_noting_damage(writer, segment, cutoff);
+		MemoryContextReset(reading);
+	}
+	MemoryContextSwitchTo(caller);
+	ced_writer_flush(writer);
+}
+
+static void
+apply_retention(void *arg)
+{
+	Visit *visit = arg;
+	CedTable *table = ced_table_open(visit->relid, AccessShareLock);
+
+	visit->expiring = PG_INT64_MIN;
+	if (table == NULL)
+		return;
+	if (table->options.retention != NULL && !ced_manifest_is_empty(table->relid))
+	{
+		int64 retention;
+		int64 cutoff = retention_cutoff(table, &retention);
+		double slack_ms = (double) retention * RETENTION_SLACK / 1000;
+
+		ced_background_request(CED_TASK_MAINTAIN,
+							   (int) Max(Min(slack_ms, MAX_RETENTION_MS), MIN_RETENTION_MS));
+		visit->expiring = cutoff + retention / 2;
+		if (cutoff != DT_NOBEGIN &&
+			ced_manifest_list_range(table->relid, GetActiveSnapshot(), PG_INT64_MIN, cutoff - 1)
+					->count > 0)
+			expire_before(table, cutoff);
+	}
+	ced_table_close(table);
+}
+
+static void
+merge_once(void *arg)
+{
+	Visit *visit = arg;
+	CedTable *table = ced_table_open(visit->relid, AccessShareLock);
+	Snapshot snapshot;
+	CedSegmentList *list;
+	List *sources;
+
+	if (table == NULL)
+		return;
+	if (visit->lock_first)
+		ced_lock_writers(table->relid, ExclusiveLock, true);
+	snapshot = RegisterSnapshot(GetTransactionSnapshot());
+	list = ced_manifest_list(table->relid, snapshot);
+	sources = ced_compact_choose(table, list, visit->expiring);
+	if (sources != NIL)
+	{
+		/* Better to give up now than after writing, again and again while a writer lingers. */
+		ced_await_writers(table->relid);
+		pgstat_report_activity(STATE_RUNNING,
+							   psprintf("merging %d segments of %s", list_length(sources),
+										RelationGetRelationName(table->rel)));
+		ced_compact_segments(table, sources, snapshot, true);
+		visit->merged = true;
+		visit->removed_segments += list_length(sources);
+	}
+	else if (ced_manifest_tidy_deletions(list, table->relid, false))
+	{
+		ced_lock_writers(table->relid, ExclusiveLock, true);
+		ced_manifest_tidy_deletions(ced_manifest_list(table->relid, SnapshotSelf), table->relid,
+									true);
+	}
+	UnregisterSnapshot(snapshot);
+	ced_table_close(table);
+}
+
+/* Runs VACUUM or ANALYZE, unless that would have to wait. */
+static void
+run_vacuum(Oid relid, bool analyze)
+{
+	VacuumStmt *command = makeNode(VacuumStmt);
+
+	command->is_vacuumcmd = !analyze;
+	command->rels = list_make1(makeVacuumRelation(NULL, relid, NIL));
+	command->options = list_make1(makeDefElem("skip_locked", NULL, -1));
+
+	/* VACUUM commits, and keeps its state in this context meanwhile. */
+	if (PortalContext == NULL)
+		PortalContext =
+			AllocSetContextCreate(TopMemoryContext, "ced vacuum", ALLOCSET_DEFAULT_SIZES);
+	ExecVacuum(make_parsestate(NULL), command, true);
+}
+
+/* The latest time in the sample of the last ANALYZE, or the end of time if that is unknown. */
+static int64
+latest_analyzed_time(const CedTable *table)
+{
+	static const int kinds[] = {STATISTIC_KIND_HISTOGRAM, STATISTIC_KIND_MCV};
+	const CedTableColumn *time = ced_table_time_column(table);
+	HeapTuple statistics = SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(table->relid),
+										   Int16GetDatum(time->attnum), BoolGetDatum(false));
+	int64 latest = PG_INT64_MIN;
+	int nvalues = 0;
+
+	if (statistics == NULL)
+		return PG_INT64_MAX;
+	for (size_t i = 0; i < lengthof(kinds); i++)
+	{
+		AttStatsSlot slot;
+
+		get_attstatsslot(&slot, statistics, kinds[i], InvalidOid, ATTSTATSSLOT_VALUES);
+		for (int j = 0; j < slot.nvalues; j++)
+			latest = Max(latest, DatumGetInt64(slot.values[j]));
+		nvalues += slot.nvalues;
+	}
+	ReleaseSysCache(statistics);
+	return nvalues > 0 ? latest : PG_INT64_MAX;
+}
+
+/* Under retention the number of rows stays the same, while new ones replace them all. */
+static void
+analyze_if_stale(void *arg)
+{
+	CedTable *table = ced_table_open(((Visit *) arg)->relid, AccessShareLock);
+	CedSegmentList *list;
+	double rows = 0;
+	double newer = 0;
+	double known;
+	int64 latest;
+
+	if (table == NULL)
+		return;
+	list = ced_manifest_list(table->relid, GetActiveSnapshot());
+	latest = latest_analyzed_time(table);
+	for (int i = 0; i < list->count; i++)
+	{
+		uint32 live = list->items[i].nrows - list->items[i].ndeleted;
+
+		rows += live;
+		newer += list->items[i].min_time > latest ? live : 0;
+	}
+	known = Max(table->rel->rd_rel->reltuples, 0);
+	ced_table_close(table);
+	if (Max(fabs(rows - known), newer) > known * ANALYZE_SHARE + ANALYZE_MIN_ROWS)
+		run_vacuum(((Visit *) arg)->relid, true);
+}
+
+static void
+vacuum_manifest_if_bloated(void *arg)
+{
+	Oid manifest = ced_catalog_oid("segment", false);
+	const PgStat_StatTabEntry *stats = pgstat_fetch_stat_tabentry(manifest);
+
+	if (((Visit *) arg)->removed_segments + (stats != NULL ? ced_dead_tuples(stats) : 0) >
+		VACUUM_DEAD_ROWS)
+		run_vacuum(manifest, false);
+}
+
+/* Returns whether the table needs no more work for now. */
+static bool
+maintain_table(Visit *visit, TimestampTz deadline)
+{
+	bool done = ced_background_step(apply_retention, visit) == 0;
+
+	do
+	{
+		int failure;
+
+		visit->merged = visit->lock_first = false;
+		failure = ced_background_step(merge_once, visit);
+
+		/* A steady trickle of updates must not starve the merging of what they write. */
+		visit->lock_first = true;
+		if (failure == ERRCODE_T_R_SERIALIZATION_FAILURE)
+			failure = ced_background_step(merge_once, visit);
+		if (failure != 0)
+			return false;
+	} while (visit->merged && GetCurrentTimestamp() < deadline);
+
+	ced_background_step(analyze_if_stale, visit);
+	return done;
+}
+
+static void
+maintain_database(void)
+{
+	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), VISIT_MS);
+	Visit visit = {0};
+	ListCell *cell;
+
+	if (ced_maintenance_delay < 0)
+		return;
+	if (ced_background_step(list_tables, &visit) != 0)
+		ced_background_request(CED_TASK_MAINTAIN, RETRY_MS);
+	foreach(cell, visit.tables)
+	{
+		visit.relid = lfirst_oid(cell);
+		if (!maintain_table(&visit, deadline))
+			ced_background_request(CED_TASK_MAINTAIN, RETRY_MS);
+	}
+	if (visit.removed_segments > 0)
+		ced_background_step(vacuum_manifest_if_bloated, &visit);
+}
+
+void
+ced_maintain_main(Datum argument)
+{
+	ced_background_run(CED_TASK_MAINTAIN, argument, maintain_database);
+}
