@@ -1,6 +1,7 @@
 EXTENSION = ced_fdw
 MODULE_big = ced_fdw
 DATA = $(wildcard sql/ced_fdw--*.sql)
+DATA_built = build/ced_fdw--0.1--0.2.sql
 PGFILEDESC = "ced_fdw - time series on an edge gateway and its cloud"
 
 PROTOS = $(wildcard proto/*.proto)
@@ -37,6 +38,10 @@ CC = cc
 override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 $(OBJS): | build/xlocale.h
 endif
+
+build/ced_fdw--0.1--0.2.sql: $(sort $(wildcard sql/0.2/*.sql))
+	@mkdir -p build
+	cat $^ >$@
 
 build/xlocale.h:
 	@mkdir -p build

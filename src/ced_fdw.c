@@ -6,6 +6,7 @@
 
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "utils/guc.h"
 
 #include "backup/dump.h"
 #include "cloud/evict.h"
@@ -51,4 +52,5 @@ _PG_init(void)
 	ced_writer_init();
 	ced_ddl_init();
 	ced_dump_init();
+	MarkGUCPrefixReserved("ced");
 }

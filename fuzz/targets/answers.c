@@ -11,7 +11,7 @@
 #include "utils/fmgrprotos.h"
 
 #include "driver.h"
-#include "engine/grouping.h"
+#include "engine/group_stream.h"
 
 #define PREPARED_SEGMENTS 64
 
@@ -456,7 +456,7 @@ static void
 check_groups(Trial *trial, CedScan *scan)
 {
 	const Ced__ScanSpec *spec = trial->spec;
-	CedGrouping *grouping = ced_grouping_create(scan, false);
+	CedGroupStream *grouping = ced_group_stream_create(scan, false);
 	CedAggState *states = palloc(spec->n_aggregates * sizeof(CedAggState));
 	uint32 ngroups = trial->keys.dictionary.count;
 	bool *seen = palloc0(ngroups);
@@ -466,11 +466,11 @@ check_groups(Trial *trial, CedScan *scan)
 		int64 earliest = ced_scan_earliest_time(scan, step);
 
 		if (ced_scan_enter_chunk(scan, step))
-			while (!ced_grouping_add_chunk(grouping))
-				ced_grouping_advance(grouping, earliest);
-		ced_grouping_advance(grouping, ced_scan_earliest_time(scan, step + 1));
+			while (!ced_group_stream_add_chunk(grouping))
+				ced_group_stream_advance(grouping, earliest);
+		ced_group_stream_advance(grouping, ced_scan_earliest_time(scan, step + 1));
 	}
-	while (ced_grouping_drain(grouping))
+	while (ced_group_stream_drain(grouping))
 		;
 	for (CedCursor in = {grouping->out.data, grouping->out.len, "the groups"}; in.left > 0;)
 	{

@@ -7,7 +7,7 @@
 #include "postgres.h"
 
 #include "driver.h"
-#include "engine/grouping.h"
+#include "engine/group_stream.h"
 
 #define PREPARED_SPECS 128
 
@@ -64,7 +64,7 @@ target_setup(Random *random)
 static void
 read_records(void *arg)
 {
-	CedGrouping *grouping = arg;
+	CedGroupStream *grouping = arg;
 	const Ced__ScanSpec *spec = grouping->spec;
 	CedKeyPart *parts = palloc(spec->n_keys * sizeof(CedKeyPart));
 	CedAggState *states = palloc(spec->n_aggregates * sizeof(CedAggState));
@@ -89,7 +89,7 @@ target_run(const char *bytes, size_t length)
 	CedCursor in = {bytes, length, "the input"};
 	uint8 choice = *ced_cursor_take(&in, 1);
 	CedScan *scan = ced_scan_create(specs[choice % PREPARED_SPECS]);
-	CedGrouping *grouping = ced_grouping_create(scan, choice >= PREPARED_SPECS);
+	CedGroupStream *grouping = ced_group_stream_create(scan, choice >= PREPARED_SPECS);
 	int64 time;
 
 	CED_READ(&in, time);
@@ -97,11 +97,11 @@ target_run(const char *bytes, size_t length)
 	/* The second time, every record meets a group that has a state already. */
 	for (int i = 0; i < 2; i++)
 	{
-		ced_grouping_merge(grouping, in.next, in.left);
-		ced_grouping_advance(grouping, time);
+		ced_group_stream_merge(grouping, in.next, in.left);
+		ced_group_stream_advance(grouping, time);
 	}
-	while (ced_grouping_drain(grouping))
+	while (ced_group_stream_drain(grouping))
 		;
 	FUZZ_REQUIRE(shim_try(read_records, grouping) == NULL);
-	ced_grouping_end(grouping);
+	ced_group_stream_end(grouping);
 }

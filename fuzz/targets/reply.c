@@ -10,7 +10,7 @@
 #include "cloud/requests.h"
 #include "collab/pages.h"
 #include "driver.h"
-#include "engine/grouping.h"
+#include "engine/group_stream.h"
 #include "leases.h"
 
 typedef struct Accepted
@@ -69,12 +69,12 @@ merge_groups(void *arg)
 {
 	const Accepted *accepted = arg;
 	const Ced__LeaseResult *result = accepted->lease->result;
-	CedGrouping *grouping = ced_grouping_create(ced_scan_create(accepted->spec), false);
+	CedGroupStream *grouping = ced_group_stream_create(ced_scan_create(accepted->spec), false);
 
-	ced_grouping_merge(grouping, (const char *) result->groups.data, result->groups.len);
-	while (ced_grouping_drain(grouping))
+	ced_group_stream_merge(grouping, (const char *) result->groups.data, result->groups.len);
+	while (ced_group_stream_drain(grouping))
 		;
-	ced_grouping_end(grouping);
+	ced_group_stream_end(grouping);
 }
 
 /* Checksums are off here, so unlike on a real edge a page may still prove damaged. */

@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "driver.h"
-#include "engine/grouping.h"
+#include "engine/group_stream.h"
 
 #define SEPARATOR "<SEGMENT>"
 #define PREPARED_SEGMENTS 32
@@ -131,22 +131,22 @@ run_series(CedScan *scan, bool fetch_only)
 static void
 run_grouped(CedScan *scan, bool partial)
 {
-	CedGrouping *grouping = ced_grouping_create(scan, partial);
+	CedGroupStream *grouping = ced_group_stream_create(scan, partial);
 
 	for (int step = 0; step < scan->segment->nchunks; step++)
 	{
 		int64 earliest = ced_scan_earliest_time(scan, step);
 
 		if (ced_scan_enter_chunk(scan, step))
-			while (!ced_grouping_add_chunk(grouping))
-				ced_grouping_advance(grouping, earliest);
-		if (ced_grouping_is_crowded(grouping))
-			ced_grouping_advance(grouping, ced_scan_earliest_time(scan, step + 1));
+			while (!ced_group_stream_add_chunk(grouping))
+				ced_group_stream_advance(grouping, earliest);
+		if (ced_group_stream_is_crowded(grouping))
+			ced_group_stream_advance(grouping, ced_scan_earliest_time(scan, step + 1));
 	}
-	while (ced_grouping_drain(grouping))
+	while (ced_group_stream_drain(grouping))
 		;
 	fuzz_observe(grouping->out.data, grouping->out.len);
-	ced_grouping_end(grouping);
+	ced_group_stream_end(grouping);
 }
 
 void

@@ -38,7 +38,7 @@ struct CedCollab
 	CedVector **reply_vectors;
 
 	CedBlock block;
-	CedGrouping *grouping;
+	CedGroupStream *stream;
 	bool input_ended;
 };
 
@@ -59,7 +59,7 @@ ced_collab_create(CedHost *host, const Ced__ScanSpec *spec, CedPart *parts, int 
 		AllocSetContextCreate(collab->context, "ced segment", ALLOCSET_DEFAULT_SIZES);
 	collab->block.vectors = palloc(spec->n_outputs * sizeof(CedVector *));
 	if (spec->grouped)
-		collab->grouping = ced_grouping_create(collab->scan, partial);
+		collab->stream = ced_group_stream_create(collab->scan, partial);
 	*host->progress = (CedProgress){CED_JOB_EDGE_SCAN, 0, collab->queue->total};
 	return collab;
 }
@@ -176,8 +176,8 @@ begin_lease(CedCollab *collab, CedLease *lease)
 	collab->lease = lease;
 	collab->next_range = collab->next = 0;
 	if (spec->grouped && !lease->send_pages)
-		ced_grouping_merge(collab->grouping, (const char *) lease->result->groups.data,
-						   lease->result->groups.len);
+		ced_group_stream_merge(collab->stream, (const char *) lease->result->groups.data,
+							   lease->result->groups.len);
 	if (lease->rows == NULL)
 		return;
 	if (collab->reply_vectors == NULL)
@@ -283,12 +283,12 @@ ced_collab_next_block(CedCollab *collab)
 static bool
 aggregate_chunk(CedCollab *collab)
 {
-	CedGroups *groups = collab->grouping->groups;
+	CedGroups *groups = collab->stream->groups;
 	size_t before = ced_groups_memory(groups);
 	bool whole;
 
 	ced_gauge_start(&collab->gauge);
-	whole = collab->scan->chunk_verdict == CED_NONE || ced_grouping_add_chunk(collab->grouping);
+	whole = collab->scan->chunk_verdict == CED_NONE || ced_group_stream_add_chunk(collab->stream);
 	ced_gauge_stop(&collab->gauge, (double) (ced_groups_memory(groups) - before));
 	return whole;
 }
@@ -308,34 +308,34 @@ bool
 ced_collab_next_groups(CedCollab *collab, CedCursor *records)
 {
 	MemoryContext caller = MemoryContextSwitchTo(collab->context);
-	CedGrouping *grouping = collab->grouping;
+	CedGroupStream *stream = collab->stream;
 
-	resetStringInfo(&grouping->out);
-	while (grouping->out.len == 0 && !collab->input_ended)
+	resetStringInfo(&stream->out);
+	while (stream->out.len == 0 && !collab->input_ended)
 	{
 		if (collab->chunk.part != NULL && !aggregate_chunk(collab))
 		{
-			ced_grouping_make_room(grouping);
+			ced_group_stream_make_room(stream);
 			continue;
 		}
 		leave_chunk(collab);
 		if (collab->lease != NULL && !collab->lease->send_pages)
 			finish_lease(collab);
-		if (ced_grouping_is_crowded(grouping))
-			ced_grouping_advance(grouping, watermark(collab));
-		if (grouping->out.len == 0)
+		if (ced_group_stream_is_crowded(stream))
+			ced_group_stream_advance(stream, watermark(collab));
+		if (stream->out.len == 0)
 			collab->input_ended = !advance(collab);
 	}
-	if (grouping->out.len == 0)
-		ced_grouping_drain(grouping);
+	if (stream->out.len == 0)
+		ced_group_stream_drain(stream);
 	MemoryContextSwitchTo(caller);
-	*records = (CedCursor){grouping->out.data, grouping->out.len, "a list of groups"};
+	*records = (CedCursor){stream->out.data, stream->out.len, "a list of groups"};
 	return records->left > 0;
 }
 
 void
 ced_collab_end(CedCollab *collab)
 {
-	if (collab->grouping != NULL)
-		ced_grouping_end(collab->grouping);
+	if (collab->stream != NULL)
+		ced_group_stream_end(collab->stream);
 }

@@ -6,7 +6,7 @@
 #define CED_COLLAB_H
 
 #include "collab/host.h"
-#include "engine/grouping.h"
+#include "engine/group_stream.h"
 
 typedef struct CedCollab CedCollab;
 

@@ -5,7 +5,7 @@
 #ifndef CED_EXPR_H
 #define CED_EXPR_H
 
-#include "engine/scan.h"
+#include "engine/scope.h"
 
 /* The result holds for "rows" alone, and only they can raise an error. */
 extern CedVector *ced_expr_evaluate(CedScan *scan, uint32 expr, const CedRows *rows);

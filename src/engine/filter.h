@@ -5,7 +5,7 @@
 #ifndef CED_FILTER_H
 #define CED_FILTER_H
 
-#include "engine/scan.h"
+#include "engine/scope.h"
 
 /* What a string predicate made of the last dictionary that it met. */
 typedef struct CedMatches

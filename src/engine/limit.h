@@ -9,7 +9,7 @@
 #ifndef CED_LIMIT_H
 #define CED_LIMIT_H
 
-#include "engine/scan.h"
+#include "engine/scope.h"
 
 typedef struct CedLimit CedLimit;
 

@@ -8,6 +8,7 @@
 
 #include "engine/filter.h"
 #include "engine/limit.h"
+#include "engine/scan.h"
 
 static void
 mark_used_columns(CedScan *scan)
@@ -61,81 +62,6 @@ ced_scan_bind(CedScan *scan, CedSegment *segment, const int32 *column_map, const
 	}
 	if (scan->limit != NULL)
 		ced_limit_forget_segment(scan->limit);
-}
-
-/* NULL if the segment is older than the column. */
-static inline CedColumnReader *
-column_reader(CedScan *scan, uint32 column)
-{
-	CedScanColumn *state = &scan->columns[column];
-
-	if (state->reader == NULL && scan->column_map[column] >= 0)
-		state->reader = ced_segment_column(scan->segment, scan->column_map[column],
-										   scan->spec->columns[column]->type);
-	return state->reader;
-}
-
-/* Returns whether the fill is NULL.  A string's number is its code, 0. */
-static bool
-fill_number(const Ced__ScanColumn *column, int64 *number)
-{
-	bool isnull = column->fill == NULL || column->fill->is_null;
-
-	*number = isnull || ced_type_kind(column->type) == CED_BYTES ? 0 : column->fill->number;
-	return isnull;
-}
-
-const CedStats *
-ced_scan_stats(CedScan *scan, uint32 column)
-{
-	CedStats *made_up = &scan->columns[column].made_up_stats;
-	CedColumnReader *reader;
-	int64 key;
-
-	if (scan->scope == CED_SCOPE_TIMES)
-		return column == CED_TIME_COLUMN ? made_up : NULL;
-	reader = column_reader(scan, column);
-	if (reader != NULL)
-		return scan->scope == CED_SCOPE_PAGE ? ced_column_page_stats(reader, scan->page)
-											 : ced_column_chunk_stats(reader, scan->chunk);
-
-	made_up->nvalues = fill_number(scan->spec->columns[column], &key) ? 0 : scan->nrows;
-	if (ced_type_kind(scan->spec->columns[column]->type) == CED_FLOAT)
-		key = ced_float_key(ced_bits_float(key));
-	made_up->min = made_up->max = key;
-	made_up->sum = CED_NO_SUM;
-	return made_up;
-}
-
-const CedDictionary *
-ced_scan_dictionary(CedScan *scan, uint32 column)
-{
-	CedColumnReader *reader = column_reader(scan, column);
-
-	return reader != NULL ? ced_column_dictionary(reader) : &scan->columns[column].fill.dictionary;
-}
-
-CedVector *
-ced_scan_vector(CedScan *scan, uint32 column)
-{
-	CedScanColumn *state = &scan->columns[column];
-
-	if (state->page == scan->page)
-		return state->vector;
-	if (state->vector == NULL)
-		state->vector = ced_vector_create(scan->context, scan->spec->columns[column]->type);
-	if (column_reader(scan, column) != NULL)
-		ced_column_read_page(state->reader, scan->page, state->vector);
-	else
-	{
-		int64 number;
-		bool isnull = fill_number(scan->spec->columns[column], &number);
-
-		ced_vector_set_constant(state->vector, scan->nrows, isnull, number);
-		state->vector->dictionary = &state->fill.dictionary;
-	}
-	state->page = scan->page;
-	return state->vector;
 }
 
 static CedVerdict
@@ -234,7 +160,7 @@ ced_scan_fetch_chunk(CedScan *scan)
 {
 	while (next_candidate_page(scan) != CED_NONE)
 		for (uint32 i = 0; i < scan->spec->n_columns; i++)
-			if (scan->columns[i].used && column_reader(scan, i) != NULL)
+			if (scan->columns[i].used && ced_scan_reader(scan, i) != NULL)
 			{
 				ced_column_dictionary(scan->columns[i].reader);
 				ced_column_fetch_page(scan->columns[i].reader, scan->page);

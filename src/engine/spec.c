@@ -235,6 +235,12 @@ ced_spec_problem(const Ced__ScanSpec *spec)
 	return NULL;
 }
 
+uint32
+ced_spec_level(const Ced__ScanSpec *spec)
+{
+	return 1;
+}
+
 static void
 predicate_bounds(const Ced__ScanSpec *spec, uint32 number, int64 *low, int64 *high)
 {

@@ -50,7 +50,7 @@ typedef struct CedPass
 	uint32 target;
 
 	/* For groups */
-	CedGrouping *combined;
+	CedGroupStream *combined;
 	CedCursor records;
 	bool has_returned;
 } CedPass;

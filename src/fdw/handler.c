@@ -11,7 +11,8 @@
 
 #include "fdw/executor.h"
 #include "link/target.h"
-#include "plan/planner.h"
+#include "plan/paths.h"
+#include "plan/paths_grouped.h"
 #include "upkeep/analyze.h"
 
 PG_FUNCTION_INFO_V1(ced_fdw_handler);

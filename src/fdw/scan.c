@@ -90,7 +90,8 @@ static void
 combine_partial_groups(ForeignScanState *node)
 {
 	CedScanState *state = node->fdw_state;
-	CedGrouping *combined = ced_grouping_create(ced_scan_create(state->pass.query->spec), false);
+	CedGroupStream *combined =
+		ced_group_stream_create(ced_scan_create(state->pass.query->spec), false);
 
 	for (state->pass.combined = combined;;)
 	{
@@ -105,8 +106,8 @@ combine_partial_groups(ForeignScanState *node)
 		if (TupIsNull(slot))
 			return;
 		records = DatumGetByteaPP(slot_getattr(slot, 1, &isnull));
-		ced_grouping_merge(combined, VARDATA_ANY(records), VARSIZE_ANY_EXHDR(records));
-		ced_grouping_make_room(combined);
+		ced_group_stream_merge(combined, VARDATA_ANY(records), VARSIZE_ANY_EXHDR(records));
+		ced_group_stream_make_room(combined);
 	}
 }
 
@@ -258,7 +259,7 @@ next_records(CedScanState *state)
 		return ced_collab_next_groups(pass->collab, &pass->records);
 	caller = MemoryContextSwitchTo(state->pass_context);
 	resetStringInfo(&pass->combined->out);
-	ced_grouping_drain(pass->combined);
+	ced_group_stream_drain(pass->combined);
 	pass->records =
 		(CedCursor){pass->combined->out.data, pass->combined->out.len, "a list of groups"};
 	MemoryContextSwitchTo(caller);
@@ -312,7 +313,7 @@ ced_rescan(ForeignScanState *node)
 	if (state->pass.collab != NULL)
 		ced_collab_end(state->pass.collab);
 	if (state->pass.combined != NULL)
-		ced_grouping_end(state->pass.combined);
+		ced_group_stream_end(state->pass.combined);
 	state->pass = (CedPass){0};
 	MemoryContextReset(state->pass_context);
 }

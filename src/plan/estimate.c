@@ -14,7 +14,7 @@
 #include "optimizer/paths.h"
 #include "utils/snapmgr.h"
 
-#include "plan/planner.h"
+#include "plan/estimate.h"
 #include "store/manifest.h"
 
 /* In units of cpu_operator_cost */

@@ -16,64 +16,13 @@
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
-#include "plan/planner.h"
+#include "plan/clauses.h"
+#include "plan/paths.h"
+#include "plan/paths_grouped.h"
+#include "plan/paths_limit.h"
 
 /* A scan with a limit returns about this many times the rows that are needed. */
 #define LIMIT_SURPLUS 10
-
-static bool
-can_push(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *clause, bool *can_fail)
-{
-	CedTranslator *t = ced_translator_create(((CedRelInfo *) rel->fdw_private)->table, NULL);
-	List *lifted = NIL;
-	bool pushed = restriction_is_securely_promotable(clause, rel) &&
-				  ced_translate_predicate(
-					  t, ced_plan_lift(root, rel->relid, (Node *) clause->clause, &lifted)) >= 0;
-
-	*can_fail = t->can_fail;
-	return pushed;
-}
-
-/* Cheapest first, and otherwise as written: the order in which core would test them. */
-static List *
-insert_by_cost(PlannerInfo *root, List *clauses, RestrictInfo *clause)
-{
-	int place = list_length(clauses);
-	QualCost own;
-
-	cost_qual_eval_node(&own, (Node *) clause, root);
-	while (place > 0 &&
-		   list_nth_node(RestrictInfo, clauses, place - 1)->eval_cost.per_tuple > own.per_tuple)
-		place--;
-	return list_insert_nth(clauses, place, clause);
-}
-
-CedClauses
-ced_split_clauses(PlannerInfo *root, RelOptInfo *rel, List *clauses)
-{
-	CedClauses split = {NIL, NIL};
-	List *fallible = NIL;
-	ListCell *cell;
-
-	foreach(cell, clauses)
-	{
-		bool can_fail;
-
-		if (!can_push(root, rel, lfirst(cell), &can_fail))
-			split.local = lappend(split.local, lfirst(cell));
-		else if (can_fail)
-			fallible = insert_by_cost(root, fallible, lfirst(cell));
-		else
-			split.pushed = lappend(split.pushed, lfirst(cell));
-	}
-
-	/* A clause that stays behind may be what keeps another from dividing by zero. */
-	if (split.local == NIL)
-		split.pushed = list_concat(split.pushed, fallible);
-	else
-		split.local = list_difference_ptr(clauses, split.pushed);
-	return split;
-}
 
 static double
 rows_within_limit(PlannerInfo *root, RelOptInfo *rel)
@@ -172,7 +121,7 @@ add_parameterized_paths(PlannerInfo *root, RelOptInfo *rel)
 		bool can_fail;
 
 		if (bms_is_empty(outer) || !join_clause_is_movable_to(clause, rel) ||
-			!can_push(root, rel, clause, &can_fail))
+			!ced_can_push(root, rel, clause, &can_fail))
 			continue;
 		parameters = get_baserel_parampathinfo(root, rel, outer);
 		if (!list_member_ptr(done, parameters))

@@ -21,7 +21,8 @@
 #include "utils/typcache.h"
 
 #include "plan/aggregates.h"
-#include "plan/planner.h"
+#include "plan/clauses.h"
+#include "plan/paths_grouped.h"
 
 typedef struct Grouping
 {

@@ -15,7 +15,7 @@
 #include "optimizer/tlist.h"
 #include "utils/typcache.h"
 
-#include "plan/planner.h"
+#include "plan/paths_limit.h"
 
 /* The column of this table that a sort key is, in its type's own order; or 0. */
 static AttrNumber

@@ -96,5 +96,4 @@ ced_settings_init(void)
 {
 	define_scan_settings();
 	define_server_settings();
-	MarkGUCPrefixReserved("ced");
 }

@@ -1,15 +1,15 @@
 /*
- * grouping.h
+ * group_stream.h
  *		Keeps a group table within work_mem, and hands out the finished groups.
  */
-#ifndef CED_GROUPING_H
-#define CED_GROUPING_H
+#ifndef CED_GROUP_STREAM_H
+#define CED_GROUP_STREAM_H
 
 #include "utils/tuplesort.h"
 
 #include "engine/groups.h"
 
-typedef struct CedGrouping
+typedef struct CedGroupStream
 {
 	const Ced__ScanSpec *spec;
 	CedGroups *groups;
@@ -20,28 +20,28 @@ typedef struct CedGrouping
 	Tuplesortstate *spill;
 	bool spill_sorted;
 	bytea *spill_next;
-} CedGrouping;
+} CedGroupStream;
 
-extern CedGrouping *ced_grouping_create(CedScan *scan, bool partial);
+extern CedGroupStream *ced_group_stream_create(CedScan *scan, bool partial);
 
 /* Adds the scan's chunk.  If this returns false, make room and call again. */
-extern bool ced_grouping_add_chunk(CedGrouping *grouping);
+extern bool ced_group_stream_add_chunk(CedGroupStream *stream);
 
 /* Adds a string of records. */
-extern void ced_grouping_merge(CedGrouping *grouping, const char *records, size_t length);
+extern void ced_group_stream_merge(CedGroupStream *stream, const char *records, size_t length);
 
-/* Whether ced_grouping_advance() has anything to do. */
-extern bool ced_grouping_is_crowded(const CedGrouping *grouping);
+/* Whether ced_group_stream_advance() has anything to do. */
+extern bool ced_group_stream_is_crowded(const CedGroupStream *stream);
 
 /* Empties a table that has outgrown work_mem. */
-extern void ced_grouping_make_room(CedGrouping *grouping);
+extern void ced_group_stream_make_room(CedGroupStream *stream);
 
 /* Makes room, given that no row earlier than "time" is still to come. */
-extern void ced_grouping_advance(CedGrouping *grouping, int64 time);
+extern void ced_group_stream_advance(CedGroupStream *stream, int64 time);
 
 /* After the last input: adds some more records to "out", or returns false. */
-extern bool ced_grouping_drain(CedGrouping *grouping);
+extern bool ced_group_stream_drain(CedGroupStream *stream);
 
-extern void ced_grouping_end(CedGrouping *grouping);
+extern void ced_group_stream_end(CedGroupStream *stream);
 
 #endif

@@ -1,9 +1,9 @@
 /*
- * planner.h
- *		What the planner's callbacks share.
+ * estimate.h
+ *		What the planner knows of a table, and what scanning it costs.
  */
-#ifndef CED_PLANNER_H
-#define CED_PLANNER_H
+#ifndef CED_ESTIMATE_H
+#define CED_ESTIMATE_H
 
 #include "foreign/fdwapi.h"
 
@@ -24,12 +24,6 @@ typedef struct CedRelInfo
 	List *other_clauses; /* restrictions that this range does not account for */
 } CedRelInfo;
 
-typedef struct CedClauses
-{
-	List *pushed; /* RestrictInfos */
-	List *local;
-} CedClauses;
-
 /* The engine's work for one scan, before any tuple is made. */
 typedef struct CedEffort
 {
@@ -38,26 +32,11 @@ typedef struct CedEffort
 	double rows_read;
 } CedEffort;
 
-/* estimate.c */
 extern void ced_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid);
 extern CedEffort ced_estimate_effort(PlannerInfo *root, RelOptInfo *rel, List *pushed);
 extern Cost ced_value_cost(void);
 
 /* The number of workers worth using, and by how much they divide the work. */
 extern int ced_estimate_workers(RelOptInfo *rel, double *divisor);
-
-/* paths.c */
-extern CedClauses ced_split_clauses(PlannerInfo *root, RelOptInfo *rel, List *clauses);
-extern void ced_get_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid);
-extern ForeignScan *ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path,
-								 List *tlist, List *clauses, Plan *outer);
-
-/* paths_limit.c: sets the plan's limit, unlifted, if the query needs only some rows. */
-extern void ced_find_limit(PlannerInfo *root, RelOptInfo *rel, CedPlan *plan);
-
-/* paths_grouped.c */
-extern void ced_get_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
-								RelOptInfo *output, void *extra);
-extern ForeignScan *ced_get_grouped_plan(ForeignPath *path, List *tlist, Plan *outer);
 
 #endif

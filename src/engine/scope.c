@@ -1,0 +1,81 @@
+/*
+ * scope.c
+ *		Reads the statistics and the values of the rows that a scan has reached.
+ */
+#include "postgres.h"
+
+#include "engine/scope.h"
+
+CedColumnReader *
+ced_scan_reader(CedScan *scan, uint32 column)
+{
+	CedScanColumn *state = &scan->columns[column];
+
+	if (state->reader == NULL && scan->column_map[column] >= 0)
+		state->reader = ced_segment_column(scan->segment, scan->column_map[column],
+										   scan->spec->columns[column]->type);
+	return state->reader;
+}
+
+/* Returns whether the fill is NULL.  A string's number is its code, 0. */
+static bool
+fill_number(const Ced__ScanColumn *column, int64 *number)
+{
+	bool isnull = column->fill == NULL || column->fill->is_null;
+
+	*number = isnull || ced_type_kind(column->type) == CED_BYTES ? 0 : column->fill->number;
+	return isnull;
+}
+
+const CedStats *
+ced_scan_stats(CedScan *scan, uint32 column)
+{
+	CedStats *made_up = &scan->columns[column].made_up_stats;
+	CedColumnReader *reader;
+	int64 key;
+
+	if (scan->scope == CED_SCOPE_TIMES)
+		return column == CED_TIME_COLUMN ? made_up : NULL;
+	reader = ced_scan_reader(scan, column);
+	if (reader != NULL)
+		return scan->scope == CED_SCOPE_PAGE ? ced_column_page_stats(reader, scan->page)
+											 : ced_column_chunk_stats(reader, scan->chunk);
+
+	made_up->nvalues = fill_number(scan->spec->columns[column], &key) ? 0 : scan->nrows;
+	if (ced_type_kind(scan->spec->columns[column]->type) == CED_FLOAT)
+		key = ced_float_key(ced_bits_float(key));
+	made_up->min = made_up->max = key;
+	made_up->sum = CED_NO_SUM;
+	return made_up;
+}
+
+const CedDictionary *
+ced_scan_dictionary(CedScan *scan, uint32 column)
+{
+	CedColumnReader *reader = ced_scan_reader(scan, column);
+
+	return reader != NULL ? ced_column_dictionary(reader) : &scan->columns[column].fill.dictionary;
+}
+
+CedVector *
+ced_scan_vector(CedScan *scan, uint32 column)
+{
+	CedScanColumn *state = &scan->columns[column];
+
+	if (state->page == scan->page)
+		return state->vector;
+	if (state->vector == NULL)
+		state->vector = ced_vector_create(scan->context, scan->spec->columns[column]->type);
+	if (ced_scan_reader(scan, column) != NULL)
+		ced_column_read_page(state->reader, scan->page, state->vector);
+	else
+	{
+		int64 number;
+		bool isnull = fill_number(scan->spec->columns[column], &number);
+
+		ced_vector_set_constant(state->vector, scan->nrows, isnull, number);
+		state->vector->dictionary = &state->fill.dictionary;
+	}
+	state->page = scan->page;
+	return state->vector;
+}

@@ -1,0 +1,74 @@
+/*
+ * scope.h
+ *		Where a scan is, and what its columns hold there.
+ *
+ * Expressions, filters and limits look at a scan through this; scan.h moves it.
+ */
+#ifndef CED_SCOPE_H
+#define CED_SCOPE_H
+
+#include "engine/spec.h"
+#include "format/segment.h"
+
+/* How many of some rows a predicate selects. */
+typedef enum CedVerdict
+{
+	CED_NONE,
+	CED_SOME, /* or the statistics cannot tell */
+	CED_ALL
+} CedVerdict;
+
+/* Which rows ced_scan_stats() describes. */
+typedef enum CedScope
+{
+	CED_SCOPE_TIMES, /* a segment of which only the time range is known */
+	CED_SCOPE_CHUNK,
+	CED_SCOPE_PAGE
+} CedScope;
+
+typedef struct CedScanColumn
+{
+	bool used;				 /* the spec may need its values, not just statistics */
+	CedColumnReader *reader; /* opened on first use */
+	CedVector *vector;
+	int page;				/* the one in "vector", or -1 */
+	CedStats made_up_stats; /* where the segment supplies none */
+	CedDictionaryBuilder fill;
+} CedScanColumn;
+
+typedef struct CedScan
+{
+	const Ced__ScanSpec *spec;
+	MemoryContext context;
+	CedScanColumn *columns;
+	CedVector **computed;		/* by expression */
+	struct CedMatches *matches; /* by predicate */
+	struct CedLimit *limit;
+
+	CedSegment *segment;
+	const int32 *column_map;
+	const uint64 *deleted;
+
+	CedScope scope;
+	uint32 first_row; /* of the scope */
+	int nrows;
+	int chunk;
+	CedVerdict chunk_verdict;
+	int pages_left;
+	int page;
+	CedRows keep; /* the page's matching rows */
+} CedScan;
+
+/* NULL if the segment is older than the column. */
+extern CedColumnReader *ced_scan_reader(CedScan *scan, uint32 column);
+
+/* NULL if unknown.  Statistics count deleted rows too. */
+extern const CedStats *ced_scan_stats(CedScan *scan, uint32 column);
+
+/* The dictionary that a string column's statistics refer to, or NULL. */
+extern const CedDictionary *ced_scan_dictionary(CedScan *scan, uint32 column);
+
+/* The current page of a column; valid until the scan moves. */
+extern CedVector *ced_scan_vector(CedScan *scan, uint32 column);
+
+#endif
