@@ -5,9 +5,9 @@
 #ifndef CED_CURSOR_H
 #define CED_CURSOR_H
 
-#include <protobuf-c/protobuf-c.h>
-
 #include "lib/stringinfo.h"
+
+#include "format/protobuf.h"
 
 typedef struct CedCursor
 {
@@ -18,12 +18,6 @@ typedef struct CedCursor
 
 /* Raises ERRCODE_DATA_CORRUPTED.  "detail" is a sentence. */
 extern void ced_damaged(const char *name, const char *detail) __attribute__((noreturn));
-
-/* Parses into the current memory context; NULL if the bytes are no such message. */
-extern void *ced_message_unpack(const ProtobufCMessageDescriptor *type, const void *bytes,
-								size_t length);
-extern void ced_message_append(StringInfo out, const ProtobufCMessage *message);
-extern void *ced_message_new(const ProtobufCMessageDescriptor *type);
 
 /* The result need not be aligned. */
 static inline const char *
