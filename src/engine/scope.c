@@ -37,6 +37,8 @@ ced_scan_stats(CedScan *scan, uint32 column)
 	if (scan->scope == CED_SCOPE_TIMES)
 		return column == CED_TIME_COLUMN ? made_up : NULL;
 	reader = ced_scan_reader(scan, column);
+	if (reader != NULL && reader->converter != NULL)
+		return NULL;
 	if (reader != NULL)
 		return scan->scope == CED_SCOPE_PAGE ? ced_column_page_stats(reader, scan->page)
 											 : ced_column_chunk_stats(reader, scan->chunk);

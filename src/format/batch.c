@@ -26,6 +26,7 @@ ced_batch_create(int ncolumns, const Oid *types)
 	{
 		batch->columns[i].type = types[i];
 		batch->columns[i].kind = ced_type_kind(types[i]);
+		batch->columns[i].scale = -1;
 		ced_dictionary_init(&batch->columns[i].strings);
 	}
 	return batch;

@@ -14,6 +14,7 @@ typedef struct CedBatchColumn
 {
 	Oid type;
 	CedKind kind;
+	int scale;		/* see decimal.h; -1 unless the creator sets it */
 	int64 *numbers; /* for strings, codes */
 	bool *nulls;
 	CedDictionaryBuilder strings;

@@ -6,7 +6,9 @@
 #define CED_SEGMENT_H
 
 #include "format/batch.h"
+#include "format/decimal.h"
 #include "format/page.h"
+#include "format/protobuf.h"
 #include "proto/segment.pb-c.h"
 
 #define CED_SEGMENT_MAGIC 0x53444543 /* "CEDS" */
@@ -81,6 +83,10 @@ typedef struct CedColumnReader
 	CedStats *pages;
 	CedDictionary dictionary; /* the column's, or the last page's own */
 
+	/* Set if the pages hold numerics as strings, which are read as digits.  The statistics and the
+	 * dictionary are still those of the strings. */
+	CedDecimalConverter *converter;
+
 	char *buffer;
 	uint32 buffer_size;
 	uint32 buffer_offset;
@@ -101,6 +107,15 @@ extern void ced_segment_verify(const CedSegment *segment, int encoding);
 
 /* Raises an error unless the segment has such a column, of this type. */
 extern CedColumnReader *ced_segment_column(const CedSegment *segment, int column, Oid type);
+
+/*
+ * The same for a column that, unless "scale" is -1, is a numeric to be read as
+ * int8 digits.  The segment may hold it as such, or as strings.
+ */
+extern CedColumnReader *ced_segment_column_as(const CedSegment *segment, int column, Oid type,
+											  int scale);
+extern bool ced_segment_has_column(const CedSegment *segment, int column, Oid type, int scale);
+
 extern CedColumnReader *ced_segment_index_column(const CedSegment *segment, int column);
 
 extern const CedStats *ced_column_chunk_stats(CedColumnReader *reader, int chunk);
@@ -112,6 +127,13 @@ extern const CedDictionary *ced_column_dictionary(CedColumnReader *reader);
 /* Fetches and checks a page without decoding it. */
 extern CedCursor ced_column_fetch_page(CedColumnReader *reader, int page);
 extern void ced_column_read_page(CedColumnReader *reader, int page, CedVector *vector);
+
+/* The scale of a stored column's digits, or -1 if it holds something else. */
+static inline int
+ced_column_scale(const Ced__Column *column)
+{
+	return column->decimal != NULL ? (int) column->decimal->scale : -1;
+}
 
 static inline int
 ced_page_rows(uint32 nrows, int page)

@@ -84,6 +84,11 @@ footer_is_sane(const Ced__Footer *footer)
 	if (footer->rows == 0 || footer->rows > CED_MAX_SEGMENT_ROWS || footer->chunk_pages == 0 ||
 		footer->chunk_pages > CED_MAX_CHUNK_PAGES || footer->n_columns > CED_MAX_COLUMNS)
 		return false;
+	for (size_t i = 0; i < footer->n_columns; i++)
+		if (footer->columns[i]->decimal != NULL &&
+			(footer->columns[i]->type != INT8OID ||
+			 footer->columns[i]->decimal->scale > CED_DECIMAL_DIGITS))
+			return false;
 	if (footer->series_count == 0)
 		return footer->n_series_index == 0 && footer->n_series_columns == 0;
 	if (footer->series_count > footer->rows || footer->n_series_columns > footer->n_columns ||
@@ -139,14 +144,37 @@ open_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows)
 	return reader;
 }
 
+bool
+ced_segment_has_column(const CedSegment *segment, int column, Oid type, int scale)
+{
+	const Ced__Column *stored;
+
+	if (column < 0 || (size_t) column >= segment->footer->n_columns)
+		return false;
+	stored = segment->footer->columns[column];
+	if (scale < 0)
+		return stored->type == type;
+	return type == INT8OID && scale <= CED_DECIMAL_DIGITS &&
+		   (stored->type == NUMERICOID || ced_column_scale(stored) == scale);
+}
+
+CedColumnReader *
+ced_segment_column_as(const CedSegment *segment, int column, Oid type, int scale)
+{
+	CedColumnReader *reader;
+
+	if (!ced_segment_has_column(segment, column, type, scale))
+		ced_damaged(segment->source->name, "A column is missing or has another type.");
+	reader = open_column(segment, segment->footer->columns[column], segment->footer->rows);
+	if (reader->column->type != type)
+		reader->converter = ced_decimal_converter(segment->context, scale);
+	return reader;
+}
+
 CedColumnReader *
 ced_segment_column(const CedSegment *segment, int column, Oid type)
 {
-	const Ced__Footer *footer = segment->footer;
-
-	if (column < 0 || (size_t) column >= footer->n_columns || footer->columns[column]->type != type)
-		ced_damaged(segment->source->name, "A column is missing or has another type.");
-	return open_column(segment, footer->columns[column], footer->rows);
+	return ced_segment_column_as(segment, column, type, -1);
 }
 
 CedColumnReader *
@@ -299,11 +327,15 @@ ced_column_read_page(CedColumnReader *reader, int page, CedVector *vector)
 {
 	MemoryContext caller = MemoryContextSwitchTo(reader->segment->context);
 	CedCursor in = ced_column_fetch_page(reader, page);
-	bool shared = vector->kind != CED_BYTES || ced_column_dictionary(reader) != NULL;
+	CedVector *stored = reader->converter != NULL ? reader->converter->strings : vector;
+	bool shared = stored->kind != CED_BYTES || ced_column_dictionary(reader) != NULL;
 
-	vector->dictionary = &reader->dictionary;
+	Assert(stored->kind == ced_type_kind(reader->column->type));
+	stored->dictionary = &reader->dictionary;
 	ced_page_decode(&in, ced_column_page_stats(reader, page), ced_page_rows(reader->nrows, page),
-					shared ? NULL : &reader->dictionary, vector);
+					shared ? NULL : &reader->dictionary, stored);
+	if (reader->converter != NULL)
+		ced_decimal_convert(reader->converter, in.name, vector);
 	MemoryContextSwitchTo(caller);
 }
 

@@ -192,6 +192,12 @@ write_column(StringInfo out, const CedBatchColumn *column, const uint32 *rows, u
 	}
 	result->type = column->type;
 	result->dictionary = dictionary;
+	if (column->scale >= 0)
+	{
+		Assert(column->type == INT8OID && column->scale <= CED_DECIMAL_DIGITS);
+		result->decimal = ced_message_new(&ced__decimal__descriptor);
+		result->decimal->scale = column->scale;
+	}
 	result->chunks = write_statistics(out, stats, npages, chunk_pages, column->kind);
 	pfree(stats);
 	return result;
@@ -217,7 +223,7 @@ write_series_index(StringInfo out, const CedBatch *batch, const CedLayout *layou
 				   const RowOrder *order, Ced__Footer *footer)
 {
 	uint32 *last_rows = palloc(order->nseries * sizeof(uint32));
-	CedBatchColumn ends = {.type = INT4OID, .kind = CED_INTEGER};
+	CedBatchColumn ends = {.type = INT4OID, .kind = CED_INTEGER, .scale = -1};
 	int nkeys = layout->nseries_columns;
 
 	ends.numbers = palloc(order->nseries * sizeof(int64));

@@ -33,10 +33,46 @@ ced_stored_type(Oid type)
 void
 ced_codec_init(CedCodec *codec, Oid type)
 {
-	*codec = (CedCodec){.encoding = -1, .context = CurrentMemoryContext};
+	*codec = (CedCodec){.typmod = -1, .scale = -1, .encoding = -1, .context = CurrentMemoryContext};
 	codec->base_type = type < FirstGenbkiObjectId ? type : getBaseType(type);
 	codec->type = stored_base_type(codec->base_type);
 	codec->kind = ced_type_kind(codec->type);
+}
+
+void
+ced_codec_init_column(CedCodec *codec, Oid type, int32 typmod)
+{
+	if (type >= FirstGenbkiObjectId)
+		type = getBaseTypeAndTypmod(type, &typmod);
+	ced_codec_init(codec, type);
+	codec->typmod = typmod;
+	codec->scale = ced_decimal_scale(type, typmod);
+	if (codec->scale >= 0)
+	{
+		codec->type = INT8OID;
+		codec->kind = CED_INTEGER;
+	}
+}
+
+bool
+ced_codec_adopt(CedCodec *codec, Oid stored_type, int scale)
+{
+	if (codec->base_type != NUMERICOID)
+		return stored_type == codec->type && scale < 0;
+	if (stored_type != NUMERICOID && scale < 0)
+		return false;
+	codec->type = stored_type;
+	codec->kind = ced_type_kind(stored_type);
+	codec->scale = scale;
+	return true;
+}
+
+Datum
+ced_codec_fit(const CedCodec *codec, Datum datum)
+{
+	if (codec->base_type != NUMERICOID)
+		return datum;
+	return DirectFunctionCall2(numeric, datum, Int32GetDatum(codec->typmod));
 }
 
 static bool
