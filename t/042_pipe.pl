@@ -1,4 +1,4 @@
-# The pipe keeps the cloud supplied, and clears it of what the edge no longer has.
+# The uploader keeps the cloud supplied, and clears it of what the edge no longer has.
 use strict;
 use warnings;
 
@@ -108,7 +108,7 @@ create('uncommitted', 'off');
 add_file($_, 3) for qw(uncommitted off);
 $user->run(q{SELECT ced.sync('uncommitted'), ced.sync('off')});
 $other->run(q{INSERT INTO everything SELECT now() + i * interval '1 s', 0 FROM generate_series(1, 9000) AS i});
-mirrored('everything', 'the pipe works during an open transaction');
+mirrored('everything', 'the uploader works during an open transaction');
 is(cached('uncommitted') . cached('off'), files('uncommitted') . files('off'), 'and spares what that has uploaded');
 $user->run('ROLLBACK');
 eventually(sub { cached('uncommitted') }, '', 'until it is rolled back');
@@ -162,7 +162,7 @@ cmp_ok($proxy->count('upload_bytes') * 0.8 / (time - $start),
 	'<', 40 * 1024, 'arrive no faster than ced.sync_bandwidth allows');
 set_conf($edge, 'ced.sync_bandwidth', 0);
 
-# The proxy needs 0.2 s or more for the pieces before the last, and the pipe rests ten times as long.
+# The proxy needs 0.2 s or more for the pieces before the last, and the uploader rests ten times as long.
 $user->run('SET ced.placement = cloud; BEGIN; DECLARE c CURSOR FOR TABLE everything; MOVE 1 IN c');
 $proxy->faults({ on => 'upload', side => 'request', do => 'drip', bytes => 48 });
 $other = CedLinkTest->session($edge);
@@ -182,7 +182,7 @@ for my $fault ({ on => 'startup', do => 'cut', at => 0 }, { on => 'upload', do =
 
 	# An attempt on a connection that has worked is repeated once on a new one.
 	eventually(sub { $proxy->count('faults') >= ($fault->{on} eq 'upload' ? 5 : 3) },
-		1, "the pipe retries a failing $fault->{on}");
+		1, "the uploader retries a failing $fault->{on}");
 	cmp_ok(time - $start, '>=', 3, 'less and less often');
 	cmp_ok(log_count($edge, qr/is unavailable|could not upload/, $offset), '<=', 1, 'and does not fill the log');
 	$proxy->faults;

@@ -300,7 +300,7 @@ for my $round (1, 2)
 			);
 		},
 		't',
-		'the pipe offers the other half in vain'
+		'the uploader offers the other half in vain'
 	);
 }
 is(holdings() . $edge{1}->run($upload_time), $settled, 'so nothing is uploaded round and round');

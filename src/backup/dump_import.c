@@ -119,18 +119,18 @@ import_segment(Relation rel, const Datum *values)
 	CedWriter *writer = ced_writer_get(rel, estate->es_query_cxt, GetCurrentCommandId(true));
 	TupleTableSlot *slot = ExecInitExtraTupleSlot(estate, RelationGetDescr(rel), &TTSOpsVirtual);
 	ExprState *checks = prepare_valid_checks(rel, estate);
-	ResultRelInfo *target = makeNode(ResultRelInfo);
+	ResultRelInfo *result = makeNode(ResultRelInfo);
 
-	InitResultRelInfo(target, rel, 0, NULL, 0);
+	InitResultRelInfo(result, rel, 0, NULL, 0);
 	MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 	while (ced_row_reader_next(reader))
 		ced_foreach_row(row, &reader->rows)
 		{
 			ced_row_reader_store(reader, row, slot);
 			if (!meets_constraints(slot, checks, GetPerTupleExprContext(estate)))
-				ExecConstraints(target, slot, estate); /* words the error */
+				ExecConstraints(result, slot, estate); /* words the error */
 			if (rel->rd_rel->relispartition)
-				ExecPartitionCheck(target, slot, estate, true);
+				ExecPartitionCheck(result, slot, estate, true);
 			ced_writer_insert(writer, slot);
 			ResetPerTupleExprContext(estate);
 		}

@@ -27,11 +27,11 @@ require_link(const CedTable *table)
 	return link;
 }
 
-static CedStock *
-take_stock(const CedTable *table)
+static CedTableFiles *
+list_files(const CedTable *table)
 {
 	require_link(table);
-	return ced_stock_take(table, SnapshotSelf);
+	return ced_remote_list_files(table, SnapshotSelf);
 }
 
 static void
@@ -48,20 +48,20 @@ sync_table(const CedTable *table)
 {
 	const char *problem = NULL;
 	double listed_after;
-	CedStock *stock;
+	CedTableFiles *listing;
 	int64 uploaded = 0;
 	int refused = 0;
 
 	check_link(table, ced_remote_begin_inventory(require_link(table), &listed_after));
-	stock = take_stock(table);
+	listing = list_files(table);
 	check_link(table,
-			   ced_remote_inventory(stock->link, listed_after, list_make1(stock), false, NIL));
-	ced_remote_shield_uploads();
-	for (int i = 0; i < stock->count; i++)
+			   ced_remote_inventory(listing->link, listed_after, list_make1(listing), false, NIL));
+	ced_remote_keep_uncommitted();
+	for (int i = 0; i < listing->count; i++)
 	{
-		CedUpload upload = {.stock = stock, .file = &stock->files[i], .urgent = true};
+		CedUpload upload = {.listing = listing, .file = &listing->files[i], .urgent = true};
 
-		if (stock->cached[i])
+		if (listing->cached[i])
 			continue;
 		switch (ced_remote_upload(&upload))
 		{
@@ -83,7 +83,7 @@ sync_table(const CedTable *table)
 		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg_plural("%d segment of table \"%s\" was not uploaded: %s",
 							  "%d segments of table \"%s\" were not uploaded: %s", refused, refused,
-							  stock->name, problem));
+							  listing->name, problem));
 	return uploaded;
 }
 
@@ -113,20 +113,20 @@ ced_restore_segment(PG_FUNCTION_ARGS)
 	CedTable *table;
 	CedSegmentInfo *segment =
 		ced_repair_find(PG_GETARG_OID(0), PG_GETARG_UUID_P(1), "ced.restore_segment()", &table);
-	CedStock *stock = take_stock(table);
+	CedTableFiles *listing = list_files(table);
 	CommandId cid = GetCurrentCommandId(true);
 	StringInfoData bytes;
 	const char *problem;
 
 	initStringInfo(&bytes);
-	problem = ced_remote_download(stock, segment, &bytes);
+	problem = ced_remote_download(listing, segment, &bytes);
 	if (problem == NULL)
 		problem = ced_find_segment_damage(
 			ced_memory_source("the cloud's copy", bytes.data, bytes.len), segment->checksum, -1);
 	if (problem != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("could not restore %s: %s",
-					   ced_store_segment_name(stock->name, &segment->id), problem));
+					   ced_store_segment_name(listing->name, &segment->id), problem));
 
 	ced_manifest_remove(table->relid, segment, cid);
 	segment->file_xid = ced_files_create(&segment->id, bytes.data, bytes.len);

@@ -37,7 +37,7 @@
 #define SPARED_MS 1000
 
 /* SQL's advisory locks have 1 or 2 in this field of their tags. */
-#define SHIELD_LOCK_SPACE 0xced
+#define UPLOADS_LOCK_SPACE 0xced
 
 /* What the last upload of this process found to suit */
 static size_t piece_bytes = 4 * MIN_PIECE_BYTES;
@@ -48,26 +48,26 @@ ced_remote_link(const CedTable *table)
 	return ced_link_get(table->server, table->rel->rd_rel->relowner);
 }
 
-CedStock *
-ced_stock_take(const CedTable *table, Snapshot snapshot)
+CedTableFiles *
+ced_remote_list_files(const CedTable *table, Snapshot snapshot)
 {
-	CedStock *stock = palloc0(sizeof(CedStock));
+	CedTableFiles *listing = palloc0(sizeof(CedTableFiles));
 	CedSegmentList *list;
 
-	stock->link = ced_remote_link(table);
-	stock->owner = table->rel->rd_rel->relowner;
-	stock->ref = ced_link_table_ref(table->relid, ced_table_path(table));
-	stock->name = pstrdup(RelationGetRelationName(table->rel));
-	stock->mode = table->options.sync;
-	if (stock->link == NULL)
-		return stock;
+	listing->link = ced_remote_link(table);
+	listing->owner = table->rel->rd_rel->relowner;
+	listing->ref = ced_link_table_ref(table->relid, ced_table_path(table));
+	listing->name = pstrdup(RelationGetRelationName(table->rel));
+	listing->mode = table->options.sync;
+	if (listing->link == NULL)
+		return listing;
 	list = ced_manifest_list(table->relid, snapshot);
-	stock->files = palloc(list->count * sizeof(CedSegmentInfo));
-	stock->cached = palloc0(list->count * sizeof(bool));
+	listing->files = palloc(list->count * sizeof(CedSegmentInfo));
+	listing->cached = palloc0(list->count * sizeof(bool));
 	for (int i = list->count - 1; i >= 0; i--)
 		if (list->items[i].file_xid != 0)
-			stock->files[stock->count++] = list->items[i];
-	return stock;
+			listing->files[listing->count++] = list->items[i];
+	return listing;
 }
 
 /* Rounded up, or each inventory would make a segment look more recent than its last use. */
@@ -98,37 +98,37 @@ failure_of(const CedCall *call)
 }
 
 static Ced__Inventory__Table *
-describe_stock(const CedStock *stock)
+describe_files(const CedTableFiles *listing)
 {
 	Ced__Inventory__Table *table = ced_message_new(&ced__inventory__table__descriptor);
-	pg_uuid_t *ids = palloc(stock->count * sizeof(pg_uuid_t));
+	pg_uuid_t *ids = palloc(listing->count * sizeof(pg_uuid_t));
 
-	table->relation = stock->ref->relation;
-	table->path = stock->ref->path;
-	table->ids = ced_binary(ids, stock->count * sizeof(pg_uuid_t));
-	table->n_idle_seconds = stock->count;
-	table->idle_seconds = palloc(stock->count * sizeof(uint32));
-	for (int i = 0; i < stock->count; i++)
+	table->relation = listing->ref->relation;
+	table->path = listing->ref->path;
+	table->ids = ced_binary(ids, listing->count * sizeof(pg_uuid_t));
+	table->n_idle_seconds = listing->count;
+	table->idle_seconds = palloc(listing->count * sizeof(uint32));
+	for (int i = 0; i < listing->count; i++)
 	{
-		ids[i] = stock->files[i].id;
-		table->idle_seconds[i] = idle_seconds(&stock->files[i]);
+		ids[i] = listing->files[i].id;
+		table->idle_seconds[i] = idle_seconds(&listing->files[i]);
 	}
 	return table;
 }
 
 static LOCKTAG
-shield_tag(void)
+uncommitted_uploads_tag(void)
 {
 	LOCKTAG tag;
 
-	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, 0, 0, SHIELD_LOCK_SPACE);
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, 0, 0, UPLOADS_LOCK_SPACE);
 	return tag;
 }
 
 void
-ced_remote_shield_uploads(void)
+ced_remote_keep_uncommitted(void)
 {
-	LOCKTAG tag = shield_tag();
+	LOCKTAG tag = uncommitted_uploads_tag();
 
 	(void) LockAcquire(&tag, ShareLock, false, false);
 }
@@ -137,7 +137,7 @@ ced_remote_shield_uploads(void)
 static bool
 uploads_are_visible(void)
 {
-	LOCKTAG tag = shield_tag();
+	LOCKTAG tag = uncommitted_uploads_tag();
 
 	if (RecoveryInProgress() ||
 		LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
@@ -168,18 +168,18 @@ ced_remote_begin_inventory(CedLink *link, double *listed_after)
 }
 
 const char *
-ced_remote_inventory(CedLink *link, double listed_after, List *stocks, bool sweep, List *existing)
+ced_remote_inventory(CedLink *link, double listed_after, List *listings, bool sweep, List *existing)
 {
 	Ced__Inventory inventory = CED__INVENTORY__INIT;
 	size_t count = 0;
 	CedCall *call;
 	ListCell *cell;
 
-	inventory.tables = palloc(list_length(stocks) * sizeof(Ced__Inventory__Table *));
-	foreach(cell, stocks)
+	inventory.tables = palloc(list_length(listings) * sizeof(Ced__Inventory__Table *));
+	foreach(cell, listings)
 	{
-		inventory.tables[inventory.n_tables++] = describe_stock(lfirst(cell));
-		count += ((CedStock *) lfirst(cell))->count;
+		inventory.tables[inventory.n_tables++] = describe_files(lfirst(cell));
+		count += ((CedTableFiles *) lfirst(cell))->count;
 	}
 	inventory.sweep = sweep;
 	inventory.existing = palloc(list_length(existing) * sizeof(uint32));
@@ -195,19 +195,19 @@ ced_remote_inventory(CedLink *link, double listed_after, List *stocks, bool swee
 	if (call->reply->spared)
 		ced_background_request(CED_TASK_PIPE, SPARED_MS);
 	count = 0;
-	foreach(cell, stocks)
+	foreach(cell, listings)
 	{
-		CedStock *stock = lfirst(cell);
+		CedTableFiles *listing = lfirst(cell);
 		bool any = false;
 
-		for (int i = 0; i < stock->count; i++)
+		for (int i = 0; i < listing->count; i++)
 		{
-			stock->cached[i] = call->reply->held.data[count++] != 0;
-			ced_heat_set_cached(&stock->files[i].id, stock->cached[i]);
-			any |= stock->cached[i];
+			listing->cached[i] = call->reply->held.data[count++] != 0;
+			ced_heat_set_cached(&listing->files[i].id, listing->cached[i]);
+			any |= listing->cached[i];
 		}
 		if (any)
-			ced_ledger_note(ced_link_id(link)->server, stock->owner);
+			ced_ledger_note(ced_link_id(link)->server, listing->owner);
 	}
 	return NULL;
 }
@@ -246,10 +246,10 @@ send_piece(const CedUpload *upload, CedSource *source, uint32 offset, uint32 len
 			piece.data = ced_binary(bytes, length);
 	}
 	*sent = piece.data.len;
-	request.table = upload->stock->ref;
+	request.table = upload->listing->ref;
 	request.body_case = CED__REQUEST__BODY_UPLOAD;
 	request.upload = &piece;
-	return call_and_wait(upload->stock->link, &request);
+	return call_and_wait(upload->listing->link, &request);
 }
 
 static void
@@ -278,7 +278,7 @@ static CedOutcome
 send_pieces(CedUpload *upload, CedSource *source, MemoryContext scratch)
 {
 	CedProgress *progress =
-		ced_activity_begin(CED_JOB_UPLOAD, upload->stock->ref->relation, source->size);
+		ced_activity_begin(CED_JOB_UPLOAD, upload->listing->ref->relation, source->size);
 	uint32 length = 0;
 	int setbacks = 0;
 
@@ -324,11 +324,11 @@ ced_remote_upload(CedUpload *upload)
 	const CedSegmentInfo *file = upload->file;
 	CedSource *source =
 		ced_file_open(ced_store_segment_path(file),
-					  ced_store_segment_name(upload->stock->name, &file->id), file->size);
+					  ced_store_segment_name(upload->listing->name, &file->id), file->size);
 	CedOutcome outcome = CED_INTERRUPTED;
 
 	upload->problem = NULL;
-	ced_ledger_note(ced_link_id(upload->stock->link)->server, upload->stock->owner);
+	ced_ledger_note(ced_link_id(upload->listing->link)->server, upload->listing->owner);
 	if (source != NULL)
 		outcome = send_pieces(upload, source,
 							  AllocSetContextCreate(context, "ced piece", ALLOCSET_DEFAULT_SIZES));
@@ -340,24 +340,24 @@ ced_remote_upload(CedUpload *upload)
 	if (outcome == CED_UPLOADED)
 		ced_heat_set_cached(&file->id, true);
 	if (outcome != CED_INTERRUPTED)
-		ced_health_uploaded(ced_link_target(upload->stock->link), upload->problem,
+		ced_health_uploaded(ced_link_target(upload->listing->link), upload->problem,
 							outcome == CED_NO_ROOM);
 	return outcome;
 }
 
 const char *
-ced_remote_download(const CedStock *stock, const CedSegmentInfo *file, StringInfo out)
+ced_remote_download(const CedTableFiles *listing, const CedSegmentInfo *file, StringInfo out)
 {
 	Ced__Download download = CED__DOWNLOAD__INIT;
 	Ced__Request request = CED__REQUEST__INIT;
 
 	download.segment = segment_ref(file);
-	request.table = stock->ref;
+	request.table = listing->ref;
 	request.body_case = CED__REQUEST__BODY_DOWNLOAD;
 	request.download = &download;
 	while (download.offset < file->size)
 	{
-		CedCall *call = call_and_wait(stock->link, &request);
+		CedCall *call = call_and_wait(listing->link, &request);
 
 		if (failure_of(call) == NULL &&
 			(call->reply->data.len == 0 || call->reply->data.len > file->size - download.offset))

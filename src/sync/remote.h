@@ -9,7 +9,7 @@
 #include "store/manifest.h"
 
 /* A table's files, copied so that no lock or snapshot is needed to send them. */
-typedef struct CedStock
+typedef struct CedTableFiles
 {
 	CedLink *link; /* NULL if the table has no cloud */
 	Oid owner;
@@ -19,11 +19,11 @@ typedef struct CedStock
 	int count;
 	CedSegmentInfo *files; /* newest first */
 	bool *cached;		   /* by file, after an inventory */
-} CedStock;
+} CedTableFiles;
 
 typedef struct CedUpload
 {
-	const CedStock *stock;
+	const CedTableFiles *listing;
 	const CedSegmentInfo *file;
 	bool urgent;
 
@@ -46,13 +46,13 @@ typedef enum CedOutcome
 extern CedLink *ced_remote_link(const CedTable *table);
 
 /* Lives in the current context. */
-extern CedStock *ced_stock_take(const CedTable *table, Snapshot snapshot);
+extern CedTableFiles *ced_remote_list_files(const CedTable *table, Snapshot snapshot);
 
 /* Keeps inventories from dropping what this transaction uploads before it commits. */
-extern void ced_remote_shield_uploads(void);
+extern void ced_remote_keep_uncommitted(void);
 
 /*
- * The first step of an inventory, before the stocks are taken.  Sets what the
+ * The first step of an inventory, before the files are listed.  Sets what the
  * second step needs to spare later arrivals.  Returns an error or NULL.
  */
 extern const char *ced_remote_begin_inventory(CedLink *link, double *listed_after);
@@ -61,14 +61,14 @@ extern const char *ced_remote_begin_inventory(CedLink *link, double *listed_afte
  * Learns which files the cloud has, and has it drop the tables' other segments.
  * With "sweep" it drops all tables but "existing", too.  Returns an error or NULL.
  */
-extern const char *ced_remote_inventory(CedLink *link, double listed_after, List *stocks,
+extern const char *ced_remote_inventory(CedLink *link, double listed_after, List *listings,
 										bool sweep, List *existing);
 
 /* Raises an error if the edge's own file is damaged. */
 extern CedOutcome ced_remote_upload(CedUpload *upload);
 
 /* Appends the cloud's bytes, unchecked.  Returns an error or NULL. */
-extern const char *ced_remote_download(const CedStock *stock, const CedSegmentInfo *file,
+extern const char *ced_remote_download(const CedTableFiles *listing, const CedSegmentInfo *file,
 									   StringInfo out);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * pipe.c
+ * uploader.c
  *		The background worker that keeps one database's clouds supplied.
  *
  * There is no queue to lose: each visit compares the manifest with the cloud's
@@ -21,6 +21,7 @@
 #include "server/clock.h"
 #include "server/settings.h"
 #include "store/heat.h"
+#include "store/upload_rule.h"
 #include "sync/ledger.h"
 #include "sync/remote.h"
 
@@ -37,7 +38,7 @@
 #define MIN_BACKOFF_MS 1000
 #define MAX_BACKOFF_MS 16000
 
-/* While scans need the link or the machine, the pipe works for this share of the time. */
+/* While scans need the link or the machine, the uploader works for this share of the time. */
 #define BUSY_SHARE 0.1
 
 typedef struct Visit
@@ -51,7 +52,7 @@ typedef struct Visit
 	CedLink *link;
 	bool problem;
 	double listed_after;
-	List *stocks;
+	List *listings;
 	CedUpload upload;
 	CedOutcome outcome;
 } Visit;
@@ -90,20 +91,18 @@ read_ledger(void *arg)
 }
 
 static bool
-is_wanted(const CedStock *stock, int file)
+is_wanted(const CedTableFiles *listing, int file)
 {
-	CedHeat heat = ced_heat_get(&stock->files[file].id);
+	CedHeat heat = ced_heat_get(&listing->files[file].id);
 
-	return !heat.damaged &&
-		   (stock->mode == CED_SYNC_ALL ||
-			(stock->mode == CED_SYNC_HOT && heat.scans >= (uint32) ced_hot_threshold));
+	return !heat.damaged && ced_upload_is_wanted(listing->mode, heat.scans);
 }
 
 static bool
-wants_any(const CedStock *stock)
+wants_any(const CedTableFiles *listing)
 {
-	for (int i = 0; i < stock->count; i++)
-		if (is_wanted(stock, i))
+	for (int i = 0; i < listing->count; i++)
+		if (is_wanted(listing, i))
 			return true;
 	return false;
 }
@@ -117,7 +116,7 @@ find_link(void *arg)
 	CedLink *link = table != NULL ? ced_remote_link(table) : NULL;
 
 	if (link != NULL && !list_member_ptr(visit->links, link) &&
-		(has_been_used(link) || wants_any(ced_stock_take(table, GetActiveSnapshot()))))
+		(has_been_used(link) || wants_any(ced_remote_list_files(table, GetActiveSnapshot()))))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(visit->context);
 
@@ -129,7 +128,7 @@ find_link(void *arg)
 }
 
 static void
-take_stock(void *arg)
+list_files(void *arg)
 {
 	Visit *visit = arg;
 	CedTable *table = ced_table_open(visit->relid, AccessShareLock);
@@ -138,7 +137,8 @@ take_stock(void *arg)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(visit->context);
 
-		visit->stocks = lappend(visit->stocks, ced_stock_take(table, GetActiveSnapshot()));
+		visit->listings =
+			lappend(visit->listings, ced_remote_list_files(table, GetActiveSnapshot()));
 		MemoryContextSwitchTo(caller);
 	}
 	if (table != NULL)
@@ -187,8 +187,8 @@ finish_inventory(void *arg)
 	const char *problem;
 
 	drop_snapshots();
-	problem =
-		ced_remote_inventory(visit->link, visit->listed_after, visit->stocks, true, visit->tables);
+	problem = ced_remote_inventory(visit->link, visit->listed_after, visit->listings, true,
+								   visit->tables);
 	visit->problem = problem != NULL;
 	if (problem != NULL)
 		ced_health_uploaded(ced_link_target(visit->link), problem, false);
@@ -197,9 +197,9 @@ finish_inventory(void *arg)
 static bool
 take_inventory(Visit *visit)
 {
-	visit->stocks = NIL;
+	visit->listings = NIL;
 	return ced_background_step(begin_inventory, visit) == 0 && !visit->problem &&
-		   for_each_table(visit, take_stock) && ced_background_step(finish_inventory, visit) == 0 &&
+		   for_each_table(visit, list_files) && ced_background_step(finish_inventory, visit) == 0 &&
 		   !visit->problem;
 }
 
@@ -229,7 +229,7 @@ upload_file(void *arg)
 	Visit *visit = arg;
 
 	drop_snapshots();
-	pgstat_report_activity(STATE_RUNNING, psprintf("uploading %s", visit->upload.stock->name));
+	pgstat_report_activity(STATE_RUNNING, psprintf("uploading %s", visit->upload.listing->name));
 	PG_TRY();
 	{
 		visit->outcome = ced_remote_upload(&visit->upload);
@@ -252,15 +252,15 @@ may_fit(const CedSegmentInfo *file, const CedSegmentInfo *refused)
 
 /* Returns false if the visit should do no more on this link. */
 static bool
-upload_stock(Visit *visit, const CedStock *stock)
+upload_table(Visit *visit, const CedTableFiles *listing)
 {
 	const CedSegmentInfo *refused = NULL;
 
-	for (int i = 0; i < stock->count; i++)
+	for (int i = 0; i < listing->count; i++)
 	{
-		if (stock->cached[i] || !is_wanted(stock, i) || !may_fit(&stock->files[i], refused))
+		if (listing->cached[i] || !is_wanted(listing, i) || !may_fit(&listing->files[i], refused))
 			continue;
-		visit->upload = (CedUpload){.stock = stock, .file = &stock->files[i], .pace = pace};
+		visit->upload = (CedUpload){.listing = listing, .file = &listing->files[i], .pace = pace};
 		if (ced_background_step(upload_file, visit) != 0)
 			continue;
 		if (visit->outcome == CED_LINK_FAILED)
@@ -269,7 +269,7 @@ upload_stock(Visit *visit, const CedStock *stock)
 			return false;
 		}
 		if (visit->outcome == CED_NO_ROOM)
-			refused = &stock->files[i];
+			refused = &listing->files[i];
 		if (ced_clock() >= visit_ends_at || ConfigReloadPending)
 		{
 			ced_background_request(CED_TASK_PIPE, 0);
@@ -313,11 +313,11 @@ serve_link(Visit *visit)
 	if (backs_off(health.failed_uploads, health.last_failure))
 		return;
 	visit_ends_at = ced_clock() + VISIT_SECONDS;
-	foreach(cell, visit->stocks)
+	foreach(cell, visit->listings)
 	{
 		if (wants_any(lfirst(cell)))
 			ced_background_request(CED_TASK_PIPE, INVENTORY_MS);
-		if (!upload_stock(visit, lfirst(cell)))
+		if (!upload_table(visit, lfirst(cell)))
 			break;
 	}
 }
@@ -325,8 +325,8 @@ serve_link(Visit *visit)
 static void
 supply_clouds(void)
 {
-	Visit visit = {.context =
-					   AllocSetContextCreate(TopMemoryContext, "ced pipe", ALLOCSET_DEFAULT_SIZES)};
+	Visit visit = {
+		.context = AllocSetContextCreate(TopMemoryContext, "ced uploader", ALLOCSET_DEFAULT_SIZES)};
 	ListCell *cell;
 
 	if (ced_background_step(read_ledger, &visit) != 0)
