@@ -14,6 +14,7 @@
 #include "cloud/admission.h"
 #include "cloud/cache.h"
 #include "format/damage.h"
+#include "format/directory.h"
 #include "leases.h"
 #include "server/settings.h"
 

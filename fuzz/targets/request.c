@@ -9,6 +9,7 @@
 
 #include "cloud/requests.h"
 #include "driver.h"
+#include "format/directory.h"
 #include "leases.h"
 
 static void

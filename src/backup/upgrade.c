@@ -19,6 +19,7 @@
 #include "storage/copydir.h"
 
 #include "backup/upgrade.h"
+#include "format/directory.h"
 #include "server/settings.h"
 #include "store/files.h"
 

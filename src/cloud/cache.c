@@ -13,6 +13,7 @@
 #include "storage/lock.h"
 
 #include "cloud/cache.h"
+#include "format/directory.h"
 #include "server/clock.h"
 
 /* SQL's advisory locks have 1 or 2 in this field of their tags. */

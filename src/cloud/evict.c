@@ -15,6 +15,7 @@
 
 #include "cloud/admission.h"
 #include "cloud/evict.h"
+#include "format/directory.h"
 #include "server/background.h"
 #include "server/settings.h"
 

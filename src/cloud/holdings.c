@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "cloud/requests.h"
+#include "format/directory.h"
 
 void
 ced_serve_probe(CedRequest *request)

@@ -7,8 +7,6 @@
 
 #include "lib/stringinfo.h"
 
-#include "format/protobuf.h"
-
 typedef struct CedCursor
 {
 	const char *next;

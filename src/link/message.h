@@ -6,6 +6,7 @@
 #define CED_MESSAGE_H
 
 #include "format/cursor.h"
+#include "format/protobuf.h"
 #include "proto/link.pb-c.h"
 
 #define CED_PROTOCOL_VERSION 1

@@ -21,6 +21,7 @@
 #include "storage/standby.h"
 #include "utils/memutils.h"
 
+#include "format/directory.h"
 #include "server/background.h"
 #include "store/files.h"
 

@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "utils/syscache.h"
 
+#include "format/directory.h"
 #include "format/file.h"
 #include "link/link.h"
 #include "server/background.h"

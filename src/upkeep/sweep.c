@@ -15,6 +15,7 @@
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 
+#include "format/directory.h"
 #include "server/background.h"
 #include "store/files.h"
 #include "store/manifest.h"

@@ -1,0 +1,17 @@
+/*
+ * directory.h
+ *		The directories that segment files lie in.
+ */
+#ifndef CED_DIRECTORY_H
+#define CED_DIRECTORY_H
+
+#include "nodes/pg_list.h"
+
+/* Creates the directories that lead to "path", durably. */
+extern void ced_file_make_parents(const char *path);
+
+/* The entries of a directory, if it exists: all as strings, or those that are OIDs. */
+extern List *ced_file_list(const char *path);
+extern List *ced_file_list_numbered(const char *path);
+
+#endif
