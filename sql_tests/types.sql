@@ -5,6 +5,7 @@ CREATE TYPE twins.mood AS ENUM ('up', 'dówn');
 CREATE TYPE twins.pair AS (n integer, word text);
 CREATE DOMAIN twins.positive AS integer CHECK (VALUE > 0);
 CREATE DOMAIN twins.word AS varchar(5);
+CREATE DOMAIN twins.price AS numeric(7, 2);
 CREATE TYPE twins.span AS RANGE (subtype = float8);
 
 CREATE TABLE twins.samples (type, texts) AS VALUES
@@ -16,6 +17,12 @@ CREATE TABLE twins.samples (type, texts) AS VALUES
     ('float8', ARRAY['0.1', '-0', 'NaN', 'Infinity', '-Infinity', '5e-324', '1.7976931348623157e308']),
     ('numeric', ARRAY['1.500', '-0.00', 'NaN', 'Infinity', '1e1000', '1e-1000']),
     ('numeric(5, 2)', ARRAY['999.99', '1']),
+    ('numeric(18, 0)', ARRAY['-999999999999999999', '999999999999999999', 'NaN', '0', '10000']),
+    ('numeric(18, 18)', ARRAY['NaN', '-.999999999999999999', '1e-18', '0', '.0001']),
+    ('numeric(19, 1)', ARRAY['999999999999999999.9', 'NaN']),
+    ('numeric(2, 5)', ARRAY['0.00099', '-0.00001']),
+    ('numeric(3, -2)', ARRAY['99900', '149']),
+    ('price', ARRAY['12345.675', 'NaN', '-0.004']),
     ('money', ARRAY['-12.34', '0']),
     ('text', ARRAY['', ' ', 'été', repeat('long ', 100000)]),
     ('varchar(3)', ARRAY['', 'été']),
@@ -93,6 +100,57 @@ TABLE verdict;
 SET client_encoding = LATIN1;
 TABLE verdict;
 RESET client_encoding;
+
+-- A numeric that is stored as digits keeps its bits, whichever groups of digits it has.
+SELECT twins.round_trip(format('numeric(18, %s)', scale),
+                        ARRAY(SELECT (left(digits, n) || 'e' || zeros - scale)::numeric * sign
+                              FROM unnest(ARRAY['123456789012345678', '100000000000000001']) AS digits,
+                                   generate_series(1, 18) AS n, generate_series(0, 18 - n) AS zeros,
+                                   unnest(ARRAY[1, -1]) AS sign)::text[]) AS step
+FROM generate_series(0, 18) AS scale GROUP BY 1 ORDER BY 1;
+CALL twins('n', '(time timestamp, v price)');
+SELECT same($$INSERT INTO n SELECT 'epoch', nullif(i % 3000, 7) * 12.5 - 900 FROM generate_series(1, 5000) AS i$$);
+SELECT count(*) FROM (TABLE ours.n EXCEPT ALL TABLE heap.n) AS surplus;
+SELECT same('SELECT numeric_send(v) FROM n');
+SELECT same('SELECT count(v) FROM n WHERE v IS NOT NULL');
+SELECT chunks('SELECT time FROM n WHERE v IS NULL');
+CREATE FOREIGN TABLE t (time numeric(18, 0)) SERVER edge OPTIONS (time_column 'time');
+
+-- Release 0.1 stored such a column as strings, just as a numeric without a precision still is.
+CALL twins('o', '(time timestamp, few numeric, many numeric)', $$series_columns 'few'$$);
+SELECT same($$INSERT INTO o SELECT 'epoch', (ARRAY[-0.05, 'NaN', NULL, 10000.00])[i % 4 + 1],
+                                   CASE WHEN i > 9000 THEN round(i * -1.37, 2) END
+              FROM generate_series(1, 40000) AS i$$);
+SELECT same('ALTER TABLE o ADD filled numeric DEFAULT 1.50');
+UPDATE pg_attribute SET atttypmod = (7 << 16) + 2 + 4
+WHERE attrelid IN ('ours.o'::regclass, 'heap.o'::regclass) AND attnum > 1;
+SELECT same($$INSERT INTO o VALUES ('epoch', 10000, 2.345, 7)$$);
+SELECT same('TABLE o');
+SELECT same('SELECT count(few), count(many), count(filled) FROM o WHERE few IS NOT NULL');
+SELECT same('SELECT few, sum(many), min(filled) FROM o WHERE few > 0 GROUP BY 1');
+
+-- A dump's numerics are cast to the columns that they are restored into.
+CREATE TABLE twins.dumped AS SELECT * FROM ced.export() WHERE relation = 'ours.o';
+CREATE FUNCTION twins.restore_as(type text) RETURNS text LANGUAGE plpgsql AS $body$
+DECLARE
+    result text;
+BEGIN
+    CALL twins('c', format('(time timestamp, few %1$s, many %1$s, filled %1$s)', type));
+    INSERT INTO ced.dump SELECT 'ours.c', encoding, columns, data FROM dumped;
+    INSERT INTO heap.c TABLE heap.o;
+    result := same('TABLE c');
+    DROP FOREIGN TABLE ours.c;
+    DROP TABLE heap.c;
+    RETURN result;
+END
+$body$;
+SELECT restore_as(type) FROM unnest(ARRAY['price', 'numeric(6, 1)', 'numeric(12, 7)', 'numeric(30, 0)', 'numeric']) AS type;
+SELECT restore_as('numeric(6, 2)');
+SELECT restore_as('bigint');
+SELECT ced.compact('o');
+SELECT same('TABLE o');
+DROP FOREIGN TABLE ours.n, ours.o;
+DROP TABLE heap.n, heap.o;
 
 -- Types without a lasting binary form are refused, however deeply they are nested.
 CREATE FOREIGN TABLE t (time timestamp, v regclass) SERVER edge;

@@ -93,12 +93,15 @@ dumped_columns(const FormData_pg_class *class, const CedTable *table)
 							  Anum_pg_attribute_attrelid, table->relid))
 	{
 		const FormData_pg_attribute *then = lfirst(cell);
+		CedCodec dumped;
 		int column;
 
 		if (then->attnum < 0 || then->attisdropped)
 			continue;
 		column = ced_table_find_column(table, then->attnum);
-		if (column < 0 || ced_stored_type(then->atttypid) != table->columns[column].codec.type)
+		ced_codec_init(&dumped, then->atttypid, then->atttypmod);
+		if (column < 0 || dumped.type != table->columns[column].codec.type ||
+			dumped.scale != table->columns[column].codec.scale)
 			report_change(class);
 		names[column] = CStringGetTextDatum(NameStr(then->attname));
 		nulls[column] = false;

@@ -23,9 +23,9 @@
 #include "store/segments.h"
 #include "store/writer.h"
 
-/* Returns the segment's column for each of the table's. */
+/* Returns the segment's column for each of the table's, whose codec is set to read it. */
 static int *
-map_columns(const CedTable *table, const CedSegment *segment, Datum columns)
+map_columns(CedTable *table, const CedSegment *segment, Datum columns)
 {
 	int *map = memset(palloc(table->ncolumns * sizeof(int)), -1, table->ncolumns * sizeof(int));
 	Datum *names;
@@ -49,7 +49,8 @@ map_columns(const CedTable *table, const CedSegment *segment, Datum columns)
 			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 					errmsg("column \"%s\" of relation \"%s\" does not exist", name,
 						   RelationGetRelationName(table->rel)));
-		if (segment->footer->columns[i]->type != table->columns[column].codec.type)
+		if (!ced_codec_adopt(&table->columns[column].codec, segment->footer->columns[i]->type,
+							 ced_column_scale(segment->footer->columns[i])))
 			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 					errmsg("column \"%s\" of relation \"%s\" has another type in the dump", name,
 						   RelationGetRelationName(table->rel)));
@@ -100,6 +101,20 @@ prepare_valid_checks(Relation rel, EState *estate)
 	return ExecPrepareCheck(checks, estate);
 }
 
+/* The table's numerics may have another precision or scale than the dumped ones. */
+static void
+fit_values(const CedTable *table, TupleTableSlot *slot)
+{
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		int place = table->columns[i].attnum - 1;
+
+		if (!slot->tts_isnull[place])
+			slot->tts_values[place] =
+				ced_codec_fit(&table->columns[i].codec, slot->tts_values[place]);
+	}
+}
+
 static bool
 meets_constraints(TupleTableSlot *slot, ExprState *checks, ExprContext *context)
 {
@@ -127,6 +142,7 @@ import_segment(Relation rel, const Datum *values)
 		ced_foreach_row(row, &reader->rows)
 		{
 			ced_row_reader_store(reader, row, slot);
+			fit_values(reader->table, slot);
 			if (!meets_constraints(slot, checks, GetPerTupleExprContext(estate)))
 				ExecConstraints(result, slot, estate); /* words the error */
 			if (rel->rd_rel->relispartition)

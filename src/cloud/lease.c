@@ -169,10 +169,11 @@ bind_stretch(Run *run, CedSegment *segment)
 
 	for (size_t i = 0; i < stretch->n_column_map; i++)
 	{
+		const Ced__ScanColumn *wanted = run->scan->spec->columns[i];
 		int32 column = stretch->column_map[i];
 
-		if (column >= 0 && ((size_t) column >= footer->n_columns ||
-							footer->columns[column]->type != run->scan->spec->columns[i]->type))
+		if (column >= 0 &&
+			!ced_segment_has_column(segment, column, wanted->type, ced_scan_column_scale(wanted)))
 			return false;
 	}
 	if (stretch->deleted.len > 0)

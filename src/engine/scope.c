@@ -12,8 +12,9 @@ ced_scan_reader(CedScan *scan, uint32 column)
 	CedScanColumn *state = &scan->columns[column];
 
 	if (state->reader == NULL && scan->column_map[column] >= 0)
-		state->reader = ced_segment_column(scan->segment, scan->column_map[column],
-										   scan->spec->columns[column]->type);
+		state->reader = ced_segment_column_as(scan->segment, scan->column_map[column],
+											  scan->spec->columns[column]->type,
+											  ced_scan_column_scale(scan->spec->columns[column]));
 	return state->reader;
 }
 

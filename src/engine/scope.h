@@ -59,6 +59,13 @@ typedef struct CedScan
 	CedRows keep; /* the page's matching rows */
 } CedScan;
 
+/* The scale of a numeric that is read as digits, or -1. */
+static inline int
+ced_scan_column_scale(const Ced__ScanColumn *column)
+{
+	return (int) Min(column->decimal, PG_INT32_MAX) - 1;
+}
+
 /* NULL if the segment is older than the column. */
 extern CedColumnReader *ced_scan_reader(CedScan *scan, uint32 column);
 

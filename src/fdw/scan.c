@@ -158,7 +158,7 @@ convert_column(CedOutput *output, CedVector *vector, const CedBlock *block)
 
 	output->vector = vector;
 	output->converted = !vector->has_nulls && block->count > CED_PAGE_ROWS / 8 &&
-						(codec->kind != CED_BYTES || codec->type == TEXTOID);
+						codec->scale < 0 && (codec->kind != CED_BYTES || codec->type == TEXTOID);
 	if (!output->converted)
 		return;
 	if (codec->type == FLOAT8OID)

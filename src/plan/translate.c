@@ -56,6 +56,7 @@ ced_translator_finish(CedTranslator *t)
 		Ced__ScanColumn *column = ced_message_new(&ced__scan_column__descriptor);
 
 		column->type = t->table->columns[lfirst_int(cell)].codec.type;
+		column->decimal = t->table->columns[lfirst_int(cell)].codec.scale + 1;
 		columns = lappend(columns, column);
 	}
 	spec->columns = pointer_array(columns, &spec->n_columns);
@@ -151,12 +152,15 @@ ced_translate_constant(CedTranslator *t, Oid type, NullableDatum value)
 static int
 translate_var(CedTranslator *t, const Var *var)
 {
+	uint32 column;
 	int number;
 
 	if (var->varattno <= 0)
 		return -1;
-	number = add_expr(t, CED__EXPR__OP__COLUMN, ced_stored_type(var->vartype), NIL);
-	ced_translated(t, number)->column = ced_translate_column(t, var->varattno);
+	column = ced_translate_column(t, var->varattno);
+	number = add_expr(t, CED__EXPR__OP__COLUMN,
+					  t->table->columns[list_nth_int(t->columns, (int) column)].codec.type, NIL);
+	ced_translated(t, number)->column = column;
 	return number;
 }
 
@@ -259,5 +263,6 @@ ced_translate_expr(CedTranslator *t, Node *node)
 		number = translate_function(t, (FuncExpr *) node);
 
 	/* A relabelling to another stored type, such as integer to oid, changes the meaning. */
-	return number >= 0 && ced_translated(t, number)->type == type ? number : -1;
+	return number >= 0 && (type == NUMERICOID || ced_translated(t, number)->type == type) ? number
+																						  : -1;
 }

@@ -21,13 +21,16 @@ enum
 	FILL_COLUMNS
 };
 
+/* A numeric is kept in its send format, whichever way its column is stored. */
 static Ced__Value *
-fill_from_bytes(CedKind kind, const bytea *bytes)
+fill_from_bytes(const CedCodec *codec, const bytea *bytes)
 {
 	Ced__Value *fill = ced_message_new(&ced__value__descriptor);
 	CedCursor in = {VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes), "the default of an added column"};
 
-	if (kind == CED_BYTES)
+	if (codec->scale >= 0)
+		fill->number = ced_decimal_parse(in, codec->scale);
+	else if (codec->kind == CED_BYTES)
 		fill->data = (ProtobufCBinaryData){in.left, memcpy(palloc(in.left), in.next, in.left)};
 	else
 		CED_READ(&in, fill->number);
@@ -50,7 +53,7 @@ ced_fill_load(CedTable *table)
 		int column = ced_table_find_column(table, DatumGetInt16(scan.values[FILL_ATTNUM]));
 
 		if (column >= 0)
-			table->columns[column].fill = fill_from_bytes(table->columns[column].codec.kind,
+			table->columns[column].fill = fill_from_bytes(&table->columns[column].codec,
 														  DatumGetByteaPP(scan.values[FILL_VALUE]));
 	}
 	ced_catalog_end(&scan);
@@ -68,7 +71,7 @@ ced_fill_add(CedTable *table, int column, Datum value)
 		[FILL_RELID] = ObjectIdGetDatum(table->relid),
 		[FILL_ATTNUM] = Int16GetDatum(table->columns[column].attnum),
 		[FILL_VALUE] =
-			codec->kind == CED_BYTES
+			codec->kind == CED_BYTES || codec->scale >= 0
 				? PointerGetDatum(ced_datum_bytes(codec, value))
 				: PointerGetDatum(cstring_to_text_with_len((char *) &number, sizeof(number))),
 	};

@@ -25,10 +25,14 @@ CedBatch *
 ced_store_new_batch(const CedTable *table)
 {
 	Oid *types = palloc(table->ncolumns * sizeof(Oid));
+	CedBatch *batch;
 
 	for (int i = 0; i < table->ncolumns; i++)
 		types[i] = table->columns[i].codec.type;
-	return ced_batch_create(table->ncolumns, types);
+	batch = ced_batch_create(table->ncolumns, types);
+	for (int i = 0; i < table->ncolumns; i++)
+		batch->columns[i].scale = table->columns[i].codec.scale;
+	return batch;
 }
 
 /* Drawing from the system's generator costs as much as the rest of a one-row INSERT. */
@@ -177,7 +181,8 @@ ced_row_reader_create(CedTable *table, CedSegment *segment, const int *map, cons
 
 		reader->vectors[i] = ced_vector_create(CurrentMemoryContext, column->codec.type);
 		if (map[i] >= 0)
-			reader->readers[i] = ced_segment_column(segment, map[i], column->codec.type);
+			reader->readers[i] =
+				ced_segment_column_as(segment, map[i], column->codec.type, column->codec.scale);
 		else if (column->fill != NULL && column->codec.kind == CED_BYTES)
 		{
 			CedDictionaryBuilder *one = palloc(sizeof(CedDictionaryBuilder));

@@ -116,7 +116,7 @@ find_time_column(const CedTable *table)
 				errhint("Add a column of type timestamptz or timestamp, or name a bigint column in "
 						"option \"time_column\"."));
 
-	type = table->columns[column].codec.type;
+	type = table->columns[column].codec.base_type;
 	if (!is_timestamp(type) && type != INT8OID)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("column \"%s\" in option \"time_column\" has type %s", name,
@@ -170,7 +170,8 @@ ced_table_describe(Relation rel)
 			CedTableColumn *column = &table->columns[table->ncolumns++];
 
 			column->attnum = (AttrNumber) (i + 1);
-			ced_codec_init(&column->codec, TupleDescAttr(desc, i)->atttypid);
+			ced_codec_init(&column->codec, TupleDescAttr(desc, i)->atttypid,
+						   TupleDescAttr(desc, i)->atttypmod);
 		}
 	plan_layout(table);
 	return table;

@@ -31,27 +31,17 @@ ced_stored_type(Oid type)
 }
 
 void
-ced_codec_init(CedCodec *codec, Oid type)
-{
-	*codec = (CedCodec){.typmod = -1, .scale = -1, .encoding = -1, .context = CurrentMemoryContext};
-	codec->base_type = type < FirstGenbkiObjectId ? type : getBaseType(type);
-	codec->type = stored_base_type(codec->base_type);
-	codec->kind = ced_type_kind(codec->type);
-}
-
-void
-ced_codec_init_column(CedCodec *codec, Oid type, int32 typmod)
+ced_codec_init(CedCodec *codec, Oid type, int32 typmod)
 {
 	if (type >= FirstGenbkiObjectId)
 		type = getBaseTypeAndTypmod(type, &typmod);
-	ced_codec_init(codec, type);
-	codec->typmod = typmod;
-	codec->scale = ced_decimal_scale(type, typmod);
-	if (codec->scale >= 0)
-	{
-		codec->type = INT8OID;
-		codec->kind = CED_INTEGER;
-	}
+	*codec = (CedCodec){.base_type = type,
+						.typmod = typmod,
+						.scale = ced_decimal_scale(type, typmod),
+						.encoding = -1,
+						.context = CurrentMemoryContext};
+	codec->type = codec->scale >= 0 ? INT8OID : stored_base_type(type);
+	codec->kind = ced_type_kind(codec->type);
 }
 
 bool

@@ -29,8 +29,7 @@ typedef struct CedCodec
 } CedCodec;
 
 /* The codec may allocate in the current context for as long as it is used. */
-extern void ced_codec_init(CedCodec *codec, Oid type);
-extern void ced_codec_init_column(CedCodec *codec, Oid type, int32 typmod);
+extern void ced_codec_init(CedCodec *codec, Oid type, int32 typmod);
 
 /* For a numeric this is NUMERICOID, whatever a column's codec makes of it. */
 extern Oid ced_stored_type(Oid type);

@@ -422,7 +422,7 @@ ced_writer_insert(CedWriter *writer, TupleTableSlot *slot)
 		if (slot->tts_isnull[column->attnum - 1])
 			ced_batch_set_number(batch, i, true, 0);
 		else if (column->codec.kind != CED_BYTES)
-			ced_batch_set_number(batch, i, false, ced_datum_number(column->codec.type, value));
+			ced_batch_set_number(batch, i, false, ced_codec_number(&column->codec, value));
 		else
 		{
 			bytes = ced_datum_bytes(&column->codec, value);
