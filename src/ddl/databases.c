@@ -100,7 +100,7 @@ ced_databases_before(const Node *statement)
 	}
 	else if (IsA(statement, AlterForeignServerStmt) || IsA(statement, AlterUserMappingStmt) ||
 			 IsA(statement, CreateUserMappingStmt))
-		ced_background_request_at_end(CED_TASK_PIPE);
+		ced_background_request_at_end(CED_TASK_UPLOAD);
 	else
 		evict_workers(statement);
 }

@@ -167,7 +167,7 @@ handle_table_event(const Event *event, const Node *tree)
 		default:
 			ced_alter_check_definition(rel);
 			ced_background_request_at_end(CED_TASK_MAINTAIN);
-			ced_background_request_at_end(CED_TASK_PIPE);
+			ced_background_request_at_end(CED_TASK_UPLOAD);
 	}
 	table_close(rel, NoLock);
 }

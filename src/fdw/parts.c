@@ -37,7 +37,7 @@ note_scanned(CedHost *host, const CedPart *part)
 	uint32 scans = part->is_file ? ced_heat_add(&part->id, 1) : 0;
 
 	if (scans == (uint32) ced_hot_threshold && should_be_cached((CedScanState *) host, scans))
-		ced_background_request(CED_TASK_PIPE, 0);
+		ced_background_request(CED_TASK_UPLOAD, 0);
 }
 
 static void
@@ -49,7 +49,7 @@ note_probed(CedHost *host, const CedPart *part)
 		return;
 	ced_heat_set_cached(&part->id, part->cached);
 	if (!part->cached && should_be_cached((CedScanState *) host, heat.scans))
-		ced_background_request(CED_TASK_PIPE, 0);
+		ced_background_request(CED_TASK_UPLOAD, 0);
 }
 
 void

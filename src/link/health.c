@@ -144,7 +144,7 @@ ced_health_failed(const CedTarget *target, const char *error, bool silent)
 					   NameStr(target->server_name), error),
 				errhidestmt(true));
 	if (first)
-		ced_background_request(CED_TASK_PIPE, RETRY_MS);
+		ced_background_request(CED_TASK_UPLOAD, RETRY_MS);
 }
 
 void

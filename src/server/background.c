@@ -36,7 +36,7 @@ static const struct
 } tasks[CED_NUM_TASKS] = {
 	[CED_TASK_MAINTAIN] = {"ced_fdw maintenance", "ced_maintain_main"},
 	[CED_TASK_SWEEP] = {"ced_fdw sweep", "ced_sweep_main"},
-	[CED_TASK_PIPE] = {"ced_fdw pipe", "ced_pipe_main"},
+	[CED_TASK_UPLOAD] = {"ced_fdw pipe", "ced_uploader_main"},
 };
 
 static void (*launcher_idle)(void);

@@ -307,7 +307,7 @@ ced_manifest_add(Oid relid, const CedSegmentInfo *segment, const bytea *inline_b
 	ced_catalog_insert("segment", values, nulls, cid);
 	ced_background_request_at_end(CED_TASK_MAINTAIN);
 	if (inline_bytes == NULL)
-		ced_background_request_at_end(CED_TASK_PIPE);
+		ced_background_request_at_end(CED_TASK_UPLOAD);
 }
 
 void
@@ -341,7 +341,7 @@ request_cleanup(bool had_file)
 	if (had_file)
 	{
 		ced_background_request_at_end(CED_TASK_SWEEP);
-		ced_background_request_at_end(CED_TASK_PIPE);
+		ced_background_request_at_end(CED_TASK_UPLOAD);
 	}
 }
 

@@ -193,7 +193,7 @@ ced_remote_inventory(CedLink *link, double listed_after, List *listings, bool sw
 	if (failure_of(call) != NULL)
 		return failure_of(call);
 	if (call->reply->spared)
-		ced_background_request(CED_TASK_PIPE, SPARED_MS);
+		ced_background_request(CED_TASK_UPLOAD, SPARED_MS);
 	count = 0;
 	foreach(cell, listings)
 	{

@@ -59,7 +59,7 @@ typedef struct Visit
 
 static double visit_ends_at;
 
-PGDLLEXPORT void ced_pipe_main(Datum argument);
+PGDLLEXPORT void ced_uploader_main(Datum argument);
 
 static bool
 has_been_used(const CedLink *link)
@@ -159,7 +159,7 @@ for_each_table(Visit *visit, void (*step)(void *))
 		complete &= ced_background_step(step, visit) == 0;
 	}
 	if (!complete)
-		ced_background_request(CED_TASK_PIPE, LOCKED_MS);
+		ced_background_request(CED_TASK_UPLOAD, LOCKED_MS);
 	return listed;
 }
 
@@ -265,14 +265,14 @@ upload_table(Visit *visit, const CedTableFiles *listing)
 			continue;
 		if (visit->outcome == CED_LINK_FAILED)
 		{
-			ced_background_request(CED_TASK_PIPE, MIN_BACKOFF_MS);
+			ced_background_request(CED_TASK_UPLOAD, MIN_BACKOFF_MS);
 			return false;
 		}
 		if (visit->outcome == CED_NO_ROOM)
 			refused = &listing->files[i];
 		if (ced_clock() >= visit_ends_at || ConfigReloadPending)
 		{
-			ced_background_request(CED_TASK_PIPE, 0);
+			ced_background_request(CED_TASK_UPLOAD, 0);
 			return false;
 		}
 	}
@@ -288,7 +288,7 @@ backs_off(int failures, TimestampTz last_failure)
 
 	if (failures == 0 || left <= 0)
 		return false;
-	ced_background_request(CED_TASK_PIPE, (int) left);
+	ced_background_request(CED_TASK_UPLOAD, (int) left);
 	return true;
 }
 
@@ -305,7 +305,7 @@ serve_link(Visit *visit)
 	{
 		health = ced_health_get(id);
 		if (!backs_off(health.failures, health.last_failure))
-			ced_background_request(CED_TASK_PIPE, MAX_BACKOFF_MS);
+			ced_background_request(CED_TASK_UPLOAD, MAX_BACKOFF_MS);
 		return;
 	}
 
@@ -316,7 +316,7 @@ serve_link(Visit *visit)
 	foreach(cell, visit->listings)
 	{
 		if (wants_any(lfirst(cell)))
-			ced_background_request(CED_TASK_PIPE, INVENTORY_MS);
+			ced_background_request(CED_TASK_UPLOAD, INVENTORY_MS);
 		if (!upload_table(visit, lfirst(cell)))
 			break;
 	}
@@ -330,7 +330,7 @@ supply_clouds(void)
 	ListCell *cell;
 
 	if (ced_background_step(read_ledger, &visit) != 0)
-		ced_background_request(CED_TASK_PIPE, MAX_BACKOFF_MS);
+		ced_background_request(CED_TASK_UPLOAD, MAX_BACKOFF_MS);
 	for_each_table(&visit, find_link);
 	foreach(cell, visit.links)
 	{
@@ -340,7 +340,7 @@ supply_clouds(void)
 }
 
 void
-ced_pipe_main(Datum argument)
+ced_uploader_main(Datum argument)
 {
-	ced_background_run(CED_TASK_PIPE, argument, supply_clouds);
+	ced_background_run(CED_TASK_UPLOAD, argument, supply_clouds);
 }
