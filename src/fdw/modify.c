@@ -68,56 +68,56 @@ plan_modify(PlannerInfo *root, ModifyTable *plan, Index rtindex, int subplan)
 
 /* An UPDATE may move rows into a partition that it is also updating, and so come here twice. */
 static void
-begin_insert(ModifyTableState *state, ResultRelInfo *target)
+begin_insert(ModifyTableState *state, ResultRelInfo *result)
 {
 	EState *estate = state->ps.state;
 	Modify *modify;
 
-	if (target->ri_FdwState != NULL)
+	if (result->ri_FdwState != NULL)
 		return;
-	modify = target->ri_FdwState = MemoryContextAllocZero(estate->es_query_cxt, sizeof(Modify));
+	modify = result->ri_FdwState = MemoryContextAllocZero(estate->es_query_cxt, sizeof(Modify));
 	modify->policy = state->operation == CMD_UPDATE ? WCO_RLS_UPDATE_CHECK : WCO_RLS_INSERT_CHECK;
 
 	/* COPY has no plan, and leaves the command id unset. */
 	modify->writer =
-		ced_writer_get(target->ri_RelationDesc, estate->es_query_cxt,
+		ced_writer_get(result->ri_RelationDesc, estate->es_query_cxt,
 					   state->ps.plan != NULL ? estate->es_output_cid : GetCurrentCommandId(true));
 }
 
 static void
-begin_modify(ModifyTableState *state, ResultRelInfo *target, List *private, int subplan, int eflags)
+begin_modify(ModifyTableState *state, ResultRelInfo *result, List *private, int subplan, int eflags)
 {
 	List *tlist = outerPlan(state->ps.plan)->targetlist;
 	Modify *modify;
 
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
-	begin_insert(state, target);
-	modify = target->ri_FdwState;
+	begin_insert(state, result);
+	modify = result->ri_FdwState;
 	modify->row_id = ExecFindJunkAttributeInTlist(tlist, "ctid");
 	modify->old_row = ExecFindJunkAttributeInTlist(tlist, "wholerow");
 }
 
 static void
-end_modify(EState *estate, ResultRelInfo *target)
+end_modify(EState *estate, ResultRelInfo *result)
 {
-	if (target->ri_FdwState != NULL)
-		ced_writer_flush(((Modify *) target->ri_FdwState)->writer);
+	if (result->ri_FdwState != NULL)
+		ced_writer_flush(((Modify *) result->ri_FdwState)->writer);
 }
 
 static void
-check_and_insert(EState *estate, ResultRelInfo *target, TupleTableSlot *slot, bool routed)
+check_and_insert(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, bool routed)
 {
-	const Modify *modify = target->ri_FdwState;
-	Relation rel = target->ri_RelationDesc;
+	const Modify *modify = result->ri_FdwState;
+	Relation rel = result->ri_RelationDesc;
 	MemoryContext caller;
 
-	if (target->ri_WithCheckOptions != NIL)
-		ExecWithCheckOptions(modify->policy, target, slot, estate);
+	if (result->ri_WithCheckOptions != NIL)
+		ExecWithCheckOptions(modify->policy, result, slot, estate);
 	if (rel->rd_att->constr != NULL)
-		ExecConstraints(target, slot, estate);
-	if (rel->rd_rel->relispartition && (!routed || target->ri_TrigDesc != NULL))
-		ExecPartitionCheck(target, slot, estate, true);
+		ExecConstraints(result, slot, estate);
+	if (rel->rd_rel->relispartition && (!routed || result->ri_TrigDesc != NULL))
+		ExecPartitionCheck(result, slot, estate, true);
 
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 	ced_writer_insert(modify->writer, slot);
@@ -125,9 +125,9 @@ check_and_insert(EState *estate, ResultRelInfo *target, TupleTableSlot *slot, bo
 }
 
 static TupleTableSlot *
-insert_row(EState *estate, ResultRelInfo *target, TupleTableSlot *slot, TupleTableSlot *plan_slot)
+insert_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 {
-	check_and_insert(estate, target, slot, target->ri_RootResultRelInfo != NULL);
+	check_and_insert(estate, result, slot, result->ri_RootResultRelInfo != NULL);
 	return slot;
 }
 
@@ -144,24 +144,24 @@ delete_old_row(const Modify *modify, TupleTableSlot *plan_slot)
 }
 
 static TupleTableSlot *
-update_row(EState *estate, ResultRelInfo *target, TupleTableSlot *slot, TupleTableSlot *plan_slot)
+update_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 {
-	if (!delete_old_row(target->ri_FdwState, plan_slot))
+	if (!delete_old_row(result->ri_FdwState, plan_slot))
 		return NULL;
-	if (target->ri_RelationDesc->rd_rel->relispartition && target->ri_RootResultRelInfo != NULL &&
-		!ExecPartitionCheck(target, slot, estate, false))
+	if (result->ri_RelationDesc->rd_rel->relispartition && result->ri_RootResultRelInfo != NULL &&
+		!ExecPartitionCheck(result, slot, estate, false))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot move a row out of foreign partition \"%s\"",
-					   RelationGetRelationName(target->ri_RelationDesc)),
+					   RelationGetRelationName(result->ri_RelationDesc)),
 				errhint("Delete the row with RETURNING, and insert the new one."));
-	check_and_insert(estate, target, slot, false);
+	check_and_insert(estate, result, slot, false);
 	return slot;
 }
 
 static TupleTableSlot *
-delete_row(EState *estate, ResultRelInfo *target, TupleTableSlot *slot, TupleTableSlot *plan_slot)
+delete_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 {
-	const Modify *modify = target->ri_FdwState;
+	const Modify *modify = result->ri_FdwState;
 	bool isnull = true;
 	Datum old_row = 0;
 

@@ -6,10 +6,8 @@
 
 #include "access/heapam.h"
 #include "access/xact.h"
-#include "catalog/pg_foreign_table.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
-#include "storage/lmgr.h"
 #include "storage/procarray.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -401,22 +399,6 @@ ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, bool apply)
 			ced_manifest_add_deletion(relid, &list->items[i], list->items[i].deleted,
 									  GetCurrentCommandId(true));
 	return untidy;
-}
-
-bool
-ced_lock_writers(Oid relid, LOCKMODE lockmode, bool wait)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ForeignTableRelationId, relid, 0);
-	return LockAcquire(&tag, lockmode, false, !wait) != LOCKACQUIRE_NOT_AVAIL;
-}
-
-void
-ced_await_writers(Oid relid)
-{
-	LockDatabaseObject(ForeignTableRelationId, relid, 0, ExclusiveLock);
-	UnlockDatabaseObject(ForeignTableRelationId, relid, 0, ExclusiveLock);
 }
 
 void

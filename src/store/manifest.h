@@ -16,6 +16,7 @@
 #include "utils/snapshot.h"
 #include "utils/uuid.h"
 
+#include "store/lock.h"
 #include "store/table.h"
 
 typedef struct CedSegmentInfo
@@ -81,12 +82,6 @@ extern void ced_manifest_remove_all(Oid relid, bool dropped);
 
 /* Whether ced.deletion has rows to remove or combine; if "apply", does that. */
 extern bool ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, bool apply);
-
-/* Returns false only if it would have to wait and may not. */
-extern bool ced_lock_writers(Oid relid, LOCKMODE lockmode, bool wait);
-
-/* Waits until that lock is free, without keeping it. */
-extern void ced_await_writers(Oid relid);
 
 /*
  * Calls back for the file of each manifest row, of any table, that is not dead to

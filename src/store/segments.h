@@ -5,9 +5,8 @@
 #ifndef CED_SEGMENTS_H
 #define CED_SEGMENTS_H
 
-#include "executor/tuptable.h"
-
 #include "store/manifest.h"
+#include "store/row_reader.h"
 
 /* A segment that is durable but not yet in the manifest. */
 typedef struct CedNewSegment
@@ -29,32 +28,5 @@ extern CedSource *ced_store_source(const CedTable *table, const CedSegmentInfo *
 								   Snapshot snapshot);
 extern CedSegment *ced_store_open(const CedTable *table, const CedSegmentInfo *info,
 								  Snapshot snapshot);
-
-/* Reads whole rows, for the jobs that need no engine: compaction, validation, restore. */
-typedef struct CedRowReader
-{
-	CedTable *table;
-	CedSegment *segment;
-	const uint64 *deleted;
-	CedColumnReader **readers; /* for each of the table's columns; NULL to use its fill */
-	CedVector **vectors;
-	int page;
-	CedRows rows; /* the page's live ones */
-} CedRowReader;
-
-/* "map" gives the segment's column for each of the table's, or -1. */
-extern CedRowReader *ced_row_reader_create(CedTable *table, CedSegment *segment, const int *map,
-										   const uint64 *deleted);
-extern CedRowReader *ced_row_reader_open(CedTable *table, const CedSegmentInfo *info,
-										 Snapshot snapshot);
-
-/* Decodes a page.  Returns false if none of its rows is live. */
-extern bool ced_row_reader_load(CedRowReader *reader, int page);
-
-/* Loads the next page that has live rows. */
-extern bool ced_row_reader_next(CedRowReader *reader);
-
-/* The values last until the next page is loaded, or the current context is reset. */
-extern void ced_row_reader_store(CedRowReader *reader, int row, TupleTableSlot *slot);
 
 #endif

@@ -19,21 +19,22 @@
 #include "store/segments.h"
 #include "store/writer.h"
 
-typedef struct Target
+/* The rows of one segment that the statement deletes */
+typedef struct Marks
 {
 	CedSegmentInfo segment;
 	uint64 *marked;	   /* by this statement */
 	uint64 *published; /* the part of "marked" that is in the manifest, or NULL */
 	bool whole;		   /* every live row is marked, and "marked" is not kept */
 	bool dirty;
-} Target;
+} Marks;
 
 /* A new segment or some deleted rows, published from an inner subtransaction. */
 typedef struct Change
 {
 	SubTransactionId published_in; /* invalid after a rollback */
 	CedNewSegment *added;
-	Target *target;
+	Marks *marks;
 	uint64 *rows;
 } Change;
 
@@ -50,9 +51,9 @@ struct CedWriter
 	MemoryContext batch_context;
 	CedBatch *batch;
 
-	CedDictionaryBuilder target_numbers; /* by segment id */
-	List *targets;
-	bool has_dirty_targets;
+	CedDictionaryBuilder segment_numbers; /* by segment id */
+	List *marks;
+	bool has_dirty_marks;
 
 	MemoryContext change_context;
 	List *changes;
@@ -130,7 +131,7 @@ ced_writer_get(Relation rel, MemoryContext statement, CommandId cid)
 	writer->table = ced_table_describe(rel);
 	writer->batch_context = AllocSetContextCreate(statement, "ced batch", ALLOCSET_DEFAULT_SIZES);
 	writer->change_context = AllocSetContextCreate(statement, "ced changes", ALLOCSET_SMALL_SIZES);
-	ced_dictionary_init(&writer->target_numbers);
+	ced_dictionary_init(&writer->segment_numbers);
 	writer->on_reset = (MemoryContextCallback){.func = deactivate, .arg = writer};
 	MemoryContextRegisterResetCallback(statement, &writer->on_reset);
 	dlist_push_head(&writers, &writer->link);
@@ -170,16 +171,16 @@ raise_conflict(const CedWriter *writer, const CedSegmentInfo *segment)
 
 /* "current" is the manifest as it is now, which the writer lock keeps still. */
 static void
-publish_deletion(CedWriter *writer, const CedSegmentList *current, const Target *target,
+publish_deletion(CedWriter *writer, const CedSegmentList *current, const Marks *marks,
 				 const uint64 *rows)
 {
-	const CedSegmentInfo *segment = ced_manifest_find(current, &target->segment);
-	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a deletion has a target */
-	size_t bytes = CED_BITMAP_BYTES(target->segment.nrows);
+	const CedSegmentInfo *segment = ced_manifest_find(current, &marks->segment);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a deletion has marks */
+	size_t bytes = CED_BITMAP_BYTES(marks->segment.nrows);
 	bool all;
 
 	if (segment == NULL)
-		raise_conflict(writer, &target->segment);
+		raise_conflict(writer, &marks->segment);
 	for (size_t i = 0; segment->deleted != NULL && i < bytes / sizeof(uint64); i++)
 		if ((segment->deleted[i] & rows[i]) != 0)
 			raise_conflict(writer, segment);
@@ -208,7 +209,7 @@ publish(CedWriter *writer, Change *change, const CedSegmentList *current)
 		ced_manifest_add(writer->table->relid, &change->added->info, change->added->inline_bytes,
 						 writer->cid);
 	else
-		publish_deletion(writer, current, change->target, change->rows);
+		publish_deletion(writer, current, change->marks, change->rows);
 	change->published_in = GetCurrentSubTransactionId();
 }
 
@@ -235,7 +236,7 @@ republish_rolled_back(CedWriter *writer)
 	foreach(cell, writer->changes)
 	{
 		Change *change = lfirst(cell);
-		const CedSegmentInfo *segment = change->target != NULL ? &change->target->segment : NULL;
+		const CedSegmentInfo *segment = change->marks != NULL ? &change->marks->segment : NULL;
 
 		if (change->published_in == InvalidSubTransactionId)
 			publish(writer, change,
@@ -246,60 +247,60 @@ republish_rolled_back(CedWriter *writer)
 
 /* The marks that are not published yet. */
 static uint64 *
-pending_rows(const Target *target)
+pending_rows(const Marks *marks)
 {
-	const CedSegmentInfo *segment = &target->segment;
+	const CedSegmentInfo *segment = &marks->segment;
 	int nwords = (int) CED_PIECES(segment->nrows, 64);
 	uint64 *rows = palloc(nwords * sizeof(uint64));
 
 	for (int i = 0; i < nwords; i++)
 	{
-		rows[i] = target->whole ? ced_word_mask(i, 0, (int) segment->nrows) : target->marked[i];
+		rows[i] = marks->whole ? ced_word_mask(i, 0, (int) segment->nrows) : marks->marked[i];
 		if (segment->deleted != NULL)
 			rows[i] &= ~segment->deleted[i];
-		if (target->published != NULL)
-			rows[i] &= ~target->published[i];
+		if (marks->published != NULL)
+			rows[i] &= ~marks->published[i];
 	}
 	return rows;
 }
 
 static void
-publish_targets(CedWriter *writer)
+publish_marks(CedWriter *writer)
 {
 	int64 low = PG_INT64_MAX;
 	int64 high = PG_INT64_MIN;
 	CedSegmentList *current;
 	ListCell *cell;
 
-	foreach(cell, writer->targets)
-		if (((Target *) lfirst(cell))->dirty)
+	foreach(cell, writer->marks)
+		if (((Marks *) lfirst(cell))->dirty)
 		{
-			low = Min(low, ((Target *) lfirst(cell))->segment.max_time);
-			high = Max(high, ((Target *) lfirst(cell))->segment.max_time);
+			low = Min(low, ((Marks *) lfirst(cell))->segment.max_time);
+			high = Max(high, ((Marks *) lfirst(cell))->segment.max_time);
 		}
 	current = list_current(writer, low, high);
 
-	foreach(cell, writer->targets)
+	foreach(cell, writer->marks)
 	{
-		Target *target = lfirst(cell);
-		size_t bytes = CED_BITMAP_BYTES(target->segment.nrows);
+		Marks *marks = lfirst(cell);
+		size_t bytes = CED_BITMAP_BYTES(marks->segment.nrows);
 		uint64 *rows;
 
-		if (!target->dirty)
+		if (!marks->dirty)
 			continue;
-		rows = pending_rows(target);
-		publish_new(writer, (Change){.target = target, .rows = rows}, current);
-		target->dirty = false;
-		if (!target->whole)
+		rows = pending_rows(marks);
+		publish_new(writer, (Change){.marks = marks, .rows = rows}, current);
+		marks->dirty = false;
+		if (!marks->whole)
 		{
-			if (target->published == NULL)
-				target->published = MemoryContextAlloc(writer->statement, bytes);
-			memcpy(target->published, target->marked, bytes);
+			if (marks->published == NULL)
+				marks->published = MemoryContextAlloc(writer->statement, bytes);
+			memcpy(marks->published, marks->marked, bytes);
 		}
 		if (in_own_subtransaction(writer))
 			pfree(rows);
 	}
-	writer->has_dirty_targets = false;
+	writer->has_dirty_marks = false;
 }
 
 /* An error at any point leaves the unpublished changes as they were. */
@@ -309,8 +310,8 @@ ced_writer_flush(CedWriter *writer)
 	MemoryContext caller = MemoryContextSwitchTo(writer->change_context);
 
 	republish_rolled_back(writer);
-	if (writer->has_dirty_targets)
-		publish_targets(writer);
+	if (writer->has_dirty_marks)
+		publish_marks(writer);
 	if (writer->batch != NULL && writer->batch->nrows > 0)
 	{
 		publish_new(writer, (Change){.added = ced_store_batch(writer->table, writer->batch, false)},
@@ -446,18 +447,18 @@ ced_writer_insert(CedWriter *writer, TupleTableSlot *slot)
 uint32
 ced_writer_target(CedWriter *writer, const CedSegmentInfo *segment)
 {
-	uint32 number = ced_dictionary_add(&writer->target_numbers, &segment->id, sizeof(segment->id));
+	uint32 number = ced_dictionary_add(&writer->segment_numbers, &segment->id, sizeof(segment->id));
 
-	if (number == (uint32) list_length(writer->targets))
+	if (number == (uint32) list_length(writer->marks))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(writer->statement);
-		Target *target = palloc0(sizeof(Target));
+		Marks *marks = palloc0(sizeof(Marks));
 		size_t bytes = CED_BITMAP_BYTES(segment->nrows);
 
-		target->segment = *segment;
+		marks->segment = *segment;
 		if (segment->deleted != NULL)
-			target->segment.deleted = memcpy(palloc(bytes), segment->deleted, bytes);
-		writer->targets = lappend(writer->targets, target);
+			marks->segment.deleted = memcpy(palloc(bytes), segment->deleted, bytes);
+		writer->marks = lappend(writer->marks, marks);
 		MemoryContextSwitchTo(caller);
 	}
 	return number;
@@ -466,33 +467,32 @@ ced_writer_target(CedWriter *writer, const CedSegmentInfo *segment)
 bool
 ced_writer_delete(CedWriter *writer, uint32 number, uint32 row)
 {
-	Target *target;
+	Marks *marks;
 
-	if (number >= (uint32) list_length(writer->targets))
+	if (number >= (uint32) list_length(writer->marks))
 		elog(ERROR, "row identifier of an unknown segment");
-	target = list_nth(writer->targets, (int) number);
-	if (target->marked == NULL)
-		target->marked =
-			MemoryContextAllocZero(writer->statement, CED_BITMAP_BYTES(target->segment.nrows));
-	if (target->whole || ced_bit_test(target->marked, row))
+	marks = list_nth(writer->marks, (int) number);
+	if (marks->marked == NULL)
+		marks->marked =
+			MemoryContextAllocZero(writer->statement, CED_BITMAP_BYTES(marks->segment.nrows));
+	if (marks->whole || ced_bit_test(marks->marked, row))
 		return false;
-	ced_bit_set(target->marked, row);
-	target->dirty = writer->has_dirty_targets = true;
+	ced_bit_set(marks->marked, row);
+	marks->dirty = writer->has_dirty_marks = true;
 	return true;
 }
 
 uint32
 ced_writer_delete_all(CedWriter *writer, uint32 number)
 {
-	Target *target = list_nth(writer->targets, (int) number);
-	uint32 count = target->segment.nrows - target->segment.ndeleted;
+	Marks *marks = list_nth(writer->marks, (int) number);
+	uint32 count = marks->segment.nrows - marks->segment.ndeleted;
 
-	if (target->whole)
+	if (marks->whole)
 		return 0;
-	if (target->marked != NULL)
-		count -=
-			pg_popcount((const char *) target->marked, CED_BITMAP_BYTES(target->segment.nrows));
+	if (marks->marked != NULL)
+		count -= pg_popcount((const char *) marks->marked, CED_BITMAP_BYTES(marks->segment.nrows));
 	if (count > 0)
-		target->whole = target->dirty = writer->has_dirty_targets = true;
+		marks->whole = marks->dirty = writer->has_dirty_marks = true;
 	return count;
 }

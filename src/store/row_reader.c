@@ -1,0 +1,101 @@
+/*
+ * row_reader.c
+ *		Reads a segment's rows with all their columns, a page at a time.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "store/fill.h"
+#include "store/row_reader.h"
+#include "store/segments.h"
+
+CedRowReader *
+ced_row_reader_create(CedTable *table, CedSegment *segment, const int *map, const uint64 *deleted)
+{
+	CedRowReader *reader = palloc(sizeof(CedRowReader));
+
+	*reader = (CedRowReader){.table = table, .segment = segment, .deleted = deleted, .page = -1};
+	reader->readers = palloc0(table->ncolumns * sizeof(CedColumnReader *));
+	reader->vectors = palloc(table->ncolumns * sizeof(CedVector *));
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		const CedTableColumn *column = &table->columns[i];
+
+		reader->vectors[i] = ced_vector_create(CurrentMemoryContext, column->codec.type);
+		if (map[i] >= 0)
+			reader->readers[i] =
+				ced_segment_column_as(segment, map[i], column->codec.type, column->codec.scale);
+		else if (column->fill != NULL && column->codec.kind == CED_BYTES)
+		{
+			CedDictionaryBuilder *one = palloc(sizeof(CedDictionaryBuilder));
+
+			ced_dictionary_init(one);
+			ced_dictionary_add(one, column->fill->data.data, column->fill->data.len);
+			reader->vectors[i]->dictionary = &one->dictionary;
+		}
+	}
+	return reader;
+}
+
+CedRowReader *
+ced_row_reader_open(CedTable *table, const CedSegmentInfo *info, Snapshot snapshot)
+{
+	int *map = palloc(table->ncolumns * sizeof(int));
+
+	ced_fill_load(table);
+	for (int i = 0; i < table->ncolumns; i++)
+		map[i] = ced_segment_find_column(info, table->columns[i].attnum);
+	return ced_row_reader_create(table, ced_store_open(table, info, snapshot), map, info->deleted);
+}
+
+bool
+ced_row_reader_load(CedRowReader *reader, int page)
+{
+	uint32 nrows = reader->segment->footer->rows;
+
+	CHECK_FOR_INTERRUPTS();
+	reader->page = page;
+	ced_page_live_rows(nrows, page, reader->deleted, &reader->rows);
+	if (ced_rows_empty(&reader->rows))
+		return false;
+	for (int i = 0; i < reader->table->ncolumns; i++)
+	{
+		const Ced__Value *fill = reader->table->columns[i].fill;
+
+		if (reader->readers[i] != NULL)
+			ced_column_read_page(reader->readers[i], page, reader->vectors[i]);
+		else
+			ced_vector_set_constant(reader->vectors[i], ced_page_rows(nrows, page), fill == NULL,
+									fill != NULL ? fill->number : 0);
+	}
+	return true;
+}
+
+bool
+ced_row_reader_next(CedRowReader *reader)
+{
+	while ((uint32) (reader->page + 1) * CED_PAGE_ROWS < reader->segment->footer->rows)
+		if (ced_row_reader_load(reader, reader->page + 1))
+			return true;
+	return false;
+}
+
+void
+ced_row_reader_store(CedRowReader *reader, int row, TupleTableSlot *slot)
+{
+	ExecClearTuple(slot);
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
+	for (int i = 0; i < reader->table->ncolumns; i++)
+	{
+		CedTableColumn *column = &reader->table->columns[i];
+
+		if (ced_vector_isnull(reader->vectors[i], row))
+			continue;
+		slot->tts_isnull[column->attnum - 1] = false;
+		slot->tts_values[column->attnum - 1] =
+			ced_vector_datum(&column->codec, reader->vectors[i], row);
+	}
+	slot->tts_tableOid = reader->table->relid;
+	ExecStoreVirtualTuple(slot);
+}
