@@ -1,6 +1,10 @@
 /*
  * collab.c
  *		Turns the edge's chunks and the cloud's replies into one stream of results.
+ *
+ * A scan that may be a look-up starts by simply walking through its parts on the
+ * edge.  Only if it turns out to be long do the remaining parts go into a queue,
+ * from which the cloud can take its share.
  */
 #include "postgres.h"
 
@@ -10,23 +14,34 @@
 #include "collab/collab.h"
 #include "collab/handover.h"
 #include "collab/pages.h"
+#include "server/settings.h"
+
+/* A scan that wants no more rows than this is a look-up, until it has read this many chunks. */
+#define LOOKUP_ROWS 1024
+#define LOOKUP_CHUNKS 20
 
 struct CedCollab
 {
 	MemoryContext context;
 	CedHost *host;
 	CedScan *scan;
+	CedPartSet *parts;
+	pg_atomic_flag *claims;
+
+	/* Until there is a queue: the parts ahead, and the next step in the first of them */
+	CedPartRange ahead;
+	int step;
+	int lookup_chunks; /* left */
+
 	CedQueue *queue;
 	CedHandover *handover;
 	CedGauge gauge;
-	bool *scanned; /* by part */
-	CedPart *parts;
 	int64 skipped; /* of the queue's count, what has been reported */
 
 	/* The segment that the engine is bound to */
-	MemoryContext segment_context;
 	const CedPart *part;
 	const Ced__StretchResult *pages; /* if its bytes are the cloud's */
+	MemoryContext pages_context;
 
 	CedRange chunk; /* the engine is in this one, if it has a part */
 
@@ -42,68 +57,104 @@ struct CedCollab
 	bool input_ended;
 };
 
+static bool
+is_lookup(const CedHost *host, const Ced__ScanSpec *spec)
+{
+	const Ced__Limit *limit = spec->limit;
+
+	if (host->link != NULL && (ced_placement == CED_PLACE_CLOUD || ced_debug_switch_every > 0))
+		return false;
+	return host->rescanned ||
+		   (limit != NULL && limit->n_series == 0 && limit->count <= LOOKUP_ROWS);
+}
+
+static void
+skip_parts(CedCollab *collab, CedPart *first, CedPart *end)
+{
+	collab->host->report.counters[CED_SKIPPED_CHUNKS] +=
+		ced_part_set_count_chunks(collab->parts, (CedPartRange){first, end});
+}
+
 CedCollab *
-ced_collab_create(CedHost *host, const Ced__ScanSpec *spec, CedPart *parts, int nparts,
+ced_collab_create(CedHost *host, const Ced__ScanSpec *spec, CedPartSet *parts,
 				  pg_atomic_flag *claims, bool partial)
 {
 	CedCollab *collab = palloc0(sizeof(CedCollab));
+	CedPartRange all = ced_part_set_all(parts);
 
 	collab->context = CurrentMemoryContext;
 	collab->host = host;
 	collab->parts = parts;
-	collab->scanned = palloc0(nparts * sizeof(bool));
+	collab->claims = claims;
 	collab->scan = ced_scan_create(spec);
-	collab->queue = ced_queue_create(collab->scan, parts, nparts, claims);
-	collab->handover = ced_handover_create(host, collab->queue, &collab->gauge);
-	collab->segment_context =
-		AllocSetContextCreate(collab->context, "ced segment", ALLOCSET_DEFAULT_SIZES);
 	collab->block.vectors = palloc(spec->n_outputs * sizeof(CedVector *));
 	if (spec->grouped)
 		collab->stream = ced_group_stream_create(collab->scan, partial);
-	*host->progress = (CedProgress){CED_JOB_EDGE_SCAN, 0, collab->queue->total};
+
+	/* In a parallel scan, whoever claims a part counts it. */
+	collab->ahead = claims != NULL ? all : ced_part_set_find(parts, spec);
+	collab->lookup_chunks = claims == NULL && is_lookup(host, spec) ? LOOKUP_CHUNKS : 0;
+	skip_parts(collab, all.first, collab->ahead.first);
+	skip_parts(collab, collab->ahead.end, all.end);
+	*host->progress =
+		(CedProgress){CED_JOB_EDGE_SCAN, 0, ced_part_set_count_chunks(parts, collab->ahead)};
 	return collab;
 }
 
 static void
 unbind(CedCollab *collab)
 {
+	if (collab->pages != NULL)
+		MemoryContextDelete(collab->pages_context);
+	else if (collab->part != NULL)
+		ced_part_set_release(collab->parts, collab->scan);
 	collab->part = NULL;
 	collab->pages = NULL;
-	MemoryContextReset(collab->segment_context);
+}
+
+static void
+bind_pages(CedCollab *collab, const CedPart *part, const Ced__StretchResult *pages)
+{
+	CedScan *scan = collab->scan;
+	CedSegment *segment;
+
+	collab->pages_context =
+		AllocSetContextCreate(collab->context, "ced segment", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(collab->pages_context);
+	segment = ced_segment_open(ced_pages_source(collab->host, part, pages), part->checksum);
+	MemoryContextSwitchTo(collab->context);
+	ced_segment_expect_shape(segment, part->nrows, part->chunk_rows);
+	ced_part_set_forget_pages(collab->parts);
+	ced_scan_bind(scan, segment, part->column_map, part->deleted);
 }
 
 static void
 bind_part(CedCollab *collab, const CedPart *part, const Ced__StretchResult *pages)
 {
-	CedHost *host = collab->host;
-	CedSegment *segment;
-
 	if (collab->part == part && collab->pages == pages)
 		return;
 	unbind(collab);
-	MemoryContextSwitchTo(collab->segment_context);
-	segment = ced_segment_open(pages != NULL ? ced_pages_source(host, part, pages)
-											 : host->open(host, part),
-							   part->checksum);
-	MemoryContextSwitchTo(collab->context);
-	ced_segment_expect_shape(segment, part->nrows, part->chunk_rows);
-	ced_scan_bind(collab->scan, segment, part->column_map, part->deleted);
+	if (pages != NULL)
+		bind_pages(collab, part, pages);
+	else
+		ced_part_set_bind(collab->parts, collab->scan, part);
 	collab->part = part;
 	collab->pages = pages;
 }
 
 static void
-note_scanned(CedCollab *collab, const CedPart *part)
+note_scanned(CedCollab *collab, CedPart *part)
 {
-	if (!collab->scanned[part - collab->parts])
+	if (!part->scanned)
 		collab->host->scanned(collab->host, part);
-	collab->scanned[part - collab->parts] = true;
+	part->scanned = true;
 }
 
 static void
 finish(CedCollab *collab, CedRange range, int64 earliest)
 {
-	ced_queue_finish(collab->queue, range, earliest);
+	if (collab->queue != NULL)
+		ced_queue_finish(collab->queue, range, earliest);
 	collab->host->progress->done += range.end - range.first;
 }
 
@@ -204,6 +255,69 @@ leave_chunk(CedCollab *collab)
 	collab->chunk.part = NULL;
 }
 
+/* Enters the next chunk of the first part ahead that statistics do not rule out. */
+static bool
+walk_part(CedCollab *collab)
+{
+	CedPart *part = collab->ahead.first;
+	int64 *counters = collab->host->report.counters;
+
+	bind_part(collab, part, NULL);
+	while (collab->step < collab->scan->segment->nchunks)
+	{
+		if (ced_scan_enter_chunk(collab->scan, collab->step++))
+		{
+			counters[CED_EDGE_CHUNKS]++;
+			note_scanned(collab, part);
+			collab->chunk = (CedRange){part, collab->step - 1, collab->step};
+			collab->lookup_chunks--;
+			return true;
+		}
+		counters[CED_SKIPPED_CHUNKS]++;
+		collab->host->progress->done++;
+	}
+	return false;
+}
+
+/* Returns false between two parts, if none is left or the scan is no look-up after all. */
+static bool
+walk(CedCollab *collab)
+{
+	CedPartRange *ahead = &collab->ahead;
+
+	for (; ahead->first < ahead->end; ahead->first++, collab->step = 0)
+	{
+		CedPart *part = ahead->first;
+
+		if (collab->step == 0 && ced_scan_has_enough(collab->scan, part->min_time, part->max_time))
+		{
+			skip_parts(collab, part, ahead->end);
+			ahead->end = part;
+			break;
+		}
+		if (collab->step == 0 && collab->lookup_chunks <= 0)
+			break;
+		if (collab->step == 0 &&
+			ced_scan_judge_times(collab->scan, part->min_time, part->max_time) == CED_NONE)
+			skip_parts(collab, part, part + 1);
+		else if (walk_part(collab))
+			return true;
+	}
+	return false;
+}
+
+static void
+start_queue(CedCollab *collab)
+{
+	CedPartRange ahead = collab->ahead;
+	CedProgress *progress = collab->host->progress;
+
+	collab->queue = ced_queue_create(collab->scan, ahead.first, (int) (ahead.end - ahead.first),
+									 collab->claims);
+	collab->handover = ced_handover_create(collab->host, collab->queue, &collab->gauge);
+	progress->total = progress->done + collab->queue->total;
+}
+
 /* Moves on to another chunk or reply.  Returns false at the end of the scan. */
 static bool
 advance(CedCollab *collab)
@@ -217,6 +331,14 @@ advance(CedCollab *collab)
 	if (collab->lease != NULL)
 		finish_lease(collab);
 
+	if (collab->queue == NULL)
+	{
+		if (walk(collab))
+			return true;
+		if (collab->ahead.first == collab->ahead.end)
+			return false;
+		start_queue(collab);
+	}
 	more = ced_handover_next(collab->handover, &work);
 	collab->host->report.counters[CED_SKIPPED_CHUNKS] += collab->queue->skipped - collab->skipped;
 	collab->skipped = collab->queue->skipped;
@@ -297,8 +419,12 @@ aggregate_chunk(CedCollab *collab)
 static int64
 watermark(CedCollab *collab)
 {
-	CedPart *part = collab->queue->edge_part;
+	CedPart *part;
 
+	Assert(collab->chunk.part == NULL);
+	if (collab->queue == NULL)
+		return PG_INT64_MIN;
+	part = collab->queue->edge_part;
 	if (part != NULL && part == collab->part && collab->pages == NULL)
 		part->earliest = Max(part->earliest, ced_scan_earliest_time(collab->scan, part->settled));
 	return ced_queue_watermark(collab->queue);
@@ -336,6 +462,7 @@ ced_collab_next_groups(CedCollab *collab, CedCursor *records)
 void
 ced_collab_end(CedCollab *collab)
 {
+	unbind(collab);
 	if (collab->stream != NULL)
 		ced_group_stream_end(collab->stream);
 }

@@ -5,7 +5,7 @@
 #ifndef CED_COLLAB_H
 #define CED_COLLAB_H
 
-#include "collab/host.h"
+#include "collab/part_set.h"
 #include "engine/group_stream.h"
 
 typedef struct CedCollab CedCollab;
@@ -26,8 +26,8 @@ typedef struct CedBlock
  * Lives in the current context, and is abandoned with it.  The processes of a
  * parallel scan share "claims", and their groups are then only partial.
  */
-extern CedCollab *ced_collab_create(CedHost *host, const Ced__ScanSpec *spec, CedPart *parts,
-									int nparts, pg_atomic_flag *claims, bool partial);
+extern CedCollab *ced_collab_create(CedHost *host, const Ced__ScanSpec *spec, CedPartSet *parts,
+									pg_atomic_flag *claims, bool partial);
 
 /* For a series scan.  NULL at the end. */
 extern const CedBlock *ced_collab_next_block(CedCollab *collab);
@@ -35,7 +35,7 @@ extern const CedBlock *ced_collab_next_block(CedCollab *collab);
 /* For an aggregation scan: some more records (see groups.h), or false at the end. */
 extern bool ced_collab_next_groups(CedCollab *collab, CedCursor *records);
 
-/* Needed unless the transaction aborts. */
+/* Needed unless the transaction aborts, and before another scan of the same parts. */
 extern void ced_collab_end(CedCollab *collab);
 
 #endif

@@ -22,6 +22,7 @@ typedef struct CedHost
 	Ced__TableRef *table;
 	uint32 fragment; /* tells the scans of one query apart */
 	double avoid_cloud_until;
+	bool rescanned;
 
 	CedReport report;
 	CedProgress *progress;

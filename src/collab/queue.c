@@ -55,6 +55,8 @@ ced_queue_create(CedScan *scan, CedPart *parts, int nparts, pg_atomic_flag *clai
 	{
 		part->nchunks = (int) CED_PIECES(part->nrows, part->chunk_rows);
 		part->earliest = part->min_time;
+		part->cached = part->begun = false;
+		part->assigned = part->finished = part->settled = 0;
 		if (!is_ruled_out(queue, part))
 		{
 			queue->parts[queue->nparts++] = part;
@@ -75,6 +77,7 @@ count_unassigned(CedQueue *queue, const CedPart *part, int chunks)
 	queue->unassigned += chunks;
 	if (part->cached)
 		queue->cached += chunks;
+	Assert(queue->unassigned >= 0 && queue->unassigned <= queue->total);
 }
 
 static bool
@@ -164,6 +167,7 @@ ced_queue_take(CedQueue *queue, CedWanted wanted, int max, CedRange *range)
 		*range = (CedRange){part, part->assigned, Min(part->nchunks, part->assigned + max)};
 		part->assigned = range->end;
 	}
+	Assert(range->first < range->end && range->end <= range->part->assigned);
 	count_unassigned(queue, range->part, range->first - range->end);
 	if (wanted != CED_CACHED_CHUNKS)
 		queue->edge_part = range->part;
@@ -175,6 +179,7 @@ ced_queue_give_back(CedQueue *queue, CedRange range)
 {
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(queue));
 
+	Assert(range.first >= range.part->settled && range.end <= range.part->assigned);
 	if (range.first < range.end)
 	{
 		queue->returned =
@@ -190,6 +195,7 @@ ced_queue_finish(CedQueue *queue, CedRange range, int64 earliest)
 	CedPart *part = range.part;
 
 	part->finished += range.end - range.first;
+	Assert(range.first >= part->settled && part->finished <= part->assigned);
 	if (range.first == part->settled && range.end > range.first)
 	{
 		part->settled = range.end;

@@ -31,6 +31,9 @@ typedef struct CedPart
 	const uint64 *deleted;
 	int number; /* the same in every process of a parallel scan */
 
+	bool scanned; /* by any pass */
+
+	/* A queue's own */
 	bool cached;
 	bool begun;
 	int nchunks;

@@ -6,12 +6,12 @@
  */
 #include "postgres.h"
 
-#include "lib/binaryheap.h"
 #include "miscadmin.h"
 
 #include "engine/filter.h"
 #include "engine/keys.h"
 #include "engine/limit.h"
+#include "engine/top.h"
 
 typedef struct SeriesBest
 {
@@ -26,8 +26,7 @@ struct CedLimit
 	CedScan *scan;
 	const Ced__Limit *spec;
 
-	/* Without series: the best ranks so far, the worst of them on top. */
-	binaryheap *top;
+	CedTop *top; /* without series */
 
 	/* With series: the best rank of each. */
 	CedDictionaryBuilder series;
@@ -43,12 +42,6 @@ struct CedLimit
 	uint32 *run_series;
 };
 
-static int
-compare_ranks(Datum a, Datum b, void *arg)
-{
-	return (DatumGetInt64(a) < DatumGetInt64(b)) - (DatumGetInt64(a) > DatumGetInt64(b));
-}
-
 CedLimit *
 ced_limit_create(CedScan *scan)
 {
@@ -57,7 +50,8 @@ ced_limit_create(CedScan *scan)
 	limit->scan = scan;
 	limit->spec = scan->spec->limit;
 	if (limit->spec->n_series == 0)
-		limit->top = binaryheap_allocate((int) limit->spec->count, compare_ranks, NULL);
+		limit->top =
+			ced_top_create(limit->spec->count, limit->spec->newest_first, limit->spec->keep_ties);
 	else
 	{
 		ced_dictionary_init(&limit->series);
@@ -85,13 +79,6 @@ static inline bool
 beats(const CedLimit *limit, int64 rank, int64 bar)
 {
 	return rank > bar || (rank == bar && limit->spec->keep_ties);
-}
-
-static inline bool
-beats_top(const CedLimit *limit, int64 rank)
-{
-	return limit->top->bh_size < limit->top->bh_space ||
-		   beats(limit, rank, DatumGetInt64(limit->top->bh_nodes[0]));
 }
 
 static inline bool
@@ -207,36 +194,20 @@ beats_any_series(CedLimit *limit, int64 rank)
 }
 
 bool
+ced_limit_is_reached(const CedLimit *limit, int64 min_time, int64 max_time)
+{
+	return limit->top != NULL && ced_top_excludes(limit->top, min_time, max_time);
+}
+
+bool
 ced_limit_excludes(CedLimit *limit)
 {
 	const CedStats *times = ced_scan_stats(limit->scan, CED_TIME_COLUMN);
 	int64 rank = rank_of(limit, limit->spec->newest_first ? times->max : times->min);
 
 	if (limit->top != NULL)
-		return !beats_top(limit, rank);
+		return ced_top_excludes(limit->top, times->min, times->max);
 	return limit->scan->scope != CED_SCOPE_TIMES && !beats_any_series(limit, rank);
-}
-
-static void
-apply_to_top(CedLimit *limit, const int64 *times)
-{
-	CedScan *scan = limit->scan;
-
-	/* Within a series the best rows come first this way, and shut out the rest. */
-	for (int i = 0; i < scan->nrows; i++)
-	{
-		int row = limit->spec->newest_first ? scan->nrows - 1 - i : i;
-		int64 rank = rank_of(limit, times[row]);
-
-		if (!ced_bit_test(scan->keep.words, row))
-			continue;
-		if (!beats_top(limit, rank))
-			ced_bit_clear(scan->keep.words, row);
-		else if (limit->top->bh_size < limit->top->bh_space)
-			binaryheap_add(limit->top, Int64GetDatum(rank));
-		else
-			binaryheap_replace_first(limit->top, Int64GetDatum(rank));
-	}
 }
 
 /* Adds to "kept" the best of one series' rows in [start, end), if they improve on it. */
@@ -269,7 +240,7 @@ ced_limit_apply(CedLimit *limit)
 
 	if (limit->top != NULL)
 	{
-		apply_to_top(limit, ced_vector_keys(times));
+		ced_top_apply(limit->top, times, &scan->keep);
 		return;
 	}
 	for (size_t i = 0; i < limit->spec->n_series; i++)

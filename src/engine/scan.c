@@ -80,6 +80,12 @@ ced_scan_judge_times(CedScan *scan, int64 min_time, int64 max_time)
 	return scan->limit != NULL && ced_limit_excludes(scan->limit) ? CED_NONE : judge(scan);
 }
 
+bool
+ced_scan_has_enough(const CedScan *scan, int64 min_time, int64 max_time)
+{
+	return scan->limit != NULL && ced_limit_is_reached(scan->limit, min_time, max_time);
+}
+
 static bool
 newest_first(const CedScan *scan)
 {
@@ -91,6 +97,7 @@ move_to_chunk(CedScan *scan, int step)
 {
 	uint32 chunk_rows = scan->segment->footer->chunk_pages * CED_PAGE_ROWS;
 
+	Assert(step >= 0 && step < scan->segment->nchunks);
 	scan->scope = CED_SCOPE_CHUNK;
 	scan->chunk = newest_first(scan) ? scan->segment->nchunks - 1 - step : step;
 	scan->first_row = scan->chunk * chunk_rows;

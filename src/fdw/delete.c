@@ -68,15 +68,15 @@ delete_rows(CedScanState *state)
 	CedScan *scan = ced_scan_create(pass->query->spec);
 	MemoryContext reading =
 		AllocSetContextCreate(state->pass_context, "ced segment", ALLOCSET_DEFAULT_SIZES);
+	CedPartRange parts = ced_part_set_all(state->listing.parts);
 	uint64 count = 0;
 
 	MemoryContextSwitchTo(reading);
-	for (int i = 0; i < pass->segments->count; i++)
+	for (const CedPart *part = parts.first; part < parts.end; part++)
 	{
-		const CedPart *part = &pass->parts[i];
+		const CedSegmentInfo *segment = &state->listing.segments->items[part->number];
 		CedVerdict verdict = ced_scan_judge_times(scan, part->min_time, part->max_time);
-		uint32 target =
-			verdict != CED_NONE ? ced_writer_target(state->writer, &pass->segments->items[i]) : 0;
+		uint32 target = verdict != CED_NONE ? ced_writer_target(state->writer, segment) : 0;
 
 		if (verdict == CED_SOME)
 			count += delete_matching_rows(state, scan, part, target);

@@ -9,6 +9,7 @@
 
 #include "collab/collab.h"
 #include "fdw/query.h"
+#include "fdw/tuples.h"
 #include "store/writer.h"
 
 /* In a parallel query's shared memory */
@@ -20,33 +21,27 @@ typedef struct CedSharedScan
 	pg_atomic_flag claims[FLEXIBLE_ARRAY_MEMBER];
 } CedSharedScan;
 
-/* One column of the block in hand */
-typedef struct CedOutput
+/* The segments that the passes so far have needed */
+typedef struct CedListing
 {
-	int place; /* in the slot */
-	CedCodec *codec;
-	const CedVector *vector;
-	bool converted; /* "values" holds those of the block's rows */
-	Datum *values;
-} CedOutput;
+	MemoryContext context;
+	int64 low; /* it has all that overlap these times */
+	int64 high;
+	CedSegmentList *segments; /* NULL before the first pass */
+	CedPartSet *parts;		  /* numbered by their place there */
+	List *columns;			  /* the attribute for each of the spec's */
+	bool needs_fills;
+} CedListing;
 
 /* One pass over the table; a rescan starts another. */
 typedef struct CedPass
 {
 	CedQuery *query; /* NULL before the first fetch */
-	CedSegmentList *segments;
-	CedPart *parts; /* in the same order */
 	CedCollab *collab;
 	bool ended;
 
 	/* For rows */
-	int noutputs;
-	CedOutput *outputs;
 	const CedBlock *block;
-	CedRowIterator rows;
-	int count; /* of the block's rows */
-	int returned;
-	bool prepared; /* the outputs' values are all that these rows need */
 	uint32 target;
 
 	/* For groups */
@@ -62,10 +57,14 @@ typedef struct CedScanState
 	CedPlan *plan;
 	CedTable *table;
 	List *params; /* ExprStates */
+	bool *params_by_value;
 
 	Snapshot snapshot;
 	bool locked;
 	CedWriter *writer; /* for the target of an UPDATE or DELETE */
+
+	CedListing listing;
+	CedTuples *tuples; /* for rows */
 
 	MemoryContext pass_context;
 	CedPass pass;
@@ -77,6 +76,7 @@ typedef struct CedScanState
 /* scan.c */
 extern void ced_begin_scan(ForeignScanState *node, int eflags);
 extern TupleTableSlot *ced_iterate_scan(ForeignScanState *node);
+extern bool ced_recheck_scan(ForeignScanState *node, TupleTableSlot *slot);
 extern void ced_rescan(ForeignScanState *node);
 extern void ced_end_scan(ForeignScanState *node);
 

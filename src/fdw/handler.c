@@ -29,6 +29,7 @@ ced_fdw_handler(PG_FUNCTION_ARGS)
 	routine->GetForeignPlan = ced_get_plan;
 	routine->BeginForeignScan = ced_begin_scan;
 	routine->IterateForeignScan = ced_iterate_scan;
+	routine->RecheckForeignScan = ced_recheck_scan;
 	routine->ReScanForeignScan = ced_rescan;
 	routine->EndForeignScan = ced_end_scan;
 	routine->ExplainForeignScan = ced_explain_scan;

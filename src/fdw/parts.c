@@ -1,10 +1,13 @@
 /*
  * parts.c
  *		Decides which segments a scan sees, and opens them for it.
+ *
+ * The list is kept for the next pass, which has the same snapshot.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "fdw/executor.h"
@@ -13,22 +16,15 @@
 #include "store/fill.h"
 #include "store/heat.h"
 #include "store/segments.h"
+#include "store/upload_rule.h"
 
 static CedSource *
 open_part(CedHost *host, const CedPart *part)
 {
 	const CedScanState *state = (CedScanState *) host;
 
-	return ced_store_source(state->table, &state->pass.segments->items[part->number],
+	return ced_store_source(state->table, &state->listing.segments->items[part->number],
 							state->snapshot);
-}
-
-static bool
-should_be_cached(const CedScanState *state, uint32 scans)
-{
-	CedSyncMode mode = state->table->options.sync;
-
-	return mode == CED_SYNC_ALL || (mode == CED_SYNC_HOT && scans >= (uint32) ced_hot_threshold);
 }
 
 static void
@@ -36,7 +32,8 @@ note_scanned(CedHost *host, const CedPart *part)
 {
 	uint32 scans = part->is_file ? ced_heat_add(&part->id, 1) : 0;
 
-	if (scans == (uint32) ced_hot_threshold && should_be_cached((CedScanState *) host, scans))
+	if (scans == (uint32) ced_hot_threshold &&
+		ced_upload_is_wanted(((CedScanState *) host)->table->options.sync, scans))
 		ced_background_request(CED_TASK_UPLOAD, 0);
 }
 
@@ -48,7 +45,8 @@ note_probed(CedHost *host, const CedPart *part)
 	if (heat.cached == part->cached)
 		return;
 	ced_heat_set_cached(&part->id, part->cached);
-	if (!part->cached && should_be_cached((CedScanState *) host, heat.scans))
+	if (!part->cached &&
+		ced_upload_is_wanted(((CedScanState *) host)->table->options.sync, heat.scans))
 		ced_background_request(CED_TASK_UPLOAD, 0);
 }
 
@@ -111,16 +109,10 @@ catch_up(CedScanState *state, CedSegmentList *seen, int64 low, int64 high)
 }
 
 static CedSegmentList *
-list_segments(CedScanState *state)
+list_segments(CedScanState *state, int64 low, int64 high)
 {
-	int64 low = PG_INT64_MIN;
-	int64 high = PG_INT64_MAX;
 	CedSegmentList *list;
 
-	/* Parallel workers must number the segments alike, and EXPLAIN counts the skipped ones. */
-	if (state->shared == NULL &&
-		(state->estate->es_instrument == 0 || state->plan->writer_lock != NoLock))
-		ced_spec_time_bounds(state->pass.query->spec, &low, &high);
 	if (state->plan->writer_lock != NoLock && !lock_table(state))
 		return palloc0(sizeof(CedSegmentList));
 	list = ced_manifest_list_range(state->plan->relid, state->snapshot, low, high);
@@ -129,40 +121,34 @@ list_segments(CedScanState *state)
 	return list;
 }
 
-/* A column that a segment lacks needs its fill, which is looked up only then. */
 static int32 *
-map_columns(CedQuery *query, const CedSegmentInfo *segment)
+map_columns(CedListing *listing, const CedSegmentInfo *segment)
 {
-	int32 *map = palloc(query->spec->n_columns * sizeof(int32));
+	int32 *map = palloc(list_length(listing->columns) * sizeof(int32));
 
-	for (size_t i = 0; i < query->spec->n_columns; i++)
+	for (int i = 0; i < list_length(listing->columns); i++)
 	{
-		map[i] = ced_segment_find_column(segment, query->columns[i]->attnum);
-		if (map[i] < 0)
-		{
-			ced_fill_load(query->table);
-			query->spec->columns[i]->fill = query->columns[i]->fill;
-		}
+		map[i] = ced_segment_find_column(segment, (AttrNumber) list_nth_int(listing->columns, i));
+		listing->needs_fills |= map[i] < 0;
 	}
 	return map;
 }
 
-void
-ced_parts_list(CedScanState *state)
+static CedPartSet *
+make_parts(CedScanState *state)
 {
-	CedPass *pass = &state->pass;
+	const CedSegmentList *segments = state->listing.segments;
+	CedPart *parts =
+		MemoryContextAllocHuge(CurrentMemoryContext, segments->count * sizeof(CedPart));
 
-	pass->segments = list_segments(state);
-	pass->parts =
-		MemoryContextAllocHuge(CurrentMemoryContext, pass->segments->count * sizeof(CedPart));
-	if (state->shared != NULL && state->shared->nparts != pass->segments->count)
+	if (state->shared != NULL && state->shared->nparts != segments->count)
 		elog(ERROR, "the processes of a parallel scan see different segments");
-	for (int i = 0; i < pass->segments->count; i++)
+	for (int i = 0; i < segments->count; i++)
 	{
-		const CedSegmentInfo *segment = &pass->segments->items[i];
+		const CedSegmentInfo *segment = &segments->items[i];
 		bool same_columns = i > 0 && segment->attnums == segment[-1].attnums;
 
-		pass->parts[i] = (CedPart){
+		parts[i] = (CedPart){
 			.id = segment->id,
 			.size = segment->size,
 			.checksum = segment->checksum,
@@ -173,9 +159,88 @@ ced_parts_list(CedScanState *state)
 			.max_time = segment->max_time,
 			.is_file = segment->file_xid != 0,
 			.column_map =
-				same_columns ? pass->parts[i - 1].column_map : map_columns(pass->query, segment),
+				same_columns ? parts[i - 1].column_map : map_columns(&state->listing, segment),
 			.deleted = segment->deleted,
 			.number = i,
 		};
 	}
+	return ced_part_set_create(&state->host, parts, segments->count);
+}
+
+static void
+make_listing(CedScanState *state, int64 low, int64 high)
+{
+	const CedQuery *query = state->pass.query;
+	CedListing *listing = &state->listing;
+	MemoryContext caller;
+
+	if (listing->context == NULL)
+		listing->context = AllocSetContextCreate(state->estate->es_query_cxt, "ced segments",
+												 ALLOCSET_DEFAULT_SIZES);
+	MemoryContextReset(listing->context);
+	*listing = (CedListing){.context = listing->context, .low = low, .high = high};
+	caller = MemoryContextSwitchTo(listing->context);
+	for (size_t i = 0; i < query->spec->n_columns; i++)
+		listing->columns = lappend_int(listing->columns, query->columns[i]->attnum);
+	listing->segments = list_segments(state, low, high);
+	listing->parts = make_parts(state);
+
+	/* A column that a segment lacks needs its fill, which is looked up only then. */
+	if (listing->needs_fills)
+		ced_fill_load(query->table);
+	MemoryContextSwitchTo(caller);
+}
+
+/* A scan that locks lists no more than it needs, since a change to any of it is a conflict. */
+static bool
+can_extend_listing(const CedScanState *state)
+{
+	const CedListing *listing = &state->listing;
+	const CedQuery *query = state->pass.query;
+
+	if (listing->segments == NULL || state->plan->writer_lock != NoLock ||
+		list_length(listing->columns) != (int) query->spec->n_columns)
+		return false;
+	for (int i = 0; i < list_length(listing->columns); i++)
+		if (list_nth_int(listing->columns, i) != query->columns[i]->attnum)
+			return false;
+	return true;
+}
+
+/* Growing by such a factor, a listing is made only a few times, however many passes follow. */
+#define LISTING_GROWTH 16
+
+static void
+extend_listing(CedScanState *state, int64 low, int64 high)
+{
+	const CedListing *listing = &state->listing;
+	int128 from = Min(low, listing->low);
+	int128 to = Max(high, listing->high);
+	int128 margin = Max(to - from, 0) * LISTING_GROWTH;
+
+	if (low <= high && (low < listing->low || high > listing->high))
+		make_listing(state, (int64) Max(from - margin, PG_INT64_MIN),
+					 (int64) Min(to + margin, PG_INT64_MAX));
+}
+
+void
+ced_parts_list(CedScanState *state)
+{
+	const CedQuery *query = state->pass.query;
+	int64 low = PG_INT64_MIN;
+	int64 high = PG_INT64_MAX;
+
+	/* Parallel workers must number the segments alike, and EXPLAIN counts the skipped ones. */
+	if (state->shared == NULL &&
+		(state->estate->es_instrument == 0 || state->plan->writer_lock != NoLock))
+		ced_spec_time_bounds(query->spec, &low, &high);
+	state->host.rescanned = state->listing.segments != NULL;
+	if (can_extend_listing(state))
+		extend_listing(state, low, high);
+	else
+		make_listing(state, low, high);
+	if (state->host.rescanned)
+		ced_part_set_expect_rereading(state->listing.parts);
+	for (size_t i = 0; state->listing.needs_fills && i < query->spec->n_columns; i++)
+		query->spec->columns[i]->fill = query->columns[i]->fill;
 }

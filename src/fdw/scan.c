@@ -18,6 +18,21 @@
 #include "backup/dump.h"
 #include "fdw/executor.h"
 
+/* A pass that fits into this needs no call of malloc(). */
+#define PASS_BLOCK_SIZE ((Size) 32 * 1024)
+
+static void
+prepare_params(ForeignScanState *node, List *exprs)
+{
+	CedScanState *state = node->fdw_state;
+	ListCell *cell;
+
+	state->params = ExecInitExprList(exprs, &node->ss.ps);
+	state->params_by_value = palloc(list_length(exprs) * sizeof(bool));
+	foreach(cell, exprs)
+		state->params_by_value[foreach_current_index(cell)] = get_typbyval(exprType(lfirst(cell)));
+}
+
 void
 ced_begin_scan(ForeignScanState *node, int eflags)
 {
@@ -31,10 +46,10 @@ ced_begin_scan(ForeignScanState *node, int eflags)
 		return;
 
 	state->table = ced_table_open(state->plan->relid, AccessShareLock);
-	state->params = ExecInitExprList(plan->fdw_exprs, &node->ss.ps);
+	prepare_params(node, plan->fdw_exprs);
 	state->snapshot = state->estate->es_snapshot;
-	state->pass_context =
-		AllocSetContextCreate(CurrentMemoryContext, "ced scan", ALLOCSET_DEFAULT_SIZES);
+	state->pass_context = AllocSetContextCreate(CurrentMemoryContext, "ced scan", 0,
+												PASS_BLOCK_SIZE, ALLOCSET_DEFAULT_MAXSIZE);
 	state->host.fragment = plan->scan.plan.plan_node_id;
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 
@@ -53,13 +68,11 @@ evaluate_params(ForeignScanState *node)
 	{
 		ExprState *expr = lfirst(cell);
 		NullableDatum *value = &values[foreach_current_index(cell)];
-		int16 length;
-		bool by_value;
 
 		value->value = ExecEvalExprSwitchContext(expr, node->ss.ps.ps_ExprContext, &value->isnull);
-		get_typlenbyval(exprType((Node *) expr->expr), &length, &by_value);
-		if (!value->isnull)
-			value->value = datumCopy(value->value, by_value, length);
+		if (!value->isnull && !state->params_by_value[foreach_current_index(cell)])
+			value->value =
+				datumCopy(value->value, false, get_typlen(exprType((Node *) expr->expr)));
 	}
 	return values;
 }
@@ -111,21 +124,21 @@ combine_partial_groups(ForeignScanState *node)
 	}
 }
 
-static void
-prepare_outputs(CedPass *pass, bool narrow)
+static CedTuples *
+prepare_tuples(ForeignScanState *node)
 {
-	const Ced__ScanSpec *spec = pass->query->spec;
+	const CedScanState *state = node->fdw_state;
+	const CedQuery *query = state->pass.query;
+	bool narrow = ((ForeignScan *) node->ss.ps.plan)->fdw_scan_tlist != NIL;
+	CedTuples *tuples = ced_tuples_create(list_length(state->plan->outputs));
 
-	pass->noutputs = (int) spec->n_outputs;
-	pass->outputs = palloc(spec->n_outputs * sizeof(CedOutput));
-	for (int i = 0; i < pass->noutputs; i++)
+	for (int i = 0; i < list_length(state->plan->outputs); i++)
 	{
-		CedTableColumn *column = pass->query->columns[spec->outputs[i]];
+		CedTableColumn *column = query->columns[query->spec->outputs[i]];
 
-		pass->outputs[i] = (CedOutput){.place = narrow ? i : column->attnum - 1,
-									   .codec = &column->codec,
-									   .values = palloc0(CED_PAGE_ROWS * sizeof(Datum))};
+		ced_tuples_add_column(tuples, &column->codec, narrow ? i : column->attnum - 1);
 	}
+	return tuples;
 }
 
 static pg_noinline void
@@ -136,49 +149,17 @@ start(ForeignScanState *node)
 	MemoryContext caller;
 
 	ced_begin_pass(node);
-	caller = MemoryContextSwitchTo(state->pass_context);
+	caller = MemoryContextSwitchTo(state->estate->es_query_cxt);
+	if (state->tuples == NULL)
+		state->tuples = prepare_tuples(node);
+	MemoryContextSwitchTo(state->pass_context);
 	if (state->plan->kind == CED_PLAN_COMBINE)
 		combine_partial_groups(node);
 	else
-		pass->collab =
-			ced_collab_create(&state->host, pass->query->spec, pass->parts, pass->segments->count,
-							  state->shared != NULL ? state->shared->claims : NULL,
-							  state->plan->kind == CED_PLAN_PARTIAL_GROUPS);
-	prepare_outputs(pass, ((ForeignScan *) node->ss.ps.plan)->fdw_scan_tlist != NIL);
+		pass->collab = ced_collab_create(&state->host, pass->query->spec, state->listing.parts,
+										 state->shared != NULL ? state->shared->claims : NULL,
+										 state->plan->kind == CED_PLAN_PARTIAL_GROUPS);
 	MemoryContextSwitchTo(caller);
-}
-
-/* A value that needs memory of its own is left for its row's turn. */
-static void
-convert_column(CedOutput *output, CedVector *vector, const CedBlock *block)
-{
-	CedCodec *codec = output->codec;
-	Datum *values = output->values;
-	int count = 0;
-
-	output->vector = vector;
-	output->converted = !vector->has_nulls && block->count > CED_PAGE_ROWS / 8 &&
-						codec->scale < 0 && (codec->kind != CED_BYTES || codec->type == TEXTOID);
-	if (!output->converted)
-		return;
-	if (codec->type == FLOAT8OID)
-	{
-		const double *floats = ced_vector_floats(vector);
-
-		ced_foreach_row(row, &block->rows)
-			values[count++] = Float8GetDatum(floats[row]);
-	}
-	else if (codec->type == TEXTOID && codec->encoding < 0)
-	{
-		const int64 *codes = ced_vector_keys(vector);
-		const CedDictionary dictionary = *vector->dictionary;
-
-		ced_foreach_row(row, &block->rows)
-			values[count++] = PointerGetDatum(ced_dictionary_entry(&dictionary, codes[row]));
-	}
-	else
-		ced_foreach_row(row, &block->rows)
-			values[count++] = ced_vector_datum(codec, vector, row);
 }
 
 static pg_noinline bool
@@ -189,63 +170,24 @@ next_block(CedScanState *state)
 
 	if (block == NULL)
 		return false;
-	pass->rows = (CedRowIterator){block->rows.words, -1, 0};
-	pass->returned = 0;
-	pass->count = block->count;
+	Assert(block->count > 0);
 	if (state->writer != NULL)
 		pass->target =
-			ced_writer_target(state->writer, &pass->segments->items[block->part->number]);
-	pass->prepared = state->writer == NULL;
-	for (int i = 0; i < pass->noutputs; i++)
-	{
-		convert_column(&pass->outputs[i], block->vectors[i], block);
-		pass->prepared &= pass->outputs[i].converted;
-	}
+			ced_writer_target(state->writer, &state->listing.segments->items[block->part->number]);
+	ced_tuples_load(state->tuples, block, state->writer != NULL);
 	return true;
-}
-
-/* Fills in what next_block() could not prepare. */
-static pg_noinline void
-finish_row(CedScanState *state, TupleTableSlot *slot)
-{
-	CedPass *pass = &state->pass;
-	int row = 0;
-
-	ced_rows_step(&pass->rows, &row);
-	for (const CedOutput *output = pass->outputs; output < pass->outputs + pass->noutputs; output++)
-	{
-		if (output->converted)
-			continue;
-		slot->tts_isnull[output->place] = ced_vector_isnull(output->vector, row);
-		if (!slot->tts_isnull[output->place])
-			slot->tts_values[output->place] = ced_vector_datum(output->codec, output->vector, row);
-	}
-	if (state->writer != NULL)
-		ced_row_id_set(&slot->tts_tid, pass->target, pass->block->first_row + row);
 }
 
 static inline bool
 store_row(CedScanState *state, TupleTableSlot *slot)
 {
 	CedPass *pass = &state->pass;
-	const CedOutput *end = pass->outputs + pass->noutputs;
-	Datum *values = slot->tts_values;
-	bool *nulls = slot->tts_isnull;
-	int next;
 
-	if (unlikely(pass->returned == pass->count) && !next_block(state))
+	if (unlikely(ced_tuples_are_spent(state->tuples)) && !next_block(state))
 		return false;
-	next = pass->returned++;
-	for (const CedOutput *output = pass->outputs; output < end; output++)
-	{
-		int place = output->place;
-
-		values[place] = output->values[next];
-		nulls[place] = false;
-	}
-	ExecStoreVirtualTuple(slot);
-	if (!pass->prepared)
-		finish_row(state, slot);
+	ced_tuples_store(state->tuples, slot);
+	if (state->writer != NULL)
+		ced_row_id_set(&slot->tts_tid, pass->target, pass->block->first_row + state->tuples->row);
 	return true;
 }
 
@@ -304,6 +246,24 @@ ced_iterate_scan(ForeignScanState *node)
 	return slot;
 }
 
+/*
+ * When a row that had changed is checked again, older minor releases ask a scan
+ * without a relation for its next tuple in this way.
+ */
+bool
+ced_recheck_scan(ForeignScanState *node, TupleTableSlot *slot)
+{
+	MemoryContext caller;
+
+	if (((Scan *) node->ss.ps.plan)->scanrelid > 0)
+		return true;
+	Assert(slot == node->ss.ss_ScanTupleSlot);
+	caller = MemoryContextSwitchTo(node->ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
+	ced_iterate_scan(node);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
 void
 ced_rescan(ForeignScanState *node)
 {
@@ -314,6 +274,8 @@ ced_rescan(ForeignScanState *node)
 		ced_collab_end(state->pass.collab);
 	if (state->pass.combined != NULL)
 		ced_group_stream_end(state->pass.combined);
+	if (state->tuples != NULL)
+		ced_tuples_discard(state->tuples);
 	state->pass = (CedPass){0};
 	MemoryContextReset(state->pass_context);
 }
@@ -326,6 +288,8 @@ ced_end_scan(ForeignScanState *node)
 	if (state == NULL || state->table == NULL)
 		return;
 	ced_rescan(node);
+	if (state->listing.context != NULL)
+		MemoryContextDelete(state->listing.context);
 	if (state->host.open != NULL)
 		ced_activity_count_scan(state->host.report.counters);
 	if (state->snapshot != state->estate->es_snapshot)
