@@ -2,8 +2,9 @@
  * aggregate.c
  *		Turns statistics and runs of rows into partial states, and merges them.
  *
- * Every input becomes a small state of its own first, so one merge function
- * serves pages, chunks, spilled groups, other processes and the cloud.
+ * Every input becomes a small state of its own first, so one way to combine two
+ * states serves rows, pages, chunks, spilled groups, other processes and the cloud.
+ * An aggregate is thus a few steps, from which DEFINE_AGGREGATE makes its loops.
  */
 #include "postgres.h"
 
@@ -13,18 +14,233 @@
 #include "engine/expr.h"
 #include "engine/filter.h"
 
-void
-ced_aggregate_init(CedAggregate *aggregate, const Ced__ScanSpec *spec, int number)
+/* A kernel takes as long to start as this many rows take one by one. */
+#define FEW_ROWS 4
+
+/* The form in which an aggregate reads its values */
+typedef enum Reads
 {
-	aggregate->spec = spec->aggregates[number];
-	aggregate->kind = aggregate->spec->n_args > 0
-						  ? ced_type_kind(spec->exprs[aggregate->spec->args[0]]->type)
-						  : CED_INTEGER;
+	READS_NOTHING,
+	READS_KEYS,
+	READS_FLOATS
+} Reads;
+
+typedef struct Row
+{
+	const CedAggregate *aggregate;
+	int number;
+	int64 key;
+	double real;
+} Row;
+
+/* Completes the state of one row, whose count is 1. */
+typedef void (*RowStep)(Row row, CedAggState *part);
+
+/* Completes the state of a run, which has its count; false if its rows must go one by one. */
+typedef bool (*RunStep)(CedAggregate *aggregate, int start, int end, CedAggState *part);
+
+/* Adds one state to another.  Neither is empty. */
+typedef void (*CombineStep)(CedAggState *state, const CedAggState *part);
+
+static pg_attribute_always_inline void
+merge(CombineStep combine, CedAggState *state, const CedAggState *part)
+{
+	if (unlikely(state->count == 0))
+		*state = *part;
+	else
+		combine(state, part);
+}
+
+static pg_attribute_always_inline void
+add_run(Reads reads, RowStep of_row, RunStep of_run, CombineStep combine, CedAggregate *aggregate,
+		int start, int end, CedAggState *state)
+{
+	const CedRows *rows = &aggregate->rows;
+
+	if (end - start > FEW_ROWS)
+	{
+		CedAggState part = {.count = ced_kernels->count(rows, start, end)};
+
+		if (part.count > FEW_ROWS && of_run(aggregate, start, end, &part))
+		{
+			merge(combine, state, &part);
+			return;
+		}
+	}
+	for (int row = ced_rows_next(rows, start); row < end; row = ced_rows_next(rows, row + 1))
+	{
+		CedAggState part = {.count = 1};
+
+		of_row((Row){aggregate, row,
+					 reads == READS_KEYS ? ced_vector_key(aggregate->values, row) : 0,
+					 reads == READS_FLOATS ? ced_vector_float(aggregate->values, row) : 0},
+			   &part);
+		merge(combine, state, &part);
+	}
+}
+
+static pg_attribute_always_inline void
+scatter(Reads reads, RowStep of_row, CombineStep combine, CedAggregate *aggregate,
+		const uint32 *groups, CedAggState *states, size_t stride)
+{
+	const int64 *keys = reads == READS_KEYS ? ced_vector_keys(aggregate->values) : NULL;
+	const double *floats = reads == READS_FLOATS ? ced_vector_floats(aggregate->values) : NULL;
+
+	ced_foreach_row(row, &aggregate->rows)
+	{
+		CedAggState part = {.count = 1};
+
+		of_row((Row){aggregate, row, reads == READS_KEYS ? keys[row] : 0,
+					 reads == READS_FLOATS ? floats[row] : 0},
+			   &part);
+		merge(combine, &states[groups[row] * stride], &part);
+	}
+}
+
+/* Defines the CedAggFunctions "name".  What follows the steps sets its other fields. */
+#define DEFINE_AGGREGATE(name, reads, of_row, of_run, combine, ...)                                \
+	static void name##_add_run(CedAggregate *aggregate, int start, int end, CedAggState *state)    \
+	{                                                                                              \
+		add_run(reads, of_row, of_run, combine, aggregate, start, end, state);                     \
+	}                                                                                              \
+	static void name##_scatter(CedAggregate *aggregate, const uint32 *groups, CedAggState *states, \
+							   size_t stride)                                                      \
+	{                                                                                              \
+		scatter(reads, of_row, combine, aggregate, groups, states, stride);                        \
+	}                                                                                              \
+	static void name##_merge(const CedAggregate *aggregate, CedAggState *state,                    \
+							 const CedAggState *part)                                              \
+	{                                                                                              \
+		if (part->count > 0)                                                                       \
+			merge(combine, state, part);                                                           \
+	}                                                                                              \
+	static const CedAggFunctions name = {                                                          \
+		.add_run = name##_add_run, .scatter = name##_scatter, .merge = name##_merge, __VA_ARGS__}
+
+/* Counts */
+
+static inline void
+count_row(Row row, CedAggState *part)
+{
+}
+
+static inline bool
+count_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
+{
+	return true;
+}
+
+static bool
+count_stats(const CedStats *stats, CedAggState *state)
+{
+	return true;
+}
+
+/* Counts and integer sums wrap, since those from the cloud may be anything. */
+static inline void
+add_counts(CedAggState *state, const CedAggState *part)
+{
+	state->count = (int64) ((uint64) state->count + part->count);
+}
+
+DEFINE_AGGREGATE(count, READS_NOTHING, count_row, count_run, add_counts, .from_stats = count_stats);
+
+/* Sums of integers */
+
+static inline void
+integer_row(Row row, CedAggState *part)
+{
+	part->integer_sum = row.key;
+}
+
+static inline bool
+integer_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
+{
+	const CedVector *values = aggregate->values;
+
+	if (values->narrow)
+		part->integer_sum =
+			(int128) values->base * part->count +
+			(int128) values->scale *
+				ced_kernels->sum_offsets(values->offsets, &aggregate->rows, start, end);
+	else
+		for (int row = start; row < end; row++)
+			part->integer_sum +=
+				values->keys[row] & -(int64) ced_bit_test(aggregate->rows.words, row);
+	return true;
+}
+
+static bool
+integer_stats(const CedStats *stats, CedAggState *state)
+{
+	state->integer_sum = stats->sum;
+	return stats->sum != CED_NO_SUM;
+}
+
+static inline void
+add_integers(CedAggState *state, const CedAggState *part)
+{
+	state->integer_sum = (int128) ((uint128) state->integer_sum + part->integer_sum);
+	add_counts(state, part);
+}
+
+DEFINE_AGGREGATE(integer_sum, READS_KEYS, integer_row, integer_run, add_integers,
+				 .from_stats = integer_stats);
+
+/* Sums and variances of floats */
+
+static inline void
+float_row(Row row, CedAggState *part)
+{
+	part->float_sum = row.real;
+	part->squares = row.real - row.real; /* NaN unless finite */
+}
+
+/* Only a look at each row tells whether a result that is not finite is an error. */
+static inline bool
+float_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
+{
+	part->float_sum =
+		ced_kernels->sum_floats(ced_vector_floats(aggregate->values), &aggregate->rows, start, end);
+	return isfinite(part->float_sum);
+}
+
+static bool
+float_stats(const CedStats *stats, CedAggState *state)
+{
+	state->float_sum = ced_bits_float(stats->sum);
+	return stats->sum != CED_NO_SUM;
+}
+
+static inline void
+add_floats(CedAggState *state, const CedAggState *part)
+{
+	state->float_sum = float8_pl(state->float_sum, part->float_sum);
+	add_counts(state, part);
+}
+
+DEFINE_AGGREGATE(float_sum, READS_FLOATS, float_row, float_run, add_floats,
+				 .from_stats = float_stats);
+
+static bool
+variance_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
+{
+	const double *floats = ced_vector_floats(aggregate->values);
+	double squares[CED_PAGE_ROWS];
+	double mean;
+
+	if (!float_run(aggregate, start, end, part))
+		return false;
+	mean = part->float_sum / (double) part->count;
+	for (int row = start; row < end; row++)
+		squares[row] = (floats[row] - mean) * (floats[row] - mean);
+	part->squares = ced_kernels->sum_floats(squares, &aggregate->rows, start, end);
+	return isfinite(part->squares);
 }
 
 /* Chan's formula; like PostgreSQL, it makes the variance of infinities NaN. */
-static void
-merge_variance(CedAggState *state, const CedAggState *part)
+static inline void
+add_variances(CedAggState *state, const CedAggState *part)
 {
 	double n1 = (double) state->count;
 	double n2 = (double) part->count;
@@ -38,60 +254,136 @@ merge_variance(CedAggState *state, const CedAggState *part)
 		squares = get_float8_nan();
 	}
 	state->squares = squares;
-	state->float_sum = float8_pl(state->float_sum, part->float_sum);
+	add_floats(state, part);
+}
+
+DEFINE_AGGREGATE(variance, READS_FLOATS, float_row, variance_run, add_variances);
+
+/* Extremes */
+
+static inline void
+extreme_row(Row row, CedAggState *part)
+{
+	part->key = row.key;
+}
+
+static inline bool
+extreme_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
+{
+	part->key = ced_vector_extreme(aggregate->values, &aggregate->rows, start, end,
+								   aggregate->spec->op == CED__AGGREGATE__OP__MAX);
+	return true;
+}
+
+static bool
+least_stats(const CedStats *stats, CedAggState *state)
+{
+	state->key = stats->min;
+	return true;
+}
+
+static bool
+greatest_stats(const CedStats *stats, CedAggState *state)
+{
+	state->key = stats->max;
+	return true;
+}
+
+static inline void
+keep_least(CedAggState *state, const CedAggState *part)
+{
+	state->key = Min(state->key, part->key);
+	add_counts(state, part);
+}
+
+static inline void
+keep_greatest(CedAggState *state, const CedAggState *part)
+{
+	state->key = Max(state->key, part->key);
+	add_counts(state, part);
+}
+
+DEFINE_AGGREGATE(least, READS_KEYS, extreme_row, extreme_run, keep_least,
+				 .from_stats = least_stats);
+DEFINE_AGGREGATE(greatest, READS_KEYS, extreme_row, extreme_run, keep_greatest,
+				 .from_stats = greatest_stats);
+
+/* First and last values */
+
+static inline void
+timed_row(Row row, CedAggState *part)
+{
+	bool isnull = ced_vector_isnull(row.aggregate->values, row.number);
+
+	part->count = isnull ? CED_NULL_VALUE : CED_NULL_VALUE + 1;
+	part->key = isnull ? 0 : row.key;
+	part->time = ced_vector_integer(row.aggregate->times, row.number);
 }
 
 /* Equal times go to the greater value, so that the order of the rows cannot matter. */
-static bool
-is_preferred(Ced__Aggregate__Op op, const CedAggState *part, const CedAggState *state)
+static inline bool
+wins_tie(const CedAggState *part, const CedAggState *state)
 {
-	if (part->time != state->time)
-		return (part->time > state->time) == (op == CED__AGGREGATE__OP__LAST);
 	return part->count != state->count ? part->count > state->count : part->key > state->key;
 }
 
-static pg_attribute_always_inline void
-merge(const CedAggregate *aggregate, CedAggState *state, const CedAggState *part)
+static inline void
+keep_first(CedAggState *state, const CedAggState *part)
 {
-	if (part->count <= 0)
-		return;
-	if (state->count == 0)
-	{
+	if (part->time != state->time ? part->time < state->time : wins_tie(part, state))
 		*state = *part;
-		return;
-	}
-	switch (aggregate->spec->op)
-	{
-		case CED__AGGREGATE__OP__SUM:
-			if (aggregate->kind == CED_FLOAT)
-				state->float_sum = float8_pl(state->float_sum, part->float_sum);
-			else
-				state->integer_sum = (int128) ((uint128) state->integer_sum + part->integer_sum);
-			break;
-		case CED__AGGREGATE__OP__MIN:
-			state->key = Min(state->key, part->key);
-			break;
-		case CED__AGGREGATE__OP__MAX:
-			state->key = Max(state->key, part->key);
-			break;
-		case CED__AGGREGATE__OP__VARIANCE:
-			merge_variance(state, part);
-			break;
-		case CED__AGGREGATE__OP__FIRST:
-		case CED__AGGREGATE__OP__LAST:
-			if (is_preferred(aggregate->spec->op, part, state))
-				*state = *part;
-			return;
-		default:
-			break;
-	}
-	state->count = (int64) ((uint64) state->count + part->count);
 }
 
-void
-ced_aggregate_merge(const CedAggregate *aggregate, CedAggState *state, const CedAggState *part)
+static inline void
+keep_last(CedAggState *state, const CedAggState *part)
 {
-	merge(aggregate, state, part);
+	if (part->time != state->time ? part->time > state->time : wins_tie(part, state))
+		*state = *part;
+}
+
+static bool
+timed_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
+{
+	int64 time = ced_vector_extreme(aggregate->times, &aggregate->rows, start, end,
+									aggregate->spec->op == CED__AGGREGATE__OP__LAST);
+	CedRows tied = aggregate->rows;
+
+	ced_filter_range(aggregate->times, time, time, &tied);
+	part->count = 0;
+	for (int row = ced_rows_next(&tied, start); row < end; row = ced_rows_next(&tied, row + 1))
+	{
+		CedAggState one;
+
+		timed_row((Row){aggregate, row, ced_vector_key(aggregate->values, row), 0}, &one);
+		if (wins_tie(&one, part))
+			*part = one;
+	}
+	return part->count > 0;
+}
+
+DEFINE_AGGREGATE(first, READS_KEYS, timed_row, timed_run, keep_first, .takes_nulls = true);
+DEFINE_AGGREGATE(last, READS_KEYS, timed_row, timed_run, keep_last, .takes_nulls = true);
+
+void
+ced_aggregate_init(CedAggregate *aggregate, const Ced__ScanSpec *spec, int number)
+{
+	/* By operation, then for integers, floats and strings */
+	static const CedAggFunctions *const functions[][CED_BYTES + 1] = {
+		[CED__AGGREGATE__OP__COUNT_ROWS] = {&count},
+		[CED__AGGREGATE__OP__COUNT] = {&count, &count, &count},
+		[CED__AGGREGATE__OP__SUM] = {&integer_sum, &float_sum},
+		[CED__AGGREGATE__OP__MIN] = {&least, &least},
+		[CED__AGGREGATE__OP__MAX] = {&greatest, &greatest},
+		[CED__AGGREGATE__OP__VARIANCE] = {NULL, &variance},
+		[CED__AGGREGATE__OP__FIRST] = {&first, &first},
+		[CED__AGGREGATE__OP__LAST] = {&last, &last},
+	};
+	const Ced__Aggregate *wanted = spec->aggregates[number];
+	CedKind kind =
+		wanted->n_args > 0 ? ced_type_kind(spec->exprs[wanted->args[0]]->type) : CED_INTEGER;
+
+	Assert(wanted->op < lengthof(functions) && functions[wanted->op][kind] != NULL);
+	*aggregate = (CedAggregate){.spec = wanted, .functions = functions[wanted->op][kind]};
 }
 
 bool
@@ -105,27 +397,10 @@ ced_aggregate_from_stats(const CedAggregate *aggregate, CedScan *scan, CedAggSta
 	if (verdict != CED_ALL || spec->op == CED__AGGREGATE__OP__COUNT_ROWS)
 		return verdict != CED_SOME;
 	stats = ced_expr_stats(scan, spec->args[0]);
-	if (stats == NULL)
+	if (stats == NULL || aggregate->functions->from_stats == NULL)
 		return false;
-
 	state->count = stats->nvalues;
-	switch (spec->op)
-	{
-		case CED__AGGREGATE__OP__COUNT:
-			return true;
-		case CED__AGGREGATE__OP__SUM:
-			if (aggregate->kind == CED_FLOAT)
-				state->float_sum = ced_bits_float(stats->sum);
-			else
-				state->integer_sum = stats->sum;
-			return stats->sum != CED_NO_SUM;
-		case CED__AGGREGATE__OP__MIN:
-		case CED__AGGREGATE__OP__MAX:
-			state->key = spec->op == CED__AGGREGATE__OP__MIN ? stats->min : stats->max;
-			return true;
-		default:
-			return false;
-	}
+	return aggregate->functions->from_stats(stats, state);
 }
 
 void
@@ -148,182 +423,10 @@ ced_aggregate_load(CedAggregate *aggregate, CedScan *scan)
 
 	aggregate->values = ced_expr_evaluate(scan, spec->args[0], &aggregate->rows);
 	if (spec->n_args > 1)
+	{
 		aggregate->times = ced_expr_evaluate(scan, spec->args[1], &aggregate->rows);
-	ced_rows_intersect(&aggregate->rows,
-					   spec->n_args > 1 ? &aggregate->times->valid : &aggregate->values->valid);
-}
-
-static pg_attribute_always_inline void
-add_row(const CedAggregate *aggregate, int row, CedAggState *state)
-{
-	const CedVector *values = aggregate->values;
-	CedAggState part = {.count = 1};
-
-	switch (aggregate->spec->op)
-	{
-		case CED__AGGREGATE__OP__SUM:
-		case CED__AGGREGATE__OP__VARIANCE:
-			if (aggregate->kind == CED_INTEGER)
-				part.integer_sum = ced_vector_integer(values, row);
-			else
-			{
-				part.float_sum = ced_vector_float(values, row);
-				part.squares = part.float_sum - part.float_sum; /* NaN unless finite */
-			}
-			break;
-		case CED__AGGREGATE__OP__MIN:
-		case CED__AGGREGATE__OP__MAX:
-			part.key = ced_vector_key(values, row);
-			break;
-		case CED__AGGREGATE__OP__FIRST:
-		case CED__AGGREGATE__OP__LAST:
-			part.time = ced_vector_integer(aggregate->times, row);
-			if (!ced_vector_isnull(values, row))
-			{
-				part.count = CED_NULL_VALUE + 1;
-				part.key = ced_vector_key(values, row);
-			}
-			break;
-		default:
-			break;
+		ced_rows_intersect(&aggregate->rows, &aggregate->times->valid);
 	}
-	merge(aggregate, state, &part);
-}
-
-/* False if the result is not finite: only a look at each row tells whether that is an error. */
-static bool
-sum_floats(CedAggregate *aggregate, int start, int end, CedAggState *part)
-{
-	const double *floats = ced_vector_floats(aggregate->values);
-
-	part->float_sum = ced_kernels->sum_floats(floats, &aggregate->rows, start, end);
-	if (aggregate->spec->op == CED__AGGREGATE__OP__VARIANCE)
-	{
-		double mean = part->float_sum / (double) part->count;
-		double squares[CED_PAGE_ROWS];
-
-		for (int row = start; row < end; row++)
-			squares[row] = (floats[row] - mean) * (floats[row] - mean);
-		part->squares = ced_kernels->sum_floats(squares, &aggregate->rows, start, end);
-	}
-	return isfinite(part->float_sum) && isfinite(part->squares);
-}
-
-/* Completes a state that has its count, unless the rows must be added one by one. */
-static bool
-summarize_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
-{
-	CedVector *values = aggregate->values;
-
-	switch (aggregate->spec->op)
-	{
-		case CED__AGGREGATE__OP__COUNT_ROWS:
-		case CED__AGGREGATE__OP__COUNT:
-			return true;
-		case CED__AGGREGATE__OP__SUM:
-		case CED__AGGREGATE__OP__VARIANCE:
-			if (aggregate->kind == CED_FLOAT)
-				return sum_floats(aggregate, start, end, part);
-			if (values->narrow)
-				part->integer_sum =
-					(int128) values->base * part->count +
-					(int128) values->scale *
-						ced_kernels->sum_offsets(values->offsets, &aggregate->rows, start, end);
-			else
-				for (int row = start; row < end; row++)
-					part->integer_sum +=
-						values->keys[row] & -(int64) ced_bit_test(aggregate->rows.words, row);
-			return true;
-		case CED__AGGREGATE__OP__MIN:
-		case CED__AGGREGATE__OP__MAX:
-			part->key = ced_vector_extreme(values, &aggregate->rows, start, end,
-										   aggregate->spec->op == CED__AGGREGATE__OP__MAX);
-			return true;
-		default:
-			return false;
-	}
-}
-
-void
-ced_aggregate_add_run(CedAggregate *aggregate, int start, int end, CedAggState *state)
-{
-	/* A kernel takes as long to start as this many rows take one by one. */
-	const int few_rows = 4;
-	const CedRows *rows = &aggregate->rows;
-	CedRows winners;
-
-	if (end - start > few_rows)
-	{
-		CedAggState part = {.count = ced_kernels->count(rows, start, end)};
-
-		if (part.count > few_rows && summarize_run(aggregate, start, end, &part))
-		{
-			merge(aggregate, state, &part);
-			return;
-		}
-		if (part.count > few_rows && aggregate->spec->n_args > 1)
-		{
-			int64 time = ced_vector_extreme(aggregate->times, rows, start, end,
-											aggregate->spec->op == CED__AGGREGATE__OP__LAST);
-
-			winners = *rows;
-			ced_filter_range(aggregate->times, time, time, &winners);
-			rows = &winners;
-		}
-	}
-	for (int row = ced_rows_next(rows, start); row < end; row = ced_rows_next(rows, row + 1))
-		add_row(aggregate, row, state);
-}
-
-static pg_attribute_always_inline void
-scatter(CedAggregate *aggregate, Ced__Aggregate__Op op, CedKind kind, const uint32 *groups,
-		CedAggState *states, size_t stride)
-{
-	bool sums_floats = op == CED__AGGREGATE__OP__SUM && kind == CED_FLOAT;
-	const double *floats = sums_floats ? ced_vector_floats(aggregate->values) : NULL;
-	const int64 *keys =
-		sums_floats || op == CED__AGGREGATE__OP__COUNT ? NULL : ced_vector_keys(aggregate->values);
-
-	ced_foreach_row(row, &aggregate->rows)
-	{
-		CedAggState *state = &states[groups[row] * stride];
-
-		if (unlikely(state->count == 0))
-		{
-			add_row(aggregate, row, state);
-			continue;
-		}
-		state->count = (int64) ((uint64) state->count + 1);
-		if (sums_floats)
-			state->float_sum = float8_pl(state->float_sum, floats[row]);
-		else if (op == CED__AGGREGATE__OP__SUM)
-			state->integer_sum = (int128) ((uint128) state->integer_sum + keys[row]);
-		else if (op == CED__AGGREGATE__OP__MIN)
-			state->key = Min(state->key, keys[row]);
-		else if (op == CED__AGGREGATE__OP__MAX)
-			state->key = Max(state->key, keys[row]);
-	}
-}
-
-void
-ced_aggregate_scatter(CedAggregate *aggregate, const uint32 *groups, CedAggState *states,
-					  size_t stride)
-{
-	Ced__Aggregate__Op op = aggregate->spec->op;
-
-	if (ced_rows_empty(&aggregate->rows))
-		return;
-	if (op == CED__AGGREGATE__OP__COUNT || op == CED__AGGREGATE__OP__COUNT_ROWS)
-		scatter(aggregate, CED__AGGREGATE__OP__COUNT, CED_INTEGER, groups, states, stride);
-	else if (op == CED__AGGREGATE__OP__SUM && aggregate->kind == CED_FLOAT)
-		scatter(aggregate, CED__AGGREGATE__OP__SUM, CED_FLOAT, groups, states, stride);
-	else if (op == CED__AGGREGATE__OP__SUM)
-		scatter(aggregate, CED__AGGREGATE__OP__SUM, CED_INTEGER, groups, states, stride);
-	else if (op == CED__AGGREGATE__OP__MIN)
-		scatter(aggregate, CED__AGGREGATE__OP__MIN, CED_INTEGER, groups, states, stride);
-	else if (op == CED__AGGREGATE__OP__MAX)
-		scatter(aggregate, CED__AGGREGATE__OP__MAX, CED_INTEGER, groups, states, stride);
-	else
-		ced_foreach_row(row, &aggregate->rows)
-			add_row(aggregate, row, &states[groups[row] * stride]);
+	if (!aggregate->functions->takes_nulls)
+		ced_rows_intersect(&aggregate->rows, &aggregate->values->valid);
 }

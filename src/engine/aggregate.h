@@ -27,6 +27,8 @@ typedef struct CedAggState
 	};
 } CedAggState;
 
+StaticAssertDecl(sizeof(CedAggState) == 24, "the size of a state is part of the protocol");
+
 /* In the count of a first or last value that is NULL, which is otherwise 2. */
 #define CED_NULL_VALUE 1
 
@@ -34,11 +36,23 @@ typedef struct CedAggState
 typedef struct CedAggregate
 {
 	const Ced__Aggregate *spec;
-	CedKind kind;
+	const struct CedAggFunctions *functions;
 	CedRows rows;
 	CedVector *values;
 	CedVector *times;
 } CedAggregate;
+
+/* What one operation does with one kind of value. */
+typedef struct CedAggFunctions
+{
+	/* Completes a state that has its count.  NULL, or false, if statistics do not tell. */
+	bool (*from_stats)(const CedStats *stats, CedAggState *state);
+	void (*add_run)(CedAggregate *aggregate, int start, int end, CedAggState *state);
+	void (*scatter)(CedAggregate *aggregate, const uint32 *groups, CedAggState *states,
+					size_t stride);
+	void (*merge)(const CedAggregate *aggregate, CedAggState *state, const CedAggState *part);
+	bool takes_nulls; /* a NULL value is an input like any other */
+} CedAggFunctions;
 
 extern void ced_aggregate_init(CedAggregate *aggregate, const Ced__ScanSpec *spec, int number);
 
@@ -48,13 +62,27 @@ extern bool ced_aggregate_from_stats(const CedAggregate *aggregate, CedScan *sca
 
 /* Prepares to add rows of the scan's current page. */
 extern void ced_aggregate_load(CedAggregate *aggregate, CedScan *scan);
-extern void ced_aggregate_add_run(CedAggregate *aggregate, int start, int end, CedAggState *state);
+
+static inline void
+ced_aggregate_add_run(CedAggregate *aggregate, int start, int end, CedAggState *state)
+{
+	Assert(start >= 0 && start <= end && end <= CED_PAGE_ROWS);
+	aggregate->functions->add_run(aggregate, start, end, state);
+}
 
 /* Adds each row to states[groups[row] * stride]. */
-extern void ced_aggregate_scatter(CedAggregate *aggregate, const uint32 *groups,
-								  CedAggState *states, size_t stride);
+static inline void
+ced_aggregate_scatter(CedAggregate *aggregate, const uint32 *groups, CedAggState *states,
+					  size_t stride)
+{
+	if (!ced_rows_empty(&aggregate->rows))
+		aggregate->functions->scatter(aggregate, groups, states, stride);
+}
 
-extern void ced_aggregate_merge(const CedAggregate *aggregate, CedAggState *state,
-								const CedAggState *part);
+static inline void
+ced_aggregate_merge(const CedAggregate *aggregate, CedAggState *state, const CedAggState *part)
+{
+	aggregate->functions->merge(aggregate, state, part);
+}
 
 #endif
