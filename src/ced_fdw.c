@@ -16,7 +16,7 @@
 #include "server/activity.h"
 #include "server/background.h"
 #include "server/settings.h"
-#include "store/files.h"
+#include "store/datadir.h"
 #include "store/heat.h"
 #include "store/writer.h"
 #include "upkeep/sweep.h"
@@ -48,7 +48,7 @@ _PG_init(void)
 	ced_pressure_init();
 	ced_health_init();
 	ced_heat_init();
-	ced_files_init();
+	ced_datadir_init();
 	ced_writer_init();
 	ced_ddl_init();
 	ced_dump_init();

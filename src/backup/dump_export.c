@@ -26,6 +26,7 @@
 #include "utils/snapmgr.h"
 
 #include "backup/dump.h"
+#include "store/row_reader.h"
 #include "store/segments.h"
 
 typedef struct Export

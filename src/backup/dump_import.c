@@ -20,6 +20,7 @@
 #include "backup/dump.h"
 #include "format/damage.h"
 #include "server/catalog.h"
+#include "store/row_reader.h"
 #include "store/segments.h"
 #include "store/writer.h"
 

@@ -16,6 +16,7 @@
 #include "backup/repair.h"
 #include "format/damage.h"
 #include "server/result.h"
+#include "store/lock.h"
 #include "store/heat.h"
 #include "store/segments.h"
 #include "store/writer.h"

@@ -21,7 +21,7 @@
 #include "backup/upgrade.h"
 #include "format/directory.h"
 #include "server/settings.h"
-#include "store/files.h"
+#include "store/datadir.h"
 
 static char *
 old_path(const char *path)
@@ -87,7 +87,7 @@ check_old_cluster(bool may_be_running)
 static void
 carry_over_files(void)
 {
-	char *directory = ced_files_directory(MyDatabaseId);
+	char *directory = ced_datadir_directory(MyDatabaseId);
 	List *files = ced_file_list(old_path(directory));
 	ListCell *cell;
 

@@ -24,6 +24,7 @@
 #include "utils/syscache.h"
 
 #include "ddl/alter.h"
+#include "store/row_reader.h"
 #include "store/fill.h"
 #include "store/segments.h"
 

@@ -16,7 +16,7 @@
 #include "backup/upgrade.h"
 #include "ddl/databases.h"
 #include "server/background.h"
-#include "store/files.h"
+#include "store/datadir.h"
 
 static const DefElem *
 find_option(List *options, const char *name)
@@ -78,7 +78,7 @@ ced_databases_check_template(const Node *statement)
 {
 	const char *name = template_of((const CreatedbStmt *) statement);
 
-	if (ced_files_list(get_database_oid(name, false)) != NIL)
+	if (ced_datadir_list(get_database_oid(name, false)) != NIL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot copy database \"%s\", which has ced_fdw segment files", name),
 				errhint("Copy it with pg_dump instead."));

@@ -41,7 +41,7 @@ plan_delete(PlannerInfo *root, ModifyTable *modify, Index rtindex, int subplan)
 }
 
 static uint64
-delete_matching_rows(CedScanState *state, CedScan *scan, const CedPart *part, uint32 target)
+delete_matching_rows(CedScanState *state, CedScan *scan, const CedPart *part, uint32 number)
 {
 	CedSegment *segment = ced_segment_open(state->host.open(&state->host, part), part->checksum);
 	uint64 count = 0;
@@ -54,7 +54,7 @@ delete_matching_rows(CedScanState *state, CedScan *scan, const CedPart *part, ui
 			.counters[ced_scan_enter_chunk(scan, step) ? CED_EDGE_CHUNKS : CED_SKIPPED_CHUNKS]++;
 		while (ced_scan_next_page(scan))
 			ced_foreach_row(row, &scan->keep)
-				count += ced_writer_delete(state->writer, target, scan->first_row + row);
+				count += ced_writer_delete(state->writer, number, scan->first_row + row);
 	}
 	return count;
 }
@@ -76,15 +76,15 @@ delete_rows(CedScanState *state)
 	{
 		const CedSegmentInfo *segment = &state->listing.segments->items[part->number];
 		CedVerdict verdict = ced_scan_judge_times(scan, part->min_time, part->max_time);
-		uint32 target = verdict != CED_NONE ? ced_writer_target(state->writer, segment) : 0;
+		uint32 number = verdict != CED_NONE ? ced_writer_number_segment(state->writer, segment) : 0;
 
 		if (verdict == CED_SOME)
-			count += delete_matching_rows(state, scan, part, target);
+			count += delete_matching_rows(state, scan, part, number);
 		else
 			state->host.report.counters[CED_SKIPPED_CHUNKS] +=
 				CED_PIECES(part->nrows, part->chunk_rows);
 		if (verdict == CED_ALL)
-			count += ced_writer_delete_all(state->writer, target);
+			count += ced_writer_delete_all(state->writer, number);
 		MemoryContextReset(reading);
 	}
 	MemoryContextSwitchTo(caller);

@@ -42,7 +42,7 @@ typedef struct CedPass
 
 	/* For rows */
 	const CedBlock *block;
-	uint32 target;
+	uint32 segment_number; /* the writer's, for row ids */
 
 	/* For groups */
 	CedGroupStream *combined;
@@ -102,9 +102,9 @@ extern void ced_delete_set_callbacks(FdwRoutine *routine);
 
 /* A ctid holds the writer's number for a segment, and a row of it. */
 static inline void
-ced_row_id_set(ItemPointer id, uint32 target, uint32 row)
+ced_row_id_set(ItemPointer id, uint32 number, uint32 row)
 {
-	ItemPointerSet(id, target * (CED_MAX_SEGMENT_ROWS / CED_PAGE_ROWS) + row / CED_PAGE_ROWS,
+	ItemPointerSet(id, number * (CED_MAX_SEGMENT_ROWS / CED_PAGE_ROWS) + row / CED_PAGE_ROWS,
 				   row % CED_PAGE_ROWS + 1);
 }
 

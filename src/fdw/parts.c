@@ -13,6 +13,7 @@
 #include "fdw/executor.h"
 #include "server/background.h"
 #include "server/settings.h"
+#include "store/lock.h"
 #include "store/fill.h"
 #include "store/heat.h"
 #include "store/segments.h"

@@ -172,8 +172,8 @@ next_block(CedScanState *state)
 		return false;
 	Assert(block->count > 0);
 	if (state->writer != NULL)
-		pass->target =
-			ced_writer_target(state->writer, &state->listing.segments->items[block->part->number]);
+		pass->segment_number = ced_writer_number_segment(
+			state->writer, &state->listing.segments->items[block->part->number]);
 	ced_tuples_load(state->tuples, block, state->writer != NULL);
 	return true;
 }
@@ -187,7 +187,8 @@ store_row(CedScanState *state, TupleTableSlot *slot)
 		return false;
 	ced_tuples_store(state->tuples, slot);
 	if (state->writer != NULL)
-		ced_row_id_set(&slot->tts_tid, pass->target, pass->block->first_row + state->tuples->row);
+		ced_row_id_set(&slot->tts_tid, pass->segment_number,
+					   pass->block->first_row + state->tuples->row);
 	return true;
 }
 

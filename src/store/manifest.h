@@ -16,7 +16,6 @@
 #include "utils/snapshot.h"
 #include "utils/uuid.h"
 
-#include "store/lock.h"
 #include "store/table.h"
 
 typedef struct CedSegmentInfo

@@ -9,7 +9,7 @@
 #include "utils/memutils.h"
 
 #include "format/damage.h"
-#include "store/files.h"
+#include "store/datadir.h"
 #include "store/heat.h"
 #include "store/segments.h"
 
@@ -94,7 +94,7 @@ ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file)
 	info->size = bytes.len;
 	if (as_file || info->full || info->nrows > MAX_INLINE_ROWS || bytes.len > MAX_INLINE_BYTES)
 	{
-		info->file_xid = ced_files_create(&info->id, bytes.data, bytes.len);
+		info->file_xid = ced_datadir_create(&info->id, bytes.data, bytes.len);
 		ced_heat_add(&info->id, 0);
 	}
 	MemoryContextSwitchTo(caller);
@@ -116,7 +116,7 @@ ced_store_segment_path(const CedSegmentInfo *info)
 {
 	CedFileName name = {.id = info->id, .xid = info->file_xid, .database = MyDatabaseId};
 
-	return ced_files_path(&name);
+	return ced_datadir_path(&name);
 }
 
 static void

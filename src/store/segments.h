@@ -6,7 +6,6 @@
 #define CED_SEGMENTS_H
 
 #include "store/manifest.h"
-#include "store/row_reader.h"
 
 /* A segment that is durable but not yet in the manifest. */
 typedef struct CedNewSegment

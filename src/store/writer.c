@@ -445,7 +445,7 @@ ced_writer_insert(CedWriter *writer, TupleTableSlot *slot)
 }
 
 uint32
-ced_writer_target(CedWriter *writer, const CedSegmentInfo *segment)
+ced_writer_number_segment(CedWriter *writer, const CedSegmentInfo *segment)
 {
 	uint32 number = ced_dictionary_add(&writer->segment_numbers, &segment->id, sizeof(segment->id));
 

@@ -21,7 +21,7 @@ extern CedTable *ced_writer_table(CedWriter *writer);
 extern void ced_writer_insert(CedWriter *writer, TupleTableSlot *slot);
 
 /* Numbers a segment whose rows may be deleted.  The caller holds the writer lock. */
-extern uint32 ced_writer_target(CedWriter *writer, const CedSegmentInfo *segment);
+extern uint32 ced_writer_number_segment(CedWriter *writer, const CedSegmentInfo *segment);
 
 /* Returns false if the statement has deleted this row already. */
 extern bool ced_writer_delete(CedWriter *writer, uint32 number, uint32 row);

@@ -10,7 +10,7 @@
 
 #include "backup/repair.h"
 #include "format/damage.h"
-#include "store/files.h"
+#include "store/datadir.h"
 #include "store/heat.h"
 #include "store/segments.h"
 #include "sync/remote.h"
@@ -129,7 +129,7 @@ ced_restore_segment(PG_FUNCTION_ARGS)
 					   ced_store_segment_name(listing->name, &segment->id), problem));
 
 	ced_manifest_remove(table->relid, segment, cid);
-	segment->file_xid = ced_files_create(&segment->id, bytes.data, bytes.len);
+	segment->file_xid = ced_datadir_create(&segment->id, bytes.data, bytes.len);
 	ced_manifest_add(table->relid, segment, NULL, cid);
 	ced_heat_set_damaged(&segment->id, false);
 	ced_table_close(table);

@@ -12,6 +12,7 @@
 #include "utils/sampling.h"
 #include "utils/snapmgr.h"
 
+#include "store/row_reader.h"
 #include "store/heat.h"
 #include "store/segments.h"
 #include "upkeep/analyze.h"

@@ -15,6 +15,8 @@
 #include "utils/snapmgr.h"
 
 #include "server/activity.h"
+#include "store/row_reader.h"
+#include "store/lock.h"
 #include "store/heat.h"
 #include "store/segments.h"
 #include "store/writer.h"

@@ -25,6 +25,7 @@
 #include "server/background.h"
 #include "server/catalog.h"
 #include "server/settings.h"
+#include "store/lock.h"
 #include "store/heat.h"
 #include "store/segments.h"
 #include "store/writer.h"
@@ -97,7 +98,7 @@ expire_rows(CedWriter *writer, const CedSegmentInfo *info, Snapshot snapshot, in
 		ced_segment_column(ced_store_open(table, info, snapshot),
 						   ced_segment_find_column(info, info->time_attnum), type);
 	CedVector *vector = ced_vector_create(CurrentMemoryContext, type);
-	uint32 target = ced_writer_target(writer, info);
+	uint32 number = ced_writer_number_segment(writer, info);
 
 	for (int page = 0; page < (int) CED_PIECES(info->nrows, CED_PAGE_ROWS); page++)
 	{
@@ -109,7 +110,7 @@ expire_rows(CedWriter *writer, const CedSegmentInfo *info, Snapshot snapshot, in
 		ced_column_read_page(times, page, vector);
 		ced_foreach_row(row, &rows)
 			if (ced_vector_integer(vector, row) < cutoff)
-				ced_writer_delete(writer, target, page * CED_PAGE_ROWS + row);
+				ced_writer_delete(writer, number, page * CED_PAGE_ROWS + row);
 	}
 }
 
@@ -145,7 +146,7 @@ expire_before(CedTable *table, int64 cutoff)
 		const CedSegmentInfo *segment = &list->items[i];
 
 		if (segment->max_time < cutoff)
-			ced_writer_delete_all(writer, ced_writer_target(writer, segment));
+			ced_writer_delete_all(writer, ced_writer_number_segment(writer, segment));
 		else if (!ced_heat_get(&segment->id).damaged)
 			expire_rows_noting_damage(writer, segment, cutoff);
 		MemoryContextReset(reading);

@@ -17,7 +17,7 @@
 
 #include "format/directory.h"
 #include "server/background.h"
-#include "store/files.h"
+#include "store/datadir.h"
 #include "store/manifest.h"
 #include "upkeep/sweep.h"
 
@@ -71,7 +71,7 @@ keep_file(const pg_uuid_t *id, uint64 file_xid, bool doomed, void *arg)
 static void
 sweep_database(void *arg)
 {
-	List *names = ced_files_list(MyDatabaseId);
+	List *names = ced_datadir_list(MyDatabaseId);
 	Sweep sweep = {.candidates = palloc(list_length(names) * sizeof(Candidate))};
 	TransactionId horizon = InvalidTransactionId;
 	List *dead = NIL;
@@ -93,7 +93,7 @@ sweep_database(void *arg)
 	for (int i = 0; i < sweep.count; i++)
 		if (!sweep.candidates[i].needed)
 			dead = lappend(dead, &sweep.candidates[i].name);
-	ced_files_unlink(dead, horizon);
+	ced_datadir_unlink(dead, horizon);
 	if (sweep.unfinished)
 		ced_background_request(CED_TASK_SWEEP, RECHECK_MS);
 }
@@ -117,5 +117,5 @@ ced_sweep_dropped_databases(void)
 	ListCell *cell;
 
 	foreach(cell, ced_background_dropped_databases(ced_file_list_numbered(CED_DIRECTORY)))
-		ced_files_remove_database(lfirst_oid(cell));
+		ced_datadir_remove_database(lfirst_oid(cell));
 }

@@ -1,5 +1,5 @@
 /*
- * files.c
+ * datadir.c
  *		Creates and removes segment files, here and through WAL.
  *
  * A file is written and synced before its first byte is logged, and logged
@@ -23,7 +23,7 @@
 
 #include "format/directory.h"
 #include "server/background.h"
-#include "store/files.h"
+#include "store/datadir.h"
 
 /* Part of the stored format: WAL that carries this id must stay replayable. */
 #define CED_RMGR_ID 203
@@ -44,13 +44,13 @@ typedef struct FileRecord
 } FileRecord;
 
 char *
-ced_files_directory(Oid database)
+ced_datadir_directory(Oid database)
 {
 	return psprintf(CED_DIRECTORY "/%u", database);
 }
 
 char *
-ced_files_path(const CedFileName *name)
+ced_datadir_path(const CedFileName *name)
 {
 	char id[CED_ID_CHARS];
 
@@ -59,12 +59,12 @@ ced_files_path(const CedFileName *name)
 }
 
 List *
-ced_files_list(Oid database)
+ced_datadir_list(Oid database)
 {
 	List *names = NIL;
 	ListCell *cell;
 
-	foreach(cell, ced_file_list(ced_files_directory(database)))
+	foreach(cell, ced_file_list(ced_datadir_directory(database)))
 	{
 		CedFileName name = {.database = database};
 		const char *rest = ced_id_parse(lfirst(cell), &name.id);
@@ -99,7 +99,7 @@ sync_directories(char *path)
 static void
 write_durably(const CedFileName *name, const char *bytes, size_t length, uint32 offset)
 {
-	char *path = ced_files_path(name);
+	char *path = ced_datadir_path(name);
 	int fd;
 
 	ced_file_make_parents(path);
@@ -126,12 +126,12 @@ log_record(uint8 type, FileRecord *record, const char *bytes, size_t length)
 }
 
 uint64
-ced_files_create(const pg_uuid_t *id, const char *bytes, size_t length)
+ced_datadir_create(const pg_uuid_t *id, const char *bytes, size_t length)
 {
 	FileRecord record = {.name = {.id = *id,
 								  .xid = U64FromFullTransactionId(GetTopFullTransactionId()),
 								  .database = MyDatabaseId}};
-	char *path = ced_files_path(&record.name);
+	char *path = ced_datadir_path(&record.name);
 	bool is_new = access(path, F_OK) != 0;
 
 	/* Only the sweep learns whether this transaction, and all its savepoints, kept the file. */
@@ -158,7 +158,7 @@ ced_files_create(const pg_uuid_t *id, const char *bytes, size_t length)
 static void
 unlink_file(const CedFileName *name)
 {
-	char *path = ced_files_path(name);
+	char *path = ced_datadir_path(name);
 
 	if (unlink(path) != 0 && errno != ENOENT)
 		ereport(WARNING, errcode_for_file_access(),
@@ -167,7 +167,7 @@ unlink_file(const CedFileName *name)
 }
 
 void
-ced_files_unlink(List *names, TransactionId horizon)
+ced_datadir_unlink(List *names, TransactionId horizon)
 {
 	XLogRecPtr end = InvalidXLogRecPtr;
 	ListCell *cell;
@@ -189,14 +189,14 @@ ced_files_unlink(List *names, TransactionId horizon)
 static void
 remove_directory(Oid database)
 {
-	char *path = ced_files_directory(database);
+	char *path = ced_datadir_directory(database);
 
 	if (access(path, F_OK) == 0)
 		(void) rmtree(path, true); /* warns by itself */
 }
 
 void
-ced_files_remove_database(Oid database)
+ced_datadir_remove_database(Oid database)
 {
 	FileRecord record = {.name = {.database = database}};
 
@@ -254,8 +254,8 @@ describe(StringInfo out, XLogReaderState *reader)
 {
 	const FileRecord *record = (const FileRecord *) XLogRecGetData(reader);
 
-	appendStringInfo(out, "%s offset %u horizon %u", ced_files_path(&record->name), record->offset,
-					 record->horizon);
+	appendStringInfo(out, "%s offset %u horizon %u", ced_datadir_path(&record->name),
+					 record->offset, record->horizon);
 }
 
 static const char *
@@ -275,7 +275,7 @@ identify(uint8 info)
 }
 
 void
-ced_files_init(void)
+ced_datadir_init(void)
 {
 	static RmgrData rmgr = {
 		.rm_name = "ced_fdw", .rm_redo = redo, .rm_desc = describe, .rm_identify = identify};

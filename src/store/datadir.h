@@ -1,9 +1,9 @@
 /*
- * files.h
+ * datadir.h
  *		The edge's segment files, and their WAL records.
  */
-#ifndef CED_FILES_H
-#define CED_FILES_H
+#ifndef CED_DATADIR_H
+#define CED_DATADIR_H
 
 #include "format/file.h"
 
@@ -19,19 +19,19 @@ typedef struct CedFileName
 	uint32 padding;
 } CedFileName;
 
-extern void ced_files_init(void);
+extern void ced_datadir_init(void);
 
-extern char *ced_files_path(const CedFileName *name);
-extern char *ced_files_directory(Oid database);
+extern char *ced_datadir_path(const CedFileName *name);
+extern char *ced_datadir_directory(Oid database);
 
 /* Returns the CedFileNames in a database's directory. */
-extern List *ced_files_list(Oid database);
+extern List *ced_datadir_list(Oid database);
 
 /* Writes a durable and logged file in this database, and returns the xid in its name. */
-extern uint64 ced_files_create(const pg_uuid_t *id, const char *bytes, size_t length);
+extern uint64 ced_datadir_create(const pg_uuid_t *id, const char *bytes, size_t length);
 
 /* Standby queries that cannot see past "horizon" may need these files, and are cancelled. */
-extern void ced_files_unlink(List *names, TransactionId horizon);
-extern void ced_files_remove_database(Oid database);
+extern void ced_datadir_unlink(List *names, TransactionId horizon);
+extern void ced_datadir_remove_database(Oid database);
 
 #endif
