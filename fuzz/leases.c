@@ -66,8 +66,8 @@ ced_link_send(CedLink *link, Ced__Request *request, uint32 fragment, bool bulky)
 {
 	CedCall *call = palloc0(sizeof(CedCall));
 
-	ced__pipe_id__init(&call->pipe);
-	request->pipe = &call->pipe;
+	ced__call_id__init(&call->id);
+	request->call = &call->id;
 	initStringInfo(&lease_request);
 	ced_message_seal(&lease_request, &request->base);
 	return call;

@@ -18,7 +18,7 @@ add_request(Ced__Request request)
 	StringInfoData seed;
 
 	request.base = ((Ced__Request) CED__REQUEST__INIT).base;
-	request.pipe = ced_message_new(&ced__pipe_id__descriptor);
+	request.call = ced_message_new(&ced__call_id__descriptor);
 	request.table = lease_host.table;
 	initStringInfo(&seed);
 	ced_message_seal(&seed, &request.base);

@@ -41,11 +41,11 @@ ced_serve_request(const char *bytes, size_t length, StringInfo out)
 	const Ced__Request *message =
 		ced_message_open(&ced__request__descriptor, bytes, length, &problem);
 
-	if (message == NULL || message->pipe == NULL || message->table == NULL)
+	if (message == NULL || message->call == NULL || message->table == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-			errmsg("the edge's request %s", message == NULL ? problem : "has no pipe or table"));
-	reply.pipe = message->pipe;
+			errmsg("the edge's request %s", message == NULL ? problem : "has no call id or table"));
+	reply.call = message->call;
 	dispatch(&(CedRequest){message, ced_cache_table_directory(message->table), &reply});
 	ced_message_seal(out, &reply.base);
 }

@@ -10,7 +10,7 @@
 #include "catalog/pg_user_mapping.h"
 
 #include "fdw/executor.h"
-#include "link/target.h"
+#include "link/endpoint.h"
 #include "plan/paths.h"
 #include "plan/paths_grouped.h"
 #include "upkeep/analyze.h"
@@ -70,9 +70,9 @@ ced_fdw_validator(PG_FUNCTION_ARGS)
 		foreach(cell, options)
 		{
 			check_name(lfirst(cell), mapping || catalog == ForeignServerRelationId
-										 ? ced_target_option_names(mapping)
+										 ? ced_endpoint_option_names(mapping)
 										 : NIL);
-			ced_target_check_option(lfirst(cell), mapping);
+			ced_endpoint_check_option(lfirst(cell), mapping);
 		}
 	PG_RETURN_VOID();
 }

@@ -30,15 +30,15 @@ ignore_notice(void *arg, const char *message)
 }
 
 static const char *
-start(CedConnection *connection, const CedTarget *target, List *addresses)
+start(CedConnection *connection, const CedEndpoint *endpoint, List *addresses)
 {
-	List *options = list_concat_copy(target->options, addresses); /* the last value counts */
+	List *options = list_concat_copy(endpoint->options, addresses); /* the last value counts */
 	const char **keywords = palloc0((list_length(options) + 2) * sizeof(char *));
 	const char **values = palloc0((list_length(options) + 2) * sizeof(char *));
-	const char *password = ced_target_option(target, "password");
+	const char *password = ced_endpoint_option(endpoint, "password");
 	ListCell *cell;
 
-	if (target->password_required && (password == NULL || password[0] == '\0'))
+	if (endpoint->password_required && (password == NULL || password[0] == '\0'))
 		return "the table's owner is not a superuser, so the user mapping needs a password";
 	keywords[0] = "fallback_application_name";
 	values[0] = "ced_fdw";
@@ -62,23 +62,23 @@ start(CedConnection *connection, const CedTarget *target, List *addresses)
 }
 
 static const char *
-look_up_and_start(CedConnection *connection, const CedTarget *target, bool *progress)
+look_up_and_start(CedConnection *connection, const CedEndpoint *endpoint, bool *progress)
 {
 	const char *problem = "the host has no address";
 	CedLookup *lookup;
 	List *addresses;
 
 	if (connection->lookup == NULL)
-		connection->lookup = ced_lookup_start(target);
+		connection->lookup = ced_lookup_start(endpoint);
 	lookup = connection->lookup;
 	if (lookup == NULL)
-		return start(connection, target, NIL);
+		return start(connection, endpoint, NIL);
 	if (!ced_lookup_is_done(lookup))
 		return NULL;
 	connection->lookup = NULL;
 	addresses = ced_lookup_finish(lookup, &problem);
 	*progress |= addresses != NIL;
-	return addresses != NIL ? start(connection, target, addresses) : problem;
+	return addresses != NIL ? start(connection, endpoint, addresses) : problem;
 }
 
 static bool
@@ -90,10 +90,10 @@ socket_allows(const CedConnection *connection, short events)
 }
 
 const char *
-ced_connection_advance(CedConnection *connection, const CedTarget *target, bool *progress)
+ced_connection_advance(CedConnection *connection, const CedEndpoint *endpoint, bool *progress)
 {
 	const char *problem =
-		connection->conn == NULL ? look_up_and_start(connection, target, progress) : NULL;
+		connection->conn == NULL ? look_up_and_start(connection, endpoint, progress) : NULL;
 
 	if (problem != NULL || connection->conn == NULL)
 		return problem;
@@ -110,7 +110,7 @@ ced_connection_advance(CedConnection *connection, const CedTarget *target, bool 
 	}
 
 	/* Otherwise the owner would be borrowing this server's own identity. */
-	if (target->password_required && !PQconnectionUsedPassword(connection->conn))
+	if (endpoint->password_required && !PQconnectionUsedPassword(connection->conn))
 		return "the table's owner is not a superuser, so the cloud must ask for a password";
 	if (PQsetnonblocking(connection->conn, true) != 0 || !PQenterPipelineMode(connection->conn))
 		return PQerrorMessage(connection->conn);

@@ -23,7 +23,7 @@ typedef struct CedConnection
  * Takes connecting as far as it goes at once.  Returns why it failed, or NULL;
  * sets "progress" if the cloud has shown a sign of life.
  */
-extern const char *ced_connection_advance(CedConnection *connection, const CedTarget *target,
+extern const char *ced_connection_advance(CedConnection *connection, const CedEndpoint *endpoint,
 										  bool *progress);
 
 /*

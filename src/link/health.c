@@ -86,14 +86,14 @@ blend(double known, double sample, bool good_news)
 }
 
 void
-ced_health_succeeded(const CedTarget *target, double round_trip, double bandwidth)
+ced_health_succeeded(const CedEndpoint *endpoint, double round_trip, double bandwidth)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	CedHealth *health;
 	bool log;
 
 	SpinLockAcquire(&table->mutex);
-	health = find(&target->id, true);
+	health = find(&endpoint->id, true);
 	log = health->logged;
 	if (health->failures > 0)
 		health->recovered_at = now;
@@ -105,7 +105,7 @@ ced_health_succeeded(const CedTarget *target, double round_trip, double bandwidt
 	SpinLockRelease(&table->mutex);
 	if (log)
 		ereport(LOG_SERVER_ONLY,
-				errmsg("the cloud of server \"%s\" answers again", NameStr(target->server_name)));
+				errmsg("the cloud of server \"%s\" answers again", NameStr(endpoint->server_name)));
 }
 
 /*
@@ -121,7 +121,7 @@ is_relapse(const CedHealth *health, const char *error, TimestampTz now)
 }
 
 void
-ced_health_failed(const CedTarget *target, const char *error, bool silent)
+ced_health_failed(const CedEndpoint *endpoint, const char *error, bool silent)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	CedHealth *health;
@@ -129,7 +129,7 @@ ced_health_failed(const CedTarget *target, const char *error, bool silent)
 	bool log;
 
 	SpinLockAcquire(&table->mutex);
-	health = find(&target->id, true);
+	health = find(&endpoint->id, true);
 	first = health->failures == 0;
 	log = !health->logged && !is_relapse(health, error, now);
 	health->logged |= log;
@@ -141,21 +141,21 @@ ced_health_failed(const CedTarget *target, const char *error, bool silent)
 	if (log)
 		ereport(LOG_SERVER_ONLY,
 				errmsg("the cloud of server \"%s\" is unavailable: %s",
-					   NameStr(target->server_name), error),
+					   NameStr(endpoint->server_name), error),
 				errhidestmt(true));
 	if (first)
 		ced_background_request(CED_TASK_UPLOAD, RETRY_MS);
 }
 
 void
-ced_health_uploaded(const CedTarget *target, const char *error, bool no_room)
+ced_health_uploaded(const CedEndpoint *endpoint, const char *error, bool no_room)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	CedHealth *health;
 	bool log = false;
 
 	SpinLockAcquire(&table->mutex);
-	health = find(&target->id, true);
+	health = find(&endpoint->id, true);
 	if (error == NULL)
 	{
 		health->last_upload = now;
@@ -173,7 +173,7 @@ ced_health_uploaded(const CedTarget *target, const char *error, bool no_room)
 	if (log)
 		ereport(LOG_SERVER_ONLY,
 				errmsg("could not upload to the cloud of server \"%s\": %s",
-					   NameStr(target->server_name), error),
+					   NameStr(endpoint->server_name), error),
 				errhidestmt(true));
 }
 
@@ -202,12 +202,12 @@ PG_FUNCTION_INFO_V1(ced_link_health);
 Datum
 ced_link_health(PG_FUNCTION_ARGS)
 {
-	const CedTarget *target = ced_target_find(PG_GETARG_OID(0), PG_GETARG_OID(1));
+	const CedEndpoint *endpoint = ced_endpoint_find(PG_GETARG_OID(0), PG_GETARG_OID(1));
 
 	InitMaterializedSRF(fcinfo, 0);
-	if (target != NULL && ced_may_watch(PG_GETARG_OID(1)))
+	if (endpoint != NULL && ced_may_watch(PG_GETARG_OID(1)))
 	{
-		CedHealth health = ced_health_get(&target->id);
+		CedHealth health = ced_health_get(&endpoint->id);
 		bool nulls[] = {last_news(&health) == 0,  health.round_trip == 0,  health.bandwidth == 0,
 						health.last_success == 0, health.last_upload == 0, health.last_failure == 0,
 						health.last_failure == 0};

@@ -7,7 +7,7 @@
 
 #include "datatype/timestamp.h"
 
-#include "link/target.h"
+#include "link/endpoint.h"
 
 #define CED_ERROR_BYTES 256
 
@@ -31,11 +31,11 @@ extern void ced_health_init(void);
 extern CedHealth ced_health_get(const CedLinkId *id);
 
 /* Measurements that were not made are 0. */
-extern void ced_health_succeeded(const CedTarget *target, double round_trip, double bandwidth);
-extern void ced_health_failed(const CedTarget *target, const char *error, bool silent);
+extern void ced_health_succeeded(const CedEndpoint *endpoint, double round_trip, double bandwidth);
+extern void ced_health_failed(const CedEndpoint *endpoint, const char *error, bool silent);
 
 /* A NULL error means that a segment has arrived.  An error here leaves the link healthy. */
-extern void ced_health_uploaded(const CedTarget *target, const char *error, bool no_room);
+extern void ced_health_uploaded(const CedEndpoint *endpoint, const char *error, bool no_room);
 
 /* Whether to send to the cloud without waiting for it; whether to wait for it too. */
 extern bool ced_health_worth_trying(const CedHealth *health);

@@ -27,20 +27,21 @@ close_all(int code, Datum arg)
 CedLink *
 ced_link_get(Oid server, Oid owner)
 {
-	CedTarget *target = ced_target_find(server, owner);
+	CedEndpoint *endpoint = ced_endpoint_find(server, owner);
 	MemoryContext caller;
 	CedLink *link = NULL;
 	ListCell *cell;
 
-	if (target == NULL)
+	if (endpoint == NULL)
 		return NULL;
 	foreach(cell, links)
 	{
 		CedLink *known = lfirst(cell);
 
-		if (memcmp(&known->target.id, &target->id, sizeof(CedLinkId)) == 0)
+		if (memcmp(&known->endpoint.id, &endpoint->id, sizeof(CedLinkId)) == 0)
 			link = known;
-		else if (ced_target_supersedes(target, &known->target) && !ced_pipeline_is_awaited(known))
+		else if (ced_endpoint_supersedes(endpoint, &known->endpoint) &&
+				 !ced_pipeline_is_awaited(known))
 			ced_pipeline_close(known, NULL);
 	}
 	if (link != NULL)
@@ -50,8 +51,8 @@ ced_link_get(Oid server, Oid owner)
 		on_proc_exit(close_all, 0);
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	link = palloc0(sizeof(CedLink));
-	link->target = *target;
-	link->target.options = copyObject(target->options);
+	link->endpoint = *endpoint;
+	link->endpoint.options = copyObject(endpoint->options);
 	dlist_init(&link->queue);
 	links = lappend(links, link);
 	MemoryContextSwitchTo(caller);
@@ -61,13 +62,13 @@ ced_link_get(Oid server, Oid owner)
 const CedLinkId *
 ced_link_id(const CedLink *link)
 {
-	return &link->target.id;
+	return &link->endpoint.id;
 }
 
-const CedTarget *
-ced_link_target(const CedLink *link)
+const CedEndpoint *
+ced_link_endpoint(const CedLink *link)
 {
-	return &link->target;
+	return &link->endpoint;
 }
 
 Ced__TableRef *
@@ -86,7 +87,7 @@ ced_link_table_ref(Oid relid, const char *path)
 static bool
 may_lease(const CedLink *link, char error[CED_ERROR_BYTES])
 {
-	CedHealth health = ced_health_get(&link->target.id);
+	CedHealth health = ced_health_get(&link->endpoint.id);
 	bool worth_waiting = ced_health_worth_waiting(&health);
 
 	if (!worth_waiting)
@@ -109,12 +110,12 @@ ced_link_send(CedLink *link, Ced__Request *request, uint32 fragment, bool bulky)
 	call->on_reset = (MemoryContextCallback){.func = ced_pipeline_abandon, .arg = call};
 	MemoryContextRegisterResetCallback(call->context, &call->on_reset);
 
-	ced__pipe_id__init(&call->pipe);
-	call->pipe.query = (uint64) GetCurrentStatementStartTimestamp();
-	call->pipe.fragment = fragment;
-	call->pipe.source = MyProcPid;
-	call->pipe.sequence = ++sequence;
-	request->pipe = &call->pipe;
+	ced__call_id__init(&call->id);
+	call->id.query = (uint64) GetCurrentStatementStartTimestamp();
+	call->id.fragment = fragment;
+	call->id.source = MyProcPid;
+	call->id.sequence = ++sequence;
+	request->call = &call->id;
 	initStringInfo(&sealed);
 	ced_message_seal(&sealed, &request->base);
 
@@ -124,7 +125,7 @@ ced_link_send(CedLink *link, Ced__Request *request, uint32 fragment, bool bulky)
 	{
 		call->pending = ced_pipeline_add(link, &sealed, bulky);
 		call->pending->call = call;
-		call->pending->pipe = call->pipe;
+		call->pending->id = call->id;
 		ced_pipeline_pump(link);
 	}
 	pfree(sealed.data);
@@ -147,7 +148,7 @@ open_reply(CedCall *call)
 	double work;
 
 	call->reply_bytes = PQgetlength(call->result, 0, 0);
-	call->reply = ced_pipeline_parse_reply(call->result, &call->pipe, &problem);
+	call->reply = ced_pipeline_parse_reply(call->result, &call->id, &problem);
 	PQclear(call->result);
 	call->result = NULL;
 	if (call->reply == NULL)
@@ -160,7 +161,8 @@ open_reply(CedCall *call)
 
 	/* A reply from before a failure is no sign of recovery. */
 	if (call->sent_at > call->link->failed_at)
-		ced_health_succeeded(&call->link->target, Max(call->round_trip - work, 0), call->bandwidth);
+		ced_health_succeeded(&call->link->endpoint, Max(call->round_trip - work, 0),
+							 call->bandwidth);
 	if (call->reply->status != CED__REPLY__STATUS__OK)
 	{
 		char *detail = palloc(CED_ERROR_BYTES);

@@ -28,7 +28,7 @@ typedef struct CedCall
 	size_t reply_bytes;
 
 	/* Private */
-	Ced__PipeId pipe;
+	Ced__CallId id;
 	struct Pending *pending;
 	struct pg_result *result;
 	double round_trip;
@@ -39,7 +39,7 @@ typedef struct CedCall
 /* Lasts as long as the process.  NULL if the tables of "owner" on "server" have no cloud. */
 extern CedLink *ced_link_get(Oid server, Oid owner);
 extern const CedLinkId *ced_link_id(const CedLink *link);
-extern const CedTarget *ced_link_target(const CedLink *link);
+extern const CedEndpoint *ced_link_endpoint(const CedLink *link);
 
 /* Names a table of this database to the cloud. */
 extern Ced__TableRef *ced_link_table_ref(Oid relid, const char *path);

@@ -89,7 +89,7 @@ ced_pipeline_fail(CedLink *link, const char *reason, bool silent)
 	ced_copy_printable(error, reason);
 	ced_pipeline_close(link, error);
 	link->failed_at = ced_clock();
-	ced_health_failed(&link->target, error, silent);
+	ced_health_failed(&link->endpoint, error, silent);
 }
 
 /* A connection that was kept may have died long ago, which says nothing about the cloud. */
@@ -164,19 +164,19 @@ measure(CedLink *link, const Pending *pending, size_t bytes)
 }
 
 Ced__Reply *
-ced_pipeline_parse_reply(const PGresult *result, const Ced__PipeId *wanted, const char **problem)
+ced_pipeline_parse_reply(const PGresult *result, const Ced__CallId *wanted, const char **problem)
 {
 	size_t length = PQgetlength(result, 0, 0);
 	const char *phrase = "is too large";
 	Ced__Reply *reply = NULL;
-	const Ced__PipeId *pipe;
+	const Ced__CallId *id;
 
 	if (length <= CED_MAX_REPLY_BYTES)
 		reply =
 			ced_message_open(&ced__reply__descriptor, PQgetvalue(result, 0, 0), length, &phrase);
-	pipe = reply != NULL ? reply->pipe : NULL;
-	if (pipe != NULL && pipe->query == wanted->query && pipe->fragment == wanted->fragment &&
-		pipe->source == wanted->source && pipe->sequence == wanted->sequence)
+	id = reply != NULL ? reply->call : NULL;
+	if (id != NULL && id->query == wanted->query && id->fragment == wanted->fragment &&
+		id->source == wanted->source && id->sequence == wanted->sequence)
 		return reply;
 	*problem =
 		psprintf("the cloud's reply %s", reply != NULL ? "belongs to another request" : phrase);
@@ -194,8 +194,8 @@ discard_result(CedLink *link, const Pending *pending, PGresult *result)
 	PG_TRY();
 	{
 		if (PQgetlength(result, 0, 0) <= LARGE_MESSAGE_BYTES &&
-			ced_pipeline_parse_reply(result, &pending->pipe, &problem) != NULL)
-			ced_health_succeeded(&link->target, 0, 0);
+			ced_pipeline_parse_reply(result, &pending->id, &problem) != NULL)
+			ced_health_succeeded(&link->endpoint, 0, 0);
 	}
 	PG_FINALLY();
 	{
@@ -287,7 +287,7 @@ ced_pipeline_pump(CedLink *link)
 	double now;
 
 	if (!connection->ready)
-		problem = ced_connection_advance(connection, &link->target, &progress);
+		problem = ced_connection_advance(connection, &link->endpoint, &progress);
 	if (connection->ready &&
 		!(send_queued(link) && ced_connection_exchange(connection, &received, &progress)))
 		problem = PQerrorMessage(connection->conn);

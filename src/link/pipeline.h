@@ -15,7 +15,7 @@ typedef struct Pending
 {
 	dlist_node node;
 	CedCall *call; /* NULL once abandoned */
-	Ced__PipeId pipe;
+	Ced__CallId id;
 	bool bulky;
 	bool sent;
 	bool answered;
@@ -26,7 +26,7 @@ typedef struct Pending
 
 struct CedLink
 {
-	CedTarget target;
+	CedEndpoint endpoint;
 	CedConnection connection;
 	dlist_head queue;
 	bool may_be_stale; /* the connection has sat idle since it last worked */
@@ -56,7 +56,7 @@ extern void ced_pipeline_close(CedLink *link, const char *error);
 extern void ced_pipeline_fail(CedLink *link, const char *reason, bool silent);
 
 /* Parses into the current context, or returns NULL and says why. */
-extern Ced__Reply *ced_pipeline_parse_reply(const PGresult *result, const Ced__PipeId *wanted,
+extern Ced__Reply *ced_pipeline_parse_reply(const PGresult *result, const Ced__CallId *wanted,
 											const char **problem);
 
 /* The cloud's words may be in any encoding, and have several lines. */

@@ -41,9 +41,9 @@ needs_lookup(const char *host)
 }
 
 static List *
-split_option(const CedTarget *target, const char *name)
+split_option(const CedEndpoint *endpoint, const char *name)
 {
-	const char *value = ced_target_option(target, name);
+	const char *value = ced_endpoint_option(endpoint, name);
 	List *items = NIL;
 
 	if (value != NULL)
@@ -52,7 +52,7 @@ split_option(const CedTarget *target, const char *name)
 }
 
 CedLookup *
-ced_lookup_start(const CedTarget *target)
+ced_lookup_start(const CedEndpoint *endpoint)
 {
 	static const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
 	bool needed = false;
@@ -60,17 +60,17 @@ ced_lookup_start(const CedTarget *target)
 	CedLookup *lookup;
 	ListCell *cell;
 
-	foreach(cell, split_option(target, "host"))
+	foreach(cell, split_option(endpoint, "host"))
 		needed |= needs_lookup(lfirst(cell));
-	if (!needed || ced_target_option(target, "hostaddr") != NULL)
+	if (!needed || ced_endpoint_option(endpoint, "hostaddr") != NULL)
 		return NULL;
 
 	caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(TopMemoryContext, "ced lookup", ALLOCSET_SMALL_SIZES));
 	lookup = palloc0(sizeof(CedLookup));
 	lookup->context = CurrentMemoryContext;
-	lookup->hosts = split_option(target, "host");
-	lookup->ports = split_option(target, "port");
+	lookup->hosts = split_option(endpoint, "host");
+	lookup->ports = split_option(endpoint, "port");
 	lookup->requests = palloc0(list_length(lookup->hosts) * sizeof(struct gaicb));
 	MemoryContextSwitchTo(caller);
 

@@ -5,12 +5,12 @@
 #ifndef CED_RESOLVE_H
 #define CED_RESOLVE_H
 
-#include "link/target.h"
+#include "link/endpoint.h"
 
 typedef struct CedLookup CedLookup;
 
-/* NULL if the target names no host that needs looking up. */
-extern CedLookup *ced_lookup_start(const CedTarget *target);
+/* NULL if the endpoint names no host that needs looking up. */
+extern CedLookup *ced_lookup_start(const CedEndpoint *endpoint);
 extern bool ced_lookup_is_done(const CedLookup *lookup);
 
 /*

@@ -340,7 +340,7 @@ ced_remote_upload(CedUpload *upload)
 	if (outcome == CED_UPLOADED)
 		ced_heat_set_cached(&file->id, true);
 	if (outcome != CED_INTERRUPTED)
-		ced_health_uploaded(ced_link_target(upload->listing->link), upload->problem,
+		ced_health_uploaded(ced_link_endpoint(upload->listing->link), upload->problem,
 							outcome == CED_NO_ROOM);
 	return outcome;
 }

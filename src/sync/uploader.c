@@ -191,7 +191,7 @@ finish_inventory(void *arg)
 								   visit->tables);
 	visit->problem = problem != NULL;
 	if (problem != NULL)
-		ced_health_uploaded(ced_link_target(visit->link), problem, false);
+		ced_health_uploaded(ced_link_endpoint(visit->link), problem, false);
 }
 
 static bool

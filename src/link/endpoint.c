@@ -1,5 +1,5 @@
 /*
- * target.c
+ * endpoint.c
  *		The options of servers and user mappings, under postgres_fdw's rules.
  */
 #include "postgres.h"
@@ -13,7 +13,7 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
-#include "link/target.h"
+#include "link/endpoint.h"
 
 #define PASSWORD_REQUIRED "password_required"
 
@@ -47,7 +47,7 @@ belongs_in(const PQconninfoOption *option, bool mapping)
 }
 
 List *
-ced_target_option_names(bool mapping)
+ced_endpoint_option_names(bool mapping)
 {
 	static PQconninfoOption *known = NULL;
 	List *names = mapping ? list_make1(PASSWORD_REQUIRED) : NIL;
@@ -81,7 +81,7 @@ check_ports(const char *value)
 }
 
 void
-ced_target_check_option(DefElem *option, bool mapping)
+ced_endpoint_check_option(DefElem *option, bool mapping)
 {
 	static const char *const ssl_modes[] = {"disable",	 "allow",		"prefer", "require",
 											"verify-ca", "verify-full", NULL};
@@ -116,52 +116,52 @@ hash_string(uint32 hash, const char *text)
 	return hash_combine(hash, hash_bytes((const unsigned char *) text, (int) strlen(text)));
 }
 
-CedTarget *
-ced_target_find(Oid server, Oid owner)
+CedEndpoint *
+ced_endpoint_find(Oid server, Oid owner)
 {
 	const ForeignServer *entry = GetForeignServer(server);
 	List *options = entry->options;
 	UserMapping *mapping;
-	CedTarget *target;
+	CedEndpoint *endpoint;
 	ListCell *cell;
 	uint32 hash = 0;
 
 	if (options == NIL || !(has_mapping(server, owner) || has_mapping(server, InvalidOid)))
 		return NULL;
 	mapping = GetUserMapping(owner, server);
-	target = palloc0(sizeof(CedTarget));
-	namestrcpy(&target->server_name, entry->servername);
-	target->password_required = !superuser_arg(owner);
+	endpoint = palloc0(sizeof(CedEndpoint));
+	namestrcpy(&endpoint->server_name, entry->servername);
+	endpoint->password_required = !superuser_arg(owner);
 	foreach(cell, list_concat(options, mapping->options))
 	{
 		DefElem *option = lfirst_node(DefElem, cell);
 
 		if (strcmp(option->defname, PASSWORD_REQUIRED) == 0)
-			target->password_required &= defGetBoolean(option);
+			endpoint->password_required &= defGetBoolean(option);
 		else
-			target->options = lappend(target->options, option);
+			endpoint->options = lappend(endpoint->options, option);
 		hash = hash_string(hash_string(hash, option->defname), defGetString(option));
 	}
 
 	/* A superuser's connection must never serve an owner who needs a password. */
-	target->id =
-		(CedLinkId){MyDatabaseId, server, mapping->umid, hash * 2 + target->password_required};
-	return target;
+	endpoint->id =
+		(CedLinkId){MyDatabaseId, server, mapping->umid, hash * 2 + endpoint->password_required};
+	return endpoint;
 }
 
 bool
-ced_target_supersedes(const CedTarget *target, const CedTarget *old)
+ced_endpoint_supersedes(const CedEndpoint *endpoint, const CedEndpoint *old)
 {
-	return old->id.mapping == target->id.mapping &&
-		   old->id.fingerprint / 2 != target->id.fingerprint / 2;
+	return old->id.mapping == endpoint->id.mapping &&
+		   old->id.fingerprint / 2 != endpoint->id.fingerprint / 2;
 }
 
 const char *
-ced_target_option(const CedTarget *target, const char *name)
+ced_endpoint_option(const CedEndpoint *endpoint, const char *name)
 {
 	ListCell *cell;
 
-	foreach(cell, target->options)
+	foreach(cell, endpoint->options)
 		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
 			return defGetString(lfirst(cell));
 	return NULL;
