@@ -17,7 +17,7 @@ typedef struct SharedArea
 	void **pointer;
 } SharedArea;
 
-static SharedArea areas[8];
+static SharedArea areas[32];
 static int nareas = 0;
 static shmem_request_hook_type next_request_hook;
 static shmem_startup_hook_type next_startup_hook;
