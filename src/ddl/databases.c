@@ -62,6 +62,18 @@ may_create_databases(void)
 	return role != NULL && ((Form_pg_authid) GETSTRUCT(role))->rolcreatedb;
 }
 
+/* For a role that does not own it */
+static bool
+may_copy(const CreatedbStmt *create, Oid template)
+{
+	HeapTuple database = SearchSysCacheCopy1(DATABASEOID, ObjectIdGetDatum(template));
+
+	return database != NULL && ((Form_pg_database) GETSTRUCT(database))->datistemplate &&
+		   may_create_databases() && !OidIsValid(get_database_oid(create->dbname, true)) &&
+		   ced_files_list(template) == NIL;
+}
+
+/* This comes before core's checks, so a statement that is bound to fail must be told apart here. */
 static void
 evict_workers(const Node *statement)
 {
@@ -69,7 +81,8 @@ evict_workers(const Node *statement)
 	Oid database = name != NULL ? get_database_oid(name, true) : InvalidOid;
 
 	if (OidIsValid(database) &&
-		(ced_owns_database(database) || (IsA(statement, CreatedbStmt) && may_create_databases())))
+		(ced_owns_database(database) ||
+		 (IsA(statement, CreatedbStmt) && may_copy((const CreatedbStmt *) statement, database))))
 		ced_background_evict(database);
 }
 
