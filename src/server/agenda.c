@@ -8,21 +8,18 @@
 
 #include <signal.h>
 
-#include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "utils/timestamp.h"
 
 #include "server/agenda.h"
-#include "server/settings.h"
 #include "server/shared.h"
 
 #define AGENDA_SIZE 1024
 #define NEVER DT_NOEND
 #define RETRY_MS 10000	 /* after a worker failed or could not start */
 #define EVICTION_MS 2000 /* until the command that evicted us has its lock */
-#define SETTLE_MS 500	 /* from a transaction's end to sweeping and uploading */
 
 typedef struct Appointment
 {
@@ -45,8 +42,6 @@ typedef struct Agenda
 } Agenda;
 
 static Agenda *agenda;
-static bool requested_at_end[CED_NUM_TASKS];
-static bool dropped_at_end;
 
 /* The caller holds the mutex.  NULL if the agenda is full. */
 static Appointment *
@@ -68,6 +63,7 @@ ced_agenda_add(Oid database, CedTask task, int delay)
 	Appointment *item;
 	Latch *wake = NULL;
 
+	Assert(OidIsValid(database) && task < CED_NUM_TASKS);
 	SpinLockAcquire(&agenda->mutex);
 	item = find_appointment(database, task);
 	if (item != NULL && due < item->due)
@@ -81,25 +77,7 @@ ced_agenda_add(Oid database, CedTask task, int delay)
 }
 
 void
-ced_background_request(CedTask task, int delay)
-{
-	ced_agenda_add(MyDatabaseId, task, delay);
-}
-
-void
-ced_background_request_at_end(CedTask task)
-{
-	requested_at_end[task] = true;
-}
-
-void
-ced_background_database_dropped(void)
-{
-	dropped_at_end = true;
-}
-
-static void
-announce_dropped_database(void)
+ced_agenda_database_dropped(void)
 {
 	Latch *wake;
 
@@ -111,25 +89,8 @@ announce_dropped_database(void)
 		SetLatch(wake);
 }
 
-static void
-at_transaction_end(XactEvent event, void *arg)
-{
-	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
-		return;
-	if (dropped_at_end)
-		announce_dropped_database();
-	dropped_at_end = false;
-	for (int task = 0; task < CED_NUM_TASKS; task++)
-		if (requested_at_end[task])
-		{
-			requested_at_end[task] = false;
-			ced_background_request(task,
-								   task == CED_TASK_MAINTAIN ? ced_maintenance_delay : SETTLE_MS);
-		}
-}
-
 void
-ced_background_evict(Oid database)
+ced_agenda_evict(Oid database)
 {
 	TimestampTz until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), EVICTION_MS);
 
@@ -153,7 +114,6 @@ void
 ced_agenda_init(void)
 {
 	ced_shared_request("ced_fdw agenda", sizeof(Agenda), &agenda);
-	RegisterXactCallback(at_transaction_end, NULL);
 }
 
 static void

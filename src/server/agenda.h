@@ -1,17 +1,25 @@
 /*
  * agenda.h
- *		The launcher's and the workers' side of the agenda.  Others use background.h.
+ *		Which task is due in which database.  Only background.c calls this.
  */
 #ifndef CED_AGENDA_H
 #define CED_AGENDA_H
 
 #include "datatype/timestamp.h"
 
-#include "server/background.h"
+typedef enum CedTask
+{
+	CED_TASK_MAINTAIN, /* compaction, retention, statistics */
+	CED_TASK_SWEEP,	   /* unlinking files that nobody can see */
+	CED_TASK_UPLOAD,   /* uploads */
+	CED_NUM_TASKS
+} CedTask;
 
 extern void ced_agenda_init(void);
 extern void ced_agenda_add(Oid database, CedTask task, int delay);
 extern void ced_agenda_cancel(Oid database, CedTask task);
+extern void ced_agenda_evict(Oid database);
+extern void ced_agenda_database_dropped(void);
 
 /* Has changes set this process's latch.  Returns whether a database has been dropped. */
 extern bool ced_agenda_listen(void);

@@ -16,6 +16,7 @@
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
+#include "storage/ipc.h"
 #include "storage/latch.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
@@ -24,10 +25,12 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "server/agenda.h"
+#include "server/background.h"
+#include "server/jobs.h"
 #include "server/settings.h"
 
 #define ROUND_MS (3600 * 1000)
+#define SETTLE_MS 500 /* from a transaction's end to sweeping and uploading */
 
 static const struct
 {
@@ -40,8 +43,54 @@ static const struct
 };
 
 static void (*launcher_idle)(void);
+static bool requested_at_end[CED_NUM_TASKS];
+static bool dropped_at_end;
+
+/* Of the last step that failed */
+static char step_error[1024];
 
 PGDLLEXPORT void ced_launcher_main(Datum argument);
+
+void
+ced_background_request(CedTask task, int delay)
+{
+	ced_agenda_add(MyDatabaseId, task, delay);
+}
+
+void
+ced_background_request_at_end(CedTask task)
+{
+	requested_at_end[task] = true;
+}
+
+void
+ced_background_database_dropped(void)
+{
+	dropped_at_end = true;
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
+		return;
+	if (dropped_at_end)
+		ced_agenda_database_dropped();
+	dropped_at_end = false;
+	for (int task = 0; task < CED_NUM_TASKS; task++)
+		if (requested_at_end[task])
+		{
+			requested_at_end[task] = false;
+			ced_background_request(task,
+								   task == CED_TASK_MAINTAIN ? ced_maintenance_delay : SETTLE_MS);
+		}
+}
+
+void
+ced_background_evict(Oid database)
+{
+	ced_agenda_evict(database);
+}
 
 static BackgroundWorker
 describe_worker(const char *type, const char *function, int restart_seconds)
@@ -65,10 +114,34 @@ ced_background_init(void (*idle)(void))
 
 	launcher_idle = idle;
 	ced_agenda_init();
+	ced_jobs_init();
+	RegisterXactCallback(at_transaction_end, NULL);
 
 	/* Under pg_upgrade the manifest is not there yet, and every file would look dead. */
 	if (!IsBinaryUpgrade)
 		RegisterBackgroundWorker(&launcher);
+}
+
+static bool
+means_try_later(int sqlstate)
+{
+	return sqlstate == ERRCODE_LOCK_NOT_AVAILABLE || sqlstate == ERRCODE_T_R_SERIALIZATION_FAILURE;
+}
+
+/* For a PG_CATCH block.  Returns the SQLSTATE. */
+static int
+absorb_error(void)
+{
+	ErrorData *error = CopyErrorData();
+	int sqlstate = error->sqlerrcode;
+
+	strlcpy(step_error, error->message != NULL ? error->message : "", sizeof(step_error));
+	FreeErrorData(error);
+	if (!means_try_later(sqlstate))
+		EmitErrorReport();
+	FlushErrorState();
+	AbortOutOfAnyTransaction();
+	return sqlstate;
 }
 
 int
@@ -77,6 +150,7 @@ ced_background_step(void (*step)(void *), void *argument)
 	MemoryContext caller = CurrentMemoryContext;
 	volatile int sqlstate = 0;
 
+	Assert(!IsTransactionOrTransactionBlock());
 	if (ConfigReloadPending)
 	{
 		ConfigReloadPending = false;
@@ -96,11 +170,7 @@ ced_background_step(void (*step)(void *), void *argument)
 	{
 		HOLD_INTERRUPTS();
 		MemoryContextSwitchTo(caller);
-		sqlstate = geterrcode();
-		if (sqlstate != ERRCODE_LOCK_NOT_AVAILABLE && sqlstate != ERRCODE_T_R_SERIALIZATION_FAILURE)
-			EmitErrorReport();
-		FlushErrorState();
-		AbortOutOfAnyTransaction();
+		sqlstate = absorb_error();
 		RESUME_INTERRUPTS();
 	}
 	PG_END_TRY();
@@ -108,22 +178,63 @@ ced_background_step(void (*step)(void *), void *argument)
 	return sqlstate;
 }
 
+void
+ced_background_report(const char *job, Oid relid, int sqlstate)
+{
+	if (sqlstate == 0)
+		ced_job_succeeded(MyDatabaseId, job, relid);
+	else
+		ced_job_setback(MyDatabaseId, job, relid,
+						means_try_later(sqlstate) ? CED_PUT_OFF : CED_FAILED, step_error);
+}
+
+int
+ced_background_job(const char *job, Oid relid, void (*step)(void *), void *argument)
+{
+	int sqlstate = ced_background_step(step, argument);
+
+	ced_background_report(job, relid, sqlstate);
+	return sqlstate;
+}
+
+static void
+override_setting(const char *name, const char *value)
+{
+	if (GetConfigOption(name, true, false) != NULL)
+		SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+/* The defaults of the cluster, the database and the superuser are meant for sessions. */
 static void
 start_process(Oid database)
 {
-	/* Whatever the database's defaults say, a worker writes, and never waits long for a lock. */
-	static const char *const overrides[][2] = {{"default_transaction_isolation", "read committed"},
+	static const char *const overrides[][2] = {{"role", "none"},
+											   {"default_transaction_isolation", "read committed"},
 											   {"default_transaction_read_only", "off"},
 											   {"synchronous_commit", "local"},
 											   {"search_path", "pg_catalog"},
+											   {"exit_on_error", "off"},
+											   {"statement_timeout", "0"},
 											   {"lock_timeout", "100ms"}};
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
+
+	/* Connecting is a transaction too. */
+	override_setting("transaction_timeout", "0");
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
 	for (size_t i = 0; i < lengthof(overrides); i++)
-		SetConfigOption(overrides[i][0], overrides[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+		override_setting(overrides[i][0], overrides[i][1]);
+}
+
+static void
+report_early_end(int code, Datum task)
+{
+	if (code != 0)
+		ced_job_setback(DatumGetObjectId(MyBgworkerEntry->bgw_main_arg),
+						tasks[DatumGetInt32(task)].type, InvalidOid, CED_FAILED,
+						"the worker was ended before it had finished");
 }
 
 void
@@ -131,9 +242,11 @@ ced_background_run(CedTask task, Datum argument, void (*work)(void))
 {
 	if (!ced_agenda_begin(DatumGetObjectId(argument), task))
 		return;
+	before_shmem_exit(report_early_end, Int32GetDatum(task));
 	start_process(DatumGetObjectId(argument));
 	work();
 	ced_agenda_done(MyDatabaseId, task);
+	ced_job_succeeded(MyDatabaseId, tasks[task].type, InvalidOid);
 }
 
 static List *
@@ -194,8 +307,12 @@ launch(CedTask task, TimestampTz *wake)
 			!list_member_oid(databases, database))
 			ced_agenda_cancel(database, task);
 		else if (!RegisterDynamicBackgroundWorker(&worker, &handle))
+		{
 			ereport(LOG, errmsg("could not start a worker for %s", tasks[task].type),
 					errhint("Raise max_worker_processes if this happens often."));
+			ced_job_setback(database, tasks[task].type, InvalidOid, CED_PUT_OFF,
+							"all of max_worker_processes are in use");
+		}
 		list_free(databases);
 	}
 	return handle;

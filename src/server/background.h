@@ -9,13 +9,7 @@
 
 #include "nodes/pg_list.h"
 
-typedef enum CedTask
-{
-	CED_TASK_MAINTAIN, /* compaction, retention, statistics */
-	CED_TASK_SWEEP,	   /* unlinking files that nobody can see */
-	CED_TASK_UPLOAD,   /* uploads */
-	CED_NUM_TASKS
-} CedTask;
+#include "server/agenda.h"
 
 /*
  * "idle" runs in the launcher, which has no database: at start, after DROP
@@ -46,5 +40,11 @@ extern void ced_background_run(CedTask task, Datum argument, void (*work)(void))
  * SQLSTATE of its error, which is logged unless it only means "try later".
  */
 extern int ced_background_step(void (*step)(void *), void *argument);
+
+/* Tells ced.jobs what the last step returned.  See jobs.h for "job" and "relid". */
+extern void ced_background_report(const char *job, Oid relid, int sqlstate);
+
+/* A step and its report. */
+extern int ced_background_job(const char *job, Oid relid, void (*step)(void *), void *argument);
 
 #endif

@@ -101,7 +101,7 @@ sweep_database(void *arg)
 static void
 run_sweep(void)
 {
-	if (ced_background_step(sweep_database, NULL) != 0)
+	if (ced_background_job("sweep", InvalidOid, sweep_database, NULL) != 0)
 		ced_background_request(CED_TASK_SWEEP, 10 * RECHECK_MS);
 }
 

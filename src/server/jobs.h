@@ -1,0 +1,24 @@
+/*
+ * jobs.h
+ *		Background jobs that fail or are put off, for the log and the view ced.jobs.
+ *
+ * A job is a short name, such as "merge", and a table; or InvalidOid, if it concerns
+ * the whole database.  It is listed from its first setback until it next succeeds.
+ */
+#ifndef CED_JOBS_H
+#define CED_JOBS_H
+
+typedef enum CedSetback
+{
+	CED_PUT_OFF, /* something was in the way, which may go by itself */
+	CED_FAILED
+} CedSetback;
+
+extern void ced_jobs_init(void);
+
+/* These need no transaction.  A setback is logged when it keeps coming. */
+extern void ced_job_setback(Oid database, const char *job, Oid relid, CedSetback setback,
+							const char *reason);
+extern void ced_job_succeeded(Oid database, const char *job, Oid relid);
+
+#endif
