@@ -5,7 +5,9 @@
 #include "postgres.h"
 
 #include <limits.h>
+#include <sys/mman.h>
 
+#include "miscadmin.h"
 #include "utils/guc.h"
 
 #include "format/kernels.h"
@@ -23,6 +25,7 @@ int ced_hot_threshold;
 int ced_sync_bandwidth;
 int ced_maintenance_delay;
 char *ced_upgrade_from;
+volatile CedServerWide *ced_server_wide;
 
 static bool enable_simd;
 
@@ -63,14 +66,44 @@ define_scan_settings(void)
 							 NULL, &enable_simd, true, PGC_USERSET, 0, NULL, assign_simd, NULL);
 	define_integer("ced.debug_switch_every", &ced_debug_switch_every, 0, 0, INT_MAX, PGC_USERSET, 0,
 				   "Makes scans change tier after this many chunks; 0 turns this off.");
-	define_integer("ced.cloud_timeout", &ced_cloud_timeout, 2000, 1, INT_MAX, PGC_USERSET,
-				   GUC_UNIT_MS, "Sets how long to wait for a silent cloud.");
-	define_integer("ced.cpu_threshold", &ced_cpu_threshold, 30, 1, 100, PGC_USERSET, 0,
-				   "Sets the percentage of its time that a scan may wait for a processor.");
-	define_integer("ced.disk_threshold", &ced_disk_threshold, 50, 1, 100, PGC_USERSET, 0,
-				   "Sets the percentage of its time that a scan may wait for the disk.");
-	define_integer("ced.calm_time", &ced_calm_time, 300, 0, INT_MAX, PGC_USERSET, GUC_UNIT_MS,
-				   "Sets how long pressure must stay low before a scan returns to the edge.");
+}
+
+/* Only the postmaster is sure to have no value of a session's, a role's or a database's. */
+#define DEFINE_PUBLISHER(setting)                                                                  \
+	static void publish_##setting(int value, void *extra)                                          \
+	{                                                                                              \
+		if (!IsUnderPostmaster)                                                                    \
+			ced_server_wide->setting = value;                                                      \
+	}
+
+DEFINE_PUBLISHER(cloud_timeout)
+DEFINE_PUBLISHER(cpu_threshold)
+DEFINE_PUBLISHER(disk_threshold)
+DEFINE_PUBLISHER(calm_time)
+
+static void
+define_published_settings(void)
+{
+	/* PostgreSQL's shared memory does not exist yet, and is wiped after a crash. */
+	ced_server_wide = mmap(NULL, sizeof(CedServerWide), PROT_READ | PROT_WRITE,
+						   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (ced_server_wide == MAP_FAILED)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("could not map shared memory: %m"));
+
+	DefineCustomIntVariable("ced.cloud_timeout", "Sets how long to wait for a silent cloud.", NULL,
+							&ced_cloud_timeout, 2000, 1, INT_MAX, PGC_USERSET, GUC_UNIT_MS, NULL,
+							publish_cloud_timeout, NULL);
+	DefineCustomIntVariable("ced.cpu_threshold",
+							"Sets the percentage of its time that a scan may wait for a processor.",
+							NULL, &ced_cpu_threshold, 30, 1, 100, PGC_USERSET, 0, NULL,
+							publish_cpu_threshold, NULL);
+	DefineCustomIntVariable(
+		"ced.disk_threshold", "Sets the percentage of its time that a scan may wait for the disk.",
+		NULL, &ced_disk_threshold, 50, 1, 100, PGC_USERSET, 0, NULL, publish_disk_threshold, NULL);
+	DefineCustomIntVariable(
+		"ced.calm_time", "Sets how long pressure must stay low before a scan returns to the edge.",
+		NULL, &ced_calm_time, 300, 0, INT_MAX, PGC_USERSET, GUC_UNIT_MS, NULL, publish_calm_time,
+		NULL);
 }
 
 static void
@@ -95,5 +128,6 @@ void
 ced_settings_init(void)
 {
 	define_scan_settings();
+	define_published_settings();
 	define_server_settings();
 }

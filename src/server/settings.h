@@ -32,6 +32,17 @@ extern int ced_sync_bandwidth;	  /* kB a second */
 extern int ced_maintenance_delay; /* ms */
 extern char *ced_upgrade_from;
 
+/* The values of the server's configuration.  Only these may decide what all sessions share. */
+typedef struct CedServerWide
+{
+	int cloud_timeout;
+	int cpu_threshold;
+	int disk_threshold;
+	int calm_time;
+} CedServerWide;
+
+extern volatile CedServerWide *ced_server_wide;
+
 extern void ced_settings_init(void);
 
 #endif
