@@ -70,7 +70,7 @@ may_copy(const CreatedbStmt *create, Oid template)
 
 	return database != NULL && ((Form_pg_database) GETSTRUCT(database))->datistemplate &&
 		   may_create_databases() && !OidIsValid(get_database_oid(create->dbname, true)) &&
-		   ced_files_list(template) == NIL;
+		   ced_datadir_list(template) == NIL;
 }
 
 /* This comes before core's checks, so a statement that is bound to fail must be told apart here. */
