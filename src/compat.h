@@ -60,15 +60,24 @@ ced_find_zone(const char *name)
 #include "commands/explain_state.h"
 
 #define CED_PATH_ROWS(rows) (rows), 0
+#define CED_ASCENDING COMPARE_LT
 #define ced_pathkey_descends(key) ((key)->pk_cmptype == COMPARE_GT)
 #else
 #define CED_PATH_ROWS(rows) (rows)
+#define CED_ASCENDING BTLessStrategyNumber
 #define ced_pathkey_descends(key) ((key)->pk_strategy == BTGreaterStrategyNumber)
 #endif
 #if PG_VERSION_NUM >= 170000
 #define CED_PATH_PRIVATE(list) NIL, (list)
 #else
 #define CED_PATH_PRIVATE(list) (list)
+#endif
+
+/* Since 18, a Var stands for each expression that a query groups by. */
+#if PG_VERSION_NUM >= 180000
+#define ced_ungrouped_expression(query, node) flatten_group_exprs(NULL, query, node)
+#else
+#define ced_ungrouped_expression(query, node) (node)
 #endif
 
 /* What pg_stat_activity calls a wait.  Earlier versions say "Extension" for all. */

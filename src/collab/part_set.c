@@ -132,10 +132,11 @@ ced_part_set_all(const CedPartSet *set)
 }
 
 void
-ced_part_set_times(const CedPartSet *set, int64 *low, int64 *high)
+ced_part_set_times(const CedPartSet *set, const Ced__ScanSpec *spec, int64 *low, int64 *high)
 {
-	*low = set->min_time;
-	*high = set->max_time;
+	ced_spec_time_bounds(spec, low, high);
+	*low = Max(*low, set->min_time);
+	*high = Min(*high, set->max_time);
 }
 
 int64

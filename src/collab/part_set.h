@@ -37,8 +37,9 @@ extern CedPartRange ced_part_set_find(CedPartSet *set, const Ced__ScanSpec *spec
 
 extern int64 ced_part_set_count_chunks(const CedPartSet *set, CedPartRange range);
 
-/* The times of all the parts; "low" is above "high" if there are none. */
-extern void ced_part_set_times(const CedPartSet *set, int64 *low, int64 *high);
+/* Bounds on the time of every row that the spec selects; "low" is above "high" if it has none. */
+extern void ced_part_set_times(const CedPartSet *set, const Ced__ScanSpec *spec, int64 *low,
+							   int64 *high);
 
 /* Binds a scan to the edge's copy of a part.  Release it before any other use of the set. */
 extern void ced_part_set_bind(CedPartSet *set, CedScan *scan, const CedPart *part);

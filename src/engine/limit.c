@@ -8,8 +8,8 @@
 
 #include "miscadmin.h"
 
+#include "engine/census.h"
 #include "engine/filter.h"
-#include "engine/keys.h"
 #include "engine/limit.h"
 #include "engine/top.h"
 
@@ -19,7 +19,8 @@ typedef struct SeriesBest
 	int64 rank;
 } SeriesBest;
 
-#define UNTRACKED PG_UINT32_MAX
+/* Up to this many rows, a loop is faster than a kernel that looks at the whole page. */
+#define SHORT_RUN 48
 
 struct CedLimit
 {
@@ -29,17 +30,11 @@ struct CedLimit
 	CedTop *top; /* without series */
 
 	/* With series: the best rank of each. */
-	CedDictionaryBuilder series;
+	CedCensus *census;
 	SeriesBest *best;
-	uint32 best_allocated;
-	StringInfoData key;
+	uint32 nbest;
 	CedVector **vectors;
-
-	/* The current segment's series index; nruns is 0 if it is of no use. */
-	bool index_loaded;
-	uint32 nruns;
-	uint32 *run_ends;
-	uint32 *run_series;
+	bool index_read; /* of the current segment */
 };
 
 CedLimit *
@@ -54,10 +49,9 @@ ced_limit_create(CedScan *scan)
 			ced_top_create(limit->spec->count, limit->spec->newest_first, limit->spec->keep_ties);
 	else
 	{
-		ced_dictionary_init(&limit->series);
-		initStringInfo(&limit->key);
-		limit->best_allocated = 64;
-		limit->best = palloc(limit->best_allocated * sizeof(SeriesBest));
+		limit->census = ced_census_create(limit->spec->series, (int) limit->spec->n_series,
+										  get_hash_memory_limit());
+		limit->best = palloc(0);
 		limit->vectors = palloc(limit->spec->n_series * sizeof(CedVector *));
 	}
 	return limit;
@@ -66,7 +60,7 @@ ced_limit_create(CedScan *scan)
 void
 ced_limit_forget_segment(CedLimit *limit)
 {
-	limit->index_loaded = false;
+	limit->index_read = false;
 }
 
 static inline int64
@@ -84,110 +78,60 @@ beats(const CedLimit *limit, int64 rank, int64 bar)
 static inline bool
 beats_series(const CedLimit *limit, int64 rank, uint32 series)
 {
-	return series == UNTRACKED || !limit->best[series].seen ||
+	return series >= limit->nbest || !limit->best[series].seen ||
 		   beats(limit, rank, limit->best[series].rank);
 }
 
-/* The series of a row of limit->vectors.  Past work_mem, all rows are let through. */
-static uint32
-find_series(CedLimit *limit, int row)
-{
-	uint32 count = limit->series.dictionary.count;
-	uint32 series;
-
-	if (ced_dictionary_memory(&limit->series) > (size_t) work_mem * 1024)
-		return UNTRACKED;
-	resetStringInfo(&limit->key);
-	for (size_t i = 0; i < limit->spec->n_series; i++)
-		ced_key_append_row(&limit->key, limit->vectors[i], NULL, row);
-	series = ced_dictionary_add(&limit->series, limit->key.data, limit->key.len);
-	if (series == count)
-	{
-		if (count == limit->best_allocated)
-		{
-			limit->best_allocated *= 2;
-			limit->best = repalloc_huge(limit->best, limit->best_allocated * sizeof(SeriesBest));
-		}
-		limit->best[series].seen = false;
-	}
-	return series;
-}
-
-/* The index's copy of one of the spec's columns, or NULL. */
-static CedColumnReader *
-open_index_column(CedScan *scan, uint32 column)
-{
-	const Ced__Footer *footer = scan->segment->footer;
-
-	for (size_t i = 0; i < footer->n_series_columns; i++)
-		if ((int32) footer->series_columns[i] == scan->column_map[column] &&
-			footer->series_index[i]->type == scan->spec->columns[column]->type)
-			return ced_segment_index_column(scan->segment, (int) i);
-	return NULL;
-}
-
+/* Of a series that the census had no room for, all runs get their best rows through. */
 static void
-load_index(CedLimit *limit)
+set_best(CedLimit *limit, uint32 series, int64 rank)
 {
-	CedSegment *segment = limit->scan->segment;
-	uint32 nruns = segment->footer->series_count;
-	size_t nkeys = limit->spec->n_series;
-	CedColumnReader **keys =
-		MemoryContextAlloc(segment->context, nkeys * sizeof(CedColumnReader *));
-	CedColumnReader *ends;
-	CedVector *end_vector;
-
-	limit->index_loaded = true;
-	limit->nruns = 0;
-	for (size_t i = 0; i < nkeys; i++)
+	if (series == CED_UNCOUNTED)
+		return;
+	if (series >= limit->nbest)
 	{
-		keys[i] = open_index_column(limit->scan, limit->spec->series[i]);
-		if (keys[i] == NULL)
-			return;
-		limit->vectors[i] = ced_vector_create(segment->context, keys[i]->column->type);
-	}
+		uint32 count = Max(2 * limit->nbest, ced_census_count(limit->census));
 
-	ends = ced_segment_index_column(segment, (int) segment->footer->n_series_columns);
-	end_vector = ced_vector_create(segment->context, INT4OID);
-	limit->run_ends = MemoryContextAlloc(segment->context, nruns * sizeof(uint32));
-	limit->run_series = MemoryContextAlloc(segment->context, nruns * sizeof(uint32));
-	for (int page = 0; limit->nruns < nruns; page++)
-	{
-		ced_column_read_page(ends, page, end_vector);
-		for (size_t i = 0; i < nkeys; i++)
-			ced_column_read_page(keys[i], page, limit->vectors[i]);
-		for (int row = 0; row < end_vector->nrows; row++)
-		{
-			limit->run_ends[limit->nruns] = (uint32) ced_vector_integer(end_vector, row);
-			limit->run_series[limit->nruns++] = find_series(limit, row);
-		}
+		limit->best = repalloc_huge(limit->best, count * sizeof(SeriesBest));
+		memset(limit->best + limit->nbest, 0, (count - limit->nbest) * sizeof(SeriesBest));
+		limit->nbest = count;
 	}
+	limit->best[series] = (SeriesBest){true, rank};
+}
+
+/* The index's run in which the scope starts.  Without an index, there are no runs. */
+static uint32
+find_first_run(CedLimit *limit)
+{
+	const CedCensus *census = limit->census;
+	uint32 low = 0;
+
+	if (!limit->index_read)
+		ced_census_read_index(limit->census, limit->scan);
+	limit->index_read = true;
+	for (uint32 high = census->nruns; low < high;)
+	{
+		uint32 middle = (low + high) / 2;
+
+		if (census->run_ends[middle] <= limit->scan->first_row)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
 }
 
 /* Whether a row of this rank would improve on any series that has rows in scope. */
 static bool
 beats_any_series(CedLimit *limit, int64 rank)
 {
-	const CedScan *scan = limit->scan;
-	uint32 low = 0;
-	uint32 high;
+	const CedCensus *census = limit->census;
 
-	if (!limit->index_loaded)
-		load_index(limit);
-	for (high = limit->nruns; low < high;)
+	for (uint32 run = find_first_run(limit); run < census->nruns; run++)
 	{
-		uint32 middle = (low + high) / 2;
-
-		if (limit->run_ends[middle] <= scan->first_row)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	for (uint32 run = low; run < limit->nruns; run++)
-	{
-		if (beats_series(limit, rank, limit->run_series[run]))
+		if (beats_series(limit, rank, census->run_series[run]))
 			return true;
-		if (limit->run_ends[run] >= scan->first_row + scan->nrows)
+		if (census->run_ends[run] >= limit->scan->first_row + limit->scan->nrows)
 			return false;
 	}
 	return true;
@@ -212,46 +156,70 @@ ced_limit_excludes(CedLimit *limit)
 
 /* Adds to "kept" the best of one series' rows in [start, end), if they improve on it. */
 static void
-apply_to_run(CedLimit *limit, CedVector *times, int start, int end, CedRows *kept)
+apply_to_run(CedLimit *limit, CedVector *times, uint32 series, int start, int end, CedRows *kept)
 {
 	const CedRows *rows = &limit->scan->keep;
-	uint32 series = find_series(limit, start);
-	CedRows best;
 	int64 time = ced_vector_extreme(times, rows, start, end, limit->spec->newest_first);
+	CedRows best;
 
 	if (!beats_series(limit, rank_of(limit, time), series))
 		return;
-	if (series != UNTRACKED)
-		limit->best[series] = (SeriesBest){true, rank_of(limit, time)};
-
+	set_best(limit, series, rank_of(limit, time));
+	if (end - start <= SHORT_RUN)
+	{
+		for (int row = start; row < end; row++)
+			if (ced_vector_integer(times, row) == time && ced_bit_test(rows->words, row))
+				ced_bit_set(kept->words, row);
+		return;
+	}
 	best = *rows;
 	ced_filter_range(times, time, time, &best);
 	for (int row = ced_rows_next(&best, start); row < end; row = ced_rows_next(&best, row + 1))
 		ced_bit_set(kept->words, row);
 }
 
-void
-ced_limit_apply(CedLimit *limit)
+/* The series index, if there is one, tells the page's runs without a look at its values. */
+static void
+apply_to_series(CedLimit *limit, CedVector *times)
 {
 	CedScan *scan = limit->scan;
-	CedVector *times = ced_scan_vector(scan, CED_TIME_COLUMN);
+	CedCensus *census = limit->census;
+	uint32 run = find_first_run(limit);
 	CedRows kept = {{0}};
 	int end;
 
-	if (limit->top != NULL)
-	{
-		ced_top_apply(limit->top, times, &scan->keep);
-		return;
-	}
-	for (size_t i = 0; i < limit->spec->n_series; i++)
-		limit->vectors[i] = ced_scan_vector(scan, limit->spec->series[i]);
+	for (int i = 0; census->nruns == 0 && i < census->ncolumns; i++)
+		limit->vectors[i] = ced_scan_vector(scan, census->columns[i]);
 	for (int row = ced_rows_next(&scan->keep, 0); row < scan->nrows;
 		 row = ced_rows_next(&scan->keep, end))
 	{
-		end = scan->nrows;
-		for (size_t i = 0; i < limit->spec->n_series; i++)
-			end = ced_key_run_end(limit->vectors[i], NULL, &scan->keep, row, end);
-		apply_to_run(limit, times, row, end, &kept);
+		uint32 series;
+
+		if (census->nruns > 0)
+		{
+			while (census->run_ends[run] <= scan->first_row + row)
+				run++;
+			series = census->run_series[run];
+			end = (int) Min(census->run_ends[run] - scan->first_row, (uint32) scan->nrows);
+		}
+		else
+		{
+			series = ced_census_number(census, limit->vectors, row);
+			end = ced_census_run_end(census, limit->vectors, &scan->keep, row, scan->nrows);
+		}
+		apply_to_run(limit, times, series, row, end, &kept);
 	}
 	scan->keep = kept;
+}
+
+void
+ced_limit_apply(CedLimit *limit)
+{
+	CedVector *times = ced_scan_vector(limit->scan, CED_TIME_COLUMN);
+
+	Assert(limit->scan->scope == CED_SCOPE_PAGE);
+	if (limit->top != NULL)
+		ced_top_apply(limit->top, times, &limit->scan->keep);
+	else
+		apply_to_series(limit, times);
 }

@@ -2,7 +2,7 @@
  * limit.h
  *		Leaves out rows that cannot be among the newest or the oldest.
  *
- * The scan still returns a superset in no particular order, for PostgreSQL to
+ * The scan still returns a superset in no particular order, for its caller to
  * sort and cut.  Overlapping segments and moves between tiers therefore need no
  * merging, and forgetting what has been seen only costs time.
  */

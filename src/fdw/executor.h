@@ -64,7 +64,8 @@ typedef struct CedScanState
 	CedWriter *writer; /* for the target of an UPDATE or DELETE */
 
 	CedListing listing;
-	CedTuples *tuples; /* for rows */
+	CedTuples *tuples;	 /* for rows */
+	CedOrdered *ordered; /* for those in order, in place of a pass's "collab" */
 
 	MemoryContext pass_context;
 	CedPass pass;

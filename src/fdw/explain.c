@@ -44,6 +44,26 @@ show_limit(const CedPlan *plan, ExplainState *es)
 }
 
 static void
+show_order(const CedPlan *plan, ExplainState *es)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach(cell, plan->order)
+	{
+		CedOrderKey key = ced_order_key_unpack(lfirst(cell));
+
+		appendStringInfo(&text, "%s%s%s", text.len > 0 ? ", " : "",
+						 quote_identifier(get_attname(plan->relid, key.attnum, false)),
+						 key.descends ? " DESC" : "");
+		if (key.nulls_first != key.descends)
+			appendStringInfoString(&text, key.nulls_first ? " NULLS FIRST" : " NULLS LAST");
+	}
+	ExplainPropertyText("Pushed Order", text.data, es);
+}
+
+static void
 show_report(const CedScanState *state, ExplainState *es)
 {
 	static const char *const labels[CED_NUM_COUNTERS] = {
@@ -80,6 +100,8 @@ ced_explain_scan(ForeignScanState *node, ExplainState *es)
 	show_expressions(node, es, "Pushed Aggregates", plan->aggregates);
 	if (plan->limit != NIL)
 		show_limit(plan, es);
+	if (plan->order != NIL)
+		show_order(plan, es);
 	if (es->analyze)
 		show_report(state, es);
 }

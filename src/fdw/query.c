@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/typcache.h"
+
 #include "engine/groups.h"
 #include "fdw/query.h"
 
@@ -87,12 +89,29 @@ translate_limit(CedTranslator *t, const CedPlan *plan)
 	return limit;
 }
 
+/* The plan's outputs, then what else its order needs. */
+static List *
+output_attnums(const CedPlan *plan)
+{
+	List *attnums = plan->outputs;
+	ListCell *cell;
+
+	foreach(cell, plan->kind == CED_PLAN_ROWS ? plan->order : NIL)
+	{
+		AttrNumber attnum = ced_order_key_unpack(lfirst(cell)).attnum;
+
+		if (!list_member_int(attnums, attnum))
+			attnums = lappend_int(list_copy(attnums), attnum);
+	}
+	return attnums;
+}
+
 CedQuery *
 ced_query_create(const CedPlan *plan, CedTable *table, const NullableDatum *params)
 {
 	CedQuery *query = palloc0(sizeof(CedQuery));
 	CedTranslator *t = ced_translator_create(table, params);
-	List *outputs = translate_columns(t, plan->outputs);
+	List *outputs = translate_columns(t, output_attnums(plan));
 	Ced__Limit *limit = translate_limit(t, plan);
 	List *filter = NIL;
 	Ced__ScanSpec *spec;
@@ -116,6 +135,51 @@ ced_query_create(const CedPlan *plan, CedTable *table, const NullableDatum *para
 	foreach(cell, t->columns)
 		query->columns[foreach_current_index(cell)] = &table->columns[lfirst_int(cell)];
 	return query;
+}
+
+static void
+prepare_series_key(CedSeriesKey *series, CedOrderKey key, CedCodec *codec)
+{
+	const TypeCacheEntry *type =
+		lookup_type_cache(codec->base_type, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+
+	series->codec = codec;
+	series->comparison = (SortSupportData){.ssup_cxt = CurrentMemoryContext,
+										   .ssup_collation = key.collation,
+										   .ssup_nulls_first = key.nulls_first};
+	PrepareSortSupportFromOrderingOp(key.descends ? type->gt_opr : type->lt_opr,
+									 &series->comparison);
+}
+
+CedOrder
+ced_query_order(const CedQuery *query, const CedPlan *plan)
+{
+	CedOrder order = {.series_keys = palloc(list_length(plan->order) * sizeof(CedSeriesKey)),
+					  .time_output = -1,
+					  .first_rows = plan->first_rows};
+	const uint32 *outputs = query->spec->outputs;
+	ListCell *cell;
+
+	foreach(cell, plan->order)
+	{
+		CedOrderKey key = ced_order_key_unpack(lfirst(cell));
+		CedSeriesKey *series = &order.series_keys[order.nseries_keys];
+		int output = 0;
+
+		Assert(order.time_output < 0);
+		while (query->columns[outputs[output]]->attnum != key.attnum)
+			output++;
+		if (outputs[output] == CED_TIME_COLUMN)
+		{
+			order.time_output = output;
+			order.newest_first = key.descends;
+			continue;
+		}
+		series->output = output;
+		prepare_series_key(series, key, &query->columns[outputs[output]]->codec);
+		order.nseries_keys++;
+	}
+	return order;
 }
 
 static NullableDatum

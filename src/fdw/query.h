@@ -7,6 +7,7 @@
 
 #include "executor/tuptable.h"
 
+#include "collab/ordered.h"
 #include "engine/keys.h"
 #include "plan/aggregates.h"
 #include "plan/plan.h"
@@ -27,6 +28,9 @@ typedef struct CedQuery
 /* Lives in the current context. */
 extern CedQuery *ced_query_create(const CedPlan *plan, CedTable *table,
 								  const NullableDatum *params);
+
+/* The order of a plan that has one.  Lives in the current context, and suits all its queries. */
+extern CedOrder ced_query_order(const CedQuery *query, const CedPlan *plan);
 
 /* Stores the next group record.  If "records" is NULL, stores the aggregates of no rows. */
 extern void ced_query_store_group(CedQuery *query, CedCursor *records, TupleTableSlot *slot);

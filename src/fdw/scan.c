@@ -152,9 +152,17 @@ start(ForeignScanState *node)
 	caller = MemoryContextSwitchTo(state->estate->es_query_cxt);
 	if (state->tuples == NULL)
 		state->tuples = prepare_tuples(node);
+	if (state->ordered == NULL && state->plan->order != NIL)
+	{
+		CedOrder order = ced_query_order(pass->query, state->plan);
+
+		state->ordered = ced_ordered_create(&state->host, &order, pass->query->spec);
+	}
 	MemoryContextSwitchTo(state->pass_context);
 	if (state->plan->kind == CED_PLAN_COMBINE)
 		combine_partial_groups(node);
+	else if (state->ordered != NULL)
+		ced_ordered_begin(state->ordered, pass->query->spec, state->listing.parts);
 	else
 		pass->collab = ced_collab_create(&state->host, pass->query->spec, state->listing.parts,
 										 state->shared != NULL ? state->shared->claims : NULL,
@@ -166,7 +174,9 @@ static pg_noinline bool
 next_block(CedScanState *state)
 {
 	CedPass *pass = &state->pass;
-	const CedBlock *block = pass->block = ced_collab_next_block(pass->collab);
+	const CedBlock *block = pass->block = state->ordered != NULL
+											  ? ced_ordered_next_block(state->ordered)
+											  : ced_collab_next_block(pass->collab);
 
 	if (block == NULL)
 		return false;
@@ -273,6 +283,8 @@ ced_rescan(ForeignScanState *node)
 	ExecClearTuple(node->ss.ss_ScanTupleSlot);
 	if (state->pass.collab != NULL)
 		ced_collab_end(state->pass.collab);
+	if (state->ordered != NULL)
+		ced_ordered_end(state->ordered);
 	if (state->pass.combined != NULL)
 		ced_group_stream_end(state->pass.combined);
 	if (state->tuples != NULL)

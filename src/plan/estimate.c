@@ -9,9 +9,12 @@
 
 #include "access/sysattr.h"
 #include "access/table.h"
+#include "nodes/makefuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
+#include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
 #include "utils/snapmgr.h"
 
 #include "plan/estimate.h"
@@ -19,6 +22,7 @@
 
 /* In units of cpu_operator_cost */
 #define VALUE_COST 0.03
+#define PAGE_COST 100
 #define SEGMENT_COST 1500
 #define STARTUP_COST 1500
 
@@ -26,6 +30,18 @@ Cost
 ced_value_cost(void)
 {
 	return VALUE_COST * cpu_operator_cost;
+}
+
+Cost
+ced_page_cost(void)
+{
+	return PAGE_COST * cpu_operator_cost;
+}
+
+Cost
+ced_segment_cost(void)
+{
+	return SEGMENT_COST * cpu_operator_cost;
 }
 
 /* Narrows [low, high] by a comparison of the time with a constant, if the clause is one. */
@@ -103,6 +119,31 @@ ced_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	info->rows = own_rows;
 	rel->rows = clamp_row_est(
 		own_rows * clauselist_selectivity(root, info->other_clauses, 0, JOIN_INNER, NULL));
+}
+
+double
+ced_estimate_series(PlannerInfo *root, RelOptInfo *rel)
+{
+	const CedTable *table = ((CedRelInfo *) rel->fdw_private)->table;
+	double series = 1;
+
+	/* Further columns often only describe a device, so take the one with the most values. */
+	for (int i = 0; i < table->layout.nseries_columns; i++)
+	{
+		AttrNumber attnum = table->columns[table->layout.series_columns[i]].attnum;
+		Var *column = makeVar((int) rel->relid, attnum, InvalidOid, -1, InvalidOid, 0);
+		VariableStatData statistics;
+		bool is_default;
+		double values;
+
+		get_atttypetypmodcoll(table->relid, attnum, &column->vartype, &column->vartypmod,
+							  &column->varcollid);
+		examine_variable(root, (Node *) column, 0, &statistics);
+		values = get_variable_numdistinct(&statistics, &is_default);
+		ReleaseVariableStats(statistics);
+		series = Max(series, values);
+	}
+	return series;
 }
 
 /* Rows are sorted by series and time, so clauses on those columns rule out whole pages. */

@@ -34,7 +34,14 @@ typedef struct CedEffort
 
 extern void ced_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid);
 extern CedEffort ced_estimate_effort(PlannerInfo *root, RelOptInfo *rel, List *pushed);
+
+/* Of decoding one value, of reading one column of a page, and of opening a segment */
 extern Cost ced_value_cost(void);
+extern Cost ced_page_cost(void);
+extern Cost ced_segment_cost(void);
+
+/* In the whole table */
+extern double ced_estimate_series(PlannerInfo *root, RelOptInfo *rel);
 
 /* The number of workers worth using, and by how much they divide the work. */
 extern int ced_estimate_workers(RelOptInfo *rel, double *divisor);

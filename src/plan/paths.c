@@ -20,21 +20,43 @@
 #include "plan/paths.h"
 #include "plan/paths_grouped.h"
 #include "plan/paths_limit.h"
+#include "plan/paths_ordered.h"
 
 /* A scan with a limit returns about this many times the rows that are needed. */
 #define LIMIT_SURPLUS 10
 
-static double
-rows_within_limit(PlannerInfo *root, RelOptInfo *rel)
+/* Core locks no foreign rows, so the table's writer lock stands in for them. */
+static void
+choose_lock(PlannerInfo *root, RelOptInfo *rel, CedPlan *plan)
 {
-	CedPlan plan = {0};
+	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
+
+	plan->is_target = bms_is_member((int) rel->relid, root->all_result_relids);
+	plan->wait_policy = mark != NULL ? mark->waitPolicy : LockWaitBlock;
+	if (plan->is_target || (mark != NULL && mark->strength >= LCS_FORNOKEYUPDATE))
+		plan->writer_lock = ExclusiveLock;
+	else if (mark != NULL && mark->strength != LCS_NONE)
+		plan->writer_lock = ShareLock;
+}
+
+static void
+choose_limit_and_order(PlannerInfo *root, RelOptInfo *rel, List *local, List *pathkeys,
+					   CedPlan *plan)
+{
+	if (local == NIL)
+		ced_find_limit(root, rel, plan);
+	ced_plan_set_order(root, rel, pathkeys, plan);
+}
+
+static double
+rows_within_limit(PlannerInfo *root, RelOptInfo *rel, const CedPlan *plan)
+{
 	List *series = NIL;
 	ListCell *cell;
 
-	ced_find_limit(root, rel, &plan);
-	if (plan.limit == NIL)
+	if (plan->limit == NIL)
 		return rel->rows;
-	if (plan.limit_series == NIL)
+	if (plan->limit_series == NIL)
 		return Min(rel->rows, LIMIT_SURPLUS * (root->limit_tuples > 0 ? root->limit_tuples : 100));
 	foreach(cell, root->parse->distinctClause)
 		series = lappend(series, get_sortgroupclause_expr(lfirst(cell), root->processed_tlist));
@@ -44,7 +66,7 @@ rows_within_limit(PlannerInfo *root, RelOptInfo *rel)
 }
 
 static Path *
-make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, double divisor)
+make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, List *pathkeys, double divisor)
 {
 	ParamPathInfo *parameters = get_baserel_parampathinfo(root, rel, outer);
 	List *clauses =
@@ -56,15 +78,26 @@ make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, double divisor)
 		rows /
 		Max(clauselist_selectivity(root, split.local, (int) rel->relid, JOIN_INNER, NULL), 1e-10);
 	int columns = bms_num_members(((CedRelInfo *) rel->fdw_private)->needed);
+	CedPlan plan = {0};
 	QualCost local;
 	Cost run;
 
+	choose_limit_and_order(root, rel, split.local, pathkeys, &plan);
 	made = Min(made, effort.rows_read);
-	if (split.local == NIL && rows_within_limit(root, rel) < rows)
+	if (rows_within_limit(root, rel, &plan) < rows)
 	{
-		made = rows_within_limit(root, rel);
+		made = rows_within_limit(root, rel, &plan);
 		effort.run *= Max(made / rows, 1.0 / LIMIT_SURPLUS);
 		rows = made;
+	}
+
+	/* Within a limit, the scan sorts the same few rows that core would. */
+	if (plan.order != NIL && plan.limit == NIL)
+	{
+		CedEffort order = ced_estimate_order(root, rel, &plan, &effort, made, columns);
+
+		effort.startup += order.startup;
+		effort.run += order.run;
 	}
 	cost_qual_eval(&local, split.local, root);
 	run = effort.run + Min(effort.rows_read, made * CED_PAGE_ROWS) * columns * ced_value_cost() +
@@ -72,7 +105,7 @@ make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, double divisor)
 	effort.startup += local.startup + rel->reltarget->cost.startup;
 	return (Path *) create_foreignscan_path(
 		root, rel, NULL, CED_PATH_ROWS(clamp_row_est(rows / divisor)), effort.startup,
-		effort.startup + run / divisor, NIL, outer, NULL, CED_PATH_PRIVATE(NIL));
+		effort.startup + run / divisor, pathkeys, outer, NULL, CED_PATH_PRIVATE(NIL));
 }
 
 static bool
@@ -125,9 +158,21 @@ add_parameterized_paths(PlannerInfo *root, RelOptInfo *rel)
 			continue;
 		parameters = get_baserel_parampathinfo(root, rel, outer);
 		if (!list_member_ptr(done, parameters))
-			add_path(rel, make_path(root, rel, outer, 1));
+			add_path(rel, make_path(root, rel, outer, NIL, 1));
 		done = lappend(done, parameters);
 	}
+}
+
+/* A scan that locks needs to know where each row is stored, which sorting forgets. */
+static void
+add_ordered_paths(PlannerInfo *root, RelOptInfo *rel)
+{
+	CedPlan plan = {0};
+	ListCell *cell;
+
+	choose_lock(root, rel, &plan);
+	foreach(cell, plan.writer_lock == NoLock ? ced_useful_orders(root, rel) : NIL)
+		add_path(rel, make_path(root, rel, rel->lateral_relids, lfirst(cell), 1));
 }
 
 void
@@ -136,11 +181,12 @@ ced_get_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	double divisor;
 	int workers = ced_estimate_workers(rel, &divisor);
 
-	add_path(rel, make_path(root, rel, rel->lateral_relids, 1));
+	add_path(rel, make_path(root, rel, rel->lateral_relids, NIL, 1));
+	add_ordered_paths(root, rel);
 	add_parameterized_paths(root, rel);
 	if (workers > 0)
 	{
-		Path *path = make_path(root, rel, NULL, divisor);
+		Path *path = make_path(root, rel, NULL, NIL, divisor);
 
 		path->parallel_aware = true;
 		path->parallel_workers = workers;
@@ -219,20 +265,6 @@ narrow_tuple(PlannerInfo *root, const Path *path, List *tlist, List *local, CedP
 	return add_to_flat_tlist(NIL, columns);
 }
 
-/* Core locks no foreign rows, so the table's writer lock stands in for them. */
-static void
-choose_lock(PlannerInfo *root, RelOptInfo *rel, CedPlan *plan)
-{
-	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
-
-	plan->is_target = bms_is_member((int) rel->relid, root->all_result_relids);
-	plan->wait_policy = mark != NULL ? mark->waitPolicy : LockWaitBlock;
-	if (plan->is_target || (mark != NULL && mark->strength >= LCS_FORNOKEYUPDATE))
-		plan->writer_lock = ExclusiveLock;
-	else if (mark != NULL && mark->strength != LCS_NONE)
-		plan->writer_lock = ShareLock;
-}
-
 ForeignScan *
 ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, List *tlist,
 			 List *clauses, Plan *outer)
@@ -252,8 +284,7 @@ ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, L
 	pushed = extract_actual_clauses(split.pushed, false);
 	local = extract_actual_clauses(split.local, false);
 	choose_lock(root, rel, &plan);
-	if (local == NIL)
-		ced_find_limit(root, rel, &plan);
+	choose_limit_and_order(root, rel, local, path->path.pathkeys, &plan);
 	choose_outputs(rel, &plan, local);
 	tuple = narrow_tuple(root, &path->path, tlist, local, &plan);
 	plan.quals = (List *) ced_plan_lift(root, rel->relid, (Node *) pushed, &lifted);

@@ -2,8 +2,7 @@
  * paths_limit.c
  *		Spots the queries that need only the newest or oldest rows of a table or series.
  *
- * PostgreSQL still sorts and cuts, so the scan promises no order.  It only learns
- * which rows cannot matter.
+ * A limit promises no order.  It only tells the scan which rows cannot matter.
  */
 #include "postgres.h"
 
@@ -17,9 +16,8 @@
 
 #include "plan/paths_limit.h"
 
-/* The column of this table that a sort key is, in its type's own order; or 0. */
-static AttrNumber
-sorted_column(const RelOptInfo *rel, const PathKey *key)
+AttrNumber
+ced_sorted_column(const RelOptInfo *rel, const PathKey *key)
 {
 	EquivalenceClass *class = key->pk_eclass;
 	ListCell *cell;
@@ -78,10 +76,11 @@ ced_find_limit(PlannerInfo *root, RelOptInfo *rel, CedPlan *plan)
 		(distinct && root->distinct_pathkeys == NIL &&
 		 !grouping_is_sortable(root->parse->distinctClause)))
 		return;
-	if (order != NIL && sorted_column(rel, linitial(order)) != ced_table_time_column(table)->attnum)
+	if (order != NIL &&
+		ced_sorted_column(rel, linitial(order)) != ced_table_time_column(table)->attnum)
 		return;
 	foreach(cell, root->distinct_pathkeys)
-		series = list_append_unique_int(series, sorted_column(rel, lfirst(cell)));
+		series = list_append_unique_int(series, ced_sorted_column(rel, lfirst(cell)));
 	if (list_member_int(series, InvalidAttrNumber) ||
 		list_member_int(series, ced_table_time_column(table)->attnum))
 		return;

@@ -20,16 +20,29 @@ typedef struct Lifting
 } Lifting;
 
 List *
+ced_order_key_pack(CedOrderKey key)
+{
+	return list_make4_int(key.attnum, (int) key.collation, key.descends, key.nulls_first);
+}
+
+CedOrderKey
+ced_order_key_unpack(const List *packed)
+{
+	return (CedOrderKey){(AttrNumber) list_nth_int(packed, 0), (Oid) list_nth_int(packed, 1),
+						 list_nth_int(packed, 2), list_nth_int(packed, 3)};
+}
+
+List *
 ced_plan_pack(const CedPlan *plan)
 {
-	List *numbers = list_concat(
-		list_make5_int(plan->kind, (int) plan->relid, plan->has_group_by, plan->newest_first,
-					   plan->keep_ties),
-		list_make4_int(plan->writer_lock, plan->wait_policy, plan->is_target, plan->sets_tag));
+	List *numbers = list_concat(list_make5_int(plan->kind, (int) plan->relid, plan->has_group_by,
+											   plan->newest_first, plan->keep_ties),
+								list_make5_int(plan->writer_lock, plan->wait_policy,
+											   plan->is_target, plan->sets_tag, plan->first_rows));
 
 	return list_concat(
 		list_make5(numbers, plan->quals, plan->outputs, plan->keys, plan->aggregates),
-		list_make2(plan->limit, plan->limit_series));
+		list_make3(plan->limit, plan->limit_series, plan->order));
 }
 
 CedPlan *
@@ -48,12 +61,14 @@ ced_plan_unpack(List *packed)
 		.wait_policy = list_nth_int(numbers, 6),
 		.is_target = list_nth_int(numbers, 7),
 		.sets_tag = list_nth_int(numbers, 8),
+		.first_rows = list_nth_int(numbers, 9),
 		.quals = list_nth(packed, 1),
 		.outputs = list_nth(packed, 2),
 		.keys = list_nth(packed, 3),
 		.aggregates = list_nth(packed, 4),
 		.limit = list_nth(packed, 5),
 		.limit_series = list_nth(packed, 6),
+		.order = list_nth(packed, 7),
 	};
 	return plan;
 }

@@ -21,6 +21,15 @@ typedef enum CedPlanKind
 	CED_PLAN_COMBINE		 /* merges those, above it */
 } CedPlanKind;
 
+/* A column, in its type's own order. */
+typedef struct CedOrderKey
+{
+	AttrNumber attnum;
+	Oid collation;
+	bool descends;
+	bool nulls_first;
+} CedOrderKey;
+
 typedef struct CedPlan
 {
 	CedPlanKind kind;
@@ -39,11 +48,19 @@ typedef struct CedPlan
 	bool newest_first;
 	bool keep_ties;
 
+	/* Rows come in this order, if it is set: packed keys, of which only the last may be the time.
+	 */
+	List *order;
+	int first_rows; /* a guess at how many will be fetched */
+
 	LOCKMODE writer_lock;
 	LockWaitPolicy wait_policy;
 	bool is_target; /* of an UPDATE or DELETE */
 	bool sets_tag;
 } CedPlan;
+
+extern List *ced_order_key_pack(CedOrderKey key);
+extern CedOrderKey ced_order_key_unpack(const List *packed);
 
 extern List *ced_plan_pack(const CedPlan *plan);
 extern CedPlan *ced_plan_unpack(List *packed);

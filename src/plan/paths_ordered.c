@@ -1,0 +1,195 @@
+/*
+ * paths_ordered.c
+ *		Finds the orders that are of use to a query, and what they cost.
+ *
+ * A scan can sort by any series columns, each in either direction, and then by
+ * time.  Core adds an Incremental Sort for whatever keys follow.
+ */
+#include "postgres.h"
+
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+
+#include "collab/ordered.h"
+#include "collab/row_buffer.h"
+#include "plan/paths_limit.h"
+#include "plan/paths_ordered.h"
+
+/* In units of cpu_operator_cost */
+#define ROW_COST 2.0
+#define VALUE_COST 0.4
+#define SERIES_COST 3.0 /* for each segment that has it */
+
+/* An Incremental Sort looks this far ahead. */
+#define SORT_LOOKAHEAD 32
+
+static bool
+is_time(const CedTable *table, AttrNumber attnum)
+{
+	return attnum == ced_table_time_column(table)->attnum;
+}
+
+/* Floats are left out because -0 and 0 are equal, but are two series. */
+static bool
+is_series_key(const CedTable *table, AttrNumber attnum)
+{
+	for (int i = 0; i < table->layout.nseries_columns; i++)
+	{
+		const CedTableColumn *column = &table->columns[table->layout.series_columns[i]];
+
+		if (column->attnum == attnum)
+			return column->codec.kind != CED_FLOAT;
+	}
+	return false;
+}
+
+/* The longest start of an order that the scan can keep. */
+static List *
+keepable_keys(const RelOptInfo *rel, List *pathkeys)
+{
+	const CedTable *table = ((CedRelInfo *) rel->fdw_private)->table;
+	List *kept = NIL;
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, pathkeys)
+	{
+		AttrNumber attnum = ced_sorted_column(rel, lfirst(cell));
+
+		if (is_time(table, attnum))
+			return lappend(kept, lfirst(cell));
+		if (!is_series_key(table, attnum) || list_member_int(columns, attnum))
+			break;
+		kept = lappend(kept, lfirst(cell));
+		columns = lappend_int(columns, attnum);
+	}
+	return kept;
+}
+
+/* Appends an ascending key for the column, if it is joined to another table. */
+static List *
+add_join_key(PlannerInfo *root, RelOptInfo *rel, List *pathkeys, AttrNumber attnum)
+{
+	int member = -1;
+
+	while ((member = bms_next_member(rel->eclass_indexes, member)) >= 0)
+	{
+		EquivalenceClass *class = list_nth(root->eq_classes, member);
+		PathKey *key;
+
+		if (class->ec_has_const || class->ec_merged != NULL)
+			continue;
+		key = make_canonical_pathkey(root, class, linitial_oid(class->ec_opfamilies), CED_ASCENDING,
+									 false);
+		if (ced_sorted_column(rel, key) == attnum &&
+			truncate_useless_pathkeys(root, rel, list_make1(key)) != NIL)
+			return list_append_unique_ptr(pathkeys, key);
+	}
+	return pathkeys;
+}
+
+static List *
+add_order(List *orders, List *pathkeys)
+{
+	ListCell *cell;
+
+	foreach(cell, orders)
+		if (compare_pathkeys(lfirst(cell), pathkeys) == PATHKEYS_EQUAL)
+			return orders;
+	return pathkeys != NIL ? lappend(orders, pathkeys) : orders;
+}
+
+List *
+ced_useful_orders(PlannerInfo *root, RelOptInfo *rel)
+{
+	const CedTable *table = ((CedRelInfo *) rel->fdw_private)->table;
+	AttrNumber time = ced_table_time_column(table)->attnum;
+	List *orders = add_order(NIL, keepable_keys(rel, root->query_pathkeys));
+	List *series = NIL;
+
+	if (!rel->has_eclass_joins && rel->joininfo == NIL)
+		return orders;
+	for (int i = 0; i < table->layout.nseries_columns; i++)
+		series =
+			add_join_key(root, rel, series, table->columns[table->layout.series_columns[i]].attnum);
+	orders = add_order(orders, keepable_keys(rel, add_join_key(root, rel, series, time)));
+	return add_order(orders, add_join_key(root, rel, NIL, time));
+}
+
+static int
+guess_first_rows(const PlannerInfo *root)
+{
+	double wanted = root->tuple_fraction;
+
+	if (wanted >= 1)
+		return (int) Min(wanted + SORT_LOOKAHEAD, CED_MAX_LIMIT);
+	return wanted > 0 ? CED_PAGE_ROWS / 4 : CED_MAX_LIMIT;
+}
+
+void
+ced_plan_set_order(PlannerInfo *root, RelOptInfo *rel, List *pathkeys, CedPlan *plan)
+{
+	const CedTable *table = ((CedRelInfo *) rel->fdw_private)->table;
+	CedOrderKey key = {0};
+	ListCell *cell;
+
+	foreach(cell, pathkeys)
+	{
+		const PathKey *pathkey = lfirst(cell);
+
+		key = (CedOrderKey){ced_sorted_column(rel, pathkey), pathkey->pk_eclass->ec_collation,
+							ced_pathkey_descends(pathkey), pathkey->pk_nulls_first};
+		Assert(is_time(table, key.attnum) || is_series_key(table, key.attnum));
+		plan->order = lappend(plan->order, ced_order_key_pack(key));
+	}
+	plan->first_rows = guess_first_rows(root);
+	if (pathkeys != NIL && !(list_length(pathkeys) == 1 && is_time(table, key.attnum) &&
+							 plan->limit_series == NIL && plan->newest_first == key.descends))
+		plan->limit = plan->limit_series = NIL;
+}
+
+static bool
+has_string_key(const CedTable *table, const CedPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->order)
+	{
+		int column = ced_table_find_column(table, ced_order_key_unpack(lfirst(cell)).attnum);
+
+		if (table->columns[column].codec.kind == CED_BYTES)
+			return true;
+	}
+	return false;
+}
+
+CedEffort
+ced_estimate_order(PlannerInfo *root, RelOptInfo *rel, const CedPlan *plan, const CedEffort *scan,
+				   double rows, int columns)
+{
+	const CedRelInfo *info = rel->fdw_private;
+	bool by_series = !is_time(info->table, ced_order_key_unpack(linitial(plan->order)).attnum);
+	double slices = rows / ced_ordered_slice_rows(ced_row_buffer_row_size(columns));
+	double segments = Max(info->segments, 1);
+	double all_series = Min(ced_estimate_series(root, rel), info->rows / segments + 1);
+	double series = Max(all_series * scan->rows_read / Max(info->rows, 1), 1);
+	CedEffort effort = {0};
+
+	/* Each slice reads again the pages that lie on its border: in each segment, or each series. */
+	double border =
+		by_series ? segments : Min(series, scan->rows_read / segments / CED_PAGE_ROWS + 1);
+	Cost slice = border * columns * ced_page_cost();
+
+	if (by_series)
+		effort.startup =
+			segments * (ced_segment_cost() + all_series * SERIES_COST * cpu_operator_cost) +
+			all_series * log2(all_series + 1) * cpu_operator_cost;
+	effort.startup += slice;
+	effort.run = slices * slice + rows * (ROW_COST + columns * VALUE_COST) * cpu_operator_cost;
+
+	/* A list of strings is looked for in each segment's dictionary. */
+	if (has_string_key(info->table, plan))
+		effort.run += slices * segments * all_series * SERIES_COST * cpu_operator_cost;
+	return effort;
+}

@@ -1,0 +1,20 @@
+/*
+ * paths_ordered.h
+ *		The orders that a series scan can promise.
+ */
+#ifndef CED_PATHS_ORDERED_H
+#define CED_PATHS_ORDERED_H
+
+#include "plan/estimate.h"
+
+/* Lists of path keys, each of which the scan can keep and the query may use. */
+extern List *ced_useful_orders(PlannerInfo *root, RelOptInfo *rel);
+
+/* Sets a plan's order to one of those, and drops a limit that does not go with it. */
+extern void ced_plan_set_order(PlannerInfo *root, RelOptInfo *rel, List *pathkeys, CedPlan *plan);
+
+/* What the order adds to a scan that makes "rows" tuples of "columns" values. */
+extern CedEffort ced_estimate_order(PlannerInfo *root, RelOptInfo *rel, const CedPlan *plan,
+									const CedEffort *scan, double rows, int columns);
+
+#endif
