@@ -319,12 +319,14 @@ ced_serve_lease(CedRequest *request)
 {
 	const Ced__Lease *lease = request->message->lease;
 	Run run = {.request = request, .context = CurrentMemoryContext, .started_at = ced_clock()};
-	Ced__ScanSpec *spec =
-		ced_message_unpack(&ced__scan_spec__descriptor, lease->spec.data, lease->spec.len);
+	ProtobufCBinaryData packed = request->message->level > 1 ? lease->later_spec : lease->spec;
+	Ced__ScanSpec *spec = ced_message_unpack(&ced__scan_spec__descriptor, packed.data, packed.len);
 	const char *problem = lease_problem(lease, spec);
 	Ced__LeaseResult *result = ced_message_new(&ced__lease_result__descriptor);
 	MemoryContext reading;
 
+	if (spec != NULL && !ced_understands(request, &spec->base))
+		return;
 	if (problem != NULL)
 	{
 		ced_refuse(request, problem);

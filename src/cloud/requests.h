@@ -17,6 +17,9 @@ typedef struct CedRequest
 /* Appends the sealed reply to a sealed request of an admitted role. */
 extern void ced_serve_request(const char *bytes, size_t length, StringInfo out);
 
+/* Refuses the request unless this version knows all of one of its messages. */
+extern bool ced_understands(CedRequest *request, const ProtobufCMessage *message);
+
 extern void ced_serve_lease(CedRequest *request);
 extern void ced_serve_probe(CedRequest *request);
 extern void ced_serve_inventory(CedRequest *request);

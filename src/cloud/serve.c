@@ -7,10 +7,33 @@
 #include "postgres.h"
 
 #include "cloud/requests.h"
+#include "engine/spec.h"
+#include "link/release.h"
+
+bool
+ced_understands(CedRequest *request, const ProtobufCMessage *message)
+{
+	const char *unknown = ced_message_find_unknown(message);
+
+	if (unknown != NULL)
+		ced_refuse(request, psprintf("the cloud has ced_fdw " CED_VERSION
+									 ", and does not know a part of the %s",
+									 unknown));
+	return unknown == NULL;
+}
 
 static void
 dispatch(CedRequest *request)
 {
+	if (request->message->level > CED_ENGINE_LEVEL)
+	{
+		ced_refuse(request,
+				   "the cloud has ced_fdw " CED_VERSION ", which is too old for the request");
+		return;
+	}
+	if (request->message->body_case != CED__REQUEST__BODY__NOT_SET &&
+		!ced_understands(request, &request->message->base))
+		return;
 	switch (request->message->body_case)
 	{
 		case CED__REQUEST__BODY_PROBE:
@@ -46,6 +69,8 @@ ced_serve_request(const char *bytes, size_t length, StringInfo out)
 			ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 			errmsg("the edge's request %s", message == NULL ? problem : "has no call id or table"));
 	reply.call = message->call;
+	reply.level = CED_ENGINE_LEVEL;
+	reply.version = CED_VERSION;
 	dispatch(&(CedRequest){message, ced_cache_table_directory(message->table), &reply});
 	ced_message_seal(out, &reply.base);
 }

@@ -2,7 +2,6 @@
  * handover.c
  *		Probes, leases, and what to do when they fail.
  *
- * A scan is "on the cloud" from its first lease until it stops wanting any.
  * Whatever goes wrong with a lease, its chunks go back into the queue.
  */
 #include "postgres.h"
@@ -24,11 +23,27 @@
 #define MAX_LOOK_INTERVAL 0.004 /* while a probe is unanswered */
 #define AVOID_TIME 2.0			/* after a failure, for a scan that is free to choose */
 
+/*
+ * UNASKED -> PROBING -> READY <-> MOVED <-> REPROBING
+ *
+ * A failure leads from any state back to UNASKED.  Leases may still be out after
+ * a scan has stopped wanting more, and so has left MOVED or REPROBING.
+ */
+typedef enum State
+{
+	UNASKED,  /* what the cloud holds and can do is not known */
+	PROBING,  /* it has been asked */
+	READY,	  /* it has answered, and the scan is on the edge */
+	MOVED,	  /* the scan is on the cloud, from its first lease until it wants no more */
+	REPROBING /* likewise, but the cloud has lost a segment and has been asked again */
+} State;
+
 typedef enum Steering
 {
 	BY_POLICY,
 	FORCED,
-	BY_TURNS /* ced.debug_switch_every */
+	EDGES_TURN, /* ced.debug_switch_every alternates between these two */
+	CLOUDS_TURN
 } Steering;
 
 struct CedHandover
@@ -40,10 +55,8 @@ struct CedHandover
 	double now;
 	double look_at;
 
-	CedCall *probe;
-	bool confirmed;
-
-	bool on_cloud;
+	State state;
+	CedCall *probe; /* while PROBING or REPROBING */
 	CedSituation situation;
 	CedDecision decision;
 	List *leases; /* oldest first */
@@ -53,7 +66,6 @@ struct CedHandover
 
 	int turn_length;
 	int turn_left; /* chunks, of the edge's turn or the cloud's */
-	bool clouds_turn;
 };
 
 CedHandover *
@@ -66,16 +78,36 @@ ced_handover_create(CedHost *host, CedQueue *queue, CedGauge *gauge)
 	h->gauge = gauge;
 	h->turn_length = h->turn_left = ced_debug_switch_every;
 	h->steering =
-		h->turn_length > 0 ? BY_TURNS : (ced_placement == CED_PLACE_CLOUD ? FORCED : BY_POLICY);
+		h->turn_length > 0 ? EDGES_TURN : (ced_placement == CED_PLACE_CLOUD ? FORCED : BY_POLICY);
 	return h;
+}
+
+static bool
+is_on_cloud(const CedHandover *h)
+{
+	return h->state == MOVED || h->state == REPROBING;
+}
+
+static bool
+may_lease(const CedHandover *h)
+{
+	return h->state == READY || h->state == MOVED;
+}
+
+static bool
+is_probing(const CedHandover *h)
+{
+	Assert((h->probe != NULL) == (h->state == PROBING || h->state == REPROBING));
+	return h->probe != NULL;
 }
 
 static void
 migrate(CedHandover *h, bool to_cloud, const char *reason)
 {
-	if (h->on_cloud == to_cloud)
+	if (is_on_cloud(h) == to_cloud)
 		return;
-	h->on_cloud = to_cloud;
+	Assert(!to_cloud || h->state == READY);
+	h->state = to_cloud ? MOVED : (is_probing(h) ? PROBING : READY);
 	h->host->progress->job = to_cloud ? CED_JOB_CLOUD_SCAN : CED_JOB_EDGE_SCAN;
 	h->host->report.counters[CED_MIGRATIONS]++;
 	ced_report_reason(&h->host->report, "to the %s: %s", to_cloud ? "cloud" : "edge", reason);
@@ -88,6 +120,7 @@ take_back(CedHandover *h, CedLease *lease)
 		ced_queue_give_back(h->queue, lease->ranges[i]);
 	h->leases = list_delete_ptr(h->leases, lease);
 	h->leased -= lease->chunks;
+	Assert((h->leased == 0) == (h->leases == NIL));
 	ced_lease_release(lease);
 }
 
@@ -98,21 +131,41 @@ count_fallback(CedHandover *h, const char *reason)
 	ced_report_reason(&h->host->report, "fallback: %s", reason);
 }
 
-/* Leaves the rest to the edge.  "reason" may lie in a lease or in the probe. */
+static void
+leave_to_edge(CedHandover *h)
+{
+	migrate(h, false, "the cloud failed");
+	while (h->leases != NIL)
+		take_back(h, linitial(h->leases));
+	if (is_probing(h))
+		ced_call_release(h->probe);
+	h->probe = NULL;
+	h->state = UNASKED;
+	h->decision = (CedDecision){0};
+	h->gauge->wanted = false;
+	h->host->avoid_cloud_until = h->steering == BY_POLICY ? ced_clock() + AVOID_TIME : INFINITY;
+}
+
+/* "reason" may lie in a lease or in the probe. */
 static void
 fall_back(CedHandover *h, const char *reason)
 {
 	count_fallback(h, reason);
-	migrate(h, false, "the cloud failed");
-	while (h->leases != NIL)
-		take_back(h, linitial(h->leases));
-	if (h->probe != NULL)
-		ced_call_release(h->probe);
-	h->probe = NULL;
-	h->confirmed = false;
-	h->decision = (CedDecision){0};
-	h->gauge->wanted = false;
-	h->host->avoid_cloud_until = h->steering == BY_POLICY ? ced_clock() + AVOID_TIME : INFINITY;
+	leave_to_edge(h);
+}
+
+/* Notes the version that has answered.  If it is too old for the scan, leaves that to the edge. */
+static bool
+accept_release(CedHandover *h, const Ced__Reply *reply)
+{
+	h->host->cloud = ced_reply_release(reply);
+	if (h->host->cloud.level >= ced_spec_level(h->queue->scan->spec))
+		return true;
+	ced_report_reason(&h->host->report,
+					  "stayed: the cloud has ced_fdw %s, which is too old for this scan",
+					  h->host->cloud.version);
+	leave_to_edge(h);
+	return false;
 }
 
 /* The parts that a probe asks about; sending and receiving must agree on them. */
@@ -135,17 +188,21 @@ send_probe(CedHandover *h)
 	StringInfoData ids;
 	ListCell *cell;
 
+	Assert(!is_probing(h));
 	initStringInfo(&ids);
 	foreach(cell, probed_parts(h->queue))
 		CED_APPEND(&ids, ((CedPart *) lfirst(cell))->id);
-	h->confirmed = ids.len == 0;
-	if (h->confirmed)
+	if (ids.len == 0)
+	{
+		h->state = READY;
 		return;
+	}
 	probe.ids = ced_binary(ids.data, ids.len);
 	request.table = h->host->table;
 	request.body_case = CED__REQUEST__BODY_PROBE;
 	request.probe = &probe;
 	h->probe = ced_link_send(h->host->link, &request, h->host->fragment, false);
+	h->state = h->state == MOVED ? REPROBING : PROBING;
 }
 
 static void
@@ -163,6 +220,9 @@ receive_probe(CedHandover *h)
 		fall_back(h, call->error);
 		return;
 	}
+	h->host->report.counters[CED_CLOUD_BYTES] += (int64) call->reply_bytes;
+	if (!accept_release(h, call->reply))
+		return;
 	foreach(cell, parts)
 	{
 		bool held = call->reply->held.data[foreach_current_index(cell)] != 0;
@@ -173,8 +233,7 @@ receive_probe(CedHandover *h)
 	}
 	if (!any)
 		ced_report_reason(&h->host->report, "stayed: the cloud has none of the segments");
-	h->host->report.counters[CED_CLOUD_BYTES] += (int64) call->reply_bytes;
-	h->confirmed = true;
+	h->state = h->state == REPROBING ? MOVED : READY;
 	h->probe = NULL;
 	ced_call_release(call);
 }
@@ -186,17 +245,17 @@ confirm(CedHandover *h, const CedHealth *health, bool wait)
 	bool usable = h->steering == BY_POLICY ? ced_health_worth_trying(health)
 										   : ced_health_worth_waiting(health);
 
-	if (!h->confirmed && h->probe == NULL)
+	if (h->state == UNASKED)
 	{
-		/* Without a pipe at work, only a probe can find that the link is up again. */
+		/* Without an uploader at work, only a probe can find that the link is up again. */
 		if (usable || ced_health_worth_trying(health))
 			send_probe(h);
 		if (!usable)
 			fall_back(h, psprintf("the cloud is known to be unavailable: %s", health->last_error));
 	}
-	if (h->probe != NULL && ced_call_wait(h->probe, wait ? INFINITY : 0))
+	if (is_probing(h) && ced_call_wait(h->probe, wait ? INFINITY : 0))
 		receive_probe(h);
-	return h->confirmed;
+	return may_lease(h);
 }
 
 static void
@@ -217,8 +276,8 @@ send_leases(CedHandover *h, const char *reason)
 	while (list_length(h->leases) < MAX_LEASES &&
 		   h->leased + decision->lease_chunks <= decision->max_leased)
 	{
-		int chunks =
-			h->clouds_turn ? Min(decision->lease_chunks, h->turn_left) : decision->lease_chunks;
+		int chunks = h->steering == CLOUDS_TURN ? Min(decision->lease_chunks, h->turn_left)
+												: decision->lease_chunks;
 		double bytes = decision->send_pages ? h->situation.page_bytes : h->situation.result_bytes;
 		bool bulky =
 			bytes * chunks > BULKY_BYTES || (h->gauge->edge_chunks + h->gauge->cloud_chunks) == 0;
@@ -232,7 +291,7 @@ send_leases(CedHandover *h, const char *reason)
 			h->heard_at = h->now;
 		h->leases = lappend(h->leases, lease);
 		h->leased += lease->chunks;
-		h->turn_left -= h->clouds_turn ? lease->chunks : 0;
+		h->turn_left -= h->steering == CLOUDS_TURN ? lease->chunks : 0;
 		migrate(h, true, reason);
 	}
 }
@@ -254,12 +313,13 @@ steer_by_turns(CedHandover *h)
 {
 	const char *reason = "ced.debug_switch_every";
 
-	if (h->leases == NIL && (h->turn_left <= 0 || (h->clouds_turn && h->queue->cached == 0)))
+	if (h->leases == NIL &&
+		(h->turn_left <= 0 || (h->steering == CLOUDS_TURN && h->queue->cached == 0)))
 	{
-		h->clouds_turn = !h->clouds_turn;
+		h->steering = h->steering == CLOUDS_TURN ? EDGES_TURN : CLOUDS_TURN;
 		h->turn_left = h->turn_length;
 	}
-	if (h->clouds_turn)
+	if (h->steering == CLOUDS_TURN)
 		steer_by_force(h, reason);
 	else if (h->queue->unassigned > 0)
 	{
@@ -275,7 +335,7 @@ steer_by_turns(CedHandover *h)
 static void
 relax_while_probing(CedHandover *h)
 {
-	if (h->probe == NULL)
+	if (!is_probing(h))
 		return;
 	h->look_at += Min((h->now - h->probe->sent_at) / 8, MAX_LOOK_INTERVAL);
 	h->gauge->wanted = h->gauge->edge_chunks < CED_GAUGE_FIRST_CHUNKS;
@@ -299,17 +359,17 @@ steer_by_policy(CedHandover *h)
 
 	/* Until the cloud has answered, ask whether the best answer would be of any use. */
 	health = ced_health_get(ced_link_id(h->host->link));
-	if (h->probe != NULL && !confirm(h, &health, false))
+	if (is_probing(h) && !confirm(h, &health, false))
 	{
 		relax_while_probing(h);
 		return;
 	}
 	assess(h, &health, pressure);
-	if (!h->confirmed)
+	if (!may_lease(h))
 		h->situation.cached = h->situation.unassigned;
 	h->decision = ced_policy_decide(&h->situation);
 
-	if (h->decision.advice == CED_STAY_NO_RELIEF && h->on_cloud)
+	if (h->decision.advice == CED_STAY_NO_RELIEF && is_on_cloud(h))
 		migrate(h, false, "the replies cost as much as the scan");
 	else if (h->decision.advice == CED_STAY_NO_RELIEF)
 		ced_report_reason(report, "stayed: the replies would cost as much as the scan");
@@ -317,7 +377,7 @@ steer_by_policy(CedHandover *h)
 		ced_report_reason(report, "stayed: too little is left, or cached, to gain by moving");
 	if (h->decision.advice != CED_MOVE)
 		return;
-	if (!h->confirmed)
+	if (!may_lease(h))
 		confirm(h, &health, false);
 	else if (h->gauge->edge_chunks > 0 || pressure.short_of == CED_DISK)
 	{
@@ -336,10 +396,10 @@ steer(CedHandover *h)
 		return;
 	if (h->steering == FORCED)
 		steer_by_force(h, "ced.placement");
-	else if (h->steering == BY_TURNS)
-		steer_by_turns(h);
-	else
+	else if (h->steering == BY_POLICY)
 		steer_by_policy(h);
+	else
+		steer_by_turns(h);
 }
 
 /* Returns to the queue what a good reply leaves undone. */
@@ -383,6 +443,10 @@ receive(CedHandover *h, double seconds)
 	if (!ced_call_wait(lease->call, seconds))
 		return NULL;
 	h->host->report.counters[CED_CLOUD_BYTES] += (int64) lease->call->reply_bytes;
+
+	/* A pooler may have passed the lease to another cloud than the probe. */
+	if (lease->call->reply != NULL && !accept_release(h, lease->call->reply))
+		return NULL;
 	problem = ced_lease_check(lease, h->host, h->queue->scan->spec);
 	if (problem == NULL)
 	{
@@ -393,8 +457,9 @@ receive(CedHandover *h, double seconds)
 		h->spoiled++ < h->queue->nparts)
 	{
 		count_fallback(h, problem);
-		take_back(h, lease); /* asked again, the cloud will name what it lacks */
-		h->confirmed = false;
+		take_back(h, lease);
+		if (may_lease(h))
+			send_probe(h);
 	}
 	else
 		fall_back(h, problem);
@@ -407,7 +472,7 @@ take_chunk(CedHandover *h, CedRange *chunk)
 {
 	if (h->leases == NIL)
 		return ced_queue_take(h->queue, CED_ANY_CHUNK, 1, chunk);
-	if (h->steering == BY_TURNS)
+	if (h->steering == EDGES_TURN || h->steering == CLOUDS_TURN)
 		return false;
 	return ced_queue_take(h->queue, CED_UNCACHED_CHUNK, 1, chunk) ||
 		   (h->steering == BY_POLICY &&

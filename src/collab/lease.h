@@ -11,6 +11,7 @@ typedef struct CedLease
 {
 	MemoryContext context;
 	CedCall *call;
+	const Ced__ScanSpec *spec; /* as it was sent; see old_cloud.h */
 	bool send_pages;
 	int chunks;
 	int nranges;
@@ -21,7 +22,7 @@ typedef struct CedLease
 	CedSegment *rows;
 } CedLease;
 
-/* Takes up to "chunks" from the queue, and sends them off.  NULL if none is cached. */
+/* Takes up to "chunks" from the queue, and sends them off.  NULL if the cloud can do none. */
 extern CedLease *ced_lease_send(CedHost *host, CedQueue *queue, int chunks, bool send_pages,
 								bool bulky);
 

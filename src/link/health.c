@@ -3,7 +3,7 @@
  *		The shared record of each link's failures and speed.
  *
  * One process pays for a timeout, and the others then do not wait until somebody
- * has seen the cloud answer again: the pipe, or a probe that nobody waited for.
+ * has seen the cloud answer again: the uploader, or a probe that nobody waited for.
  */
 #include "postgres.h"
 
@@ -20,7 +20,7 @@
 #define LINKS 128
 #define RETRY_MS 1000
 
-/* A standby has no pipe to test the link for it. */
+/* A standby has no uploader to test the link for it. */
 #define STANDBY_RETRY_MS 30000
 
 typedef struct HealthTable
@@ -86,8 +86,10 @@ blend(double known, double sample, bool good_news)
 }
 
 void
-ced_health_succeeded(const CedEndpoint *endpoint, double round_trip, double bandwidth)
+ced_health_succeeded(const CedEndpoint *endpoint, const Ced__Reply *reply, double round_trip,
+					 double bandwidth)
 {
+	CedRelease cloud = ced_reply_release(reply);
 	TimestampTz now = GetCurrentTimestamp();
 	CedHealth *health;
 	bool log;
@@ -99,6 +101,7 @@ ced_health_succeeded(const CedEndpoint *endpoint, double round_trip, double band
 		health->recovered_at = now;
 	health->logged = false;
 	health->failures = 0;
+	health->cloud = cloud;
 	health->last_success = now;
 	health->round_trip = blend(health->round_trip, round_trip, round_trip < health->round_trip);
 	health->bandwidth = blend(health->bandwidth, bandwidth, bandwidth > health->bandwidth);
@@ -220,4 +223,21 @@ ced_link_health(PG_FUNCTION_ARGS)
 		ced_return_row(fcinfo, values, nulls);
 	}
 	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(ced_cloud_version);
+
+/* NULL until the cloud has answered. */
+Datum
+ced_cloud_version(PG_FUNCTION_ARGS)
+{
+	const CedEndpoint *endpoint = ced_endpoint_find(PG_GETARG_OID(0), PG_GETARG_OID(1));
+	CedHealth health;
+
+	if (endpoint == NULL || !ced_may_watch(PG_GETARG_OID(1)))
+		PG_RETURN_NULL();
+	health = ced_health_get(&endpoint->id);
+	if (health.cloud.level == 0)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(health.cloud.version));
 }

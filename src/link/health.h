@@ -8,6 +8,7 @@
 #include "datatype/timestamp.h"
 
 #include "link/endpoint.h"
+#include "link/release.h"
 
 #define CED_ERROR_BYTES 256
 
@@ -20,6 +21,7 @@ typedef struct CedHealth
 	int failed_uploads; /* since the last that arrived; lack of room does not count */
 	double round_trip;	/* seconds; 0 if unknown */
 	double bandwidth;	/* from the cloud, in bytes a second; 0 if unknown */
+	CedRelease cloud;	/* as of the last reply */
 	TimestampTz last_success;
 	TimestampTz recovered_at;
 	TimestampTz last_upload;
@@ -31,7 +33,8 @@ extern void ced_health_init(void);
 extern CedHealth ced_health_get(const CedLinkId *id);
 
 /* Measurements that were not made are 0. */
-extern void ced_health_succeeded(const CedEndpoint *endpoint, double round_trip, double bandwidth);
+extern void ced_health_succeeded(const CedEndpoint *endpoint, const Ced__Reply *reply,
+								 double round_trip, double bandwidth);
 extern void ced_health_failed(const CedEndpoint *endpoint, const char *error, bool silent);
 
 /* A NULL error means that a segment has arrived.  An error here leaves the link healthy. */

@@ -161,7 +161,7 @@ open_reply(CedCall *call)
 
 	/* A reply from before a failure is no sign of recovery. */
 	if (call->sent_at > call->link->failed_at)
-		ced_health_succeeded(&call->link->endpoint, Max(call->round_trip - work, 0),
+		ced_health_succeeded(&call->link->endpoint, call->reply, Max(call->round_trip - work, 0),
 							 call->bandwidth);
 	if (call->reply->status != CED__REPLY__STATUS__OK)
 	{

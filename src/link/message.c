@@ -54,6 +54,49 @@ ced_message_open(const ProtobufCMessageDescriptor *type, const char *bytes, size
 	return ced_message_unpack(type, bytes, length);
 }
 
+/* Where a field's values are, and how many it has. */
+static const void *
+field_values(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field, size_t *count)
+{
+	const char *member = (const char *) message + field->offset;
+	const char *quantifier = (const char *) message + field->quantifier_offset;
+
+	if (field->label == PROTOBUF_C_LABEL_REPEATED)
+	{
+		*count = *(const size_t *) quantifier;
+		return *(const void *const *) member;
+	}
+	*count =
+		!(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) || *(const uint32 *) quantifier == field->id;
+	return member;
+}
+
+/* No message type is recursive, so the depth is bounded. */
+const char *
+ced_message_find_unknown(const ProtobufCMessage *message)
+{
+	const ProtobufCMessageDescriptor *type = message->descriptor;
+	const char *found = message->n_unknown_fields > 0 ? type->short_name : NULL;
+
+	for (const ProtobufCFieldDescriptor *field = type->fields;
+		 found == NULL && field < type->fields + type->n_fields; field++)
+	{
+		size_t count;
+		const void *values = field_values(message, field, &count);
+		const ProtobufCMessage *const *children = values;
+		const int *numbers = values;
+
+		if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+			for (size_t i = 0; found == NULL && i < count; i++)
+				found = children[i] != NULL ? ced_message_find_unknown(children[i]) : NULL;
+		else if (field->type == PROTOBUF_C_TYPE_ENUM)
+			for (size_t i = 0; i < count; i++)
+				if (protobuf_c_enum_descriptor_get_value(field->descriptor, numbers[i]) == NULL)
+					found = type->short_name;
+	}
+	return found;
+}
+
 ProtobufCBinaryData
 ced_message_compress(const void *bytes, size_t length)
 {

@@ -26,6 +26,9 @@ extern void ced_message_seal(StringInfo out, const ProtobufCMessage *message);
 extern void *ced_message_open(const ProtobufCMessageDescriptor *type, const char *bytes,
 							  size_t length, const char **problem);
 
+/* The name of a message in this one that has a field or an enum value unknown to us, or NULL. */
+extern const char *ced_message_find_unknown(const ProtobufCMessage *message);
+
 /* Compresses into the current context.  The result is empty if that would save nothing. */
 extern ProtobufCBinaryData ced_message_compress(const void *bytes, size_t length);
 

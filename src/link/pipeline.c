@@ -193,9 +193,12 @@ discard_result(CedLink *link, const Pending *pending, PGresult *result)
 
 	PG_TRY();
 	{
-		if (PQgetlength(result, 0, 0) <= LARGE_MESSAGE_BYTES &&
-			ced_pipeline_parse_reply(result, &pending->id, &problem) != NULL)
-			ced_health_succeeded(&link->endpoint, 0, 0);
+		const Ced__Reply *reply = NULL;
+
+		if (PQgetlength(result, 0, 0) <= LARGE_MESSAGE_BYTES)
+			reply = ced_pipeline_parse_reply(result, &pending->id, &problem);
+		if (reply != NULL)
+			ced_health_succeeded(&link->endpoint, reply, 0, 0);
 	}
 	PG_FINALLY();
 	{
