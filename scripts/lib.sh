@@ -107,8 +107,9 @@ relocate_copy() {
 }
 
 # Copies the PostgreSQL of a pg_config under a new root, and installs ced_fdw there.
+# A fourth argument names other sources than these.
 install_copy() {
-	local pg_config=$1 root=$2 build=$3 directory flags
+	local pg_config=$1 root=$2 build=$3 source=${4:-$SOURCE} directory flags
 	for directory in $("$pg_config" --bindir --pkglibdir --sharedir); do
 		mkdir -p "$root$directory"
 		tar -C "$directory" --exclude=./bitcode --exclude='ced_fdw*' -cf - . | tar -C "$root$directory" -xf -
@@ -116,15 +117,15 @@ install_copy() {
 	relocate_copy "$pg_config" "$root"
 
 	mkdir -p "$build"
-	flags="$pg_config ${COPT:-} $(cksum <"$SOURCE/Makefile")"
+	flags="$pg_config ${COPT:-} $(cksum <"$source/Makefile")"
 	if [ "$(cat "$build/flags" 2>/dev/null)" != "$flags" ]; then
 		rm -f "$build"/src/*.o "$build"/src/*/*.o "$build"/build/proto/*.o
 		echo "$flags" >"$build/flags"
 	fi
 
 	# A kept build must not hold sources that have since been removed.
-	rm -f "$build"/src/*.[ch] "$build"/src/*/*.[ch]
-	tar -C "$SOURCE" --exclude='*.[od]' -cf - Makefile ced_fdw.control proto sql src | tar -C "$build" -xf -
+	rm -rf "$build"/src/*.[ch] "$build"/src/*/*.[ch] "$build/sql"
+	tar -C "$source" --exclude='*.[od]' -cf - Makefile ced_fdw.control proto sql src | tar -C "$build" -xf -
 	echo "Building ced_fdw for $("$pg_config" --version)"
 	MAKEFLAGS='' make -s -C "$build" -j "$(nproc)" install PG_CONFIG="$pg_config" DESTDIR="$root" COPT="${COPT:-}"
 }

@@ -10,6 +10,11 @@
 passed=0
 failed=0
 
+RELEASE_0_1=1c91b9264b1d1ea6921a350631b6f4723323992c
+
+# Our own assertions work even in a server that was built without them.
+COPT="${COPT:-} -DUSE_ASSERT_CHECKING"
+
 # Some builds of PostgreSQL lack the Perl modules; Debian's serve them too.
 find_tap_modules() {
 	local directory
@@ -20,6 +25,21 @@ find_tap_modules() {
 		fi
 	done
 	die "PostgreSQL's TAP modules are missing; Debian has them in postgresql-server-dev-all"
+}
+
+# Starts to install release 0.1 from the repository's history, if a chosen test uses it.
+start_old_release() {
+	local name wanted=
+	for name in $(chosen t/*.pl); do
+		if grep -q 'CED_0_1_POSTGRES' "t/$name.pl"; then wanted=1; fi
+	done
+	[ -n "$wanted" ] && git -C "$SOURCE" cat-file -e "$RELEASE_0_1" 2>/dev/null || return 0
+	mkdir source_0_1
+	git -C "$SOURCE" archive "$RELEASE_0_1" | tar -C source_0_1 -xf -
+	COPT='-O0 -g0' install_copy "$PG_CONFIG" "$WORK/pg_0_1" "${CED_BUILD_DIR:-$WORK/build}_0_1" source_0_1 >/dev/null &
+	old_release_build=$!
+	CED_0_1_POSTGRES=$(dirname "$WORK/pg_0_1$("$PG_CONFIG" --bindir)")
+	export CED_0_1_POSTGRES
 }
 
 # Builds the sandbox and copies the tests into it.  The arguments are further packages.
@@ -45,6 +65,7 @@ prepare_suites() {
 	echo '#include <locale.h>' >include/xlocale.h
 	export C_INCLUDE_PATH=$WORK/include${C_INCLUDE_PATH:+:$C_INCLUDE_PATH}
 	give_to_server_user
+	start_old_release
 }
 
 # Prints the chosen names among these files.
@@ -97,6 +118,7 @@ keep_logs() {
 run_suites() {
 	run_regress regress/pg_regress regress $(chosen sql_tests/*.sql)
 	run_regress isolation/pg_isolation_regress isolation $(chosen specs/*.spec)
+	[ -z "${old_release_build:-}" ] || wait "$old_release_build" || die "release 0.1 does not build"
 	run_tap $(chosen t/*.pl)
 }
 

@@ -15,6 +15,9 @@ jobs:
     steps:
       - run: apt-get update && apt-get install -y git make
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - run: git config --system --add safe.directory "$PWD"
       - run: .ci/run
       - run: make dist deb
       - uses: actions/upload-artifact@v4
@@ -40,6 +43,9 @@ jobs:
       - run: /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh -y
       - run: apt-get install -y postgresql-${{ matrix.postgresql }} postgresql-server-dev-${{ matrix.postgresql }}
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - run: git config --system --add safe.directory "$PWD"
       - run: make test PG_CONFIG=/usr/lib/postgresql/${{ matrix.postgresql }}/bin/pg_config
       - uses: actions/upload-artifact@v4
         if: failure()

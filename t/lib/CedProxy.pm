@@ -14,6 +14,7 @@
 #           drip     pass "bytes" at a time, with short pauses
 #           version  claim another version of the protocol
 #           rewrite  apply the function "with", one of %rewrites, and mend the checksum
+#           append   add the numbers in "fields" to the message, as pairs of field and value
 #           flood    announce a row of a gigabyte, and go on sending it
 #           refuse   do not listen at all
 package CedProxy;
@@ -54,7 +55,7 @@ sub flip
 	return $bytes;
 }
 
-# The numbers are those of Reply in proto/link.proto.
+# The numbers are those of Reply, or for "spec" of Request, in proto/link.proto.
 my $flip_middle = sub { \flip(${ $_[0] }, length(${ $_[0] }) / 2) };
 my %rewrites = (
 	query => [ sub { return { fixed => flip($_[0]{fixed}, 0) } }, 1, 1 ],
@@ -65,6 +66,7 @@ my %rewrites = (
 	pages => [ $flip_middle, 5, 1, 4, 2 ],
 	rows => [ $flip_middle, 5, 2 ],
 	groups => [ sub { \(${ $_[0] } =~ s/.\z//sr) }, 5, 3 ],
+	spec => [ sub { \(${ $_[0] } . encode(9 => [ 99 => 1 ])) }, 4, 2 ],
 	received => [ sub { $_[0] + 2**30 }, 6 ]
 );
 
@@ -155,6 +157,8 @@ sub apply
 	return with_payload($exchange, $side, sub { pack('V', 2) . substr $_[0], 4 }) if $action eq 'version';
 	return with_payload($exchange, $side, sub { seal(change(unseal($_[0]), @{ $rewrites{ $fault->{with} } })) })
 	  if $action eq 'rewrite';
+	return with_payload($exchange, $side, sub { seal(unseal($_[0]) . encode(@{ $fault->{fields} })) })
+	  if $action eq 'append';
 	if ($action eq 'drip')
 	{
 		$stream->{drip} = $fault->{bytes};

@@ -29,7 +29,8 @@ END
 }
 
 # A running cluster with the extension in database postgres.  "conf" adds settings, and
-# "install_path" picks another PostgreSQL; the other options go to init().
+# "install_path" picks another installation, such as release 0.1 in $ENV{CED_0_1_POSTGRES}.
+# The other options go to init().
 sub new_node
 {
 	my ($name, %options) = @_;
