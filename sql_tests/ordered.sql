@@ -12,6 +12,20 @@ SELECT chunks($$SELECT DISTINCT ON (device) * FROM r ORDER BY device, time DESC$
 SELECT same($$SELECT * FROM r ORDER BY time LIMIT ALL OFFSET 30000$$);
 SELECT same($$SELECT * FROM r ORDER BY time LIMIT -1$$);
 
+-- The highest or lowest values.  NULLs come first in a descending order.
+EXPLAIN (COSTS OFF) SELECT * FROM r ORDER BY temp * 2 DESC NULLS LAST, time LIMIT 3;
+SELECT same($$SELECT * FROM r ORDER BY temp * 2 DESC NULLS LAST, time LIMIT 3$$);
+SELECT same($$SELECT temp FROM r ORDER BY temp DESC LIMIT 3 OFFSET 75$$);
+SELECT chunks($$SELECT temp FROM r ORDER BY temp DESC LIMIT 1$$);
+SELECT same($$SELECT * FROM r ORDER BY (temp - 50) * 0, time DESC LIMIT 100$$);
+SELECT same($$SELECT * FROM r ORDER BY 1 / rpm LIMIT 1$$);
+
+-- The newest windows
+\set windows 'SELECT date_trunc(''minute'', time), max(temp) FROM r GROUP BY 1 ORDER BY 1 DESC LIMIT 5'
+EXPLAIN (COSTS OFF) :windows;
+SELECT same(:'windows');
+SELECT chunks(:'windows');
+
 -- Late and duplicate times, in segments that overlap the others; and deleted newest rows
 SELECT same($$INSERT INTO r SELECT time, device, -1, rpm FROM r WHERE rpm < 400$$);
 SELECT same($$INSERT INTO r VALUES ('2020-01-01', 'old', 1, 1), ('2024-11-03 08:31:55Z', NULL, 2, 2)$$);

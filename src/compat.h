@@ -73,13 +73,6 @@ ced_find_zone(const char *name)
 #define CED_PATH_PRIVATE(list) (list)
 #endif
 
-/* Since 18, a Var stands for each expression that a query groups by. */
-#if PG_VERSION_NUM >= 180000
-#define ced_ungrouped_expression(query, node) flatten_group_exprs(NULL, query, node)
-#else
-#define ced_ungrouped_expression(query, node) (node)
-#endif
-
 /* What pg_stat_activity calls a wait.  Earlier versions say "Extension" for all. */
 #if PG_VERSION_NUM >= 170000
 #define ced_wait_event(name) WaitEventExtensionNew(name)

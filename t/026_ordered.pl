@@ -8,7 +8,7 @@ use CedTest qw(edge_and_cloud scan_report);
 use List::Util qw(shuffle);
 use Test::More;
 
-my $wanted = $ENV{CED_QUERIES} // ($ENV{CED_LONG} ? 5000 : 120);
+my $wanted = $ENV{CED_QUERIES} // ($ENV{CED_LONG} ? 5000 : 160);
 srand($ENV{CED_SEED} // 1);
 
 my ($edge, $cloud) = edge_and_cloud(conf => "ced.maintenance_delay = -1\nautovacuum = off");
@@ -85,7 +85,8 @@ sql(q{
 						 CASE WHEN plan ~ 'Fallbacks: [1-9]' THEN 'fallbacks' END,
 						 CASE WHEN plan ~ 'Incremental Sort' THEN 'incremental' END,
 						 CASE WHEN plan ~ 'Pushed Limit' THEN 'limits' END,
-						 CASE WHEN plan ~ 'Pushed Groups' THEN 'groups' END);
+						 CASE WHEN plan ~ 'Pushed Limit: "(highest|lowest)' THEN 'tops' END,
+						 CASE WHEN plan ~ 'Pushed Groups' AND plan ~ 'Pushed Order' THEN 'groups' END);
 	END $$});
 
 my @filters = (
@@ -125,10 +126,38 @@ sub lookup_query
 		 ORDER BY time $direction LIMIT " . pick(1, 20) . ') AS l', 1);
 }
 
+sub top_query
+{
+	my $key = pick('value', 'value', 'unit', 'value * unit', '(value - 50) * 0', '-abs(unit)', 'value::real');
+	my @keys = ($key, rand() < 0.5 ? ('time', 'note') : ());
+	my $count = pick(1, 7, 300);
+	my $limit = pick("LIMIT $count", "LIMIT $count OFFSET 40", "FETCH FIRST $count ROWS WITH TIES");
+
+	# Adding 0 turns -0, which ties with it, into 0.
+	return ("SELECT (@{[ join ', ', \"$key + 0\", @keys[ 1 .. $#keys ] ]}) AS key, note FROM t WHERE " . pick(@filters) . ' ORDER BY ' . directed(@keys) . " $limit",
+		$limit !~ /LIMIT/);
+}
+
+# The data spans the end of summer time in both zones.  Havana's clocks go back to midnight.
+sub groups_query
+{
+	my $zone = pick('UTC', 'America/New_York', 'America/Havana');
+	my $window = pick(
+		q{date_bin('10 min', time, '2000-01-01 00:03Z')},
+		(map { "date_trunc('$_', time, '$zone')" } qw(minute hour day month)),
+		'time::date', 'floor(extract(epoch FROM time) / 300) * 300');
+	my @keys = ($window, rand() < 0.3 ? 'site' : ());
+
+	$window = $keys[0] = 'extract(hour FROM time)' if rand() < 0.05;
+	local $" = ', ';
+	return ("SELECT (@keys, count(*), max(value)) AS key FROM t WHERE " . pick(@filters) . " GROUP BY @keys "
+		  . pick('', '', 'HAVING min(value) > 3') . ' ORDER BY ' . directed(@keys) . ' LIMIT ' . pick(1, 5, 5, 100, 'ALL'), 1);
+}
+
 my $script = '';
 for (1 .. $wanted)
 {
-	my ($query, $whole_rows) = pick((\&rows_query) x 6, \&lookup_query)->();
+	my ($query, $whole_rows) = pick((\&rows_query) x 6, \&lookup_query, (\&top_query, \&groups_query) x 2)->();
 
 	$script .= sprintf "BEGIN; SET work_mem = '%s'; SET %s; SELECT compare(\$q\$%s\$q\$, %s); ROLLBACK;\n",
 	  pick('64kB', '300kB', '4MB'), pick(@tiers), $query =~ s/\s+/ /gr, $whole_rows ? 'true' : 'false';
@@ -141,7 +170,7 @@ $count{$_}++ for map { split ' ' } grep { !/^DIFFERENT/ } @verdicts;
 note(join ', ', map { "$count{$_} $_" } sort keys %count);
 
 # The least share of the queries, in percent, that must have taken each path.
-my %shares = (rows => 70, ordered => 90, cloud => 30, round_trips => 10, incremental => 5, limits => 10);
+my %shares = (rows => 70, ordered => 60, cloud => 30, round_trips => 10, incremental => 5, limits => 10, tops => 8, groups => 8);
 cmp_ok($count{$_} // 0, '>=', $wanted * $shares{$_} / 100, "the run covers $_") for sort keys %shares;
 is($count{fallbacks}, undef, 'the cloud ran every slice that it was given');
 

@@ -64,8 +64,8 @@ is_lookup(const CedHost *host, const Ced__ScanSpec *spec)
 
 	if (host->link != NULL && (ced_placement == CED_PLACE_CLOUD || ced_debug_switch_every > 0))
 		return false;
-	return host->rescanned ||
-		   (limit != NULL && limit->n_series == 0 && limit->count <= LOOKUP_ROWS);
+	return host->rescanned || (limit != NULL && limit->n_series == 0 && limit->n_key == 0 &&
+							   limit->count <= LOOKUP_ROWS);
 }
 
 static void

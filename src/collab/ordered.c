@@ -111,8 +111,9 @@ ced_ordered_begin(CedOrdered *o, const Ced__ScanSpec *spec, CedPartSet *parts)
 	int64 high;
 
 	Assert(o->collab == NULL && o->buffer->count == 0);
-	Assert(limit == NULL || (o->order.nseries_keys == 0 && limit->n_series == 0 &&
-							 (limit->newest_first != 0) == o->order.newest_first));
+	Assert(limit == NULL ||
+		   (o->order.nseries_keys == 0 && limit->n_series == 0 && limit->n_key == 0 &&
+			(limit->newest_first != 0) == o->order.newest_first));
 	o->spec = spec;
 	o->parts = parts;
 	ced_part_set_times(parts, spec, &low, &high);

@@ -1,6 +1,6 @@
 /*
  * limit.c
- *		Pruning for ORDER BY time LIMIT n, and for DISTINCT ON a series.
+ *		Pruning for ORDER BY a time or a value with LIMIT n, and for DISTINCT ON a series.
  *
  * A row's "rank" is its time, inverted for oldest-first: higher is better.
  */
@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 
 #include "engine/census.h"
+#include "engine/expr.h"
 #include "engine/filter.h"
 #include "engine/limit.h"
 #include "engine/top.h"
@@ -27,7 +28,8 @@ struct CedLimit
 	CedScan *scan;
 	const Ced__Limit *spec;
 
-	CedTop *top; /* without series */
+	CedTop *top;  /* without series */
+	uint32 nulls; /* with a key: the rows without one that have passed, up to the count */
 
 	/* With series: the best rank of each. */
 	CedCensus *census;
@@ -140,7 +142,34 @@ beats_any_series(CedLimit *limit, int64 rank)
 bool
 ced_limit_is_reached(const CedLimit *limit, int64 min_time, int64 max_time)
 {
-	return limit->top != NULL && ced_top_excludes(limit->top, min_time, max_time);
+	return limit->top != NULL && limit->spec->n_key == 0 &&
+		   ced_top_excludes(limit->top, min_time, max_time);
+}
+
+static bool
+wants_values(const CedLimit *limit)
+{
+	return !limit->spec->nulls_first || limit->nulls < limit->spec->count;
+}
+
+static bool
+wants_nulls(const CedLimit *limit)
+{
+	return (limit->spec->nulls_first || !ced_top_is_full(limit->top)) &&
+		   (limit->spec->keep_ties || limit->nulls < limit->spec->count);
+}
+
+static bool
+excludes_by_key(const CedLimit *limit)
+{
+	const CedStats *stats = ced_expr_stats(limit->scan, limit->spec->key[0]);
+
+	if (stats == NULL)
+		return !wants_nulls(limit) && !wants_values(limit);
+	if (stats->nvalues < (uint32) limit->scan->nrows && wants_nulls(limit))
+		return false;
+	return stats->nvalues == 0 || !wants_values(limit) ||
+		   ced_top_excludes(limit->top, stats->min, stats->max);
 }
 
 bool
@@ -149,6 +178,8 @@ ced_limit_excludes(CedLimit *limit)
 	const CedStats *times = ced_scan_stats(limit->scan, CED_TIME_COLUMN);
 	int64 rank = rank_of(limit, limit->spec->newest_first ? times->max : times->min);
 
+	if (limit->spec->n_key > 0)
+		return excludes_by_key(limit);
 	if (limit->top != NULL)
 		return ced_top_excludes(limit->top, times->min, times->max);
 	return limit->scan->scope != CED_SCOPE_TIMES && !beats_any_series(limit, rank);
@@ -212,14 +243,38 @@ apply_to_series(CedLimit *limit, CedVector *times)
 	scan->keep = kept;
 }
 
+static void
+apply_to_key(CedLimit *limit)
+{
+	CedRows *keep = &limit->scan->keep;
+	CedVector *keys = ced_expr_evaluate(limit->scan, limit->spec->key[0], keep);
+	CedRows nulls = *keep;
+
+	ced_rows_subtract(&nulls, &keys->valid);
+	ced_rows_intersect(keep, &keys->valid);
+	if (!wants_values(limit))
+		ced_rows_fill(keep, 0);
+	else if (!ced_rows_empty(keep))
+		ced_top_apply(limit->top, keys, keep);
+	ced_foreach_row(row, &nulls)
+	{
+		if (!wants_nulls(limit))
+			break;
+		ced_bit_set(keep->words, row);
+		limit->nulls += limit->nulls < limit->spec->count;
+	}
+}
+
 void
 ced_limit_apply(CedLimit *limit)
 {
-	CedVector *times = ced_scan_vector(limit->scan, CED_TIME_COLUMN);
+	CedScan *scan = limit->scan;
 
-	Assert(limit->scan->scope == CED_SCOPE_PAGE);
-	if (limit->top != NULL)
-		ced_top_apply(limit->top, times, &limit->scan->keep);
+	Assert(scan->scope == CED_SCOPE_PAGE);
+	if (limit->spec->n_key > 0)
+		apply_to_key(limit);
+	else if (limit->top != NULL)
+		ced_top_apply(limit->top, ced_scan_vector(scan, CED_TIME_COLUMN), &scan->keep);
 	else
-		apply_to_series(limit, times);
+		apply_to_series(limit, ced_scan_vector(scan, CED_TIME_COLUMN));
 }

@@ -1,6 +1,6 @@
 /*
  * limit.h
- *		Leaves out rows that cannot be among the newest or the oldest.
+ *		Leaves out rows that cannot be among the first, by time or by a value.
  *
  * The scan still returns a superset in no particular order, for its caller to
  * sort and cut.  Overlapping segments and moves between tiers therefore need no

@@ -174,6 +174,15 @@ key_is_valid(Checker *checker, const Ced__GroupKey *key)
 }
 
 static bool
+limit_key_is_valid(Checker *checker, const Ced__Limit *limit)
+{
+	return limit->n_key == 0 ||
+		   (limit->n_key == 1 && limit->n_series == 0 &&
+			claim(checker->expr_heights, limit->key[0], checker->spec->n_exprs, NULL) &&
+			expr_kind(checker->spec, limit->key[0]) != CED_BYTES);
+}
+
+static bool
 all_columns_exist(const Ced__ScanSpec *spec, const uint32 *columns, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
@@ -201,7 +210,8 @@ is_well_formed(const Ced__ScanSpec *spec)
 		valid = aggregate_is_valid(&checker, spec->aggregates[i]);
 	if (valid && limit != NULL)
 		valid = !spec->grouped && limit->count > 0 && limit->count <= CED_MAX_LIMIT &&
-				all_columns_exist(spec, limit->series, limit->n_series);
+				all_columns_exist(spec, limit->series, limit->n_series) &&
+				limit_key_is_valid(&checker, limit);
 	return valid && claim_filter(&checker, spec->filter, spec->n_filter);
 }
 
@@ -238,6 +248,8 @@ ced_spec_problem(const Ced__ScanSpec *spec)
 uint32
 ced_spec_level(const Ced__ScanSpec *spec)
 {
+	if (spec->limit != NULL && spec->limit->n_key > 0)
+		return 2;
 	return 1;
 }
 

@@ -42,11 +42,27 @@ ced_top_create(uint32 count, bool highest, bool keep_ties)
 }
 
 bool
+ced_top_is_full(const CedTop *top)
+{
+	return top->has_bar;
+}
+
+/*
+ * The lowest rank that may tie with the bar.  The floats -0 and 0 are equal, but have
+ * the keys -1 and 0, and so those two ranks in either direction.
+ */
+static inline int64
+lowest_tie(const CedTop *top)
+{
+	return top->bar == 0 ? -1 : top->bar;
+}
+
+bool
 ced_top_excludes(const CedTop *top, int64 min, int64 max)
 {
 	int64 best = top->flip == 0 ? max : ~min;
 
-	return top->has_bar && (best < top->bar || (best == top->bar && !top->keep_ties));
+	return top->has_bar && (top->keep_ties ? best < lowest_tie(top) : best <= top->bar);
 }
 
 /* Keeps the best "count" ranks, by partitioning around pivots that no order of rows can foresee. */
@@ -93,14 +109,20 @@ raise_bar(CedTop *top)
 static void
 drop_below_bar(const CedTop *top, CedVector *keys, bool keep_ties, CedRows *rows)
 {
+	int64 lowest;
+
 	if (!top->has_bar)
 		return;
 	if (top->bar == PG_INT64_MAX && !keep_ties)
+	{
 		ced_rows_fill(rows, 0);
-	else if (top->flip == 0)
-		ced_filter_range(keys, top->bar + !keep_ties, PG_INT64_MAX, rows);
+		return;
+	}
+	lowest = keep_ties ? lowest_tie(top) : top->bar + 1;
+	if (top->flip == 0)
+		ced_filter_range(keys, lowest, PG_INT64_MAX, rows);
 	else
-		ced_filter_range(keys, PG_INT64_MIN, ~(top->bar + !keep_ties), rows);
+		ced_filter_range(keys, PG_INT64_MIN, ~lowest, rows);
 }
 
 /*

@@ -207,3 +207,14 @@ ced_window_lowest_label(CedWindow *window, int64 time)
 		time = Max(Min(time, END_TIMESTAMP), MIN_TIMESTAMP) - MAX_CLOCK_CHANGE;
 	return ced_window_may_fail(window, time) ? DT_NOBEGIN : ced_window_label(window, time);
 }
+
+bool
+ced_window_divides_time(const CedWindow *window, int64 label)
+{
+	int64 next_change;
+
+	if (window->zone == NULL)
+		return true;
+	ced_zone_offset(window->zone, label - MAX_CLOCK_CHANGE, &next_change);
+	return next_change > label + MAX_CLOCK_CHANGE;
+}

@@ -29,6 +29,9 @@ extern bool ced_window_may_fail(const CedWindow *window, int64 time);
 /* No time from "time" on has a lower label than the result. */
 extern int64 ced_window_lowest_label(CedWindow *window, int64 time);
 
+/* Whether it is certain that the times before a window's label are just those with lower labels. */
+extern bool ced_window_divides_time(const CedWindow *window, int64 label);
+
 extern bool ced_window_is_valid(const Ced__Window *spec);
 extern uint32 ced_zone_fingerprint(const pg_tz *zone);
 

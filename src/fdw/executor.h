@@ -7,7 +7,7 @@
 
 #include "foreign/fdwapi.h"
 
-#include "collab/collab.h"
+#include "collab/ordered_groups.h"
 #include "fdw/query.h"
 #include "fdw/tuples.h"
 #include "store/writer.h"
@@ -46,6 +46,7 @@ typedef struct CedPass
 
 	/* For groups */
 	CedGroupStream *combined;
+	CedOrderedGroups *ordered_groups; /* in place of "collab" */
 	CedCursor records;
 	bool has_returned;
 } CedPass;

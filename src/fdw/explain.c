@@ -12,30 +12,37 @@
 
 #include "fdw/executor.h"
 
-static void
-show_expressions(const ForeignScanState *node, ExplainState *es, const char *label, List *exprs)
+static char *
+deparse(const ForeignScanState *node, const ExplainState *es, Node *lifted)
 {
 	ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
 	Index relid = plan->scan.scanrelid > 0 ? plan->scan.scanrelid
 										   : (Index) bms_next_member(ced_scanned_relids(plan), -1);
 	List *context = set_deparse_context_plan(es->deparse_cxt, &plan->scan.plan, NIL);
 
-	if (exprs != NIL)
-		ExplainPropertyText(
-			label,
-			deparse_expression(ced_plan_unlift((Node *) exprs, plan->fdw_exprs, relid), context,
-							   es->verbose, false),
-			es);
+	return deparse_expression(ced_plan_unlift(lifted, plan->fdw_exprs, relid), context, es->verbose,
+							  false);
 }
 
 static void
-show_limit(const CedPlan *plan, ExplainState *es)
+show_expressions(const ForeignScanState *node, ExplainState *es, const char *label, List *exprs)
+{
+	if (exprs != NIL)
+		ExplainPropertyText(label, deparse(node, es, (Node *) exprs), es);
+}
+
+static void
+show_limit(const ForeignScanState *node, const CedPlan *plan, ExplainState *es)
 {
 	StringInfoData text;
 	ListCell *cell;
 
 	initStringInfo(&text);
-	appendStringInfoString(&text, plan->newest_first ? "newest rows" : "oldest rows");
+	if (plan->limit_key != NULL)
+		appendStringInfo(&text, "%s %s", plan->newest_first ? "highest" : "lowest",
+						 deparse(node, es, plan->limit_key));
+	else
+		appendStringInfoString(&text, plan->newest_first ? "newest rows" : "oldest rows");
 	foreach(cell, plan->limit_series)
 		appendStringInfo(
 			&text, "%s%s", foreach_current_index(cell) == 0 ? " of each " : ", ",
@@ -44,7 +51,7 @@ show_limit(const CedPlan *plan, ExplainState *es)
 }
 
 static void
-show_order(const CedPlan *plan, ExplainState *es)
+show_order(const ForeignScanState *node, const CedPlan *plan, ExplainState *es)
 {
 	StringInfoData text;
 	ListCell *cell;
@@ -55,7 +62,9 @@ show_order(const CedPlan *plan, ExplainState *es)
 		CedOrderKey key = ced_order_key_unpack(lfirst(cell));
 
 		appendStringInfo(&text, "%s%s%s", text.len > 0 ? ", " : "",
-						 quote_identifier(get_attname(plan->relid, key.attnum, false)),
+						 plan->kind == CED_PLAN_ROWS
+							 ? quote_identifier(get_attname(plan->relid, key.attnum, false))
+							 : deparse(node, es, list_nth(plan->keys, key.attnum - 1)),
 						 key.descends ? " DESC" : "");
 		if (key.nulls_first != key.descends)
 			appendStringInfoString(&text, key.nulls_first ? " NULLS FIRST" : " NULLS LAST");
@@ -99,9 +108,9 @@ ced_explain_scan(ForeignScanState *node, ExplainState *es)
 	show_expressions(node, es, "Pushed Groups", plan->keys);
 	show_expressions(node, es, "Pushed Aggregates", plan->aggregates);
 	if (plan->limit != NIL)
-		show_limit(plan, es);
+		show_limit(node, plan, es);
 	if (plan->order != NIL)
-		show_order(plan, es);
+		show_order(node, plan, es);
 	if (es->analyze)
 		show_report(state, es);
 }

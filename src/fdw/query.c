@@ -86,6 +86,14 @@ translate_limit(CedTranslator *t, const CedPlan *plan)
 	limit->newest_first = plan->newest_first;
 	limit->keep_ties = plan->keep_ties;
 	limit->series = ced_number_array(translate_columns(t, plan->limit_series), &limit->n_series);
+	if (plan->limit_key != NULL)
+	{
+		int key = ced_translate_expr(t, plan->limit_key);
+
+		require(key >= 0);
+		limit->key = ced_number_array(list_make1_int(key), &limit->n_key);
+		limit->nulls_first = plan->nulls_first;
+	}
 	return limit;
 }
 

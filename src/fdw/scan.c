@@ -141,6 +141,14 @@ prepare_tuples(ForeignScanState *node)
 	return tuples;
 }
 
+static CedGroupOrder
+group_order(const CedPlan *plan)
+{
+	CedOrderKey key = ced_order_key_unpack(linitial(plan->order));
+
+	return (CedGroupOrder){key.attnum - 1, key.descends, plan->first_rows};
+}
+
 static pg_noinline void
 start(ForeignScanState *node)
 {
@@ -152,7 +160,7 @@ start(ForeignScanState *node)
 	caller = MemoryContextSwitchTo(state->estate->es_query_cxt);
 	if (state->tuples == NULL)
 		state->tuples = prepare_tuples(node);
-	if (state->ordered == NULL && state->plan->order != NIL)
+	if (state->ordered == NULL && state->plan->order != NIL && state->plan->kind == CED_PLAN_ROWS)
 	{
 		CedOrder order = ced_query_order(pass->query, state->plan);
 
@@ -163,6 +171,9 @@ start(ForeignScanState *node)
 		combine_partial_groups(node);
 	else if (state->ordered != NULL)
 		ced_ordered_begin(state->ordered, pass->query->spec, state->listing.parts);
+	else if (state->plan->order != NIL)
+		pass->ordered_groups = ced_ordered_groups_create(
+			&state->host, pass->query->spec, state->listing.parts, group_order(state->plan));
 	else
 		pass->collab = ced_collab_create(&state->host, pass->query->spec, state->listing.parts,
 										 state->shared != NULL ? state->shared->claims : NULL,
@@ -210,6 +221,8 @@ next_records(CedScanState *state)
 
 	if (pass->collab != NULL)
 		return ced_collab_next_groups(pass->collab, &pass->records);
+	if (pass->ordered_groups != NULL)
+		return ced_ordered_groups_next(pass->ordered_groups, &pass->records);
 	caller = MemoryContextSwitchTo(state->pass_context);
 	resetStringInfo(&pass->combined->out);
 	ced_group_stream_drain(pass->combined);
@@ -285,6 +298,8 @@ ced_rescan(ForeignScanState *node)
 		ced_collab_end(state->pass.collab);
 	if (state->ordered != NULL)
 		ced_ordered_end(state->ordered);
+	if (state->pass.ordered_groups != NULL)
+		ced_ordered_groups_end(state->pass.ordered_groups);
 	if (state->pass.combined != NULL)
 		ced_group_stream_end(state->pass.combined);
 	if (state->tuples != NULL)

@@ -87,7 +87,10 @@ make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, List *pathkeys, doub
 	if (rows_within_limit(root, rel, &plan) < rows)
 	{
 		made = rows_within_limit(root, rel, &plan);
-		effort.run *= Max(made / rows, 1.0 / LIMIT_SURPLUS);
+		if (plan.limit_key != NULL)
+			effort.run += effort.rows_read * ced_value_cost();
+		else
+			effort.run *= Max(made / rows, 1.0 / LIMIT_SURPLUS);
 		rows = made;
 	}
 
@@ -289,6 +292,7 @@ ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, L
 	tuple = narrow_tuple(root, &path->path, tlist, local, &plan);
 	plan.quals = (List *) ced_plan_lift(root, rel->relid, (Node *) pushed, &lifted);
 	plan.limit = (List *) ced_plan_lift(root, rel->relid, (Node *) plan.limit, &lifted);
+	plan.limit_key = ced_plan_lift(root, rel->relid, plan.limit_key, &lifted);
 	return make_foreignscan(tlist, local, rel->relid, lifted, ced_plan_pack(&plan), tuple,
 							tuple != NIL ? NIL : pushed, outer);
 }

@@ -23,6 +23,7 @@
 #include "plan/aggregates.h"
 #include "plan/clauses.h"
 #include "plan/paths_grouped.h"
+#include "plan/paths_ordered.h"
 
 typedef struct Grouping
 {
@@ -38,6 +39,7 @@ typedef struct Grouping
 
 	/* For the estimate */
 	double windows;
+	CedWindowKey finest_window;
 	List *other_keys;
 } Grouping;
 
@@ -54,11 +56,17 @@ count_groups_of_key(Grouping *grouping, Node *expr, const Ced__GroupKey *key)
 	const Ced__Expr *input = ced_translated(grouping->translator, (int) key->expr);
 
 	if (window != NULL && input->op == CED__EXPR__OP__COLUMN && input->column == CED_TIME_COLUMN)
-		grouping->windows = Max(grouping->windows,
-								((CedRelInfo *) grouping->input->fdw_private)->time_span /
-										(window->months > 0 ? window->months * 30.0 * USECS_PER_DAY
-															: (double) window->width) +
-									1);
+	{
+		double count = ((CedRelInfo *) grouping->input->fdw_private)->time_span /
+						   (window->months > 0 ? window->months * 30.0 * USECS_PER_DAY
+											   : (double) window->width) +
+					   1;
+
+		grouping->windows = Max(grouping->windows, count);
+		if (count > grouping->finest_window.count)
+			grouping->finest_window = (CedWindowKey){expr, grouping->input->relids,
+													 list_length(grouping->keys) - 1, count};
+	}
 	else if (input->op != CED__EXPR__OP__CONSTANT)
 		grouping->other_keys = lappend(grouping->other_keys, expr);
 	else
@@ -201,6 +209,7 @@ add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
 	double divisor;
 	int workers = output->consider_parallel ? ced_estimate_workers(grouping->input, &divisor) : 0;
 	ListCell *cell;
+	Path *ordered;
 	Path *path;
 
 	/* Core's paths must not survive on a lower guess at the same number of groups. */
@@ -210,8 +219,12 @@ add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
 	/* Core drops whichever of two paths within 1% came later, and that would be ours. */
 	work *= 0.9;
 	effort.startup *= 0.9;
-	add_path(output, make_path(grouping, output, CED_PLAN_GROUPS, output->reltarget, rows,
-							   effort.startup + work, effort.startup + work + emit, NULL));
+	path = make_path(grouping, output, CED_PLAN_GROUPS, output->reltarget, rows,
+					 effort.startup + work, effort.startup + work + emit, NULL);
+	ordered = ced_order_groups(root, path, &grouping->plan, grouping->finest_window);
+	add_path(output, path);
+	if (ordered != NULL)
+		add_path(output, ordered);
 	if (workers == 0)
 		return;
 

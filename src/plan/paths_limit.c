@@ -1,6 +1,6 @@
 /*
  * paths_limit.c
- *		Spots the queries that need only the newest or oldest rows of a table or series.
+ *		Spots the queries that need only the first rows of a table or series, in some order.
  *
  * A limit promises no order.  It only tells the scan which rows cannot matter.
  */
@@ -8,6 +8,7 @@
 
 #include "access/stratnum.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
@@ -15,6 +16,12 @@
 #include "utils/typcache.h"
 
 #include "plan/paths_limit.h"
+
+bool
+ced_sorts_by_type(const PathKey *key, Oid type)
+{
+	return lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf == key->pk_opfamily;
+}
 
 AttrNumber
 ced_sorted_column(const RelOptInfo *rel, const PathKey *key)
@@ -29,8 +36,7 @@ ced_sorted_column(const RelOptInfo *rel, const PathKey *key)
 		if (IsA(var, Var) && var->varno == (int) rel->relid && var->varattno > 0 &&
 			find_ec_member_matching_expr(class, (Expr *) var, rel->relids) != NULL &&
 			ced_equality_is_plain(var->vartype, class->ec_collation) &&
-			lookup_type_cache(var->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf ==
-				key->pk_opfamily)
+			ced_sorts_by_type(key, var->vartype))
 			return var->varattno;
 	}
 	return InvalidAttrNumber;
@@ -63,6 +69,35 @@ limit_terms(const Query *query)
 																						  : terms;
 }
 
+/* The expression of a sort key, if the engine computes it as a number that sorts alike. */
+static Node *
+sorted_number(PlannerInfo *root, RelOptInfo *rel, const PathKey *key)
+{
+	CedTranslator *t = ced_translator_create(((CedRelInfo *) rel->fdw_private)->table, NULL);
+	const EquivalenceMember *member =
+		key->pk_eclass->ec_has_volatile
+			? NULL
+			: find_computable_ec_member(root, key->pk_eclass, rel->reltarget->exprs, rel->relids,
+										false);
+	List *lifted = NIL;
+	Oid type;
+	int expr;
+
+	if (member == NULL)
+		return NULL;
+	type = exprType((Node *) member->em_expr);
+	if (!ced_sorts_by_type(key, type))
+		return NULL;
+	type = ced_stored_type(type);
+	if (ced_type_kind(type) == CED_BYTES && type != NUMERICOID)
+		return NULL;
+	expr =
+		ced_translate_expr(t, ced_plan_lift(root, rel->relid, (Node *) member->em_expr, &lifted));
+	return expr >= 0 && ced_type_kind(ced_translated(t, expr)->type) != CED_BYTES
+			   ? (Node *) member->em_expr
+			   : NULL;
+}
+
 void
 ced_find_limit(PlannerInfo *root, RelOptInfo *rel, CedPlan *plan)
 {
@@ -78,7 +113,14 @@ ced_find_limit(PlannerInfo *root, RelOptInfo *rel, CedPlan *plan)
 		return;
 	if (order != NIL &&
 		ced_sorted_column(rel, linitial(order)) != ced_table_time_column(table)->attnum)
-		return;
+	{
+		if (distinct || limit_terms(root->parse) == NIL)
+			return;
+		plan->limit_key = sorted_number(root, rel, linitial(order));
+		plan->nulls_first = linitial_node(PathKey, order)->pk_nulls_first;
+		if (plan->limit_key == NULL)
+			return;
+	}
 	foreach(cell, root->distinct_pathkeys)
 		series = list_append_unique_int(series, ced_sorted_column(rel, lfirst(cell)));
 	if (list_member_int(series, InvalidAttrNumber) ||

@@ -3,12 +3,15 @@
  *		Finds the orders that are of use to a query, and what they cost.
  *
  * A scan can sort by any series columns, each in either direction, and then by
- * time.  Core adds an Incremental Sort for whatever keys follow.
+ * time.  Groups can come in the order of their windows.  Core adds an Incremental
+ * Sort for whatever keys follow.
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 
 #include "collab/ordered.h"
@@ -19,6 +22,7 @@
 /* In units of cpu_operator_cost */
 #define ROW_COST 2.0
 #define VALUE_COST 0.4
+#define GROUP_COST 2.0
 #define SERIES_COST 3.0 /* for each segment that has it */
 
 /* An Incremental Sort looks this far ahead. */
@@ -144,9 +148,13 @@ ced_plan_set_order(PlannerInfo *root, RelOptInfo *rel, List *pathkeys, CedPlan *
 		plan->order = lappend(plan->order, ced_order_key_pack(key));
 	}
 	plan->first_rows = guess_first_rows(root);
-	if (pathkeys != NIL && !(list_length(pathkeys) == 1 && is_time(table, key.attnum) &&
-							 plan->limit_series == NIL && plan->newest_first == key.descends))
+	if (pathkeys != NIL &&
+		!(list_length(pathkeys) == 1 && is_time(table, key.attnum) && plan->limit_series == NIL &&
+		  plan->limit_key == NULL && plan->newest_first == key.descends))
+	{
 		plan->limit = plan->limit_series = NIL;
+		plan->limit_key = NULL;
+	}
 }
 
 static bool
@@ -192,4 +200,52 @@ ced_estimate_order(PlannerInfo *root, RelOptInfo *rel, const CedPlan *plan, cons
 	if (has_string_key(info->table, plan))
 		effort.run += slices * segments * all_series * SERIES_COST * cpu_operator_cost;
 	return effort;
+}
+
+/* The order in which the step after grouping wants its input. */
+static List *
+order_after_grouping(const PlannerInfo *root)
+{
+	if (root->window_pathkeys != NIL)
+		return root->window_pathkeys;
+	return root->distinct_pathkeys != NIL ? root->distinct_pathkeys : root->sort_pathkeys;
+}
+
+/* Each slice may read as much again on its borders, so the first aims a little beyond the need. */
+static double
+guess_first_windows(const PlannerInfo *root, double rows, double windows)
+{
+	if (root->tuple_fraction >= 1)
+		return ceil(root->tuple_fraction * windows / rows) + 1;
+	return root->tuple_fraction > 0 ? ceil(guess_first_rows(root) * windows / rows) : windows;
+}
+
+Path *
+ced_order_groups(PlannerInfo *root, const Path *unordered, const CedPlan *plan, CedWindowKey window)
+{
+	List *wanted = order_after_grouping(root);
+	PathKey *key = wanted != NIL ? linitial(wanted) : NULL;
+	double first = guess_first_windows(root, unordered->rows, window.count);
+	double share = Min(first / window.count, 1);
+	Cost sorting = unordered->rows * GROUP_COST * cpu_operator_cost;
+	CedPlan ordered = *plan;
+	ForeignPath *path;
+
+	if (key == NULL || window.expr == NULL || !ced_sorts_by_type(key, exprType(window.expr)) ||
+		find_ec_member_matching_expr(key->pk_eclass, (Expr *) window.expr, window.relids) == NULL)
+		return NULL;
+
+	/* If all groups are read, and core must sort them by further keys, it had better do it all. */
+	if (share == 1 && list_length(wanted) > 1)
+		return NULL;
+	ordered.order = list_make1(
+		ced_order_key_pack((CedOrderKey){(AttrNumber) (window.number + 1), InvalidOid,
+										 ced_pathkey_descends(key), key->pk_nulls_first}));
+	ordered.first_rows = share < 1 ? (int) Min(first, PG_INT32_MAX) : 0;
+	path = memcpy(palloc(sizeof(ForeignPath)), unordered, sizeof(ForeignPath));
+	path->fdw_private = lcons(ced_plan_pack(&ordered), list_copy_tail(path->fdw_private, 1));
+	path->path.pathkeys = list_make1(key);
+	path->path.startup_cost = (unordered->startup_cost + sorting) * share;
+	path->path.total_cost += sorting;
+	return &path->path;
 }

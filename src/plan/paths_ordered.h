@@ -1,6 +1,6 @@
 /*
  * paths_ordered.h
- *		The orders that a series scan can promise.
+ *		The orders that a scan can promise.
  */
 #ifndef CED_PATHS_ORDERED_H
 #define CED_PATHS_ORDERED_H
@@ -16,5 +16,21 @@ extern void ced_plan_set_order(PlannerInfo *root, RelOptInfo *rel, List *pathkey
 /* What the order adds to a scan that makes "rows" tuples of "columns" values. */
 extern CedEffort ced_estimate_order(PlannerInfo *root, RelOptInfo *rel, const CedPlan *plan,
 									const CedEffort *scan, double rows, int columns);
+
+/* A group key that is a window on the time column, and that rises with the window's start. */
+typedef struct CedWindowKey
+{
+	Node *expr; /* as the query has it; NULL if there is no such key */
+	Relids relids;
+	int number; /* among the plan's keys */
+	double count;
+} CedWindowKey;
+
+/*
+ * A copy of the path for an aggregation scan, in the order of its windows; NULL if
+ * that is of no use.  The path's fdw_private must start with the packed plan.
+ */
+extern Path *ced_order_groups(PlannerInfo *root, const Path *unordered, const CedPlan *plan,
+							  CedWindowKey window);
 
 #endif

@@ -42,7 +42,8 @@ ced_plan_pack(const CedPlan *plan)
 
 	return list_concat(
 		list_make5(numbers, plan->quals, plan->outputs, plan->keys, plan->aggregates),
-		list_make3(plan->limit, plan->limit_series, plan->order));
+		list_make5(plan->limit, plan->limit_series, plan->order, plan->limit_key,
+				   makeBoolean(plan->nulls_first)));
 }
 
 CedPlan *
@@ -69,6 +70,8 @@ ced_plan_unpack(List *packed)
 		.limit = list_nth(packed, 5),
 		.limit_series = list_nth(packed, 6),
 		.order = list_nth(packed, 7),
+		.limit_key = list_nth(packed, 8),
+		.nulls_first = boolVal(list_nth(packed, 9)),
 	};
 	return plan;
 }

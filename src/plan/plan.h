@@ -21,7 +21,7 @@ typedef enum CedPlanKind
 	CED_PLAN_COMBINE		 /* merges those, above it */
 } CedPlanKind;
 
-/* A column, in its type's own order. */
+/* A column in its type's own order.  For groups, "attnum" counts the keys from 1. */
 typedef struct CedOrderKey
 {
 	AttrNumber attnum;
@@ -45,13 +45,15 @@ typedef struct CedPlan
 	/* Rows may be left out if "limit" is set: it sums to the number that is needed. */
 	List *limit;
 	List *limit_series; /* attribute numbers */
-	bool newest_first;
+	Node *limit_key;	/* ranks the rows in place of their time, if it is set */
+	bool newest_first;	/* or the highest key */
+	bool nulls_first;
 	bool keep_ties;
 
 	/* Rows come in this order, if it is set: packed keys, of which only the last may be the time.
 	 */
 	List *order;
-	int first_rows; /* a guess at how many will be fetched */
+	int first_rows; /* a guess at how many will be fetched; for groups, of windows or 0 */
 
 	LOCKMODE writer_lock;
 	LockWaitPolicy wait_policy;
