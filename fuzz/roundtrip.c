@@ -16,7 +16,9 @@
 #include "mb/pg_wchar.h"
 
 #include "format/float.h"
+#include "format/index.h"
 #include "format/integer.h"
+#include "format/locator.h"
 #include "samples.h"
 #include "shim/shim.h"
 
@@ -378,6 +380,42 @@ same_series(const CedBatch *batch, const CedLayout *layout, uint32 a, uint32 b)
 	return true;
 }
 
+static bool
+series_precedes(const CedBatch *batch, const CedLayout *layout, uint32 a, uint32 b)
+{
+	for (int i = 0; i < layout->nseries_columns; i++)
+	{
+		const CedBatchColumn *column = &batch->columns[layout->series_columns[i]];
+		int64 left = column->nulls[a] ? PG_INT64_MAX : number_key(column->kind, column->numbers[a]);
+		int64 right =
+			column->nulls[b] ? PG_INT64_MAX : number_key(column->kind, column->numbers[b]);
+
+		if (left != right)
+			return left < right;
+	}
+	return a < b;
+}
+
+/* Replaces the first row of each series by the series' place in the order of keys. */
+static void
+rank_series(const CedBatch *batch, const CedLayout *layout, SortedRow *rows)
+{
+	uint32 *firsts = palloc(batch->nrows * sizeof(uint32));
+	uint32 *ranks = palloc0(batch->nrows * sizeof(uint32));
+	uint32 count = 0;
+
+	for (uint32 row = 0; row < batch->nrows; row++)
+		if (rows[row].series == row)
+			firsts[count++] = row;
+	if (batch->nrows <= CED_PAGE_ROWS || count > batch->nrows / 2)
+		return;
+	for (uint32 i = 0; i < count; i++)
+		for (uint32 j = 0; j < count; j++)
+			ranks[firsts[i]] += series_precedes(batch, layout, firsts[j], firsts[i]);
+	for (uint32 row = 0; row < batch->nrows; row++)
+		rows[row].series = ranks[rows[row].series];
+}
+
 static uint32 *
 expected_order(const CedBatch *batch, const CedLayout *layout)
 {
@@ -393,6 +431,7 @@ expected_order(const CedBatch *batch, const CedLayout *layout)
 		while (!same_series(batch, layout, sorted[row].series, row))
 			sorted[row].series++;
 	}
+	rank_series(batch, layout, sorted);
 	qsort(sorted, batch->nrows, sizeof(SortedRow), compare_rows);
 	for (uint32 i = 0; i < batch->nrows; i++)
 		rows[i] = sorted[i].row;
@@ -592,6 +631,80 @@ check_largest_segment(void *random)
 				 &(Expected){&batch->columns[1], rows, batch->nrows}, true);
 }
 
+/* What a locator calls a row's value. */
+static int64
+located_number(const CedBatchColumn *column, uint32 row)
+{
+	const bytea *entry;
+
+	if (column->kind != CED_BYTES)
+		return column->numbers[row];
+	entry = ced_dictionary_entry(&column->strings.dictionary, column->numbers[row]);
+	return ced_locator_hash(VARDATA(entry), ced_entry_length(entry));
+}
+
+/* A time, a series, a serial number, a random key and a rare string; some of them NULL. */
+static CedBatch *
+identified_batch(Random *random)
+{
+	CedBatch *batch = ced_batch_create(5, (Oid[]){INT8OID, INT4OID, INT8OID, INT8OID, UUIDOID});
+	uint32 nrows = 24 * CED_PAGE_ROWS + page_size(random);
+	int64 first = RANDOM_PICK(random, ((int64[]){0, PG_INT64_MIN, PG_INT64_MAX - nrows}));
+
+	ced_batch_reserve(batch, nrows);
+	for (; batch->nrows < nrows; batch->nrows++)
+	{
+		int64 key = (int64) ((uint64) random_below(random, PG_UINT32_MAX) << 32 |
+							 random_below(random, PG_UINT32_MAX));
+
+		ced_batch_set_number(batch, 0, false, batch->nrows);
+		ced_batch_set_number(batch, 1, batch->nrows % 500 == 0,
+							 (int) random_below(random, 90) - 40);
+		ced_batch_set_number(batch, 2, key % 50 == 0, first + batch->nrows);
+		ced_batch_set_number(batch, 3, key % 51 == 0, key);
+		ced_batch_set_bytes(batch, 4, (int64[]){key, ~key}, 2 * sizeof(key));
+	}
+	return batch;
+}
+
+static void
+check_indexes(void *random)
+{
+	static uint32 series_column = 1;
+	CedLayout layout = {1 + (int) random_below(random, 8), 0, 1, &series_column};
+	CedBatch *batch = identified_batch(random);
+	StringInfo bytes = write_segment(batch, &layout);
+	CedSource *source = sample_source(bytes->data, bytes->len, 0);
+	CedSegment *segment = ced_segment_open(source, ced_segment_stated_checksum(source));
+	const uint32 *order = ced_row_order(batch, &layout).rows;
+	uint32 questions = 0;
+	uint32 answers = 0;
+
+	CHECK(segment->footer->n_locators == 3);
+	ced_segment_verify(segment, -1);
+	for (uint32 i = random_below(random, 20); i < batch->nrows; i += 20)
+		for (int number = 1; number < batch->ncolumns; number++)
+		{
+			const CedBatchColumn *column = &batch->columns[number];
+			bool isnull = column->nulls[order[i]];
+			int64 key = located_number(column, order[i]);
+			CedKeyRanges keys = {(int64[]){key, key}, isnull ? 0 : 1};
+			CedPages pages = {{0}};
+
+			if (number == (int) series_column)
+				ced_index_series_pages(segment, 0, keys, isnull, &pages);
+			else if (isnull)
+				continue;
+			else
+				CHECK(ced_index_locate(segment, ced_index_find_locator(segment, number), keys,
+									   &pages));
+			CHECK(ced_bit_test(pages.words, i / CED_PAGE_ROWS));
+			questions++;
+			answers += ced_kernels->count(&pages, 0, CED_PAGE_ROWS);
+		}
+	CHECK(answers < questions * 5 / 4);
+}
+
 typedef struct Damaged
 {
 	CedSource *source;
@@ -724,6 +837,7 @@ static const Property properties[] = {
 	{"kernels on offsets agree with plain loops", check_offset_kernels, 1},
 	{"float sums have the same bits with either kernels", check_float_sums, 1},
 	{"segments come back sorted, with true statistics and series index", check_segment, 20},
+	{"indexes name the page of each value, and few others", check_indexes, 1000},
 	{"the largest segment comes back", check_largest_segment, ONCE},
 	{"a flipped bit in any byte is noticed, as is any truncation", check_damage_is_noticed, ONCE},
 };

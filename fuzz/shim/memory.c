@@ -9,10 +9,13 @@
 
 #include "lib/ilist.h"
 #include "lib/stringinfo.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
 #include "shim/shim.h"
+
+int maintenance_work_mem = 64 * 1024;
 
 typedef struct Context
 {

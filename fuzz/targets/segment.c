@@ -7,6 +7,7 @@
 #include "mb/pg_wchar.h"
 
 #include "driver.h"
+#include "format/index.h"
 
 static void
 add_segment(const CedBatch *batch, const CedLayout *layout)
@@ -18,12 +19,28 @@ add_segment(const CedBatch *batch, const CedLayout *layout)
 	fuzz_add_seed(&seed);
 }
 
+/* Four pages of rare strings are the least that gets a locator. */
+static void
+add_located_segment(void)
+{
+	CedBatch *batch = ced_batch_create(2, (Oid[]){INT8OID, UUIDOID});
+
+	ced_batch_reserve(batch, 4 * CED_PAGE_ROWS);
+	for (; batch->nrows < 4 * CED_PAGE_ROWS; batch->nrows++)
+	{
+		ced_batch_set_number(batch, 0, false, batch->nrows);
+		ced_batch_set_bytes(batch, 1, &(uint32){batch->nrows / 64}, sizeof(uint32));
+	}
+	add_segment(batch, &(CedLayout){.chunk_pages = 2});
+}
+
 void
 target_setup(Random *random)
 {
 	CedLayout layout;
 
 	add_segment(stored_batch(&layout), &layout);
+	add_located_segment();
 	for (int i = 0; i < 60; i++)
 	{
 		layout = sample_layout(random);
@@ -49,6 +66,23 @@ observe_column(CedColumnReader *reader)
 	}
 }
 
+static void
+observe_indexes(CedSegment *segment)
+{
+	static const int64 bounds[] = {PG_INT64_MIN, -1,   3,		3,
+								   900,			 1000, 1 << 30, (1 << 30) + (1 << 20)};
+	CedKeyRanges keys = {bounds, lengthof(bounds) / 2};
+	CedPages pages = {{0}};
+
+	for (size_t i = 0; i < segment->footer->n_locators; i++)
+		ced_index_locate(segment, (int) i, keys, &pages);
+	for (size_t i = 0; i < segment->footer->n_series_columns; i++)
+		if (ced_type_kind(segment->footer->series_index[i]->type) != CED_BYTES ||
+			segment->footer->series_index[i]->dictionary != NULL)
+			ced_index_series_pages(segment, (int) i, keys, true, &pages);
+	fuzz_observe(&pages, sizeof(pages));
+}
+
 void
 target_run(const char *bytes, size_t length)
 {
@@ -61,4 +95,5 @@ target_run(const char *bytes, size_t length)
 		observe_column(ced_segment_column(segment, (int) i, segment->footer->columns[i]->type));
 	for (size_t i = 0; i < segment->footer->n_series_index; i++)
 		observe_column(ced_segment_index_column(segment, (int) i));
+	observe_indexes(segment);
 }

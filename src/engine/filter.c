@@ -2,8 +2,8 @@
  * filter.c
  *		Judges predicates by statistics, and evaluates them where that fails.
  *
- * Comparisons arrive as ranges of keys, which a narrow vector turns into ranges
- * of its offsets.  String predicates run once for each dictionary entry.
+ * Comparisons arrive as ranges of keys.  String predicates run once for each
+ * dictionary entry.
  */
 #include "postgres.h"
 
@@ -14,39 +14,17 @@
 #include "engine/expr.h"
 #include "engine/filter.h"
 
-/* With more ranges than this in play, searching for each row beats a pass for each range. */
-#define MAX_RANGE_PASSES 16
-
 /* The key of -0, which compares equal to the next one */
 #define NEGATIVE_ZERO (-1)
-
-/* The index of the first range that does not end below "key". */
-static size_t
-find_range(const Ced__Predicate *predicate, int64 key)
-{
-	size_t low = 0;
-	size_t high = predicate->n_bounds / 2;
-
-	while (low < high)
-	{
-		size_t middle = (low + high) / 2;
-
-		if (predicate->bounds[2 * middle + 1] < key)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
 
 static CedVerdict
 judge_ranges(const Ced__Predicate *predicate, int64 min, int64 max)
 {
-	size_t at = 2 * find_range(predicate, min);
+	CedKeyRanges within = ced_key_ranges_within(ced_predicate_ranges(predicate), min, max);
 
-	if (at == predicate->n_bounds || predicate->bounds[at] > max)
+	if (within.count == 0)
 		return CED_NONE;
-	return predicate->bounds[at] <= min && predicate->bounds[at + 1] >= max ? CED_ALL : CED_SOME;
+	return ced_key_ranges_cover(within, min, max) ? CED_ALL : CED_SOME;
 }
 
 static bool
@@ -90,6 +68,43 @@ is_like(CedScan *scan, const Ced__Predicate *predicate, CedMatches *matches, byt
 												PointerGetDatum(matches->pattern)));
 }
 
+static bool
+entry_matches(CedScan *scan, const Ced__Predicate *predicate, CedMatches *matches, bytea *entry)
+{
+	switch (predicate->op)
+	{
+		case CED__PREDICATE__OP__LIKE:
+			return is_like(scan, predicate, matches, entry);
+		default:
+			return list_contains(predicate, entry);
+	}
+}
+
+/* Looks a short list up in a column's long dictionary, rather than the other way round. */
+static bool
+match_by_codes(CedScan *scan, const Ced__Predicate *predicate, const CedDictionary *dictionary,
+			   uint8 *match)
+{
+	const Ced__Expr *expr = scan->spec->exprs[predicate->args[0]];
+	CedColumnReader *reader;
+
+	if (predicate->op != CED__PREDICATE__OP__TEXT_IN || expr->op != CED__EXPR__OP__COLUMN ||
+		predicate->n_strings >= dictionary->count ||
+		(reader = ced_scan_reader(scan, expr->column)) == NULL ||
+		ced_column_dictionary(reader) != dictionary)
+		return false;
+	memset(match, 0, dictionary->count);
+	for (size_t i = 0; i < predicate->n_strings; i++)
+	{
+		int code =
+			ced_column_find_code(reader, predicate->strings[i].data, predicate->strings[i].len);
+
+		if (code >= 0)
+			match[code] = 1;
+	}
+	return true;
+}
+
 static const CedMatches *
 match_dictionary(CedScan *scan, uint32 number, const CedDictionary *dictionary)
 {
@@ -103,16 +118,16 @@ match_dictionary(CedScan *scan, uint32 number, const CedDictionary *dictionary)
 		pfree(matches->before);
 	matches->before = MemoryContextAlloc(scan->context, (count + 1) * sizeof(uint32) + count);
 	matches->match = (uint8 *) (matches->before + count + 1);
+	if (!match_by_codes(scan, predicate, dictionary, matches->match))
+		for (uint32 code = 0; code < count; code++)
+			matches->match[code] =
+				entry_matches(scan, predicate, matches, ced_dictionary_entry(dictionary, code));
 	matches->before[0] = 0;
-	for (uint32 code = 0; code < count; code++)
+	for (uint32 code = 0, total = 0; code < count; code++)
 	{
-		bytea *entry = ced_dictionary_entry(dictionary, code);
-		bool found = predicate->op == CED__PREDICATE__OP__LIKE
-						 ? is_like(scan, predicate, matches, entry)
-						 : list_contains(predicate, entry);
-
-		matches->match[code] = found != (predicate->negated != 0);
-		matches->before[code + 1] = matches->before[code] + matches->match[code];
+		matches->match[code] ^= predicate->negated != 0;
+		total += matches->match[code];
+		matches->before[code + 1] = total;
 	}
 	matches->count = count;
 	matches->generation = dictionary->generation;
@@ -176,55 +191,15 @@ ced_filter_judge(CedScan *scan, uint32 number)
 	return verdict;
 }
 
-void
-ced_filter_range(CedVector *vector, int64 low, int64 high, CedRows *keep)
-{
-	uint32 first;
-	uint32 span;
-
-	if (!vector->narrow)
-		ced_kernels->keep_keys(ced_vector_keys(vector), vector->nrows, low,
-							   (uint64) high - (uint64) low, keep);
-	else if (ced_vector_offset_range(vector, low, high, &first, &span))
-		ced_kernels->keep_offsets(vector->offsets, vector->nrows, first, span, keep);
-	else
-		ced_rows_fill(keep, 0);
-}
-
 static void
 apply_ranges(const Ced__Predicate *predicate, const CedStats *stats, CedVector *vector,
 			 CedRows *keep)
 {
-	size_t nranges = predicate->n_bounds / 2;
-	size_t first = stats != NULL ? find_range(predicate, stats->min) : 0;
-	size_t end = stats != NULL ? find_range(predicate, stats->max) + 1 : nranges;
-	CedRows missed;
+	CedKeyRanges ranges = ced_predicate_ranges(predicate);
 
-	end = Min(end, nranges);
-	if (end - first == 1)
-	{
-		ced_filter_range(vector, predicate->bounds[2 * first], predicate->bounds[2 * first + 1],
-						 keep);
-		return;
-	}
-	if (end - first > MAX_RANGE_PASSES)
-	{
-		const int64 *keys = ced_vector_keys(vector);
-
-		ced_foreach_row(row, keep)
-			if (judge_ranges(predicate, keys[row], keys[row]) == CED_NONE)
-				ced_bit_clear(keep->words, row);
-		return;
-	}
-	missed = *keep;
-	for (size_t i = first; i < end; i++)
-	{
-		CedRows inside = missed;
-
-		ced_filter_range(vector, predicate->bounds[2 * i], predicate->bounds[2 * i + 1], &inside);
-		ced_rows_subtract(&missed, &inside);
-	}
-	ced_rows_subtract(keep, &missed);
+	ced_filter_ranges(
+		vector, stats != NULL ? ced_key_ranges_within(ranges, stats->min, stats->max) : ranges,
+		keep);
 }
 
 /* The lowest code that has "wanted" matches at or below it. */

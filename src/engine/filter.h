@@ -6,6 +6,7 @@
 #define CED_FILTER_H
 
 #include "engine/scope.h"
+#include "format/key_ranges.h"
 
 /* What a string predicate made of the last dictionary that it met. */
 typedef struct CedMatches
@@ -22,7 +23,11 @@ extern CedVerdict ced_filter_judge(CedScan *scan, uint32 number);
 /* Drops from "keep" the rows of the current page that the predicate does not select. */
 extern void ced_filter_apply(CedScan *scan, uint32 number, CedRows *keep);
 
-/* Drops the rows whose key is outside [low, high].  Takes no notice of NULLs. */
-extern void ced_filter_range(CedVector *vector, int64 low, int64 high, CedRows *keep);
+static inline CedKeyRanges
+ced_predicate_ranges(const Ced__Predicate *predicate)
+{
+	Assert(predicate->op == CED__PREDICATE__OP__RANGES);
+	return (CedKeyRanges){predicate->bounds, predicate->n_bounds / 2};
+}
 
 #endif

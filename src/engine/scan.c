@@ -9,6 +9,7 @@
 #include "engine/filter.h"
 #include "engine/limit.h"
 #include "engine/scan.h"
+#include "engine/seek.h"
 
 static void
 mark_used_columns(CedScan *scan)
@@ -55,6 +56,7 @@ ced_scan_bind(CedScan *scan, CedSegment *segment, const int32 *column_map, const
 	scan->column_map = column_map;
 	scan->deleted = deleted;
 	scan->pages_left = 0;
+	scan->has_candidates = false;
 	for (size_t i = 0; i < scan->spec->n_columns; i++)
 	{
 		scan->columns[i].reader = NULL;
@@ -67,7 +69,11 @@ ced_scan_bind(CedScan *scan, CedSegment *segment, const int32 *column_map, const
 static CedVerdict
 judge(CedScan *scan)
 {
-	return scan->spec->n_filter > 0 ? ced_filter_judge(scan, scan->spec->filter[0]) : CED_ALL;
+	if (scan->spec->n_filter == 0)
+		return CED_ALL;
+	if (scan->scope != CED_SCOPE_TIMES && !ced_seek_allows(scan))
+		return CED_NONE;
+	return ced_filter_judge(scan, scan->spec->filter[0]);
 }
 
 CedVerdict

@@ -11,7 +11,7 @@ ced_batch_max_rows(int ncolumns)
 {
 	size_t fitting = CED_BATCH_BYTES / (Max(ncolumns, 1) * sizeof(int64));
 
-	return Min(TYPEALIGN_DOWN(CED_PAGE_ROWS, fitting), CED_MAX_SEGMENT_ROWS);
+	return Min(TYPEALIGN_DOWN(CED_PAGE_ROWS, Max(fitting, CED_PAGE_ROWS)), CED_MAX_SEGMENT_ROWS);
 }
 
 CedBatch *

@@ -5,10 +5,12 @@
 #ifndef CED_BATCH_H
 #define CED_BATCH_H
 
+#include "miscadmin.h"
+
 #include "format/vector.h"
 
 /* A batch is full at this size, which also bounds the size of a segment. */
-#define CED_BATCH_BYTES ((size_t) 64 * 1024 * 1024)
+#define CED_BATCH_BYTES ((size_t) Min(Max(maintenance_work_mem, 4 * 1024), 64 * 1024) * 1024)
 
 typedef struct CedBatchColumn
 {

@@ -106,6 +106,7 @@ ced_dictionary_add(CedDictionaryBuilder *builder, const void *bytes, size_t leng
 		bytes = "";
 	if (dictionary->count >= builder->nslots / 2)
 		grow_slots(builder);
+	Assert(dictionary->count < builder->nslots / 2);
 	slot = find_slot(builder, bytes, length);
 	if (*slot != 0)
 		return *slot - 1;
@@ -125,6 +126,13 @@ ced_dictionary_add(CedDictionaryBuilder *builder, const void *bytes, size_t leng
 	builder->used += size;
 	*slot = ++dictionary->count;
 	return *slot - 1;
+}
+
+int
+ced_dictionary_find(const CedDictionaryBuilder *builder, const void *bytes, size_t length)
+{
+	return builder->slots != NULL ? (int) *find_slot(builder, length > 0 ? bytes : "", length) - 1
+								  : -1;
 }
 
 uint32

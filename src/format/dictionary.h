@@ -53,6 +53,10 @@ extern void ced_dictionary_init(CedDictionaryBuilder *builder);
 extern void ced_dictionary_clear(CedDictionaryBuilder *builder);
 extern uint32 ced_dictionary_add(CedDictionaryBuilder *builder, const void *bytes, size_t length);
 extern uint32 ced_dictionary_add_entry(CedDictionaryBuilder *builder, const bytea *entry);
+
+/* The code of a string that has been added, or -1. */
+extern int ced_dictionary_find(const CedDictionaryBuilder *builder, const void *bytes,
+							   size_t length);
 extern size_t ced_dictionary_memory(const CedDictionaryBuilder *builder);
 
 extern void ced_dictionary_encode(StringInfo out, const CedDictionaryBuilder *builder);

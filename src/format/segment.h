@@ -70,6 +70,7 @@ typedef struct CedSegment
 	Ced__Footer *footer;
 	uint32 checksum;
 	int nchunks;
+	struct CedIndexReader **indexes; /* see index.h */
 } CedSegment;
 
 /* Reads one column; each part is fetched and checked when it is first needed. */
@@ -86,6 +87,10 @@ typedef struct CedColumnReader
 	/* Set if the pages hold numerics as strings, which are read as digits.  The statistics and the
 	 * dictionary are still those of the strings. */
 	CedDecimalConverter *converter;
+
+	/* For ced_column_find_code() */
+	int searches;
+	CedDictionaryBuilder *hashed;
 
 	char *buffer;
 	uint32 buffer_size;
@@ -118,11 +123,18 @@ extern bool ced_segment_has_column(const CedSegment *segment, int column, Oid ty
 
 extern CedColumnReader *ced_segment_index_column(const CedSegment *segment, int column);
 
+/* For any column that the footer describes, if it has "nrows" values. */
+extern CedColumnReader *ced_column_open(const CedSegment *segment, const Ced__Column *column,
+										uint32 nrows);
+
 extern const CedStats *ced_column_chunk_stats(CedColumnReader *reader, int chunk);
 extern const CedStats *ced_column_page_stats(CedColumnReader *reader, int page);
 
 /* NULL if each page has its own. */
 extern const CedDictionary *ced_column_dictionary(CedColumnReader *reader);
+
+/* A string's code in the column's shared dictionary, or -1. */
+extern int ced_column_find_code(CedColumnReader *reader, const void *bytes, size_t length);
 
 /* Fetches and checks a page without decoding it. */
 extern CedCursor ced_column_fetch_page(CedColumnReader *reader, int page);

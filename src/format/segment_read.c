@@ -79,6 +79,21 @@ ced_segment_stated_checksum(CedSource *source)
 }
 
 static bool
+locators_are_sane(const Ced__Footer *footer)
+{
+	for (size_t i = 0; i < footer->n_locators; i++)
+	{
+		const Ced__Locator *locator = footer->locators[i];
+
+		if (locator->column >= footer->n_columns || locator->min > locator->max ||
+			locator->shift > 63 || locator->count == 0 || locator->count > footer->rows ||
+			locator->entries == NULL || locator->entries->type != INT8OID)
+			return false;
+	}
+	return footer->n_locators <= footer->n_columns;
+}
+
+static bool
 footer_is_sane(const Ced__Footer *footer)
 {
 	if (footer->rows == 0 || footer->rows > CED_MAX_SEGMENT_ROWS || footer->chunk_pages == 0 ||
@@ -104,7 +119,7 @@ footer_is_sane(const Ced__Footer *footer)
 CedSegment *
 ced_segment_open(CedSource *source, uint32 checksum)
 {
-	CedSegment *segment = palloc(sizeof(CedSegment));
+	CedSegment *segment = palloc0(sizeof(CedSegment));
 	CedSegmentTrailer trailer = read_ends(source);
 	char *bytes;
 
@@ -117,7 +132,8 @@ ced_segment_open(CedSource *source, uint32 checksum)
 					   trailer.footer_length, checksum);
 	segment->footer = ced_message_unpack(&ced__footer__descriptor, bytes, trailer.footer_length);
 	pfree(bytes);
-	if (segment->footer == NULL || !footer_is_sane(segment->footer))
+	if (segment->footer == NULL || !footer_is_sane(segment->footer) ||
+		!locators_are_sane(segment->footer))
 		ced_damaged(source->name, "The footer makes no sense.");
 	segment->nchunks =
 		(int) CED_PIECES(segment->footer->rows, segment->footer->chunk_pages * CED_PAGE_ROWS);
@@ -132,8 +148,8 @@ ced_segment_expect_shape(const CedSegment *segment, uint32 nrows, uint32 chunk_r
 		ced_damaged(segment->source->name, "The segment does not have the expected rows.");
 }
 
-static CedColumnReader *
-open_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows)
+CedColumnReader *
+ced_column_open(const CedSegment *segment, const Ced__Column *column, uint32 nrows)
 {
 	CedColumnReader *reader = MemoryContextAllocZero(segment->context, sizeof(CedColumnReader));
 
@@ -165,7 +181,7 @@ ced_segment_column_as(const CedSegment *segment, int column, Oid type, int scale
 
 	if (!ced_segment_has_column(segment, column, type, scale))
 		ced_damaged(segment->source->name, "A column is missing or has another type.");
-	reader = open_column(segment, segment->footer->columns[column], segment->footer->rows);
+	reader = ced_column_open(segment, segment->footer->columns[column], segment->footer->rows);
 	if (reader->column->type != type)
 		reader->converter = ced_decimal_converter(segment->context, scale);
 	return reader;
@@ -180,8 +196,8 @@ ced_segment_column(const CedSegment *segment, int column, Oid type)
 CedColumnReader *
 ced_segment_index_column(const CedSegment *segment, int column)
 {
-	return open_column(segment, segment->footer->series_index[column],
-					   segment->footer->series_count);
+	return ced_column_open(segment, segment->footer->series_index[column],
+						   segment->footer->series_count);
 }
 
 /* Loads the entries for "nrows" rows, of which each describes up to "step". */
@@ -260,6 +276,39 @@ ced_column_dictionary(CedColumnReader *reader)
 		MemoryContextSwitchTo(caller);
 	}
 	return &reader->dictionary;
+}
+
+int
+ced_column_find_code(CedColumnReader *reader, const void *bytes, size_t length)
+{
+	/* Hashing a dictionary costs about as much as searching it this often. */
+	const int max_searches = 8;
+	const CedDictionary *dictionary = ced_column_dictionary(reader);
+
+	Assert(dictionary != NULL);
+	if (reader->searches < max_searches)
+	{
+		reader->searches++;
+		for (uint32 code = 0; code < dictionary->count; code++)
+		{
+			const bytea *entry = ced_dictionary_entry(dictionary, code);
+
+			if (ced_bytes_compare(VARDATA(entry), ced_entry_length(entry), bytes, length) == 0)
+				return (int) code;
+		}
+		return -1;
+	}
+	if (reader->hashed == NULL)
+	{
+		CedDictionaryBuilder *hashed =
+			MemoryContextAlloc(reader->segment->context, sizeof(CedDictionaryBuilder));
+
+		*hashed = (CedDictionaryBuilder){.context = reader->segment->context};
+		for (uint32 code = 0; code < dictionary->count; code++)
+			ced_dictionary_add_entry(hashed, ced_dictionary_entry(dictionary, code));
+		reader->hashed = hashed;
+	}
+	return ced_dictionary_find(reader->hashed, bytes, length);
 }
 
 /* Reads grow while a scan runs straight on or straight back, and shrink to one page after a jump.
@@ -352,10 +401,11 @@ verify_text(const CedDictionary *dictionary, int encoding, const char *name)
 	}
 }
 
+/* Empties the segment's context. */
 static void
 verify_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows, int encoding)
 {
-	CedColumnReader *reader = open_column(segment, column, nrows);
+	CedColumnReader *reader = ced_column_open(segment, column, nrows);
 	CedVector *vector = ced_vector_create(segment->context, column->type);
 	uint64 verified = 0;
 
@@ -369,6 +419,7 @@ verify_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows
 			verified = reader->dictionary.generation;
 		}
 	}
+	MemoryContextReset(segment->context);
 }
 
 void
@@ -380,15 +431,12 @@ ced_segment_verify(const CedSegment *segment, int encoding)
 
 	scratch.context = AllocSetContextCreate(segment->context, "ced verify", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(scratch.context);
-	for (size_t i = 0; i < footer->n_columns + footer->n_series_index; i++)
-	{
-		if (i < footer->n_columns)
-			verify_column(&scratch, footer->columns[i], footer->rows, encoding);
-		else
-			verify_column(&scratch, footer->series_index[i - footer->n_columns],
-						  footer->series_count, encoding);
-		MemoryContextReset(scratch.context);
-	}
+	for (size_t i = 0; i < footer->n_columns; i++)
+		verify_column(&scratch, footer->columns[i], footer->rows, encoding);
+	for (size_t i = 0; i < footer->n_series_index; i++)
+		verify_column(&scratch, footer->series_index[i], footer->series_count, encoding);
+	for (size_t i = 0; i < footer->n_locators; i++)
+		verify_column(&scratch, footer->locators[i]->entries, footer->locators[i]->count, encoding);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch.context);
 }

@@ -1,106 +1,15 @@
 /*
  * segment_write.c
- *		Sorts a batch by series and time, and lays it out as a segment.
- *
- * Series stand in order of first appearance, which is also the order of their
- * dictionary codes.  Page statistics on those codes then find one device, and
- * nothing in a segment depends on a collation.
+ *		Lays a batch out as a segment.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
-#include "format/segment.h"
+#include "format/locator.h"
 
-/*
- * A larger dictionary would make every read of one row slow, so each page gets
- * its own instead.  Series columns are exempt: skipping depends on their codes.
- */
+/* A larger dictionary would make every read of one row slow, so each page gets its own. */
 #define MAX_SHARED_DICTIONARY_BYTES ((size_t) 256 * 1024)
-
-typedef struct RowOrder
-{
-	uint32 *rows; /* NULL for the batch's own order */
-	uint32 nseries;
-	uint32 *series_ends;
-} RowOrder;
-
-#define ST_SORT sort_by_time
-#define ST_ELEMENT_TYPE uint32
-#define ST_COMPARE_ARG_TYPE int64
-#define ST_COMPARE(a, b, times)                                                                    \
-	((times)[*(a)] != (times)[*(b)] ? ((times)[*(a)] < (times)[*(b)] ? -1 : 1)                     \
-									: (*(a) > *(b)) - (*(a) < *(b)))
-#define ST_CHECK_FOR_INTERRUPTS
-#define ST_SCOPE static
-#define ST_DEFINE
-#include "lib/sort_template.h"
-
-/* Numbers each row's series, and returns how many series there are. */
-static uint32
-number_series(const CedBatch *batch, const CedLayout *layout, uint32 *series)
-{
-	size_t key_length = layout->nseries_columns * (sizeof(int64) + sizeof(bool));
-	char *key = palloc(key_length);
-	CedDictionaryBuilder known;
-	uint32 count;
-
-	ced_dictionary_init(&known);
-	for (uint32 row = 0; row < batch->nrows; row++)
-	{
-		char *at = key;
-
-		for (int i = 0; i < layout->nseries_columns; i++)
-		{
-			const CedBatchColumn *column = &batch->columns[layout->series_columns[i]];
-			int64 number = column->nulls[row] ? 0 : column->numbers[row];
-
-			memcpy(at, &number, sizeof(number));
-			at += sizeof(number);
-			*at++ = (char) column->nulls[row];
-		}
-		series[row] = ced_dictionary_add(&known, key, key_length);
-	}
-	count = known.dictionary.count;
-	ced_dictionary_clear(&known);
-	return count;
-}
-
-static RowOrder
-sort_rows(const CedBatch *batch, const CedLayout *layout)
-{
-	RowOrder order = {.nseries = 1};
-	uint32 *series;
-	uint32 start = 0;
-
-	if (layout->time_column < 0 || batch->nrows == 1)
-		return order;
-	series = palloc0(batch->nrows * sizeof(uint32));
-	if (layout->nseries_columns > 0)
-		order.nseries = number_series(batch, layout, series);
-
-	/* A counting sort keeps arrival order, which is usually time order already. */
-	order.rows = palloc(batch->nrows * sizeof(uint32));
-	order.series_ends = palloc0(order.nseries * sizeof(uint32));
-	for (uint32 row = 0; row < batch->nrows; row++)
-		order.series_ends[series[row]]++;
-	for (uint32 i = 0; i < order.nseries; i++)
-	{
-		uint32 count = order.series_ends[i];
-
-		order.series_ends[i] = start;
-		start += count;
-	}
-	for (uint32 row = 0; row < batch->nrows; row++)
-		order.rows[order.series_ends[series[row]]++] = row;
-	pfree(series);
-
-	start = 0;
-	for (uint32 i = 0; i < order.nseries; start = order.series_ends[i++])
-		sort_by_time(order.rows + start, order.series_ends[i] - start,
-					 batch->columns[layout->time_column].numbers);
-	return order;
-}
 
 /* Points "stats" at what was appended to "out" since "start". */
 static void
@@ -204,15 +113,11 @@ write_column(StringInfo out, const CedBatchColumn *column, const uint32 *rows, u
 }
 
 static Ced__Block *
-write_dictionary(StringInfo out, const CedBatch *batch, const CedLayout *layout, uint32 number)
+write_dictionary(StringInfo out, const CedBatchColumn *column)
 {
-	const CedBatchColumn *column = &batch->columns[number];
-	bool shared = column->strings.used <= MAX_SHARED_DICTIONARY_BYTES;
 	int start = out->len;
 
-	for (int i = 0; i < layout->nseries_columns; i++)
-		shared |= layout->series_columns[i] == number;
-	if (column->kind != CED_BYTES || !shared)
+	if (column->kind != CED_BYTES || column->strings.used > MAX_SHARED_DICTIONARY_BYTES)
 		return NULL;
 	ced_dictionary_encode(out, &column->strings);
 	return make_block(out, start);
@@ -220,7 +125,7 @@ write_dictionary(StringInfo out, const CedBatch *batch, const CedLayout *layout,
 
 static void
 write_series_index(StringInfo out, const CedBatch *batch, const CedLayout *layout,
-				   const RowOrder *order, Ced__Footer *footer)
+				   const CedRowOrder *order, Ced__Footer *footer)
 {
 	uint32 *last_rows = palloc(order->nseries * sizeof(uint32));
 	CedBatchColumn ends = {.type = INT4OID, .kind = CED_INTEGER, .scale = -1};
@@ -251,12 +156,36 @@ write_series_index(StringInfo out, const CedBatch *batch, const CedLayout *layou
 		write_column(out, &ends, NULL, order->nseries, layout->chunk_pages, NULL);
 }
 
+/* Adds a locator for a column of "size" bytes, if it earns its own. */
+static void
+write_locator(StringInfo out, const CedBatch *batch, const CedLayout *layout,
+			  const CedRowOrder *order, int column, size_t size, Ced__Footer *footer)
+{
+	CedBatchColumn entries = {.type = INT8OID, .kind = CED_INTEGER, .scale = -1};
+	CedLocatorPlan plan;
+	int start = out->len;
+
+	if (!ced_locator_plan(batch, layout, order, column, size,
+						  footer->columns[column]->dictionary != NULL, &plan))
+		return;
+	entries.numbers = plan.entries;
+	entries.nulls = palloc0(plan.locator->count * sizeof(bool));
+	plan.locator->entries =
+		write_column(out, &entries, NULL, plan.locator->count, layout->chunk_pages, NULL);
+	if ((size_t) (out->len - start) <= plan.max_bytes)
+		footer->locators[footer->n_locators++] = plan.locator;
+	else
+		out->len = start;
+	pfree(entries.numbers);
+	pfree(entries.nulls);
+}
+
 uint32
 ced_segment_write(StringInfo out, const CedBatch *batch, const CedLayout *layout)
 {
 	CedSegmentHeader header = {CED_SEGMENT_MAGIC, CED_FORMAT_VERSION};
 	Ced__Footer footer = CED__FOOTER__INIT;
-	RowOrder order = sort_rows(batch, layout);
+	CedRowOrder order = ced_row_order(batch, layout);
 	CedSegmentTrailer trailer;
 	int footer_start;
 
@@ -266,10 +195,17 @@ ced_segment_write(StringInfo out, const CedBatch *batch, const CedLayout *layout
 	footer.chunk_pages = layout->chunk_pages;
 	footer.n_columns = batch->ncolumns;
 	footer.columns = palloc(batch->ncolumns * sizeof(Ced__Column *));
+	footer.locators = palloc(batch->ncolumns * sizeof(Ced__Locator *));
 	for (int i = 0; i < batch->ncolumns; i++)
+	{
+		int start = out->len;
+
 		footer.columns[i] =
 			write_column(out, &batch->columns[i], order.rows, batch->nrows, layout->chunk_pages,
-						 write_dictionary(out, batch, layout, i));
+						 write_dictionary(out, &batch->columns[i]));
+		if (order.rows != NULL)
+			write_locator(out, batch, layout, &order, i, out->len - start, &footer);
+	}
 	if (order.rows != NULL && layout->nseries_columns > 0 && batch->nrows > CED_PAGE_ROWS)
 		write_series_index(out, batch, layout, &order, &footer);
 

@@ -99,6 +99,12 @@ ced_key_number(CedKind kind, int64 key)
 	return kind == CED_FLOAT ? ced_float_bits(ced_key_float(key)) : key;
 }
 
+static inline int64
+ced_number_key(CedKind kind, int64 number)
+{
+	return kind == CED_FLOAT ? ced_float_key(ced_bits_float(number)) : number;
+}
+
 /* A set of the rows of one page.  Bits past the page's end are always clear. */
 typedef struct CedRows
 {
@@ -148,6 +154,13 @@ ced_rows_intersect(CedRows *rows, const CedRows *other)
 {
 	for (int i = 0; i < CED_PAGE_WORDS; i++)
 		rows->words[i] &= other->words[i];
+}
+
+static inline void
+ced_rows_unite(CedRows *rows, const CedRows *other)
+{
+	for (int i = 0; i < CED_PAGE_WORDS; i++)
+		rows->words[i] |= other->words[i];
 }
 
 static inline void

@@ -98,6 +98,13 @@ ced_codec_datum(const CedCodec *codec, int64 number)
 							 : ced_number_datum(codec->type, number);
 }
 
+/* Whether a dictionary's entry is a Datum as it stands. */
+static inline bool
+ced_codec_is_plain_text(const CedCodec *codec)
+{
+	return codec->type == TEXTOID && codec->encoding < 0;
+}
+
 /* Text points into the vector's dictionary.  The row must not be NULL. */
 static inline Datum
 ced_vector_datum(CedCodec *codec, const CedVector *vector, int row)
@@ -107,7 +114,7 @@ ced_vector_datum(CedCodec *codec, const CedVector *vector, int row)
 	if (codec->kind != CED_BYTES)
 		return ced_codec_datum(codec, ced_vector_number(vector, row));
 	entry = ced_vector_entry(vector, row);
-	if (codec->type == TEXTOID && codec->encoding < 0)
+	if (ced_codec_is_plain_text(codec))
 		return PointerGetDatum(entry);
 	return ced_bytes_datum(codec, VARDATA(entry), ced_entry_length(entry));
 }
