@@ -61,3 +61,23 @@ ALTER FOREIGN TABLE r OPTIONS (SET series_columns 'rpm', SET chunk_rows '2048');
 SELECT same($$INSERT INTO r SELECT time + '1 day', device, temp, rpm FROM r WHERE device = 'd1'$$);
 SELECT same($$SELECT DISTINCT ON (device) * FROM r ORDER BY device, time DESC, temp$$);
 SELECT same($$SELECT DISTINCT ON (rpm) * FROM r ORDER BY rpm, time DESC, temp$$);
+
+-- Stray times stretch a segment over decades, and must not spoil the estimate for an hour of it.
+CREATE FUNCTION estimate(query text) RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+    plan json;
+BEGIN
+    EXECUTE 'EXPLAIN (FORMAT JSON) ' || query INTO plan;
+    RETURN plan -> 0 -> 'Plan' ->> 'Plan Rows';
+END
+$$;
+CREATE FOREIGN TABLE stray (time timestamptz NOT NULL, device integer) SERVER edge;
+CREATE PROCEDURE add_day(day timestamptz) LANGUAGE sql AS $$
+    INSERT INTO stray SELECT CASE i WHEN 7 THEN 'epoch' WHEN 8 THEN '2106-02-07' ELSE day + i * interval '10 s' END, i % 9
+    FROM generate_series(0, 8639) AS i $$;
+CALL add_day('2025-01-01');
+SELECT estimate($$SELECT * FROM stray WHERE time BETWEEN '2025-01-01 12:00' AND '2025-01-01 13:00'$$) > 36 AS without_statistics;
+ANALYZE stray;
+CALL add_day('2025-01-02');
+SELECT day, round(estimate(format($$SELECT * FROM stray WHERE time BETWEEN '%s 12:00' AND '%1$s 13:00'$$, day)), -1)
+FROM unnest('{2024-12-01, 2025-01-01, 2025-01-02}'::date[]) AS day;

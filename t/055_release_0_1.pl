@@ -37,7 +37,7 @@ my @numerics = (
 	'SELECT price, count(*) FROM readings WHERE rpm < 50 GROUP BY 1');
 
 # What an engine of level 1 cannot run
-my @level_2 = ();
+my @level_2 = ('SELECT rpm FROM readings ORDER BY rpm DESC LIMIT 5');
 
 # What needs the SQL objects of this version
 my @features = ();

@@ -3,7 +3,8 @@
  *		Sizes and costs.
  *
  * The manifest knows how many rows lie in a time range, including the newest
- * ones, which no histogram has seen yet.  Statistics answer for the rest.
+ * ones, which no histogram has seen yet.  Statistics answer for the rest, and
+ * overrule it where stray times have stretched a segment.
  */
 #include "postgres.h"
 
@@ -18,6 +19,7 @@
 #include "utils/snapmgr.h"
 
 #include "plan/estimate.h"
+#include "plan/time_share.h"
 #include "store/manifest.h"
 
 /* In units of cpu_operator_cost */
@@ -25,6 +27,10 @@
 #define PAGE_COST 100
 #define SEGMENT_COST 1500
 #define STARTUP_COST 1500
+
+/* By these factors, statistics must contradict the manifest's rows and span to overrule them. */
+#define STRAY_FACTOR 2
+#define STRAY_SPAN 100
 
 Cost
 ced_value_cost(void)
@@ -69,12 +75,24 @@ narrow_times(PlannerInfo *root, RelOptInfo *rel, CedTable *table, Node *clause, 
 	return first < last && (first > PG_INT64_MIN || last < PG_INT64_MAX);
 }
 
+/* Of the rows in the segments that a range of time overlaps, the ones that it has at least. */
+static double
+least_rows(const CedTimeShares *shares, double low, double high, double overlapping)
+{
+	if (shares->nbuckets == 0)
+		return overlapping * DEFAULT_RANGE_INEQ_SEL;
+	return Min(ced_time_shares_count(shares, low, high), overlapping);
+}
+
 static void
-measure_range(CedRelInfo *info, int64 low, int64 high)
+measure_range(CedRelInfo *info, int64 low, int64 high, double analyzed_rows)
 {
 	CedSegmentList *list = ced_manifest_list_range(info->table->relid, SnapshotSelf, low, high);
+	CedTimeShares shares = ced_time_shares(info->table, analyzed_rows);
 	double earliest = INFINITY;
 	double latest = -INFINITY;
+	double overlapping = 0;
+	double least;
 
 	for (int i = 0; i < list->count; i++)
 	{
@@ -84,13 +102,22 @@ measure_range(CedRelInfo *info, int64 low, int64 high)
 		double share =
 			Max(to - from + 1, 0) / ((double) segment->max_time - (double) segment->min_time + 1);
 
+		overlapping += segment->nrows - segment->ndeleted;
 		info->rows += share * (segment->nrows - segment->ndeleted);
-		info->bytes += share * segment->size;
+		info->bytes += (double) segment->size;
 		info->segments += segment->file_xid != 0 ? 1 : 0.2;
 		earliest = Min(earliest, from);
 		latest = Max(latest, to);
 	}
+	if (overlapping == 0)
+		return;
+	least = least_rows(&shares, earliest, latest, overlapping);
+	if (least > info->rows * STRAY_FACTOR)
+		info->rows = least;
+	info->bytes *= info->rows / overlapping;
 	info->time_span = Max(latest - earliest, 0);
+	if (shares.nbuckets > 0 && info->time_span > STRAY_SPAN * info->rows / shares.density)
+		info->time_span = info->rows / shares.density;
 }
 
 void
@@ -109,7 +136,7 @@ ced_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 		if (!narrow_times(root, rel, info->table, (Node *) lfirst_node(RestrictInfo, cell)->clause,
 						  &low, &high))
 			info->other_clauses = lappend(info->other_clauses, lfirst(cell));
-	measure_range(info, low, high);
+	measure_range(info, low, high, rel->tuples);
 
 	/* A plan may be kept while an empty table fills. */
 	own_rows = info->segments > 0 || rel->tuples > 0 ? info->rows : CED_PAGE_ROWS;
