@@ -1,211 +1,195 @@
 /*
  * expr.c
- *		Arithmetic with PostgreSQL's results and PostgreSQL's errors.
+ *		Walks an expression for its values, or for bounds on them.
  *
- * A quick pass computes every row of the page, and only notes whether any looks
- * like trouble.  If so, a careful one redoes the rows that are wanted.
+ * An argument is computed only for the rows that need it, so that CASE and
+ * COALESCE guard against errors as they do in PostgreSQL.
  */
 #include "postgres.h"
 
-#include <float.h>
-
-#include "common/int.h"
-#include "utils/float.h"
-
 #include "engine/expr.h"
+#include "engine/operations.h"
 
-static int64
-checked_integer(Oid type, int128 value)
+static CedComputed *
+computed_of(CedScan *scan, uint32 expr)
 {
-	if (type == INT2OID ? value != (int16) value
-						: (type == INT4OID ? value != (int32) value : value != (int64) value))
-		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-				errmsg("%s out of range",
-					   type == INT2OID ? "smallint" : (type == INT4OID ? "integer" : "bigint")));
-	return (int64) value;
+	const Ced__Expr *node = scan->spec->exprs[expr];
+	CedComputed *computed = scan->computed[expr];
+	MemoryContext caller;
+
+	if (computed != NULL)
+		return computed;
+	caller = MemoryContextSwitchTo(scan->context);
+	computed = scan->computed[expr] = palloc0(sizeof(CedComputed));
+	computed->node = node;
+	computed->result = ced_vector_create(scan->context, node->type);
+	ced_dictionary_init(&computed->strings);
+	if (node->window != NULL)
+		ced_window_init(&computed->window, node->window);
+	MemoryContextSwitchTo(caller);
+	return computed;
 }
 
-static inline int128
-integer_result(Ced__Expr__Op op, int64 a, int64 b)
-{
-	switch (op)
-	{
-		case CED__EXPR__OP__ADD:
-			return (int128) a + b;
-		case CED__EXPR__OP__SUBTRACT:
-			return (int128) a - b;
-		case CED__EXPR__OP__MULTIPLY:
-			return (int128) a * b;
-		case CED__EXPR__OP__DIVIDE:
-		case CED__EXPR__OP__MODULO:
-			if (b == 0)
-				ereport(ERROR, errcode(ERRCODE_DIVISION_BY_ZERO), errmsg("division by zero"));
-			/* The processor traps on the lowest integer divided by -1. */
-			if (b == -1)
-				return op == CED__EXPR__OP__DIVIDE ? -(int128) a : 0;
-			return op == CED__EXPR__OP__DIVIDE ? a / b : a % b;
-		case CED__EXPR__OP__ABS:
-			return a < 0 ? -(int128) a : a;
-		case CED__EXPR__OP__NEGATE:
-			return -(int128) a;
-		default:
-			return a;
-	}
-}
-
-static inline double
-float_result(Ced__Expr__Op op, bool single, double a, double b)
-{
-	switch (op)
-	{
-		case CED__EXPR__OP__ADD:
-			return single ? float4_pl((float) a, (float) b) : float8_pl(a, b);
-		case CED__EXPR__OP__SUBTRACT:
-			return single ? float4_mi((float) a, (float) b) : float8_mi(a, b);
-		case CED__EXPR__OP__MULTIPLY:
-			return single ? float4_mul((float) a, (float) b) : float8_mul(a, b);
-		case CED__EXPR__OP__DIVIDE:
-			return single ? float4_div((float) a, (float) b) : float8_div(a, b);
-		case CED__EXPR__OP__ABS:
-			return fabs(a);
-		case CED__EXPR__OP__NEGATE:
-			return -a;
-		default:
-			return a; /* the only cast between floats widens */
-	}
-}
-
-/* Rounding a double's result to float gives what float arithmetic would. */
-static pg_attribute_always_inline bool
-quick_floats(Ced__Expr__Op op, bool single, const double *restrict a, const double *restrict b,
-			 int n, double *restrict out)
-{
-	double trouble = 0;
-
-	for (int i = 0; i < n; i++)
-	{
-		double x = single ? (float) a[i] : a[i];
-		double y = single ? (float) b[i] : b[i];
-		double value = op == CED__EXPR__OP__ADD		   ? x + y
-					   : op == CED__EXPR__OP__SUBTRACT ? x - y
-					   : op == CED__EXPR__OP__MULTIPLY ? x * y
-													   : x / y;
-		bool scales = op == CED__EXPR__OP__MULTIPLY || op == CED__EXPR__OP__DIVIDE;
-
-		out[i] = value = single ? (float) value : value;
-		if ((!(fabs(value) <= DBL_MAX)) | (scales & (value == 0) & (x != 0) & (y != 0)))
-			trouble = 1;
-	}
-	return trouble == 0;
-}
-
-static pg_attribute_always_inline bool
-quick_integers(Ced__Expr__Op op, const int64 *restrict a, const int64 *restrict b, int n, int64 max,
-			   int64 *restrict out)
-{
-	bool trouble = false;
-
-	for (int i = 0; i < n; i++)
-	{
-		int64 value;
-
-		if (op == CED__EXPR__OP__ADD)
-			trouble |= pg_add_s64_overflow(a[i], b[i], &value);
-		else if (op == CED__EXPR__OP__SUBTRACT)
-			trouble |= pg_sub_s64_overflow(a[i], b[i], &value);
-		else if (op == CED__EXPR__OP__MULTIPLY)
-			trouble |= pg_mul_s64_overflow(a[i], b[i], &value);
-		else if (b[i] <= 0)
-			return false;
-		else
-			value = op == CED__EXPR__OP__DIVIDE ? a[i] / b[i] : a[i] % b[i];
-		trouble |= (uint64) value + max + 1 > (uint64) max * 2 + 1;
-		out[i] = value;
-	}
-	return !trouble;
-}
-
-static pg_attribute_always_inline bool
-quick(Ced__Expr__Op op, CedVector *a, CedVector *b, CedVector *result)
-{
-	Oid type = result->type;
-
-	if (result->kind == CED_INTEGER)
-		return quick_integers(op, ced_vector_keys(a), ced_vector_keys(b), result->nrows,
-							  type == INT2OID ? PG_INT16_MAX
-											  : (type == INT4OID ? PG_INT32_MAX : PG_INT64_MAX),
-							  result->keys);
-	if (type == FLOAT4OID)
-		return quick_floats(op, true, ced_vector_floats(a), ced_vector_floats(b), result->nrows,
-							result->floats);
-	return quick_floats(op, false, ced_vector_floats(a), ced_vector_floats(b), result->nrows,
-						result->floats);
-}
-
-static bool
-compute_quickly(Ced__Expr__Op op, CedVector *a, CedVector *b, CedVector *result)
-{
-	switch (op)
-	{
-		case CED__EXPR__OP__ADD:
-			return quick(CED__EXPR__OP__ADD, a, b, result);
-		case CED__EXPR__OP__SUBTRACT:
-			return quick(CED__EXPR__OP__SUBTRACT, a, b, result);
-		case CED__EXPR__OP__MULTIPLY:
-			return quick(CED__EXPR__OP__MULTIPLY, a, b, result);
-		case CED__EXPR__OP__DIVIDE:
-			return quick(CED__EXPR__OP__DIVIDE, a, b, result);
-		case CED__EXPR__OP__MODULO:
-			return quick(CED__EXPR__OP__MODULO, a, b, result);
-		default:
-			return false;
-	}
-}
-
-/* A unary operation gets its argument as both "a" and "b". */
 static void
-compute(Ced__Expr__Op op, CedVector *a, CedVector *b, CedVector *result)
+begin_result(CedVector *result, int nrows, const CedRows *rows)
 {
-	bool single = result->type == FLOAT4OID;
+	result->nrows = nrows;
+	result->valid = *rows;
+	result->narrow = false;
+	result->has_floats = result->kind == CED_FLOAT;
+	result->has_keys = !result->has_floats;
+}
 
-	if (a->kind == CED_FLOAT)
+static inline bool
+is_known_constant(const Ced__Expr *node)
+{
+	return node->op == CED__EXPR__OP__CONSTANT && !node->constant->is_null;
+}
+
+/* Makes the result narrow if all that it can be are integer constants near each other. */
+static void
+narrow_to_constants(const Ced__ScanSpec *spec, const Ced__Expr *node, CedVector *result)
+{
+	int128 min = PG_INT64_MAX;
+	int128 max = PG_INT64_MIN;
+
+	for (size_t i = 0; i < node->n_args; i++)
 	{
-		const double *left = ced_vector_floats(a);
-		const double *right = ced_vector_floats(b);
+		const Ced__Expr *arg = spec->exprs[node->args[i]];
 
-		ced_foreach_row(row, &result->valid)
-			result->floats[row] = float_result(op, single, left[row], right[row]);
+		if (arg->op != CED__EXPR__OP__CONSTANT)
+			return;
+		min = Min(min, arg->constant->number);
+		max = Max(max, arg->constant->number);
+	}
+	if (result->kind == CED_INTEGER && max - min <= CED_MAX_OFFSET)
+		ced_computed_narrow(result, (int64) min);
+}
+
+/* Gives these rows of the result their values in "from", NULLs included. */
+static void
+copy_rows(CedVector *result, CedVector *from, const CedRows *rows)
+{
+	CedRows nulls = *rows;
+
+	ced_rows_subtract(&nulls, &from->valid);
+	ced_rows_subtract(&result->valid, &nulls);
+	if (result->narrow)
+	{
+		uint32 offset = (uint32) (from->base - result->base);
+
+		if (offset != 0)
+			ced_foreach_row(row, rows)
+				result->offsets[row] = offset;
 	}
 	else if (result->kind == CED_FLOAT)
 	{
-		const int64 *integers = ced_vector_keys(a);
+		const double *floats = ced_vector_floats(from);
 
-		for (int row = 0; row < result->nrows; row++)
-			result->floats[row] = single ? (float) integers[row] : (double) integers[row];
+		ced_foreach_row(row, rows)
+			result->floats[row] = floats[row];
 	}
 	else
 	{
-		const int64 *left = ced_vector_keys(a);
-		const int64 *right = ced_vector_keys(b);
+		const int64 *keys = ced_vector_keys(from);
 
-		ced_foreach_row(row, &result->valid)
-			result->keys[row] =
-				checked_integer(result->type, integer_result(op, left[row], right[row]));
+		ced_foreach_row(row, rows)
+			result->keys[row] = keys[row];
 	}
+}
+
+/* CHOOSE and COALESCE: each argument takes some of the rows that are left. */
+static void
+choose(CedScan *scan, const Ced__Expr *node, CedVector *result)
+{
+	CedRows left = result->valid;
+
+	narrow_to_constants(scan->spec, node, result);
+	for (size_t i = 0; i < node->n_args && !ced_rows_empty(&left); i++)
+	{
+		CedRows taken = left;
+		CedVector *values;
+
+		if (i < node->n_tests)
+			scan->apply_predicate(scan, node->tests[i], &taken);
+		if (ced_rows_empty(&taken))
+			continue;
+		values = ced_expr_evaluate(scan, node->args[i], &taken);
+		if (node->op == CED__EXPR__OP__COALESCE && i + 1 < node->n_args)
+			ced_rows_intersect(&taken, &values->valid);
+		copy_rows(result, values, &taken);
+		ced_rows_subtract(&left, &taken);
+	}
+}
+
+/* Among equals, such as -0 and 0, the first stays. */
+static void
+choose_extreme(CedScan *scan, const Ced__Expr *node, CedVector *result)
+{
+	const CedRows rows = result->valid;
+	bool floats = result->kind == CED_FLOAT;
+
+	ced_rows_fill(&result->valid, 0);
+	for (size_t i = 0; i < node->n_args; i++)
+	{
+		CedVector *values = ced_expr_evaluate(scan, node->args[i], &rows);
+		const int64 *keys = ced_vector_keys(values);
+		CedRows present = rows;
+
+		ced_rows_intersect(&present, &values->valid);
+		ced_foreach_row(row, &present)
+		{
+			int64 key = ced_comparable_key(floats, keys[row]);
+			int64 best = ced_comparable_key(floats, result->keys[row]);
+
+			if (ced_vector_isnull(result, row) ||
+				(node->op == CED__EXPR__OP__GREATEST ? key > best : key < best))
+				result->keys[row] = keys[row];
+			ced_bit_set(result->valid.words, row);
+		}
+	}
+	if (floats)
+		ced_foreach_row(row, &result->valid)
+			result->floats[row] = ced_key_float(result->keys[row]);
+}
+
+static void
+apply_operation(CedScan *scan, CedComputed *computed, const CedRows *rows)
+{
+	const Ced__Expr *node = computed->node;
+	CedVector *a = ced_expr_evaluate(scan, node->args[0], rows);
+	CedVector *b = node->n_args > 1 ? ced_expr_evaluate(scan, node->args[1], rows) : a;
+
+	ced_rows_intersect(&computed->result->valid, &a->valid);
+	ced_rows_intersect(&computed->result->valid, &b->valid);
+	ced_operation(node->op)->apply(computed, a, b);
+}
+
+/* An hour or a rank is often the same for a whole page, which then need not be read. */
+static bool
+is_constant_in_page(CedScan *scan, uint32 expr, CedVector *result)
+{
+	CedStats bounds;
+
+	if (scan->spec->exprs[expr]->op < CED__EXPR__OP__RANK ||
+		!ced_expr_bounds(scan, expr, &bounds) || bounds.min != bounds.max ||
+		bounds.nvalues < (uint32) scan->nrows)
+		return false;
+	ced_vector_set_constant(result, scan->nrows, false, ced_key_number(result->kind, bounds.min));
+	return true;
 }
 
 CedVector *
 ced_expr_evaluate(CedScan *scan, uint32 expr, const CedRows *rows)
 {
 	const Ced__Expr *node = scan->spec->exprs[expr];
-	CedVector *result = scan->computed[expr];
-	CedVector *a;
-	CedVector *b;
+	CedComputed *computed;
+	CedVector *result;
 
 	if (node->op == CED__EXPR__OP__COLUMN)
 		return ced_scan_vector(scan, node->column);
-	if (result == NULL)
-		result = scan->computed[expr] = ced_vector_create(scan->context, node->type);
+	computed = computed_of(scan, expr);
+	result = computed->result;
 	if (node->op == CED__EXPR__OP__CONSTANT)
 	{
 		if (result->nrows != scan->nrows)
@@ -213,18 +197,46 @@ ced_expr_evaluate(CedScan *scan, uint32 expr, const CedRows *rows)
 									node->constant->number);
 		return result;
 	}
+	if (is_constant_in_page(scan, expr, result))
+		return result;
 
-	a = ced_expr_evaluate(scan, node->args[0], rows);
-	b = node->n_args > 1 ? ced_expr_evaluate(scan, node->args[1], rows) : a;
-	result->nrows = scan->nrows;
-	result->valid = *rows;
-	ced_rows_intersect(&result->valid, &a->valid);
-	ced_rows_intersect(&result->valid, &b->valid);
+	begin_result(result, scan->nrows, rows);
+	if (node->op == CED__EXPR__OP__CHOOSE || node->op == CED__EXPR__OP__COALESCE)
+		choose(scan, node, result);
+	else if (node->op == CED__EXPR__OP__GREATEST || node->op == CED__EXPR__OP__LEAST)
+		choose_extreme(scan, node, result);
+	else
+		apply_operation(scan, computed, rows);
 	result->has_nulls = memcmp(&result->valid, rows, sizeof(CedRows)) != 0;
-	result->narrow = false;
-	result->has_floats = result->kind == CED_FLOAT;
-	result->has_keys = !result->has_floats;
-	if (!compute_quickly(node->op, a, b, result))
-		compute(node->op, a, b, result);
 	return result;
+}
+
+bool
+ced_expr_bounds(CedScan *scan, uint32 expr, CedStats *bounds)
+{
+	const Ced__Expr *node = scan->spec->exprs[expr];
+	const CedOperation *operation = ced_operation(node->op);
+	const Ced__Expr *second = node->n_args > 1 ? scan->spec->exprs[node->args[1]] : NULL;
+	const CedStats *stats = ced_expr_stats(scan, expr);
+	CedBounds keys;
+
+	if (stats != NULL)
+	{
+		*bounds = *stats;
+		return true;
+	}
+	if (operation == NULL || operation->bound == NULL ||
+		(second != NULL && !is_known_constant(second)) ||
+		!ced_expr_bounds(scan, node->args[0], bounds))
+		return false;
+	if (bounds->nvalues == 0)
+		return true;
+	keys = (CedBounds){bounds->min, bounds->max};
+	if (!operation->bound(computed_of(scan, expr),
+						  ced_type_kind(scan->spec->exprs[node->args[0]]->type),
+						  second != NULL ? second->constant->number : 0, &keys))
+		return false;
+	*bounds =
+		(CedStats){.min = keys.min, .max = keys.max, .sum = CED_NO_SUM, .nvalues = bounds->nvalues};
+	return true;
 }

@@ -10,6 +10,12 @@
 /* The result holds for "rows" alone, and only they can raise an error. */
 extern CedVector *ced_expr_evaluate(CedScan *scan, uint32 expr, const CedRows *rows);
 
+/*
+ * Statistics in scope of which "nvalues" is exact, but "min" and "max" need not be
+ * reached.  Returns false if the statistics of the columns give none.
+ */
+extern bool ced_expr_bounds(CedScan *scan, uint32 expr, CedStats *bounds);
+
 /* The statistics in scope if the expression is a bare column, else NULL. */
 static inline const CedStats *
 ced_expr_stats(CedScan *scan, uint32 expr)

@@ -13,9 +13,7 @@
 
 #include "engine/expr.h"
 #include "engine/filter.h"
-
-/* The key of -0, which compares equal to the next one */
-#define NEGATIVE_ZERO (-1)
+#include "engine/json.h"
 
 static CedVerdict
 judge_ranges(const Ced__Predicate *predicate, int64 min, int64 max)
@@ -75,6 +73,8 @@ entry_matches(CedScan *scan, const Ced__Predicate *predicate, CedMatches *matche
 	{
 		case CED__PREDICATE__OP__LIKE:
 			return is_like(scan, predicate, matches, entry);
+		case CED__PREDICATE__OP__JSON_CONTAINS:
+			return ced_json_contains(entry, predicate->strings);
 		default:
 			return list_contains(predicate, entry);
 	}
@@ -153,10 +153,12 @@ static CedVerdict
 judge_leaf(CedScan *scan, uint32 number)
 {
 	const Ced__Predicate *predicate = scan->spec->predicates[number];
-	const CedStats *stats = ced_expr_stats(scan, predicate->args[0]);
+	CedStats bounds;
+	const CedStats *stats = &bounds;
 	CedVerdict verdict;
 
-	if (stats == NULL || predicate->op == CED__PREDICATE__OP__COMPARE)
+	if (predicate->op == CED__PREDICATE__OP__COMPARE ||
+		!ced_expr_bounds(scan, predicate->args[0], &bounds))
 		return CED_SOME;
 	if (stats->nvalues == 0)
 		return CED_NONE;
@@ -254,8 +256,8 @@ apply_comparison(uint32 outcomes, CedVector *left, CedVector *right, CedRows *ke
 
 		for (int row = Min(base + 64, left->nrows) - 1; row >= base; row--)
 		{
-			int64 x = a[row] + (floats & (a[row] == NEGATIVE_ZERO));
-			int64 y = b[row] + (floats & (b[row] == NEGATIVE_ZERO));
+			int64 x = ced_comparable_key(floats, a[row]);
+			int64 y = ced_comparable_key(floats, b[row]);
 
 			selected = selected * 2 + ((outcomes >> ((x >= y) + (x > y))) & 1);
 		}

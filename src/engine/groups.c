@@ -136,7 +136,8 @@ find_group(CedGroups *groups, const char *key, size_t length)
 static bool
 has_one_value(CedScan *scan, GroupKey *key)
 {
-	const CedStats *stats = ced_expr_stats(scan, key->expr);
+	CedStats bounds;
+	const CedStats *stats = ced_expr_bounds(scan, key->expr, &bounds) ? &bounds : NULL;
 
 	resetStringInfo(&key->only);
 	if (stats == NULL || (stats->nvalues > 0 && stats->nvalues < (uint32) scan->nrows))

@@ -31,7 +31,8 @@ ced_scan_create(const Ced__ScanSpec *spec)
 	scan->spec = spec;
 	scan->context = CurrentMemoryContext;
 	scan->columns = palloc0(spec->n_columns * sizeof(CedScanColumn));
-	scan->computed = palloc0(spec->n_exprs * sizeof(CedVector *));
+	scan->computed = palloc0(spec->n_exprs * sizeof(struct CedComputed *));
+	scan->apply_predicate = ced_filter_apply;
 	scan->matches = palloc0(spec->n_predicates * sizeof(CedMatches));
 	for (size_t i = 0; i < spec->n_columns; i++)
 	{

@@ -41,9 +41,12 @@ typedef struct CedScan
 	const Ced__ScanSpec *spec;
 	MemoryContext context;
 	CedScanColumn *columns;
-	CedVector **computed;		/* by expression */
-	struct CedMatches *matches; /* by predicate */
+	struct CedComputed **computed; /* by expression */
+	struct CedMatches *matches;	   /* by predicate */
 	struct CedLimit *limit;
+
+	/* ced_filter_apply(), for the conditions within expressions */
+	void (*apply_predicate)(struct CedScan *scan, uint32 number, CedRows *keep);
 
 	CedSegment *segment;
 	const int32 *column_map;

@@ -6,48 +6,62 @@
 
 #include "mb/pg_wchar.h"
 
+#include "engine/operations.h"
 #include "engine/spec.h"
 #include "engine/window.h"
 #include "format/segment.h"
 
+#define WINDOW_PROBLEM "the tiers disagree about a window or its time zone"
+
 /*
- * The height of each node of a tree.  A node that has been claimed by a parent
- * is marked, because sharing subtrees would make a small spec take forever.
+ * Each node may have one parent, because sharing subtrees would make a small spec
+ * take forever.  That also rules out cycles.
  */
 typedef struct Checker
 {
 	const Ced__ScanSpec *spec;
-	uint8 *expr_heights;
-	uint8 *predicate_heights;
+	bool *claimed_exprs;
+	bool *claimed_predicates;
+	int depth;
 } Checker;
 
-#define CLAIMED PG_UINT8_MAX
+static bool expr_is_valid(Checker *checker, uint32 number);
+static bool predicate_is_valid(Checker *checker, uint32 number);
 
 static bool
-claim(uint8 *heights, uint32 node, size_t limit, uint8 *parent_height)
+claim_all(Checker *checker, bool are_exprs, const uint32 *nodes, size_t count)
 {
-	if (node >= limit || heights[node] >= CED_MAX_DEPTH)
-		return false;
-	if (parent_height != NULL)
-		*parent_height = Max(*parent_height, heights[node] + 1);
-	heights[node] = CLAIMED;
-	return true;
+	size_t limit = are_exprs ? checker->spec->n_exprs : checker->spec->n_predicates;
+	bool *claimed = are_exprs ? checker->claimed_exprs : checker->claimed_predicates;
+	bool valid = ++checker->depth <= CED_MAX_DEPTH || count == 0;
+
+	for (size_t i = 0; valid && i < count; i++)
+	{
+		if (nodes[i] >= limit || claimed[nodes[i]])
+			return false;
+		claimed[nodes[i]] = true;
+		valid = (are_exprs ? expr_is_valid : predicate_is_valid)(checker, nodes[i]);
+	}
+	checker->depth--;
+	return valid;
 }
 
 static bool
-claim_all(uint8 *heights, const uint32 *nodes, size_t count, size_t limit, uint8 *parent_height)
+claim_exprs(Checker *checker, const uint32 *exprs, size_t count)
 {
-	for (size_t i = 0; i < count; i++)
-		if (!claim(heights, nodes[i], limit, parent_height))
-			return false;
-	return true;
+	return claim_all(checker, true, exprs, count);
+}
+
+static bool
+claim_predicates(Checker *checker, const uint32 *predicates, size_t count)
+{
+	return claim_all(checker, false, predicates, count);
 }
 
 static bool
 claim_filter(Checker *checker, const uint32 *filter, size_t count)
 {
-	return count <= 1 &&
-		   claim_all(checker->predicate_heights, filter, count, checker->spec->n_predicates, NULL);
+	return count <= 1 && claim_predicates(checker, filter, count);
 }
 
 static CedKind
@@ -57,40 +71,42 @@ expr_kind(const Ced__ScanSpec *spec, uint32 expr)
 }
 
 static bool
+choice_is_valid(Checker *checker, const Ced__Expr *expr)
+{
+	for (size_t i = 0; i < expr->n_args; i++)
+		if (checker->spec->exprs[expr->args[i]]->type != expr->type)
+			return false;
+	return expr->n_args > 0 && ced_type_kind(expr->type) != CED_BYTES &&
+		   expr->n_tests == (expr->op == CED__EXPR__OP__CHOOSE ? expr->n_args - 1 : 0) &&
+		   claim_predicates(checker, expr->tests, expr->n_tests);
+}
+
+static bool
 expr_is_valid(Checker *checker, uint32 number)
 {
 	const Ced__ScanSpec *spec = checker->spec;
 	const Ced__Expr *expr = spec->exprs[number];
-	CedKind kind = ced_type_kind(expr->type);
+	const CedOperation *operation = ced_operation(expr->op);
 
-	if (!claim_all(checker->expr_heights, expr->args, expr->n_args, number,
-				   &checker->expr_heights[number]))
+	if (!claim_exprs(checker, expr->args, expr->n_args))
 		return false;
-	if (expr->op == CED__EXPR__OP__COLUMN)
-		return expr->n_args == 0 && expr->column < spec->n_columns &&
-			   spec->columns[expr->column]->type == expr->type;
-	if (kind == CED_BYTES)
-		return false;
-
 	switch (expr->op)
 	{
+		case CED__EXPR__OP__COLUMN:
+			return expr->n_args == 0 && expr->column < spec->n_columns &&
+				   spec->columns[expr->column]->type == expr->type;
 		case CED__EXPR__OP__CONSTANT:
-			return expr->n_args == 0 && expr->constant != NULL;
-		case CED__EXPR__OP__CAST:
-			return expr->n_args == 1 && expr_kind(spec, expr->args[0]) <= kind;
-		case CED__EXPR__OP__ABS:
-		case CED__EXPR__OP__NEGATE:
-			return expr->n_args == 1 && expr_kind(spec, expr->args[0]) == kind;
-		case CED__EXPR__OP__ADD:
-		case CED__EXPR__OP__SUBTRACT:
-		case CED__EXPR__OP__MULTIPLY:
-		case CED__EXPR__OP__DIVIDE:
-		case CED__EXPR__OP__MODULO:
-			return expr->n_args == 2 && expr_kind(spec, expr->args[0]) == kind &&
-				   expr_kind(spec, expr->args[1]) == kind &&
-				   (expr->op != CED__EXPR__OP__MODULO || kind == CED_INTEGER);
+			return expr->n_args == 0 && expr->constant != NULL &&
+				   ced_type_kind(expr->type) != CED_BYTES;
+		case CED__EXPR__OP__CHOOSE:
+		case CED__EXPR__OP__COALESCE:
+		case CED__EXPR__OP__GREATEST:
+		case CED__EXPR__OP__LEAST:
+			return choice_is_valid(checker, expr);
 		default:
-			return false;
+			return operation != NULL && expr->n_args > 0 &&
+				   operation->accepts(expr, spec->exprs[expr->args[0]]->type,
+									  spec->exprs[expr->args[expr->n_args - 1]]->type);
 	}
 }
 
@@ -113,11 +129,10 @@ predicate_is_valid(Checker *checker, uint32 number)
 	if (predicate->op == CED__PREDICATE__OP__AND || predicate->op == CED__PREDICATE__OP__OR ||
 		predicate->op == CED__PREDICATE__OP__UNLESS)
 		return (predicate->op != CED__PREDICATE__OP__UNLESS || predicate->n_args == 1) &&
-			   claim_all(checker->predicate_heights, args, predicate->n_args, number,
-						 &checker->predicate_heights[number]);
+			   claim_predicates(checker, args, predicate->n_args);
 
 	if (predicate->n_args != (predicate->op == CED__PREDICATE__OP__COMPARE ? 2 : 1) ||
-		!claim_all(checker->expr_heights, args, predicate->n_args, spec->n_exprs, NULL))
+		!claim_exprs(checker, args, predicate->n_args))
 		return false;
 	switch (predicate->op)
 	{
@@ -128,6 +143,7 @@ predicate_is_valid(Checker *checker, uint32 number)
 		case CED__PREDICATE__OP__TEXT_IN:
 			return expr_kind(spec, args[0]) == CED_BYTES;
 		case CED__PREDICATE__OP__LIKE:
+		case CED__PREDICATE__OP__JSON_CONTAINS:
 			return expr_kind(spec, args[0]) == CED_BYTES && predicate->n_strings == 1;
 		case CED__PREDICATE__OP__COMPARE:
 			return expr_kind(spec, args[0]) != CED_BYTES &&
@@ -143,7 +159,7 @@ aggregate_is_valid(Checker *checker, const Ced__Aggregate *aggregate)
 	const Ced__ScanSpec *spec = checker->spec;
 
 	if (!claim_filter(checker, aggregate->filter, aggregate->n_filter) ||
-		!claim_all(checker->expr_heights, aggregate->args, aggregate->n_args, spec->n_exprs, NULL))
+		!claim_exprs(checker, aggregate->args, aggregate->n_args))
 		return false;
 	switch (aggregate->op)
 	{
@@ -169,7 +185,7 @@ aggregate_is_valid(Checker *checker, const Ced__Aggregate *aggregate)
 static bool
 key_is_valid(Checker *checker, const Ced__GroupKey *key)
 {
-	return claim(checker->expr_heights, key->expr, checker->spec->n_exprs, NULL) &&
+	return claim_exprs(checker, &key->expr, 1) &&
 		   (key->window == NULL || expr_kind(checker->spec, key->expr) == CED_INTEGER);
 }
 
@@ -177,8 +193,7 @@ static bool
 limit_key_is_valid(Checker *checker, const Ced__Limit *limit)
 {
 	return limit->n_key == 0 ||
-		   (limit->n_key == 1 && limit->n_series == 0 &&
-			claim(checker->expr_heights, limit->key[0], checker->spec->n_exprs, NULL) &&
+		   (limit->n_key == 1 && limit->n_series == 0 && claim_exprs(checker, limit->key, 1) &&
 			expr_kind(checker->spec, limit->key[0]) != CED_BYTES);
 }
 
@@ -194,16 +209,15 @@ all_columns_exist(const Ced__ScanSpec *spec, const uint32 *columns, size_t count
 static bool
 is_well_formed(const Ced__ScanSpec *spec)
 {
-	Checker checker = {spec, palloc0(spec->n_exprs), palloc0(spec->n_predicates)};
+	Checker checker = {spec, palloc0(spec->n_exprs), palloc0(spec->n_predicates), 0};
 	const Ced__Limit *limit = spec->limit;
 	bool valid = spec->n_columns > 0 &&
 				 ced_type_kind(spec->columns[CED_TIME_COLUMN]->type) == CED_INTEGER &&
 				 all_columns_exist(spec, spec->outputs, spec->n_outputs);
 
+	/* A scan looks through all expressions for columns, also those that no tree reaches. */
 	for (size_t i = 0; valid && i < spec->n_exprs; i++)
-		valid = expr_is_valid(&checker, i);
-	for (size_t i = 0; valid && i < spec->n_predicates; i++)
-		valid = predicate_is_valid(&checker, i);
+		valid = spec->exprs[i]->column < spec->n_columns;
 	for (size_t i = 0; valid && i < spec->n_keys; i++)
 		valid = key_is_valid(&checker, spec->keys[i]);
 	for (size_t i = 0; valid && i < spec->n_aggregates; i++)
@@ -241,7 +255,10 @@ ced_spec_problem(const Ced__ScanSpec *spec)
 		return "the scan needs a database with encoding UTF8";
 	for (size_t i = 0; i < spec->n_keys; i++)
 		if (spec->keys[i]->window != NULL && !ced_window_is_valid(spec->keys[i]->window))
-			return "the tiers disagree about a window or its time zone";
+			return WINDOW_PROBLEM;
+	for (size_t i = 0; i < spec->n_exprs; i++)
+		if (spec->exprs[i]->window != NULL && !ced_window_is_valid(spec->exprs[i]->window))
+			return WINDOW_PROBLEM;
 	return NULL;
 }
 
@@ -250,6 +267,12 @@ ced_spec_level(const Ced__ScanSpec *spec)
 {
 	if (spec->limit != NULL && spec->limit->n_key > 0)
 		return 2;
+	for (size_t i = 0; i < spec->n_exprs; i++)
+		if (spec->exprs[i]->op > CED__EXPR__OP__NEGATE || spec->exprs[i]->decimal)
+			return 2;
+	for (size_t i = 0; i < spec->n_predicates; i++)
+		if (spec->predicates[i]->op > CED__PREDICATE__OP__COMPARE)
+			return 2;
 	return 1;
 }
 

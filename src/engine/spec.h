@@ -10,7 +10,7 @@
 #define CED_TIME_COLUMN 0
 
 /* The cloud refuses a scan that is past these, and the edge then runs it alone. */
-#define CED_MAX_DEPTH 64
+#define CED_MAX_DEPTH 128
 #define CED_MAX_EXPRS 20000
 #define CED_MAX_COMPUTED_EXPRS 1000 /* each needs a vector */
 #define CED_MAX_PREDICATES 10000

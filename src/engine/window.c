@@ -16,9 +16,6 @@
 
 #define UNIX_TO_POSTGRES_SECONDS ((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY)
 
-/* No zone has ever moved its clocks by more than this. */
-#define MAX_CLOCK_CHANGE (2 * USECS_PER_DAY)
-
 #define MAX_MONTHS (1000 * MONTHS_PER_YEAR)
 
 /* Past 2100, zones only repeat their last rule. */
@@ -195,8 +192,8 @@ ced_window_may_fail(const CedWindow *window, int64 time)
 
 	if (window->zone == NULL && months == 0)
 		return false;
-	return time < MIN_TIMESTAMP + MAX_CLOCK_CHANGE + longest ||
-		   time > END_TIMESTAMP - MAX_CLOCK_CHANGE;
+	return time < MIN_TIMESTAMP + CED_MAX_CLOCK_CHANGE + longest ||
+		   time > END_TIMESTAMP - CED_MAX_CLOCK_CHANGE;
 }
 
 int64
@@ -204,7 +201,7 @@ ced_window_lowest_label(CedWindow *window, int64 time)
 {
 	/* A clock that is put back reopens a window. */
 	if (window->zone != NULL || window->spec->months > 0)
-		time = Max(Min(time, END_TIMESTAMP), MIN_TIMESTAMP) - MAX_CLOCK_CHANGE;
+		time = Max(Min(time, END_TIMESTAMP), MIN_TIMESTAMP) - CED_MAX_CLOCK_CHANGE;
 	return ced_window_may_fail(window, time) ? DT_NOBEGIN : ced_window_label(window, time);
 }
 
@@ -215,6 +212,6 @@ ced_window_divides_time(const CedWindow *window, int64 label)
 
 	if (window->zone == NULL)
 		return true;
-	ced_zone_offset(window->zone, label - MAX_CLOCK_CHANGE, &next_change);
-	return next_change > label + MAX_CLOCK_CHANGE;
+	ced_zone_offset(window->zone, label - CED_MAX_CLOCK_CHANGE, &next_change);
+	return next_change > label + CED_MAX_CLOCK_CHANGE;
 }

@@ -5,9 +5,15 @@
 #ifndef CED_WINDOW_H
 #define CED_WINDOW_H
 
+#include "datatype/timestamp.h"
 #include "pgtime.h"
 
 #include "proto/scan.pb-c.h"
+
+/* No zone has ever moved its clocks by more than this. */
+#define CED_MAX_CLOCK_CHANGE (2 * USECS_PER_DAY)
+
+#define CED_UNIX_EPOCH ((int64) (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
 
 typedef struct CedWindow
 {

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
 #include "utils/typcache.h"
 
 #include "engine/groups.h"
@@ -31,12 +32,16 @@ add_groups(CedTranslator *t, const CedPlan *plan, CedQuery *query)
 
 		require(key != NULL);
 		t->keys = lappend(t->keys, key);
-		*result = (CedResult){key->window != NULL && !is_label ? CED_FINISH_WINDOW : CED_FINISH_KEY,
-							  ced_translated(t, (int) key->expr)->type, -1};
+		*result =
+			ced_result_of(t, key->window != NULL && !is_label ? CED_FINISH_WINDOW : CED_FINISH_KEY,
+						  (int) key->expr, -1);
 		if (ced_type_kind(result->type) == CED_FLOAT)
-			*result = (CedResult){
-				CED_FINISH_EXTREME, result->type,
-				ced_add_aggregate(t, CED__AGGREGATE__OP__MIN, list_make1(lfirst(cell)))};
+			*result = ced_result_of(
+				t, CED_FINISH_EXTREME, (int) key->expr,
+				ced_add_aggregate(t, CED__AGGREGATE__OP__MIN, list_make1(lfirst(cell))));
+		else if (ced_type_kind(result->type) == CED_BYTES)
+			ced_codec_init(result->codec = palloc(sizeof(CedCodec)), exprType(lfirst(cell)),
+						   exprTypmod(lfirst(cell)));
 		result++;
 	}
 	foreach(cell, plan->aggregates)
@@ -193,19 +198,19 @@ ced_query_order(const CedQuery *query, const CedPlan *plan)
 static NullableDatum
 key_value(const CedQuery *query, int key)
 {
-	const Ced__Expr *expr = query->spec->exprs[query->spec->keys[key]->expr];
+	const CedResult *result = &query->results[key];
 	const CedKeyPart *part = &query->key_parts[key];
 
 	if (part->isnull)
 		return (NullableDatum){0, true};
-	if (query->results[key].finish == CED_FINISH_WINDOW && !TIMESTAMP_NOT_FINITE(part->number) &&
+	if (result->finish == CED_FINISH_WINDOW && !TIMESTAMP_NOT_FINITE(part->number) &&
 		!IS_VALID_TIMESTAMP(part->number))
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
 				errmsg("timestamp out of range"));
-	if (ced_type_kind(expr->type) == CED_INTEGER)
-		return (NullableDatum){ced_number_datum(expr->type, part->number), false};
-	return (NullableDatum){
-		ced_bytes_datum(&query->columns[expr->column]->codec, part->bytes, part->length), false};
+	return (NullableDatum){result->codec != NULL
+							   ? ced_bytes_datum(result->codec, part->bytes, part->length)
+							   : ced_result_datum(result, part->number),
+						   false};
 }
 
 void

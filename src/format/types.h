@@ -87,6 +87,13 @@ ced_float_key(double value)
 	return (bits & PG_INT64_MAX) > INT64CONST(0x7ff0000000000000) ? CED_NAN_KEY : key;
 }
 
+/* Like the key, but equal for -0 and 0, as PostgreSQL compares them. */
+static inline int64
+ced_comparable_key(bool is_float, int64 key)
+{
+	return key + (is_float & (key == -1));
+}
+
 static inline double
 ced_key_float(int64 key)
 {

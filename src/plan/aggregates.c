@@ -39,8 +39,8 @@ static const struct
 	{"ced.last", CED__AGGREGATE__OP__LAST, CED_FINISH_FIRST_LAST},
 };
 
-static const char *
-aggregate_name(Oid function)
+const char *
+ced_aggregate_name(Oid function)
 {
 	if (function >= FirstGenbkiObjectId &&
 		strcmp(get_namespace_name(get_func_namespace(function)), "ced") == 0)
@@ -66,23 +66,53 @@ ced_add_aggregate(CedTranslator *t, Ced__Aggregate__Op op, List *args)
 	return list_length(t->aggregates) - 1;
 }
 
-/* The variance of integers is exact in PostgreSQL, and text sorts by its collation. */
-static bool
-takes_argument(Ced__Aggregate__Op op, List *args)
+CedResult
+ced_result_of(const CedTranslator *t, CedFinish finish, int expr, int state)
 {
-	CedKind kind =
-		args != NIL ? ced_type_kind(ced_stored_type(exprType(linitial(args)))) : CED_BYTES;
+	return (CedResult){.finish = finish,
+					   .type = ced_translated(t, expr)->type,
+					   .state = state,
+					   .scale = ced_digits(t, expr)->scale,
+					   .greatest = -1,
+					   .shown_scale = -1};
+}
 
-	return op == CED__AGGREGATE__OP__COUNT || kind == CED_FLOAT ||
-		   (kind == CED_INTEGER && op != CED__AGGREGATE__OP__VARIANCE);
+static int
+add_filtered(CedTranslator *t, Ced__Aggregate__Op op, List *args, Expr *condition)
+{
+	int state = ced_add_aggregate(t, op, args);
+	Ced__Aggregate *aggregate;
+	int filter;
+
+	if (state < 0 || condition == NULL)
+		return state;
+	aggregate = llast(t->aggregates);
+	filter = ced_translate_predicate(t, (Node *) condition);
+	aggregate->filter = ced_number_array(list_make1_int(filter), &aggregate->n_filter);
+	return filter >= 0 ? state : -1;
+}
+
+/* A sum has the greatest scale among its inputs, and is NaN if one of them is. */
+static bool
+complete_decimal_sum(CedTranslator *t, Node *input, bool mixed, Expr *filter, CedResult *result)
+{
+	Node *scale = mixed ? ced_decimal_shown_scale(input) : NULL;
+
+	result->greatest = add_filtered(t, CED__AGGREGATE__OP__MAX, list_make1(input), filter);
+	if (scale != NULL)
+		result->shown_scale = add_filtered(t, CED__AGGREGATE__OP__MAX, list_make1(scale), filter);
+	return result->greatest >= 0 && (!mixed || result->shown_scale >= 0);
 }
 
 bool
 ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedResult *result)
 {
-	const char *name = aggregate_name(aggref->aggfnoid);
+	const char *name = ced_aggregate_name(aggref->aggfnoid);
 	List *args = NIL;
 	size_t found = 0;
+	int input;
+	int state;
+	CedKind kind;
 	ListCell *cell;
 
 	while (found < lengthof(known) && strcmp(known[found].name, name) != 0)
@@ -90,53 +120,68 @@ ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedResult *resul
 	if (found == lengthof(known) || aggref->aggdistinct != NIL || aggref->aggorder != NIL ||
 		aggref->aggkind != AGGKIND_NORMAL)
 		return false;
-
-	/* For one partition, core wants a transition state.  Those of type internal are private. */
-	if (aggref->aggsplit != AGGSPLIT_SIMPLE && aggref->aggtranstype == INTERNALOID)
-		return false;
 	foreach(cell, aggref->args)
 		args = lappend(args, lfirst_node(TargetEntry, cell)->expr);
-	if (!takes_argument(known[found].op, args))
+	state = add_filtered(t, known[found].op, args, aggref->aggfilter);
+	*result = (CedResult){.finish = CED_FINISH_COUNT, .state = state};
+	if (state < 0 || known[found].op == CED__AGGREGATE__OP__COUNT)
+		return state >= 0;
+
+	input = (int) ((Ced__Aggregate *) list_nth(t->aggregates, state))->args[0];
+	*result = ced_result_of(
+		t, aggref->aggtype == FLOAT8ARRAYOID ? CED_FINISH_MOMENTS : known[found].finish, input,
+		state);
+	kind = ced_type_kind(result->type);
+
+	/* The variance of integers is exact in PostgreSQL, and text sorts by its collation. */
+	if (kind == CED_BYTES || (kind != CED_FLOAT && known[found].op == CED__AGGREGATE__OP__VARIANCE))
 		return false;
-
-	/* Core may take a variance from the transition state of a mean. */
-	*result = (CedResult){
-		known[found].finish, ced_stored_type(aggref->aggtype),
-		ced_add_aggregate(
-			t, aggref->aggtype == FLOAT8ARRAYOID ? CED__AGGREGATE__OP__VARIANCE : known[found].op,
-			args)};
-	if (aggref->aggtype == FLOAT8ARRAYOID || aggref->aggtype == INT8ARRAYOID)
-		result->finish = CED_FINISH_TRANSITION;
-	if (result->state >= 0 && aggref->aggfilter != NULL)
-	{
-		Ced__Aggregate *aggregate = llast(t->aggregates);
-		int filter = ced_translate_predicate(t, (Node *) aggref->aggfilter);
-
-		aggregate->filter = ced_number_array(list_make1_int(filter), &aggregate->n_filter);
-		return filter >= 0;
-	}
-	return result->state >= 0;
+	if (known[found].op != CED__AGGREGATE__OP__SUM)
+		return ced_has_value(t, input);
+	result->type = aggref->aggtype;
+	return result->scale < 0 ||
+		   (ced_digits(t, input)->precision <= CED_DECIMAL_DIGITS &&
+			complete_decimal_sum(t, linitial(args), ced_digits(t, input)->mixed, aggref->aggfilter,
+								 result));
 }
 
 static Datum
-numeric_of(int128 value)
+numeric_nan(void)
 {
-	const int64 base = INT64CONST(1000000000000000000);
-	Datum high;
+	return DirectFunctionCall1(float8_numeric, Float8GetDatum(get_float8_nan()));
+}
 
-	if (value == (int64) value)
-		return NumericGetDatum(int64_to_numeric((int64) value));
-	high = DirectFunctionCall2(numeric_mul, numeric_of(value / base), numeric_of(base));
-	return DirectFunctionCall2(numeric_add, high, numeric_of(value % base));
+Datum
+ced_result_datum(const CedResult *result, int64 number)
+{
+	if (result->scale < 0)
+		return ced_number_datum(result->type, number);
+	return number == CED_DECIMAL_NAN ? numeric_nan() : ced_decimal_datum(number, result->scale);
 }
 
 static Datum
-sum_of(Oid type, const CedAggState *state)
+decimal_sum(const CedResult *result, const CedAggState *states)
 {
-	switch (type)
+	int scale = Max(result->scale, 0);
+	int shown = result->shown_scale >= 0
+					? (int) Min((uint64) states[result->shown_scale].key, (uint64) scale)
+					: scale;
+
+	if (result->greatest >= 0 && states[result->greatest].key == CED_DECIMAL_NAN)
+		return numeric_nan();
+	return ced_decimal_datum(states[result->state].integer_sum / ced_powers_of_ten[scale - shown],
+							 shown);
+}
+
+static Datum
+sum_of(const CedResult *result, const CedAggState *states)
+{
+	const CedAggState *state = &states[result->state];
+
+	switch (result->type)
 	{
 		case NUMERICOID:
-			return numeric_of(state->integer_sum);
+			return decimal_sum(result, states);
 		case INT8OID:
 			return Int64GetDatum((int64) state->integer_sum);
 		case FLOAT4OID:
@@ -149,11 +194,13 @@ sum_of(Oid type, const CedAggState *state)
 }
 
 static Datum
-mean_of(Oid type, const CedAggState *state)
+mean_of(const CedResult *result, const CedAggState *states)
 {
-	if (type == NUMERICOID)
-		return DirectFunctionCall2(numeric_div, numeric_of(state->integer_sum),
-								   numeric_of(state->count));
+	const CedAggState *state = &states[result->state];
+
+	if (result->type == NUMERICOID)
+		return DirectFunctionCall2(numeric_div, decimal_sum(result, states),
+								   ced_decimal_datum(state->count, 0));
 
 	/* PostgreSQL's sum for a mean starts at 0, so it is never -0. */
 	return Float8GetDatum((state->float_sum + 0.0) / (double) state->count);
@@ -170,19 +217,14 @@ spread_of(CedFinish finish, const CedAggState *state)
 		state->count <= sample};
 }
 
-/* The arrays of float8_accum and int4_avg_accum. */
 static Datum
-transition_of(Oid type, const CedAggState *state)
+moments_of(const CedAggState *state)
 {
-	Datum integers[] = {Int64GetDatum(state->count), Int64GetDatum((int64) state->integer_sum)};
 	Datum floats[] = {Float8GetDatum((double) state->count), Float8GetDatum(state->float_sum + 0.0),
 					  Float8GetDatum(state->squares)};
 
-	return PointerGetDatum(type == INT8ARRAYOID
-							   ? construct_array(integers, lengthof(integers), INT8OID,
-												 sizeof(int64), true, TYPALIGN_DOUBLE)
-							   : construct_array(floats, lengthof(floats), FLOAT8OID,
-												 sizeof(double), true, TYPALIGN_DOUBLE));
+	return PointerGetDatum(construct_array(floats, lengthof(floats), FLOAT8OID, sizeof(double),
+										   true, TYPALIGN_DOUBLE));
 }
 
 NullableDatum
@@ -197,16 +239,15 @@ ced_result_value(const CedResult *result, const CedAggState *states)
 	switch (result->finish)
 	{
 		case CED_FINISH_SUM:
-			return (NullableDatum){sum_of(result->type, state), false};
-		case CED_FINISH_TRANSITION:
-			return (NullableDatum){transition_of(result->type, state), false};
+			return (NullableDatum){sum_of(result, states), false};
+		case CED_FINISH_MOMENTS:
+			return (NullableDatum){moments_of(state), false};
 		case CED_FINISH_MEAN:
-			return (NullableDatum){mean_of(result->type, state), false};
+			return (NullableDatum){mean_of(result, states), false};
 		case CED_FINISH_EXTREME:
 		case CED_FINISH_FIRST_LAST:
 			return (NullableDatum){
-				ced_number_datum(result->type,
-								 ced_key_number(ced_type_kind(result->type), state->key)),
+				ced_result_datum(result, ced_key_number(ced_type_kind(result->type), state->key)),
 				false};
 		default:
 			return spread_of(result->finish, state);

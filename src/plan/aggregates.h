@@ -17,7 +17,7 @@ typedef enum CedFinish
 	CED_FINISH_MEAN,
 	CED_FINISH_EXTREME,
 	CED_FINISH_FIRST_LAST,
-	CED_FINISH_TRANSITION, /* an array, which core combines with other partitions' */
+	CED_FINISH_MOMENTS, /* the array that float8_combine() takes */
 	CED_FINISH_VAR_POP,
 	CED_FINISH_VAR_SAMP,
 	CED_FINISH_STDDEV_POP,
@@ -28,9 +28,22 @@ typedef enum CedFinish
 typedef struct CedResult
 {
 	CedFinish finish;
-	Oid type;
+	Oid type; /* as the engine holds it */
 	int state;
+	CedCodec *codec; /* for a key that is a string */
+
+	/* For a decimal */
+	int scale;		 /* else -1 */
+	int greatest;	 /* of a sum: the state that tells whether an input was NaN */
+	int shown_scale; /* and the one with the greatest scale of an input, or -1 */
 } CedResult;
+
+/* For a key, or a state, that holds a value of this expression. */
+extern CedResult ced_result_of(const CedTranslator *t, CedFinish finish, int expr, int state);
+extern Datum ced_result_datum(const CedResult *result, int64 number);
+
+/* That of a built-in aggregate, or "ced." and that of one of ours; else "". */
+extern const char *ced_aggregate_name(Oid function);
 
 /* Adds to t->aggregates.  Returns false if the engine cannot compute it. */
 extern bool ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedResult *result);

@@ -16,8 +16,6 @@
 #include "engine/window.h"
 #include "plan/translate.h"
 
-#define UNIX_EPOCH ((int64) (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
-
 static Ced__GroupKey *
 make_key(int expr, const Ced__Window *window)
 {
@@ -30,17 +28,6 @@ make_key(int expr, const Ced__Window *window)
 	if (window != NULL)
 		key->window = memcpy(palloc(sizeof(Ced__Window)), window, sizeof(Ced__Window));
 	return key;
-}
-
-static void
-set_zone(Ced__Window *window, pg_tz *zone)
-{
-	long offset;
-
-	if (pg_get_timezone_offset(zone, &offset) && offset == 0)
-		return;
-	window->zone = pstrdup(pg_get_timezone_name(zone));
-	window->zone_fingerprint = ced_zone_fingerprint(zone);
 }
 
 static void
@@ -111,9 +98,9 @@ translate_window_function(CedTranslator *t, const FuncExpr *call)
 	}
 	set_unit(&window, TextDatumGetCString(first.value));
 	if (call->funcresulttype == TIMESTAMPTZOID)
-		set_zone(&window, list_length(call->args) > 2
-							  ? ced_find_zone(TextDatumGetCString(third.value))
-							  : session_timezone);
+		ced_window_set_zone(&window, list_length(call->args) > 2
+										 ? ced_find_zone(TextDatumGetCString(third.value))
+										 : session_timezone);
 	return make_key(time, &window);
 }
 
@@ -121,11 +108,9 @@ translate_window_function(CedTranslator *t, const FuncExpr *call)
 static List *
 arguments_of(Node *node, Oid function)
 {
-	if (IsA(node, OpExpr) && get_opcode(((OpExpr *) node)->opno) == function)
-		return ((OpExpr *) node)->args;
-	return IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid == function
-			   ? ((FuncExpr *) node)->args
-			   : NIL;
+	List *args = NIL;
+
+	return ced_called_function(node, &args) == function ? args : NIL;
 }
 
 /* A numeric constant as microseconds, if that is a whole and modest number; else 0. */
@@ -149,9 +134,12 @@ microseconds_of(Node *node)
 			   : 0;
 }
 
-/* Grafana's floor(extract(epoch from time) / width) * width, with or without the last step. */
+/*
+ * Grafana's floor(extract(epoch from time) / width) * width, with or without the
+ * last step.  "is_start" tells whether its value is the start of the window.
+ */
 static Ced__GroupKey *
-translate_epoch_bucket(CedTranslator *t, Node *node)
+translate_epoch_bucket(CedTranslator *t, Node *node, bool *is_start)
 {
 	Ced__Window window = CED__WINDOW__INIT;
 	List *product = arguments_of(node, F_NUMERIC_MUL);
@@ -166,11 +154,12 @@ translate_epoch_bucket(CedTranslator *t, Node *node)
 	if (extract == NIL)
 		extract = arguments_of(linitial(quotient), F_EXTRACT_TEXT_TIMESTAMP);
 	window.width = microseconds_of(lsecond(quotient));
-	window.origin = UNIX_EPOCH;
+	window.origin = CED_UNIX_EPOCH;
 	field = extract != NIL ? linitial(extract) : NULL;
 	if (window.width == 0 || field == NULL || !IsA(field, Const) || field->constisnull ||
 		pg_strcasecmp(TextDatumGetCString(field->constvalue), "epoch") != 0)
 		return NULL;
+	*is_start = product != NIL && microseconds_of(lsecond(product)) == window.width;
 	return make_key(ced_translate_expr(t, lsecond(extract)), &window);
 }
 
@@ -181,32 +170,90 @@ translate_cast_to_date(CedTranslator *t, const FuncExpr *call)
 
 	window.width = USECS_PER_DAY;
 	if (call->funcid == F_DATE_TIMESTAMPTZ)
-		set_zone(&window, session_timezone);
+		ced_window_set_zone(&window, session_timezone);
 	return make_key(ced_translate_expr(t, linitial(call->args)), &window);
 }
 
-Ced__GroupKey *
-ced_translate_key(CedTranslator *t, Node *key, bool *is_label)
+static Ced__GroupKey *
+translate_window_start(CedTranslator *t, Node *node)
 {
-	*is_label = true;
-	if (exprType(key) == NUMERICOID)
-		return translate_epoch_bucket(t, key);
-	switch (IsA(key, FuncExpr) ? ((FuncExpr *) key)->funcid : InvalidOid)
+	switch (IsA(node, FuncExpr) ? ((FuncExpr *) node)->funcid : InvalidOid)
 	{
-		case F_DATE_TIMESTAMP:
-		case F_DATE_TIMESTAMPTZ:
-			return translate_cast_to_date(t, (FuncExpr *) key);
 		case F_DATE_BIN_INTERVAL_TIMESTAMP_TIMESTAMP:
 		case F_DATE_BIN_INTERVAL_TIMESTAMPTZ_TIMESTAMPTZ:
 		case F_DATE_TRUNC_TEXT_TIMESTAMP:
 		case F_DATE_TRUNC_TEXT_TIMESTAMPTZ:
 		case F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT:
-			*is_label = false;
-			return translate_window_function(t, (FuncExpr *) key);
+			return translate_window_function(t, (FuncExpr *) node);
 		default:
-			*is_label = false;
-			if (!ced_equality_is_plain(exprType(key), exprCollation(key)))
-				return NULL;
-			return make_key(ced_translate_expr(t, key), NULL);
+			return NULL;
 	}
+}
+
+static int
+add_label(CedTranslator *t, const Ced__GroupKey *key)
+{
+	int number;
+
+	if (key->window == NULL)
+		return (int) key->expr;
+	number = ced_add_expr(t, CED__EXPR__OP__WINDOW, ced_translated(t, (int) key->expr)->type,
+						  list_make1_int(key->expr));
+	ced_translated(t, number)->window = key->window;
+	return number;
+}
+
+int
+ced_translate_window(CedTranslator *t, Node *node)
+{
+	Ced__GroupKey *key = translate_window_start(t, node);
+	bool is_start = false;
+	int number;
+
+	if (key != NULL)
+		return add_label(t, key);
+	key = exprType(node) == NUMERICOID ? translate_epoch_bucket(t, node, &is_start) : NULL;
+	if (key == NULL || !is_start)
+		return -1;
+	number = ced_add_expr(t, CED__EXPR__OP__FIELD, INT8OID, list_make1_int(add_label(t, key)));
+	ced_translated(t, number)->field = CED__EXPR__FIELD__EPOCH;
+	*ced_digits(t, number) =
+		(CedDigits){.scale = 6, .precision = CED_DECIMAL_DIGITS + 1, .infinite = true};
+	return number;
+}
+
+/* The forms that every level of the engine knows as windows on a column. */
+static Ced__GroupKey *
+translate_labelled_key(CedTranslator *t, Node *node)
+{
+	List *args = NIL;
+	Oid function = ced_called_function(node, &args);
+	Ced__GroupKey *key = NULL;
+	bool is_start;
+
+	if (function == F_DATE_TIMESTAMP || function == F_DATE_TIMESTAMPTZ)
+		key = IsA(ced_strip_relabels(linitial(args)), Var)
+				  ? translate_cast_to_date(t, (FuncExpr *) node)
+				  : NULL;
+	else if (exprType(node) == NUMERICOID)
+		key = translate_epoch_bucket(t, node, &is_start);
+	return key != NULL && ced_translated(t, (int) key->expr)->op == CED__EXPR__OP__COLUMN ? key
+																						  : NULL;
+}
+
+Ced__GroupKey *
+ced_translate_key(CedTranslator *t, Node *node, bool *is_label)
+{
+	Ced__GroupKey *key = translate_labelled_key(t, node);
+	int expr;
+
+	*is_label = key != NULL;
+	if (key != NULL || (key = translate_window_start(t, node)) != NULL)
+		return key;
+	expr = ced_translate_expr(t, node);
+	if (expr < 0 || !ced_has_value(t, expr) ||
+		(ced_digits(t, expr)->scale < 0 &&
+		 !ced_equality_is_plain(exprType(node), exprCollation(node))))
+		return NULL;
+	return make_key(expr, NULL);
 }

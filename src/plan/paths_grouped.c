@@ -82,6 +82,8 @@ add_key(Grouping *grouping, SortGroupClause *clause, Node *expr)
 	Node *scanned = expr;
 	bool is_label;
 
+	if (expression_returns_set(expr))
+		return false;
 	if (IsA(lifted, Const) || IsA(lifted, Param) || list_member(grouping->keys, expr))
 		return true;
 	key = ced_translate_key(grouping->translator, lifted, &is_label);
@@ -249,14 +251,9 @@ ced_get_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *inpu
 	CedTable *table;
 	CedClauses split;
 
-	/* A partition's groups may be partial.  Then HAVING comes after core has combined them. */
-	if (stage == UPPERREL_PARTIAL_GROUP_AGG && IS_OTHER_REL(input) &&
-		((GroupPathExtraData *) extra)->patype == PARTITIONWISE_AGGREGATE_PARTIAL)
-		grouping.having = NIL;
-	else if (stage == UPPERREL_GROUP_AGG)
-		grouping.having = (List *) ((GroupPathExtraData *) extra)->havingQual;
-	else
+	if (stage != UPPERREL_GROUP_AGG)
 		return;
+	grouping.having = (List *) ((GroupPathExtraData *) extra)->havingQual;
 	if (!IS_SIMPLE_REL(input) || input->fdw_private == NULL || IS_DUMMY_REL(input) ||
 		input->lateral_relids != NULL || root->parse->groupingSets != NIL)
 		return;

@@ -76,11 +76,26 @@ ced_plan_unpack(List *packed)
 	return plan;
 }
 
+/* Whether the node reads the value that a CASE or a cast of an array around it supplies. */
+static bool
+has_open_test(Node *node, void *unused)
+{
+	if (node == NULL || IsA(node, CaseTestExpr))
+		return node != NULL;
+	if (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg != NULL)
+		return has_open_test((Node *) ((CaseExpr *) node)->arg, NULL);
+	if (IsA(node, ArrayCoerceExpr))
+		return has_open_test((Node *) ((ArrayCoerceExpr *) node)->arg, NULL);
+	return expression_tree_walker(node, has_open_test, NULL);
+}
+
 static bool
 is_constant_in_scan(const Lifting *lifting, Node *node)
 {
-	return !bms_is_member((int) lifting->relid, pull_varnos(lifting->root, node)) &&
-		   !contain_volatile_functions(node) && !contain_subplans(node);
+	return !IsA(node, CaseWhen) &&
+		   !bms_is_member((int) lifting->relid, pull_varnos(lifting->root, node)) &&
+		   !contain_volatile_functions(node) && !contain_subplans(node) &&
+		   !expression_returns_set(node) && !has_open_test(node, NULL);
 }
 
 /* A lifted expression is computed up front, and must not fail if it would never be reached. */
@@ -111,6 +126,57 @@ guarded(Node *node, List *guards)
 
 static Node *lift(Node *node, Lifting *lifting);
 
+static void
+add_guard(Lifting *lifting, Expr *condition, BoolTestType decisive)
+{
+	BooleanTest *guard = makeNode(BooleanTest);
+
+	guard->arg = condition;
+	guard->booltesttype = decisive;
+	guard->location = -1;
+	lifting->guards = lappend(list_copy(lifting->guards), guard);
+}
+
+static Node *
+replace_test(Node *node, Node *value)
+{
+	if (!has_open_test(node, NULL))
+		return node;
+	return IsA(node, CaseTestExpr) ? value : expression_tree_mutator(node, replace_test, value);
+}
+
+/* The result spells out each condition, also where the CASE had an argument. */
+static Node *
+lift_case(const CaseExpr *choice, Lifting *lifting)
+{
+	CaseExpr *result = memcpy(makeNode(CaseExpr), choice, sizeof(CaseExpr));
+	List *outer_guards = lifting->guards;
+	ListCell *cell;
+
+	result->arg = NULL;
+	result->args = NIL;
+	foreach(cell, choice->args)
+	{
+		CaseWhen *when = memcpy(makeNode(CaseWhen), lfirst(cell), sizeof(CaseWhen));
+		Expr *condition = choice->arg != NULL
+							  ? (Expr *) replace_test((Node *) when->expr, (Node *) choice->arg)
+							  : when->expr;
+		List *before = lifting->guards;
+
+		when->expr = (Expr *) lift((Node *) condition, lifting);
+		if (IsA(when->expr, Param))
+			add_guard(lifting, condition, IS_NOT_TRUE);
+		when->result = (Expr *) lift((Node *) when->result, lifting);
+		lifting->guards = before;
+		if (IsA(when->expr, Param))
+			add_guard(lifting, condition, IS_TRUE);
+		result->args = lappend(result->args, when);
+	}
+	result->defresult = (Expr *) lift((Node *) choice->defresult, lifting);
+	lifting->guards = outer_guards;
+	return (Node *) result;
+}
+
 /* The arguments of AND or OR, where one that is constant and "decisive" ends the evaluation. */
 static List *
 lift_in_order(List *args, BoolTestType decisive, Lifting *lifting)
@@ -125,14 +191,7 @@ lift_in_order(List *args, BoolTestType decisive, Lifting *lifting)
 
 		result = lappend(result, arg);
 		if (IsA(arg, Param) && exprType(arg) == BOOLOID)
-		{
-			BooleanTest *guard = makeNode(BooleanTest);
-
-			guard->arg = lfirst(cell);
-			guard->booltesttype = decisive;
-			guard->location = -1;
-			lifting->guards = lappend(list_copy(lifting->guards), guard);
-		}
+			add_guard(lifting, lfirst(cell), decisive);
 	}
 	lifting->guards = outer_guards;
 	return result;
@@ -152,7 +211,12 @@ lift(Node *node, Lifting *lifting)
 		/* The translator will refuse any other node, whatever is in it. */
 		bool known = IsA(node, OpExpr) || IsA(node, FuncExpr) || IsA(node, BoolExpr) ||
 					 IsA(node, ScalarArrayOpExpr) || IsA(node, NullTest) ||
-					 IsA(node, BooleanTest) || IsA(node, RelabelType);
+					 IsA(node, BooleanTest) || IsA(node, RelabelType) || IsA(node, CoalesceExpr) ||
+					 IsA(node, MinMaxExpr) || IsA(node, NullIfExpr) || IsA(node, DistinctExpr) ||
+					 IsA(node, RowCompareExpr) || IsA(node, CoerceViaIO);
+
+		if (IsA(node, CaseExpr))
+			return lift_case((CaseExpr *) node, lifting);
 
 		if (is_andclause(node) || is_orclause(node))
 			return (Node *) makeBoolExpr(((BoolExpr *) node)->boolop,

@@ -7,10 +7,14 @@
  */
 #include "postgres.h"
 
+#include "access/stratnum.h"
+#include "access/transam.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/array.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "link/message.h"
@@ -79,8 +83,11 @@ static uint32
 outcomes_of(Oid opno)
 {
 	static const char *const names[] = {"", "<", "=", "<=", ">", "<>", ">="};
-	const char *name = ced_builtin_operator(opno);
+	const char *name = OidIsValid(opno) ? ced_builtin_operator(opno) : "";
+	Oid function = get_opcode(opno);
 
+	if (function == F_ELEM_CONTAINED_BY_RANGE || function == F_ELEM_CONTAINED_BY_MULTIRANGE)
+		return CED_WITHIN;
 	for (uint32 outcomes = 0; outcomes < lengthof(names); outcomes++)
 		if (strcmp(names[outcomes], name) == 0)
 			return outcomes;
@@ -102,19 +109,18 @@ add_string_test(CedTranslator *t, Ced__Predicate__Op op, const Test *test, bool 
 	int column = ced_translate_expr(t, test->operand);
 	int number = add_predicate(t, op, list_make1_int(column));
 	Ced__Predicate *predicate;
-	CedCodec *codec;
+	CedCodec codec;
 
 	if (number < 0)
 		return -1;
-	codec =
-		&t->table->columns[list_nth_int(t->columns, (int) ced_translated(t, column)->column)].codec;
+	ced_codec_init(&codec, exprType(test->operand), -1);
 	predicate = llast(t->predicates);
 	predicate->negated = negated;
 	predicate->n_strings = test->nconstants;
 	predicate->strings = palloc(test->nconstants * sizeof(ProtobufCBinaryData));
 	for (int i = 0; i < test->nconstants; i++)
 	{
-		bytea *bytes = ced_datum_bytes(codec, test->constants[i]);
+		bytea *bytes = ced_datum_bytes(&codec, test->constants[i]);
 
 		predicate->strings[i] = ced_binary(VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
 	}
@@ -135,60 +141,87 @@ without_cast_to_numeric(Node *node)
 	return node;
 }
 
+/* Returns the operand, and the ranges of its keys for which a constant gives an outcome. */
+static int
+find_ranges(CedTranslator *t, const Test *test, StringInfo ranges)
+{
+	Node *node = without_cast_to_numeric(test->operand);
+	Oid constant_type = ced_stored_type(test->constant_type);
+	bool times_of_day = exprType(node) == TIMEOID && constant_type == TIMEOID;
+	List *args = NIL;
+	Oid function = times_of_day ? ced_called_function(node, &args) : InvalidOid;
+	int operand =
+		times_of_day ? ced_translate_time_function(t, function, args) : ced_translate_expr(t, node);
+	Oid type = operand >= 0 ? ced_translated(t, operand)->type : InvalidOid;
+
+	if (times_of_day)
+		constant_type = INT8OID;
+	if (test->outcomes == CED_WITHIN
+			? ced_type_kind(type) != CED_INTEGER || type != exprType(test->operand) ||
+				  !OidIsValid(constant_type)
+			: !ced_ranges_support(type, constant_type))
+		return -1;
+	initStringInfo(ranges);
+	for (int i = 0; i < test->nconstants; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ced_ranges_add(ranges, type, *ced_digits(t, operand), test->outcomes, constant_type,
+					   test->constants[i]);
+	}
+	return operand;
+}
+
 static int
 translate_test(CedTranslator *t, const Test *test)
 {
-	Node *operand = without_cast_to_numeric(test->operand);
-	Oid type = ced_stored_type(exprType(operand));
-	Oid constant_type = ced_stored_type(test->constant_type);
+	Oid type = exprType(test->operand);
 	StringInfoData ranges;
 	int number;
 
-	if (ced_type_kind(type) == CED_BYTES)
+	if (test->outcomes == 0)
+		return -1;
+	if (ced_type_kind(ced_stored_type(type)) == CED_BYTES &&
+		ced_equality_is_plain(type, test->collation))
 	{
-		if (type != constant_type || !ced_equality_is_plain(exprType(operand), test->collation) ||
+		if (ced_stored_type(type) != ced_stored_type(test->constant_type) ||
 			(test->outcomes != CED_EQUAL && test->outcomes != UNEQUAL))
 			return -1;
 		return add_string_test(t, CED__PREDICATE__OP__TEXT_IN, test,
 							   test->complement != (test->outcomes == UNEQUAL));
 	}
-
-	if (!ced_ranges_support(type, constant_type))
-		return -1;
-	number = add_predicate(t, CED__PREDICATE__OP__RANGES,
-						   list_make1_int(ced_translate_expr(t, operand)));
-	if (number < 0)
-		return -1;
-	initStringInfo(&ranges);
-	for (int i = 0; i < test->nconstants; i++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		ced_ranges_add(&ranges, type, test->outcomes, constant_type, test->constants[i]);
-	}
-	ced_ranges_finish(&ranges, test->complement, llast(t->predicates));
+	number =
+		add_predicate(t, CED__PREDICATE__OP__RANGES, list_make1_int(find_ranges(t, test, &ranges)));
+	if (number >= 0)
+		ced_ranges_finish(&ranges, test->complement, llast(t->predicates));
 	return number;
+}
+
+/* A test against one pattern, which may be NULL. */
+static int
+translate_match(CedTranslator *t, Ced__Predicate__Op op, Node *operand, Node *pattern, bool negated)
+{
+	NullableDatum value;
+
+	if (!ced_constant_value(t, pattern, &value))
+		return -1;
+	if (value.isnull)
+		return ced_translate_expr(t, operand) >= 0 ? add_truth(t, false) : -1;
+	return add_string_test(
+		t, op, &(Test){.operand = operand, .nconstants = 1, .constants = &value.value}, negated);
 }
 
 static int
 translate_like(CedTranslator *t, const OpExpr *op, bool negated)
 {
 	Node *operand = linitial(op->args);
-	NullableDatum pattern;
-	int number;
 
 	/* In other multibyte encodings, the engine could not tell where a character ends. */
 	if (ced_stored_type(exprType(operand)) != TEXTOID ||
 		!ced_equality_is_plain(TEXTOID, op->inputcollid) ||
-		!ced_constant_value(t, lsecond(op->args), &pattern) ||
 		(GetDatabaseEncoding() != PG_UTF8 && pg_database_encoding_max_length() > 1))
 		return -1;
-	if (pattern.isnull)
-		return ced_translate_expr(t, operand) >= 0 ? add_truth(t, false) : -1;
-	number = add_string_test(
-		t, CED__PREDICATE__OP__LIKE,
-		&(Test){.operand = operand, .nconstants = 1, .constants = &pattern.value}, negated);
 	t->utf8 = GetDatabaseEncoding() == PG_UTF8;
-	return number;
+	return translate_match(t, CED__PREDICATE__OP__LIKE, operand, lsecond(op->args), negated);
 }
 
 static int
@@ -196,50 +229,94 @@ translate_two_operands(CedTranslator *t, Node *left, Node *right, uint32 outcome
 {
 	Oid left_type = ced_stored_type(exprType(left));
 	Oid right_type = ced_stored_type(exprType(right));
-	int a;
+	bool decimals = left_type == NUMERICOID && right_type == NUMERICOID;
+	CedDigits digits;
+	List *operands;
 	int number;
 
-	if (!ced_ranges_support(left_type, right_type) || right_type == NUMERICOID ||
-		(ced_is_datetime_type(left_type) && left_type != right_type))
+	if (!decimals && (!ced_ranges_support(left_type, right_type) || right_type == NUMERICOID ||
+					  (ced_is_datetime_type(left_type) && left_type != right_type)))
 		return -1;
-	a = ced_translate_expr(t, left);
-	number = add_predicate(t, CED__PREDICATE__OP__COMPARE,
-						   list_make2_int(a, ced_translate_expr(t, right)));
+	operands = list_make1_int(ced_translate_expr(t, left));
+	operands = ced_align_decimals(t, lappend_int(operands, ced_translate_expr(t, right)), &digits);
+	number =
+		decimals && digits.scale < 0 ? -1 : add_predicate(t, CED__PREDICATE__OP__COMPARE, operands);
 	if (number >= 0)
 		((Ced__Predicate *) llast(t->predicates))->outcomes = outcomes;
 	return number;
+}
+
+/* Of the outcomes that the operator accepts, only those in "mask" count. */
+static int
+translate_comparison(CedTranslator *t, Oid opno, uint32 mask, Node *left, Node *right,
+					 Oid collation, bool negate)
+{
+	NullableDatum constant;
+	Test test = {.operand = left,
+				 .collation = collation,
+				 .outcomes = outcomes_of(opno) & mask,
+				 .complement = negate,
+				 .constant_type = exprType(right),
+				 .constants = &constant.value};
+	int number;
+
+	if (ced_constant_value(t, left, &constant))
+	{
+		test.operand = right;
+		test.constant_type = exprType(left);
+		test.outcomes = outcomes_of(get_commutator(opno)) & mask;
+	}
+	else if (!ced_constant_value(t, right, &constant))
+		return (test.outcomes & ANY_OUTCOME) != 0
+				   ? translate_two_operands(t, left, right,
+											test.outcomes ^ (negate ? ANY_OUTCOME : 0))
+				   : -1;
+	test.nconstants = !constant.isnull;
+	number = translate_test(t, &test);
+	return number >= 0 && constant.isnull ? add_truth(t, false) : number;
 }
 
 static int
 translate_operator(CedTranslator *t, const OpExpr *op, bool negate)
 {
 	const char *name = ced_builtin_operator(op->opno);
-	Test test = {
-		.collation = op->inputcollid, .outcomes = outcomes_of(op->opno), .complement = negate};
-	Node *other = llast(op->args);
-	NullableDatum constant;
-	int number;
+	Oid function = get_opcode(op->opno);
 
+	if (list_length(op->args) != 2)
+		return -1;
 	if (strcmp(name, "~~") == 0 || strcmp(name, "!~~") == 0)
 		return translate_like(t, op, negate != (name[0] == '!'));
-	if (test.outcomes == 0)
-		return -1;
-	test.operand = linitial(op->args);
-	if (ced_constant_value(t, test.operand, &constant))
-	{
-		other = test.operand;
-		test.operand = lsecond(op->args);
-		test.outcomes = outcomes_of(get_commutator(op->opno));
-	}
-	else if (!ced_constant_value(t, other, &constant))
-		return translate_two_operands(t, test.operand, other,
-									  test.outcomes ^ (negate ? ANY_OUTCOME : 0));
+	if (function == F_JSONB_CONTAINS)
+		return translate_match(t, CED__PREDICATE__OP__JSON_CONTAINS, linitial(op->args),
+							   lsecond(op->args), negate);
+	return translate_comparison(t, op->opno, PG_UINT32_MAX, linitial(op->args), lsecond(op->args),
+								op->inputcollid, negate);
+}
 
-	test.constant_type = exprType(other);
-	test.nconstants = !constant.isnull;
-	test.constants = &constant.value;
-	number = test.outcomes != 0 ? translate_test(t, &test) : -1;
-	return number >= 0 && constant.isnull ? add_truth(t, false) : number;
+/* From column "first" on, (a, b) >= (x, y) is a > x OR (a = x AND b >= y). */
+static int
+translate_row_comparison(CedTranslator *t, const RowCompareExpr *row, int first, bool negate)
+{
+	Oid opno = list_nth_oid(row->opnos, first);
+	Node *left = list_nth(row->largs, first);
+	Node *right = list_nth(row->rargs, first);
+	Oid collation = list_nth_oid(row->inputcollids, first);
+	bool is_last = first + 1 == list_length(row->opnos);
+	int decided = translate_comparison(t, opno, is_last ? ANY_OUTCOME : UNEQUAL, left, right,
+									   collation, negate);
+	Oid equality;
+	int tied;
+
+	if (is_last || decided < 0)
+		return decided;
+	equality =
+		get_opfamily_member(list_nth_oid(row->opfamilies, first), getBaseType(exprType(left)),
+							getBaseType(exprType(right)), BTEqualStrategyNumber);
+	tied = translate_comparison(t, equality, CED_EQUAL, left, right, collation, negate);
+	tied = add_predicate(t, negate ? CED__PREDICATE__OP__OR : CED__PREDICATE__OP__AND,
+						 list_make2_int(tied, translate_row_comparison(t, row, first + 1, negate)));
+	return add_predicate(t, negate ? CED__PREDICATE__OP__AND : CED__PREDICATE__OP__OR,
+						 list_make2_int(decided, tied));
 }
 
 /* Leaves out the NULLs, and returns whether there were any. */
@@ -262,26 +339,50 @@ read_array(Datum datum, Test *test)
 	return test->nconstants < count;
 }
 
-/* "= ANY" and "<> ALL", each of which is the other's negation. */
+/* "x op ALL" is the negation of "x (not op) ANY".  Returns whether the list has NULLs. */
+static bool
+describe_list(CedTranslator *t, const ScalarArrayOpExpr *op, bool negate, Test *test)
+{
+	uint32 outcomes = outcomes_of(op->opno);
+	NullableDatum array;
+
+	*test = (Test){.operand = linitial(op->args),
+				   .collation = op->inputcollid,
+				   .complement = op->useOr == negate,
+				   .constant_type = get_base_element_type(exprType(lsecond(op->args)))};
+	if (!ced_constant_value(t, lsecond(op->args), &array))
+		return false;
+	if (op->useOr || (outcomes & ANY_OUTCOME) != 0)
+		test->outcomes = op->useOr ? outcomes : outcomes ^ ANY_OUTCOME;
+	return array.isnull || read_array(array.value, test);
+}
+
 static int
 translate_list(CedTranslator *t, const ScalarArrayOpExpr *op, bool negate)
 {
-	Test test = {.operand = linitial(op->args),
-				 .collation = op->inputcollid,
-				 .outcomes = CED_EQUAL,
-				 .complement = op->useOr == negate,
-				 .constant_type = get_base_element_type(exprType(lsecond(op->args)))};
-	NullableDatum array;
-	bool has_nulls;
-	int number;
+	Test test;
+	bool has_nulls = describe_list(t, op, negate, &test);
+	int number = test.outcomes != UNEQUAL ? translate_test(t, &test) : -1;
 
-	if (outcomes_of(op->opno) != (op->useOr ? CED_EQUAL : UNEQUAL) ||
-		!ced_constant_value(t, lsecond(op->args), &array))
-		return -1;
-	has_nulls = array.isnull || read_array(array.value, &test);
-	number = translate_test(t, &test);
 	if (number >= 0 && (test.nconstants == 0 || (has_nulls && test.complement)))
 		return add_truth(t, test.complement && !has_nulls);
+	return number;
+}
+
+int
+ced_translate_rank(CedTranslator *t, const ScalarArrayOpExpr *list)
+{
+	StringInfoData ranges;
+	Test test;
+	int number;
+
+	describe_list(t, list, false, &test);
+	if (test.outcomes == 0)
+		return -1;
+	number = ced_add_expr(t, CED__EXPR__OP__RANK, INT4OID,
+						  list_make1_int(find_ranges(t, &test, &ranges)));
+	if (number >= 0)
+		ced_ranges_to_ranks(&ranges, ced_translated(t, number));
 	return number;
 }
 
@@ -289,20 +390,47 @@ static int
 translate_boolean_test(CedTranslator *t, const BooleanTest *test, bool negate)
 {
 	BoolTestType type = test->booltesttype;
+	int known;
 
-	if (type == IS_UNKNOWN || type == IS_NOT_UNKNOWN)
-		return -1;
-	return add_unless(t, negate != (type == IS_NOT_TRUE || type == IS_NOT_FALSE),
-					  translate(t, (Node *) test->arg, type == IS_FALSE || type == IS_NOT_FALSE));
+	if (type != IS_UNKNOWN && type != IS_NOT_UNKNOWN)
+		return add_unless(
+			t, negate != (type == IS_NOT_TRUE || type == IS_NOT_FALSE),
+			translate(t, (Node *) test->arg, type == IS_FALSE || type == IS_NOT_FALSE));
+	known = add_predicate(t, CED__PREDICATE__OP__NOT_NULL,
+						  list_make1_int(ced_translate_expr(t, (Node *) test->arg)));
+	return add_unless(t, negate != (type == IS_UNKNOWN), known);
 }
 
 static int
-translate_null_test(CedTranslator *t, const NullTest *test, bool negate)
+add_null_test(CedTranslator *t, Node *operand, bool wants_null)
 {
-	int operand = test->argisrow ? -1 : ced_translate_expr(t, (Node *) test->arg);
+	NullableDatum constant;
 
-	return add_unless(t, negate != (test->nulltesttype == IS_NULL),
-					  add_predicate(t, CED__PREDICATE__OP__NOT_NULL, list_make1_int(operand)));
+	if (ced_constant_value(t, operand, &constant))
+		return add_truth(t, constant.isnull == wants_null);
+	return add_unless(t, wants_null,
+					  add_predicate(t, CED__PREDICATE__OP__NOT_NULL,
+									list_make1_int(ced_translate_expr(t, operand))));
+}
+
+static int
+translate_distinct(CedTranslator *t, const DistinctExpr *op, bool negate)
+{
+	int equal = translate_operator(t, op, false);
+	int left = add_null_test(t, linitial(op->args), true);
+	int both = add_predicate(t, CED__PREDICATE__OP__AND,
+							 list_make2_int(left, add_null_test(t, lsecond(op->args), true)));
+
+	return add_unless(t, !negate,
+					  add_predicate(t, CED__PREDICATE__OP__OR, list_make2_int(equal, both)));
+}
+
+bool
+ced_is_condition(Node *node)
+{
+	return IsA(node, BoolExpr) || IsA(node, ScalarArrayOpExpr) || IsA(node, BooleanTest) ||
+		   IsA(node, NullTest) || IsA(node, DistinctExpr) || IsA(node, RowCompareExpr) ||
+		   (IsA(node, OpExpr) && exprType(node) == BOOLOID);
 }
 
 static int
@@ -324,12 +452,19 @@ translate(CedTranslator *t, Node *node, bool negate)
 			return translate_junction(t, is_andclause(node), ((BoolExpr *) node)->args, negate);
 		case T_OpExpr:
 			return translate_operator(t, (OpExpr *) node, negate);
+		case T_DistinctExpr:
+			return translate_distinct(t, (DistinctExpr *) node, negate);
+		case T_RowCompareExpr:
+			return translate_row_comparison(t, (RowCompareExpr *) node, 0, negate);
 		case T_ScalarArrayOpExpr:
 			return translate_list(t, (ScalarArrayOpExpr *) node, negate);
 		case T_BooleanTest:
 			return translate_boolean_test(t, (BooleanTest *) node, negate);
 		case T_NullTest:
-			return translate_null_test(t, (NullTest *) node, negate);
+			return ((NullTest *) node)->argisrow
+					   ? -1
+					   : add_null_test(t, (Node *) ((NullTest *) node)->arg,
+									   negate != (((NullTest *) node)->nulltesttype == IS_NULL));
 		default:
 			return translate_test(t, &(Test){.operand = node,
 											 .outcomes = CED_EQUAL,
@@ -343,4 +478,10 @@ int
 ced_translate_predicate(CedTranslator *t, Node *clause)
 {
 	return translate(t, clause, false);
+}
+
+int
+ced_translate_negation(CedTranslator *t, Node *clause)
+{
+	return translate(t, clause, true);
 }

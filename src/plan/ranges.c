@@ -9,8 +9,11 @@
 #include "postgres.h"
 
 #include "access/nbtree.h"
+#include "lib/qunique.h"
 #include "utils/date.h"
+#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
+#include "utils/multirangetypes.h"
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
@@ -28,6 +31,7 @@ typedef struct Range
 typedef struct Comparison
 {
 	Oid type;
+	CedDigits digits;
 	Oid constant_type;
 	Datum constant;
 	FmgrInfo compare;
@@ -65,6 +69,15 @@ add_around(StringInfo ranges, uint32 outcomes, Range equal)
 		add_range(ranges, equal.high + 1, PG_INT64_MAX);
 }
 
+static Datum
+numeric_at(CedDigits digits, int64 key)
+{
+	if (digits.scale < 0 || (key != CED_DECIMAL_NAN && (key != PG_INT64_MIN || !digits.infinite)))
+		return ced_decimal_datum(key, Max(digits.scale, 0));
+	return DirectFunctionCall1(float8_numeric,
+							   Float8GetDatum(digits.infinite ? (double) key * INFINITY : NAN));
+}
+
 static uint32
 outcome_at(Comparison *comparison, int64 key)
 {
@@ -72,7 +85,7 @@ outcome_at(Comparison *comparison, int64 key)
 	int32 order;
 
 	if (comparison->constant_type == NUMERICOID)
-		value = NumericGetDatum(int64_to_numeric(key));
+		value = numeric_at(comparison->digits, key);
 	else if (comparison->type == DATEOID)
 		value = DateADTGetDatum(key < comparison->finite.low	? DATEVAL_NOBEGIN
 								: key > comparison->finite.high ? DATEVAL_NOEND
@@ -152,9 +165,10 @@ add_by_asking(StringInfo ranges, uint32 outcomes, Comparison *comparison)
 }
 
 static void
-add_across_types(StringInfo ranges, Oid type, uint32 outcomes, Oid constant_type, Datum constant)
+add_across_types(StringInfo ranges, Oid type, CedDigits digits, uint32 outcomes, Oid constant_type,
+				 Datum constant)
 {
-	Comparison comparison = {type, constant_type, constant,
+	Comparison comparison = {type, digits, constant_type, constant,
 							 .finite = {MIN_TIMESTAMP, END_TIMESTAMP - 1}};
 	Oid left = constant_type == NUMERICOID ? NUMERICOID : type;
 	Oid family = lookup_type_cache(left, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
@@ -168,12 +182,52 @@ add_across_types(StringInfo ranges, Oid type, uint32 outcomes, Oid constant_type
 	add_by_asking(ranges, outcomes, &comparison);
 }
 
+static void
+add_between(StringInfo ranges, Oid type, const RangeBound *lower, const RangeBound *upper)
+{
+	int128 low = lower->infinite ? PG_INT64_MIN
+								 : (int128) ced_datum_number(type, lower->val) + !lower->inclusive;
+	int128 high = upper->infinite ? PG_INT64_MAX
+								  : (int128) ced_datum_number(type, upper->val) - !upper->inclusive;
+
+	if (low <= high)
+		add_range(ranges, (int64) low, (int64) high);
+}
+
+static void
+add_within(StringInfo ranges, Oid type, Oid range_type, Datum constant)
+{
+	RangeBound lower;
+	RangeBound upper;
+	bool empty;
+
+	if (type_is_multirange(range_type))
+	{
+		const MultirangeType *all = DatumGetMultirangeTypeP(constant);
+		TypeCacheEntry *parts = lookup_type_cache(range_type, TYPECACHE_MULTIRANGE_INFO)->rngtype;
+
+		for (uint32 i = 0; i < all->rangeCount; i++)
+		{
+			multirange_get_bounds(parts, all, i, &lower, &upper);
+			add_between(ranges, type, &lower, &upper);
+		}
+		return;
+	}
+	range_deserialize(lookup_type_cache(range_type, TYPECACHE_RANGE_INFO),
+					  DatumGetRangeTypeP(constant), &lower, &upper, &empty);
+	if (!empty)
+		add_between(ranges, type, &lower, &upper);
+}
+
 void
-ced_ranges_add(StringInfo ranges, Oid type, uint32 outcomes, Oid constant_type, Datum constant)
+ced_ranges_add(StringInfo ranges, Oid type, CedDigits digits, uint32 outcomes, Oid constant_type,
+			   Datum constant)
 {
 	int64 number = ced_datum_number(constant_type, constant);
 
-	if (ced_type_kind(type) == CED_FLOAT)
+	if (outcomes == CED_WITHIN)
+		add_within(ranges, type, constant_type, constant);
+	else if (ced_type_kind(type) == CED_FLOAT)
 	{
 		double value = ced_bits_float(number);
 
@@ -184,7 +238,20 @@ ced_ranges_add(StringInfo ranges, Oid type, uint32 outcomes, Oid constant_type, 
 	else if (type == constant_type || ced_is_integer_type(constant_type))
 		add_around(ranges, outcomes, (Range){number, number});
 	else
-		add_across_types(ranges, type, outcomes, constant_type, constant);
+		add_across_types(ranges, type, digits, outcomes, constant_type, constant);
+}
+
+void
+ced_ranges_to_ranks(StringInfo ranges, Ced__Expr *rank)
+{
+	int64 *bounds = (int64 *) ranges->data;
+	size_t count = ranges->len / sizeof(int64);
+
+	for (size_t i = 1; i < count; i += 2)
+		bounds[i] = bounds[i] < PG_INT64_MAX ? bounds[i] + 1 : bounds[i - 1];
+	qsort(bounds, count, sizeof(int64), compare_keys);
+	rank->bounds = bounds;
+	rank->n_bounds = qunique(bounds, count, sizeof(int64), compare_keys);
 }
 
 void

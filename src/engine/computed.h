@@ -1,0 +1,66 @@
+/*
+ * computed.h
+ *		What every scalar operation of the engine provides.
+ *
+ * These operations are strict.  They give PostgreSQL's results and its errors.
+ */
+#ifndef CED_COMPUTED_H
+#define CED_COMPUTED_H
+
+#include "engine/window.h"
+#include "format/decimal.h"
+
+/* One expression of a running scan */
+typedef struct CedComputed
+{
+	const Ced__Expr *node;
+	CedVector *result;
+	CedWindow window;
+	CedDictionaryBuilder strings; /* of a result that has them */
+} CedComputed;
+
+/* Keys, both inclusive */
+typedef struct CedBounds
+{
+	int64 min;
+	int64 max;
+} CedBounds;
+
+typedef struct CedOperation
+{
+	/* Whether a node is sound with such arguments.  An only argument is both "a" and "b". */
+	bool (*accepts)(const Ced__Expr *node, Oid a, Oid b);
+
+	/*
+	 * Fills in the kind's own array of the result, or makes it narrow.  Only the
+	 * rows in result->valid matter, and only they may raise an error.
+	 */
+	void (*apply)(CedComputed *computed, CedVector *a, CedVector *b);
+
+	/*
+	 * Optional.  Turns bounds on the first argument into bounds on the result,
+	 * given that the second is the number "b".  Never raises an error, and returns
+	 * false if a value within the bounds could overflow or give NULL.
+	 */
+	bool (*bound)(CedComputed *computed, CedKind kind, int64 b, CedBounds *bounds);
+} CedOperation;
+
+/* Prepares a result whose values are "base" plus its offsets, all of which start at 0. */
+static inline uint32 *
+ced_computed_narrow(CedVector *result, int64 base)
+{
+	result->narrow = true;
+	result->has_keys = false;
+	result->base = base;
+	result->scale = 1;
+	return memset(result->offsets, 0, result->nrows * sizeof(uint32));
+}
+
+static inline void
+ced_computed_set_null(CedVector *result, int row)
+{
+	ced_bit_clear(result->valid.words, row);
+	result->has_nulls = true;
+}
+
+#endif

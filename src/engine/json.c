@@ -1,0 +1,307 @@
+/*
+ * json.c
+ *		Looks into jsonb values without parsing them.
+ *
+ * A value is stored as a version byte and jsonb's own output, which has one
+ * spelling for each string, no exponents, and a space after each comma and colon.
+ * Other bytes give some answer, but are never read past their end.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/fmgrprotos.h"
+
+#include "engine/json.h"
+
+#define VERSION_BYTE 1
+
+/* With more strings than this, a result's dictionary starts afresh. */
+#define MAX_KEPT_STRINGS CED_PAGE_ROWS
+
+/* The text of one value, or what is left of an object's or an array's contents */
+typedef struct Span
+{
+	const char *start;
+	const char *end;
+} Span;
+
+static inline size_t
+length_of(Span span)
+{
+	return span.end - span.start;
+}
+
+static inline bool
+starts_with(Span span, char first)
+{
+	return span.start < span.end && *span.start == first;
+}
+
+static inline bool
+are_same(Span a, Span b)
+{
+	return ced_bytes_compare(a.start, length_of(a), b.start, length_of(b)) == 0;
+}
+
+static Span
+stored_value(const void *bytes, size_t length)
+{
+	return length > 0 ? (Span){(const char *) bytes + 1, (const char *) bytes + length}
+					  : (Span){"", ""};
+}
+
+static Span
+contents_of(Span container)
+{
+	return length_of(container) < 2 ? (Span){container.end, container.end}
+									: (Span){container.start + 1, container.end - 1};
+}
+
+/* Takes the next name, member or element, and the separator after it. */
+static inline Span
+take_item(Span *rest)
+{
+	const char *at = rest->start;
+	Span item;
+
+	for (int depth = 0; at < rest->end && (depth > 0 || (*at != ',' && *at != ':')); at++)
+	{
+		if (*at != '"')
+		{
+			depth += (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
+			continue;
+		}
+		while (++at < rest->end - 1 && *at != '"')
+			at += *at == '\\';
+		at = Min(at, rest->end - 1);
+	}
+	item = (Span){rest->start, at};
+	rest->start = at + Min(rest->end - at, 2);
+	return item;
+}
+
+static bool
+find_member(Span object, Span name, Span *member)
+{
+	if (!starts_with(object, '{'))
+		return false;
+	for (Span rest = contents_of(object); rest.start < rest.end;)
+	{
+		bool found = are_same(take_item(&rest), name);
+
+		*member = take_item(&rest);
+		if (found)
+			return true;
+	}
+	return false;
+}
+
+/* 2.50 equals 2.5, and 2.0 equals 2. */
+static Span
+without_trailing_zeros(Span scalar)
+{
+	if (starts_with(scalar, '"') || memchr(scalar.start, '.', length_of(scalar)) == NULL)
+		return scalar;
+	while (scalar.end[-1] == '0')
+		scalar.end--;
+	scalar.end -= scalar.end[-1] == '.';
+	return scalar;
+}
+
+static bool contains(Span value, Span pattern);
+
+static bool
+an_element_contains(Span array, Span pattern)
+{
+	for (Span rest = contents_of(array); rest.start < rest.end;)
+		if (contains(take_item(&rest), pattern))
+			return true;
+	return false;
+}
+
+static bool
+contains(Span value, Span pattern)
+{
+	bool is_object = starts_with(pattern, '{');
+
+	if (!is_object && !starts_with(pattern, '['))
+		return are_same(without_trailing_zeros(value), without_trailing_zeros(pattern));
+	if (!starts_with(value, *pattern.start))
+		return false;
+	check_stack_depth();
+	for (Span rest = contents_of(pattern); rest.start < rest.end;)
+	{
+		Span item = take_item(&rest);
+		Span member;
+
+		CHECK_FOR_INTERRUPTS();
+		if (is_object ? !find_member(value, item, &member) || !contains(member, take_item(&rest))
+					  : !an_element_contains(value, item))
+			return false;
+	}
+	return true;
+}
+
+bool
+ced_json_contains(const bytea *value, const ProtobufCBinaryData *pattern)
+{
+	Span whole = stored_value(VARDATA(value), ced_entry_length(value));
+	Span part = stored_value(pattern->data, pattern->len);
+
+	/* At the top alone, an array contains a bare scalar. */
+	if (starts_with(whole, '[') && !starts_with(part, '[') && !starts_with(part, '{'))
+		return an_element_contains(whole, part);
+	return contains(whole, part);
+}
+
+/* Only control characters are written as \u00XX. */
+static void
+append_unescaped(StringInfo out, Span string)
+{
+	static const char letters[] = "bfnrt";
+	static const char controls[] = "\b\f\n\r\t";
+
+	for (const char *at = string.start; at < string.end; at++)
+	{
+		char byte = *at;
+
+		if (byte == '\\' && string.end - at >= 6 && at[1] == 'u')
+		{
+			byte = (char) strtol((char[]){at[4], at[5], '\0'}, NULL, 16);
+			at += 5;
+		}
+		else if (byte == '\\' && string.end - at >= 2)
+		{
+			const char *letter = strchr(letters, *++at);
+
+			byte = (char) (letter != NULL ? controls[letter - letters] : *at);
+		}
+		appendStringInfoCharMacro(out, byte);
+	}
+}
+
+/* Leaves the stored form of the member in "out".  Returns false if that is NULL. */
+static bool
+get_member(const Ced__Expr *node, const bytea *object, StringInfo out)
+{
+	const char *name = (const char *) node->constant->data.data;
+	Span member;
+
+	resetStringInfo(out);
+	if (!find_member(stored_value(VARDATA(object), ced_entry_length(object)),
+					 (Span){name, name + node->constant->data.len}, &member) ||
+		(node->type == TEXTOID && starts_with(member, 'n')))
+		return false;
+	if (node->type == JSONBOID)
+		appendStringInfoCharMacro(out, VERSION_BYTE);
+	if (node->type == TEXTOID && starts_with(member, '"'))
+		append_unescaped(out, contents_of(member));
+	else
+		appendBinaryStringInfo(out, member.start, (int) length_of(member));
+	return true;
+}
+
+static bool
+json_get_accepts(const Ced__Expr *node, Oid a, Oid b)
+{
+	return node->n_args == 1 && a == JSONBOID &&
+		   (node->type == JSONBOID || node->type == TEXTOID) && node->constant != NULL &&
+		   node->constant->data.len > 0;
+}
+
+/*
+ * Remembers a result for each code of one page, so that an entry is worked on
+ * once.  Codes that share a place take turns.
+ */
+typedef struct Memo
+{
+	uint32 codes[CED_PAGE_ROWS]; /* plus 1 */
+	uint16 rows[CED_PAGE_ROWS];
+} Memo;
+
+/* An earlier row with the same code, or else the row itself. */
+static inline int
+recall(Memo *memo, uint32 code, int row)
+{
+	uint32 place = code % CED_PAGE_ROWS;
+
+	if (memo->codes[place] != code + 1)
+	{
+		memo->codes[place] = code + 1;
+		memo->rows[place] = row;
+	}
+	return memo->rows[place];
+}
+
+static void
+json_get_apply(CedComputed *computed, CedVector *a, CedVector *b)
+{
+	CedVector *result = computed->result;
+	CedDictionary *dictionary = &computed->strings.dictionary;
+	uint32 *codes = ced_computed_narrow(result, 0);
+	uint64 generation = dictionary->generation;
+	uint32 count = dictionary->count;
+	Memo memo = {0};
+	StringInfoData member;
+
+	if (count > MAX_KEPT_STRINGS ||
+		ced_dictionary_memory(&computed->strings) > (size_t) work_mem * 256)
+	{
+		ced_dictionary_clear(&computed->strings);
+		count = PG_UINT32_MAX;
+	}
+	initStringInfo(&member);
+	ced_foreach_row(row, &result->valid)
+	{
+		int earlier = recall(&memo, (uint32) ced_vector_integer(a, row), row);
+
+		if (earlier < row ? ced_vector_isnull(result, earlier)
+						  : !get_member(computed->node, ced_vector_entry(a, row), &member))
+			ced_computed_set_null(result, row);
+		else
+			codes[row] = earlier < row
+							 ? codes[earlier]
+							 : ced_dictionary_add(&computed->strings, member.data, member.len);
+	}
+	pfree(member.data);
+	dictionary->generation = generation + (dictionary->count != count);
+	result->dictionary = dictionary;
+}
+
+const CedOperation ced_json_get_operation = {json_get_accepts, json_get_apply, NULL};
+
+static bool
+parse_accepts(const Ced__Expr *node, Oid a, Oid b)
+{
+	return node->n_args == 1 && a == TEXTOID &&
+		   (node->type == INT4OID || node->type == INT8OID || node->type == FLOAT8OID);
+}
+
+static int64
+parse_number(Oid type, const bytea *text)
+{
+	char *string = pnstrdup(VARDATA(text), ced_entry_length(text));
+	Datum number = DirectFunctionCall1(
+		type == INT4OID ? int4in : (type == INT8OID ? int8in : float8in), CStringGetDatum(string));
+
+	pfree(string);
+	return type == INT4OID ? DatumGetInt32(number) : DatumGetInt64(number);
+}
+
+static void
+parse_apply(CedComputed *computed, CedVector *a, CedVector *b)
+{
+	CedVector *result = computed->result;
+	Memo memo = {0};
+
+	ced_foreach_row(row, &result->valid)
+	{
+		int earlier = recall(&memo, (uint32) ced_vector_integer(a, row), row);
+
+		result->keys[row] = earlier < row ? result->keys[earlier]
+										  : parse_number(result->type, ced_vector_entry(a, row));
+		result->floats[row] = ced_bits_float(result->keys[row]);
+	}
+}
+
+const CedOperation ced_parse_operation = {parse_accepts, parse_apply, NULL};
