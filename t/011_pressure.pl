@@ -2,17 +2,20 @@
 use strict;
 use warnings;
 
+use CedLinkTest qw(eventually set_conf);
 use CedProxy;
 use CedTest qw(edge_and_cloud load_readings);
+use List::Util qw(sum);
 use POSIX ();
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my ($edge, $cloud) = edge_and_cloud();
+my ($edge, $cloud) = edge_and_cloud(conf => 'max_parallel_workers_per_gather = 0');
 my ($core) = (run_command([ 'taskset', '-pc', $$ ]))[0] =~ /(\d+)$/;
 
 # Much arithmetic, so that a small table makes a long scan.
 my $filter = join(' + ', map { "temp * $_" } 1 .. 50) . ' > 0 AND rpm % 400 = 1';
+my $totals = "SELECT count(*), sum(rpm) FROM readings WHERE $filter";
 my @hogs;
 
 sub sql { return $edge->safe_psql('postgres', shift) }
@@ -27,23 +30,29 @@ sub start_hog
 	exec 'taskset', '-c', $core, $^X, '-e', 'alarm 300; 1 while 1' or POSIX::_exit(1);
 }
 
-END { kill 'KILL', @hogs }
+sub stop_hogs
+{
+	kill 'KILL', @hogs;
+	waitpid $_, 0 for splice @hogs;
+	return;
+}
+
+END { local $? = $?; stop_hogs() }
 
 load_readings($edge, rows => 100_000, batches => 2);
 sql(q{INSERT INTO readings SELECT time + n * interval '10 days', device, temp, rpm
 	  FROM readings_heap, generate_series(1, 19) AS n;
-	  SELECT ced.compact('readings'), ced.sync('readings');
-	  CREATE TABLE fetched (step text, tier text, rows bigint, total bigint)});
+	  SELECT ced.compact('readings'), ced.sync('readings')});
+my $expected = sql("SELECT 20 * count(*), 20 * sum(rpm) FROM readings_heap WHERE $filter");
 
 # Fetches until the scan is on the given tier, or has ended.
-sql(q{CREATE PROCEDURE fetch_until(wanted text) LANGUAGE plpgsql AS $$
+sql(q{CREATE FUNCTION fetch_until(wanted text, OUT tier text, OUT rows bigint, OUT total bigint) LANGUAGE plpgsql AS $$
 	DECLARE
 		c refcursor := 'c';
 		rpm integer;
-		rows bigint := 0;
-		total bigint := 0;
-		tier text;
 	BEGIN
+		rows := 0;
+		total := 0;
 		LOOP
 			FETCH c INTO rpm;
 			EXIT WHEN NOT FOUND;
@@ -52,64 +61,76 @@ sql(q{CREATE PROCEDURE fetch_until(wanted text) LANGUAGE plpgsql AS $$
 			SELECT a.tier INTO tier FROM ced.activity AS a WHERE pid = pg_backend_pid();
 			EXIT WHEN tier = wanted;
 		END LOOP;
-		INSERT INTO fetched VALUES (wanted, tier, rows, total);
 	END $$});
 
-is(sql('SELECT cpu_signal IN (\'schedstat\', \'rusage\') FROM ced.pressure'), 't', 'the view names its signal');
+is( sql('SELECT cpu_signal FROM ced.pressure'),
+	-e '/proc/self/schedstat' && slurp_file('/proc/self/schedstat') !~ /^0 / ? 'schedstat' : 'rusage',
+	"the view names the best signal that the kernel has");
 system_or_bail('taskset', '-pc', $core, (split /\n/, slurp_file($edge->data_dir . '/postmaster.pid'))[0]);
+my $proxy = CedProxy->new($cloud->port);
+my $user = CedLinkTest->session($edge);
+
+# Leaves the session with a connection, so that no scan can be over before the cloud has answered.
+sub link_to
+{
+	my ($port) = @_;
+
+	return $user->run(
+		qq{ALTER SERVER plant OPTIONS (SET port '$port', SET application_name 'link to $port at @{[ rand ]}');
+		   SET ced.placement = cloud;
+		   SELECT count(*) FROM readings WHERE time = '2025-01-01';
+		   RESET ced.placement});
+}
+
+sub fetch_until { return [ split /\|/, $user->run("SELECT * FROM fetch_until('$_[0]')") ] }
+
+sql(q{ALTER SERVER plant OPTIONS (ADD sslmode 'disable', ADD application_name 'link')});
+link_to($cloud->port);
 @hogs = map { start_hog() } 1 .. 4;
-
-sql(qq{
-	SET max_parallel_workers_per_gather = 0;
-
-	-- A kept connection, so that the scan cannot be over before the cloud has answered
-	SET ced.placement = cloud;
-	SELECT count(*) FROM readings WHERE time = '2025-01-01';
-	RESET ced.placement;
-
-	SELECT ced.reset_totals();
-	BEGIN;
-	DECLARE c CURSOR FOR SELECT rpm FROM readings WHERE $filter;
-	CALL fetch_until('cloud');
-	\\! kill -KILL @hogs
-	DO \$\$ BEGIN WHILE short_of IS NOT NULL FROM ced.pressure LOOP PERFORM pg_sleep(0.05); END LOOP; END \$\$;
-	CALL fetch_until('edge');
-	CALL fetch_until('end');
-	COMMIT});
-waitpid $_, 0 for splice @hogs;
-
-is(sql(q{SELECT tier FROM fetched WHERE step = 'cloud'}), 'cloud', 'under load the scan moves by itself');
-is(sql(q{SELECT tier FROM fetched WHERE step = 'edge'}), 'edge', 'and it returns when the load has ended');
+$user->run("SELECT ced.reset_totals(); BEGIN; DECLARE c CURSOR FOR SELECT rpm FROM readings WHERE $filter");
+my @steps = fetch_until('cloud');
+is($steps[0][0], 'cloud', 'under load the scan moves by itself');
+stop_hogs();
+eventually(sub { $user->run('SELECT short_of FROM ced.pressure') }, '', 'the pressure ends with the load');
+push @steps, fetch_until('edge'), fetch_until('end');
+$user->run('COMMIT');
+is($steps[1][0], 'edge', 'and the scan returns');
 is(sql('SELECT edge_chunks > 0, cloud_chunks > 0, migrations >= 2, fallbacks FROM ced.totals'),
 	't|t|t|0', 'both tiers did part of it');
-is( sql('SELECT sum(rows), sum(total) FROM fetched'),
-	sql("SELECT 20 * count(*), 20 * sum(rpm) FROM readings_heap WHERE $filter"),
-	'it gave the same rows as the heap');
+is(sum(map { $_->[1] } @steps) . '|' . sum(map { $_->[2] } @steps), $expected, 'it gave the same rows as the heap');
 
 # A scan that chose the cloud for itself must not wait out ced.cloud_timeout, which is a minute here.
-my $proxy = CedProxy->new($cloud->port);
-my $expected = sql("SELECT 20 * count(*), 20 * sum(rpm) FROM readings_heap WHERE $filter");
+# No lease is answered, and the cursor waits until the first has met the fault.
 @hogs = map { start_hog() } 1 .. 4;
-sql(sprintf q{ALTER SERVER plant OPTIONS (SET port '%d', ADD sslmode 'disable', ADD application_name 'link')},
-	$proxy->port);
-for my $case ([ cut => 'fallback' ], [ stall => 'took back a lease' ])
+for my $case ([ cut => 1 ], [ stall => 0 ])
 {
-	my ($fault, $reason) = @$case;
-	my $expected_plan = qr/to the cloud: CPU pressure.*$reason/;
-	my $plan = '';
+	my ($fault, $fallbacks) = @$case;
 
-	# On a crowded machine the edge may finish first.  Each new name makes a link without a history.
-	for (my $attempt = 1; $attempt <= 10 && $plan !~ $expected_plan; $attempt++)
-	{
-		$proxy->faults({ on => 'lease', nth => 2, do => $fault, at => 0.5 });
-		$plan = sql(qq{
-			ALTER SERVER plant OPTIONS (SET application_name '$fault $attempt');
-			DROP TABLE IF EXISTS answer;
-			SET max_parallel_workers_per_gather = 0;
-			EXPLAIN ANALYZE CREATE TABLE answer AS SELECT count(*), sum(rpm) FROM readings WHERE $filter});
-	}
-	like($plan, $expected_plan, "after a $fault, the edge does the lease itself");
-	is(sql('TABLE answer'), $expected, "and has the heap's answer after the $fault");
+	$proxy->faults;
+	link_to($proxy->port);
+	$proxy->faults({ on => 'lease', do => $fault, at => 0.5 });
+	$user->run("SELECT ced.reset_totals(); BEGIN; DECLARE c CURSOR FOR SELECT rpm FROM readings WHERE $filter");
+	@steps = fetch_until('cloud');
+	eventually(sub { $proxy->count('faults') > 0 }, 1, "a lease meets a $fault");
+	push @steps, fetch_until('end');
+	$user->run('COMMIT');
+	is(sql('SELECT cloud_chunks, fallbacks FROM ced.totals'), "0|$fallbacks", 'the edge does it itself');
+	is(sum(map { $_->[1] } @steps) . '|' . sum(map { $_->[2] } @steps), $expected, "and has the heap's answer");
 }
+
+# A session's thresholds steer its own scans, and nobody else's.
+link_to($cloud->port);
+like(
+	$user->run("SET ced.cpu_threshold = 100; SET ced.disk_threshold = 100; EXPLAIN ANALYZE $totals"),
+	qr/Migrations: 0/,
+	'a session may put up with the load');
+is($user->run('SELECT short_of FROM ced.pressure'), 'cpu', 'which still is pressure for all');
+set_conf($edge, "ced.${_}_threshold", 100) for qw(cpu disk);
+eventually(sub { $user->run('SELECT short_of FROM ced.pressure') }, '', "the server's thresholds decide that");
+like(
+	$user->run("SET ced.cpu_threshold = 1; SET ced.calm_time = '1d'; EXPLAIN ANALYZE $totals"),
+	qr/to the cloud: CPU pressure/,
+	'a session may be touchier than the server');
+is($user->run('SELECT short_of FROM ced.pressure'), '', 'without raising the pressure for all');
 
 done_testing();

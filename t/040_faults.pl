@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually log_count digest_query %SCANS);
+use CedLinkTest qw(eventually set_conf log_count digest_query %SCANS);
 use CedProxy;
 use CedTest qw(new_node load_readings scan_report);
 use Test::More;
@@ -87,7 +87,7 @@ sub survives
 	# A connection that is cut between two leases is made anew, with no need to fall back.
 	my $mended = $fault->{do} eq 'cut' && $result->{cloud} >= $chunks / 2;
 
-	# The pipe makes connections too, but sends no probe or lease.
+	# The uploader makes connections too, but sends no probe or lease.
 	my $timeouts = $fault->{do} eq 'stall' && $fault->{on} ne 'startup' ? $proxy->count('faults') : 1;
 
 	return is_deeply(
@@ -246,10 +246,22 @@ ok($user->compare($SCANS{series})->{same}, 'a reply without end');
 like(last_error(), qr/reply is too large/, 'is given up');
 cmp_ok($proxy->count('reply_total'), '<', 2**29, 'long before its gigabyte has arrived');
 
+# A session with less patience than the server gives up for itself alone.
+fresh_link({ on => 'lease', do => 'stall', at => 0 });
+$user->run("SET ced.cloud_timeout = 1; $SCANS{aggregation}");
+like(
+	$user->run("EXPLAIN ANALYZE $SCANS{series}"),
+	qr/known to be unavailable/,
+	'an impatient session remembers a silence');
+is($user->run('SELECT last_error IS NULL FROM ced.links'), 't', 'which is not held against the link');
+$proxy->faults;
+is(scan_report($edge, $SCANS{series}, 'SET ced.placement = cloud')->{'Cloud Chunks'},
+	$chunks, 'and keeps no other session from the cloud');
+
 # Silence costs one timeout.  Were any later query to wait, it would do so for a day.
 my $offset = -s $edge->logfile;
 fresh_link({ do => 'stall', at => 0 });
-$user->run('SET ced.cloud_timeout = 100');
+set_conf($edge, 'ced.cloud_timeout', 100);
 my $result = $user->compare('SELECT a.time FROM readings a JOIN readings b USING (time)');
 is_deeply([ @$result{qw(same cloud)} ], [ 1, 0 ], 'a silent cloud is given up');
 $user->run(q{SET ced.cloud_timeout = '1d'});
@@ -260,15 +272,19 @@ like(
 	'other sessions skip it too'
 );
 is($user->run('SELECT healthy FROM ced.links'), 'f', 'it is shown as unhealthy');
+set_conf($edge, 'ced.cloud_timeout', '60s');
 $proxy->faults;
-eventually(sub { $user->run('SELECT healthy FROM ced.links') }, 't', 'until the pipe finds it well, without any query');
+eventually(sub { $user->run('SELECT healthy FROM ced.links') }, 't',
+	'until the uploader finds it well, without any query');
 is($user->compare($SCANS{series})->{cloud}, $chunks, 'and then it is used again');
 is(log_count($edge, qr/server "plant" answers again/, $offset), 1, 'which is logged once');
 
 fresh_link();
 $user->run("SET ced.debug_switch_every = 1; BEGIN; DECLARE c CURSOR FOR TABLE readings; MOVE 1500 IN c");
 $proxy->faults({ do => 'stall', at => 0 });
+set_conf($edge, 'ced.cloud_timeout', 100);
 $user->run("SET ced.cloud_timeout = 100; $SCANS{aggregation}; SET ced.cloud_timeout = '1d'");
+set_conf($edge, 'ced.cloud_timeout', '60s');
 is($user->run("MOVE ALL IN c;\n\\echo :ROW_COUNT\nCOMMIT; RESET ced.debug_switch_every"),
 	16_500, 'a scan that was already using the cloud does not wait again');
 

@@ -2,8 +2,9 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually log_count %SCANS);
+use CedLinkTest qw(eventually set_conf log_count %SCANS);
 use CedTest qw(new_node load_readings);
+use IO::Socket::INET;
 use IPC::Run;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
@@ -113,9 +114,26 @@ like(
 	'a slow lookup can be cancelled'
 );
 $user->sql('RESET statement_timeout') for 1, 2;
+set_conf($edge, 'ced.cloud_timeout', 50);
 $user->run("SET ced.cloud_timeout = 50; $SCANS{aggregation}; SET ced.cloud_timeout = '1d'");
 stays_on_edge('a slow lookup', qr/host name was not found within ced.cloud_timeout/);
 alter_server(q{SET host '127.0.0.1', SET sslmode 'disable', DROP channel_binding});
+
+# This port accepts connections, and never says a word.
+my $mute = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 64) or die "could not listen: $!\n";
+my $ports = $mute->sockport . ',' . $cloud->port;
+alter_server("SET host 'cloud.test,cloud.test', SET port '$ports'");
+$user->run('SET ced.cloud_timeout = 300');
+eventually(sub { $user->sql(q{SELECT ced.sync('readings')}) }, 0, 'ced.cloud_timeout leads past a silent host');
+set_conf($edge, 'ced.cloud_timeout', '60s');
+$user->run(q{SET ced.cloud_timeout = '1d'});
+alter_server(q{SET host '127.0.0.1,127.0.0.1', ADD connect_timeout '1'});
+eventually(sub { $user->sql(q{SELECT ced.sync('readings')}) }, 0, 'and so does connect_timeout');
+uses_cloud('the host behind a silent one');
+alter_server(sprintf q{SET host '127.0.0.1', SET port '%d'}, $mute->sockport);
+stays_on_edge('a silent last host', qr/silent for connect_timeout/);
+alter_server(sprintf q{SET port '%d', DROP connect_timeout}, $cloud->port);
+close $mute;
 $user->run('RESET ced.cloud_timeout');
 
 # An owner who is no superuser must not borrow the edge's own identity.
@@ -146,7 +164,7 @@ $seen .= $user->run("TABLE ced.$_") for qw(links tables segments activity regist
 $seen .= $user->run('TABLE pg_user_mappings');
 $user->run('RESET ROLE');
 
-# Two scans at once share one server connection with each other and with the pipe.
+# Two scans at once share one server connection with each other and with the uploader.
 my $pool_port = PostgreSQL::Test::Cluster::get_free_port();
 append_to_file("$directory/users.txt", qq{"edge1" "$password"\n});
 append_to_file(

@@ -299,7 +299,7 @@ send_leases(CedHandover *h, const char *reason)
 static void
 steer_by_force(CedHandover *h, const char *reason)
 {
-	CedHealth health = ced_health_get(ced_link_id(h->host->link));
+	CedHealth health = ced_link_own_health(h->host->link);
 
 	if (!confirm(h, &health, true))
 		return;
@@ -323,7 +323,7 @@ steer_by_turns(CedHandover *h)
 		steer_by_force(h, reason);
 	else if (h->queue->unassigned > 0)
 	{
-		CedHealth health = ced_health_get(ced_link_id(h->host->link));
+		CedHealth health = ced_link_own_health(h->host->link);
 
 		migrate(h, false, reason);
 		confirm(h, &health, false);
@@ -358,7 +358,7 @@ steer_by_policy(CedHandover *h)
 	}
 
 	/* Until the cloud has answered, ask whether the best answer would be of any use. */
-	health = ced_health_get(ced_link_id(h->host->link));
+	health = ced_link_own_health(h->host->link);
 	if (is_probing(h) && !confirm(h, &health, false))
 	{
 		relax_while_probing(h);

@@ -6,6 +6,9 @@
  * and shows a throttled disk as idle.  So each process compares the time it ran
  * with the time it waited for a processor or a read.  Waits for clients, locks
  * and the cloud are in neither.  A container's CPU quota shows as the first.
+ *
+ * Each measurement is judged twice: by the server's settings for everybody, and by
+ * the session's for its own scans, if those differ.
  */
 #include "postgres.h"
 
@@ -37,12 +40,25 @@
 /* Under pressure, the published shares are averages over about this long. */
 #define SMOOTHING_TIME 0.2
 
-typedef struct SharedPressure
+/* The settings, as shares and in seconds */
+typedef struct Rules
 {
-	slock_t mutex;
+	double cpu;
+	double disk;
+	double calm_time;
+} Rules;
+
+typedef struct Finding
+{
 	CedPressure pressure;
 	double measured_at;
 	double high_at;
+} Finding;
+
+typedef struct SharedPressure
+{
+	slock_t mutex;
+	Finding finding;
 } SharedPressure;
 
 /* Running totals, or their growth */
@@ -58,7 +74,12 @@ typedef struct Times
 static SharedPressure *shared;
 static Times last;
 static Times window;
-static double high_time = 0; /* in windows above a threshold, without a break */
+static Finding own_finding;
+static Rules own_finding_rules;
+
+/* In windows above a threshold of the server's or the session's, without a break */
+static double shared_high_time = 0;
+static double own_high_time = 0;
 
 void
 ced_pressure_init(void)
@@ -108,40 +129,57 @@ read_times(double now)
 	return times;
 }
 
-static CedResource
-resource_above(const CedPressure *measured, double share_of_threshold)
+static Rules
+server_rules(void)
 {
-	if (measured->disk * 100 > ced_disk_threshold * share_of_threshold)
-		return CED_DISK;
-	return measured->cpu * 100 > ced_cpu_threshold * share_of_threshold ? CED_CPU : CED_CALM;
+	return (Rules){ced_server_wide->cpu_threshold * 1e-2, ced_server_wide->disk_threshold * 1e-2,
+				   ced_server_wide->calm_time * 1e-3};
 }
 
-/* The caller holds the mutex. */
-static CedPressure
-current(double now)
+static Rules
+session_rules(void)
 {
-	if (now - shared->measured_at > Max(MIN_MEMORY, ced_calm_time * 1e-3))
+	return (Rules){ced_cpu_threshold * 1e-2, ced_disk_threshold * 1e-2, ced_calm_time * 1e-3};
+}
+
+static bool
+same_rules(Rules a, Rules b)
+{
+	return a.cpu == b.cpu && a.disk == b.disk && a.calm_time == b.calm_time;
+}
+
+static CedResource
+resource_above(const CedPressure *measured, Rules rules, double share_of_threshold)
+{
+	if (measured->disk > rules.disk * share_of_threshold)
+		return CED_DISK;
+	return measured->cpu > rules.cpu * share_of_threshold ? CED_CPU : CED_CALM;
+}
+
+static CedPressure
+current(const Finding *finding, Rules rules, double now)
+{
+	if (now - finding->measured_at > Max(MIN_MEMORY, rules.calm_time))
 		return (CedPressure){CED_CALM};
-	return shared->pressure;
+	return finding->pressure;
 }
 
 /* Pressure starts above a threshold, and ends after ced.calm_time well below it. */
 static void
-publish(CedPressure measured, double length, double now)
+judge(Finding *finding, Rules rules, double *high_time, CedPressure measured, double length,
+	  double now)
 {
-	CedResource high = resource_above(&measured, 1);
-	CedResource raised = resource_above(&measured, 2.0 / 3);
-	CedPressure before;
+	CedResource high = resource_above(&measured, rules, 1);
+	CedResource raised = resource_above(&measured, rules, 2.0 / 3);
+	CedPressure before = current(finding, rules, now);
 
-	high_time = high != CED_CALM ? high_time + length : 0;
-	SpinLockAcquire(&shared->mutex);
-	before = current(now);
-	if (high_time >= TIME_TO_RAISE || (before.short_of != CED_CALM && raised != CED_CALM))
+	*high_time = high != CED_CALM ? *high_time + length : 0;
+	if (*high_time >= TIME_TO_RAISE || (before.short_of != CED_CALM && raised != CED_CALM))
 	{
 		measured.short_of = high != CED_CALM ? high : raised;
-		shared->high_at = now;
+		finding->high_at = now;
 	}
-	else if (before.short_of != CED_CALM && now - shared->high_at < ced_calm_time * 1e-3)
+	else if (before.short_of != CED_CALM && now - finding->high_at < rules.calm_time)
 		measured.short_of = before.short_of;
 	if (before.short_of != CED_CALM)
 	{
@@ -149,8 +187,18 @@ publish(CedPressure measured, double length, double now)
 		measured.disk =
 			before.disk + (measured.disk - before.disk) * Min(length / SMOOTHING_TIME, 1);
 	}
-	shared->pressure = measured;
-	shared->measured_at = now;
+	finding->pressure = measured;
+	finding->measured_at = now;
+}
+
+static void
+publish(CedPressure measured, double length, double now)
+{
+	Rules rules = server_rules();
+
+	judge(&own_finding, session_rules(), &own_high_time, measured, length, now);
+	SpinLockAcquire(&shared->mutex);
+	judge(&shared->finding, rules, &shared_high_time, measured, length, now);
 	SpinLockRelease(&shared->mutex);
 }
 
@@ -168,7 +216,7 @@ take_sample(double now)
 	if (asleep - reading > MIN_MEMORY)
 	{
 		window = (Times){0};
-		high_time = 0;
+		shared_high_time = own_high_time = 0;
 		return;
 	}
 	window.running += running;
@@ -186,12 +234,29 @@ take_sample(double now)
 CedPressure
 ced_pressure_get(double now)
 {
+	Rules rules = server_rules();
 	CedPressure pressure;
 
 	SpinLockAcquire(&shared->mutex);
-	pressure = current(now);
+	pressure = current(&shared->finding, rules, now);
 	SpinLockRelease(&shared->mutex);
 	return pressure;
+}
+
+/* With rules of its own, a session trusts what others have found only if it meets those. */
+static CedPressure
+own_pressure(double now)
+{
+	CedPressure common = ced_pressure_get(now);
+	Rules own = session_rules();
+
+	if (!same_rules(own, own_finding_rules))
+		own_finding = (Finding){0};
+	own_finding_rules = own;
+	if (same_rules(own, server_rules()) ||
+		(common.short_of != CED_CALM && resource_above(&common, own, 1) == common.short_of))
+		return common;
+	return current(&own_finding, own, now);
 }
 
 CedPressure
@@ -205,7 +270,7 @@ ced_pressure_sample(double now)
 		take_sample(now);
 	else
 		return known;
-	return known = ced_pressure_get(now);
+	return known = own_pressure(now);
 }
 
 PG_FUNCTION_INFO_V1(ced_pressure);

@@ -21,10 +21,10 @@ typedef struct CedPressure
 
 extern void ced_pressure_init(void);
 
-/* What the scans of all processes have found lately.  "now" is ced_clock(). */
+/* What all scans have found lately, by the server's settings.  "now" is ced_clock(). */
 extern CedPressure ced_pressure_get(double now);
 
-/* For scans, between chunks: adds this process's own experience first. */
+/* For scans, between chunks: adds this process's experience, and goes by the session's settings. */
 extern CedPressure ced_pressure_sample(double now);
 
 #endif

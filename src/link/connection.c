@@ -15,6 +15,7 @@
 #include "utils/wait_event.h"
 
 #include "compat.h"
+#include "link/addresses.h"
 #include "link/connection.h"
 
 /* A lookup cannot wake us, and TLS may hold bytes that the socket no longer shows. */
@@ -30,9 +31,9 @@ ignore_notice(void *arg, const char *message)
 }
 
 static const char *
-start(CedConnection *connection, const CedEndpoint *endpoint, List *addresses)
+start(CedConnection *connection, const CedEndpoint *endpoint, const List *addresses)
 {
-	List *options = list_concat_copy(endpoint->options, addresses); /* the last value counts */
+	List *options = ced_addresses_apply(addresses, endpoint->options);
 	const char **keywords = palloc0((list_length(options) + 2) * sizeof(char *));
 	const char **values = palloc0((list_length(options) + 2) * sizeof(char *));
 	const char *password = ced_endpoint_option(endpoint, "password");
@@ -116,6 +117,34 @@ ced_connection_advance(CedConnection *connection, const CedEndpoint *endpoint, b
 		return PQerrorMessage(connection->conn);
 	connection->ready = true;
 	return NULL;
+}
+
+/* libpq heeds the option only when it may block. */
+double
+ced_connection_timeout(const CedConnection *connection, const CedEndpoint *endpoint)
+{
+	const char *option;
+	long seconds;
+
+	if (connection->conn == NULL || connection->ready)
+		return INFINITY;
+	option = ced_endpoint_option(endpoint, "connect_timeout");
+	seconds = option != NULL ? strtol(option, NULL, 10) : 0;
+	return seconds > 0 ? (double) seconds : INFINITY;
+}
+
+bool
+ced_connection_fail_over(CedConnection *connection, const CedEndpoint *endpoint)
+{
+	List *others;
+
+	if (connection->conn == NULL || connection->ready)
+		return false;
+	others = ced_addresses_but_current(connection->conn);
+	if (others == NIL)
+		return false;
+	ced_connection_close(connection);
+	return start(connection, endpoint, others) == NULL;
 }
 
 static size_t

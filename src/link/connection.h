@@ -26,6 +26,15 @@ typedef struct CedConnection
 extern const char *ced_connection_advance(CedConnection *connection, const CedEndpoint *endpoint,
 										  bool *progress);
 
+/* The seconds of silence that the option connect_timeout allows now; may be infinite. */
+extern double ced_connection_timeout(const CedConnection *connection, const CedEndpoint *endpoint);
+
+/*
+ * Gives up the address being tried, and starts again with the others.  Returns false if
+ * there is none, or no attempt is under way; the caller must then close the connection.
+ */
+extern bool ced_connection_fail_over(CedConnection *connection, const CedEndpoint *endpoint);
+
 /*
  * For a ready connection: sends and receives what the socket allows.  Adds about
  * as many bytes as arrived to "received".  Returns false if the connection is lost.

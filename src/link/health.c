@@ -120,7 +120,7 @@ is_relapse(const CedHealth *health, const char *error, TimestampTz now)
 {
 	return health->failures == 0 && strcmp(health->last_error, error) == 0 &&
 		   now < TimestampTzPlusMilliseconds(health->recovered_at,
-											 (int64) ced_cloud_timeout + RETRY_MS);
+											 (int64) ced_server_wide->cloud_timeout + RETRY_MS);
 }
 
 void

@@ -71,6 +71,22 @@ ced_link_endpoint(const CedLink *link)
 	return &link->endpoint;
 }
 
+CedHealth
+ced_link_own_health(const CedLink *link)
+{
+	CedHealth health = ced_health_get(&link->endpoint.id);
+
+	if (link->own_silence.at > Max(health.last_success, health.last_failure) &&
+		ced_cloud_timeout <= link->own_silence.timeout)
+	{
+		health.failures++;
+		health.silent = true;
+		health.last_failure = link->own_silence.at;
+		strlcpy(health.last_error, link->own_silence.error, CED_ERROR_BYTES);
+	}
+	return health;
+}
+
 Ced__TableRef *
 ced_link_table_ref(Oid relid, const char *path)
 {
@@ -87,7 +103,7 @@ ced_link_table_ref(Oid relid, const char *path)
 static bool
 may_lease(const CedLink *link, char error[CED_ERROR_BYTES])
 {
-	CedHealth health = ced_health_get(&link->endpoint.id);
+	CedHealth health = ced_link_own_health(link);
 	bool worth_waiting = ced_health_worth_waiting(&health);
 
 	if (!worth_waiting)

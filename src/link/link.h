@@ -41,6 +41,9 @@ extern CedLink *ced_link_get(Oid server, Oid owner);
 extern const CedLinkId *ced_link_id(const CedLink *link);
 extern const CedEndpoint *ced_link_endpoint(const CedLink *link);
 
+/* The link's shared health, or worse if this session has had a shorter ced.cloud_timeout pass. */
+extern CedHealth ced_link_own_health(const CedLink *link);
+
 /* Names a table of this database to the cloud. */
 extern Ced__TableRef *ced_link_table_ref(Oid relid, const char *path);
 

@@ -10,6 +10,7 @@
 
 #include "catalog/pg_type_d.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "link/pipeline.h"
 #include "server/clock.h"
@@ -73,10 +74,9 @@ ced_copy_printable(char to[CED_ERROR_BYTES], const char *text)
 		strlcpy(to, "the connection to the cloud failed", CED_ERROR_BYTES);
 }
 
-void
-ced_pipeline_fail(CedLink *link, const char *reason, bool silent)
+static void
+break_off(CedLink *link, const char *error)
 {
-	char error[CED_ERROR_BYTES];
 	CedCall *first =
 		dlist_is_empty(&link->queue) ? NULL : dlist_head_element(Pending, node, &link->queue)->call;
 
@@ -86,9 +86,17 @@ ced_pipeline_fail(CedLink *link, const char *reason, bool silent)
 		PQclear(first->result);
 		first->result = NULL;
 	}
-	ced_copy_printable(error, reason);
 	ced_pipeline_close(link, error);
 	link->failed_at = ced_clock();
+}
+
+void
+ced_pipeline_fail(CedLink *link, const char *reason, bool silent)
+{
+	char error[CED_ERROR_BYTES];
+
+	ced_copy_printable(error, reason);
+	break_off(link, error);
 	ced_health_failed(&link->endpoint, error, silent);
 }
 
@@ -102,8 +110,8 @@ lose_connection(CedLink *link, const char *reason)
 	{
 		/* A refusal that is slow to come is as costly as silence. */
 		ced_pipeline_fail(link, reason,
-						  !link->connection.ready &&
-							  ced_clock() - link->progress_at >= ced_cloud_timeout * 1e-3 / 2);
+						  !link->connection.ready && ced_clock() - link->progress_at >=
+														 ced_server_wide->cloud_timeout * 1e-3 / 2);
 		return;
 	}
 	link->may_be_stale = false;
@@ -280,6 +288,33 @@ take_results(CedLink *link)
 	return any;
 }
 
+static void
+check_silence(CedLink *link, double now)
+{
+	CedConnection *connection = &link->connection;
+	double silence = now - link->progress_at;
+	bool overdue = silence >= ced_connection_timeout(connection, &link->endpoint);
+	const char *error = "the cloud was silent for ced.cloud_timeout";
+
+	if (overdue)
+		error = "the cloud was silent for connect_timeout";
+	else if (silence < ced_cloud_timeout * 1e-3)
+		return;
+	else if (connection->lookup != NULL)
+		error = "the cloud's host name was not found within ced.cloud_timeout";
+
+	/* A session that has less patience than the server speaks only for itself. */
+	if (!overdue && ced_cloud_timeout < ced_server_wide->cloud_timeout)
+	{
+		break_off(link, error);
+		link->own_silence = (OwnSilence){GetCurrentTimestamp(), ced_cloud_timeout, error};
+	}
+	else if (ced_connection_fail_over(connection, &link->endpoint))
+		link->progress_at = now;
+	else
+		ced_pipeline_fail(link, error, true);
+}
+
 void
 ced_pipeline_pump(CedLink *link)
 {
@@ -310,12 +345,8 @@ ced_pipeline_pump(CedLink *link)
 		link->progress_at = now;
 		link->received = 0;
 	}
-	else if (!dlist_is_empty(&link->queue) && now - link->progress_at >= ced_cloud_timeout * 1e-3)
-		ced_pipeline_fail(link,
-						  connection->lookup != NULL
-							  ? "the cloud's host name was not found within ced.cloud_timeout"
-							  : "the cloud was silent for ced.cloud_timeout",
-						  true);
+	else if (!dlist_is_empty(&link->queue))
+		check_silence(link, now);
 }
 
 void

@@ -24,6 +24,14 @@ typedef struct Pending
 	char request[FLEXIBLE_ARRAY_MEMBER];
 } Pending;
 
+/* A silence that was too short to count for the whole server */
+typedef struct OwnSilence
+{
+	TimestampTz at;
+	int timeout;
+	const char *error;
+} OwnSilence;
+
 struct CedLink
 {
 	CedEndpoint endpoint;
@@ -33,6 +41,7 @@ struct CedLink
 	double progress_at;
 	double pumped_at;
 	double failed_at;
+	OwnSilence own_silence;
 	size_t received; /* since progress_at */
 	size_t buffered; /* by libpq, since it last gave a result */
 

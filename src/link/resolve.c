@@ -10,11 +10,10 @@
 #include <arpa/inet.h>
 #include <netdb.h>
 
-#include "lib/stringinfo.h"
-#include "nodes/makefuncs.h"
 #include "utils/memutils.h"
 #include "utils/varlena.h"
 
+#include "link/addresses.h"
 #include "link/resolve.h"
 
 struct CedLookup
@@ -97,27 +96,20 @@ ced_lookup_is_done(const CedLookup *lookup)
 	return true;
 }
 
-/* "lists" are the values of host, hostaddr and port, each with a leading comma. */
-static void
-add_address(StringInfoData lists[3], const CedLookup *lookup, int host, const char *address)
+static CedAddress *
+make_address(const CedLookup *lookup, int host, const char *hostaddr)
 {
 	int nports = list_length(lookup->ports);
 
-	appendStringInfo(&lists[0], ",%s", (char *) list_nth(lookup->hosts, host));
-	appendStringInfo(&lists[1], ",%s", address);
-	appendStringInfo(&lists[2], ",%s",
-					 nports > 0 ? (char *) list_nth(lookup->ports, Min(host, nports - 1)) : "");
+	return ced_address_make(list_nth(lookup->hosts, host), hostaddr,
+							nports > 0 ? list_nth(lookup->ports, Min(host, nports - 1)) : "");
 }
 
 List *
 ced_lookup_finish(CedLookup *lookup, const char **problem)
 {
-	static char *const names[] = {"host", "hostaddr", "port"};
-	StringInfoData lists[3];
-	List *options = NIL;
+	List *addresses = NIL;
 
-	for (int i = 0; i < 3; i++)
-		initStringInfo(&lists[i]);
 	for (int i = 0; i < list_length(lookup->hosts); i++)
 	{
 		struct gaicb *request = &lookup->requests[i];
@@ -126,7 +118,7 @@ ced_lookup_finish(CedLookup *lookup, const char **problem)
 		char address[NI_MAXHOST];
 
 		if (is_socket_directory(host))
-			add_address(lists, lookup, i, "");
+			addresses = lappend(addresses, make_address(lookup, i, ""));
 		else if (failure != 0)
 			*problem = psprintf("could not translate host name \"%s\" to an address: %s", host,
 								gai_strerror(failure));
@@ -135,14 +127,10 @@ ced_lookup_finish(CedLookup *lookup, const char **problem)
 			for (const struct addrinfo *found = request->ar_result; found; found = found->ai_next)
 				if (getnameinfo(found->ai_addr, found->ai_addrlen, address, sizeof(address), NULL,
 								0, NI_NUMERICHOST) == 0)
-					add_address(lists, lookup, i, address);
+					addresses = lappend(addresses, make_address(lookup, i, address));
 			freeaddrinfo(request->ar_result);
 		}
 	}
 	MemoryContextDelete(lookup->context);
-
-	for (int i = 0; i < 3 && lists[0].len > 0; i++)
-		options =
-			lappend(options, makeDefElem(names[i], (Node *) makeString(lists[i].data + 1), -1));
-	return options;
+	return addresses;
 }

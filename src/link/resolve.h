@@ -14,8 +14,8 @@ extern CedLookup *ced_lookup_start(const CedEndpoint *endpoint);
 extern bool ced_lookup_is_done(const CedLookup *lookup);
 
 /*
- * For a lookup that is done, and frees it.  Returns the options host, hostaddr
- * and port with one entry for each address, or NIL and the reason.
+ * For a lookup that is done, and frees it.  Returns a CedAddress for each
+ * address, or NIL and the reason.
  */
 extern List *ced_lookup_finish(CedLookup *lookup, const char **problem);
 
