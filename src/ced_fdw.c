@@ -18,6 +18,7 @@
 #include "server/settings.h"
 #include "store/datadir.h"
 #include "store/heat.h"
+#include "store/symlinks.h"
 #include "store/writer.h"
 #include "upkeep/sweep.h"
 
@@ -43,14 +44,16 @@ _PG_init(void)
 				"Add shared_preload_libraries = 'ced_fdw' to postgresql.conf, and restart the server."));
 
 	ced_settings_init();
-	ced_background_init(tidy_cluster);
+	ced_background_init(tidy_cluster, ced_evict_is_due);
 	ced_activity_init();
 	ced_pressure_init();
 	ced_health_init();
 	ced_heat_init();
+	ced_evict_init();
 	ced_datadir_init();
 	ced_writer_init();
 	ced_ddl_init();
 	ced_dump_init();
+	ced_symlinks_warn(CED_DIRECTORY);
 	MarkGUCPrefixReserved("ced");
 }

@@ -155,6 +155,33 @@ like(
 	qr/violates check constraint/,
 	'rows cannot be left in ced.dump');
 
+# Outside a transaction block, a table fails alone, as a heap table would.
+fresh_copy();
+run(replay('schema'));
+$node->safe_psql('copy', 'ALTER TABLE early ADD CHECK (n < 40); ALTER TABLE readings DROP note');
+like(
+	join('', run('pg_restore', qw(-a -d copy), "$folder/custom")),
+	qr/^fails.*"note" of relation.*These have not:\npublic.readings: .*\npublic.early: new row/s,
+	'a restore names each table that fails');
+is(digest('copy', @tables[ 1, 3 .. 5 ]), digest('postgres', @tables[ 1, 3 .. 5 ]), 'and keeps the rows of the others');
+is($node->safe_psql('copy', 'SELECT count(*) FROM early'), 0, 'but none of its own');
+my ($good_row) = slurp_file("$folder/data") =~ /^(public\.parent\t.*\n)/m;
+is( ( $node->psql(
+			'copy', "COPY ced.dump FROM STDIN;\n${good_row}half a row\n\\.\nSELECT count(*) FROM ONLY parent",
+			on_error_stop => 0))[1],
+	1,
+	'a broken stream restores nothing, and leaves the session usable');
+
+SKIP:
+{
+	skip 'NOT NULL cannot be NOT VALID before PostgreSQL 18', 2 if $node->pg_version < 18;
+	fresh_copy();
+	run(replay('schema'));
+	$node->safe_psql('copy', 'ALTER TABLE readings ADD NOT NULL note NOT VALID');
+	quietly(replay('data'));
+	is(digest('copy', 'readings'), $readings, 'rows may break a NOT NULL constraint that is NOT VALID');
+}
+
 # Chosen tables and schemas.  pg_dump and pg_restore show a server's warnings only with -v.
 my $types = q{CREATE EXTENSION ced_fdw; CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw;
 			  CREATE TYPE mood AS ENUM ('calm', 'müde'); CREATE TYPE place AS (name text, mood mood)};

@@ -27,4 +27,10 @@ extern void ced_dump_init(void);
 extern void ced_dump_check_scan(Relation rel);
 extern void ced_dump_check_export(void);
 
+/* Locked, if the user owns it.  Warns and returns InvalidOid if there is none. */
+extern Oid ced_dump_find_relation(Datum name);
+
+/* Restores one row of ced.dump. */
+extern void ced_dump_import_row(const Datum *values, const bool *nulls);
+
 #endif

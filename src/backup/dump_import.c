@@ -4,16 +4,20 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_constraint.h"
 #include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
+#include "nodes/makefuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/varlena.h"
 
@@ -89,17 +93,49 @@ open_dumped_segment(Relation rel, const Datum *values)
 								 map_columns(table, segment, values[CED_DUMP_COLUMNS]), NULL);
 }
 
-/* Dumped rows may break a NOT VALID constraint, which a parallel restore can add before them. */
-static ExprState *
-prepare_valid_checks(Relation rel, EState *estate)
+/* Since PostgreSQL 18, NOT NULL can be among these. */
+static void
+waive_constraint(TupleDesc desc, const FormData_pg_constraint *constraint)
 {
-	const TupleConstr *constraints = RelationGetDescr(rel)->constr;
-	List *checks = NIL;
+	Oid found;
 
-	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
-		if (constraints->check[i].ccvalid)
-			checks = lappend(checks, stringToNode(constraints->check[i].ccbin));
-	return ExecPrepareCheck(checks, estate);
+	if (constraint->contype != CONSTRAINT_CHECK)
+	{
+		const Bitmapset *columns = get_relation_constraint_attnos(
+			constraint->conrelid, NameStr(constraint->conname), false, &found);
+
+		TupleDescAttr(desc, bms_singleton_member(columns) + FirstLowInvalidHeapAttributeNumber - 1)
+			->attnotnull = false;
+		return;
+	}
+	for (int i = 0; i < desc->constr->num_check; i++)
+		if (strcmp(desc->constr->check[i].ccname, NameStr(constraint->conname)) == 0)
+			desc->constr->check[i].ccbin = nodeToString(makeBoolConst(true, false));
+}
+
+/*
+ * Dumped rows may break a NOT VALID constraint, which a parallel restore can add
+ * before them.  This stands in for the table while the others are checked.
+ */
+static Relation
+with_valid_constraints(Relation rel)
+{
+	Relation copy = memcpy(palloc(sizeof(RelationData)), rel, sizeof(RelationData));
+	Relation catalog = table_open(ConstraintRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	copy->rd_att = CreateTupleDescCopyConstr(RelationGetDescr(rel));
+	ScanKeyInit(&key, Anum_pg_constraint_conrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(RelationGetRelid(rel)));
+	scan = systable_beginscan(catalog, ConstraintRelidTypidNameIndexId, true, NULL, 1, &key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+		if (!((Form_pg_constraint) GETSTRUCT(tuple))->convalidated)
+			waive_constraint(copy->rd_att, (Form_pg_constraint) GETSTRUCT(tuple));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return copy;
 }
 
 /* The table's numerics may have another precision or scale than the dumped ones. */
@@ -116,16 +152,6 @@ fit_values(const CedTable *table, TupleTableSlot *slot)
 	}
 }
 
-static bool
-meets_constraints(TupleTableSlot *slot, ExprState *checks, ExprContext *context)
-{
-	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
-		if (slot->tts_isnull[i] && TupleDescAttr(slot->tts_tupleDescriptor, i)->attnotnull)
-			return false;
-	context->ecxt_scantuple = slot;
-	return ExecCheck(checks, context);
-}
-
 static void
 import_segment(Relation rel, const Datum *values)
 {
@@ -134,18 +160,19 @@ import_segment(Relation rel, const Datum *values)
 	CedRowReader *reader = open_dumped_segment(rel, values);
 	CedWriter *writer = ced_writer_get(rel, estate->es_query_cxt, GetCurrentCommandId(true));
 	TupleTableSlot *slot = ExecInitExtraTupleSlot(estate, RelationGetDescr(rel), &TTSOpsVirtual);
-	ExprState *checks = prepare_valid_checks(rel, estate);
+	ResultRelInfo *checked = makeNode(ResultRelInfo);
 	ResultRelInfo *result = makeNode(ResultRelInfo);
 
 	InitResultRelInfo(result, rel, 0, NULL, 0);
+	InitResultRelInfo(checked, with_valid_constraints(rel), 0, NULL, 0);
 	MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 	while (ced_row_reader_next(reader))
 		ced_foreach_row(row, &reader->rows)
 		{
 			ced_row_reader_store(reader, row, slot);
 			fit_values(reader->table, slot);
-			if (!meets_constraints(slot, checks, GetPerTupleExprContext(estate)))
-				ExecConstraints(result, slot, estate); /* words the error */
+			if (RelationGetDescr(rel)->constr != NULL)
+				ExecConstraints(checked, slot, estate);
 			if (rel->rd_rel->relispartition)
 				ExecPartitionCheck(result, slot, estate, true);
 			ced_writer_insert(writer, slot);
@@ -157,6 +184,43 @@ import_segment(Relation rel, const Datum *values)
 	FreeExecutorState(estate);
 }
 
+Oid
+ced_dump_find_relation(Datum name)
+{
+	Oid relid = RangeVarGetRelidExtended(
+		makeRangeVarFromNameList(textToQualifiedNameList(DatumGetTextPP(name))), RowExclusiveLock,
+		RVR_MISSING_OK, RangeVarCallbackOwnsRelation, NULL);
+
+	/* No error, since a dump has the rows of the tables that it excludes, too. */
+	if (!OidIsValid(relid))
+		ereport(WARNING, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("skipping rows of %s, which does not exist", TextDatumGetCString(name)));
+	return relid;
+}
+
+void
+ced_dump_import_row(const Datum *values, const bool *nulls)
+{
+	Relation rel;
+	Oid relid;
+
+	for (int i = 0; i < CED_DUMP_NATTS; i++)
+		if (nulls[i])
+			ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
+					errmsg("a dumped segment is incomplete"));
+	relid = ced_dump_find_relation(values[CED_DUMP_RELATION]);
+	if (!OidIsValid(relid))
+		return;
+	if (!ced_is_our_table(relid))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a ced_fdw table", get_rel_name(relid)),
+				errhint("To restore its rows into another kind of table, dump it with -t and "
+						"--include-foreign-data."));
+	rel = table_open(relid, NoLock);
+	import_segment(rel, values);
+	table_close(rel, NoLock);
+}
+
 PG_FUNCTION_INFO_V1(ced_import);
 
 Datum
@@ -165,40 +229,12 @@ ced_import(PG_FUNCTION_ARGS)
 	const TriggerData *trigger = (TriggerData *) fcinfo->context;
 	Datum values[CED_DUMP_NATTS];
 	bool nulls[CED_DUMP_NATTS];
-	Relation rel;
-	Oid relid;
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
 		RelationGetRelid(trigger->tg_relation) != ced_catalog_oid("dump", false))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("ced.import() is the trigger of table ced.dump"));
 	heap_deform_tuple(trigger->tg_trigtuple, RelationGetDescr(trigger->tg_relation), values, nulls);
-	for (int i = 0; i < CED_DUMP_NATTS; i++)
-		if (nulls[i])
-			ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
-					errmsg("a dumped segment is incomplete"));
-
-	relid = RangeVarGetRelidExtended(makeRangeVarFromNameList(textToQualifiedNameList(
-										 DatumGetTextPP(values[CED_DUMP_RELATION]))),
-									 RowExclusiveLock, RVR_MISSING_OK, RangeVarCallbackOwnsRelation,
-									 NULL);
-
-	/* An error would cost the rows of all other tables, in a dump that excludes this one. */
-	if (!OidIsValid(relid))
-	{
-		ereport(WARNING, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("skipping rows of %s, which does not exist",
-					   TextDatumGetCString(values[CED_DUMP_RELATION])));
-		return PointerGetDatum(NULL);
-	}
-	if (!ced_is_our_table(relid))
-		ereport(
-			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("\"%s\" is not a ced_fdw table", get_rel_name(relid)),
-			errhint(
-				"To restore its rows into another kind of table, dump it with -t and --include-foreign-data."));
-	rel = table_open(relid, NoLock);
-	import_segment(rel, values);
-	table_close(rel, NoLock);
+	ced_dump_import_row(values, nulls);
 	return PointerGetDatum(NULL);
 }

@@ -11,6 +11,7 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
+#include "utils/memutils.h"
 
 #include "cloud/cache.h"
 #include "format/directory.h"
@@ -19,17 +20,84 @@
 /* SQL's advisory locks have 1 or 2 in this field of their tags. */
 #define LOCK_SPACE 0xced
 
+/*
+ * Base backups and pg_rewind pass over a directory whose name begins like this.
+ * They need no cache, and a tar archive could not hold the longest of its paths.
+ */
+#define DATABASE_PREFIX "pgsql_tmp_"
+
+char *
+ced_cache_database_directory(Oid database)
+{
+	return psprintf(CED_CACHE_DIRECTORY "/" DATABASE_PREFIX "%u", database);
+}
+
+/* Version 0.1 names a database's directory by the OID alone. */
+void
+ced_cache_init(void)
+{
+	ListCell *cell;
+
+	ced_tally_init();
+	foreach(cell, ced_file_list_numbered(CED_CACHE_DIRECTORY))
+	{
+		const char *old = psprintf(CED_CACHE_DIRECTORY "/%u", lfirst_oid(cell));
+
+		if (rename(old, ced_cache_database_directory(lfirst_oid(cell))) != 0)
+			(void) rmtree(old, true);
+	}
+}
+
+List *
+ced_cache_databases(void)
+{
+	List *oids = NIL;
+	ListCell *cell;
+
+	foreach(cell, ced_file_list(CED_CACHE_DIRECTORY))
+		if (strncmp(lfirst(cell), DATABASE_PREFIX, strlen(DATABASE_PREFIX)) == 0)
+			oids = lappend_oid(oids, atooid((char *) lfirst(cell) + strlen(DATABASE_PREFIX)));
+	return oids;
+}
+
+static char *
+role_directory(Oid database, Oid role)
+{
+	return psprintf(CED_CACHE_DIRECTORY "/" DATABASE_PREFIX "%u/%u", database, role);
+}
+
+static char *
+table_directory(Oid database, Oid role, CedEdgeTable table)
+{
+	return psprintf("%s/" UINT64_FORMAT "_%u_%u", role_directory(database, role), table.cluster,
+					table.database, table.relation);
+}
+
+static CedEdgeTable
+parse_table_directory(const char *directory)
+{
+	CedEdgeTable table = {0};
+	char *rest;
+
+	table.cluster = strtou64(last_dir_separator(directory) + 1, &rest, 10);
+	if (*rest == '_')
+		table.database = (Oid) strtoul(rest + 1, &rest, 10);
+	if (*rest == '_')
+		table.relation = atooid(rest + 1);
+	return table;
+}
+
 char *
 ced_cache_role_directory(void)
 {
-	return psprintf(CED_CACHE_DIRECTORY "/%u/%u", MyDatabaseId, GetUserId());
+	return role_directory(MyDatabaseId, GetUserId());
 }
 
 char *
 ced_cache_table_directory(const Ced__TableRef *table)
 {
-	return psprintf("%s/" UINT64_FORMAT "_%u_%u", ced_cache_role_directory(), table->cluster,
-					table->database, table->relation);
+	return table_directory(MyDatabaseId, GetUserId(),
+						   (CedEdgeTable){table->cluster, table->database, table->relation});
 }
 
 char *
@@ -42,16 +110,38 @@ ced_cache_segment_path(const char *directory, const uint8 *id)
 }
 
 /* The final size is in the name, so that the room is taken from the first piece on. */
+static char *
+partial_path(const char *directory, const uint8 *id, uint32 size)
+{
+	return psprintf("%s.%u", ced_cache_segment_path(directory, id), size);
+}
+
 char *
 ced_cache_partial_path(const char *directory, const Ced__SegmentRef *segment)
 {
-	return psprintf("%s.%u", ced_cache_segment_path(directory, segment->id.data), segment->size);
+	return partial_path(directory, segment->id.data, segment->size);
 }
 
 static double
 seconds(struct timespec time)
 {
 	return (double) time.tv_sec + (double) time.tv_nsec * 1e-9;
+}
+
+/* Fills in the rest of a file from its path.  Returns false if that names no segment. */
+static bool
+examine(CedCachedFile *file)
+{
+	const char *rest = ced_id_parse(last_dir_separator(file->path) + 1, &file->id);
+	struct stat status;
+
+	if (rest == NULL || stat(file->path, &status) != 0)
+		return false;
+	file->whole = rest[0] == '\0';
+	file->size = file->whole ? status.st_size : strtoi64(rest + 1, NULL, 10);
+	file->used_at = seconds(status.st_mtim);
+	file->changed_at = seconds(status.st_ctim);
+	return true;
 }
 
 static List *
@@ -62,18 +152,11 @@ add_files(List *files, const char *directory, Oid database, Oid role)
 	foreach(cell, ced_file_list(directory))
 	{
 		CedCachedFile file = {.table = directory, .database = database, .role = role};
-		const char *rest = ced_id_parse(lfirst(cell), &file.id);
-		struct stat status;
 
 		CHECK_FOR_INTERRUPTS();
 		file.path = psprintf("%s/%s", directory, (char *) lfirst(cell));
-		if (rest == NULL || stat(file.path, &status) != 0)
-			continue;
-		file.whole = rest[0] == '\0';
-		file.size = file.whole ? status.st_size : strtoi64(rest + 1, NULL, 10);
-		file.used_at = seconds(status.st_mtim);
-		file.changed_at = seconds(status.st_ctim);
-		files = lappend(files, memcpy(palloc(sizeof(file)), &file, sizeof(file)));
+		if (examine(&file))
+			files = lappend(files, memcpy(palloc(sizeof(file)), &file, sizeof(file)));
 	}
 	return files;
 }
@@ -90,9 +173,9 @@ add_database(List *files, Oid database)
 	ListCell *role;
 	ListCell *table;
 
-	foreach(role, ced_file_list_numbered(psprintf(CED_CACHE_DIRECTORY "/%u", database)))
+	foreach(role, ced_file_list_numbered(ced_cache_database_directory(database)))
 	{
-		char *directory = psprintf(CED_CACHE_DIRECTORY "/%u/%u", database, lfirst_oid(role));
+		char *directory = role_directory(database, lfirst_oid(role));
 
 		foreach(table, ced_file_list(directory))
 			files = add_files(files, psprintf("%s/%s", directory, (char *) lfirst(table)), database,
@@ -107,9 +190,67 @@ ced_cache_list_all(void)
 	List *files = NIL;
 	ListCell *cell;
 
-	foreach(cell, ced_file_list_numbered(CED_CACHE_DIRECTORY))
+	foreach(cell, ced_cache_databases())
 		files = add_database(files, lfirst_oid(cell));
 	return files;
+}
+
+void
+ced_cache_recount(void)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "ced cached files", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	ListCell *cell;
+
+	ced_tally_clear();
+	foreach(cell, ced_cache_list_all())
+	{
+		const CedCachedFile *file = lfirst(cell);
+
+		ced_tally_push(ced_tally_tenant(file->database, file->role),
+					   &(CedTallied){file->used_at, parse_table_directory(file->table), file->id,
+									 (uint32) file->size});
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+void
+ced_cache_add(CedTenant *tenant, const CedTallied *entry)
+{
+	char *path = partial_path(table_directory(tenant->database, tenant->role, entry->table),
+							  entry->id.data, entry->size);
+	int fd;
+
+	ced_file_make_parents(path);
+	fd = OpenTransientFile(path, O_WRONLY | O_CREAT | PG_BINARY);
+	if (fd < 0)
+		ced_file_error("create", path);
+	CloseTransientFile(fd);
+	ced_tally_push(tenant, entry);
+}
+
+char *
+ced_cache_locate(const CedTenant *tenant, CedTallied *entry)
+{
+	const char *directory = table_directory(tenant->database, tenant->role, entry->table);
+
+	/* In this order, a file that is renamed meanwhile is not missed. */
+	char *paths[] = {partial_path(directory, entry->id.data, entry->size),
+					 ced_cache_segment_path(directory, entry->id.data)};
+
+	for (size_t i = 0; i < lengthof(paths); i++)
+	{
+		CedCachedFile file = {.path = paths[i]};
+
+		if (examine(&file) && file.size == entry->size)
+		{
+			entry->used_at = file.used_at;
+			return file.path;
+		}
+	}
+	return NULL;
 }
 
 double
@@ -149,10 +290,24 @@ ced_cache_touch(const char *path, double used_at)
 }
 
 void
-ced_cache_remove(const char *path)
+ced_cache_unlink(const char *path)
 {
 	if (unlink(path) != 0 && errno != ENOENT)
 		ced_file_error("remove", path);
+}
+
+void
+ced_cache_remove(const char *path)
+{
+	CedCachedFile file = {.path = pstrdup(path)};
+
+	ced_tally_lock();
+	if (examine(&file))
+	{
+		ced_cache_unlink(path);
+		ced_tally_tenant(MyDatabaseId, GetUserId())->removed += ced_tally_weight(file.size);
+	}
+	ced_tally_unlock();
 }
 
 char *
@@ -186,12 +341,28 @@ ced_cache_register(const char *directory, const char *edge_path)
 	CloseTransientFile(fd);
 }
 
-void
-ced_cache_lock(const char *name)
+static LOCKTAG
+file_tag(const char *path)
 {
-	uint64 hash = hash_bytes_extended((const unsigned char *) name, (int) strlen(name), 0);
+	uint64 hash = hash_bytes_extended((const unsigned char *) path, (int) strlen(path), 0);
 	LOCKTAG tag;
 
 	SET_LOCKTAG_ADVISORY(tag, InvalidOid, (uint32) (hash >> 32), (uint32) hash, LOCK_SPACE);
+	return tag;
+}
+
+void
+ced_cache_lock_file(const char *path)
+{
+	LOCKTAG tag = file_tag(path);
+
 	(void) LockAcquire(&tag, ExclusiveLock, false, false);
+}
+
+void
+ced_cache_unlock_file(const char *path)
+{
+	LOCKTAG tag = file_tag(path);
+
+	LockRelease(&tag, ExclusiveLock, false);
 }

@@ -8,10 +8,11 @@
 #ifndef CED_CACHE_H
 #define CED_CACHE_H
 
+#include "cloud/tally.h"
 #include "format/file.h"
 #include "link/message.h"
 
-/* Below the data directory: <database>/<role>/<edge's table>/<segment id> */
+/* Below the data directory: pgsql_tmp_<database>/<role>/<edge's table>/<segment id> */
 #define CED_CACHE_DIRECTORY "ced_fdw_cache"
 
 /* In a table's directory, beside the segments */
@@ -30,6 +31,13 @@ typedef struct CedCachedFile
 	double used_at;
 	double changed_at; /* when it last grew, was named or was stamped */
 } CedCachedFile;
+
+/* For the postmaster. */
+extern void ced_cache_init(void);
+
+/* The OIDs of the databases that have a directory */
+extern List *ced_cache_databases(void);
+extern char *ced_cache_database_directory(Oid database);
 
 /* These paths are always the current user's, and made of numbers only. */
 extern char *ced_cache_role_directory(void);
@@ -50,13 +58,29 @@ extern double ced_cache_changed_at(const char *path);
 
 /* Moves a file's last use forward.  Returns false if there is no such file. */
 extern bool ced_cache_touch(const char *path, double used_at);
+
+/* Removes a file of the current user's, if it is there. */
 extern void ced_cache_remove(const char *path);
+
+/*
+ * These need the tally's lock.  Adding creates an empty partial file.  Locating
+ * returns NULL for a file that has gone, and brings "used_at" up to date.
+ * Unlinking is for a file that the tally no longer has.
+ */
+extern void ced_cache_recount(void);
+extern void ced_cache_add(CedTenant *tenant, const CedTallied *entry);
+extern char *ced_cache_locate(const CedTenant *tenant, CedTallied *entry);
+extern void ced_cache_unlink(const char *path);
 
 /* Records which of the edge's paths a directory serves.  Reading gives NULL for none. */
 extern void ced_cache_register(const char *directory, const char *edge_path);
 extern char *ced_cache_registered_path(const char *directory);
 
-/* Held until the end of the transaction.  "name" is a file's path, or the cache's. */
-extern void ced_cache_lock(const char *name);
+/*
+ * Keeps others from uploading the same file.  No lock may wait for the end of the
+ * transaction, which comes only with a message that a stalled link never delivers.
+ */
+extern void ced_cache_lock_file(const char *path);
+extern void ced_cache_unlock_file(const char *path);
 
 #endif

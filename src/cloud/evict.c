@@ -11,27 +11,27 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
 #include "miscadmin.h"
+#include "utils/guc.h"
 
 #include "cloud/admission.h"
 #include "cloud/evict.h"
-#include "format/directory.h"
 #include "server/background.h"
+#include "server/clock.h"
 #include "server/settings.h"
 
 #define CLEARLY_COLDER_SECONDS 60
 
-/* What the smallest file takes on disk */
-#define MIN_FILE_BYTES 4096
+/* The tally is put right this often, in case someone has added or removed files by hand. */
+#define RECOUNT_SECONDS 1800
 
-/* A role in one database */
-typedef struct Tenant
-{
-	Oid database;
-	Oid role;
-	int64 bytes;
-	int64 quota; /* known only in this database */
-} Tenant;
+/* What stays free by default: this share of the disk, up to PostgreSQL's default max_wal_size */
+#define FREE_SHARE 4
+#define MAX_FREE_BYTES (INT64CONST(1) << 30)
 
 /* The order in which room is sought */
 typedef enum Pass
@@ -42,160 +42,294 @@ typedef enum Pass
 	NUM_PASSES
 } Pass;
 
-typedef struct Census
+typedef struct Owner
 {
-	List *files; /* coldest first */
-	List *tenants;
-	int64 bytes;
-} Census;
+	CedTenant *tenant;
+	int64 quota; /* known only in this database */
+	int64 extra; /* bytes that count, but are not in the tenant's heap */
+} Owner;
 
-static int
-by_last_use(const ListCell *a, const ListCell *b)
+/* An entry that is out of its heap while room is sought */
+typedef struct Taken
 {
-	const CedCachedFile *left = lfirst(a);
-	const CedCachedFile *right = lfirst(b);
+	CedTenant *tenant;
+	CedTallied entry;
+	const char *path; /* NULL if it is only passed over */
+} Taken;
 
-	return (left->used_at > right->used_at) - (left->used_at < right->used_at);
+typedef struct Search
+{
+	const CedTallied *newcomer; /* NULL if the cache just shrinks */
+	bool urgent;
+	int64 budget;
+	int64 share;
+	List *owners;
+	Owner *self;
+	List *taken;
+} Search;
+
+static int keep_free = -1; /* kB */
+
+void
+ced_evict_init(void)
+{
+	DefineCustomIntVariable("ced.cache_keep_free",
+							"Sets the disk space that the cloud's cache leaves free.",
+							"-1 means a quarter of the disk, but at most 1GB.", &keep_free, -1, -1,
+							INT_MAX, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
+	ced_cache_init();
 }
 
-static Tenant *
-find_tenant(Census *census, Oid database, Oid role)
+/* The free bytes beyond "share" of those that must stay free.  May be negative. */
+static int64
+spare_disk(double share)
 {
-	Tenant *tenant;
-	ListCell *cell;
+	struct statvfs disk;
+	int64 reserve;
 
-	foreach(cell, census->tenants)
-	{
-		tenant = lfirst(cell);
-		if (tenant->database == database && tenant->role == role)
-			return tenant;
-	}
-	tenant = palloc(sizeof(Tenant));
-	*tenant = (Tenant){database, role, 0,
-					   database == MyDatabaseId ? ced_admission_quota(role) : PG_INT64_MAX};
-	census->tenants = lappend(census->tenants, tenant);
-	return tenant;
+	if (statvfs(CED_CACHE_DIRECTORY, &disk) != 0 && statvfs(".", &disk) != 0)
+		ced_file_error("examine", CED_CACHE_DIRECTORY);
+	reserve = keep_free >= 0
+				  ? (int64) keep_free * 1024
+				  : Min((int64) (disk.f_blocks * disk.f_frsize) / FREE_SHARE, MAX_FREE_BYTES);
+	return (int64) (disk.f_bavail * disk.f_frsize) - (int64) ((double) reserve * share);
 }
 
-static Tenant *
-owner_of(Census *census, const CedCachedFile *file)
+bool
+ced_evict_disk_has_room(void)
 {
-	return find_tenant(census, file->database, file->role);
-}
-
-/* "sign" is 1 for a file that comes, and -1 for one that goes. */
-static void
-count_file(Census *census, Tenant *tenant, int64 size, int sign)
-{
-	census->bytes += sign * Max(size, MIN_FILE_BYTES);
-	tenant->bytes += sign * Max(size, MIN_FILE_BYTES);
-}
-
-static Census
-take_census(void)
-{
-	Census census = {0};
-	ListCell *cell;
-
-	ced_cache_lock(CED_CACHE_DIRECTORY);
-	census.files = ced_cache_list_all();
-	list_sort(census.files, by_last_use);
-	foreach(cell, census.files)
-		count_file(&census, owner_of(&census, lfirst(cell)), ((CedCachedFile *) lfirst(cell))->size,
-				   1);
-	return census;
+	return spare_disk(0.5) >= 0;
 }
 
 static int64
-budget(void)
+configured_size(void)
 {
 	return (int64) ced_cache_size * 1024;
 }
 
+/* For a cache that now takes so many bytes */
 static int64
-equal_share(const Census *census)
+budget(int64 bytes)
+{
+	int64 possible = bytes + spare_disk(1);
+
+	return Max(Min(configured_size(), possible), 0);
+}
+
+static int64
+bytes_of(const Owner *owner)
+{
+	return ced_tenant_bytes(owner->tenant) + owner->extra;
+}
+
+static int64
+total_bytes(const Search *search)
+{
+	int64 bytes = 0;
+	ListCell *cell;
+
+	foreach(cell, search->owners)
+		bytes += bytes_of(lfirst(cell));
+	return bytes;
+}
+
+static void
+begin_search(Search *search, const CedTenant *self)
 {
 	int admitted = 0;
 	ListCell *cell;
 
-	foreach(cell, census->tenants)
-		admitted += ((Tenant *) lfirst(cell))->quota != CED_NOT_ADMITTED;
-	return budget() / Max(admitted, 1);
+	foreach(cell, ced_tally_tenants())
+	{
+		CedTenant *tenant = lfirst(cell);
+		Owner *owner;
+
+		if (tenant != self && ced_tenant_bytes(tenant) == 0)
+			continue;
+		owner = palloc(sizeof(Owner));
+		*owner = (Owner){
+			tenant,
+			tenant->database == MyDatabaseId ? ced_admission_quota(tenant->role) : PG_INT64_MAX, 0};
+		search->owners = lappend(search->owners, owner);
+		admitted += owner->quota != CED_NOT_ADMITTED;
+		if (tenant == self)
+			search->self = owner;
+	}
+	search->budget = budget(total_bytes(search));
+	search->share = search->budget / Max(admitted, 1);
 }
 
 static bool
-is_due(const Census *census, Pass pass, const Tenant *self, const Tenant *owner)
+is_colder(const Search *search, const CedTallied *entry)
 {
-	if (pass == OWN_QUOTA)
-		return owner == self && self->bytes > self->quota;
-	return census->bytes > budget() && (pass == BUDGET || owner->bytes > owner->quota);
+	return search->newcomer == NULL ||
+		   entry->used_at + CLEARLY_COLDER_SECONDS < search->newcomer->used_at;
 }
 
+/* Whatever holds for an entry here holds for all colder ones of its owner. */
 static bool
-may_displace(const CedNewcomer *newcomer, const Tenant *self, const CedCachedFile *file,
-			 const Tenant *owner, int64 share)
+may_displace(const Search *search, Pass pass, const Owner *owner, const CedTallied *entry)
 {
-	bool colder = file->used_at + CLEARLY_COLDER_SECONDS < newcomer->used_at;
+	bool over_quota = bytes_of(owner) > owner->quota;
 
-	if (owner == self)
-		return colder || (newcomer->urgent && strcmp(file->table, newcomer->table) != 0);
-	return owner->bytes > owner->quota ||
-		   (owner->bytes > share && (colder || self->bytes <= share));
+	if ((pass != BUDGET && !over_quota) || (pass == OWN_QUOTA && owner != search->self))
+		return false;
+	if (owner == search->self)
+		return is_colder(search, entry) || search->urgent;
+	return over_quota || (bytes_of(owner) > search->share &&
+						  (is_colder(search, entry) || bytes_of(search->self) <= search->share));
+}
+
+/* The owner of the coldest entry that may go in this pass, or NULL. */
+static Owner *
+next_owner(const Search *search, Pass pass)
+{
+	const CedTallied *coldest = NULL;
+	Owner *found = NULL;
+	ListCell *cell;
+
+	if (pass != OWN_QUOTA && total_bytes(search) <= search->budget)
+		return NULL;
+	foreach(cell, search->owners)
+	{
+		Owner *owner = lfirst(cell);
+		const CedTallied *entry = ced_tally_coldest(owner->tenant);
+
+		if (entry != NULL && (coldest == NULL || entry->used_at < coldest->used_at) &&
+			may_displace(search, pass, owner, entry))
+		{
+			coldest = entry;
+			found = owner;
+		}
+	}
+	return found;
+}
+
+/* A file that was removed and uploaded again has two entries, which come up together. */
+static bool
+is_taken(const Search *search, const char *path, double used_at)
+{
+	for (int i = list_length(search->taken) - 1; i >= 0; i--)
+	{
+		const Taken *taken = list_nth(search->taken, i);
+
+		if (taken->path != NULL && strcmp(taken->path, path) == 0)
+			return true;
+		if (taken->entry.used_at < used_at)
+			break;
+	}
+	return false;
+}
+
+static void
+take_coldest(Search *search, Owner *owner)
+{
+	Taken taken = {owner->tenant, ced_tally_pop(owner->tenant), NULL};
+	int64 weight = ced_tally_weight(taken.entry.size);
+	double listed_use = taken.entry.used_at;
+
+	/* An urgent upload would gain nothing from displacing its own table. */
+	if (owner == search->self && !is_colder(search, &taken.entry) &&
+		memcmp(&taken.entry.table, &search->newcomer->table, sizeof(CedEdgeTable)) == 0)
+		owner->extra += weight;
+	else if ((taken.path = ced_cache_locate(owner->tenant, &taken.entry)) == NULL ||
+			 is_taken(search, taken.path, taken.entry.used_at))
+	{
+		owner->tenant->removed = Max(owner->tenant->removed - weight, 0);
+		return;
+	}
+	else if (taken.entry.used_at > listed_use)
+	{
+		ced_tally_push(owner->tenant, &taken.entry);
+		return;
+	}
+	search->taken = lappend(search->taken, memcpy(palloc(sizeof(Taken)), &taken, sizeof(Taken)));
+}
+
+static void
+choose_victims(Search *search)
+{
+	Owner *owner;
+
+	for (Pass pass = 0; pass < NUM_PASSES; pass++)
+		while ((owner = next_owner(search, pass)) != NULL)
+			take_coldest(search, owner);
+}
+
+static void
+end_search(const Search *search, bool evict)
+{
+	ListCell *cell;
+
+	foreach(cell, search->taken)
+	{
+		const Taken *taken = lfirst(cell);
+
+		if (evict && taken->path != NULL)
+			ced_cache_unlink(taken->path);
+		else
+			ced_tally_push(taken->tenant, &taken->entry);
+	}
+}
+
+/* The cache may be deleted at any time. */
+static bool
+has_lost_files(void)
+{
+	return ced_tenant_bytes(ced_tally_tenant(MyDatabaseId, GetUserId())) > 0 &&
+		   access(ced_cache_role_directory(), F_OK) != 0;
 }
 
 const char *
-ced_evict_for(const CedNewcomer *newcomer)
+ced_evict_for(const CedTallied *newcomer, bool urgent)
 {
-	Census census = take_census();
-	Tenant *self = find_tenant(&census, MyDatabaseId, GetUserId());
-	int64 share = equal_share(&census);
-	List *victims = NIL;
-	ListCell *cell;
+	Search search = {.newcomer = newcomer, .urgent = urgent};
+	const char *problem = NULL;
 
-	count_file(&census, self, newcomer->size, 1);
+	ced_tally_lock();
+	if (ced_tally_counted_at() == 0 || has_lost_files())
+		ced_cache_recount();
+	begin_search(&search, ced_tally_tenant(MyDatabaseId, GetUserId()));
+	Assert(search.self != NULL);
+	search.self->extra = ced_tally_weight(newcomer->size);
+	choose_victims(&search);
+	if (bytes_of(search.self) > search.self->quota)
+		problem = "the role's quota on the cloud is full of segments in use";
+	else if (total_bytes(&search) > search.budget)
+		problem = search.budget < configured_size()
+					  ? CED_DISK_IS_FULL
+					  : "the cloud's cache is full of segments in use";
+	end_search(&search, problem == NULL);
+	if (problem == NULL)
+		ced_cache_add(search.self->tenant, newcomer);
+	ced_tally_unlock();
+	return problem;
+}
 
-	for (Pass pass = 0; pass < NUM_PASSES; pass++)
-		foreach(cell, census.files)
-		{
-			CedCachedFile *file = lfirst(cell);
-			Tenant *owner = file != NULL ? owner_of(&census, file) : NULL;
+bool
+ced_evict_is_due(void)
+{
+	int64 bytes = ced_tally_bytes();
 
-			if (owner != NULL && is_due(&census, pass, self, owner) &&
-				may_displace(newcomer, self, file, owner, share))
-			{
-				victims = lappend(victims, file);
-				count_file(&census, owner, file->size, -1);
-				lfirst(cell) = NULL;
-			}
-		}
-	if (self->bytes > self->quota)
-		return "the role's quota on the cloud is full of segments in use";
-	if (census.bytes > budget())
-		return "the cloud's cache is full of segments in use";
-	foreach(cell, victims)
-		ced_cache_remove(((CedCachedFile *) lfirst(cell))->path);
-	return NULL;
+	return bytes > 0 && bytes > budget(bytes);
 }
 
 void
 ced_evict_excess(void)
 {
-	Census census;
+	List *dropped = ced_background_dropped_databases(ced_cache_databases());
+	Search search = {0};
 	ListCell *cell;
 
-	foreach(cell, ced_background_dropped_databases(ced_file_list_numbered(CED_CACHE_DIRECTORY)))
-		(void) rmtree(psprintf(CED_CACHE_DIRECTORY "/%u", lfirst_oid(cell)), true);
+	foreach(cell, dropped)
+		(void) rmtree(ced_cache_database_directory(lfirst_oid(cell)), true);
 
-	census = take_census();
-	foreach(cell, census.files)
-	{
-		const CedCachedFile *file = lfirst(cell);
-		Tenant *owner = owner_of(&census, file);
-
-		if (census.bytes > budget() && owner->bytes > equal_share(&census))
-		{
-			ced_cache_remove(file->path);
-			count_file(&census, owner, file->size, -1);
-		}
-	}
+	ced_tally_lock();
+	if (dropped != NIL || ced_tally_counted_at() == 0 ||
+		ced_clock() > ced_tally_counted_at() + RECOUNT_SECONDS)
+		ced_cache_recount();
+	begin_search(&search, NULL);
+	choose_victims(&search);
+	end_search(&search, true);
+	ced_tally_unlock();
 }

@@ -1,25 +1,30 @@
 /*
  * evict.h
- *		Keeps the cache within ced.cache_size, and each role within its quota.
+ *		Keeps the cache within ced.cache_size and its disk, and each role within its quota.
  */
 #ifndef CED_EVICT_H
 #define CED_EVICT_H
 
 #include "cloud/cache.h"
 
-/* A segment that the current user wants to add. */
-typedef struct CedNewcomer
-{
-	const char *table; /* its directory */
-	int64 size;
-	double used_at;
-	bool urgent;
-} CedNewcomer;
+#define CED_DISK_IS_FULL "the cloud's disk is too full to cache more"
 
-/* Evicts enough for the newcomer, or nothing and says why.  Leaves the cache locked. */
-extern const char *ced_evict_for(const CedNewcomer *newcomer);
+/* Defines ced.cache_keep_free. */
+extern void ced_evict_init(void);
 
-/* Applies a lowered ced.cache_size, and forgets dropped databases.  Needs no database. */
+/*
+ * Evicts enough for a segment of the current user's and creates its partial file;
+ * or evicts nothing, and says why.
+ */
+extern const char *ced_evict_for(const CedTallied *newcomer, bool urgent);
+
+/* Whether an upload may go on.  Others may have taken the room that was made for it. */
+extern bool ced_evict_disk_has_room(void);
+
+/* Whether the cache must shrink.  Needs no transaction. */
+extern bool ced_evict_is_due(void);
+
+/* Shrinks the cache if it must, and forgets dropped databases.  Needs no database. */
 extern void ced_evict_excess(void);
 
 #endif

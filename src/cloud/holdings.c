@@ -84,6 +84,16 @@ reconcile_table(CedRequest *request, const char *directory, const Ced__Inventory
 }
 
 static void
+remove_table(const char *directory)
+{
+	ListCell *cell;
+
+	foreach(cell, ced_cache_list_table(directory))
+		ced_cache_remove(((CedCachedFile *) lfirst(cell))->path);
+	(void) rmtree(directory, true);
+}
+
+static void
 forget_dropped_tables(CedRequest *request)
 {
 	const Ced__TableRef *edge = request->message->table;
@@ -103,7 +113,7 @@ forget_dropped_tables(CedRequest *request)
 		for (size_t i = 0; i < inventory->n_existing && !keep; i++)
 			keep = inventory->existing[i] == relation;
 		if (!keep && !spare(request, ced_cache_changed_at(path)))
-			(void) rmtree(path, true);
+			remove_table(path);
 	}
 }
 

@@ -28,34 +28,39 @@ file_size(const char *path)
 	return stat(path, &status) == 0 ? status.st_size : -1;
 }
 
-static void
+/* Returns false if the file has been evicted. */
+static bool
 write_piece(const char *path, const void *bytes, size_t length, off_t offset)
 {
-	int fd = OpenTransientFile(path, O_WRONLY | O_CREAT | PG_BINARY);
+	int fd = OpenTransientFile(path, O_WRONLY | PG_BINARY);
 
+	if (fd < 0 && errno == ENOENT)
+		return false;
 	if (fd < 0)
-		ced_file_error("create", path);
+		ced_file_error("open", path);
 	ced_file_write(fd, path, bytes, length, offset);
 	if (CloseTransientFile(fd) != 0)
 		ced_file_error("close", path);
+	return true;
 }
 
 static bool
-reserve(CedRequest *request, const char *partial)
+reserve(CedRequest *request)
 {
 	const Ced__Upload *upload = request->message->upload;
-	const char *problem =
-		ced_evict_for(&(CedNewcomer){request->directory, upload->segment->size,
-									 ced_cache_now() - upload->idle_seconds, upload->urgent});
+	const Ced__TableRef *table = request->message->table;
+	CedTallied newcomer = {.used_at = ced_cache_now() - upload->idle_seconds,
+						   .table = {table->cluster, table->database, table->relation},
+						   .size = upload->segment->size};
+	const char *problem;
 
+	memcpy(&newcomer.id, upload->segment->id.data, UUID_LEN);
+	problem = ced_evict_for(&newcomer, upload->urgent);
 	if (problem != NULL)
-	{
 		ced_refuse(request, problem);
-		return false;
-	}
-	ced_cache_register(request->directory, request->message->table->path);
-	write_piece(partial, NULL, 0, 0);
-	return true;
+	else
+		ced_cache_register(request->directory, table->path);
+	return problem == NULL;
 }
 
 static void
@@ -79,6 +84,7 @@ complete(CedRequest *request, const char *partial, const char *path)
 	clock_gettime(CLOCK_REALTIME, &times[1]);
 	times[1].tv_sec -= Min(upload->idle_seconds, times[1].tv_sec);
 	(void) utimensat(AT_FDCWD, partial, times, 0);
+	ced_cache_remove(path); /* a copy of another size */
 	if (rename(partial, path) != 0)
 		ced_file_error("rename", partial);
 }
@@ -99,17 +105,35 @@ add_piece(CedRequest *request, const char *partial, off_t received)
 		ced_refuse(request, "a piece of the segment is malformed or too large");
 		return -1;
 	}
-	write_piece(partial, bytes, length, received);
-	return received + (off_t) length;
+	if (!ced_evict_disk_has_room())
+	{
+		ced_cache_remove(partial);
+		ced_refuse(request, CED_DISK_IS_FULL);
+		return -1;
+	}
+	return write_piece(partial, bytes, length, received) ? received + (off_t) length : 0;
+}
+
+static void
+receive(CedRequest *request, const char *path)
+{
+	const Ced__SegmentRef *segment = request->message->upload->segment;
+	const char *partial = ced_cache_partial_path(request->directory, segment);
+	off_t received = file_size(partial);
+
+	if (received < 0 && !reserve(request))
+		return;
+	received = add_piece(request, partial, Max(received, 0));
+	request->reply->received = (uint32) Max(received, 0);
+	if (received == segment->size)
+		complete(request, partial, path);
 }
 
 void
 ced_serve_upload(CedRequest *request)
 {
 	const Ced__SegmentRef *segment = request->message->upload->segment;
-	char *path;
-	char *partial;
-	off_t received;
+	const char *path;
 
 	if (!ced_segment_ref_is_valid(segment))
 	{
@@ -117,19 +141,11 @@ ced_serve_upload(CedRequest *request)
 		return;
 	}
 	path = ced_cache_segment_path(request->directory, segment->id.data);
-	partial = ced_cache_partial_path(request->directory, segment);
-	ced_cache_lock(path);
 	request->reply->received = segment->size;
-	if (file_size(path) == segment->size)
-		return;
-
-	received = file_size(partial);
-	if (received < 0 && !reserve(request, partial))
-		return;
-	received = add_piece(request, partial, Max(received, 0));
-	request->reply->received = (uint32) Max(received, 0);
-	if (received == segment->size)
-		complete(request, partial, path);
+	ced_cache_lock_file(path);
+	if (file_size(path) != segment->size)
+		receive(request, path);
+	ced_cache_unlock_file(path);
 }
 
 void

@@ -24,8 +24,9 @@
 #include "utils/syscache.h"
 
 #include "ddl/alter.h"
-#include "store/row_reader.h"
 #include "store/fill.h"
+#include "store/rewrite.h"
+#include "store/row_reader.h"
 #include "store/segments.h"
 
 static bool
@@ -45,18 +46,21 @@ segment_passes(CedRowReader *reader, ExprState *condition, ExprContext *context)
 	return true;
 }
 
+static bool
+is_virtual(Relation rel, AttrNumber attnum)
+{
+	char generated = TupleDescAttr(RelationGetDescr(rel), attnum - 1)->attgenerated;
+
+	return generated != '\0' && generated != ATTRIBUTE_GENERATED_STORED;
+}
+
 /* A virtual generated column is stored as NULL, so a condition must use its expression. */
 static Node *
 expand_virtual_columns(Node *node, Relation rel)
 {
-	if (node != NULL && IsA(node, Var) && ((Var *) node)->varattno > 0)
-	{
-		AttrNumber attnum = ((Var *) node)->varattno;
-		char generated = TupleDescAttr(RelationGetDescr(rel), attnum - 1)->attgenerated;
-
-		if (generated != '\0' && generated != ATTRIBUTE_GENERATED_STORED)
-			return build_column_default(rel, attnum);
-	}
+	if (node != NULL && IsA(node, Var) && ((Var *) node)->varattno > 0 &&
+		is_virtual(rel, ((Var *) node)->varattno))
+		return build_column_default(rel, ((Var *) node)->varattno);
 	return expression_tree_mutator(node, expand_virtual_columns, rel);
 }
 
@@ -233,6 +237,7 @@ ced_alter_column_changed(Relation rel, const FormData_pg_attribute *before)
 					   NameStr(after.attname), RelationGetRelationName(rel)),
 				errhint("Add a column of the new type, UPDATE it, and drop the old one."));
 		ced_fill_remove(RelationGetRelid(rel), after.attnum);
+		ced_rewrite_mark(RelationGetRelid(rel));
 	}
 	if (strcmp(NameStr(before->attname), NameStr(after.attname)) != 0)
 		ced_alter_follow_column(rel, NameStr(before->attname), NameStr(after.attname));
@@ -295,6 +300,18 @@ ced_alter_follow_column(Relation rel, const char *old_name, const char *new_name
 		change_option(rel, action);
 }
 
+/* Rows are sorted and found by these columns, so they need stored values. */
+static void
+check_not_virtual(const CedTable *table, int column, const char *role)
+{
+	if (is_virtual(table->rel, table->columns[column].attnum))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("virtual generated column \"%s\" cannot be %s of table \"%s\"",
+					   ced_table_column_name(table, column), role,
+					   RelationGetRelationName(table->rel)),
+				errhint("Declare it with GENERATED ALWAYS AS (...) STORED."));
+}
+
 void
 ced_alter_check_definition(Relation rel)
 {
@@ -303,7 +320,12 @@ ced_alter_check_definition(Relation rel)
 
 	for (int i = 0; i < table->ncolumns; i++)
 		ced_type_check_storable(table->columns[i].codec.base_type, ced_table_column_name(table, i));
-	if (stored != InvalidAttrNumber && stored != ced_table_time_column(table)->attnum)
+	check_not_virtual(table, table->layout.time_column, "the time column");
+	for (int i = 0; i < table->layout.nseries_columns; i++)
+		check_not_virtual(table, (int) table->layout.series_columns[i], "a series column");
+	if (stored == InvalidAttrNumber)
+		ced_rewrite_mark_if_retimed(table->relid, ced_table_time_column(table)->attnum);
+	else if (stored != ced_table_time_column(table)->attnum)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("cannot change the time column of table \"%s\", which has rows",
@@ -350,6 +372,7 @@ ced_alter_check_type_unused(Oid type)
 						   format_type_be(type), RelationGetRelationName(rel)),
 					errhint("Add a column of another type, UPDATE it, and drop the old one."));
 		ced_alter_check_definition(rel);
+		ced_rewrite_mark(RelationGetRelid(rel));
 		table_close(rel, NoLock);
 	}
 }

@@ -30,6 +30,7 @@
 #include "server/settings.h"
 
 #define ROUND_MS (3600 * 1000)
+#define WATCH_MS 2000
 #define SETTLE_MS 500 /* from a transaction's end to sweeping and uploading */
 
 static const struct
@@ -43,6 +44,7 @@ static const struct
 };
 
 static void (*launcher_idle)(void);
+static bool (*launcher_idle_is_due)(void);
 static bool requested_at_end[CED_NUM_TASKS];
 static bool dropped_at_end;
 
@@ -108,11 +110,12 @@ describe_worker(const char *type, const char *function, int restart_seconds)
 }
 
 void
-ced_background_init(void (*idle)(void))
+ced_background_init(void (*idle)(void), bool (*idle_is_due)(void))
 {
 	BackgroundWorker launcher = describe_worker("ced_fdw launcher", "ced_launcher_main", 5);
 
 	launcher_idle = idle;
+	launcher_idle_is_due = idle_is_due;
 	ced_agenda_init();
 	ced_jobs_init();
 	RegisterXactCallback(at_transaction_end, NULL);
@@ -122,8 +125,8 @@ ced_background_init(void (*idle)(void))
 		RegisterBackgroundWorker(&launcher);
 }
 
-static bool
-means_try_later(int sqlstate)
+bool
+ced_background_put_off(int sqlstate)
 {
 	return sqlstate == ERRCODE_LOCK_NOT_AVAILABLE || sqlstate == ERRCODE_T_R_SERIALIZATION_FAILURE;
 }
@@ -137,7 +140,7 @@ absorb_error(void)
 
 	strlcpy(step_error, error->message != NULL ? error->message : "", sizeof(step_error));
 	FreeErrorData(error);
-	if (!means_try_later(sqlstate))
+	if (!ced_background_put_off(sqlstate))
 		EmitErrorReport();
 	FlushErrorState();
 	AbortOutOfAnyTransaction();
@@ -185,7 +188,7 @@ ced_background_report(const char *job, Oid relid, int sqlstate)
 		ced_job_succeeded(MyDatabaseId, job, relid);
 	else
 		ced_job_setback(MyDatabaseId, job, relid,
-						means_try_later(sqlstate) ? CED_PUT_OFF : CED_FAILED, step_error);
+						ced_background_put_off(sqlstate) ? CED_PUT_OFF : CED_FAILED, step_error);
 }
 
 int
@@ -343,7 +346,6 @@ ced_launcher_main(Datum argument)
 	BackgroundWorkerHandle *workers[CED_NUM_TASKS] = {NULL};
 	TimestampTz next_round = 0;
 	int delay_in_force = ced_maintenance_delay;
-	int cache_size_in_force = ced_cache_size;
 
 	start_process(InvalidOid);
 	MemoryContextSwitchTo(TopMemoryContext);
@@ -353,9 +355,8 @@ ced_launcher_main(Datum argument)
 		bool dropped = ced_agenda_listen();
 		TimestampTz wake;
 
-		if (round || dropped || cache_size_in_force != ced_cache_size)
+		if (round || dropped || launcher_idle_is_due())
 			ced_background_step(run_idle, NULL);
-		cache_size_in_force = ced_cache_size;
 		if (round)
 		{
 			delay_in_force = ced_maintenance_delay;
@@ -363,7 +364,7 @@ ced_launcher_main(Datum argument)
 			request_everything();
 		}
 
-		wake = next_round;
+		wake = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), WATCH_MS);
 		for (int task = 0; task < CED_NUM_TASKS; task++)
 		{
 			pid_t pid;

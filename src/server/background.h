@@ -13,9 +13,9 @@
 
 /*
  * "idle" runs in the launcher, which has no database: at start, after DROP
- * DATABASE, and when ced.cache_size changes.
+ * DATABASE, hourly, and within seconds of "idle_is_due" saying so.
  */
-extern void ced_background_init(void (*idle)(void));
+extern void ced_background_init(void (*idle)(void), bool (*idle_is_due)(void));
 
 /* Has the task run in this database, at the latest "delay" milliseconds from now. */
 extern void ced_background_request(CedTask task, int delay);
@@ -40,6 +40,9 @@ extern void ced_background_run(CedTask task, Datum argument, void (*work)(void))
  * SQLSTATE of its error, which is logged unless it only means "try later".
  */
 extern int ced_background_step(void (*step)(void *), void *argument);
+
+/* Whether a step's result only means "try later". */
+extern bool ced_background_put_off(int sqlstate);
 
 /* Tells ced.jobs what the last step returned.  See jobs.h for "job" and "relid". */
 extern void ced_background_report(const char *job, Oid relid, int sqlstate);

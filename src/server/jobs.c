@@ -154,6 +154,19 @@ ced_job_succeeded(Oid database, const char *name, Oid relid)
 	ereport(LOG, errmsg("ced_fdw job %s works again", description));
 }
 
+TimestampTz
+ced_job_troubled_since(Oid database, const char *name, Oid relid)
+{
+	TimestampTz since;
+	const Job *job;
+
+	SpinLockAcquire(&jobs->mutex);
+	job = find_job(database, name, relid);
+	since = job != NULL ? job->since : DT_NOEND;
+	SpinLockRelease(&jobs->mutex);
+	return since;
+}
+
 /* An error's message can quote a table's values, so it is for those who may read them. */
 static void
 return_job(FunctionCallInfo fcinfo, const Job *job)

@@ -8,6 +8,8 @@
 #ifndef CED_JOBS_H
 #define CED_JOBS_H
 
+#include "datatype/timestamp.h"
+
 typedef enum CedSetback
 {
 	CED_PUT_OFF, /* something was in the way, which may go by itself */
@@ -20,5 +22,8 @@ extern void ced_jobs_init(void);
 extern void ced_job_setback(Oid database, const char *job, Oid relid, CedSetback setback,
 							const char *reason);
 extern void ced_job_succeeded(Oid database, const char *job, Oid relid);
+
+/* When the setbacks in a row began, or DT_NOEND if the job is not listed. */
+extern TimestampTz ced_job_troubled_since(Oid database, const char *job, Oid relid);
 
 #endif

@@ -10,9 +10,9 @@
 #include "utils/timestamp.h"
 
 #include "server/result.h"
-#include "server/settings.h"
 #include "store/heat.h"
 #include "store/segments.h"
+#include "store/upload_rule.h"
 
 static Datum
 time_text(const CedTable *table, int64 time)
@@ -49,8 +49,7 @@ return_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentI
 {
 	CedHeat heat = ced_heat_get(&segment->id);
 	bool is_file = segment->file_xid != 0;
-	bool wanted = table->options.sync == CED_SYNC_ALL ||
-				  (table->options.sync == CED_SYNC_HOT && heat.scans >= (uint32) ced_hot_threshold);
+	bool wanted = ced_upload_is_wanted(table->options.sync, heat.scans);
 	bool nulls[11] = {[1] = !is_file, [5] = width < 0};
 	Datum values[11] = {PointerGetDatum(&segment->id),
 						CStringGetTextDatum(ced_store_segment_path(segment)),

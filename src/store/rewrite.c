@@ -7,6 +7,7 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "server/catalog.h"
@@ -37,21 +38,49 @@ ced_rewrite_mark(Oid relid)
 	ced_catalog_insert("fill", values, nulls, GetCurrentCommandId(true));
 }
 
-bool
-ced_rewrite_hides(Oid relid, Snapshot snapshot)
+void
+ced_rewrite_mark_if_retimed(Oid relid, AttrNumber time_column)
 {
 	CedCatalogScan scan;
-	bool hides = false;
+	bool retimed = false;
+	AttrNumber field;
 
-	if (!IsMVCCSnapshot(snapshot))
-		return false;
+	ced_catalog_begin(&scan, "segment", AccessShareLock, SnapshotAny, relid, 0, NULL);
+	field = get_attnum(RelationGetRelid(scan.rel), "time_attnum");
+	while (!retimed && ced_catalog_next(&scan))
+		retimed = DatumGetInt16(scan.values[field - 1]) != time_column;
+	ced_catalog_end(&scan);
+	if (retimed)
+		ced_rewrite_mark(relid);
+}
+
+static bool
+predates_mark(Oid relid, Snapshot snapshot)
+{
+	CedCatalogScan scan;
+	bool predates = false;
+
 	ced_catalog_begin(&scan, "fill", AccessShareLock, SnapshotSelf, relid, 0, NULL);
 	while (next_mark(&scan))
 	{
 		TransactionId xid = HeapTupleHeaderGetXmin(scan.tuple->t_data);
 
-		hides |= TransactionIdIsCurrentTransactionId(xid) || XidInMVCCSnapshot(xid, snapshot);
+		predates |= TransactionIdIsCurrentTransactionId(xid) || XidInMVCCSnapshot(xid, snapshot);
 	}
 	ced_catalog_end(&scan);
-	return hides;
+	return predates;
+}
+
+bool
+ced_rewrite_hides(CedRewriteCheck *check, HeapTuple segment)
+{
+	/* Every segment from before a mark has been removed, so most listings need not look for one. */
+	if (!TransactionIdIsValid(HeapTupleHeaderGetRawXmax(segment->t_data)) ||
+		!IsMVCCSnapshot(check->snapshot) ||
+		TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(segment->t_data)))
+		return false;
+	if (!check->known)
+		check->predates = predates_mark(check->relid, check->snapshot);
+	check->known = true;
+	return check->predates;
 }

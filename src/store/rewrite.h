@@ -9,12 +9,25 @@
 #ifndef CED_REWRITE_H
 #define CED_REWRITE_H
 
+#include "access/htup.h"
 #include "utils/snapshot.h"
+
+/* For one listing of the manifest.  The caller sets the first two fields. */
+typedef struct CedRewriteCheck
+{
+	Oid relid;
+	Snapshot snapshot;
+	bool known;
+	bool predates; /* the snapshot is from before the last rewrite */
+} CedRewriteCheck;
 
 /* The table is empty, and the caller has locked out its writers. */
 extern void ced_rewrite_mark(Oid relid);
 
-/* If so, the snapshot may read only the segments that its own transaction has added. */
-extern bool ced_rewrite_hides(Oid relid, Snapshot snapshot);
+/* The same, if removed segments were timed by another column than this. */
+extern void ced_rewrite_mark_if_retimed(Oid relid, AttrNumber time_column);
+
+/* Whether to skip a row of ced.segment that the snapshot sees. */
+extern bool ced_rewrite_hides(CedRewriteCheck *check, HeapTuple segment);
 
 #endif

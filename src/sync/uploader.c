@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
@@ -27,6 +28,9 @@
 
 /* After this long the worker lets other databases have their turn. */
 #define VISIT_SECONDS 10
+
+/* Tables with a backlog take turns of this length. */
+#define TURN_SECONDS 2
 
 /* How often to make sure that the cloud still has what it was sent */
 #define INVENTORY_MS 30000
@@ -57,7 +61,16 @@ typedef struct Visit
 	CedOutcome outcome;
 } Visit;
 
-static double visit_ends_at;
+/* How far a visit has come with a table's files */
+typedef struct Backlog
+{
+	const CedTableFiles *listing;
+	int next;
+	const CedSegmentInfo *refused;
+} Backlog;
+
+static double turn_ends_at;
+static bool turn_is_over;
 
 PGDLLEXPORT void ced_uploader_main(Datum argument);
 
@@ -220,7 +233,10 @@ pace(size_t bytes, double seconds)
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 	}
-	return ced_clock() < visit_ends_at && !ConfigReloadPending;
+
+	/* Asking where to resume must not use up a turn, however slow the link. */
+	turn_is_over = ConfigReloadPending || (bytes > 0 && ced_clock() >= turn_ends_at);
+	return !turn_is_over;
 }
 
 static void
@@ -250,33 +266,73 @@ may_fit(const CedSegmentInfo *file, const CedSegmentInfo *refused)
 		   ced_heat_get(&file->id).last_used > ced_heat_get(&refused->id).last_used;
 }
 
-/* Returns false if the visit should do no more on this link. */
+/* Moves on to the next file that is worth a try.  Returns false if there is none. */
 static bool
-upload_table(Visit *visit, const CedTableFiles *listing)
+find_file(Backlog *backlog)
 {
-	const CedSegmentInfo *refused = NULL;
+	const CedTableFiles *listing = backlog->listing;
 
-	for (int i = 0; i < listing->count; i++)
+	for (; backlog->next < listing->count; backlog->next++)
+		if (!listing->cached[backlog->next] && is_wanted(listing, backlog->next) &&
+			may_fit(&listing->files[backlog->next], backlog->refused))
+			return true;
+	return false;
+}
+
+/* Returns false if the link has failed. */
+static bool
+take_turn(Visit *visit, Backlog *backlog)
+{
+	const CedTableFiles *listing = backlog->listing;
+
+	for (turn_is_over = false; !turn_is_over && find_file(backlog);)
 	{
-		if (listing->cached[i] || !is_wanted(listing, i) || !may_fit(&listing->files[i], refused))
-			continue;
-		visit->upload = (CedUpload){.listing = listing, .file = &listing->files[i], .pace = pace};
-		if (ced_background_step(upload_file, visit) != 0)
-			continue;
-		if (visit->outcome == CED_LINK_FAILED)
+		const CedSegmentInfo *file = &listing->files[backlog->next];
+
+		visit->upload = (CedUpload){.listing = listing, .file = file, .pace = pace};
+		if (ced_background_job("upload", listing->ref->relation, upload_file, visit) == 0)
 		{
-			ced_background_request(CED_TASK_UPLOAD, MIN_BACKOFF_MS);
-			return false;
+			if (visit->outcome == CED_LINK_FAILED)
+				return false;
+			if (visit->outcome == CED_INTERRUPTED && turn_is_over)
+				break;
+			if (visit->outcome == CED_NO_ROOM)
+				backlog->refused = file;
 		}
-		if (visit->outcome == CED_NO_ROOM)
-			refused = &listing->files[i];
-		if (ced_clock() >= visit_ends_at || ConfigReloadPending)
-		{
-			ced_background_request(CED_TASK_UPLOAD, 0);
-			return false;
-		}
+		backlog->next++;
 	}
 	return true;
+}
+
+/* A visit may be too short for every table to have a turn, so chance picks the first. */
+static void
+upload_backlogs(Visit *visit, List *backlogs)
+{
+	double ends_at = ced_clock() + VISIT_SECONDS;
+	int turn = (int) pg_prng_uint64_range(&pg_global_prng_state, 0, list_length(backlogs) - 1);
+
+	while (backlogs != NIL)
+	{
+		Backlog *backlog = list_nth(backlogs, turn);
+
+		if (ced_clock() >= ends_at || ConfigReloadPending)
+		{
+			ced_background_request(CED_TASK_UPLOAD, 0);
+			return;
+		}
+		turn_ends_at = list_length(backlogs) > 1 ? ced_clock() + TURN_SECONDS : ends_at;
+		if (!take_turn(visit, backlog))
+		{
+			ced_background_request(CED_TASK_UPLOAD, MIN_BACKOFF_MS);
+			return;
+		}
+		if (find_file(backlog))
+			turn++;
+		else
+			backlogs = list_delete_nth_cell(backlogs, turn);
+		if (turn == list_length(backlogs))
+			turn = 0;
+	}
 }
 
 /* If it is too soon after the last of so many failures, asks for a later visit. */
@@ -297,6 +353,7 @@ serve_link(Visit *visit)
 {
 	const CedLinkId *id = ced_link_id(visit->link);
 	CedHealth health = ced_health_get(id);
+	List *backlogs = NIL;
 	ListCell *cell;
 
 	if (backs_off(health.failures, health.last_failure))
@@ -312,14 +369,18 @@ serve_link(Visit *visit)
 	/* A link may carry inventories, and still fail at every upload. */
 	if (backs_off(health.failed_uploads, health.last_failure))
 		return;
-	visit_ends_at = ced_clock() + VISIT_SECONDS;
 	foreach(cell, visit->listings)
 	{
-		if (wants_any(lfirst(cell)))
+		Backlog *backlog = palloc0(sizeof(Backlog));
+
+		backlog->listing = lfirst(cell);
+		if (wants_any(backlog->listing))
 			ced_background_request(CED_TASK_UPLOAD, INVENTORY_MS);
-		if (!upload_table(visit, lfirst(cell)))
-			break;
+		if (find_file(backlog))
+			backlogs = lappend(backlogs, backlog);
 	}
+	if (backlogs != NIL)
+		upload_backlogs(visit, backlogs);
 }
 
 static void

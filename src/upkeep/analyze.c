@@ -3,12 +3,15 @@
  *		Samples rows for ANALYZE.
  *
  * Like core, we pick pages at random and then rows from those, so the work does
- * not grow with the table.
+ * not grow with the table.  Unlike a heap's, the sampled rows hold their large
+ * values, so the sample shrinks to fit maintenance_work_mem.
  */
 #include "postgres.h"
 
 #include "common/pg_prng.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
 #include "utils/sampling.h"
 #include "utils/snapmgr.h"
 
@@ -23,55 +26,61 @@
 typedef struct Sample
 {
 	MemoryContext context;
+	MemoryContext row_context;
 	TupleTableSlot *slot;
 	HeapTuple *rows;
 	int wanted;
 	int count;
-	double seen;
-	double to_skip;
-	ReservoirStateData reservoir;
+	uint64 seen;
+	size_t bytes;
 } Sample;
 
-/* Where the next row goes in the sample, or -1. */
-static int
-choose_place(Sample *sample)
+static uint64
+random_below(uint64 limit)
 {
-	int place = sample->count;
-
-	if (sample->count < sample->wanted)
-		sample->count++;
-	else
-	{
-		if (sample->to_skip < 0)
-			sample->to_skip =
-				reservoir_get_next_S(&sample->reservoir, sample->seen, sample->wanted);
-		place = sample->to_skip-- > 0
-					? -1
-					: (int) (sample->wanted * sampler_random_fract(&sample->reservoir.randstate));
-		if (place >= 0)
-			heap_freetuple(sample->rows[place]);
-	}
-	sample->seen++;
-	return place;
+	return pg_prng_uint64_range(&pg_global_prng_state, 0, limit - 1);
 }
 
+static void
+discard_random_row(Sample *sample)
+{
+	HeapTuple *row = &sample->rows[random_below(sample->count)];
+
+	sample->bytes -= GetMemoryChunkSpace(*row);
+	heap_freetuple(*row);
+	*row = sample->rows[--sample->count];
+}
+
+static void
+add_row(Sample *sample, CedRowReader *reader, int row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(sample->row_context);
+
+	if (sample->count == sample->wanted)
+		discard_random_row(sample);
+	ced_row_reader_store(reader, row, sample->slot);
+	MemoryContextSwitchTo(sample->context);
+	sample->rows[sample->count] = ExecCopySlotHeapTuple(sample->slot);
+	sample->bytes += GetMemoryChunkSpace(sample->rows[sample->count++]);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(sample->row_context);
+
+	while (sample->count > 1 && sample->bytes > (size_t) maintenance_work_mem * 1024)
+	{
+		discard_random_row(sample);
+		sample->wanted = sample->count;
+	}
+}
+
+/* Every row seen so far is equally likely to be in the sample. */
 static void
 sample_page(Sample *sample, CedRowReader *reader, int page)
 {
 	if (!ced_row_reader_load(reader, page))
 		return;
 	ced_foreach_row(row, &reader->rows)
-	{
-		int place = choose_place(sample);
-		MemoryContext caller;
-
-		if (place < 0)
-			continue;
-		ced_row_reader_store(reader, row, sample->slot);
-		caller = MemoryContextSwitchTo(sample->context);
-		sample->rows[place] = ExecCopySlotHeapTuple(sample->slot);
-		MemoryContextSwitchTo(caller);
-	}
+		if (random_below(++sample->seen) < (uint64) sample->wanted)
+			add_row(sample, reader, row);
 }
 
 static BlockNumber
@@ -93,9 +102,7 @@ sample_rows(Relation rel, int elevel, HeapTuple *rows, int wanted, double *live,
 {
 	CedTable *table = ced_table_describe(rel);
 	CedSegmentList *list = ced_manifest_list(table->relid, GetActiveSnapshot());
-	Sample sample = {CurrentMemoryContext,
-					 MakeSingleTupleTableSlot(RelationGetDescr(rel), &TTSOpsVirtual), rows, wanted,
-					 .to_skip = -1};
+	Sample sample = {.context = CurrentMemoryContext, .rows = rows, .wanted = wanted};
 	MemoryContext reading =
 		AllocSetContextCreate(sample.context, "ced segment", ALLOCSET_DEFAULT_SIZES);
 	const CedSegmentInfo *segment = list->items;
@@ -104,9 +111,10 @@ sample_rows(Relation rel, int elevel, HeapTuple *rows, int wanted, double *live,
 	BlockSamplerData pages;
 
 	*dead = 0;
+	sample.row_context = AllocSetContextCreate(sample.context, "ced row", ALLOCSET_DEFAULT_SIZES);
+	sample.slot = MakeSingleTupleTableSlot(RelationGetDescr(rel), &TTSOpsVirtual);
 	BlockSampler_Init(&pages, count_pages(list, live), wanted / ROWS_PER_SAMPLED_PAGE + 1,
 					  pg_prng_uint32(&pg_global_prng_state));
-	reservoir_init_selection_state(&sample.reservoir, wanted);
 	MemoryContextSwitchTo(reading);
 	while (BlockSampler_HasMore(&pages))
 	{
@@ -125,6 +133,7 @@ sample_rows(Relation rel, int elevel, HeapTuple *rows, int wanted, double *live,
 	}
 	MemoryContextSwitchTo(sample.context);
 	MemoryContextDelete(reading);
+	MemoryContextDelete(sample.row_context);
 	ExecDropSingleTupleTableSlot(sample.slot);
 
 	ereport(elevel, errmsg("\"%s\": table contains %.0f rows, %d rows in sample",

@@ -110,11 +110,12 @@ ced_compact_choose(const CedTable *table, const CedSegmentList *list, int64 expi
 	return to_purge != NULL ? list_make1(to_purge) : NIL;
 }
 
+/* The worker takes this error to mean "try later". */
 static void
-give_way(void)
+abandon_merge(const char *reason)
 {
 	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-			errmsg("could not serialize access due to concurrent update"));
+			errmsg("could not finish a merge, because %s", reason));
 }
 
 static void
@@ -139,7 +140,7 @@ add_page(Merge *merge, const CedRowReader *reader)
 
 	/* DDL that waits for us would make every INSERT queue up behind it. */
 	if (merge->background && LockHasWaitersRelation(merge->table->rel, ShareUpdateExclusiveLock))
-		give_way();
+		abandon_merge("another command is waiting for the table");
 
 	if (merge->batch != NULL &&
 		(ced_batch_full(merge->batch) || merge->batch->nrows + count > merge->batch->max_rows))
@@ -194,7 +195,7 @@ replace_sources(Merge *merge, List *sources)
 		CedHeat heat = ced_heat_get(&source->id);
 
 		if (now == NULL || now->ndeleted != source->ndeleted)
-			give_way();
+			abandon_merge("its rows were changed concurrently");
 		ced_manifest_remove(relid, now, cid);
 		scans = Max(scans, heat.scans);
 	}

@@ -30,10 +30,11 @@
 #include "store/segments.h"
 #include "store/writer.h"
 #include "upkeep/compact.h"
+#include "upkeep/patience.h"
 
 /* After this long the worker lets other databases have their turn. */
 #define VISIT_MS 10000
-#define RETRY_MS 5000
+#define RETRY_MS 3000
 
 /* Rows outlive their retention by about this share of it, within these bounds. */
 #define RETENTION_SLACK 0.01
@@ -51,7 +52,6 @@ typedef struct Visit
 {
 	List *tables;
 	Oid relid;
-	bool lock_first;
 	bool merged;
 	int64 expiring; /* see ced_compact_choose() */
 	int64 removed_segments;
@@ -192,8 +192,6 @@ merge_once(void *arg)
 
 	if (table == NULL)
 		return;
-	if (visit->lock_first)
-		ced_lock_writers(table->relid, ExclusiveLock, true);
 	snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	list = ced_manifest_list(table->relid, snapshot);
 	sources = ced_compact_choose(table, list, visit->expiring);
@@ -304,25 +302,19 @@ vacuum_manifest_if_bloated(void *arg)
 static bool
 maintain_table(Visit *visit, TimestampTz deadline)
 {
-	bool done = ced_background_step(apply_retention, visit) == 0;
+	int expiry = ced_patient_step("retention", visit->relid, apply_retention, visit);
+	int merge;
 
+	ced_background_report("retention", visit->relid, expiry);
 	do
 	{
-		int failure;
+		visit->merged = false;
+		merge = ced_patient_step("merge", visit->relid, merge_once, visit);
+	} while (merge == 0 && visit->merged && GetCurrentTimestamp() < deadline);
+	ced_background_report("merge", visit->relid, merge);
 
-		visit->merged = visit->lock_first = false;
-		failure = ced_background_step(merge_once, visit);
-
-		/* A steady trickle of updates must not starve the merging of what they write. */
-		visit->lock_first = true;
-		if (failure == ERRCODE_T_R_SERIALIZATION_FAILURE)
-			failure = ced_background_step(merge_once, visit);
-		if (failure != 0)
-			return false;
-	} while (visit->merged && GetCurrentTimestamp() < deadline);
-
-	ced_background_step(analyze_if_stale, visit);
-	return done;
+	ced_background_job("analyze", visit->relid, analyze_if_stale, visit);
+	return expiry == 0 && merge == 0;
 }
 
 static void
@@ -334,7 +326,7 @@ maintain_database(void)
 
 	if (ced_maintenance_delay < 0)
 		return;
-	if (ced_background_step(list_tables, &visit) != 0)
+	if (ced_background_job("list tables", InvalidOid, list_tables, &visit) != 0)
 		ced_background_request(CED_TASK_MAINTAIN, RETRY_MS);
 	foreach(cell, visit.tables)
 	{
@@ -343,7 +335,7 @@ maintain_database(void)
 			ced_background_request(CED_TASK_MAINTAIN, RETRY_MS);
 	}
 	if (visit.removed_segments > 0)
-		ced_background_step(vacuum_manifest_if_bloated, &visit);
+		ced_background_job("vacuum", InvalidOid, vacuum_manifest_if_bloated, &visit);
 }
 
 void
