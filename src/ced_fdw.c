@@ -9,6 +9,7 @@
 #include "utils/guc.h"
 
 #include "backup/dump.h"
+#include "backup/publication.h"
 #include "cloud/evict.h"
 #include "collab/pressure.h"
 #include "ddl/ddl.h"
@@ -54,6 +55,7 @@ _PG_init(void)
 	ced_writer_init();
 	ced_ddl_init();
 	ced_dump_init();
+	ced_publication_init();
 	ced_symlinks_warn(CED_DIRECTORY);
 	MarkGUCPrefixReserved("ced");
 }

@@ -174,7 +174,7 @@ like(
 	qr/too many parts/,
 	'and a small one that would take much memory'
 );
-like(serve('edge1', literal($_)), qr/request (is damaged|has no pipe)/, 'and a broken one')
+like(serve('edge1', literal($_)), qr/request (is damaged|has no call id)/, 'and a broken one')
   for '', seal('') . 'x', seal('');
 
 # The edge does what is past a limit itself, and the link stays in use.

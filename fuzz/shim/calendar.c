@@ -62,6 +62,32 @@ date2j(int year, int month, int day)
 	return (int) (timegm(&tm) / SECS_PER_DAY + UNIX_EPOCH_JDATE);
 }
 
+static struct tm
+split_day(int julian)
+{
+	time_t seconds = ((time_t) julian - UNIX_EPOCH_JDATE) * SECS_PER_DAY;
+	struct tm parts;
+
+	return *gmtime_r(&seconds, &parts);
+}
+
+void
+j2date(int jd, int *year, int *month, int *day)
+{
+	struct tm parts = split_day(jd);
+
+	*year = parts.tm_year + 1900;
+	*month = parts.tm_mon + 1;
+	*day = parts.tm_mday;
+}
+
+/* A week belongs to the year of its Thursday.  Julian day 0 was a Monday. */
+int
+date2isoweek(int year, int mon, int mday)
+{
+	return split_day(date2j(year, mon, mday) / 7 * 7 + 3).tm_yday / 7 + 1;
+}
+
 int
 DetermineTimeZoneOffset(struct pg_tm *tm, pg_tz *tzp)
 {

@@ -100,6 +100,36 @@ DirectFunctionCall2Coll(PGFunction func, Oid collation, Datum arg1, Datum arg2)
 	return result;
 }
 
+Datum
+DirectFunctionCall1Coll(PGFunction func, Oid collation, Datum arg1)
+{
+	return DirectFunctionCall2Coll(func, collation, arg1, 0);
+}
+
+Datum
+int8in(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(strtoll(PG_GETARG_CSTRING(0), NULL, 10));
+}
+
+Datum
+int4in(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT32((int32) DatumGetInt64(int8in(fcinfo)));
+}
+
+Datum
+float8in(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_FLOAT8(strtod(PG_GETARG_CSTRING(0), NULL));
+}
+
+/* An input is too short to fill the stack. */
+void
+check_stack_depth(void)
+{
+}
+
 binaryheap *
 binaryheap_allocate(int capacity, binaryheap_comparator compare, void *arg)
 {

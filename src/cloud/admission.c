@@ -1,10 +1,13 @@
 /*
  * admission.c
- *		Reads ced.edge.  Superusers need no row there.
+ *		Reads and writes ced.edge.  Superusers need no row there.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "fmgr.h"
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/snapmgr.h"
 
 #include "cloud/admission.h"
@@ -24,4 +27,36 @@ ced_admission_quota(Oid role)
 		quota = scan.nulls[EDGE_QUOTA] ? PG_INT64_MAX : DatumGetInt64(scan.values[EDGE_QUOTA]);
 	ced_catalog_end(&scan);
 	return quota;
+}
+
+PG_FUNCTION_INFO_V1(ced_set_edge);
+
+/* ced.set_edge(role, allowed, quota).  SQL would publish the change, or refuse a DELETE. */
+Datum
+ced_set_edge(PG_FUNCTION_ARGS)
+{
+	Datum values[] = {PG_GETARG_DATUM(0), PG_GETARG_DATUM(2)};
+	bool nulls[] = {false, PG_ARGISNULL(2)};
+	bool allowed = !PG_ARGISNULL(1) && PG_GETARG_BOOL(1);
+	Oid table = ced_catalog_oid("edge", false);
+	AclMode needed = allowed ? ACL_INSERT | ACL_UPDATE : ACL_DELETE;
+	CedCatalogScan scan;
+
+	if (pg_class_aclmask(table, GetUserId(), needed, ACLMASK_ALL) != needed)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, "edge");
+	if (PG_ARGISNULL(0) && allowed)
+		ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION), errmsg("the role must not be null"));
+	if (!PG_ARGISNULL(2) && PG_GETARG_INT64(2) < 0)
+		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION), errmsg("a quota must not be negative"));
+	PreventCommandIfReadOnly(allowed ? "ced.allow_edge()" : "ced.revoke_edge()");
+
+	ced_catalog_begin(&scan, "edge", ShareRowExclusiveLock, SnapshotSelf,
+					  PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0), 0, NULL);
+	while (ced_catalog_next(&scan))
+		ced_catalog_delete(&scan, GetCurrentCommandId(true));
+	ced_catalog_end(&scan);
+	if (allowed)
+		ced_catalog_insert("edge", values, nulls, GetCurrentCommandId(true));
+	CommandCounterIncrement();
+	PG_RETURN_VOID();
 }

@@ -31,6 +31,10 @@ typedef struct CedListing
 	CedPartSet *parts;		  /* numbered by their place there */
 	List *columns;			  /* the attribute for each of the spec's */
 	bool needs_fills;
+
+	/* For a scan that locks: the segments as a later command of its transaction left them */
+	CedSegmentList *current;
+	CommandId current_command;
 } CedListing;
 
 /* One pass over the table; a rescan starts another. */
@@ -88,6 +92,9 @@ extern void ced_begin_pass(ForeignScanState *node);
 /* parts.c */
 extern void ced_parts_init_host(CedScanState *state);
 extern void ced_parts_list(CedScanState *state);
+
+/* Whether the scan's own transaction has changed a row since the scan's snapshot. */
+extern bool ced_parts_row_is_gone(CedScanState *state, const CedPart *part, uint32 row);
 
 /* parallel.c */
 extern void ced_parallel_set_callbacks(FdwRoutine *routine);

@@ -19,11 +19,12 @@
 #include "utils/snapmgr.h"
 
 #include "fdw/executor.h"
+#include "plan/paths.h"
 
 typedef struct Modify
 {
 	CedWriter *writer;
-	WCOKind policy;
+	const ModifyTableState *statement;
 
 	/* In the plan's output */
 	AttrNumber row_id;
@@ -57,12 +58,7 @@ plan_modify(PlannerInfo *root, ModifyTable *plan, Index rtindex, int subplan)
 		if (!lfirst_node(TargetEntry, cell)->resjunk)
 			written = lappend(written, lfirst(cell));
 	pull_varattnos((Node *) written, query->resultRelation, &attributes);
-	if (bms_is_member(SelfItemPointerAttributeNumber - FirstLowInvalidHeapAttributeNumber,
-					  attributes))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("table \"%s\" has no system column \"ctid\"",
-					   get_rel_name(planner_rt_fetch(rtindex, root)->relid)),
-				errhint("Identify the rows of a ced_fdw table by their time and series."));
+	ced_refuse_system_columns(planner_rt_fetch(rtindex, root)->relid, attributes, false);
 	return NIL;
 }
 
@@ -76,12 +72,26 @@ begin_insert(ModifyTableState *state, ResultRelInfo *result)
 	if (result->ri_FdwState != NULL)
 		return;
 	modify = result->ri_FdwState = MemoryContextAllocZero(estate->es_query_cxt, sizeof(Modify));
-	modify->policy = state->operation == CMD_UPDATE ? WCO_RLS_UPDATE_CHECK : WCO_RLS_INSERT_CHECK;
+	modify->statement = state;
 
 	/* COPY has no plan, and leaves the command id unset. */
 	modify->writer =
 		ced_writer_get(result->ri_RelationDesc, estate->es_query_cxt,
 					   state->ps.plan != NULL ? estate->es_output_cid : GetCurrentCommandId(true));
+}
+
+/* The planner has not seen the partitions to which rows are routed. */
+static void
+begin_routing(ModifyTableState *state, ResultRelInfo *result)
+{
+	const ModifyTable *plan = (ModifyTable *) state->ps.plan;
+	Bitmapset *attributes = NULL;
+
+	if (plan != NULL && plan->returningLists != NIL)
+		pull_varattnos(linitial(plan->returningLists), linitial_int(plan->resultRelations),
+					   &attributes);
+	ced_refuse_system_columns(RelationGetRelid(result->ri_RelationDesc), attributes, false);
+	begin_insert(state, result);
 }
 
 static void
@@ -105,6 +115,16 @@ end_modify(EState *estate, ResultRelInfo *result)
 		ced_writer_flush(((Modify *) result->ri_FdwState)->writer);
 }
 
+/* In a MERGE only an action for a matched row, which must be an UPDATE, has a scan tuple. */
+static WCOKind
+policy_kind(const ModifyTableState *state)
+{
+	bool updates = state->operation == CMD_MERGE ? state->ps.ps_ExprContext->ecxt_scantuple != NULL
+												 : state->operation == CMD_UPDATE;
+
+	return updates ? WCO_RLS_UPDATE_CHECK : WCO_RLS_INSERT_CHECK;
+}
+
 static void
 check_and_insert(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, bool routed)
 {
@@ -113,7 +133,7 @@ check_and_insert(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, bo
 	MemoryContext caller;
 
 	if (result->ri_WithCheckOptions != NIL)
-		ExecWithCheckOptions(modify->policy, result, slot, estate);
+		ExecWithCheckOptions(policy_kind(modify->statement), result, slot, estate);
 	if (rel->rd_att->constr != NULL)
 		ExecConstraints(result, slot, estate);
 	if (rel->rd_rel->relispartition && (!routed || result->ri_TrigDesc != NULL))
@@ -201,7 +221,7 @@ ced_modify_set_callbacks(FdwRoutine *routine)
 	routine->AddForeignUpdateTargets = add_update_targets;
 	routine->PlanForeignModify = plan_modify;
 	routine->BeginForeignModify = begin_modify;
-	routine->BeginForeignInsert = begin_insert;
+	routine->BeginForeignInsert = begin_routing;
 	routine->ExecForeignInsert = insert_row;
 	routine->ExecForeignUpdate = update_row;
 	routine->ExecForeignDelete = delete_row;

@@ -63,7 +63,8 @@ ced_parts_init_host(CedScanState *state)
 	host->progress = ced_activity_begin(CED_JOB_EDGE_SCAN, table->relid, 0);
 
 	/* The cloud's rows would not say where they are stored. */
-	if (!state->plan->is_target && (ced_placement != CED_PLACE_EDGE || ced_debug_switch_every > 0))
+	if (state->plan->writer_lock == NoLock &&
+		(ced_placement != CED_PLACE_EDGE || ced_debug_switch_every > 0))
 		host->link = ced_link_get(table->server, table->rel->rd_rel->relowner);
 	if (host->link != NULL)
 		host->table = ced_link_table_ref(table->relid, "");
@@ -244,4 +245,32 @@ ced_parts_list(CedScanState *state)
 		ced_part_set_expect_rereading(state->listing.parts);
 	for (size_t i = 0; state->listing.needs_fills && i < query->spec->n_columns; i++)
 		query->spec->columns[i]->fill = query->columns[i]->fill;
+}
+
+bool
+ced_parts_row_is_gone(CedScanState *state, const CedPart *part, uint32 row)
+{
+	CedListing *listing = &state->listing;
+	CommandId command = GetCurrentCommandId(false);
+	const CedSegmentInfo *segment;
+
+	if (command == state->snapshot->curcid)
+		return false;
+	if (listing->current == NULL || listing->current_command != command)
+	{
+		MemoryContext caller;
+		SnapshotData later = *state->snapshot;
+
+		if (listing->current != NULL)
+			MemoryContextDelete(GetMemoryChunkContext(listing->current));
+		caller = MemoryContextSwitchTo(
+			AllocSetContextCreate(listing->context, "ced current segments", ALLOCSET_SMALL_SIZES));
+		later.curcid = listing->current_command = command;
+		listing->current =
+			ced_manifest_list_range(state->plan->relid, &later, listing->low, listing->high);
+		listing->current->snapshot = NULL;
+		MemoryContextSwitchTo(caller);
+	}
+	segment = ced_manifest_find(listing->current, &listing->segments->items[part->number]);
+	return segment == NULL || (segment->deleted != NULL && ced_bit_test(segment->deleted, row));
 }

@@ -195,22 +195,35 @@ next_block(CedScanState *state)
 	if (state->writer != NULL)
 		pass->segment_number = ced_writer_number_segment(
 			state->writer, &state->listing.segments->items[block->part->number]);
-	ced_tuples_load(state->tuples, block, state->writer != NULL);
+	ced_tuples_load(state->tuples, block, state->plan->writer_lock != NoLock);
 	return true;
 }
 
 static inline bool
 store_row(CedScanState *state, TupleTableSlot *slot)
 {
-	CedPass *pass = &state->pass;
-
 	if (unlikely(ced_tuples_are_spent(state->tuples)) && !next_block(state))
 		return false;
 	ced_tuples_store(state->tuples, slot);
-	if (state->writer != NULL)
-		ced_row_id_set(&slot->tts_tid, pass->segment_number,
-					   pass->block->first_row + state->tuples->row);
 	return true;
+}
+
+/* Like a heap's, a cursor that locks skips the rows that its own transaction has changed. */
+static pg_noinline bool
+store_locked_row(CedScanState *state, TupleTableSlot *slot)
+{
+	const CedPass *pass = &state->pass;
+
+	while (store_row(state, ExecClearTuple(slot)))
+	{
+		uint32 row = pass->block->first_row + state->tuples->row;
+
+		if (state->writer != NULL)
+			ced_row_id_set(&slot->tts_tid, pass->segment_number, row);
+		if (state->writer != NULL || !ced_parts_row_is_gone(state, pass->block->part, row))
+			return true;
+	}
+	return false;
 }
 
 static bool
@@ -253,6 +266,15 @@ store_group(CedScanState *state, TupleTableSlot *slot)
 	return found;
 }
 
+static inline bool
+store_next(CedScanState *state, TupleTableSlot *slot)
+{
+	if (state->plan->kind != CED_PLAN_ROWS)
+		return store_group(state, slot);
+	return state->plan->writer_lock != NoLock ? store_locked_row(state, slot)
+											  : store_row(state, slot);
+}
+
 TupleTableSlot *
 ced_iterate_scan(ForeignScanState *node)
 {
@@ -261,8 +283,7 @@ ced_iterate_scan(ForeignScanState *node)
 
 	if (unlikely(state->pass.query == NULL))
 		start(node);
-	if (!state->pass.ended &&
-		!(state->plan->kind == CED_PLAN_ROWS ? store_row(state, slot) : store_group(state, slot)))
+	if (!state->pass.ended && !store_next(state, slot))
 	{
 		state->pass.ended = true;
 		ced_parallel_report(state);

@@ -204,15 +204,15 @@ has_attribute(const Bitmapset *attributes, AttrNumber attnum)
 }
 
 /* Our ctid means nothing outside its statement, so only ModifyTable may have it. */
-static void
-refuse_system_columns(const CedPlan *plan, const Bitmapset *attributes, bool for_modify)
+void
+ced_refuse_system_columns(Oid relid, const Bitmapset *attributes, bool for_modify)
 {
 	for (AttrNumber attnum = FirstLowInvalidHeapAttributeNumber + 1; attnum < 0; attnum++)
 		if (has_attribute(attributes, attnum) && attnum != TableOidAttributeNumber &&
 			!(for_modify && attnum == SelfItemPointerAttributeNumber))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("table \"%s\" has no system column \"%s\"", get_rel_name(plan->relid),
-						   get_attname(plan->relid, attnum, false)),
+					errmsg("table \"%s\" has no system column \"%s\"", get_rel_name(relid),
+						   get_attname(relid, attnum, false)),
 					errhint("Identify the rows of a ced_fdw table by their time and series."));
 }
 
@@ -223,8 +223,8 @@ choose_outputs(RelOptInfo *rel, CedPlan *plan, List *local)
 	Bitmapset *attributes = NULL;
 
 	pull_varattnos((Node *) local, rel->relid, &attributes);
-	refuse_system_columns(plan, attributes, false);
-	refuse_system_columns(plan, info->needed, plan->is_target);
+	ced_refuse_system_columns(plan->relid, attributes, false);
+	ced_refuse_system_columns(plan->relid, info->needed, plan->is_target);
 	attributes = bms_add_members(attributes, info->needed);
 	for (int i = 0; i < info->table->ncolumns; i++)
 	{

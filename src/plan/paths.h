@@ -11,4 +11,7 @@ extern void ced_get_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid);
 extern ForeignScan *ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path,
 								 List *tlist, List *clauses, Plan *outer);
 
+/* "attributes" are as pull_varattnos() has them. */
+extern void ced_refuse_system_columns(Oid relid, const Bitmapset *attributes, bool for_modify);
+
 #endif

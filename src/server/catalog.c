@@ -3,6 +3,9 @@
  *		Reads and writes the tables in schema "ced" without the executor.
  *
  * SPI would bring its own snapshot and command id, and both matter here.
+ *
+ * Logical replication sees none of these changes: an insert is marked so, and a
+ * delete from a table without a replica identity is not sent.
  */
 #include "postgres.h"
 
@@ -86,7 +89,7 @@ ced_catalog_insert(const char *name, Datum *values, bool *nulls, CommandId cid)
 	List *indexes = RelationGetIndexList(rel);
 	ListCell *cell;
 
-	heap_insert(rel, tuple, cid, 0, NULL);
+	heap_insert(rel, tuple, cid, HEAP_INSERT_NO_LOGICAL, NULL);
 	foreach(cell, indexes)
 	{
 		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);

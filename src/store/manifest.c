@@ -18,6 +18,7 @@
 #include "server/background.h"
 #include "server/catalog.h"
 #include "store/manifest.h"
+#include "store/rewrite.h"
 
 /* Positions of the columns; see the extension's SQL script. */
 enum
@@ -181,6 +182,7 @@ ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high)
 						  time_key(SEGMENT_MIN_TIME, BTLessEqualStrategyNumber, F_INT8LE, high)};
 	CedSegmentList *list = palloc0(sizeof(CedSegmentList));
 	size_t allocated = 16;
+	CedRewriteCheck rewrite = {relid, snapshot};
 	CedCatalogScan scan;
 
 	list->snapshot = snapshot;
@@ -191,6 +193,8 @@ ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high)
 		CedSegmentInfo *segment;
 
 		CHECK_FOR_INTERRUPTS();
+		if (ced_rewrite_hides(&rewrite, scan.tuple))
+			continue;
 		if ((size_t) list->count == allocated)
 		{
 			allocated *= 2;
