@@ -9,11 +9,14 @@
 #include "utils/guc.h"
 
 #include "backup/dump.h"
+#include "backup/dump_copy.h"
 #include "backup/publication.h"
 #include "cloud/evict.h"
 #include "collab/pressure.h"
 #include "ddl/ddl.h"
 #include "link/health.h"
+#include "plan/collapse.h"
+#include "plan/paths_collapsed.h"
 #include "server/activity.h"
 #include "server/background.h"
 #include "server/settings.h"
@@ -54,8 +57,11 @@ _PG_init(void)
 	ced_datadir_init();
 	ced_writer_init();
 	ced_ddl_init();
+	ced_dump_copy_init();
 	ced_dump_init();
 	ced_publication_init();
+	ced_collapse_init();
+	ced_collapsed_paths_init();
 	ced_symlinks_warn(CED_DIRECTORY);
 	MarkGUCPrefixReserved("ced");
 }

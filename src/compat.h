@@ -22,6 +22,9 @@
 	tuplesort_getdatum(state, true, true, value, isnull, NULL)
 #define ced_dead_tuples(stats) ((stats)->dead_tuples)
 #define ced_scanned_relids(plan) ((plan)->fs_base_relids)
+#define ced_set_nulling_joins(placeholder, joins) ((placeholder)->phnullingrels = (joins))
+#define ced_adjust_for_partition(root, node, rel)                                                  \
+	adjust_appendrel_attrs_multilevel(root, node, rel, (rel)->top_parent)
 #define ced_owns_relation(relid) object_ownercheck(RelationRelationId, relid, GetUserId())
 #define ced_owns_database(oid) object_ownercheck(DatabaseRelationId, oid, GetUserId())
 #define ced_resolve_snapshot_conflict(xid, database)                                               \
@@ -48,6 +51,9 @@ ced_find_zone(const char *name)
 	tuplesort_getdatum(state, true, value, isnull, NULL)
 #define ced_dead_tuples(stats) ((stats)->n_dead_tuples)
 #define ced_scanned_relids(plan) ((plan)->fs_relids)
+#define ced_set_nulling_joins(placeholder, joins) ((void) (joins))
+#define ced_adjust_for_partition(root, node, rel)                                                  \
+	adjust_appendrel_attrs_multilevel(root, node, (rel)->relids, (rel)->top_parent_relids)
 #define ced_owns_relation(relid) pg_class_ownercheck(relid, GetUserId())
 #define ced_owns_database(oid) pg_database_ownercheck(oid, GetUserId())
 #define ced_resolve_snapshot_conflict(xid, database)                                               \

@@ -13,7 +13,6 @@
 #include "utils/guc.h"
 
 #include "backup/dump.h"
-#include "backup/dump_copy.h"
 #include "store/table.h"
 
 static post_parse_analyze_hook_type next_analyze_hook;
@@ -140,7 +139,6 @@ after_analysis(ParseState *pstate, Query *query, JumbleState *jumble)
 void
 ced_dump_init(void)
 {
-	ced_dump_copy_init();
 	RegisterXactCallback(at_transaction_end, NULL);
 	next_analyze_hook = post_parse_analyze_hook;
 	post_parse_analyze_hook = after_analysis;

@@ -8,6 +8,7 @@
 #include "foreign/fdwapi.h"
 
 #include "collab/ordered_groups.h"
+#include "fdw/collapsed.h"
 #include "fdw/query.h"
 #include "fdw/tuples.h"
 #include "store/writer.h"
@@ -41,6 +42,7 @@ typedef struct CedListing
 typedef struct CedPass
 {
 	CedQuery *query; /* NULL before the first fetch */
+	const NullableDatum *params;
 	CedCollab *collab;
 	bool ended;
 
@@ -51,6 +53,7 @@ typedef struct CedPass
 	/* For groups */
 	CedGroupStream *combined;
 	CedOrderedGroups *ordered_groups; /* in place of "collab" */
+	CedCollapsed *collapsed;
 	CedCursor records;
 	bool has_returned;
 } CedPass;

@@ -94,23 +94,28 @@ void
 ced_explain_scan(ForeignScanState *node, ExplainState *es)
 {
 	const CedScanState *state = node->fdw_state;
-	const CedPlan *plan = state->plan;
+	const CedPlan *plan = ced_plan_unpack(((ForeignScan *) node->ss.ps.plan)->fdw_private);
+	bool collapses = plan->kind == CED_PLAN_COLLAPSED;
 
 	if (plan->kind == CED_PLAN_COMBINE)
 	{
 		ExplainPropertyText("Combines", "partial groups", es);
 		return;
 	}
-	if (plan->kind != CED_PLAN_ROWS)
+	if (plan->kind != CED_PLAN_ROWS && !collapses)
 		ExplainPropertyText("Aggregates On", quote_identifier(get_rel_name(plan->relid)), es);
 	show_expressions(node, es, "Pushed Filter",
 					 plan->quals != NIL ? list_make1(make_ands_explicit(plan->quals)) : NIL);
-	show_expressions(node, es, "Pushed Groups", plan->keys);
+	if (collapses && plan->keys == NIL)
+		ExplainPropertyText("Collapsed By", "()", es);
+	show_expressions(node, es, collapses ? "Collapsed By" : "Pushed Groups", plan->keys);
 	show_expressions(node, es, "Pushed Aggregates", plan->aggregates);
 	if (plan->limit != NIL)
 		show_limit(node, plan, es);
 	if (plan->order != NIL)
 		show_order(node, plan, es);
+	if (state->plan->kind != plan->kind)
+		ExplainPropertyText("Not Collapsed", "an expression failed for some row", es);
 	if (es->analyze)
 		show_report(state, es);
 }

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/typcache.h"
 
 #include "engine/groups.h"
@@ -17,38 +18,89 @@ require(bool translated)
 		elog(ERROR, "could not translate an expression that the planner has pushed down");
 }
 
-static void
-add_groups(CedTranslator *t, const CedPlan *plan, CedQuery *query)
+/* For the key that was added last. */
+static CedResult
+result_of_key(CedTranslator *t, Node *expr, CedFinish finish)
 {
-	CedResult *result;
+	CedResult result = ced_result_of(t, finish, (int) ((Ced__GroupKey *) llast(t->keys))->expr,
+									 list_length(t->keys) - 1);
+
+	if (ced_type_kind(result.type) == CED_BYTES)
+		ced_codec_init(result.codec = palloc(sizeof(CedCodec)), exprType(expr), exprTypmod(expr));
+	return result;
+}
+
+static CedResult
+result_of_least(CedTranslator *t, Node *expr)
+{
+	int state = ced_add_aggregate(t, CED__AGGREGATE__OP__MIN, list_make1(expr));
+
+	require(state >= 0);
+	return ced_result_of(t, CED_FINISH_EXTREME,
+						 (int) ((Ced__Aggregate *) llast(t->aggregates))->args[0], state);
+}
+
+static void
+add_keys(CedTranslator *t, const CedPlan *plan, CedResult *results)
+{
 	ListCell *cell;
 
-	query->nresults = list_length(plan->keys) + list_length(plan->aggregates);
-	query->results = result = palloc0(query->nresults * sizeof(CedResult));
 	foreach(cell, plan->keys)
 	{
+		CedResult *result = &results[foreach_current_index(cell)];
 		bool is_label;
 		Ced__GroupKey *key = ced_translate_key(t, lfirst(cell), &is_label);
 
 		require(key != NULL);
 		t->keys = lappend(t->keys, key);
-		*result =
-			ced_result_of(t, key->window != NULL && !is_label ? CED_FINISH_WINDOW : CED_FINISH_KEY,
-						  (int) key->expr, -1);
+		*result = result_of_key(
+			t, lfirst(cell), key->window != NULL && !is_label ? CED_FINISH_WINDOW : CED_FINISH_KEY);
 		if (ced_type_kind(result->type) == CED_FLOAT)
-			*result = ced_result_of(
-				t, CED_FINISH_EXTREME, (int) key->expr,
-				ced_add_aggregate(t, CED__AGGREGATE__OP__MIN, list_make1(lfirst(cell))));
-		else if (ced_type_kind(result->type) == CED_BYTES)
-			ced_codec_init(result->codec = palloc(sizeof(CedCodec)), exprType(lfirst(cell)),
-						   exprTypmod(lfirst(cell)));
-		result++;
+			*result = result_of_least(t, lfirst(cell));
 	}
+}
+
+/* An output that no key reads stays NULL: only partial aggregates would have needed it. */
+static void
+add_collapsing_keys(CedTranslator *t, const CedPlan *plan, CedResult *results)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->keys)
+	{
+		Node *expr = lfirst(cell);
+		Var *column = linitial(pull_var_clause(expr, 0));
+		Ced__GroupKey *key = ced_translate_exact_key(t, expr);
+		bool is_value;
+
+		require(key != NULL);
+		t->keys = lappend(t->keys, key);
+		is_value =
+			IsA(expr, Var) && ced_translated(t, (int) key->expr)->op == CED__EXPR__OP__COLUMN;
+		for (int i = 0; i < list_length(plan->outputs); i++)
+			if (list_nth_int(plan->outputs, i) == column->varattno &&
+				results[i].finish == CED_FINISH_NULL)
+				results[i] = is_value ? result_of_key(t, expr, CED_FINISH_KEY)
+									  : result_of_least(t, (Node *) column);
+	}
+}
+
+static void
+add_groups(CedTranslator *t, const CedPlan *plan, CedQuery *query)
+{
+	bool collapses = plan->kind == CED_PLAN_COLLAPSED;
+	int first_aggregate = list_length(collapses ? plan->outputs : plan->keys);
+	ListCell *cell;
+
+	query->nresults = first_aggregate + list_length(plan->aggregates);
+	query->results = palloc0(query->nresults * sizeof(CedResult));
+	(collapses ? add_collapsing_keys : add_keys)(t, plan, query->results);
 	foreach(cell, plan->aggregates)
-		require(ced_translate_aggregate(t, lfirst(cell), result++));
+		require(ced_translate_aggregate(
+			t, lfirst(cell), &query->results[first_aggregate + foreach_current_index(cell)]));
 
 	/* A record must have some length. */
-	if (query->nresults == 0)
+	if (t->keys == NIL && t->aggregates == NIL)
 		ced_add_aggregate(t, CED__AGGREGATE__OP__COUNT, NIL);
 	query->key_parts = palloc(list_length(t->keys) * sizeof(CedKeyPart));
 	query->states = palloc0(list_length(t->aggregates) * sizeof(CedAggState));
@@ -106,7 +158,7 @@ translate_limit(CedTranslator *t, const CedPlan *plan)
 static List *
 output_attnums(const CedPlan *plan)
 {
-	List *attnums = plan->outputs;
+	List *attnums = plan->kind == CED_PLAN_ROWS ? plan->outputs : NIL;
 	ListCell *cell;
 
 	foreach(cell, plan->kind == CED_PLAN_ROWS ? plan->order : NIL)
@@ -196,10 +248,9 @@ ced_query_order(const CedQuery *query, const CedPlan *plan)
 }
 
 static NullableDatum
-key_value(const CedQuery *query, int key)
+key_value(const CedQuery *query, const CedResult *result)
 {
-	const CedResult *result = &query->results[key];
-	const CedKeyPart *part = &query->key_parts[key];
+	const CedKeyPart *part = &query->key_parts[result->state];
 
 	if (part->isnull)
 		return (NullableDatum){0, true};
@@ -220,10 +271,13 @@ ced_query_store_group(CedQuery *query, CedCursor *records, TupleTableSlot *slot)
 		ced_group_record_read(query->spec, records, query->key_parts, query->states);
 	for (int i = 0; i < query->nresults; i++)
 	{
-		NullableDatum value = query->results[i].state < 0
-								  ? key_value(query, i)
-								  : ced_result_value(&query->results[i], query->states);
+		const CedResult *result = &query->results[i];
+		NullableDatum value = {0, true};
 
+		if (result->finish == CED_FINISH_KEY || result->finish == CED_FINISH_WINDOW)
+			value = key_value(query, result);
+		else if (result->finish != CED_FINISH_NULL)
+			value = ced_result_value(result, query->states);
 		slot->tts_values[i] = value.value;
 		slot->tts_isnull[i] = value.isnull;
 	}

@@ -77,26 +77,74 @@ evaluate_params(ForeignScanState *node)
 	return values;
 }
 
+static void
+prepare_host(CedScanState *state)
+{
+	MemoryContext caller;
+
+	if (state->host.open != NULL || state->plan->kind == CED_PLAN_COMBINE)
+		return;
+	caller = MemoryContextSwitchTo(state->estate->es_query_cxt);
+	ced_parts_init_host(state);
+	PredicateLockRelation(state->table->rel, state->snapshot);
+	if (state->plan->is_target)
+		state->writer = ced_writer_get(state->table->rel, state->estate->es_query_cxt,
+									   state->estate->es_output_cid);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+prepare_query(CedScanState *state)
+{
+	state->pass.query = ced_query_create(state->plan, state->table, state->pass.params);
+	if (state->plan->kind != CED_PLAN_COMBINE)
+		ced_parts_list(state);
+}
+
 void
 ced_begin_pass(ForeignScanState *node)
 {
 	CedScanState *state = node->fdw_state;
-	MemoryContext caller = MemoryContextSwitchTo(state->estate->es_query_cxt);
-	bool reads = state->plan->kind != CED_PLAN_COMBINE;
+	MemoryContext caller = MemoryContextSwitchTo(state->pass_context);
 
-	if (reads && state->host.open == NULL)
-	{
-		ced_parts_init_host(state);
-		PredicateLockRelation(state->table->rel, state->snapshot);
-		if (state->plan->is_target)
-			state->writer = ced_writer_get(state->table->rel, state->estate->es_query_cxt,
-										   state->estate->es_output_cid);
-	}
-	MemoryContextSwitchTo(state->pass_context);
-	state->pass.query = ced_query_create(state->plan, state->table, evaluate_params(node));
-	if (reads)
-		ced_parts_list(state);
+	prepare_host(state);
+	state->pass.params = evaluate_params(node);
+	prepare_query(state);
 	MemoryContextSwitchTo(caller);
+}
+
+static void
+collapse_rows(void *arg)
+{
+	CedScanState *state = arg;
+	CedPass *pass = &state->pass;
+
+	prepare_query(state);
+	pass->collab =
+		ced_collab_create(&state->host, pass->query->spec, state->listing.parts, NULL, true);
+	ced_collapsed_fill(pass->collapsed, pass->collab);
+}
+
+/* If this fails, the scan returns ordinary rows from now on.  Their partials are NULL. */
+static bool
+start_collapsed(ForeignScanState *node)
+{
+	CedScanState *state = node->fdw_state;
+	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
+	MemoryContext caller = MemoryContextSwitchTo(state->pass_context);
+	bool collapsed;
+
+	prepare_host(state);
+	state->pass.params = evaluate_params(node);
+	state->pass.collapsed = ced_collapsed_create();
+	collapsed = ced_survives_data(collapse_rows, state);
+	MemoryContextSwitchTo(caller);
+	if (collapsed)
+		return true;
+	ced_rescan(node);
+	state->plan->kind = CED_PLAN_ROWS;
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
+	return false;
 }
 
 static void
@@ -156,6 +204,8 @@ start(ForeignScanState *node)
 	CedPass *pass = &state->pass;
 	MemoryContext caller;
 
+	if (state->plan->kind == CED_PLAN_COLLAPSED && start_collapsed(node))
+		return;
 	ced_begin_pass(node);
 	caller = MemoryContextSwitchTo(state->estate->es_query_cxt);
 	if (state->tuples == NULL)
@@ -232,6 +282,8 @@ next_records(CedScanState *state)
 	CedPass *pass = &state->pass;
 	MemoryContext caller;
 
+	if (pass->collapsed != NULL)
+		return ced_collapsed_next(pass->collapsed, &pass->records);
 	if (pass->collab != NULL)
 		return ced_collab_next_groups(pass->collab, &pass->records);
 	if (pass->ordered_groups != NULL)
@@ -321,6 +373,8 @@ ced_rescan(ForeignScanState *node)
 		ced_ordered_end(state->ordered);
 	if (state->pass.ordered_groups != NULL)
 		ced_ordered_groups_end(state->pass.ordered_groups);
+	if (state->pass.collapsed != NULL)
+		ced_collapsed_end(state->pass.collapsed);
 	if (state->pass.combined != NULL)
 		ced_group_stream_end(state->pass.combined);
 	if (state->tuples != NULL)

@@ -10,6 +10,7 @@
 
 typedef enum CedFinish
 {
+	CED_FINISH_NULL,
 	CED_FINISH_KEY,
 	CED_FINISH_WINDOW, /* a key that is the start of a window, and must be a valid time */
 	CED_FINISH_COUNT,
@@ -28,8 +29,8 @@ typedef enum CedFinish
 typedef struct CedResult
 {
 	CedFinish finish;
-	Oid type; /* as the engine holds it */
-	int state;
+	Oid type;		 /* as the engine holds it */
+	int state;		 /* for a key, the number of that */
 	CedCodec *codec; /* for a key that is a string */
 
 	/* For a decimal */

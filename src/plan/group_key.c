@@ -257,3 +257,15 @@ ced_translate_key(CedTranslator *t, Node *node, bool *is_label)
 		return NULL;
 	return make_key(expr, NULL);
 }
+
+Ced__GroupKey *
+ced_translate_exact_key(CedTranslator *t, Node *node)
+{
+	bool is_label;
+	Ced__GroupKey *key = IsA(node, Var) ? make_key(ced_translate_expr(t, node), NULL)
+										: ced_translate_key(t, node, &is_label);
+
+	if (key != NULL && ced_type_kind(ced_translated(t, (int) key->expr)->type) == CED_FLOAT)
+		key->expr = ced_add_expr(t, CED__EXPR__OP__BITS, INT8OID, list_make1_int(key->expr));
+	return key;
+}

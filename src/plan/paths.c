@@ -18,6 +18,7 @@
 
 #include "plan/clauses.h"
 #include "plan/paths.h"
+#include "plan/paths_collapsed.h"
 #include "plan/paths_grouped.h"
 #include "plan/paths_limit.h"
 #include "plan/paths_ordered.h"
@@ -161,7 +162,10 @@ add_parameterized_paths(PlannerInfo *root, RelOptInfo *rel)
 			continue;
 		parameters = get_baserel_parampathinfo(root, rel, outer);
 		if (!list_member_ptr(done, parameters))
+		{
 			add_path(rel, make_path(root, rel, outer, NIL, 1));
+			ced_add_collapsed_path(root, rel, outer);
+		}
 		done = lappend(done, parameters);
 	}
 }
@@ -185,6 +189,7 @@ ced_get_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	int workers = ced_estimate_workers(rel, &divisor);
 
 	add_path(rel, make_path(root, rel, rel->lateral_relids, NIL, 1));
+	ced_add_collapsed_path(root, rel, NULL);
 	add_ordered_paths(root, rel);
 	add_parameterized_paths(root, rel);
 	if (workers > 0)
@@ -286,6 +291,8 @@ ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, L
 	split = ced_split_clauses(root, rel, clauses);
 	pushed = extract_actual_clauses(split.pushed, false);
 	local = extract_actual_clauses(split.local, false);
+	if (path->fdw_private != NIL)
+		return ced_get_collapsed_plan(root, path, tlist, pushed, local);
 	choose_lock(root, rel, &plan);
 	choose_limit_and_order(root, rel, local, path->path.pathkeys, &plan);
 	choose_outputs(rel, &plan, local);

@@ -10,14 +10,15 @@
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/planmain.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
+#include "parser/parsetree.h"
 #include "utils/fmgroids.h"
-#include "utils/selfuncs.h"
 #include "utils/typcache.h"
 
 #include "plan/aggregates.h"
@@ -37,41 +38,12 @@ typedef struct Grouping
 	List *keys;	   /* as the query has them */
 	List *scanned; /* the expression for each column of the scan's tuple */
 
-	/* For the estimate */
-	double windows;
-	CedWindowKey finest_window;
-	List *other_keys;
 } Grouping;
 
 static Node *
 lift(Grouping *grouping, Node *node)
 {
 	return ced_plan_lift(grouping->root, grouping->input->relid, node, &grouping->lifted);
-}
-
-static void
-count_groups_of_key(Grouping *grouping, Node *expr, const Ced__GroupKey *key)
-{
-	const Ced__Window *window = key->window;
-	const Ced__Expr *input = ced_translated(grouping->translator, (int) key->expr);
-
-	if (window != NULL && input->op == CED__EXPR__OP__COLUMN && input->column == CED_TIME_COLUMN)
-	{
-		double count = ((CedRelInfo *) grouping->input->fdw_private)->time_span /
-						   (window->months > 0 ? window->months * 30.0 * USECS_PER_DAY
-											   : (double) window->width) +
-					   1;
-
-		grouping->windows = Max(grouping->windows, count);
-		if (count > grouping->finest_window.count)
-			grouping->finest_window = (CedWindowKey){expr, grouping->input->relids,
-													 list_length(grouping->keys) - 1, count};
-	}
-	else if (input->op != CED__EXPR__OP__CONSTANT)
-		grouping->other_keys = lappend(grouping->other_keys, expr);
-	else
-		grouping->windows =
-			Max(grouping->windows, DEFAULT_NUM_DISTINCT); /* of a width not known yet */
 }
 
 static bool
@@ -97,7 +69,6 @@ add_key(Grouping *grouping, SortGroupClause *clause, Node *expr)
 	grouping->keys = lappend(grouping->keys, expr);
 	grouping->scanned = lappend(grouping->scanned, scanned);
 	grouping->plan.keys = lappend(grouping->plan.keys, lifted);
-	count_groups_of_key(grouping, expr, key);
 	return list_length(grouping->keys) <= CED_MAX_KEYS;
 }
 
@@ -125,16 +96,15 @@ needs_more(Node *node, Grouping *grouping)
 }
 
 static bool
-translate_query(Grouping *grouping, const RelOptInfo *output, const GroupPathExtraData *extra)
+translate_query(Grouping *grouping, List *tlist, List *results)
 {
 	ListCell *cell;
 
 	foreach(cell, grouping->root->parse->groupClause)
-		if (!add_key(grouping, lfirst(cell),
-					 get_sortgroupclause_expr(lfirst(cell), extra->targetList)))
+		if (!add_key(grouping, lfirst(cell), get_sortgroupclause_expr(lfirst(cell), tlist)))
 			return false;
 	grouping->plan.has_group_by = grouping->root->parse->groupClause != NIL;
-	return !needs_more((Node *) output->reltarget->exprs, grouping) &&
+	return !needs_more((Node *) results, grouping) &&
 		   !needs_more((Node *) grouping->having, grouping);
 }
 
@@ -168,45 +138,19 @@ partial_target(PlannerInfo *root)
 	return set_pathtarget_cost_width(root, target);
 }
 
-static double
-estimate_groups(const Grouping *grouping)
-{
-	double rows = grouping->input->rows;
-	double others =
-		grouping->other_keys != NIL
-			? estimate_num_groups(grouping->root, grouping->other_keys, rows, NULL, NULL)
-			: 1;
-
-	return clamp_row_est(Min(grouping->windows * others, rows));
-}
-
-/*
- * Decoding costs what it does in a series scan, and making no tuples saves the
- * rest.  Unless rows are filtered, only the pages on a group's border are decoded.
- */
-static Cost
-estimate_aggregation(const Grouping *grouping, const CedEffort *effort, double groups)
-{
-	double rows = grouping->input->rows;
-	int columns = bms_num_members(((CedRelInfo *) grouping->input->fdw_private)->needed);
-	bool filtered = rows < effort->rows_read * 0.9 || grouping->translator->can_fail ||
-					grouping->translator->predicates != NIL;
-	double decoded = Min(effort->rows_read, (filtered ? rows : groups - 1) * CED_PAGE_ROWS);
-
-	return (decoded * columns + Min(decoded, rows) * list_length(grouping->scanned)) *
-			   ced_value_cost() +
-		   groups * list_length(grouping->scanned) * cpu_operator_cost / 4;
-}
-
 static void
 add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
 {
 	PlannerInfo *root = grouping->root;
 	CedEffort effort = ced_estimate_effort(root, grouping->input, pushed);
-	double groups = estimate_groups(grouping);
+	CedGroupEstimate estimate =
+		ced_estimate_groups(root, grouping->input, grouping->keys, grouping->input->rows, 1);
+	double groups = estimate.groups;
 	double rows =
 		clamp_row_est(groups * clauselist_selectivity(root, grouping->having, 0, JOIN_INNER, NULL));
-	Cost work = effort.run + estimate_aggregation(grouping, &effort, groups);
+	Cost work =
+		effort.run + ced_estimate_aggregation(grouping->input, grouping->translator,
+											  list_length(grouping->scanned), &effort, &estimate);
 	Cost emit = groups * cpu_tuple_cost + rows * output->reltarget->cost.per_tuple;
 	double divisor;
 	int workers = output->consider_parallel ? ced_estimate_workers(grouping->input, &divisor) : 0;
@@ -223,7 +167,7 @@ add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
 	effort.startup *= 0.9;
 	path = make_path(grouping, output, CED_PLAN_GROUPS, output->reltarget, rows,
 					 effort.startup + work, effort.startup + work + emit, NULL);
-	ordered = ced_order_groups(root, path, &grouping->plan, grouping->finest_window);
+	ordered = ced_order_groups(root, path, &grouping->plan, estimate.finest_window);
 	add_path(output, path);
 	if (ordered != NULL)
 		add_path(output, ordered);
@@ -243,11 +187,34 @@ add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
 	add_path(output, path);
 }
 
+bool
+ced_grouping_will_fit(PlannerInfo *root, RelOptInfo *rel)
+{
+	const RangeTblEntry *entry = planner_rt_fetch(rel->relid, root);
+	Grouping grouping = {.root = root,
+						 .input = rel,
+						 .translator = ced_translator_create(NULL, NULL),
+						 .having = (List *) root->parse->havingQual};
+	const FromExpr *from = root->parse->jointree;
+	List *quals = NIL;
+
+	for (; IsA(from, FromExpr) && list_length(from->fromlist) == 1; from = linitial(from->fromlist))
+		quals = list_concat(quals, (List *) from->quals);
+	if (!IsA(from, RangeTblRef) || root->parse->groupingSets != NIL ||
+		(entry->inh && !enable_partitionwise_aggregate) ||
+		(entry->securityQuals != NIL && contain_leaked_vars((Node *) quals)))
+		return false;
+	quals = list_concat(quals, entry->securityQuals);
+	return (quals == NIL ||
+			ced_translate_predicate(grouping.translator, lift(&grouping, (Node *) quals)) >= 0) &&
+		   translate_query(&grouping, root->processed_tlist, root->processed_tlist);
+}
+
 void
 ced_get_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 					RelOptInfo *output, void *extra)
 {
-	Grouping grouping = {.root = root, .input = input, .windows = 1};
+	Grouping grouping = {.root = root, .input = input};
 	CedTable *table;
 	CedClauses split;
 
@@ -261,7 +228,9 @@ ced_get_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *inpu
 	grouping.translator = ced_translator_create(table, NULL);
 	grouping.plan.relid = table->relid;
 	split = ced_split_clauses(root, input, input->baserestrictinfo);
-	if (split.local != NIL || !translate_query(&grouping, output, extra))
+	if (split.local != NIL ||
+		!translate_query(&grouping, ((GroupPathExtraData *) extra)->targetList,
+						 output->reltarget->exprs))
 		return;
 
 	/* No Result node will test the clauses that have no columns, so the scan takes those too. */

@@ -5,7 +5,7 @@
 #ifndef CED_PATHS_ORDERED_H
 #define CED_PATHS_ORDERED_H
 
-#include "plan/estimate.h"
+#include "plan/group_estimate.h"
 
 /* Lists of path keys, each of which the scan can keep and the query may use. */
 extern List *ced_useful_orders(PlannerInfo *root, RelOptInfo *rel);
@@ -16,15 +16,6 @@ extern void ced_plan_set_order(PlannerInfo *root, RelOptInfo *rel, List *pathkey
 /* What the order adds to a scan that makes "rows" tuples of "columns" values. */
 extern CedEffort ced_estimate_order(PlannerInfo *root, RelOptInfo *rel, const CedPlan *plan,
 									const CedEffort *scan, double rows, int columns);
-
-/* A group key that is a window on the time column, and that rises with the window's start. */
-typedef struct CedWindowKey
-{
-	Node *expr; /* as the query has it; NULL if there is no such key */
-	Relids relids;
-	int number; /* among the plan's keys */
-	double count;
-} CedWindowKey;
 
 /*
  * A copy of the path for an aggregation scan, in the order of its windows; NULL if

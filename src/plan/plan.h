@@ -17,6 +17,7 @@ typedef enum CedPlanKind
 {
 	CED_PLAN_ROWS,
 	CED_PLAN_GROUPS,
+	CED_PLAN_COLLAPSED,		 /* rows that each stand for a group; see collapse.h */
 	CED_PLAN_PARTIAL_GROUPS, /* returns strings of group records, below a Gather */
 	CED_PLAN_COMBINE		 /* merges those, above it */
 } CedPlanKind;
@@ -37,7 +38,7 @@ typedef struct CedPlan
 	List *quals;
 	List *outputs; /* attribute numbers */
 
-	/* The scan's tuple has a column for each of these, in this order. */
+	/* The scan's tuple has a column for each of these, but a collapsed row has outputs for keys. */
 	List *keys;
 	List *aggregates;
 	bool has_group_by;

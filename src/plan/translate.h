@@ -132,6 +132,9 @@ extern void ced_window_set_zone(Ced__Window *window, pg_tz *zone);
  */
 extern Ced__GroupKey *ced_translate_key(CedTranslator *t, Node *key, bool *is_label);
 
+/* A key that tells any two values apart, also where SQL calls them equal, or has no equality. */
+extern Ced__GroupKey *ced_translate_exact_key(CedTranslator *t, Node *key);
+
 /* The start of a window as a value, or Grafana's bucket. */
 extern int ced_translate_window(CedTranslator *t, Node *node);
 

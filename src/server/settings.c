@@ -15,6 +15,7 @@
 
 int ced_placement;
 int ced_transmission;
+bool ced_enable_join_pushdown;
 int ced_debug_switch_every;
 int ced_cloud_timeout;
 int ced_cpu_threshold;
@@ -64,6 +65,10 @@ define_scan_settings(void)
 		&ced_transmission, CED_SEND_AUTO, transmissions, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("ced.enable_simd", "Uses the processor's AVX2 instructions if it can.",
 							 NULL, &enable_simd, true, PGC_USERSET, 0, NULL, assign_simd, NULL);
+	DefineCustomBoolVariable("ced.enable_join_pushdown",
+							 "Lets scans aggregate rows before a join, or a grouping, above them.",
+							 NULL, &ced_enable_join_pushdown, true, PGC_USERSET, GUC_EXPLAIN, NULL,
+							 NULL, NULL);
 	define_integer("ced.debug_switch_every", &ced_debug_switch_every, 0, 0, INT_MAX, PGC_USERSET, 0,
 				   "Makes scans change tier after this many chunks; 0 turns this off.");
 }

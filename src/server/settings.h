@@ -21,6 +21,7 @@ typedef enum CedTransmission
 
 extern int ced_placement;
 extern int ced_transmission;
+extern bool ced_enable_join_pushdown;
 extern int ced_debug_switch_every;
 extern int ced_cloud_timeout;	  /* ms */
 extern int ced_cpu_threshold;	  /* percent */

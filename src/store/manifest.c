@@ -182,7 +182,7 @@ ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high)
 						  time_key(SEGMENT_MIN_TIME, BTLessEqualStrategyNumber, F_INT8LE, high)};
 	CedSegmentList *list = palloc0(sizeof(CedSegmentList));
 	size_t allocated = 16;
-	CedRewriteCheck rewrite = {relid, snapshot};
+	CedRewriteCheck rewrite = {.relid = relid, .snapshot = snapshot};
 	CedCatalogScan scan;
 
 	list->snapshot = snapshot;

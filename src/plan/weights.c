@@ -1,0 +1,352 @@
+/*
+ * weights.c
+ *		Each aggregate in terms of partial aggregates and weights.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_proc.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/placeholder.h"
+#include "parser/parse_func.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "plan/aggregates.h"
+#include "plan/build.h"
+#include "plan/plan.h"
+#include "plan/weights.h"
+
+/* One call of an aggregate */
+typedef struct Call
+{
+	CedWeights *weights;
+	const Aggref *aggref;
+	const char *name;
+	Node *value; /* the first argument, if any */
+	Expr *filter;
+} Call;
+
+static Aggref *
+builtin(const char *name, Node *arg, Expr *filter)
+{
+	Oid type = arg != NULL ? exprType(arg) : InvalidOid;
+	Oid function = LookupFuncName(list_make2(makeString("pg_catalog"), makeString(pstrdup(name))),
+								  arg != NULL, &type, false);
+
+	return ced_build_aggregate(function, get_func_rettype(function),
+							   arg != NULL ? list_make1(arg) : NIL, filter);
+}
+
+/* InvalidOid until the extension has been updated. */
+static Oid
+own_function(const char *name, int ntypes, const Oid *types)
+{
+	return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+						   PointerGetDatum(buildoidvector(types, ntypes)),
+						   ObjectIdGetDatum(get_namespace_oid("ced", true)));
+}
+
+static Node *
+placeholder_for(CedWeights *weights, Aggref *aggregate, Relids others)
+{
+	CedPartial *partial;
+	ListCell *cell;
+
+	foreach(cell, weights->partials)
+	{
+		partial = lfirst(cell);
+		if (equal(partial->aggregate, aggregate) && bms_equal(partial->others, others))
+			return (Node *) copyObject(partial->placeholder);
+	}
+	partial = palloc(sizeof(CedPartial));
+	partial->aggregate = aggregate;
+	partial->others = others;
+	partial->placeholder = make_placeholder_expr(
+		weights->root, (Expr *) makeNullConst(aggregate->aggtype, -1, aggregate->aggcollid),
+		bms_make_singleton((int) weights->relid));
+	ced_set_nulling_joins(partial->placeholder, weights->nulling_joins);
+	weights->partials = lappend(weights->partials, partial);
+	return (Node *) copyObject(partial->placeholder);
+}
+
+/* It is NULL exactly if the partials with these "others" are not supplied. */
+static Node *
+row_count(CedWeights *weights, Relids others)
+{
+	return placeholder_for(weights, builtin("count", NULL, NULL), others);
+}
+
+static Node *
+weight(const Call *call, Oid type)
+{
+	return ced_build_cast(ced_build_coalesce(row_count(call->weights, NULL), ced_build_int8(1)),
+						  type);
+}
+
+/*
+ * Whether a scan could compute the aggregate, given the columns of "others".  It
+ * would evaluate the expressions on those also for rows that join with nothing.
+ */
+static bool
+can_supply(const CedWeights *weights, Aggref *aggregate, List *inputs, Relids *others)
+{
+	List *lifted = NIL;
+	CedResult ignored;
+	ListCell *cell;
+
+	*others = NULL;
+	foreach(cell, pull_var_clause((Node *) inputs, PVC_INCLUDE_PLACEHOLDERS))
+	{
+		if (!IsA(lfirst(cell), Var))
+			return false;
+		*others = bms_add_member(*others, lfirst_node(Var, cell)->varno);
+	}
+	if (!bms_is_member((int) weights->relid, *others))
+		return false;
+	*others = bms_del_member(*others, (int) weights->relid);
+	aggregate =
+		(Aggref *) ced_plan_lift(weights->root, weights->relid, (Node *) aggregate, &lifted);
+	return !contain_leaked_vars((Node *) lifted) &&
+		   ced_translate_aggregate(ced_translator_create(NULL, NULL), aggregate, &ignored);
+}
+
+/* The partial aggregate if the row carries it, and otherwise "each" if it passes the filter. */
+static Node *
+term(const Call *call, Aggref *partial, Node *each)
+{
+	CedWeights *weights = call->weights;
+	List *inputs = list_make2(partial->args, partial->aggfilter);
+	List *branches = NIL;
+	Relids others;
+
+	if (can_supply(weights, partial, inputs, &others))
+		branches = list_make2(ced_build_known(row_count(weights, others)),
+							  placeholder_for(weights, partial, others));
+	else
+		weights->uses = list_concat(weights->uses, inputs);
+	if (call->filter != NULL)
+		return ced_build_case(list_concat(branches, list_make2(call->filter, each)), NULL);
+	return branches != NIL ? ced_build_case(branches, each) : each;
+}
+
+static Node *
+weigh_count(const Call *call)
+{
+	Node *each = weight(call, INT8OID);
+	Aggref *partial = builtin("count", NULL, call->filter);
+
+	if (call->value != NULL)
+	{
+		each = ced_build_case(list_make2(ced_build_known(call->value), each), NULL);
+		partial = ced_build_aggregate(F_COUNT_ANY, INT8OID, list_make1(call->value), call->filter);
+	}
+	return ced_build_coalesce(
+		ced_build_cast((Node *) builtin("sum", term(call, partial, each), NULL), INT8OID),
+		ced_build_int8(0));
+}
+
+/* The type in which values of a type are added up; InvalidOid unless they are numbers. */
+static Oid
+sum_type(Oid type)
+{
+	switch (type)
+	{
+		case INT2OID:
+		case INT4OID:
+			return INT8OID;
+		case INT8OID:
+		case NUMERICOID:
+			return NUMERICOID;
+		case FLOAT4OID:
+		case FLOAT8OID:
+			return FLOAT8OID;
+		default:
+			return InvalidOid;
+	}
+}
+
+static Node *
+product(Node *a, Node *b)
+{
+	Oid type = exprType(a);
+
+	return ced_call2(
+		type == INT8OID ? F_INT8MUL : (type == FLOAT8OID ? F_FLOAT8MUL : F_NUMERIC_MUL), a, b);
+}
+
+/* "scanned" is "value" in the form that the engine takes. */
+static Node *
+weighted_sum(const Call *call, Node *scanned, Node *value)
+{
+	Oid type = sum_type(exprType(scanned));
+	Aggref *partial = builtin("sum", scanned, call->filter);
+
+	partial->aggtype = type;
+	return (Node *) builtin(
+		"sum", term(call, partial, product(ced_build_cast(value, type), weight(call, type))), NULL);
+}
+
+static Node *
+weigh_sum(const Call *call)
+{
+	return ced_build_cast(weighted_sum(call, call->value, call->value), call->aggref->aggtype);
+}
+
+static Node *
+weigh_mean(const Call *call)
+{
+	Node *sum = weighted_sum(call, call->value, call->value);
+	Node *count = ced_build_cast(weigh_count(call), exprType(sum));
+
+	if (exprType(sum) == NUMERICOID)
+		return ced_call2(F_NUMERIC_DIV, sum, count);
+
+	/* PostgreSQL's sum for a mean starts at 0, so it is never -0. */
+	return ced_call2(F_FLOAT8DIV,
+					 ced_call2(F_FLOAT8PL, sum, ced_build_cast(ced_build_int4(0), FLOAT8OID)),
+					 count);
+}
+
+static bool
+is_of_sample(const Call *call)
+{
+	return strstr(call->name, "_pop") == NULL;
+}
+
+static bool
+is_root(const Call *call)
+{
+	return strstr(call->name, "stddev") != NULL;
+}
+
+static Node *
+weigh_float_spread(const Call *call)
+{
+	Oid combine = own_function("combine_moments", 1, (Oid[]){FLOAT8ARRAYOID});
+	Node *value = ced_build_cast(call->value, FLOAT8OID);
+	Aggref *partial = builtin("var_pop", call->value, call->filter);
+	ArrayExpr *moments = makeNode(ArrayExpr);
+	Node *each;
+
+	if (!OidIsValid(combine))
+		return NULL;
+	partial->aggtype = moments->array_typeid = FLOAT8ARRAYOID;
+	moments->element_typeid = FLOAT8OID;
+	moments->location = -1;
+
+	/* Equal values do not spread, except that infinite ones give NaN. */
+	moments->elements = list_make3(weight(call, FLOAT8OID), product(value, weight(call, FLOAT8OID)),
+								   ced_call2(F_FLOAT8MI, value, value));
+	each = ced_build_case(list_make2(ced_build_known(value), moments), NULL);
+	return ced_call1(
+		is_root(call) ? (is_of_sample(call) ? F_FLOAT8_STDDEV_SAMP : F_FLOAT8_STDDEV_POP)
+					  : (is_of_sample(call) ? F_FLOAT8_VAR_SAMP : F_FLOAT8_VAR_POP),
+		ced_build_aggregate(combine, FLOAT8ARRAYOID, list_make1(term(call, partial, each)), NULL));
+}
+
+static Node *
+weigh_spread(const Call *call)
+{
+	Oid type = exprType(call->value);
+	Oid spread =
+		own_function("spread", 5, (Oid[]){INT8OID, NUMERICOID, NUMERICOID, BOOLOID, BOOLOID});
+	Node *scanned;
+	Node *exact;
+
+	if (sum_type(type) == FLOAT8OID)
+		return weigh_float_spread(call);
+	if (!OidIsValid(spread))
+		return NULL;
+	scanned = type == NUMERICOID ? call->value : ced_build_cast(call->value, INT8OID);
+	exact = ced_build_cast(call->value, NUMERICOID);
+	return ced_build_call(
+		spread,
+		list_make5(weigh_count(call), weighted_sum(call, call->value, call->value),
+				   weighted_sum(call, product(scanned, scanned), product(exact, exact)),
+				   makeBoolConst(is_of_sample(call), false), makeBoolConst(is_root(call), false)));
+}
+
+/* For an aggregate that ignores NULLs, and gives the same result over its own results. */
+static Node *
+weigh_extreme(const Call *call)
+{
+	Aggref *result = copyObject((Aggref *) call->aggref);
+
+	linitial_node(TargetEntry, result->args)->expr =
+		(Expr *) term(call, copyObject(result), call->value);
+	result->aggfilter = NULL;
+	return (Node *) result;
+}
+
+static Node *
+weigh_first_or_last(const Call *call)
+{
+	Aggref *result = (Aggref *) weigh_extreme(call);
+	TargetEntry *time = lsecond(result->args);
+	const char *extreme = strcmp(call->name, "ced.first") == 0 ? "min" : "max";
+
+	time->expr = (Expr *) term(call, builtin(extreme, (Node *) time->expr, call->filter),
+							   (Node *) time->expr);
+	return (Node *) result;
+}
+
+/* For an aggregate to which duplicates make no difference. */
+static Node *
+leave_unweighted(const Call *call)
+{
+	call->weights->uses =
+		list_concat(call->weights->uses, list_make2(call->aggref->args, call->filter));
+	return (Node *) copyObject(call->aggref);
+}
+
+static const struct
+{
+	const char *name;
+	Node *(*weigh)(const Call *call);
+	bool numbers_only;
+} rules[] = {
+	{"count", weigh_count, false},
+	{"sum", weigh_sum, true},
+	{"avg", weigh_mean, true},
+	{"min", weigh_extreme, false},
+	{"max", weigh_extreme, false},
+	{"bool_and", weigh_extreme, false},
+	{"bool_or", weigh_extreme, false},
+	{"every", weigh_extreme, false},
+	{"bit_and", leave_unweighted, false},
+	{"bit_or", leave_unweighted, false},
+	{"any_value", leave_unweighted, false},
+	{"var_pop", weigh_spread, true},
+	{"var_samp", weigh_spread, true},
+	{"variance", weigh_spread, true},
+	{"stddev_pop", weigh_spread, true},
+	{"stddev_samp", weigh_spread, true},
+	{"stddev", weigh_spread, true},
+	{"ced.first", weigh_first_or_last, false},
+	{"ced.last", weigh_first_or_last, false},
+};
+
+Node *
+ced_weigh_aggregate(CedWeights *weights, const Aggref *aggref)
+{
+	Call call = {weights, aggref, ced_aggregate_name(aggref->aggfnoid), NULL, aggref->aggfilter};
+
+	if (aggref->aggdistinct != NIL)
+		return leave_unweighted(&call);
+	if (aggref->aggorder != NIL || aggref->aggkind != AGGKIND_NORMAL)
+		return NULL;
+	if (aggref->args != NIL)
+		call.value = (Node *) linitial_node(TargetEntry, aggref->args)->expr;
+	for (size_t i = 0; i < lengthof(rules); i++)
+		if (strcmp(rules[i].name, call.name) == 0 &&
+			(!rules[i].numbers_only || OidIsValid(sum_type(exprType(call.value)))))
+			return rules[i].weigh(&call);
+	return NULL;
+}
