@@ -49,6 +49,11 @@ ced_admission_quota(Oid role)
 	return PG_INT64_MAX;
 }
 
+void
+ced_agenda_wake(void)
+{
+}
+
 List *
 ced_background_dropped_databases(List *oids)
 {

@@ -48,7 +48,7 @@ _PG_init(void)
 				"Add shared_preload_libraries = 'ced_fdw' to postgresql.conf, and restart the server."));
 
 	ced_settings_init();
-	ced_background_init(tidy_cluster, ced_evict_is_due);
+	ced_background_init(tidy_cluster, ced_evict_urgency);
 	ced_activity_init();
 	ced_pressure_init();
 	ced_health_init();

@@ -3,12 +3,12 @@ use strict;
 use warnings;
 
 use CedTest qw(new_node link_edge same_as_heap);
-use CedWear qw(start_counting_writes rows_written);
+use List::Util qw(sum0);
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep);
 
-my $edge = new_node('edge', conf => "ced.maintenance_delay = 10ms\nwal_level = logical\nautovacuum = off\nmax_prepared_transactions = 1");
+my $edge = new_node('edge', conf => "ced.maintenance_delay = 10ms\nlog_min_messages = debug1\nautovacuum = off\nmax_prepared_transactions = 1");
 my $columns = '(time timestamptz, device integer, n integer)';
 my $series = q{SERVER plant OPTIONS (series_columns 'device')};
 
@@ -72,10 +72,9 @@ link_edge($edge);
 sql("CREATE TABLE readings_heap $columns; CREATE FOREIGN TABLE readings $columns $series");
 
 # Single rows, out of order
-start_counting_writes($edge);
 on_both(join ';', map { 'INSERT INTO readings VALUES (to_timestamp(' . $_ * 7919 % 1000 . "), $_ % 7, $_)" } 1 .. 3000);
 eventually('SELECT segments < 48 FROM ced.tables', 'small segments are merged');
-my $writes = rows_written($edge) / 3000;
+my $writes = 1 + sum0(slurp_file($edge->logfile) =~ /ced_fdw merged (\d+) rows of table "readings"/g) / 3000;
 ok($writes > 1.9 && $writes <= 4, sprintf 'which wrote each row %.2f times', $writes);
 same_as_heap($edge, 'TABLE readings', '', 'and kept every one');
 

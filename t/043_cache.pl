@@ -147,7 +147,7 @@ sub listing
 is(ask('edge1', lease(nested(60)))->{status}, OK, 'a deep predicate is run');
 is(ask('edge1', lease(listing(1000)))->{status}, OK, 'and a long list');
 for my $case (
-	[ qr/nested too deeply/, lease(nested(65)) ],
+	[ qr/nested too deeply/, lease(nested(129)) ],
 	[ qr/too many columns, expressions or list items/, lease(listing(100_001)) ],
 	[ qr/malformed or too large/, LEASE, [ 2 => \@time_column, (3 => \@stretch) x 65 ] ],
 	[ qr/does not fit its segment/, LEASE, [ 2 => \@time_column, 3 => [ @stretch, 5 => 1024 * 1024 ] ] ],

@@ -157,6 +157,12 @@ pstrdup(const char *in)
 }
 
 char *
+pnstrdup(const char *in, Size len)
+{
+	return memcpy(palloc0(len + 1), in, strnlen(in, len));
+}
+
+char *
 psprintf(const char *fmt, ...)
 {
 	char text[2 * MAXPGPATH];

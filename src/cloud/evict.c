@@ -290,7 +290,8 @@ ced_evict_for(const CedTallied *newcomer, bool urgent)
 	if (ced_tally_counted_at() == 0 || has_lost_files())
 		ced_cache_recount();
 	begin_search(&search, ced_tally_tenant(MyDatabaseId, GetUserId()));
-	Assert(search.self != NULL);
+	if (search.self == NULL)
+		elog(ERROR, "the cache has no account for this role");
 	search.self->extra = ced_tally_weight(newcomer->size);
 	choose_victims(&search);
 	if (bytes_of(search.self) > search.self->quota)
@@ -303,15 +304,18 @@ ced_evict_for(const CedTallied *newcomer, bool urgent)
 	if (problem == NULL)
 		ced_cache_add(search.self->tenant, newcomer);
 	ced_tally_unlock();
+	ced_agenda_wake();
 	return problem;
 }
 
-bool
-ced_evict_is_due(void)
+CedUrgency
+ced_evict_urgency(void)
 {
 	int64 bytes = ced_tally_bytes();
 
-	return bytes > 0 && bytes > budget(bytes);
+	if (bytes == 0)
+		return CED_AT_REST;
+	return bytes > budget(bytes) ? CED_DUE : CED_WATCHED;
 }
 
 void

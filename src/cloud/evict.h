@@ -6,6 +6,7 @@
 #define CED_EVICT_H
 
 #include "cloud/cache.h"
+#include "server/background.h"
 
 #define CED_DISK_IS_FULL "the cloud's disk is too full to cache more"
 
@@ -22,7 +23,7 @@ extern const char *ced_evict_for(const CedTallied *newcomer, bool urgent);
 extern bool ced_evict_disk_has_room(void);
 
 /* Whether the cache must shrink.  Needs no transaction. */
-extern bool ced_evict_is_due(void);
+extern CedUrgency ced_evict_urgency(void);
 
 /* Shrinks the cache if it must, and forgets dropped databases.  Needs no database. */
 extern void ced_evict_excess(void);

@@ -102,7 +102,7 @@ without_trailing_zeros(Span scalar)
 {
 	if (starts_with(scalar, '"') || memchr(scalar.start, '.', length_of(scalar)) == NULL)
 		return scalar;
-	while (scalar.end[-1] == '0')
+	while (length_of(scalar) > 1 && scalar.end[-1] == '0')
 		scalar.end--;
 	scalar.end -= scalar.end[-1] == '.';
 	return scalar;

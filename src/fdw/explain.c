@@ -73,6 +73,18 @@ show_order(const ForeignScanState *node, const CedPlan *plan, ExplainState *es)
 }
 
 static void
+show_obstacles(const CedPlan *plan, ExplainState *es)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->obstacles)
+		names = lappend(names, strVal(lfirst(cell)));
+	if (names != NIL)
+		ExplainPropertyList("Not Pushed", names, es);
+}
+
+static void
 show_report(const CedScanState *state, ExplainState *es)
 {
 	static const char *const labels[CED_NUM_COUNTERS] = {
@@ -114,6 +126,7 @@ ced_explain_scan(ForeignScanState *node, ExplainState *es)
 		show_limit(node, plan, es);
 	if (plan->order != NIL)
 		show_order(node, plan, es);
+	show_obstacles(plan, es);
 	if (state->plan->kind != plan->kind)
 		ExplainPropertyText("Not Collapsed", "an expression failed for some row", es);
 	if (es->analyze)

@@ -20,7 +20,7 @@ typedef struct CedLocatorPlan
 
 /* False if the column, which is stored in "size" bytes, has no use for a locator. */
 extern bool ced_locator_plan(const CedBatch *batch, const CedLayout *layout,
-							 const CedRowOrder *order, int column, size_t size,
+							 const CedRowOrder *order, int number, size_t size,
 							 bool shares_dictionary, CedLocatorPlan *plan);
 
 /* The number that stands for a string.  The factor spreads what a CRC leaves in a pattern. */

@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "storage/ipc.h"
 
+#include "link/link.h"
 #include "link/pipeline.h"
 #include "server/clock.h"
 #include "server/settings.h"

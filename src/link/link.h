@@ -9,32 +9,7 @@
 #ifndef CED_LINK_H
 #define CED_LINK_H
 
-#include "utils/memutils.h"
-
-#include "link/health.h"
-#include "link/message.h"
-
-typedef struct CedLink CedLink;
-
-typedef struct CedCall
-{
-	CedLink *link;
-	MemoryContext context;
-	double sent_at;
-
-	/* When it is done, one of these is set. */
-	Ced__Reply *reply;
-	char error[CED_ERROR_BYTES];
-	size_t reply_bytes;
-
-	/* Private */
-	Ced__CallId id;
-	struct Pending *pending;
-	struct pg_result *result;
-	double round_trip;
-	double bandwidth;
-	MemoryContextCallback on_reset;
-} CedCall;
+#include "link/call.h"
 
 /* Lasts as long as the process.  NULL if the tables of "owner" on "server" have no cloud. */
 extern CedLink *ced_link_get(Oid server, Oid owner);

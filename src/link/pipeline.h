@@ -7,8 +7,8 @@
 
 #include "lib/ilist.h"
 
+#include "link/call.h"
 #include "link/connection.h"
-#include "link/link.h"
 
 /* A call's place in the queue, which outlives an abandoned call. */
 typedef struct Pending

@@ -124,7 +124,7 @@ ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedResult *resul
 		args = lappend(args, lfirst_node(TargetEntry, cell)->expr);
 	state = add_filtered(t, known[found].op, args, aggref->aggfilter);
 	*result = (CedResult){.finish = CED_FINISH_COUNT, .state = state};
-	if (state < 0 || known[found].op == CED__AGGREGATE__OP__COUNT)
+	if (state < 0 || args == NIL || known[found].op == CED__AGGREGATE__OP__COUNT)
 		return state >= 0;
 
 	input = (int) ((Ced__Aggregate *) list_nth(t->aggregates, state))->args[0];

@@ -17,6 +17,7 @@
 #include "utils/selfuncs.h"
 
 #include "plan/clauses.h"
+#include "plan/obstacles.h"
 #include "plan/paths.h"
 #include "plan/paths_collapsed.h"
 #include "plan/paths_grouped.h"
@@ -289,10 +290,11 @@ ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, L
 
 	/* This leaves out the clauses without columns, which core tests once, above the scan. */
 	split = ced_split_clauses(root, rel, clauses);
+	if (path->fdw_private != NIL)
+		return ced_get_collapsed_plan(root, path, tlist, split);
 	pushed = extract_actual_clauses(split.pushed, false);
 	local = extract_actual_clauses(split.local, false);
-	if (path->fdw_private != NIL)
-		return ced_get_collapsed_plan(root, path, tlist, pushed, local);
+	plan.obstacles = ced_find_obstacles(root, rel, split.local);
 	choose_lock(root, rel, &plan);
 	choose_limit_and_order(root, rel, local, path->path.pathkeys, &plan);
 	choose_outputs(rel, &plan, local);

@@ -17,11 +17,13 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/planmain.h"
+#include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
 
 #include "plan/aggregates.h"
 #include "plan/collapse.h"
 #include "plan/group_estimate.h"
+#include "plan/obstacles.h"
 #include "plan/paths_collapsed.h"
 
 /* A scan must expect at least this many rows to a group. */
@@ -38,7 +40,7 @@ typedef struct Collapsing
 	List *clauses; /* that the scan enforces */
 
 	List *keys;
-	bool conditional; /* the node that is being searched for keys may not be evaluated */
+	bool conditional; /* what is constant in the current node may fail, or not be known yet */
 	bool impossible;
 
 	List *aggregates;
@@ -94,7 +96,7 @@ is_key(const Collapsing *c, Node *node)
 		return false;
 	key = ced_plan_lift(c->root, c->rel->relid, node, &lifted);
 	foreach(cell, c->conditional ? lifted : NIL)
-		if (!IsA(lfirst(cell), Param))
+		if (!IsA(lfirst(cell), Param) || lfirst_node(Param, cell)->paramkind != PARAM_EXTERN)
 			return false;
 	return ced_translate_exact_key(t, key) != NULL;
 }
@@ -113,7 +115,8 @@ find_keys(Node *node, Collapsing *c)
 		c->keys = list_append_unique(c->keys, node);
 		return false;
 	}
-	c->conditional |= IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr);
+	c->conditional |= IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr) ||
+					  IsA(node, SubPlan) || IsA(node, AlternativeSubPlan);
 	expression_tree_walker(node, find_keys, c);
 	c->conditional = conditional;
 	return false;
@@ -399,9 +402,11 @@ find_placeholder(List *needed, const PlaceHolderVar *wanted)
 }
 
 ForeignScan *
-ced_get_collapsed_plan(PlannerInfo *root, ForeignPath *path, List *tlist, List *pushed, List *local)
+ced_get_collapsed_plan(PlannerInfo *root, ForeignPath *path, List *tlist, CedClauses clauses)
 {
 	Index relid = path->path.parent->relid;
+	List *pushed = extract_actual_clauses(clauses.pushed, false);
+	List *local = extract_actual_clauses(clauses.local, false);
 	List *needed = path->path.pathtarget->exprs;
 	List *columns = list_union(
 		NIL, pull_var_clause((Node *) list_make2(needed, local), PVC_RECURSE_PLACEHOLDERS));
@@ -425,6 +430,7 @@ ced_get_collapsed_plan(PlannerInfo *root, ForeignPath *path, List *tlist, List *
 	/* Core may ask for all columns to save a projection.  The others stay NULL. */
 	tuple = list_concat_unique(tuple, pull_var_clause((Node *) tlist, PVC_RECURSE_PLACEHOLDERS));
 
+	plan.obstacles = ced_find_obstacles(root, path->path.parent, clauses.local);
 	plan.quals = (List *) ced_plan_lift(root, relid, (Node *) pushed, &lifted);
 	foreach(cell, (List *) lsecond(path->fdw_private))
 		plan.keys = lappend(plan.keys, ced_plan_lift(root, relid, lfirst(cell), &lifted));

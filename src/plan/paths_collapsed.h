@@ -13,6 +13,6 @@ extern void ced_collapsed_paths_init(void);
 extern void ced_add_collapsed_path(PlannerInfo *root, RelOptInfo *rel, Relids outer);
 
 extern ForeignScan *ced_get_collapsed_plan(PlannerInfo *root, ForeignPath *path, List *tlist,
-										   List *pushed, List *local);
+										   CedClauses clauses);
 
 #endif

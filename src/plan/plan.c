@@ -39,11 +39,12 @@ ced_plan_pack(const CedPlan *plan)
 											   plan->newest_first, plan->keep_ties),
 								list_make5_int(plan->writer_lock, plan->wait_policy,
 											   plan->is_target, plan->sets_tag, plan->first_rows));
+	List *packed =
+		list_concat(list_make5(numbers, plan->quals, plan->outputs, plan->keys, plan->aggregates),
+					list_make5(plan->limit, plan->limit_series, plan->order, plan->limit_key,
+							   makeBoolean(plan->nulls_first)));
 
-	return list_concat(
-		list_make5(numbers, plan->quals, plan->outputs, plan->keys, plan->aggregates),
-		list_make5(plan->limit, plan->limit_series, plan->order, plan->limit_key,
-				   makeBoolean(plan->nulls_first)));
+	return lappend(packed, plan->obstacles);
 }
 
 CedPlan *
@@ -72,6 +73,7 @@ ced_plan_unpack(List *packed)
 		.order = list_nth(packed, 7),
 		.limit_key = list_nth(packed, 8),
 		.nulls_first = boolVal(list_nth(packed, 9)),
+		.obstacles = list_nth(packed, 10),
 	};
 	return plan;
 }

@@ -56,6 +56,8 @@ typedef struct CedPlan
 	List *order;
 	int first_rows; /* a guess at how many will be fetched; for groups, of windows or 0 */
 
+	List *obstacles; /* strings for EXPLAIN: what the engine cannot do */
+
 	LOCKMODE writer_lock;
 	LockWaitPolicy wait_policy;
 	bool is_target; /* of an UPDATE or DELETE */

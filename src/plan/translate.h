@@ -130,10 +130,10 @@ extern void ced_window_set_zone(Ced__Window *window, pg_tz *zone);
  * group_key.c.  With "is_label" the key's value is not the expression's, but a
  * value of its only column from which the expression gives that.
  */
-extern Ced__GroupKey *ced_translate_key(CedTranslator *t, Node *key, bool *is_label);
+extern Ced__GroupKey *ced_translate_key(CedTranslator *t, Node *node, bool *is_label);
 
 /* A key that tells any two values apart, also where SQL calls them equal, or has no equality. */
-extern Ced__GroupKey *ced_translate_exact_key(CedTranslator *t, Node *key);
+extern Ced__GroupKey *ced_translate_exact_key(CedTranslator *t, Node *node);
 
 /* The start of a window as a value, or Grafana's bucket. */
 extern int ced_translate_window(CedTranslator *t, Node *node);

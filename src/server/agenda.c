@@ -77,16 +77,24 @@ ced_agenda_add(Oid database, CedTask task, int delay)
 }
 
 void
-ced_agenda_database_dropped(void)
+ced_agenda_wake(void)
 {
 	Latch *wake;
 
 	SpinLockAcquire(&agenda->mutex);
-	agenda->database_dropped = true;
 	wake = agenda->launcher;
 	SpinLockRelease(&agenda->mutex);
 	if (wake != NULL)
 		SetLatch(wake);
+}
+
+void
+ced_agenda_database_dropped(void)
+{
+	SpinLockAcquire(&agenda->mutex);
+	agenda->database_dropped = true;
+	SpinLockRelease(&agenda->mutex);
+	ced_agenda_wake();
 }
 
 void

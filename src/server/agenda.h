@@ -20,6 +20,7 @@ extern void ced_agenda_add(Oid database, CedTask task, int delay);
 extern void ced_agenda_cancel(Oid database, CedTask task);
 extern void ced_agenda_evict(Oid database);
 extern void ced_agenda_database_dropped(void);
+extern void ced_agenda_wake(void);
 
 /* Has changes set this process's latch.  Returns whether a database has been dropped. */
 extern bool ced_agenda_listen(void);

@@ -44,7 +44,7 @@ static const struct
 };
 
 static void (*launcher_idle)(void);
-static bool (*launcher_idle_is_due)(void);
+static CedUrgency (*launcher_urgency)(void);
 static bool requested_at_end[CED_NUM_TASKS];
 static bool dropped_at_end;
 
@@ -110,12 +110,12 @@ describe_worker(const char *type, const char *function, int restart_seconds)
 }
 
 void
-ced_background_init(void (*idle)(void), bool (*idle_is_due)(void))
+ced_background_init(void (*idle)(void), CedUrgency (*urgency)(void))
 {
 	BackgroundWorker launcher = describe_worker("ced_fdw launcher", "ced_launcher_main", 5);
 
 	launcher_idle = idle;
-	launcher_idle_is_due = idle_is_due;
+	launcher_urgency = urgency;
 	ced_agenda_init();
 	ced_jobs_init();
 	RegisterXactCallback(at_transaction_end, NULL);
@@ -355,7 +355,7 @@ ced_launcher_main(Datum argument)
 		bool dropped = ced_agenda_listen();
 		TimestampTz wake;
 
-		if (round || dropped || launcher_idle_is_due())
+		if (round || dropped || launcher_urgency() == CED_DUE)
 			ced_background_step(run_idle, NULL);
 		if (round)
 		{
@@ -364,7 +364,9 @@ ced_launcher_main(Datum argument)
 			request_everything();
 		}
 
-		wake = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), WATCH_MS);
+		wake = launcher_urgency() == CED_AT_REST
+				   ? next_round
+				   : TimestampTzPlusMilliseconds(GetCurrentTimestamp(), WATCH_MS);
 		for (int task = 0; task < CED_NUM_TASKS; task++)
 		{
 			pid_t pid;

@@ -11,11 +11,18 @@
 
 #include "server/agenda.h"
 
+typedef enum CedUrgency
+{
+	CED_AT_REST, /* until ced_agenda_wake() */
+	CED_WATCHED, /* ask again within seconds */
+	CED_DUE
+} CedUrgency;
+
 /*
  * "idle" runs in the launcher, which has no database: at start, after DROP
- * DATABASE, hourly, and within seconds of "idle_is_due" saying so.
+ * DATABASE, hourly, and when "urgency" says that it is due.
  */
-extern void ced_background_init(void (*idle)(void), bool (*idle_is_due)(void));
+extern void ced_background_init(void (*idle)(void), CedUrgency (*urgency)(void));
 
 /* Has the task run in this database, at the latest "delay" milliseconds from now. */
 extern void ced_background_request(CedTask task, int delay);

@@ -19,11 +19,11 @@ typedef enum CedSetback
 extern void ced_jobs_init(void);
 
 /* These need no transaction.  A setback is logged when it keeps coming. */
-extern void ced_job_setback(Oid database, const char *job, Oid relid, CedSetback setback,
+extern void ced_job_setback(Oid database, const char *name, Oid relid, CedSetback setback,
 							const char *reason);
-extern void ced_job_succeeded(Oid database, const char *job, Oid relid);
+extern void ced_job_succeeded(Oid database, const char *name, Oid relid);
 
 /* When the setbacks in a row began, or DT_NOEND if the job is not listed. */
-extern TimestampTz ced_job_troubled_since(Oid database, const char *job, Oid relid);
+extern TimestampTz ced_job_troubled_since(Oid database, const char *name, Oid relid);
 
 #endif

@@ -235,6 +235,9 @@ ced_compact_segments(CedTable *table, List *sources, Snapshot snapshot, bool bac
 	MemoryContextSwitchTo(caller);
 	store_batch(&merge);
 	replace_sources(&merge, sources);
+	ereport(DEBUG1,
+			errmsg_internal("ced_fdw merged " INT64_FORMAT " rows of table \"%s\"",
+							(int64) merge.progress->done, RelationGetRelationName(table->rel)));
 	MemoryContextDelete(reading);
 	MemoryContextDelete(merge.batch_context);
 }

@@ -1,363 +1,193 @@
 # One random query on a CedRandomTable, with its parameters and settings.
 #
-# Every query has one right answer: an order is total, or the select list hides
-# its ties.  Only the outputs marked "inexact" may differ, by rounding.
+# Every query has one right answer: an order is total, or the select list hides its ties.
+# A shape of query returns its "outputs", the "rest" of its SQL, and perhaps "distinct".
 package CedRandomQuery;
 
 use strict;
 use warnings;
 
 use CedRandom qw(pick chance between some weighted quote);
+use CedRandomAggregate qw(aggregate keys_by_window one_of_equals);
+use CedRandomExpression qw(condition);
+use CedRandomJoin qw(from_clause join_condition small_side);
+use CedRandomOrder qw(sorted_rows sorted_groups distinct_rows window_functions merge_join some_columns);
+use CedRandomScope;
+use Exporter 'import';
 
-my @COMPARISONS = qw(= <> < <= > >=);
-my @UNITS = qw(microseconds milliseconds second minute hour hour day day week month quarter year decade century millennium);
+our @EXPORT_OK = qw(comparison);
 
-# With "infallible", no predicate can overflow; with "inline", there are no parameters.
-sub new
+sub _group_by
 {
-	my ($class, $table, %options) = @_;
-	return bless { table => $table, types => [], arguments => [], inline => chance(0.6), %options }, $class;
-}
+	my ($scope, $count) = @_;
+	my $keys = join ', ', 1 .. $count;
 
-sub _columns
-{
-	my ($self, $classes) = @_;
-	return grep { $_->{class} =~ /^(?:$classes)$/x } $self->{table}->columns;
-}
+	return '' if $count == 0;
+	return " GROUP BY $keys" if chance(0.92);
 
-# A constant as clients send it: inline, as a parameter, or from a subquery.
-sub _constant
-{
-	my ($self, $value, $type) = @_;
-
-	return "($value)::$type" if $self->{inline} || chance(0.3);
-	return "(SELECT ($value)::$type)" if chance(0.15);
-	push @{ $self->{types} }, $type;
-	push @{ $self->{arguments} }, "($value)::$type";
-	return '$' . @{ $self->{types} };
-}
-
-# A value, and a type for it, near those in the column.
-sub _value_near
-{
-	my ($self, $column, $own_type) = @_;
-	my $table = $self->{table};
-	my $type = $table->type_of($column) =~ s/^varchar.*/varchar/r;
-	my $class = $column->{class};
-	my $row = between(-10, $table->{rows});
-
-	return (quote(pick(@{ $column->{edges} })), $type) if $class =~ /other|boolean/ || chance(0.15);
-	return (quote('d' . between(0, 7)), $type) if $class eq 'text';
-	if ($class eq 'time')
-	{
-		my $clock = $table->clock_at($row);
-
-		$type = pick($type, qw(timestamptz timestamp date)) unless $own_type;
-		return ($type eq 'timestamptz' ? "$clock AT TIME ZONE 'UTC'" : $clock, $type);
-	}
-	return (1_700_000_000 + $row, $own_type ? $type : pick(qw(integer bigint numeric))) if $column == $table->{time};
-	return (between(-3, 12), $type) if $own_type;
-	return (pick(qw(2.5 -0.5 3.0 1e30 -1e30), q{'NaN'}), pick(qw(numeric float8 real))) if chance(0.15);
-	return (pick(between(-3, 12), between(-100, 100)), pick(qw(smallint integer bigint numeric))) if $class eq 'integer';
-	return (pick(between(-200, 200) / 4, between(0, 999) / 10), pick(qw(float8 real numeric integer)));
-}
-
-sub literal
-{
-	my ($self, $column, $own_type) = @_;
-	return $self->_constant($self->_value_near($column, $own_type));
-}
-
-sub time_range
-{
-	my ($self) = @_;
-	my $time = $self->{table}{time};
-	my @bounds = map { $self->literal($time) } 1, 2;
-
-	return "t.$time->{name} >= least($bounds[0], $bounds[1]) AND t.$time->{name} < greatest($bounds[0], $bounds[1])";
-}
-
-# An expression over numbers.  A "tame" one has no values so large that a sum would lose the others.
-sub _arithmetic
-{
-	my ($self, $depth, $tame) = @_;
-	my $column = pick((grep { !($tame && $_->{wild}) } $self->_columns('integer|float')),
-		{ name => 'id', class => 'integer' });
-	my $name = "t.$column->{name}";
-	my $is_integer = $column->{class} eq 'integer';
-	my $number = sub { $self->_constant(pick(2, 3, -1, 10), pick(qw(smallint integer bigint), $is_integer ? () : 'float8')) };
-
-	return $name if $depth == 0;
-	return weighted(
-		3 => sub { "($name " . pick(qw(+ - * /)) . ' ' . $number->() . ')' },
-		3 => sub { "($name " . pick(qw(+ - + - * /)) . ' ' . $self->_arithmetic($depth - 1, $tame) . ')' },
-		1 => sub { pick('abs', '-') . '(' . $self->_arithmetic($depth - 1, $tame) . ')' },
-		1 => sub { "${name}::" . pick($is_integer ? qw(smallint integer bigint real float8) : 'float8') },
-		$is_integer => sub { "($name % " . $number->() . ')' });
-}
-
-sub _list_test
-{
-	my ($self, $column) = @_;
-	my $name = "t.$column->{name}";
-	my $type = $self->{table}->type_of($column);
-
-	return "$name " . pick('IN', 'NOT IN') . ' (' . join(', ', some(1, 4, sub { $self->literal($column) }), ('NULL') x chance(0.1)) . ')'
-	  if chance(0.5) || $type =~ /\[/;
-
-	my @items = some(0, 4, sub { chance(0.1) ? 'NULL' : sprintf '(%s)::%s', $self->_value_near($column, 'own type') });
-	return "$name " . pick('= ANY', '= ANY', '<> ALL', '> ANY') . ' ('
-	  . ($self->_constant('ARRAY[' . join(', ', @items) . "]::$type\[]", "$type\[]") . "::$type\[]") . ')';
-}
-
-sub _test
-{
-	my ($self) = @_;
-	my $column = pick($self->{table}->columns);
-	my ($name, $class, $operator) = ("t.$column->{name}", $column->{class}, pick(@COMPARISONS));
-	my $is_number = $class =~ /integer|float/ ? 1 : 0;
-
-	return weighted(
-		5 => sub { "$name $operator " . $self->literal($column) },
-		1 => sub { $self->literal($column) . " $operator $name" },
-		1 => sub { "$name BETWEEN SYMMETRIC " . $self->literal($column) . ' AND ' . $self->literal($column) },
-		2 => sub { $self->time_range },
-		2 => sub { $self->_list_test($column) },
-		1 => sub { "$name IS " . pick('NULL', 'NOT NULL', 'NOT NULL') },
-		1 * chance(0.2) => sub { "$name $operator " . $self->_constant('NULL', $self->{table}->type_of($column)) },
-		1 * chance(0.3) => sub { "$name IS DISTINCT FROM " . $self->literal($column) },
-		2 * ($class ne 'other') => sub { "$name $operator t." . pick($self->_columns($is_number ? 'integer|float' : $class))->{name} },
-		4 * ($class eq 'boolean') => sub { $name },
-		5 * ($class eq 'text') => sub {
-			"$name " . pick('LIKE', 'LIKE', 'NOT LIKE', 'ILIKE') . ' '
-			  . $self->_constant(quote(pick('d%', '%1', 'd_', '_', '__', '%', '', 'a\\_b', 'a\\%', '%\\\\%', 'd%1%2', '_t_')), 'text');
-		},
-		2 * !$self->{infallible} * $is_number => sub {
-			$self->{filter_can_fail} = 1;
-			$self->_arithmetic(1) . " $operator " . $self->literal($column);
-		});
-}
-
-sub predicate
-{
-	my ($self, $depth) = @_;
-
-	return $self->_test if $depth == 0;
-	return weighted(
-		5 => sub { $self->_test },
-		2 => sub { '(' . join(' AND ', some(2, 3, sub { $self->predicate($depth - 1) })) . ')' },
-		3 => sub { '(' . join(' OR ', some(2, 3, sub { $self->predicate($depth - 1) })) . ')' },
-		1 => sub { '(' . $self->_constant(pick(qw(true false NULL)), 'boolean') . pick(' AND ', ' OR ') . $self->predicate($depth - 1) . ')' },
-		1 => sub { 'NOT (' . $self->predicate($depth - 1) . ')' },
-		1 => sub { '(' . $self->predicate($depth - 1) . ') IS ' . pick('TRUE', 'FALSE', 'NOT TRUE', 'NOT FALSE', 'UNKNOWN') });
-}
-
-sub _where
-{
-	my ($self, $probability) = @_;
-	return chance($probability) ? 'WHERE ' . $self->predicate(2) : '';
-}
-
-sub _zone
-{
-	my ($self) = @_;
-	return pick(($self->{table}{zone}) x 4, 'UTC', 'Asia/Kathmandu', 'America/Havana', 'EST', '<+0330>-03:30');
-}
-
-sub _window
-{
-	my ($self) = @_;
-	my $table = $self->{table};
-	my $column = chance(0.85) ? $table->{time} : pick($table->{time}, $self->_columns('time'));
-	my ($name, $type) = ("t.$column->{name}", $column->{type});
-	my $width = pick(qw(0.2 1 10 300 3600 86400 2.592e+06));
-	my $unit = sub { $self->_constant(quote(pick(@UNITS)), pick(qw(text varchar))) };
-
-	return pick("floor(($name)/300)*300", "$name / 1000", "$name / 60 * 60") if $type eq 'bigint';
-	return $name if $type eq 'date';
-	return weighted(
-		3 => sub {
-			sprintf 'date_bin(%s, %s, %s)',
-			  $self->_constant(quote(pick('7 ms', '10 s', '5 min', '1 h', '90 min', '1 day', '1 week 1 us')), 'interval'),
-			  $name, $self->_constant(quote(pick('2000-01-01', '1970-01-01 00:00:00.5', '2300-05-05 01:02:03')), $type);
-		},
-		3 => sub { 'date_trunc(' . $unit->() . ", $name)" },
-		2 * ($type eq 'timestamptz') => sub { 'date_trunc(' . $unit->() . ", $name, " . $self->_constant(quote($self->_zone), 'text') . ')' },
-		2 => sub { "floor(extract(epoch from $name)/$width)" . pick('', "*$width", "*$width") },
-		1 => sub { "${name}::date" });
-}
-
-# Which of 0 and -0 stands for both depends on the order of the rows, also in a heap.
-sub _either_zero
-{
-	my ($sql, $is_number) = @_;
-	return { sql => $sql, either_zero => $is_number };
-}
-
-sub _aggregate
-{
-	my ($self) = @_;
-	my $table = $self->{table};
-	my $column = pick($table->columns);
-	my $integer = pick($self->_columns('integer'), { name => 'id' })->{name};
-	my $filter = chance(0.2) ? ' FILTER (WHERE ' . $self->predicate(1) . ')' : '';
-	my ($name, $class) = ("t.$column->{name}", $column->{class});
-	my $is_tame_float = $class eq 'float' && !$column->{wild};
-
-	return weighted(
-		2 => sub { { sql => "count(*)$filter" } },
-		1 => sub { { sql => "count($name)$filter" } },
-		2 => sub { { sql => pick(qw(sum avg)) . "(t.$integer)$filter" } },
-		4 * ($class =~ /integer|float|time/) => sub { _either_zero(pick(qw(min max)) . "($name)$filter", $class eq 'float') },
-		3 * ($class eq 'boolean') => sub { { sql => pick(qw(bool_and bool_or every)) . "($name)$filter" } },
-		1 => sub { _either_zero(pick(qw(min max)) . '(' . $self->_arithmetic(2) . ")$filter", 1) },
-		2 => sub { { sql => pick(qw(sum avg)) . '(' . $self->_arithmetic(2, 'tame') . "::float8)$filter", inexact => 1 } },
-		8 * $is_tame_float => sub {
-			{ sql => pick(qw(sum sum avg avg stddev stddev_pop variance var_pop)) . "($name)$filter", inexact => 1 }
-		},
-		($class =~ /text|other/ ? chance(0.2) : 3) => sub { { sql => pick(qw(ced.first ced.last)) . "($name, t.$table->{time}{name})$filter" } });
-}
-
-sub _key
-{
-	my ($self) = @_;
-	my $column = pick(((@{ $self->{table}{series} }) x 5), $self->{table}->columns);
-
-	return chance(0.1) ? { sql => 't.id % 5' } : _either_zero("t.$column->{name}", $column->{class} eq 'float');
+	# PostgreSQL computes keys that a set leaves out, or not, as the plan has it.
+	$scope->tag('grouping_sets');
+	return ' GROUP BY ' . pick("ROLLUP ($keys)", "CUBE ($keys)", "GROUPING SETS (($keys), ($count), ())");
 }
 
 sub _grouped
 {
-	my ($self) = @_;
-	my @keys = ((chance(0.6) ? { sql => $self->_window } : ()), some(0, pick(1, 1, 2), sub { $self->_key }));
+	my ($scope) = @_;
+	my $from = from_clause($scope, 0.4, 0.45);
+	my @keys = keys_by_window($scope, 0.45);
+	my $having = pick('count(*) > ' . between(0, 20), 'max(t.id) % 2 = 0');
 
 	@keys = reverse @keys if chance(0.5);
 	return (
-		[ @keys, some(@keys == 0 || chance(0.95), 3, sub { $self->_aggregate }) ],
-		join ' ', 'FROM @t AS t', $self->_where(0.5),
-		(@keys ? 'GROUP BY ' . join(', ', 1 .. @keys) : ()),
-		(chance(0.15) ? 'HAVING ' . pick('count(*) > ' . between(0, 20), 'max(t.id) % 2 = 0') : ()));
-}
-
-sub _some_columns
-{
-	my ($self) = @_;
-	return ({ sql => 't.id' }, some(0, 2, sub { { sql => 't.' . pick($self->{table}->columns)->{name} } }));
+		outputs => [ @keys, some(@keys == 0 || chance(0.95), pick(1, 2, 3), sub { aggregate($scope) }) ],
+		rest => $from . _group_by($scope, scalar @keys) . (chance(0.12) ? " HAVING $having" : ''));
 }
 
 sub _rows
 {
-	my ($self) = @_;
-	return ([ $self->_some_columns ], 'FROM @t AS t ' . $self->_where(1));
+	my ($scope) = @_;
+	my $from = from_clause($scope, 0.3, 0.9);
+
+	return (outputs => [ some_columns($scope) ], rest => $from);
 }
 
-sub _time_order
-{
-	my ($self) = @_;
-	return "t.$self->{table}{time}{name} " . pick('DESC', 'DESC', 'ASC', 'DESC NULLS LAST');
-}
-
-sub _limited
-{
-	my ($self) = @_;
-	my $head = 'FROM @t AS t ' . $self->_where(0.5) . ' ORDER BY ' . $self->_time_order;
-	my $count = $self->_constant(pick(0, 1, 1, 3, 10, 100, 1500), pick(qw(integer bigint)));
-	my $offset = chance(0.2) ? 'OFFSET ' . $self->_constant(pick(0, 2, 1100, 'NULL'), 'integer') : '';
-
-	return weighted(
-		1 => sub { ([ { sql => "t.$self->{table}{time}{name}" } ], "$head LIMIT $count $offset") },
-		1 => sub { ([ $self->_some_columns ], "$head, t.id LIMIT $count $offset") },
-		1 => sub { ([ $self->_some_columns ], "$head FETCH FIRST ($count) ROWS WITH TIES") });
-}
-
-sub _distinct
-{
-	my ($self) = @_;
-	my @keys = some(1, 2, sub { $self->_key });
-	my $keys = join ', ', map { $_->{sql} } @keys;
-	my $from = 'FROM @t AS t ' . $self->_where(0.4);
-	my $order = "ORDER BY $keys, " . $self->_time_order;
-
-	return weighted(
-		1 => sub { (\@keys, $from, 'DISTINCT') },
-		2 => sub { ([ @keys, { sql => "t.$self->{table}{time}{name}" } ], "$from $order", "DISTINCT ON ($keys)") },
-		2 => sub { ([ $self->_some_columns ], "$from $order, t.id", "DISTINCT ON ($keys)") });
-}
-
-# A few rows of the heap look up rows of the table, by time and series.
+# A few rows of the heap look up rows of the table.
 sub _look_up
 {
-	my ($self) = @_;
-	local $self->{infallible} = 1;
-	my $table = $self->{table};
-	my $time = $table->{time}{name};
-	my $probes = sprintf '(SELECT * FROM heap.t WHERE id %% %d = %d ORDER BY id LIMIT 6) AS p', between(300, 500), between(0, 99);
-	my $match = join '', map { " AND t.$_->{name} = p.$_->{name}" } grep { chance(0.8) } @{ $table->{series} };
-	my $filter = chance(0.3) ? ' AND ' . $self->predicate(1) : '';
+	my ($scope) = @_;
+	my ($side, @columns) = small_side($scope, 'p');
+	my $time = $scope->{table}{time}{name};
+	my $match = join '', map { " AND t.$_->{name} = p.$_->{name}" } grep { chance(0.8) } $scope->series_columns;
+	my $filter = sub { $match . (chance(0.3) ? ' AND ' . condition($scope, 1) : '') };
 	my @ids = ({ sql => 'p.id' }, { sql => 't.id' });
+	my ($towards, $direction) = @{ pick([ '<=', 'DESC' ], [ '<', 'DESC' ], [ '>=', 'ASC' ]) };
 
+	$scope->tag('look_up');
+	$scope->{joined} = 1;
+	$scope->{settings} = [ enable_hashjoin => 'off', enable_mergejoin => 'off' ] if chance(0.5);
 	return weighted(
-		2 => sub {
-			(   \@ids, "FROM $probes LEFT JOIN LATERAL (SELECT t.id FROM \@t AS t WHERE t.$time <= p.$time$match$filter "
-				  . "ORDER BY t.$time DESC, t.id LIMIT 1) AS t ON true");
+		3 => sub {
+			(   outputs => \@ids,
+				rest => "FROM $side LEFT JOIN LATERAL (SELECT t.id FROM \@t AS t WHERE " . pick('true', ("t.$time $towards p.$time") x 2) . $filter->()
+				  . " ORDER BY t.$time $direction, t.id LIMIT " . pick(1, 1, 3) . ') AS t ON true');
 		},
-		2 => sub { (\@ids, "FROM $probes " . pick('JOIN', 'LEFT JOIN') . " \@t AS t ON t.$time = p.$time$match$filter") },
-		1 => sub { ([ $ids[0] ], "FROM $probes WHERE " . pick('', 'NOT ') . "EXISTS (SELECT FROM \@t AS t WHERE t.$time > p.$time$match$filter)") },
-		1 => sub {
-			my $aggregate = $self->_aggregate;
+		2 => sub {
+			(   outputs => [ $ids[0], { sql => "(SELECT t.$time FROM \@t AS t WHERE t.$time $towards p.$time" . $filter->() . " ORDER BY 1 $direction LIMIT 1)" } ],
+				rest => "FROM $side");
+		},
+		2 => sub { (outputs => \@ids, rest => "FROM $side " . pick('JOIN', 'LEFT JOIN') . " \@t AS t ON t.$time = p.$time" . $filter->()) },
+		2 => sub {
+			(   outputs => [ map { { sql => $_ } } 'count(*)', 'sum(p.id)' ],
+				rest => "FROM $side WHERE " . pick('', 'NOT ') . 'EXISTS (SELECT FROM @t AS t WHERE ' . join_condition($scope, 0, @columns) . ')');
+		},
+		2 => sub {
+			my $aggregate = aggregate($scope);
 
-			([ $ids[0], { %$aggregate, sql => "(SELECT $aggregate->{sql} FROM \@t AS t WHERE t.$time < p.$time$match$filter)" } ], "FROM $probes");
+			(   outputs => [ $ids[0], { %$aggregate, sql => "(SELECT $aggregate->{sql} FROM \@t AS t WHERE " . join_condition($scope, 0, @columns) . ')' } ],
+				rest => "FROM $side");
 		});
 }
 
-# A join may never read one of its sides, so whether a condition there fails depends on the plan.
-sub _self_join
+# The groups of a subquery, joined to a small table by their key.
+sub _joined_groups
 {
-	my ($self) = @_;
-	local $self->{infallible} = 1;
-	my @sides = map { '(SELECT t.id FROM @t AS t ' . $self->_where(1) . ')' } 1, 2;
+	my ($scope) = @_;
+	my $from = from_clause($scope, 0.1, 0.4);
+	my $key = pick($scope->series_columns) // $scope->time_column;
+	my $aggregate = aggregate($scope);
+	my ($side) = small_side($scope, 'p');
 
-	$self->{joins_many_rows} = 1;
-	return ([ { sql => 'count(*)' }, { sql => 'sum(b.id)' } ], "FROM $sides[0] AS a " . pick('JOIN', 'FULL JOIN') . " $sides[1] AS b USING (id)");
+	return (
+		outputs => [ { sql => 'p.id' }, { %$aggregate, sql => 'g.value' } ],
+		rest => "FROM $side " . pick('JOIN', 'LEFT JOIN') . " (SELECT $key->{sql} AS key, $aggregate->{sql} AS value $from GROUP BY 1) AS g ON g.key = p.$key->{name}");
 }
 
-# The settings for the ced_fdw table alone, as names and values in turn.
-sub _settings
+sub _self_join
 {
-	my ($self) = @_;
+	my ($scope) = @_;
+	my @sides = map { '(SELECT t.id FROM @t AS t WHERE ' . condition($scope, 2) . ')' } 1, 2;
+
+	return (
+		outputs => [ { sql => 'count(*)' }, { sql => 'sum(b.id)' } ],
+		rest => "FROM $sides[0] AS a " . pick('JOIN', 'FULL JOIN') . " $sides[1] AS b USING (id)");
+}
+
+# Wraps a query so that it yields one row: an array of its exact outputs, and one of its inexact ones.
+sub _as_answer
+{
+	my ($scope, %query) = @_;
+	my (@list, @exact, @inexact, @places);
+
+	for my $output (@{ $query{outputs} })
+	{
+		my $value = sprintf $output->{canonical} // '%s', 'o' . @list;
+
+		push @list, "$output->{sql} AS o" . @list;
+		push @{ $output->{inexact} ? \@inexact : \@exact }, $value;
+		push @places, $value if $output->{in_order};
+	}
+	my $rows = sprintf '(SELECT %s %s %s) AS q', $query{distinct} // '', join(', ', @list), $query{rest};
+
+	$rows = "generate_series(1, 3) AS r (n), LATERAL (SELECT * FROM $rows OFFSET 0) AS q" if $scope->{rescanned};
+	$rows = sprintf '(SELECT ROW(%s)::text AS place, ROW(%s)::text AS exact, ARRAY[%s]::float8[] AS inexact FROM %s OFFSET 0) AS q',
+	  join(', ', @places), join(', ', ('r.n') x $scope->{rescanned}, @exact), join(', ', 0, @inexact), $rows;
+	return "SELECT array_agg(place) || sum(hashtext(exact))::text AS exact, array_agg(inexact) AS inexact FROM $rows" if @places;
+	return "SELECT array_agg(exact) AS exact, array_agg(inexact) AS inexact FROM (SELECT exact, inexact FROM $rows ORDER BY exact COLLATE \"C\", inexact) AS q";
+}
+
+# The settings for both tables, as names and values in turn.
+sub _common_settings
+{
+	my ($scope) = @_;
+
+	return (
+		timezone => $scope->zone,
+		plan_cache_mode => pick(qw(force_generic_plan force_generic_plan force_custom_plan)),
+		(chance($scope->{table}{partitioned} ? 0.5 : 0.1) && $scope->tag('as_reader') ? (role => 'reader') : ()));
+}
+
+# The settings for the ced_fdw table alone.
+sub _own_settings
+{
+	my ($scope) = @_;
 
 	return (
 		@{ pick([ 'ced.placement', 'edge' ], [ 'ced.placement', 'cloud' ], [ 'ced.debug_switch_every', pick(1, 1, 2, 3) ]) },
 		'ced.transmission' => pick(qw(auto pages results)),
 		'ced.enable_simd' => pick(qw(on on off)),
-		'enable_partitionwise_aggregate' => pick(qw(on on off)),
+		(chance(0.03) ? ('ced.enable_join_pushdown' => 'off') : ()),
+		(chance(0.3) ? (enable_partitionwise_aggregate => 'on') : ()),
 		(chance(0.15) ? (work_mem => '64kB') : ()),
-		(chance(0.5) && !$self->{joins_many_rows} ? (enable_hashjoin => 'off', enable_mergejoin => 'off') : ()),
-		(chance(0.04) ? map { $_ => 0 } qw(parallel_setup_cost parallel_tuple_cost min_parallel_table_scan_size) : ()));
+		(chance(0.3) ? (enable_sort => 'off') : ()),
+		(chance(0.05) ? (enable_hashagg => 'off') : ()),
+		@{ $scope->{settings} // [] },
+		(chance(0.03) ? map { $_ => 0 } qw(parallel_setup_cost parallel_tuple_cost min_parallel_table_scan_size) : ()));
+}
+
+sub _text_array
+{
+	my (@items) = @_;
+	return 'ARRAY[' . join(', ', map { quote($_) } @items) . ']::text[]';
 }
 
 # A call of compare(); see differential.sql.
 sub comparison
 {
-	my ($self) = @_;
-	my ($outputs, $rest, $distinct) = weighted(
-		9 => sub { $self->_grouped }, 4 => sub { $self->_rows }, 2 => sub { $self->_limited },
-		2 => sub { $self->_distinct }, 2 => sub { $self->_look_up }, 1 => sub { $self->_self_join });
-	my (@list, @exact, @inexact);
+	my ($table) = @_;
+	my $shape = pick(
+		(\&_grouped) x 20, (\&_rows) x 6, (\&sorted_rows) x 6, (\&distinct_rows) x 3, (\&_look_up) x 3, (\&sorted_groups) x 2,
+		(\&window_functions) x 2, \&merge_join, \&_joined_groups, \&_self_join);
 
-	for my $output (@$outputs)
-	{
-		my $name = 'o' . @list;
+	# In the other shapes the plan decides which rows are computed, and so whether an error occurs.
+	my $reads_all = $shape == \&_grouped || $shape == \&_rows;
+	my $scope = CedRandomScope->new($table, infallible => !$reads_all || chance(0.3), rescanned => chance($reads_all || $shape == \&sorted_rows ? 0.08 : 0));
+	my $query = _as_answer($scope, $shape->($scope));
+	my @settings = map { _text_array(@$_) } [ _common_settings($scope) ], [ _own_settings($scope) ];
 
-		push @list, "$output->{sql} AS $name";
-		push @{ $output->{inexact} ? \@inexact : \@exact }, $output->{either_zero} ? "$name + 0::smallint" : $name;
-	}
-	my $query = sprintf 'SELECT ROW(%s)::text AS exact, ARRAY[%s]::float8[] AS inexact FROM (SELECT %s %s %s) AS q',
-	  join(', ', @exact), join(', ', 0, @inexact), $distinct // '', join(', ', @list), $rest;
-
-	return sprintf 'SELECT compare(%s, %s, %s, %s, ARRAY[%s], %s)', quote($query),
-	  (map { quote(@$_ ? '(' . join(', ', @$_) . ')' : '') } $self->{types}, $self->{arguments}),
-	  quote($self->_zone), join(', ', map { quote($_) } $self->_settings), $self->{filter_can_fail} ? 'true' : 'false';
+	$scope->tag($_) for grep { $scope->{$_} || $table->{$_} } qw(rescanned partitioned);
+	return sprintf 'SELECT compare(%s, %s, %s, %s, %s, %s)', quote($query),
+	  (map { quote(@$_ ? '(' . join(', ', @$_) . ')' : '') } $scope->{types}, $scope->{arguments}),
+	  @settings, _text_array(sort keys %{ $scope->{tags} });
 }
 
 1;

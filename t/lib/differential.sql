@@ -1,28 +1,37 @@
 -- Runs statements on ours.t and on heap.t.  Each function returns a line of
--- words that say what happened, or a text that starts with DIFFERENCE.
+-- words that say what happened, or a text that starts with DIFFERENCE.  After a
+-- query's words come the lines of its plan, each behind a tab.
 
 CREATE DOMAIN percent AS integer;
 CREATE TYPE mood AS ENUM ('up', 'down', 'idle');
+ALTER TYPE mood ADD VALUE 'fair' BEFORE 'down';
+CREATE COLLATION english (provider = icu, locale = 'en');
+CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+CREATE ROLE reader IN ROLE pg_read_all_data;
 CREATE TYPE answer AS (exact text[], inexact float8[], error text, plan text);
 
 CREATE FUNCTION answer(query text, types text, arguments text, explain boolean) RETURNS answer
 LANGUAGE plpgsql AS $$
 DECLARE
     result answer;
+    line text;
     plan text;
     rows record;
 BEGIN
     DEALLOCATE ALL;
-    EXECUTE format('PREPARE q %s AS SELECT array_agg(exact) AS exact, array_agg(inexact) AS inexact
-                    FROM (SELECT * FROM (%s OFFSET 0) AS q ORDER BY exact COLLATE "C", inexact) AS sorted',
-                   types, query);
+    EXECUTE format('PREPARE q %s AS %s', types, query);
     IF explain THEN
-        EXECUTE 'EXPLAIN (FORMAT YAML, COSTS OFF) EXECUTE q' || arguments INTO plan;
+        FOR line IN EXECUTE 'EXPLAIN (COSTS OFF) EXECUTE q' || arguments LOOP
+            plan := concat(plan, E'\t', translate(line, E'\n', ' '));
+        END LOOP;
     END IF;
     EXECUTE 'EXECUTE q' || arguments INTO rows;
     RETURN ROW(rows.exact, rows.inexact, NULL::text, plan);
-EXCEPTION WHEN data_exception THEN
+EXCEPTION WHEN data_exception OR feature_not_supported THEN
     result.error := SQLERRM;
+    RETURN result;
+WHEN OTHERS THEN
+    result.exact := ARRAY[format('%s: %s', CASE WHEN explain THEN 'ours' ELSE 'heap' END, SQLERRM)];
     RETURN result;
 END
 $$;
@@ -44,11 +53,23 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION set_all(settings text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    FOR i IN 1 .. cardinality(settings) BY 2 LOOP
+        PERFORM set_config(settings[i], settings[i + 1], true);
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION in_schema(statement text, schema text) RETURNS text
+RETURN regexp_replace(statement, '@(?=[a-z])', schema || '.', 'g');
+
 -- SQL leaves open whether a condition is tested on a row that another condition
--- or a limit rules out, so if "filter_can_fail" the heap alone may overflow.
-CREATE FUNCTION compare(query text, types text, arguments text, zone text, settings text[],
-                        filter_can_fail boolean) RETURNS text
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+-- or a limit rules out, so with a "fallible_filter" the heap alone may overflow.
+CREATE FUNCTION compare(query text, types text, arguments text, common_settings text[], own_settings text[],
+                        tags text[]) RETURNS text
+LANGUAGE plpgsql AS $$
 DECLARE
     heap answer;
     ours answer;
@@ -56,38 +77,26 @@ DECLARE
     after ced.totals;
     problem text;
 BEGIN
-    PERFORM set_config('timezone', zone, true);
-    heap := answer(replace(query, '@', 'heap.'), types, arguments, false);
-    PERFORM set_config(settings[i], settings[i + 1], true) FROM generate_series(1, cardinality(settings), 2) AS i;
-    ours := answer(replace(query, '@', 'ours.'), types, arguments, true);
+    PERFORM set_all(common_settings);
+    heap := answer(in_schema(query, 'heap'), types, arguments, false);
+    PERFORM set_all(own_settings);
+    ours := answer(in_schema(query, 'ours'), types, arguments, true);
     after := ced.get_totals();
 
-    IF filter_can_fail AND heap.error IS NOT NULL AND ours.error IS NULL THEN
+    IF 'fallible_filter' = ANY (tags) AND heap.error IS NOT NULL AND ours.error IS NULL THEN
         RETURN 'undecided';
     END IF;
     problem := disagreement(ours, heap);
     IF problem IS NOT NULL THEN
-        RETURN format('DIFFERENCE %s in %s with %s %s in zone %s and %s', problem, query, types, arguments, zone, settings);
+        RETURN format('DIFFERENCE %s in %s with %s %s and %s', problem, query, types, arguments,
+                      common_settings || own_settings);
     END IF;
-    RETURN concat_ws(' ', 'queries',
+    RETURN concat_ws(' ', 'queries', array_to_string(tags, ' '),
         CASE WHEN heap.error IS NOT NULL THEN 'errors' WHEN heap.exact IS NOT NULL THEN 'rows' END,
-        CASE WHEN strpos(ours.plan, 'Pushed Filter') > 0 THEN 'filters' END,
-        CASE WHEN strpos(ours.plan, 'Pushed Aggregates') > 0 THEN 'aggregates' END,
-        CASE WHEN ours.plan ~ 'Pushed Groups[^\n]*date_bin' THEN 'date_bin' END,
-        CASE WHEN ours.plan ~ 'Pushed Groups[^\n]*date_trunc' THEN 'date_trunc' END,
-        CASE WHEN ours.plan ~ 'Pushed Groups[^\n]*epoch' THEN 'epoch_buckets' END,
-        CASE WHEN ours.plan ~ 'Pushed Aggregates[^\n]*FILTER' THEN 'aggregate_filters' END,
-        CASE WHEN ours.plan ~ 'Pushed Aggregates[^\n]*ced\.' THEN 'first_last' END,
-        CASE WHEN ours.plan ~ 'Pushed Aggregates[^\n]*(stddev|var)' THEN 'variances' END,
-        CASE WHEN ours.plan ~ 'Pushed Filter[^\n]*\$' THEN
-            CASE WHEN strpos(query, ') AS p') > 0 THEN 'look_ups' ELSE 'parameters' END END,
-        CASE WHEN strpos(ours.plan, 'est rows"') > 0 THEN 'limits' END,
-        CASE WHEN strpos(ours.plan, 'rows of each') > 0 THEN 'limits_by_series' END,
-        CASE WHEN strpos(ours.plan, 'Parallel Aware: true') > 0 THEN 'parallel' END,
         CASE WHEN after.skipped_chunks > before.skipped_chunks THEN 'skipping' END,
         CASE WHEN after.cloud_chunks > before.cloud_chunks THEN 'cloud' END,
         CASE WHEN after.migrations > before.migrations + 1 THEN 'round_trips' END,
-        CASE WHEN after.fallbacks > before.fallbacks THEN 'fallbacks' END);
+        CASE WHEN after.fallbacks > before.fallbacks THEN 'fallbacks' END) || coalesce(ours.plan, '');
 END
 $$;
 
@@ -99,7 +108,7 @@ DECLARE
     outcome text;
     contents text;
 BEGIN
-    statement := replace(statement, '@', schema || '.');
+    statement := in_schema(statement, schema);
     IF statement LIKE '%RETURNING%' THEN
         EXECUTE format('WITH q AS (%s) %s q', statement, digest) INTO outcome;
     ELSE
