@@ -100,3 +100,19 @@ SELECT 'r'::regclass::oid AS dropped \gset
 DROP FOREIGN TABLE r;
 SELECT relid FROM ced.segment WHERE relid = :dropped UNION SELECT relid FROM ced.deletion WHERE relid = :dropped
 UNION SELECT relid FROM ced.fill WHERE relid = :dropped;
+
+-- A cursor that locks skips the rows that its transaction has changed, before or between its fetches.
+CREATE FOREIGN TABLE queue (time bigint, n integer) SERVER edge OPTIONS (time_column 'time');
+INSERT INTO queue SELECT i, i FROM generate_series(1, 6) AS i;
+BEGIN;
+DECLARE locking CURSOR FOR SELECT n FROM queue FOR UPDATE;
+DECLARE reading CURSOR FOR SELECT n FROM queue;
+DELETE FROM queue WHERE n = 1;
+FETCH 2 FROM locking;
+UPDATE queue SET n = 40 WHERE n = 4;
+SAVEPOINT undone;
+DELETE FROM queue WHERE n = 5;
+ROLLBACK TO undone;
+FETCH ALL FROM locking;
+FETCH ALL FROM reading;
+COMMIT;

@@ -84,3 +84,34 @@ SELECT same($$ALTER TABLE p3 INHERIT parent$$);
 SELECT same($$UPDATE parent SET number = 0 WHERE number < 1500 RETURNING *$$);
 SELECT same($$ALTER TABLE parent ADD CHECK (number <> 0)$$);
 SELECT same($$DELETE FROM parent WHERE number = 0$$);
+
+-- A row that MERGE moves into a partition is checked as an update, and one that it adds as an insert.
+CREATE ROLE regress_ced_tenant;
+CREATE TABLE guarded (time timestamptz NOT NULL, tenant text) PARTITION BY RANGE (time);
+CREATE TABLE guarded_new PARTITION OF guarded FOR VALUES FROM ('2026-01-01') TO (MAXVALUE);
+CREATE FOREIGN TABLE guarded_old PARTITION OF guarded FOR VALUES FROM (MINVALUE) TO ('2026-01-01') SERVER edge;
+ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+CREATE POLICY see ON guarded FOR SELECT USING (true);
+CREATE POLICY add ON guarded FOR INSERT WITH CHECK (tenant = 'added');
+CREATE POLICY change ON guarded FOR UPDATE USING (true) WITH CHECK (tenant = 'changed');
+GRANT ALL ON guarded TO regress_ced_tenant;
+INSERT INTO guarded VALUES ('2026-06-01', 'first');
+SET ROLE regress_ced_tenant;
+SELECT $$MERGE INTO guarded AS g USING (VALUES (timestamptz '2026-06-01'), ('2026-07-01')) AS x (time) ON g.time = x.time AND g.time >= '2026-01-01'$$ AS merge \gset
+:merge WHEN MATCHED THEN UPDATE SET time = '2025-01-01', tenant = 'added' WHEN NOT MATCHED THEN INSERT VALUES ('2025-02-01', 'added');
+:merge WHEN MATCHED THEN UPDATE SET time = '2025-01-01', tenant = 'changed' WHEN NOT MATCHED THEN INSERT VALUES ('2025-02-01', 'changed');
+:merge WHEN MATCHED THEN UPDATE SET time = '2025-01-01', tenant = 'changed' WHEN NOT MATCHED THEN INSERT VALUES ('2025-02-01', 'added');
+RESET ROLE;
+TABLE guarded_old ORDER BY time;
+
+-- A routed row has no system column but its table's OID.
+INSERT INTO guarded VALUES ('2025-03-01') RETURNING tableoid::regclass;
+INSERT INTO guarded VALUES ('2025-03-01') RETURNING xmin;
+INSERT INTO guarded VALUES ('2025-03-01') RETURNING ctid;
+DROP TABLE guarded;
+DROP ROLE regress_ced_tenant;
+
+-- A partition collapses by the columns of a join clause that lies above an outer join.
+CREATE TABLE twins.wanted AS SELECT device, min(n) + 3 AS n FROM heap.p GROUP BY 1;
+ANALYZE wanted;
+SELECT same($$SELECT count(*) FROM wanted LEFT JOIN p USING (device) WHERE coalesce(p.n, 0) % 2 <> wanted.n % 2$$);

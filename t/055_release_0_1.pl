@@ -28,6 +28,8 @@ my %movable = (
 	  q{SELECT date_trunc('hour', time, 'Asia/Kolkata'), min(temp) FROM readings WHERE rpm <> 7 GROUP BY 1},
 	'a count of numerics' => 'SELECT device, count(price) FROM readings WHERE rpm <> 7 GROUP BY 1',
 	'numerics that are not NULL' => 'SELECT time, price, tax FROM readings WHERE price IS NOT NULL AND rpm < 300',
+	'a join' => q{SELECT line, count(*), avg(rpm) FROM readings JOIN (VALUES ('press-1', 'A'), ('press-2', 'A'), ('press-3', 'B'))
+				  AS lines (device, line) USING (device) WHERE rpm <> 7 GROUP BY 1},
 	'a limit' => 'SELECT time, price FROM readings WHERE rpm < 300 ORDER BY time DESC LIMIT 2000');
 
 # What computes with numerics, some of which are NaN
@@ -37,7 +39,9 @@ my @numerics = (
 	'SELECT price, count(*) FROM readings WHERE rpm < 50 GROUP BY 1');
 
 # What an engine of level 1 cannot run
-my @level_2 = ('SELECT rpm FROM readings ORDER BY rpm DESC LIMIT 5');
+my @level_2 = (
+	'SELECT rpm FROM readings ORDER BY rpm DESC LIMIT 5',
+	'SELECT extract(minute FROM time), sum(CASE WHEN temp > 50 THEN rpm END) FROM readings GROUP BY 1');
 
 # What needs the SQL objects of this version
 my @features = ();

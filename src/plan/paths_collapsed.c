@@ -36,6 +36,7 @@ typedef struct Collapsing
 {
 	PlannerInfo *root;
 	RelOptInfo *rel;
+	RelOptInfo *top; /* the same, or the root of its partitions */
 	CedTable *table;
 	List *clauses; /* that the scan enforces */
 
@@ -62,13 +63,12 @@ as_scanned(Node *node, RelOptInfo *rel)
 	return expression_tree_mutator(node, as_scanned, rel);
 }
 
-/* For an expression that the query has on the table, or on the root of its partitions. */
+/* For an expression that the query has on the top relation. */
 static Node *
 own_form(const Collapsing *c, Node *node)
 {
-	if (IS_OTHER_REL(c->rel))
-		node = ced_adjust_for_partition(c->root, node, c->rel);
-	return as_scanned(node, c->rel);
+	node = as_scanned(node, c->top);
+	return c->top != c->rel ? ced_adjust_for_partition(c->root, node, c->rel) : node;
 }
 
 /* The one column of the table that an expression reads, if it reads nothing else. */
@@ -133,12 +133,20 @@ static void
 use_in_joins(Collapsing *c)
 {
 	PlannerInfo *root = c->root;
-	Relids table = IS_OTHER_REL(c->rel) ? c->rel->top_parent_relids : c->rel->relids;
+	List *enforced =
+		(List *) as_scanned((Node *) extract_actual_clauses(c->clauses, false), c->rel);
 	ListCell *cell;
 	ListCell *member_cell;
 
-	foreach(cell, list_difference_ptr(c->rel->joininfo, c->clauses))
-		use(c, (Node *) lfirst_node(RestrictInfo, cell)->clause);
+	/* A partition's own list lacks the clauses that lie above an outer join. */
+	foreach(cell, c->top->joininfo)
+	{
+		const RestrictInfo *clause = lfirst(cell);
+		Node *own = own_form(c, (Node *) clause->clause);
+
+		if (!list_member(enforced, own) || !join_clause_is_movable_to(lfirst(cell), c->top))
+			find_keys(own, c);
+	}
 	foreach(cell, root->eq_classes)
 	{
 		const EquivalenceClass *class = lfirst(cell);
@@ -149,7 +157,7 @@ use_in_joins(Collapsing *c)
 		{
 			const EquivalenceMember *member = lfirst(member_cell);
 
-			if (!member->em_is_child && bms_overlap(member->em_relids, table))
+			if (!member->em_is_child && bms_overlap(member->em_relids, c->top->relids))
 				use(c, (Node *) member->em_expr);
 		}
 	}
@@ -165,8 +173,7 @@ use_in_joins(Collapsing *c)
 static bool
 keeps_outer_row(const Collapsing *c, Relids others)
 {
-	Relids involved =
-		bms_union(others, IS_OTHER_REL(c->rel) ? c->rel->top_parent_relids : c->rel->relids);
+	Relids involved = bms_union(others, c->top->relids);
 	ListCell *cell;
 
 	foreach(cell, c->root->join_info_list)
@@ -291,6 +298,8 @@ ced_add_collapsed_path(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 
 	if (weights == NULL || !bms_is_empty(rel->lateral_relids))
 		return;
+	c.top =
+		IS_OTHER_REL(rel) ? find_base_rel(root, bms_singleton_member(rel->top_parent_relids)) : rel;
 	parameters = get_baserel_parampathinfo(root, rel, outer);
 	c.clauses =
 		list_concat_copy(rel->baserestrictinfo, parameters != NULL ? parameters->ppi_clauses : NIL);

@@ -117,7 +117,10 @@ can_supply(const CedWeights *weights, Aggref *aggregate, List *inputs, Relids *o
 		   ced_translate_aggregate(ced_translator_create(NULL, NULL), aggregate, &ignored);
 }
 
-/* The partial aggregate if the row carries it, and otherwise "each" if it passes the filter. */
+/*
+ * The partial aggregate if the row carries it, and otherwise "each" if it passes the
+ * filter.  "each" reads only the partial's first argument.
+ */
 static Node *
 term(const Call *call, Aggref *partial, Node *each)
 {
@@ -130,7 +133,9 @@ term(const Call *call, Aggref *partial, Node *each)
 		branches = list_make2(ced_build_known(row_count(weights, others)),
 							  placeholder_for(weights, partial, others));
 	else
-		weights->uses = list_concat(weights->uses, inputs);
+		weights->uses = list_concat(
+			weights->uses,
+			list_make2(partial->args != NIL ? linitial(partial->args) : NULL, call->filter));
 	if (call->filter != NULL)
 		return ced_build_case(list_concat(branches, list_make2(call->filter, each)), NULL);
 	return branches != NIL ? ced_build_case(branches, each) : each;

@@ -24,6 +24,7 @@
 #include "format/directory.h"
 #include "server/background.h"
 #include "store/datadir.h"
+#include "store/symlinks.h"
 
 /* Part of the stored format: WAL that carries this id must stay replayable. */
 #define CED_RMGR_ID 203
@@ -133,6 +134,8 @@ ced_datadir_create(const pg_uuid_t *id, const char *bytes, size_t length)
 								  .database = MyDatabaseId}};
 	char *path = ced_datadir_path(&record.name);
 	bool is_new = access(path, F_OK) != 0;
+
+	ced_symlinks_refuse(path);
 
 	/* Only the sweep learns whether this transaction, and all its savepoints, kept the file. */
 	ced_background_request_at_end(CED_TASK_SWEEP);

@@ -25,12 +25,12 @@ report_link(int level, const char *path)
 }
 
 void
-ced_symlinks_refuse(const char *directory)
+ced_symlinks_refuse(const char *file)
 {
 	char path[MAXPGPATH];
 	struct stat status;
 
-	for (strlcpy(path, directory, sizeof(path)); path[0] != '\0'; get_parent_directory(path))
+	for (strlcpy(path, file, sizeof(path)); path[0] != '\0'; get_parent_directory(path))
 		if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
 			report_link(ERROR, path);
 }

@@ -128,7 +128,7 @@ sub _as_answer
 	}
 	my $rows = sprintf '(SELECT %s %s %s) AS q', $query{distinct} // '', join(', ', @list), $query{rest};
 
-	$rows = "generate_series(1, 3) AS r (n), LATERAL (SELECT * FROM $rows OFFSET 0) AS q" if $scope->{rescanned};
+	$rows = "generate_series(1, 3) AS r (n), LATERAL (SELECT * FROM $rows OFFSET r.n * 0) AS q" if $scope->{rescanned};
 	$rows = sprintf '(SELECT ROW(%s)::text AS place, ROW(%s)::text AS exact, ARRAY[%s]::float8[] AS inexact FROM %s OFFSET 0) AS q',
 	  join(', ', @places), join(', ', ('r.n') x $scope->{rescanned}, @exact), join(', ', 0, @inexact), $rows;
 	return "SELECT array_agg(place) || sum(hashtext(exact))::text AS exact, array_agg(inexact) AS inexact FROM $rows" if @places;

@@ -34,8 +34,8 @@ sub kin
 	my ($term) = @_;
 
 	return 'number' if is_number($term);
-	return $term->{class} . ($term->{collation} // '') if $term->{class} =~ /text|time/ && $term->{type} ne 'time';
-	return $term->{type};
+	return $term->{class} . ($term->{collation} // '') if $term->{class} =~ /text|time/;
+	return "type $term->{type}";
 }
 
 # Notes what the statement exercises, for the test's counts.
