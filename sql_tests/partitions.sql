@@ -112,6 +112,11 @@ DROP TABLE guarded;
 DROP ROLE regress_ced_tenant;
 
 -- A partition collapses by the columns of a join clause that lies above an outer join.
-CREATE TABLE twins.wanted AS SELECT device, min(n) + 3 AS n FROM heap.p GROUP BY 1;
-ANALYZE wanted;
-SELECT same($$SELECT count(*) FROM wanted LEFT JOIN p USING (device) WHERE coalesce(p.n, 0) % 2 <> wanted.n % 2$$);
+CREATE TABLE twins.wanted AS SELECT i AS device, i % 2 AS parity FROM generate_series(0, 3) AS i;
+CREATE TABLE whole (time bigint, device integer, n integer) PARTITION BY RANGE (time);
+CREATE FOREIGN TABLE whole_1 PARTITION OF whole FOR VALUES FROM (0) TO (3000) SERVER edge OPTIONS (time_column 'time');
+CREATE FOREIGN TABLE whole_2 PARTITION OF whole DEFAULT SERVER edge OPTIONS (time_column 'time');
+CREATE TABLE heap.whole AS SELECT i::bigint AS time, i % 3 AS device, i % 7 AS n FROM generate_series(0, 5999) AS i;
+INSERT INTO whole TABLE heap.whole;
+ANALYZE wanted, whole;
+SELECT same($$SELECT count(*) FROM wanted LEFT JOIN whole USING (device) WHERE coalesce(n, 0) % 2 <> parity$$);

@@ -60,7 +60,7 @@ sub _arithmetic
 	}
 	return _number("($x->{sql} $operator $divisor)", $class, $x, $y, { wild => $class ne 'integer', canonical => 1 })
 	  if $operator =~ m{[/%]};
-	return _number("($x->{sql} $operator $y->{sql})", $class, $x, $y, { wild => $operator eq '*' && $x->{sql} =~ /\*/ });
+	return _number("($x->{sql} $operator $y->{sql})", $class, $x, $y, { wild => scalar($operator eq '*' && $x->{sql} =~ /\*/) });
 }
 
 sub _cast
