@@ -27,6 +27,9 @@ SELECT same($$SELECT upper(device), count(*), count(DISTINCT rpm), max(device) F
 SELECT same($$SELECT DISTINCT device, temp > 50 FROM r$$);
 SELECT same($$SELECT variance(rpm), stddev(rpm), var_pop(rpm::bigint), stddev_pop(rpm / 7) FROM r$$);
 SELECT same($$SELECT line, round(stddev(temp)::numeric, 6), stddev(rpm * 0) FROM devices LEFT JOIN r USING (device) GROUP BY 1$$);
+SELECT same($$SELECT device, percentile_cont(0.37) WITHIN GROUP (ORDER BY temp), percentile_disc(ARRAY[1, NULL, 0, 0.5]) WITHIN GROUP (ORDER BY rpm DESC),
+    percentile_cont('{{0.9, 0.1}, {0, 1}}'::float8[]) WITHIN GROUP (ORDER BY rpm) FILTER (WHERE temp > 99.5), percentile_disc(0.5) WITHIN GROUP (ORDER BY device) FROM r GROUP BY 1$$);
+SELECT same($$SELECT percentile_cont(1.5) WITHIN GROUP (ORDER BY temp) FROM r$$);
 SELECT same($$SELECT generate_series(1, 2), count(*) FROM r GROUP BY 1$$);
 
 -- An error counts only if the join keeps its row.  Some rows of d2 have 62 rpm, and some of d1 have 31.

@@ -36,7 +36,8 @@ my $changes = insert_batch(3) . insert_batch(4, 10) . q{
 	DELETE FROM readings WHERE batch = 3 AND temp > 0; DELETE FROM readings WHERE batch = 3;
 	SELECT ced.compact('readings');
 	ALTER TABLE readings ADD note text DEFAULT 'none'; ALTER TABLE readings DROP note;
-	SELECT ced.allow_edge(current_user, '1GB'), ced.allow_edge(current_user), ced.revoke_edge(current_user)};
+	SELECT ced.allow_edge(current_user, '1GB'), ced.allow_edge(current_user), ced.revoke_edge(current_user);
+	ALTER TABLE ced.edge DISABLE TRIGGER ALL; INSERT INTO ced.edge VALUES (current_user::regrole, 5)};
 
 # The tables have the same OID on both, so a copied manifest row would be believed.
 for my $node ($publisher, $subscriber)

@@ -39,7 +39,11 @@ set_conf($cloud, 'ced.cache_keep_free', '2000GB');
 eventually(\&cached, 0, 'the cache shrinks to leave room on its disk');
 like(($edge->psql('postgres', q{SELECT ced.sync('readings')}))[2], qr/disk|fit/, 'and takes no more');
 is(scan_report($edge, 'TABLE readings', 'SET ced.placement = cloud')->{'Edge Chunks'}, 20, 'the edge does the work');
+sql(q{ALTER FOREIGN TABLE other OPTIONS (SET sync 'all')});
+eventually(sub { sql('SELECT relation, job, reason FROM ced.jobs') }, 'other|upload|the cloud has no room', 'ced.jobs shows it');
 set_conf($cloud, 'ced.cache_keep_free', -1);
+sql('TRUNCATE other');
+eventually(sub { sql('SELECT count(*) FROM ced.jobs') }, 0, 'until nothing is left to upload');
 
 # The first table's backlog would take the link for minutes.
 set_conf($edge, 'ced.sync_bandwidth', '50kB');

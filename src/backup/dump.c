@@ -8,6 +8,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "commands/extension.h"
+#include "commands/trigger.h"
 #include "miscadmin.h"
 #include "parser/analyze.h"
 #include "utils/guc.h"
@@ -110,8 +111,9 @@ keep_import_enabled(Node *statement)
 
 	if (!IsA(statement, AlterTableStmt) || alter->relation->schemaname == NULL ||
 		strcmp(alter->relation->schemaname, "ced") != 0 ||
-		strcmp(alter->relation->relname, "dump") != 0 ||
-		!OidIsValid(get_extension_oid("ced_fdw", true)))
+		!OidIsValid(get_extension_oid("ced_fdw", true)) ||
+		!OidIsValid(
+			get_trigger_oid(RangeVarGetRelid(alter->relation, NoLock, true), "import", true)))
 		return;
 	foreach(cell, alter->cmds)
 	{

@@ -124,7 +124,6 @@ bind_pages(CedCollab *collab, const CedPart *part, const Ced__StretchResult *pag
 	segment = ced_segment_open(ced_pages_source(collab->host, part, pages), part->checksum);
 	MemoryContextSwitchTo(collab->context);
 	ced_segment_expect_shape(segment, part->nrows, part->chunk_rows);
-	ced_part_set_forget_pages(collab->parts);
 	ced_scan_bind(scan, segment, part->column_map, part->deleted);
 }
 

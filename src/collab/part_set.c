@@ -13,20 +13,18 @@
 /* This many stay open however large they are: a look-up often meets a few. */
 #define ALWAYS_OPEN 4
 
+/* With all its forms */
+#define VECTOR_BYTES (CED_PAGE_ROWS * (sizeof(uint32) + sizeof(int64) + sizeof(double)))
+
 typedef struct OpenSegment
 {
 	MemoryContext context;
 	size_t memory; /* when it was last released */
 	int number;
+	uint32 serial; /* tells its pages from all others in the caches */
 	CedSegment *segment;
 	CedColumnReader **readers; /* by the spec's columns */
 } OpenSegment;
-
-typedef struct DecodedPage
-{
-	CedVector *vector;
-	int page; /* of the segment that was bound last, or -1 */
-} DecodedPage;
 
 struct CedPartSet
 {
@@ -50,7 +48,9 @@ struct CedPartSet
 
 	const CedScan *bound;
 	OpenSegment *last;
-	DecodedPage *decoded; /* by the spec's columns */
+	uint32 opened;		   /* how often a segment has been */
+	CedPageCache **caches; /* by the spec's columns */
+	int vectors_left;	   /* for those */
 };
 
 /* A time that grows in the set's direction. */
@@ -122,6 +122,8 @@ ced_part_set_create(CedHost *host, CedPart *parts, int nparts)
 void
 ced_part_set_expect_rereading(CedPartSet *set)
 {
+	if (!set->rereading)
+		set->vectors_left = (int) ((size_t) work_mem * 1024 / VECTOR_BYTES);
 	set->rereading = true;
 }
 
@@ -202,27 +204,31 @@ make_room(CedPartSet *set)
 }
 
 static OpenSegment *
-open_segment(CedPartSet *set, const CedPart *part, size_t ncolumns)
+open_segment(CedPartSet *set, const CedPart *part, const Ced__ScanSpec *spec)
 {
 	MemoryContext caller = MemoryContextSwitchTo(set->context);
 	OpenSegment *open;
 
-	set->last = NULL;
 	make_room(set);
 	MemoryContextSwitchTo(
 		AllocSetContextCreate(set->context, "ced segment", ALLOCSET_DEFAULT_SIZES));
 	open = palloc(sizeof(OpenSegment));
 	*open = (OpenSegment){.context = CurrentMemoryContext,
 						  .number = part->number,
-						  .readers = palloc0(ncolumns * sizeof(CedColumnReader *))};
+						  .serial = ++set->opened,
+						  .readers = palloc0(spec->n_columns * sizeof(CedColumnReader *))};
 	open->segment = ced_segment_open(set->host->open(set->host, part), part->checksum);
 	ced_segment_expect_shape(open->segment, part->nrows, part->chunk_rows);
 
 	MemoryContextSwitchTo(set->context);
 	set->open = lappend(set->open, open);
 	set->by_number[part->number] = open;
-	if (set->decoded == NULL)
-		set->decoded = palloc0(ncolumns * sizeof(DecodedPage));
+	if (set->caches == NULL)
+	{
+		set->caches = palloc(spec->n_columns * sizeof(CedPageCache *));
+		for (size_t i = 0; i < spec->n_columns; i++)
+			set->caches[i] = ced_page_cache_create(spec->columns[i]->type, &set->vectors_left);
+	}
 	MemoryContextSwitchTo(caller);
 	return open;
 }
@@ -235,23 +241,14 @@ ced_part_set_bind(CedPartSet *set, CedScan *scan, const CedPart *part)
 
 	Assert(set->bound == NULL);
 	if (open == NULL)
-		open = open_segment(set, part, spec->n_columns);
+		open = open_segment(set, part, spec);
 	ced_scan_bind(scan, open->segment, part->column_map, part->deleted);
 	for (size_t i = 0; i < spec->n_columns; i++)
 	{
-		CedScanColumn *column = &scan->columns[i];
-		DecodedPage *decoded = &set->decoded[i];
-
-		if (decoded->vector == NULL)
-			decoded->vector = ced_vector_create(set->context, spec->columns[i]->type);
-		Assert(decoded->vector->type == spec->columns[i]->type);
-		column->vector = decoded->vector;
+		ced_page_cache_bind(set->caches[i], open->serial);
+		scan->columns[i].cache = set->caches[i];
 		if (open->readers[i] != NULL)
-			column->reader = open->readers[i];
-
-		/* A vector of fills points into the scan that made it. */
-		if (open == set->last && open->readers[i] != NULL)
-			column->page = decoded->page;
+			scan->columns[i].reader = open->readers[i];
 	}
 	set->bound = scan;
 	set->last = open;
@@ -264,19 +261,9 @@ ced_part_set_release(CedPartSet *set, const CedScan *scan)
 
 	Assert(set->bound == scan);
 	for (size_t i = 0; i < scan->spec->n_columns; i++)
-	{
 		open->readers[i] = scan->columns[i].reader;
-		set->decoded[i].page = scan->columns[i].page;
-	}
 	set->memory -= open->memory;
 	open->memory = MemoryContextMemAllocated(open->context, true);
 	set->memory += open->memory;
 	set->bound = NULL;
-}
-
-void
-ced_part_set_forget_pages(CedPartSet *set)
-{
-	Assert(set->bound == NULL);
-	set->last = NULL;
 }

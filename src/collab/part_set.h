@@ -4,7 +4,7 @@
  *
  * A set outlives the passes of a scan.  A rescan therefore finds its segments by
  * bisection, with their footers, statistics and dictionaries loaded, and the
- * last pages still decoded.  All passes must have the same columns.
+ * pages that it comes back to still decoded.  All passes must have the same columns.
  */
 #ifndef CED_PART_SET_H
 #define CED_PART_SET_H
@@ -44,8 +44,5 @@ extern void ced_part_set_times(const CedPartSet *set, const Ced__ScanSpec *spec,
 /* Binds a scan to the edge's copy of a part.  Release it before any other use of the set. */
 extern void ced_part_set_bind(CedPartSet *set, CedScan *scan, const CedPart *part);
 extern void ced_part_set_release(CedPartSet *set, const CedScan *scan);
-
-/* For a scan that has been bound here, and goes on with bytes from elsewhere. */
-extern void ced_part_set_forget_pages(CedPartSet *set);
 
 #endif

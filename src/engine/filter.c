@@ -74,7 +74,12 @@ entry_matches(CedScan *scan, const Ced__Predicate *predicate, CedMatches *matche
 		case CED__PREDICATE__OP__LIKE:
 			return is_like(scan, predicate, matches, entry);
 		case CED__PREDICATE__OP__JSON_CONTAINS:
-			return ced_json_contains(entry, predicate->strings);
+			if (matches->json == NULL)
+			{
+				matches->json = MemoryContextAlloc(scan->context, sizeof(CedJsonPattern));
+				*matches->json = ced_json_pattern(predicate->strings);
+			}
+			return ced_json_contains(entry, matches->json);
 		default:
 			return list_contains(predicate, entry);
 	}

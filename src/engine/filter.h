@@ -16,6 +16,7 @@ typedef struct CedMatches
 	uint32 *before; /* the number of matches below each code, and below "count" */
 	uint8 *match;	/* by code */
 	bytea *pattern;
+	struct CedJsonPattern *json;
 } CedMatches;
 
 extern CedVerdict ced_filter_judge(CedScan *scan, uint32 number);

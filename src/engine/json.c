@@ -142,11 +142,49 @@ contains(Span value, Span pattern)
 	return true;
 }
 
+CedJsonPattern
+ced_json_pattern(const ProtobufCBinaryData *stored)
+{
+	Span part = stored_value(stored->data, stored->len);
+	Span rest = contents_of(part);
+	Span name = take_item(&rest);
+	Span member = take_item(&rest);
+	CedJsonPattern pattern = {.stored = stored};
+
+	if (starts_with(part, '{') && length_of(member) > 0 &&
+		without_trailing_zeros(member).end > name.end && !starts_with(member, '{') &&
+		!starts_with(member, '['))
+	{
+		pattern.clue = name.start;
+		pattern.clue_length = without_trailing_zeros(member).end - name.start;
+		pattern.colon = length_of(name);
+	}
+	return pattern;
+}
+
+static bool
+has_clue(Span value, const CedJsonPattern *pattern)
+{
+	size_t after = pattern->clue_length - pattern->colon;
+
+	if (length_of(value) < pattern->clue_length)
+		return false;
+	for (const char *at = value.start + pattern->colon;
+		 (at = memchr(at, ':', value.end - after + 1 - at)) != NULL; at++)
+		if (at[after - 1] == pattern->clue[pattern->clue_length - 1] &&
+			memcmp(at - pattern->colon, pattern->clue, pattern->clue_length) == 0)
+			return true;
+	return false;
+}
+
 bool
-ced_json_contains(const bytea *value, const ProtobufCBinaryData *pattern)
+ced_json_contains(const bytea *value, const CedJsonPattern *pattern)
 {
 	Span whole = stored_value(VARDATA(value), ced_entry_length(value));
-	Span part = stored_value(pattern->data, pattern->len);
+	Span part = stored_value(pattern->stored->data, pattern->stored->len);
+
+	if (pattern->clue != NULL && !has_clue(whole, pattern))
+		return false;
 
 	/* At the top alone, an array contains a bare scalar. */
 	if (starts_with(whole, '[') && !starts_with(part, '[') && !starts_with(part, '{'))

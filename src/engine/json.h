@@ -10,7 +10,18 @@
 extern const CedOperation ced_json_get_operation;
 extern const CedOperation ced_parse_operation;
 
-/* The operator @> */
-extern bool ced_json_contains(const bytea *value, const ProtobufCBinaryData *pattern);
+/* The right side of @> */
+typedef struct CedJsonPattern
+{
+	const ProtobufCBinaryData *stored;
+
+	/* Its first member, if every value that contains it must spell that out; else NULL */
+	const char *clue;
+	size_t clue_length;
+	size_t colon; /* where the name ends */
+} CedJsonPattern;
+
+extern CedJsonPattern ced_json_pattern(const ProtobufCBinaryData *stored);
+extern bool ced_json_contains(const bytea *value, const CedJsonPattern *pattern);
 
 #endif

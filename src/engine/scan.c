@@ -61,6 +61,7 @@ ced_scan_bind(CedScan *scan, CedSegment *segment, const int32 *column_map, const
 	for (size_t i = 0; i < scan->spec->n_columns; i++)
 	{
 		scan->columns[i].reader = NULL;
+		scan->columns[i].cache = NULL;
 		scan->columns[i].page = -1;
 	}
 	if (scan->limit != NULL)

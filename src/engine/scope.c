@@ -67,8 +67,14 @@ ced_scan_vector(CedScan *scan, uint32 column)
 
 	if (state->page == scan->page)
 		return state->vector;
-	if (state->vector == NULL)
-		state->vector = ced_vector_create(scan->context, scan->spec->columns[column]->type);
+	if (state->cache != NULL && ced_scan_reader(scan, column) != NULL)
+	{
+		state->page = scan->page;
+		return state->vector = ced_page_cache_read(state->cache, state->reader, scan->page);
+	}
+	if (state->own_vector == NULL)
+		state->own_vector = ced_vector_create(scan->context, scan->spec->columns[column]->type);
+	state->vector = state->own_vector;
 	if (ced_scan_reader(scan, column) != NULL)
 		ced_column_read_page(state->reader, scan->page, state->vector);
 	else

@@ -7,6 +7,7 @@
 #ifndef CED_SCOPE_H
 #define CED_SCOPE_H
 
+#include "engine/page_cache.h"
 #include "engine/spec.h"
 #include "format/segment.h"
 
@@ -30,6 +31,8 @@ typedef struct CedScanColumn
 {
 	bool used;				 /* the spec may need its values, not just statistics */
 	CedColumnReader *reader; /* opened on first use */
+	CedPageCache *cache;	 /* may be set after binding */
+	CedVector *own_vector;	 /* for pages that no cache reads */
 	CedVector *vector;
 	int page;				/* the one in "vector", or -1 */
 	CedStats made_up_stats; /* where the segment supplies none */

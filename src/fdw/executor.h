@@ -36,6 +36,7 @@ typedef struct CedListing
 	/* For a scan that locks: the segments as a later command of its transaction left them */
 	CedSegmentList *current;
 	CommandId current_command;
+	SubTransactionId current_savepoint;
 } CedListing;
 
 /* One pass over the table; a rescan starts another. */

@@ -256,7 +256,8 @@ ced_parts_row_is_gone(CedScanState *state, const CedPart *part, uint32 row)
 
 	if (command == state->snapshot->curcid)
 		return false;
-	if (listing->current == NULL || listing->current_command != command)
+	if (listing->current == NULL || listing->current_command != command ||
+		listing->current_savepoint != GetCurrentSubTransactionId())
 	{
 		MemoryContext caller;
 		SnapshotData later = *state->snapshot;
@@ -265,6 +266,7 @@ ced_parts_row_is_gone(CedScanState *state, const CedPart *part, uint32 row)
 			MemoryContextDelete(GetMemoryChunkContext(listing->current));
 		caller = MemoryContextSwitchTo(
 			AllocSetContextCreate(listing->context, "ced current segments", ALLOCSET_SMALL_SIZES));
+		listing->current_savepoint = GetCurrentSubTransactionId();
 		later.curcid = listing->current_command = command;
 		listing->current =
 			ced_manifest_list_range(state->plan->relid, &later, listing->low, listing->high);

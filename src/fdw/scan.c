@@ -17,6 +17,7 @@
 
 #include "backup/dump.h"
 #include "fdw/executor.h"
+#include "store/lock.h"
 
 /* A pass that fits into this needs no call of malloc(). */
 #define PASS_BLOCK_SIZE ((Size) 32 * 1024)
@@ -53,6 +54,8 @@ ced_begin_scan(ForeignScanState *node, int eflags)
 	state->host.fragment = plan->scan.plan.plan_node_id;
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 
+	if (state->plan->writer_lock != NoLock)
+		ced_pin_rows(state->plan->relid);
 	ced_dump_check_scan(state->table->rel);
 	ced_writer_flush_for_reader(state->plan->relid, state->snapshot);
 }

@@ -80,8 +80,7 @@ typedef struct CedColumnReader
 	const Ced__Column *column;
 	uint32 nrows;
 	CedStats *chunks;
-	int listed_chunk; /* whose entries are in "pages" */
-	CedStats *pages;
+	const CedStats **pages;	  /* by chunk */
 	CedDictionary dictionary; /* the column's, or the last page's own */
 
 	/* Set if the pages hold numerics as strings, which are read as digits.  The statistics and the

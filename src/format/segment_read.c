@@ -156,7 +156,6 @@ ced_column_open(const CedSegment *segment, const Ced__Column *column, uint32 nro
 	reader->segment = segment;
 	reader->column = column;
 	reader->nrows = nrows;
-	reader->listed_chunk = -1;
 	return reader;
 }
 
@@ -239,23 +238,22 @@ ced_column_page_stats(CedColumnReader *reader, int page)
 	int chunk_pages = (int) reader->segment->footer->chunk_pages;
 	int chunk = page / chunk_pages;
 
-	if (chunk != reader->listed_chunk)
+	if (unlikely(reader->pages == NULL))
+		reader->pages = MemoryContextAllocZero(
+			reader->segment->context,
+			CED_PIECES(reader->nrows, chunk_pages * CED_PAGE_ROWS) * sizeof(CedStats *));
+	if (unlikely(reader->pages[chunk] == NULL))
 	{
 		const CedStats *entry = ced_column_chunk_stats(reader, chunk);
 		uint32 chunk_rows = chunk_pages * CED_PAGE_ROWS;
 		uint32 nrows = Min(chunk_rows, reader->nrows - chunk * chunk_rows);
-		CedStats *pages;
 
-		if (nrows <= CED_PAGE_ROWS)
-			return entry;
-		pages = load_stats(reader->segment, entry->offset, entry->length, entry->crc, nrows,
-						   CED_PAGE_ROWS);
-		if (reader->pages != NULL)
-			pfree(reader->pages);
-		reader->pages = pages;
-		reader->listed_chunk = chunk;
+		reader->pages[chunk] = nrows <= CED_PAGE_ROWS
+								   ? entry
+								   : load_stats(reader->segment, entry->offset, entry->length,
+												entry->crc, nrows, CED_PAGE_ROWS);
 	}
-	return &reader->pages[page - chunk * chunk_pages];
+	return &reader->pages[chunk][page - chunk * chunk_pages];
 }
 
 const CedDictionary *

@@ -4,15 +4,19 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_statistic.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/placeholder.h"
 #include "parser/parse_func.h"
+#include "parser/parse_oper.h"
+#include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -22,6 +26,9 @@
 #include "plan/build.h"
 #include "plan/plan.h"
 #include "plan/weights.h"
+
+/* A column repeats its values if it has at most this many for each row. */
+#define MAX_DISTINCT_SHARE 0.1
 
 /* One call of an aggregate */
 typedef struct Call
@@ -302,6 +309,54 @@ weigh_first_or_last(const Call *call)
 	return (Node *) result;
 }
 
+/* Whether statistics show that the columns of an expression have few values. */
+static bool
+repeats(const CedWeights *weights, Node *value)
+{
+	ListCell *cell;
+
+	foreach(cell, pull_var_clause(value, PVC_RECURSE_PLACEHOLDERS))
+	{
+		const Var *column = lfirst(cell);
+		const RangeTblEntry *table = planner_rt_fetch(column->varno, weights->root);
+		HeapTuple statistics =
+			SearchSysCacheCopy(STATRELATTINH, ObjectIdGetDatum(table->relid),
+							   Int16GetDatum(column->varattno), BoolGetDatum(table->inh), 0);
+
+		if (column->varno == (int) weights->relid &&
+			(statistics == NULL ||
+			 ((Form_pg_statistic) GETSTRUCT(statistics))->stadistinct < -MAX_DISTINCT_SHARE))
+			return false;
+	}
+	return true;
+}
+
+/* The value becomes a key.  Sorting weights too is slower, so this must be likely to pay. */
+static Node *
+weigh_percentile(const Call *call)
+{
+	Aggref *result = copyObject((Aggref *) call->aggref);
+	bool is_continuous = strcmp(call->name, "percentile_cont") == 0;
+	SortGroupClause *order = makeNode(SortGroupClause);
+	TargetEntry *entry = makeTargetEntry((Expr *) weight(call, INT8OID), 2, NULL, false);
+
+	result->aggfnoid =
+		own_function(psprintf("weighted_%s", call->name), 3,
+					 (Oid[]){linitial_oid(result->aggargtypes),
+							 is_continuous ? exprType(call->value) : ANYELEMENTOID, INT8OID});
+	if (!OidIsValid(result->aggfnoid) || !repeats(call->weights, call->value))
+		return NULL;
+	order->tleSortGroupRef = entry->ressortgroupref = 2;
+	get_sort_group_operators(INT8OID, true, true, false, &order->sortop, &order->eqop, NULL,
+							 &order->hashable);
+	result->args = lappend(result->args, entry);
+	result->aggorder = lappend(result->aggorder, order);
+	result->aggargtypes = lappend_oid(result->aggargtypes, INT8OID);
+	call->weights->uses = list_concat(call->weights->uses, list_make2(call->value, call->filter));
+	call->weights->values_repeat = true;
+	return (Node *) result;
+}
+
 /* For an aggregate to which duplicates make no difference. */
 static Node *
 leave_unweighted(const Call *call)
@@ -334,6 +389,8 @@ static const struct
 	{"stddev_pop", weigh_spread, true},
 	{"stddev_samp", weigh_spread, true},
 	{"stddev", weigh_spread, true},
+	{"percentile_cont", weigh_percentile, true},
+	{"percentile_disc", weigh_percentile, false},
 	{"ced.first", weigh_first_or_last, false},
 	{"ced.last", weigh_first_or_last, false},
 };
@@ -345,7 +402,7 @@ ced_weigh_aggregate(CedWeights *weights, const Aggref *aggref)
 
 	if (aggref->aggdistinct != NIL)
 		return leave_unweighted(&call);
-	if (aggref->aggorder != NIL || aggref->aggkind != AGGKIND_NORMAL)
+	if (aggref->aggorder != NIL && aggref->aggkind == AGGKIND_NORMAL)
 		return NULL;
 	if (aggref->args != NIL)
 		call.value = (Node *) linitial_node(TargetEntry, aggref->args)->expr;

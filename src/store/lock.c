@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_foreign_table.h"
+#include "lib/ilist.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 
@@ -24,4 +25,40 @@ ced_await_writers(Oid relid)
 {
 	LockDatabaseObject(ForeignTableRelationId, relid, 0, ExclusiveLock);
 	UnlockDatabaseObject(ForeignTableRelationId, relid, 0, ExclusiveLock);
+}
+
+typedef struct Pin
+{
+	dlist_node node;
+	Oid relid;
+	MemoryContextCallback on_reset;
+} Pin;
+
+static dlist_head pins = DLIST_STATIC_INIT(pins);
+
+static void
+unpin(void *pin)
+{
+	dlist_delete(&((Pin *) pin)->node);
+}
+
+void
+ced_pin_rows(Oid relid)
+{
+	Pin *pin = palloc(sizeof(Pin));
+
+	*pin = (Pin){.relid = relid, .on_reset = {.func = unpin, .arg = pin}};
+	dlist_push_head(&pins, &pin->node);
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &pin->on_reset);
+}
+
+bool
+ced_rows_are_pinned(Oid relid)
+{
+	dlist_iter iterator;
+
+	dlist_foreach(iterator, &pins)
+		if (dlist_container(Pin, node, iterator.cur)->relid == relid)
+			return true;
+	return false;
 }

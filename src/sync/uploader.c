@@ -20,6 +20,7 @@
 #include "server/activity.h"
 #include "server/background.h"
 #include "server/clock.h"
+#include "server/jobs.h"
 #include "server/settings.h"
 #include "store/heat.h"
 #include "store/upload_rule.h"
@@ -258,6 +259,22 @@ upload_file(void *arg)
 	PG_END_TRY();
 }
 
+/* Returns the SQLSTATE of an error on the edge, or 0. */
+static int
+try_upload(Visit *visit)
+{
+	Oid relid = visit->upload.listing->ref->relation;
+	int sqlstate = ced_background_step(upload_file, visit);
+
+	if (sqlstate == 0 && (visit->outcome == CED_LINK_FAILED || visit->outcome == CED_NO_ROOM))
+		ced_job_setback(MyDatabaseId, "upload", relid, CED_PUT_OFF,
+						visit->outcome == CED_NO_ROOM ? "the cloud has no room"
+													  : "the link has failed");
+	else
+		ced_background_report("upload", relid, sqlstate);
+	return sqlstate;
+}
+
 /* After the cloud has refused one file, only a smaller or a warmer one stands a chance. */
 static bool
 may_fit(const CedSegmentInfo *file, const CedSegmentInfo *refused)
@@ -290,7 +307,7 @@ take_turn(Visit *visit, Backlog *backlog)
 		const CedSegmentInfo *file = &listing->files[backlog->next];
 
 		visit->upload = (CedUpload){.listing = listing, .file = file, .pace = pace};
-		if (ced_background_job("upload", listing->ref->relation, upload_file, visit) == 0)
+		if (try_upload(visit) == 0)
 		{
 			if (visit->outcome == CED_LINK_FAILED)
 				return false;
@@ -378,6 +395,8 @@ serve_link(Visit *visit)
 			ced_background_request(CED_TASK_UPLOAD, INVENTORY_MS);
 		if (find_file(backlog))
 			backlogs = lappend(backlogs, backlog);
+		else
+			ced_job_succeeded(MyDatabaseId, "upload", backlog->listing->ref->relation);
 	}
 	if (backlogs != NIL)
 		upload_backlogs(visit, backlogs);

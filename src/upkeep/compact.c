@@ -276,6 +276,11 @@ ced_compact(PG_FUNCTION_ARGS)
 		List *sources;
 
 		ced_writer_check_idle(table->rel, "ced.compact()");
+		if (ced_rows_are_pinned(table->relid))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot compact table \"%s\" while a cursor of this session locks its rows",
+					   RelationGetRelationName(table->rel)));
 		ced_lock_writers(table->relid, ExclusiveLock, true);
 		CommandCounterIncrement();
 		snapshot = RegisterSnapshot(GetTransactionSnapshot());
