@@ -10,6 +10,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
+#include "cloud/evict.h"
 #include "server/background.h"
 #include "cloud/admission.h"
 #include "cloud/cache.h"
@@ -125,6 +126,7 @@ lease_setup(Random *random)
 
 	if (mkdtemp(directory) == NULL || chdir(directory) != 0)
 		elog(ERROR, "could not enter \"%s\": %m", directory);
+	ced_evict_init();
 	lease_host.open = open_part;
 	lease_host.table = ced_message_new(&ced__table_ref__descriptor);
 	for (int i = 0; i < LEASE_SEGMENTS; i++)

@@ -94,5 +94,11 @@ typedef void CedAppendedBytes;
 typedef char CedAppendedBytes;
 #define CED_GETDATUM_DIRECTION bool forward
 #endif
+#if PG_VERSION_NUM >= 170000
+#define CED_DSA_CREATE                                                                             \
+	dsa_create_ext(int tranche_id, size_t init_segment_size, size_t max_segment_size)
+#else
+#define CED_DSA_CREATE dsa_create(int tranche_id)
+#endif
 
 #endif

@@ -92,6 +92,8 @@ my @steps = fetch_until('cloud');
 is($steps[0][0], 'cloud', 'under load the scan moves by itself');
 stop_hogs();
 eventually(sub { $user->run('SELECT short_of FROM ced.pressure') }, '', 'the pressure ends with the load');
+# Whatever else runs on this machine must not count as new pressure.
+$user->run('SET LOCAL ced.cpu_threshold = 100; SET LOCAL ced.disk_threshold = 100');
 push @steps, fetch_until('edge'), fetch_until('end');
 $user->run('COMMIT');
 is($steps[1][0], 'edge', 'and the scan returns');

@@ -36,6 +36,19 @@ lappend_oid(List *list, Oid datum)
 }
 
 List *
+lappend_int(List *list, int datum)
+{
+	list = grow(list, T_IntList);
+	llast_int(list) = datum;
+	return list;
+}
+
+void
+list_free(List *list)
+{
+}
+
+List *
 list_delete_cell(List *list, ListCell *cell)
 {
 	memmove(cell, cell + 1, (list->elements + --list->length - cell) * sizeof(ListCell));

@@ -397,6 +397,7 @@ rank_apply(CedComputed *computed, CedVector *a, CedVector *b)
 	const int64 *keys = ced_vector_keys(a);
 	const int64 *bounds = node->bounds;
 	size_t count = node->n_bounds;
+	uint32 rank = 0;
 	bool refuses_nan = node->op == CED__EXPR__OP__BUCKET;
 
 	ced_foreach_row(row, &computed->result->valid)
@@ -404,7 +405,12 @@ rank_apply(CedComputed *computed, CedVector *a, CedVector *b)
 		if (unlikely(refuses_nan && keys[row] == CED_NAN_KEY))
 			ereport(ERROR, errcode(ERRCODE_INVALID_ARGUMENT_FOR_WIDTH_BUCKET_FUNCTION),
 					errmsg("operand, lower bound, and upper bound cannot be NaN"));
-		ranks[row] = rank_of(bounds, count, keys[row]);
+
+		/* A reading is mostly close to the one before. */
+		if ((rank > 0 && keys[row] < bounds[rank - 1]) ||
+			(rank < count && keys[row] >= bounds[rank]))
+			rank = rank_of(bounds, count, keys[row]);
+		ranks[row] = rank;
 	}
 }
 

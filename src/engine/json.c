@@ -100,12 +100,14 @@ find_member(Span object, Span name, Span *member)
 static Span
 without_trailing_zeros(Span scalar)
 {
-	if (starts_with(scalar, '"') || memchr(scalar.start, '.', length_of(scalar)) == NULL)
-		return scalar;
-	while (length_of(scalar) > 1 && scalar.end[-1] == '0')
-		scalar.end--;
-	scalar.end -= scalar.end[-1] == '.';
-	return scalar;
+	const char *point =
+		starts_with(scalar, '"') ? NULL : memchr(scalar.start, '.', length_of(scalar));
+	Span kept = {scalar.start, point != NULL ? point : scalar.end};
+
+	for (const char *at = kept.end; at < scalar.end; at++)
+		if (*at != '0' && *at != '.')
+			kept.end = at + 1;
+	return kept;
 }
 
 static bool contains(Span value, Span pattern);

@@ -79,14 +79,13 @@ ced_estimate_groups(PlannerInfo *root, RelOptInfo *rel, List *keys, double rows,
 		const Ced__Expr *input = key != NULL ? ced_translated(t, (int) key->expr) : NULL;
 		bool is_column = input != NULL && input->op == CED__EXPR__OP__COLUMN;
 
-		if (input == NULL || (is_column && key->window == NULL))
+		if (input == NULL || (is_column && key->window == NULL) ||
+			(list_length(t->columns) > 1 && count_outcomes(t, input) == 0))
 			others = lappend(others, expr);
 		else if (input->op == CED__EXPR__OP__CONSTANT)
 			windows = Max(windows, DEFAULT_NUM_DISTINCT); /* of a width not known yet */
 		else if (count_outcomes(t, input) > 0)
 			outcomes *= count_outcomes(t, input);
-		else if (list_length(t->columns) > 1)
-			others = lappend(others, expr);
 		else
 		{
 			double count =

@@ -30,7 +30,7 @@
 #define LEAST_GAIN 2
 
 /* Guessed for keys whose values statistics cannot count.  Collapsing in vain costs little. */
-#define ASSUMED_GAIN 4
+#define ASSUMED_GAIN 10
 
 typedef struct Collapsing
 {
@@ -247,11 +247,12 @@ translate(const Collapsing *c)
 
 /* A look-up fixes some keys, and may narrow the time. */
 static CedGroupEstimate
-estimate_groups(const Collapsing *c, const ParamPathInfo *parameters, double rows, bool guessed)
+estimate_groups(const Collapsing *c, const ParamPathInfo *parameters, double rows)
 {
 	AttrNumber time = ced_table_time_column(c->table)->attnum;
 	List *keys = c->keys;
 	double time_share = 1;
+	bool guessed = false;
 	CedGroupEstimate estimate;
 	ListCell *cell;
 
@@ -318,8 +319,7 @@ ced_add_collapsed_path(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 	effort = ced_estimate_effort(root, rel, split.pushed);
 	estimate = estimate_groups(
 		&c, parameters,
-		Min((parameters != NULL ? parameters->ppi_rows : rel->rows) / kept, effort.rows_read),
-		weights->values_repeat);
+		Min((parameters != NULL ? parameters->ppi_rows : rel->rows) / kept, effort.rows_read));
 	if (estimate.groups * LEAST_GAIN > estimate.rows)
 		return;
 	cost_qual_eval(&local, split.local, root);

@@ -27,8 +27,8 @@
 #include "plan/plan.h"
 #include "plan/weights.h"
 
-/* A column repeats its values if it has at most this many for each row. */
-#define MAX_DISTINCT_SHARE 0.1
+/* With more values than this in a column, a group rarely has each often enough. */
+#define FEW_VALUES 2000
 
 /* One call of an aggregate */
 typedef struct Call
@@ -311,7 +311,7 @@ weigh_first_or_last(const Call *call)
 
 /* Whether statistics show that the columns of an expression have few values. */
 static bool
-repeats(const CedWeights *weights, Node *value)
+has_few_values(const CedWeights *weights, Node *value)
 {
 	ListCell *cell;
 
@@ -322,10 +322,10 @@ repeats(const CedWeights *weights, Node *value)
 		HeapTuple statistics =
 			SearchSysCacheCopy(STATRELATTINH, ObjectIdGetDatum(table->relid),
 							   Int16GetDatum(column->varattno), BoolGetDatum(table->inh), 0);
+		double values =
+			statistics != NULL ? ((Form_pg_statistic) GETSTRUCT(statistics))->stadistinct : 0;
 
-		if (column->varno == (int) weights->relid &&
-			(statistics == NULL ||
-			 ((Form_pg_statistic) GETSTRUCT(statistics))->stadistinct < -MAX_DISTINCT_SHARE))
+		if (column->varno == (int) weights->relid && (values <= 0 || values > FEW_VALUES))
 			return false;
 	}
 	return true;
@@ -344,7 +344,7 @@ weigh_percentile(const Call *call)
 		own_function(psprintf("weighted_%s", call->name), 3,
 					 (Oid[]){linitial_oid(result->aggargtypes),
 							 is_continuous ? exprType(call->value) : ANYELEMENTOID, INT8OID});
-	if (!OidIsValid(result->aggfnoid) || !repeats(call->weights, call->value))
+	if (!OidIsValid(result->aggfnoid) || !has_few_values(call->weights, call->value))
 		return NULL;
 	order->tleSortGroupRef = entry->ressortgroupref = 2;
 	get_sort_group_operators(INT8OID, true, true, false, &order->sortop, &order->eqop, NULL,
@@ -353,7 +353,6 @@ weigh_percentile(const Call *call)
 	result->aggorder = lappend(result->aggorder, order);
 	result->aggargtypes = lappend_oid(result->aggargtypes, INT8OID);
 	call->weights->uses = list_concat(call->weights->uses, list_make2(call->value, call->filter));
-	call->weights->values_repeat = true;
 	return (Node *) result;
 }
 

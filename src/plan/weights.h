@@ -28,7 +28,6 @@ typedef struct CedWeights
 
 	List *partials;
 	List *uses; /* expressions that must have one value among the rows that a row stands for */
-	bool values_repeat; /* among those, more often within a group than statistics can tell */
 } CedWeights;
 
 /* An expression with the same value, or NULL.  Adds to the partials and the uses. */

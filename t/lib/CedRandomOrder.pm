@@ -55,7 +55,7 @@ sub sorted_rows
 		3 => sub { (expression($scope, pick(0, 0, 0, 1)), ($time) x chance(0.5)) });
 	my $direction = _direction;
 	my $order = "$from ORDER BY " . join ', ', map { $_->{sql} . (chance(0.8) ? $direction : _direction) } @keys;
-	my @places = map { { %{ one_of_equals($_) }, in_order => 1 } } @keys;
+	my @places = map { +{ %{ one_of_equals($_) }, in_order => 1 } } @keys;
 
 	$scope->tag('by_value') if $keys[0]{sql} ne $time->{sql} && !grep { $_->{sql} eq $keys[0]{sql} } @series;
 	return weighted(
@@ -69,7 +69,7 @@ sub sorted_groups
 {
 	my ($scope) = @_;
 	my $from = from_clause($scope, 0.15, 0.4);
-	my @keys = map { { %$_, in_order => 1 } } keys_by_window($scope, 1);
+	my @keys = map { +{ %$_, in_order => 1 } } keys_by_window($scope, 1);
 
 	return (
 		outputs => [ @keys, some(1, 2, sub { aggregate($scope) }) ],
