@@ -1,4 +1,4 @@
-"""Throwaway clusters and timing, for both benchmarks.  scripts/lib.sh stops the clusters."""
+"""Throwaway clusters and timing, for all benchmarks.  scripts/lib.sh stops the clusters."""
 import os
 import platform
 import re
@@ -68,6 +68,28 @@ class Session:
     def run(self, sql: str) -> float:
         """Returns the seconds until the client holds the whole result."""
         return seconds(lambda: self.cursor.execute(sql))
+
+    def second_run(self, sql: str) -> float:
+        """So that a short query does not start with the caches that another has left."""
+        first = self.run(sql)
+        return first if first > 0.5 else self.run(sql)
+
+    def mean_seconds(self, sql: str) -> float:
+        """Over half a second, because under load one short query gets a time slice or does not."""
+        times = [self.run(sql)]
+        while sum(times) < 0.5:
+            times.append(self.run(sql))
+        return statistics.mean(times)
+
+    def cpu_seconds(self, sql: str) -> float:
+        """Of the backend alone."""
+        def used() -> float:
+            time.sleep(0.005)  # the kernel counts when the process sleeps
+            return int(Path(f"/proc/{self.connection.get_backend_pid()}/schedstat").read_text().split()[0]) / 1e9
+
+        before = used()
+        self.run(sql)
+        return used() - before
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         self.cursor.execute(sql)
