@@ -16,11 +16,13 @@
 #include "ddl/ddl.h"
 #include "link/health.h"
 #include "plan/collapse.h"
+#include "plan/conflict.h"
 #include "plan/paths_collapsed.h"
 #include "server/activity.h"
 #include "server/background.h"
 #include "server/settings.h"
 #include "store/datadir.h"
+#include "store/edition.h"
 #include "store/heat.h"
 #include "store/symlinks.h"
 #include "store/writer.h"
@@ -55,11 +57,13 @@ _PG_init(void)
 	ced_heat_init();
 	ced_evict_init();
 	ced_datadir_init();
+	ced_edition_init();
 	ced_writer_init();
 	ced_ddl_init();
 	ced_dump_copy_init();
 	ced_dump_init();
 	ced_publication_init();
+	ced_conflict_init();
 	ced_collapse_init();
 	ced_collapsed_paths_init();
 	ced_symlinks_warn(CED_DIRECTORY);

@@ -79,6 +79,21 @@ ced_find_zone(const char *name)
 #define CED_PATH_PRIVATE(list) (list)
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define CED_TRIGGER_OUTCOME NULL, NULL, false
+#define ced_returns_old_row(result)                                                                \
+	((result)->ri_projectReturning != NULL &&                                                      \
+	 ((result)->ri_projectReturning->pi_state.flags & EEO_FLAG_HAS_OLD))
+#elif PG_VERSION_NUM >= 160000
+#define CED_TRIGGER_OUTCOME NULL, NULL
+#define ced_returns_old_row(result) false
+#else
+#define CED_TRIGGER_OUTCOME NULL
+#define ced_returns_old_row(result) false
+#endif
+#define ced_before_update_triggers(estate, epq, result, old, slot)                                 \
+	ExecBRUpdateTriggers(estate, epq, result, NULL, old, slot, CED_TRIGGER_OUTCOME)
+
 /* What pg_stat_activity calls a wait.  Earlier versions say "Extension" for all. */
 #if PG_VERSION_NUM >= 170000
 #define ced_wait_event(name) WaitEventExtensionNew(name)

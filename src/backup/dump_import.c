@@ -24,6 +24,7 @@
 #include "backup/dump.h"
 #include "format/damage.h"
 #include "server/catalog.h"
+#include "store/keeper.h"
 #include "store/row_reader.h"
 #include "store/segments.h"
 #include "store/writer.h"
@@ -175,10 +176,11 @@ import_segment(Relation rel, const Datum *values)
 				ExecConstraints(checked, slot, estate);
 			if (rel->rd_rel->relispartition)
 				ExecPartitionCheck(result, slot, estate, true);
-			ced_writer_insert(writer, slot);
+			ced_keeper_insert(writer, slot);
 			ResetPerTupleExprContext(estate);
 		}
-	ced_writer_flush(writer);
+	ced_writer_finish(writer);
+	ced_keeper_end(ced_writer_state(writer)->keeper);
 	MemoryContextSwitchTo(caller);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	FreeExecutorState(estate);

@@ -25,6 +25,7 @@
 
 #include "ddl/alter.h"
 #include "store/fill.h"
+#include "store/key.h"
 #include "store/rewrite.h"
 #include "store/row_reader.h"
 #include "store/segments.h"
@@ -323,6 +324,8 @@ ced_alter_check_definition(Relation rel)
 	check_not_virtual(table, table->layout.time_column, "the time column");
 	for (int i = 0; i < table->layout.nseries_columns; i++)
 		check_not_virtual(table, (int) table->layout.series_columns[i], "a series column");
+	if (table->options.duplicates != CED_DUPLICATES_KEEP)
+		ced_key_check_types(table);
 	if (stored == InvalidAttrNumber)
 		ced_rewrite_mark_if_retimed(table->relid, ced_table_time_column(table)->attnum);
 	else if (stored != ced_table_time_column(table)->attnum)

@@ -31,6 +31,7 @@
 #include "ddl/alter.h"
 #include "ddl/databases.h"
 #include "ddl/ddl.h"
+#include "ddl/keys.h"
 #include "server/background.h"
 #include "store/fill.h"
 #include "store/manifest.h"
@@ -43,6 +44,7 @@ typedef enum EventKind
 	COLUMN_CHANGED,
 	DEFAULT_SET,
 	DEFINITION_CHANGED,
+	KEY_CHANGED, /* perhaps */
 	CONSTRAINT_CHANGED,
 	PARTITION_ATTACHED,
 	NUM_EVENT_KINDS
@@ -53,6 +55,7 @@ typedef struct Event
 	EventKind kind;
 	Oid object;
 	FormData_pg_attribute column; /* as it was; only the number, if it is new */
+	List *key;					  /* as it was */
 } Event;
 
 typedef struct Statement
@@ -77,6 +80,8 @@ note(EventKind kind, Oid object, AttrNumber attnum)
 	event->kind = kind;
 	event->object = object;
 	event->column.attnum = attnum;
+	if (kind == KEY_CHANGED)
+		event->key = ced_keys_remember(object);
 	if (old != NULL)
 	{
 		memcpy(&event->column, GETSTRUCT(old), ATTRIBUTE_FIXED_PART_SIZE);
@@ -94,6 +99,10 @@ note_access(ObjectAccessType access, Oid class, Oid object, int column)
 		note(access == OAT_DROP ? COLUMN_DROPPED
 								: (access == OAT_POST_CREATE ? COLUMN_ADDED : COLUMN_CHANGED),
 			 object, (AttrNumber) column);
+	if (((class == ForeignTableRelationId && access == OAT_POST_ALTER) ||
+		 (class == RelationRelationId && access == OAT_DROP && column > 0)) &&
+		ced_is_our_table(object))
+		note(KEY_CHANGED, object, 0);
 	if (access == OAT_DROP && column == 0)
 		return;
 	if ((class == RelationRelationId &&
@@ -160,6 +169,9 @@ handle_table_event(const Event *event, const Node *tree)
 			break;
 		case DEFAULT_SET:
 			ced_alter_default_set(rel, attnum);
+			break;
+		case KEY_CHANGED:
+			ced_keys_validate(rel, event->key);
 			break;
 		case PARTITION_ATTACHED:
 			ced_alter_validate_partition(rel);

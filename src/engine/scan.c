@@ -160,7 +160,7 @@ ced_scan_next_page(CedScan *scan)
 
 		/* Deleted rows go first: an expression must not fail on one of them. */
 		ced_page_live_rows(scan->segment->footer->rows, scan->page, scan->deleted, &scan->keep);
-		if (verdict == CED_SOME)
+		if (verdict == CED_SOME && !ced_rows_empty(&scan->keep))
 			ced_filter_apply(scan, scan->spec->filter[0], &scan->keep);
 		if (scan->limit != NULL && !ced_rows_empty(&scan->keep))
 			ced_limit_apply(scan->limit);

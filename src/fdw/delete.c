@@ -102,7 +102,7 @@ run_delete(ForeignScanState *node)
 
 		ced_begin_pass(node);
 		count = delete_rows(state);
-		ced_writer_flush(state->writer);
+		ced_writer_finish(state->writer);
 		if (state->plan->sets_tag)
 			state->estate->es_processed += count;
 		if (node->ss.ps.instrument != NULL)

@@ -97,8 +97,13 @@ extern void ced_begin_pass(ForeignScanState *node);
 extern void ced_parts_init_host(CedScanState *state);
 extern void ced_parts_list(CedScanState *state);
 
+extern void ced_parts_make_listing(CedScanState *state, int64 low, int64 high);
+
+/* locking.c: for a scan that locks its rows or changes them, in place of ced_parts_list() */
+extern void ced_locking_list(CedScanState *state);
+
 /* Whether the scan's own transaction has changed a row since the scan's snapshot. */
-extern bool ced_parts_row_is_gone(CedScanState *state, const CedPart *part, uint32 row);
+extern bool ced_locking_row_is_gone(CedScanState *state, const CedPart *part, uint32 row);
 
 /* parallel.c */
 extern void ced_parallel_set_callbacks(FdwRoutine *routine);
@@ -121,14 +126,14 @@ ced_row_id_set(ItemPointer id, uint32 number, uint32 row)
 				   row % CED_PAGE_ROWS + 1);
 }
 
-static inline bool
-ced_row_id_delete(CedWriter *writer, ItemPointer id)
+static inline void
+ced_row_id_get(ItemPointer id, uint32 *number, uint32 *row)
 {
 	const uint32 pages = CED_MAX_SEGMENT_ROWS / CED_PAGE_ROWS;
 	BlockNumber block = ItemPointerGetBlockNumber(id);
 
-	return ced_writer_delete(writer, block / pages,
-							 block % pages * CED_PAGE_ROWS + ItemPointerGetOffsetNumber(id) - 1);
+	*number = block / pages;
+	*row = block % pages * CED_PAGE_ROWS + ItemPointerGetOffsetNumber(id) - 1;
 }
 
 #endif

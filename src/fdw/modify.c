@@ -19,12 +19,16 @@
 #include "utils/snapmgr.h"
 
 #include "fdw/executor.h"
+#include "fdw/upsert.h"
 #include "plan/paths.h"
+#include "store/keeper.h"
+#include "upkeep/compact.h"
 
 typedef struct Modify
 {
 	CedWriter *writer;
-	const ModifyTableState *statement;
+	ModifyTableState *statement;
+	CedUpsert *upsert; /* for ON CONFLICT */
 
 	/* In the plan's output */
 	AttrNumber row_id;
@@ -78,6 +82,7 @@ begin_insert(ModifyTableState *state, ResultRelInfo *result)
 	modify->writer =
 		ced_writer_get(result->ri_RelationDesc, estate->es_query_cxt,
 					   state->ps.plan != NULL ? estate->es_output_cid : GetCurrentCommandId(true));
+	modify->upsert = ced_upsert_begin(state, result, modify->writer);
 }
 
 /* The planner has not seen the partitions to which rows are routed. */
@@ -111,8 +116,16 @@ begin_modify(ModifyTableState *state, ResultRelInfo *result, List *private, int 
 static void
 end_modify(EState *estate, ResultRelInfo *result)
 {
-	if (result->ri_FdwState != NULL)
-		ced_writer_flush(((Modify *) result->ri_FdwState)->writer);
+	const Modify *modify = result->ri_FdwState;
+	const CedWriterState *state;
+
+	if (modify == NULL)
+		return;
+	state = ced_writer_state(modify->writer);
+	ced_writer_finish(modify->writer);
+	ced_keeper_end(state->keeper);
+	if (state->scans || state->keeper != NULL)
+		ced_compact_own(modify->writer);
 }
 
 /* In a MERGE only an action for a matched row, which must be an UPDATE, has a scan tuple. */
@@ -126,11 +139,10 @@ policy_kind(const ModifyTableState *state)
 }
 
 static void
-check_and_insert(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, bool routed)
+check_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, bool routed)
 {
 	const Modify *modify = result->ri_FdwState;
 	Relation rel = result->ri_RelationDesc;
-	MemoryContext caller;
 
 	if (result->ri_WithCheckOptions != NIL)
 		ExecWithCheckOptions(policy_kind(modify->statement), result, slot, estate);
@@ -138,35 +150,47 @@ check_and_insert(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, bo
 		ExecConstraints(result, slot, estate);
 	if (rel->rd_rel->relispartition && (!routed || result->ri_TrigDesc != NULL))
 		ExecPartitionCheck(result, slot, estate, true);
-
-	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
-	ced_writer_insert(modify->writer, slot);
-	MemoryContextSwitchTo(caller);
 }
 
 static TupleTableSlot *
 insert_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 {
-	check_and_insert(estate, result, slot, result->ri_RootResultRelInfo != NULL);
+	const Modify *modify = result->ri_FdwState;
+	MemoryContext caller;
+
+	check_row(estate, result, slot, result->ri_RootResultRelInfo != NULL);
+	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+	if (modify->upsert != NULL)
+		slot = ced_upsert_row(modify->upsert, slot);
+	else if (!ced_keeper_insert(modify->writer, slot))
+		slot = NULL;
+	MemoryContextSwitchTo(caller);
 	return slot;
 }
 
-/* Returns false if a join has presented the row before. */
-static bool
-delete_old_row(const Modify *modify, TupleTableSlot *plan_slot)
+static void
+find_old_row(const Modify *modify, TupleTableSlot *plan_slot, uint32 *number, uint32 *row)
 {
 	bool isnull;
 	Datum id = ExecGetJunkAttribute(plan_slot, modify->row_id, &isnull);
 
 	if (isnull)
 		elog(ERROR, "ctid is NULL");
-	return ced_row_id_delete(modify->writer, (ItemPointer) DatumGetPointer(id));
+	ced_row_id_get((ItemPointer) DatumGetPointer(id), number, row);
 }
 
 static TupleTableSlot *
 update_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 {
-	if (!delete_old_row(result->ri_FdwState, plan_slot))
+	const Modify *modify = result->ri_FdwState;
+	MemoryContext caller;
+	uint32 number;
+	uint32 row;
+	bool updated;
+
+	/* A join may present a row more than once. */
+	find_old_row(modify, plan_slot, &number, &row);
+	if (ced_writer_has_marked(modify->writer, number, row))
 		return NULL;
 	if (result->ri_RelationDesc->rd_rel->relispartition && result->ri_RootResultRelInfo != NULL &&
 		!ExecPartitionCheck(result, slot, estate, false))
@@ -174,8 +198,11 @@ update_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTab
 				errmsg("cannot move a row out of foreign partition \"%s\"",
 					   RelationGetRelationName(result->ri_RelationDesc)),
 				errhint("Delete the row with RETURNING, and insert the new one."));
-	check_and_insert(estate, result, slot, false);
-	return slot;
+	check_row(estate, result, slot, false);
+	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+	updated = ced_keeper_update(modify->writer, number, row, slot);
+	MemoryContextSwitchTo(caller);
+	return updated ? slot : NULL;
 }
 
 static TupleTableSlot *
@@ -184,8 +211,11 @@ delete_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTab
 	const Modify *modify = result->ri_FdwState;
 	bool isnull = true;
 	Datum old_row = 0;
+	uint32 number;
+	uint32 row;
 
-	if (!delete_old_row(modify, plan_slot))
+	find_old_row(modify, plan_slot, &number, &row);
+	if (!ced_writer_delete(modify->writer, number, row))
 		return NULL;
 	if (AttributeNumberIsValid(modify->old_row))
 		old_row = ExecGetJunkAttribute(plan_slot, modify->old_row, &isnull);

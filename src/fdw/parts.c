@@ -6,14 +6,11 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
 #include "fdw/executor.h"
 #include "server/background.h"
 #include "server/settings.h"
-#include "store/lock.h"
 #include "store/fill.h"
 #include "store/heat.h"
 #include "store/segments.h"
@@ -70,59 +67,6 @@ ced_parts_init_host(CedScanState *state)
 		host->table = ced_link_table_ref(table->relid, "");
 }
 
-/* Returns false if SKIP LOCKED applies. */
-static bool
-lock_table(CedScanState *state)
-{
-	const CedPlan *plan = state->plan;
-
-	if (!state->locked)
-		state->locked =
-			ced_lock_writers(plan->relid, plan->writer_lock, plan->wait_policy == LockWaitBlock);
-	if (!state->locked && plan->wait_policy == LockWaitError)
-		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
-				errmsg("could not obtain lock on row in relation \"%s\"",
-					   RelationGetRelationName(state->table->rel)));
-	return state->locked;
-}
-
-/*
- * A scan that locks must see what the previous holder of the lock has done, or
- * it would undo that.  Its own statement's changes stay hidden all the same.
- */
-static CedSegmentList *
-catch_up(CedScanState *state, CedSegmentList *seen, int64 low, int64 high)
-{
-	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
-	CedSegmentList *current;
-
-	latest->curcid = state->snapshot->curcid;
-	current = ced_manifest_list_range(state->plan->relid, latest, low, high);
-	if (ced_manifest_unchanged(seen, current))
-	{
-		UnregisterSnapshot(latest);
-		return seen;
-	}
-	if (IsolationUsesXactSnapshot())
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("could not serialize access due to concurrent update"));
-	state->snapshot = latest;
-	return current;
-}
-
-static CedSegmentList *
-list_segments(CedScanState *state, int64 low, int64 high)
-{
-	CedSegmentList *list;
-
-	if (state->plan->writer_lock != NoLock && !lock_table(state))
-		return palloc0(sizeof(CedSegmentList));
-	list = ced_manifest_list_range(state->plan->relid, state->snapshot, low, high);
-	if (state->plan->writer_lock != NoLock && state->snapshot == state->estate->es_snapshot)
-		return catch_up(state, list, low, high);
-	return list;
-}
-
 static int32 *
 map_columns(CedListing *listing, const CedSegmentInfo *segment)
 {
@@ -170,7 +114,16 @@ make_parts(CedScanState *state)
 }
 
 static void
-make_listing(CedScanState *state, int64 low, int64 high)
+set_fills(const CedScanState *state)
+{
+	const CedQuery *query = state->pass.query;
+
+	for (size_t i = 0; state->listing.needs_fills && i < query->spec->n_columns; i++)
+		query->spec->columns[i]->fill = query->columns[i]->fill;
+}
+
+void
+ced_parts_make_listing(CedScanState *state, int64 low, int64 high)
 {
 	const CedQuery *query = state->pass.query;
 	CedListing *listing = &state->listing;
@@ -184,24 +137,23 @@ make_listing(CedScanState *state, int64 low, int64 high)
 	caller = MemoryContextSwitchTo(listing->context);
 	for (size_t i = 0; i < query->spec->n_columns; i++)
 		listing->columns = lappend_int(listing->columns, query->columns[i]->attnum);
-	listing->segments = list_segments(state, low, high);
+	listing->segments = ced_manifest_list_range(state->plan->relid, state->snapshot, low, high);
 	listing->parts = make_parts(state);
 
 	/* A column that a segment lacks needs its fill, which is looked up only then. */
 	if (listing->needs_fills)
 		ced_fill_load(query->table);
 	MemoryContextSwitchTo(caller);
+	set_fills(state);
 }
 
-/* A scan that locks lists no more than it needs, since a change to any of it is a conflict. */
 static bool
 can_extend_listing(const CedScanState *state)
 {
 	const CedListing *listing = &state->listing;
 	const CedQuery *query = state->pass.query;
 
-	if (listing->segments == NULL || state->plan->writer_lock != NoLock ||
-		list_length(listing->columns) != (int) query->spec->n_columns)
+	if (listing->segments == NULL || list_length(listing->columns) != (int) query->spec->n_columns)
 		return false;
 	for (int i = 0; i < list_length(listing->columns); i++)
 		if (list_nth_int(listing->columns, i) != query->columns[i]->attnum)
@@ -221,8 +173,8 @@ extend_listing(CedScanState *state, int64 low, int64 high)
 	int128 margin = Max(to - from, 0) * LISTING_GROWTH;
 
 	if (low <= high && (low < listing->low || high > listing->high))
-		make_listing(state, (int64) Max(from - margin, PG_INT64_MIN),
-					 (int64) Min(to + margin, PG_INT64_MAX));
+		ced_parts_make_listing(state, (int64) Max(from - margin, PG_INT64_MIN),
+							   (int64) Min(to + margin, PG_INT64_MAX));
 }
 
 void
@@ -233,46 +185,14 @@ ced_parts_list(CedScanState *state)
 	int64 high = PG_INT64_MAX;
 
 	/* Parallel workers must number the segments alike, and EXPLAIN counts the skipped ones. */
-	if (state->shared == NULL &&
-		(state->estate->es_instrument == 0 || state->plan->writer_lock != NoLock))
+	if (state->shared == NULL && state->estate->es_instrument == 0)
 		ced_spec_time_bounds(query->spec, &low, &high);
 	state->host.rescanned = state->listing.segments != NULL;
 	if (can_extend_listing(state))
 		extend_listing(state, low, high);
 	else
-		make_listing(state, low, high);
+		ced_parts_make_listing(state, low, high);
 	if (state->host.rescanned)
 		ced_part_set_expect_rereading(state->listing.parts);
-	for (size_t i = 0; state->listing.needs_fills && i < query->spec->n_columns; i++)
-		query->spec->columns[i]->fill = query->columns[i]->fill;
-}
-
-bool
-ced_parts_row_is_gone(CedScanState *state, const CedPart *part, uint32 row)
-{
-	CedListing *listing = &state->listing;
-	CommandId command = GetCurrentCommandId(false);
-	const CedSegmentInfo *segment;
-
-	if (command == state->snapshot->curcid)
-		return false;
-	if (listing->current == NULL || listing->current_command != command ||
-		listing->current_savepoint != GetCurrentSubTransactionId())
-	{
-		MemoryContext caller;
-		SnapshotData later = *state->snapshot;
-
-		if (listing->current != NULL)
-			MemoryContextDelete(GetMemoryChunkContext(listing->current));
-		caller = MemoryContextSwitchTo(
-			AllocSetContextCreate(listing->context, "ced current segments", ALLOCSET_SMALL_SIZES));
-		listing->current_savepoint = GetCurrentSubTransactionId();
-		later.curcid = listing->current_command = command;
-		listing->current =
-			ced_manifest_list_range(state->plan->relid, &later, listing->low, listing->high);
-		listing->current->snapshot = NULL;
-		MemoryContextSwitchTo(caller);
-	}
-	segment = ced_manifest_find(listing->current, &listing->segments->items[part->number]);
-	return segment == NULL || (segment->deleted != NULL && ced_bit_test(segment->deleted, row));
+	set_fills(state);
 }

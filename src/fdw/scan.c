@@ -54,7 +54,7 @@ ced_begin_scan(ForeignScanState *node, int eflags)
 	state->host.fragment = plan->scan.plan.plan_node_id;
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 
-	if (state->plan->writer_lock != NoLock)
+	if (state->plan->writer_lock != NoLock && !state->plan->is_target)
 		ced_pin_rows(state->plan->relid);
 	ced_dump_check_scan(state->table->rel);
 	ced_writer_flush_for_reader(state->plan->relid, state->snapshot);
@@ -100,7 +100,9 @@ static void
 prepare_query(CedScanState *state)
 {
 	state->pass.query = ced_query_create(state->plan, state->table, state->pass.params);
-	if (state->plan->kind != CED_PLAN_COMBINE)
+	if (state->plan->writer_lock != NoLock)
+		ced_locking_list(state);
+	else if (state->plan->kind != CED_PLAN_COMBINE)
 		ced_parts_list(state);
 }
 
@@ -273,7 +275,7 @@ store_locked_row(CedScanState *state, TupleTableSlot *slot)
 
 		if (state->writer != NULL)
 			ced_row_id_set(&slot->tts_tid, pass->segment_number, row);
-		if (state->writer != NULL || !ced_parts_row_is_gone(state, pass->block->part, row))
+		if (state->writer != NULL || !ced_locking_row_is_gone(state, pass->block->part, row))
 			return true;
 	}
 	return false;

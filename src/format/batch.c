@@ -94,3 +94,13 @@ ced_batch_copy_vector(CedBatch *batch, int column, const CedVector *vector, cons
 		to->numbers[at++] = number;
 	}
 }
+
+void
+ced_batch_move_row(CedBatch *batch, uint32 from, uint32 to)
+{
+	for (int i = 0; i < batch->ncolumns; i++)
+	{
+		batch->columns[i].numbers[to] = batch->columns[i].numbers[from];
+		batch->columns[i].nulls[to] = batch->columns[i].nulls[from];
+	}
+}

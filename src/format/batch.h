@@ -49,6 +49,8 @@ extern void ced_batch_set_bytes(CedBatch *batch, int column, const void *bytes, 
 extern void ced_batch_copy_vector(CedBatch *batch, int column, const CedVector *vector,
 								  const CedRows *rows);
 
+extern void ced_batch_move_row(CedBatch *batch, uint32 from, uint32 to);
+
 static inline void
 ced_batch_set_number(CedBatch *batch, int column, bool isnull, int64 number)
 {

@@ -61,6 +61,7 @@ typedef struct CedSource
 	const char *bytes; /* all of them, or NULL to call read() */
 	void (*read)(struct CedSource *source, uint32 offset, uint32 length, char *to);
 	size_t read_ahead; /* the most that a column may read before it is needed */
+	bool is_expanded;  /* from a short form, whose checksum has been compared instead */
 } CedSource;
 
 typedef struct CedSegment

@@ -123,13 +123,13 @@ ced_segment_open(CedSource *source, uint32 checksum)
 	CedSegmentTrailer trailer = read_ends(source);
 	char *bytes;
 
-	if (trailer.checksum != checksum)
+	if (trailer.checksum != checksum && !source->is_expanded)
 		ced_damaged(source->name, "The segment's checksum is not the expected one.");
 	segment->source = source;
 	segment->context = CurrentMemoryContext;
 	segment->checksum = checksum;
 	bytes = load_block(segment, source->size - (uint32) sizeof(trailer) - trailer.footer_length,
-					   trailer.footer_length, checksum);
+					   trailer.footer_length, trailer.checksum);
 	segment->footer = ced_message_unpack(&ced__footer__descriptor, bytes, trailer.footer_length);
 	pfree(bytes);
 	if (segment->footer == NULL || !footer_is_sane(segment->footer) ||

@@ -35,7 +35,9 @@ choose_lock(PlannerInfo *root, RelOptInfo *rel, CedPlan *plan)
 
 	plan->is_target = bms_is_member((int) rel->relid, root->all_result_relids);
 	plan->wait_policy = mark != NULL ? mark->waitPolicy : LockWaitBlock;
-	if (plan->is_target || (mark != NULL && mark->strength >= LCS_FORNOKEYUPDATE))
+	if (plan->is_target)
+		plan->writer_lock = RowExclusiveLock;
+	else if (mark != NULL && mark->strength >= LCS_FORNOKEYUPDATE)
 		plan->writer_lock = ExclusiveLock;
 	else if (mark != NULL && mark->strength != LCS_NONE)
 		plan->writer_lock = ShareLock;

@@ -97,6 +97,14 @@ ced_heat_set_damaged(const pg_uuid_t *id, bool damaged)
 }
 
 void
+ced_heat_set_inspected(const pg_uuid_t *id, bool inspected)
+{
+	SpinLockAcquire(&table->mutex);
+	find(id, true)->inspected = inspected;
+	SpinLockRelease(&table->mutex);
+}
+
+void
 ced_heat_set_cached(const pg_uuid_t *id, bool cached)
 {
 	CedHeat *heat;

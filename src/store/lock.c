@@ -20,6 +20,17 @@ ced_lock_writers(Oid relid, LOCKMODE lockmode, bool wait)
 	return LockAcquire(&tag, lockmode, false, !wait) != LOCKACQUIRE_NOT_AVAIL;
 }
 
+bool
+ced_has_other_writers(Oid relid)
+{
+	LOCKTAG tag;
+	int count;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ForeignTableRelationId, relid, 0);
+	pfree(GetLockConflicts(&tag, ShareLock, &count));
+	return count > 0;
+}
+
 void
 ced_await_writers(Oid relid)
 {

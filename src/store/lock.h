@@ -1,6 +1,10 @@
 /*
  * lock.h
  *		The locks under which a table's rows are changed.
+ *
+ * The writer lock lasts until the transaction ends.  Those who delete rows share it
+ * as a RowExclusiveLock, which keeps the rows where they are: a merge needs it to
+ * itself, as does FOR UPDATE.  Among themselves they meet on rows; see latch.h.
  */
 #ifndef CED_LOCK_H
 #define CED_LOCK_H
@@ -9,6 +13,8 @@
 
 /* Returns false only if it would have to wait and may not. */
 extern bool ced_lock_writers(Oid relid, LOCKMODE lockmode, bool wait);
+
+extern bool ced_has_other_writers(Oid relid);
 
 /* Waits until that lock is free, without keeping it. */
 extern void ced_await_writers(Oid relid);

@@ -17,6 +17,8 @@
 
 #include "server/background.h"
 #include "server/catalog.h"
+#include "store/edition.h"
+#include "store/lock.h"
 #include "store/manifest.h"
 #include "store/rewrite.h"
 
@@ -112,6 +114,10 @@ read_segment(const CedCatalogScan *scan, const CedSegmentInfo *previous, CedSegm
 		.full = DatumGetBool(values[SEGMENT_FULL]),
 		.time_attnum = DatumGetInt16(values[SEGMENT_TIME_ATTNUM]),
 		.tid = scan->tuple->t_self,
+		.own_command =
+			TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(scan->tuple->t_data))
+				? HeapTupleHeaderGetCmin(scan->tuple->t_data)
+				: InvalidCommandId,
 	};
 	read_attnums(values[SEGMENT_ATTNUMS], previous, segment);
 	if (segment->nrows == 0 || segment->nrows > CED_MAX_SEGMENT_ROWS || segment->chunk_rows == 0)
@@ -188,7 +194,7 @@ ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high)
 	list->snapshot = snapshot;
 	list->items = palloc(allocated * sizeof(CedSegmentInfo));
 	ced_catalog_begin(&scan, "segment", AccessShareLock, snapshot, relid, lengthof(keys), keys);
-	while (ced_catalog_next(&scan))
+	while ((low < PG_INT64_MAX || high > PG_INT64_MIN) && ced_catalog_next(&scan))
 	{
 		CedSegmentInfo *segment;
 
@@ -215,6 +221,76 @@ CedSegmentList *
 ced_manifest_list(Oid relid, Snapshot snapshot)
 {
 	return ced_manifest_list_range(relid, snapshot, PG_INT64_MIN, PG_INT64_MAX);
+}
+
+static CedClaim *
+add_claim(List **claims, TransactionId xid)
+{
+	CedClaim *claim = palloc0(sizeof(CedClaim));
+
+	claim->xid = xid;
+	*claims = lappend(*claims, claim);
+	return claim;
+}
+
+static void
+claim_segments(Oid relid, int64 low, int64 high, bool additions, List **claims)
+{
+	ScanKeyData keys[] = {time_key(SEGMENT_MAX_TIME, BTGreaterEqualStrategyNumber, F_INT8GE, low),
+						  time_key(SEGMENT_MIN_TIME, BTLessEqualStrategyNumber, F_INT8LE, high)};
+	SnapshotData dirty = {.snapshot_type = SNAPSHOT_DIRTY};
+	CedCatalogScan scan;
+
+	ced_catalog_begin(&scan, "segment", AccessShareLock, &dirty, relid, lengthof(keys), keys);
+	while (ced_catalog_next(&scan))
+	{
+		bool adds = TransactionIdIsValid(dirty.xmin);
+		CedClaim *claim;
+
+		if (adds ? !additions : !TransactionIdIsValid(dirty.xmax))
+			continue;
+		claim = add_claim(claims, adds ? dirty.xmin : dirty.xmax);
+		claim->adds = adds;
+		read_segment(&scan, NULL, &claim->segment);
+		if (adds && !scan.nulls[SEGMENT_DATA])
+			claim->segment.bytes = DatumGetByteaPCopy(scan.values[SEGMENT_DATA]);
+	}
+	ced_catalog_end(&scan);
+}
+
+static void
+claim_deletions(Oid relid, int64 low, List **claims)
+{
+	ScanKeyData key = time_key(DELETION_MAX_TIME, BTGreaterEqualStrategyNumber, F_INT8GE, low);
+	SnapshotData dirty = {.snapshot_type = SNAPSHOT_DIRTY};
+	CedCatalogScan scan;
+
+	ced_catalog_begin(&scan, "deletion", AccessShareLock, &dirty, relid, 1, &key);
+	while (ced_catalog_next(&scan))
+	{
+		CedClaim *claim = TransactionIdIsValid(dirty.xmin) ? add_claim(claims, dirty.xmin) : NULL;
+
+		if (claim == NULL)
+			continue;
+		claim->segment.id = *DatumGetUUIDP(scan.values[DELETION_SEGMENT]);
+		claim->segment.max_time = DatumGetInt64(scan.values[DELETION_MAX_TIME]);
+		claim->first_byte = DatumGetUInt32(scan.values[DELETION_FIRST_BYTE]);
+		claim->rows = DatumGetByteaPCopy(scan.values[DELETION_BITS]);
+	}
+	ced_catalog_end(&scan);
+}
+
+List *
+ced_manifest_claims(Oid relid, int64 low, int64 high, bool additions)
+{
+	bool deletions = ced_has_other_writers(relid);
+	List *claims = NIL;
+
+	if (additions || deletions)
+		claim_segments(relid, low, high, additions, &claims);
+	if (deletions)
+		claim_deletions(relid, low, &claims);
+	return claims;
 }
 
 bool
@@ -307,6 +383,7 @@ ced_manifest_add(Oid relid, const CedSegmentInfo *segment, const bytea *inline_b
 	};
 
 	ced_catalog_insert("segment", values, nulls, cid);
+	ced_edition_advance(relid);
 	ced_background_request_at_end(CED_TASK_MAINTAIN);
 	if (inline_bytes == NULL)
 		ced_background_request_at_end(CED_TASK_UPLOAD);
@@ -333,6 +410,7 @@ ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64
 	values[DELETION_FIRST_BYTE] = UInt32GetDatum(first);
 	values[DELETION_BITS] = bytes_datum(bytes + first, end - first);
 	ced_catalog_insert("deletion", values, nulls, cid);
+	ced_edition_advance(relid);
 	ced_background_request_at_end(CED_TASK_MAINTAIN);
 }
 
@@ -355,6 +433,7 @@ ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid)
 
 	ced_catalog_delete(&scan, cid);
 	table_close(scan.rel, NoLock);
+	ced_edition_advance(relid);
 	request_cleanup(segment->file_xid != 0);
 }
 

@@ -7,7 +7,7 @@
  * rows of a segment adds another row to ced.deletion.
  *
  * Anyone may add segments.  Everything else needs the table's writer lock, or
- * an AccessExclusiveLock on the table.
+ * an AccessExclusiveLock on the table.  See lock.h.
  */
 #ifndef CED_MANIFEST_H
 #define CED_MANIFEST_H
@@ -37,7 +37,9 @@ typedef struct CedSegmentInfo
 	ItemPointerData tid;
 	uint64 *deleted; /* a bitmap, or NULL */
 	uint32 ndeleted;
-	int ndeletions; /* rows of ced.deletion */
+	int ndeletions;		   /* rows of ced.deletion */
+	CommandId own_command; /* that added it, or InvalidCommandId if another transaction did */
+	const bytea *bytes;	   /* a copy of the inline ones, where no snapshot keeps them */
 } CedSegmentInfo;
 
 /* In order of max_time.  Inline bytes can be read while the snapshot is registered. */
@@ -47,6 +49,22 @@ typedef struct CedSegmentList
 	CedSegmentInfo *items;
 	Snapshot snapshot;
 } CedSegmentList;
+
+/* What a transaction that is still running has done to a segment */
+typedef struct CedClaim
+{
+	TransactionId xid;
+	bool adds;
+	CedSegmentInfo segment; /* of one that it deletes rows of, only "id" and "max_time" */
+	uint32 first_byte;
+	const bytea *rows; /* a part of a bitmap; NULL for the whole segment */
+} CedClaim;
+
+/*
+ * Other transactions' claims on the segments that overlap [low, high], and perhaps on
+ * later ones.  So that no commit is missed, take the snapshot for a listing afterwards.
+ */
+extern List *ced_manifest_claims(Oid relid, int64 low, int64 high, bool additions);
 
 /* The segments that overlap [low, high]. */
 extern CedSegmentList *ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high);

@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 
 #include "format/damage.h"
+#include "format/short_form.h"
 #include "store/datadir.h"
 #include "store/heat.h"
 #include "store/segments.h"
@@ -90,9 +91,12 @@ ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file)
 	describe_batch(table, batch, info);
 	caller = MemoryContextSwitchTo(scratch);
 	initStringInfo(&bytes);
-	info->checksum = ced_segment_write(&bytes, batch, &table->layout);
+	as_file |= info->full;
+	info->checksum = !as_file && ced_short_form_suits(batch)
+						 ? ced_short_form_write(&bytes, batch)
+						 : ced_segment_write(&bytes, batch, &table->layout);
 	info->size = bytes.len;
-	if (as_file || info->full || info->nrows > MAX_INLINE_ROWS || bytes.len > MAX_INLINE_BYTES)
+	if (as_file || info->nrows > MAX_INLINE_ROWS || bytes.len > MAX_INLINE_BYTES)
 	{
 		info->file_xid = ced_datadir_create(&info->id, bytes.data, bytes.len);
 		ced_heat_add(&info->id, 0);
@@ -131,11 +135,15 @@ inline_source(char *name, const CedSegmentInfo *info, Snapshot snapshot)
 {
 	ErrorContextCallback context = {error_context_stack, name_segment, name};
 	const bytea *bytes;
+	CedSource *source;
 
 	error_context_stack = &context;
-	bytes = ced_manifest_inline_bytes(info, snapshot);
+	bytes = info->bytes != NULL ? DatumGetByteaPCopy(PointerGetDatum(info->bytes))
+								: ced_manifest_inline_bytes(info, snapshot);
 	error_context_stack = context.previous;
-	return ced_memory_source(name, VARDATA(bytes), ced_entry_length(bytes));
+	source = ced_memory_source(name, VARDATA(bytes), ced_entry_length(bytes));
+	ced_short_form_expand(source, info->checksum, (int) (info->chunk_rows / CED_PAGE_ROWS));
+	return source;
 }
 
 CedSource *

@@ -20,6 +20,15 @@ typedef enum CedSyncMode
 	CED_SYNC_OFF
 } CedSyncMode;
 
+/* What becomes of a row whose series and time another row has */
+typedef enum CedDuplicates
+{
+	CED_DUPLICATES_KEEP, /* the table has no key */
+	CED_DUPLICATES_ERROR,
+	CED_DUPLICATES_IGNORE,
+	CED_DUPLICATES_REPLACE
+} CedDuplicates;
+
 typedef struct CedTableOptions
 {
 	char *time_column; /* NULL for the default */
@@ -27,6 +36,7 @@ typedef struct CedTableOptions
 	char *path;
 	Interval *retention;
 	CedSyncMode sync;
+	CedDuplicates duplicates;
 	int chunk_rows;
 } CedTableOptions;
 

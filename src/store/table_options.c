@@ -109,17 +109,18 @@ parse_retention(DefElem *option)
 	return interval;
 }
 
-static CedSyncMode
-parse_sync(DefElem *option)
+/* The place of the value among "choices", which are separated by commas and spaces. */
+static int
+parse_choice(DefElem *option, const char *choices)
 {
-	static const char *const modes[] = {
-		[CED_SYNC_HOT] = "hot", [CED_SYNC_ALL] = "all", [CED_SYNC_OFF] = "off"};
-	char *value = trimmed_value(option);
+	List *names;
+	ListCell *cell;
 
-	for (size_t mode = 0; mode < lengthof(modes); mode++)
-		if (pg_strcasecmp(value, modes[mode]) == 0)
-			return (CedSyncMode) mode;
-	invalid_value(option, "Valid values are: hot, all, off.");
+	SplitIdentifierString(pstrdup(choices), ',', &names);
+	foreach(cell, names)
+		if (pg_strcasecmp(trimmed_value(option), lfirst(cell)) == 0)
+			return foreach_current_index(cell);
+	invalid_value(option, psprintf("Valid values are: %s.", choices));
 }
 
 static int
@@ -152,12 +153,15 @@ ced_table_parse_options(List *options)
 		else if (strcmp(option->defname, "retention") == 0)
 			result.retention = parse_retention(option);
 		else if (strcmp(option->defname, "sync") == 0)
-			result.sync = parse_sync(option);
+			result.sync = parse_choice(option, "hot, all, off");
+		else if (strcmp(option->defname, "duplicates") == 0)
+			result.duplicates = parse_choice(option, "keep, error, ignore, replace");
 		else if (strcmp(option->defname, "chunk_rows") == 0)
 			result.chunk_rows = parse_chunk_rows(option);
 		else
-			ced_option_unknown(option->defname,
-							   "time_column, series_columns, path, retention, sync, chunk_rows");
+			ced_option_unknown(
+				option->defname,
+				"time_column, series_columns, duplicates, path, retention, sync, chunk_rows");
 	}
 	return result;
 }

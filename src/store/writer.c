@@ -10,12 +10,18 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "executor/executor.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "storage/predicate.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "store/claims.h"
+#include "store/latch.h"
+#include "store/lock.h"
+#include "store/rows.h"
 #include "store/segments.h"
 #include "store/writer.h"
 
@@ -42,14 +48,11 @@ struct CedWriter
 {
 	dlist_node link;
 	bool active;
-	MemoryContext statement;
 	MemoryContextCallback on_reset;
-	CommandId cid;
 	SubTransactionId subtransaction;
 	CedTable *table;
 
 	MemoryContext batch_context;
-	CedBatch *batch;
 
 	CedDictionaryBuilder segment_numbers; /* by segment id */
 	List *marks;
@@ -57,10 +60,16 @@ struct CedWriter
 
 	MemoryContext change_context;
 	List *changes;
+
+	CedLatches latches;
+	bool has_yielded; /* so others may have changed the rows that it has seen */
+	CedWriterState state;
 };
 
 /* Of the statements now running in this process */
 static dlist_head writers = DLIST_STATIC_INIT(writers);
+
+static ExecutorFinish_hook_type next_finish_hook;
 
 static void
 deactivate(void *arg)
@@ -102,11 +111,36 @@ at_transaction_event(XactEvent event, void *arg)
 		deactivate(dlist_head_element(CedWriter, link, &writers));
 }
 
+/* Publishes the changes of a statement's writers that hold latches, and releases those. */
+static void
+yield(MemoryContext statement)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &writers)
+	{
+		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
+
+		if (writer->state.statement == statement && ced_latch_is_held(&writer->latches))
+			ced_writer_finish(writer);
+	}
+}
+
+/* An AFTER trigger may wait for a transaction that is about to need our latches. */
+static void
+before_triggers(QueryDesc *query)
+{
+	yield(query->estate->es_query_cxt);
+	(next_finish_hook != NULL ? next_finish_hook : standard_ExecutorFinish)(query);
+}
+
 void
 ced_writer_init(void)
 {
 	RegisterSubXactCallback(at_subtransaction_event, NULL);
 	RegisterXactCallback(at_transaction_event, NULL);
+	next_finish_hook = ExecutorFinish_hook;
+	ExecutorFinish_hook = before_triggers;
 }
 
 CedWriter *
@@ -119,14 +153,15 @@ ced_writer_get(Relation rel, MemoryContext statement, CommandId cid)
 	dlist_foreach(iter, &writers)
 	{
 		writer = dlist_container(CedWriter, link, iter.cur);
-		if (writer->statement == statement && writer->table->relid == RelationGetRelid(rel))
+		if (writer->state.statement == statement && writer->table->relid == RelationGetRelid(rel))
 			return writer;
 	}
 
 	caller = MemoryContextSwitchTo(statement);
 	writer = palloc0(sizeof(CedWriter));
-	writer->statement = statement;
-	writer->cid = cid;
+	writer->state.statement = statement;
+	writer->state.cid = cid;
+	writer->latches = (CedLatches){.relid = RelationGetRelid(rel), .owner = CurrentResourceOwner};
 	writer->subtransaction = GetCurrentSubTransactionId();
 	writer->table = ced_table_describe(rel);
 	writer->batch_context = AllocSetContextCreate(statement, "ced batch", ALLOCSET_DEFAULT_SIZES);
@@ -146,12 +181,22 @@ ced_writer_table(CedWriter *writer)
 	return writer->table;
 }
 
+static void
+raise_concurrent_change(void)
+{
+	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("could not serialize access due to concurrent update"));
+}
+
 static void raise_conflict(const CedWriter *writer, const CedSegmentInfo *segment)
 	__attribute__((noreturn));
 
 static void
 raise_conflict(const CedWriter *writer, const CedSegmentInfo *segment)
 {
+	if (writer->has_yielded)
+		raise_concurrent_change();
+
 	/* What the transaction's snapshot still shows, another transaction has changed. */
 	if (IsolationUsesXactSnapshot())
 	{
@@ -159,14 +204,22 @@ raise_conflict(const CedWriter *writer, const CedSegmentInfo *segment)
 		const CedSegmentInfo *same = ced_manifest_find(seen, segment);
 
 		if (same != NULL)
-			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("could not serialize access due to concurrent update"));
+			raise_concurrent_change();
 	}
 	ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
 			errmsg("tuple to be updated was already modified by an operation triggered by the "
 				   "current command"),
 			errhint("Consider using an AFTER trigger instead of a BEFORE trigger to propagate "
 					"changes to other rows."));
+}
+
+static bool
+overlap(const uint64 *a, const uint64 *b, uint32 nrows)
+{
+	for (size_t i = 0; a != NULL && i < CED_PIECES(nrows, 64); i++)
+		if ((a[i] & b[i]) != 0)
+			return true;
+	return false;
 }
 
 /* "current" is the manifest as it is now, which the writer lock keeps still. */
@@ -181,17 +234,18 @@ publish_deletion(CedWriter *writer, const CedSegmentList *current, const Marks *
 
 	if (segment == NULL)
 		raise_conflict(writer, &marks->segment);
-	for (size_t i = 0; segment->deleted != NULL && i < bytes / sizeof(uint64); i++)
-		if ((segment->deleted[i] & rows[i]) != 0)
-			raise_conflict(writer, segment);
+	if (overlap(segment->deleted, rows, segment->nrows))
+		raise_conflict(writer, segment);
 
-	all = segment->ndeleted + pg_popcount((const char *) rows, (int) bytes) == segment->nrows;
+	/* A command cannot remove a manifest row that it has added. */
+	all = segment->ndeleted + pg_popcount((const char *) rows, (int) bytes) == segment->nrows &&
+		  (segment->own_command == InvalidCommandId || segment->own_command < writer->state.cid);
 	if (all)
-		ced_manifest_remove(writer->table->relid, segment, writer->cid);
+		ced_manifest_remove(writer->table->relid, segment, writer->state.cid);
 
 	/* A serializable reader from before a merge learns of us only by meeting this row. */
 	if (!all || IsolationIsSerializable())
-		ced_manifest_add_deletion(writer->table->relid, segment, rows, writer->cid);
+		ced_manifest_add_deletion(writer->table->relid, segment, rows, writer->state.cid);
 }
 
 static CedSegmentList *
@@ -207,7 +261,7 @@ publish(CedWriter *writer, Change *change, const CedSegmentList *current)
 	CheckForSerializableConflictIn(writer->table->rel, NULL, InvalidBlockNumber);
 	if (change->added != NULL)
 		ced_manifest_add(writer->table->relid, &change->added->info, change->added->inline_bytes,
-						 writer->cid);
+						 writer->state.cid);
 	else
 		publish_deletion(writer, current, change->marks, change->rows);
 	change->published_in = GetCurrentSubTransactionId();
@@ -270,6 +324,7 @@ publish_marks(CedWriter *writer)
 	int64 low = PG_INT64_MAX;
 	int64 high = PG_INT64_MIN;
 	CedSegmentList *current;
+	List *claims = NIL;
 	ListCell *cell;
 
 	foreach(cell, writer->marks)
@@ -278,6 +333,8 @@ publish_marks(CedWriter *writer)
 			low = Min(low, ((Marks *) lfirst(cell))->segment.max_time);
 			high = Max(high, ((Marks *) lfirst(cell))->segment.max_time);
 		}
+	if (writer->has_yielded)
+		claims = ced_manifest_claims(writer->table->relid, low, high, false);
 	current = list_current(writer, low, high);
 
 	foreach(cell, writer->marks)
@@ -289,12 +346,14 @@ publish_marks(CedWriter *writer)
 		if (!marks->dirty)
 			continue;
 		rows = pending_rows(marks);
+		if (overlap(ced_claimed_rows(claims, &marks->segment), rows, marks->segment.nrows))
+			raise_concurrent_change();
 		publish_new(writer, (Change){.marks = marks, .rows = rows}, current);
 		marks->dirty = false;
 		if (!marks->whole)
 		{
 			if (marks->published == NULL)
-				marks->published = MemoryContextAlloc(writer->statement, bytes);
+				marks->published = MemoryContextAlloc(writer->state.statement, bytes);
 			memcpy(marks->published, marks->marked, bytes);
 		}
 		if (in_own_subtransaction(writer))
@@ -310,13 +369,17 @@ ced_writer_flush(CedWriter *writer)
 	MemoryContext caller = MemoryContextSwitchTo(writer->change_context);
 
 	republish_rolled_back(writer);
+	if (writer->has_dirty_marks && writer->has_yielded && !ced_latch_is_held(&writer->latches))
+		ced_latch_take(&writer->latches, CED_WHOLE_TABLE, true);
 	if (writer->has_dirty_marks)
 		publish_marks(writer);
-	if (writer->batch != NULL && writer->batch->nrows > 0)
+	if (writer->state.batch != NULL && writer->state.batch->nrows > 0)
 	{
-		publish_new(writer, (Change){.added = ced_store_batch(writer->table, writer->batch, false)},
+		publish_new(writer,
+					(Change){.added = ced_store_batch(writer->table, writer->state.batch, false)},
 					NULL);
-		writer->batch = NULL;
+		writer->state.batch = NULL;
+		writer->state.batches++;
 		MemoryContextReset(writer->batch_context);
 	}
 	MemoryContextSwitchTo(caller);
@@ -328,6 +391,57 @@ ced_writer_flush(CedWriter *writer)
 }
 
 void
+ced_writer_catch_up(CedWriter *writer)
+{
+	if (writer->changes != NIL)
+		ced_writer_flush(writer);
+}
+
+void
+ced_writer_finish(CedWriter *writer)
+{
+	ced_writer_flush(writer);
+	writer->has_yielded |= ced_latch_is_held(&writer->latches);
+	writer->state.releases++;
+	ced_latch_release(&writer->latches);
+}
+
+void
+ced_writer_latch(CedWriter *writer, uint32 series)
+{
+	if (ced_latch_take(&writer->latches, series, false))
+		return;
+	yield(writer->state.statement);
+	ced_latch_take(&writer->latches, series, true);
+}
+
+bool
+ced_writer_lock(CedWriter *writer)
+{
+	if (writer->state.locked)
+		return false;
+	if (!ced_lock_writers(writer->table->relid, RowExclusiveLock, false))
+	{
+		yield(writer->state.statement);
+		ced_lock_writers(writer->table->relid, RowExclusiveLock, true);
+	}
+	return writer->state.locked = true;
+}
+
+void
+ced_writer_wait(CedWriter *writer, TransactionId xid)
+{
+	yield(writer->state.statement);
+	XactLockTableWait(xid, NULL, NULL, XLTW_None);
+}
+
+CedWriterState *
+ced_writer_state(CedWriter *writer)
+{
+	return &writer->state;
+}
+
+void
 ced_writer_flush_for_reader(Oid relid, Snapshot snapshot)
 {
 	dlist_iter iter;
@@ -336,21 +450,29 @@ ced_writer_flush_for_reader(Oid relid, Snapshot snapshot)
 	{
 		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
 
-		if (writer->table->relid == relid && writer->cid < snapshot->curcid)
+		if (writer->table->relid == relid && writer->state.cid < snapshot->curcid)
 			ced_writer_flush(writer);
 	}
+}
+
+int
+ced_writer_count(Oid relid)
+{
+	int count = 0;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &writers)
+		count += dlist_container(CedWriter, link, iter.cur)->table->relid == relid;
+	return count;
 }
 
 void
 ced_writer_check_idle(Relation rel, const char *action)
 {
-	dlist_iter iter;
-
-	dlist_foreach(iter, &writers)
-		if (dlist_container(CedWriter, link, iter.cur)->table->relid == RelationGetRelid(rel))
-			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-					errmsg("cannot run %s on \"%s\" while a statement is changing it", action,
-						   RelationGetRelationName(rel)));
+	if (ced_writer_count(RelationGetRelid(rel)) > 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot run %s on \"%s\" while a statement is changing it", action,
+					   RelationGetRelationName(rel)));
 }
 
 /* A COPY into many partitions has many writers, which share the memory of one. */
@@ -365,28 +487,15 @@ flush_largest_if_crowded(const CedWriter *current)
 	{
 		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
 
-		if (writer->batch == NULL || writer->statement != current->statement)
+		if (writer->state.batch == NULL || writer->state.statement != current->state.statement)
 			continue;
-		total += ced_batch_memory(writer->batch);
-		if (largest == NULL || ced_batch_memory(writer->batch) > ced_batch_memory(largest->batch))
+		total += ced_batch_memory(writer->state.batch);
+		if (largest == NULL ||
+			ced_batch_memory(writer->state.batch) > ced_batch_memory(largest->state.batch))
 			largest = writer;
 	}
 	if (total > CED_BATCH_BYTES)
 		ced_writer_flush(largest);
-}
-
-static void
-check_time(const CedTable *table, const TupleTableSlot *slot)
-{
-	AttrNumber attnum = ced_table_time_column(table)->attnum;
-
-	if (slot->tts_isnull[attnum - 1])
-		ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
-				errmsg("null value in time column \"%s\" of relation \"%s\"",
-					   ced_table_column_name(table, table->layout.time_column),
-					   RelationGetRelationName(table->rel)),
-				errdetail("Every row of a ced_fdw table needs a time."),
-				errtablecol(table->rel, attnum));
 }
 
 void
@@ -395,47 +504,23 @@ ced_writer_insert(CedWriter *writer, TupleTableSlot *slot)
 	/* Writers are compared whenever one has grown by this much. */
 	const size_t growth_step = (size_t) 64 * 1024;
 	CedTable *table = writer->table;
-	size_t row_bytes = 0;
 	size_t before;
 	CedBatch *batch;
 
-	slot_getallattrs(slot);
-	check_time(table, slot);
-	if (writer->changes != NIL)
-		ced_writer_flush(writer);
-	if (writer->batch == NULL)
+	ced_row_check(table, slot);
+	ced_writer_catch_up(writer);
+	if (writer->state.batch == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(writer->batch_context);
 
-		writer->batch = ced_store_new_batch(table);
+		writer->state.batch = ced_store_new_batch(table);
 		MemoryContextSwitchTo(caller);
 	}
-	batch = writer->batch;
+	batch = writer->state.batch;
 	before = ced_batch_memory(batch);
 
 	ced_batch_reserve(batch, 1);
-	for (int i = 0; i < table->ncolumns; i++)
-	{
-		CedTableColumn *column = &table->columns[i];
-		Datum value = slot->tts_values[column->attnum - 1];
-		bytea *bytes;
-
-		if (slot->tts_isnull[column->attnum - 1])
-			ced_batch_set_number(batch, i, true, 0);
-		else if (column->codec.kind != CED_BYTES)
-			ced_batch_set_number(batch, i, false, ced_codec_number(&column->codec, value));
-		else
-		{
-			bytes = ced_datum_bytes(&column->codec, value);
-			row_bytes += VARSIZE_ANY_EXHDR(bytes);
-			if (row_bytes > CED_MAX_ROW_BYTES)
-				ereport(
-					ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					errmsg("row is too big for table \"%s\"", RelationGetRelationName(table->rel)),
-					errdetail("A row may hold up to %zu bytes.", CED_MAX_ROW_BYTES));
-			ced_batch_set_bytes(batch, i, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
-		}
-	}
+	ced_row_set(table, slot, batch);
 	batch->nrows++;
 
 	if (ced_batch_full(batch))
@@ -451,7 +536,7 @@ ced_writer_number_segment(CedWriter *writer, const CedSegmentInfo *segment)
 
 	if (number == (uint32) list_length(writer->marks))
 	{
-		MemoryContext caller = MemoryContextSwitchTo(writer->statement);
+		MemoryContext caller = MemoryContextSwitchTo(writer->state.statement);
 		Marks *marks = palloc0(sizeof(Marks));
 		size_t bytes = CED_BITMAP_BYTES(segment->nrows);
 
@@ -465,21 +550,38 @@ ced_writer_number_segment(CedWriter *writer, const CedSegmentInfo *segment)
 }
 
 bool
-ced_writer_delete(CedWriter *writer, uint32 number, uint32 row)
+ced_writer_has_marked(const CedWriter *writer, uint32 number, uint32 row)
 {
-	Marks *marks;
+	const Marks *marks;
 
 	if (number >= (uint32) list_length(writer->marks))
 		elog(ERROR, "row identifier of an unknown segment");
 	marks = list_nth(writer->marks, (int) number);
+	return marks->whole || (marks->marked != NULL && ced_bit_test(marks->marked, row));
+}
+
+bool
+ced_writer_delete(CedWriter *writer, uint32 number, uint32 row)
+{
+	Marks *marks;
+
+	if (ced_writer_has_marked(writer, number, row))
+		return false;
+	marks = list_nth(writer->marks, (int) number);
 	if (marks->marked == NULL)
 		marks->marked =
-			MemoryContextAllocZero(writer->statement, CED_BITMAP_BYTES(marks->segment.nrows));
-	if (marks->whole || ced_bit_test(marks->marked, row))
-		return false;
+			MemoryContextAllocZero(writer->state.statement, CED_BITMAP_BYTES(marks->segment.nrows));
 	ced_bit_set(marks->marked, row);
 	marks->dirty = writer->has_dirty_marks = true;
 	return true;
+}
+
+bool
+ced_writer_has_deleted(const CedWriter *writer, const CedSegmentInfo *segment, uint32 row)
+{
+	int number = ced_dictionary_find(&writer->segment_numbers, &segment->id, sizeof(segment->id));
+
+	return number >= 0 && ced_writer_has_marked(writer, number, row);
 }
 
 uint32

@@ -1,6 +1,6 @@
 /*
  * compact.c
- *		Chooses segments to merge, and merges them.
+ *		Merges and splits segments.
  *
  * Merging reads rows into a batch, just as a load would, so it needs no more
  * memory than a load and sorts overlapping segments into each other for free.
@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "engine/filter.h"
 #include "server/activity.h"
 #include "store/row_reader.h"
 #include "store/lock.h"
@@ -22,93 +23,28 @@
 #include "store/writer.h"
 #include "upkeep/compact.h"
 
-/*
- * A merge must make a segment this many times larger than any of its sources,
- * or a full one.  Even a row that arrived alone is thus rewritten at most five
- * times, and only the last two of those are in files.
- */
-#define GROWTH 16
+/* A transaction merges its own segments after this many statements on a table. */
+#define OWN_STATEMENTS 32
 
-/* A segment is rewritten once this share of its rows is deleted. */
-#define PURGE_SHARE 0.2
+typedef enum Occasion
+{
+	BACKGROUND,
+	COMMAND,
+	OWN /* of segments that nobody else sees */
+} Occasion;
 
 typedef struct Merge
 {
 	CedTable *table;
-	bool background;
+	Occasion occasion;
+	int64 low; /* the times that are being copied */
+	int64 high;
 	MemoryContext batch_context;
 	CedBatch *batch;
 	MemoryContext result_context;
 	List *results;
 	CedProgress *progress;
 } Merge;
-
-static uint32
-live_rows(const CedSegmentInfo *segment)
-{
-	return segment->nrows - segment->ndeleted;
-}
-
-static int
-by_live_rows(const ListCell *a, const ListCell *b)
-{
-	return (int) live_rows(lfirst(a)) - (int) live_rows(lfirst(b));
-}
-
-static int
-by_min_time(const ListCell *a, const ListCell *b)
-{
-	const CedSegmentInfo *left = lfirst(a);
-	const CedSegmentInfo *right = lfirst(b);
-
-	return (left->min_time > right->min_time) - (left->min_time < right->min_time);
-}
-
-/* Segments that end before "expiring" will soon be dropped whole, and are not worth a purge. */
-List *
-ced_compact_choose(const CedTable *table, const CedSegmentList *list, int64 expiring)
-{
-	uint32 max_rows = ced_batch_max_rows(table->ncolumns);
-	CedSegmentInfo *to_purge = NULL;
-	List *small = NIL;
-	uint64 rows = 0;
-	uint64 bytes = 0;
-	int count = 0;
-	ListCell *cell;
-
-	for (int i = 0; i < list->count; i++)
-	{
-		CedSegmentInfo *segment = &list->items[i];
-
-		if (ced_heat_get(&segment->id).damaged)
-			continue;
-		if (segment->ndeleted >= segment->nrows * PURGE_SHARE && segment->max_time >= expiring)
-			to_purge = segment;
-
-		/* Added columns make a batch hold fewer rows than when the segment was written. */
-		if (!segment->full && live_rows(segment) < max_rows / 2)
-			small = lappend(small, segment);
-	}
-
-	list_sort(small, by_live_rows);
-	foreach(cell, small)
-	{
-		const CedSegmentInfo *segment = lfirst(cell);
-
-		if (rows + live_rows(segment) > max_rows || bytes > CED_BATCH_BYTES)
-		{
-			count = foreach_current_index(cell);
-			break;
-		}
-		rows += live_rows(segment);
-		bytes += segment->size;
-		if (rows >= (uint64) GROWTH * live_rows(segment))
-			count = foreach_current_index(cell) + 1;
-	}
-	if (count > 1)
-		return list_truncate(small, count);
-	return to_purge != NULL ? list_make1(to_purge) : NIL;
-}
 
 /* The worker takes this error to mean "try later". */
 static void
@@ -126,20 +62,27 @@ store_batch(Merge *merge)
 	if (merge->batch == NULL)
 		return;
 	caller = MemoryContextSwitchTo(merge->result_context);
-	merge->results =
-		lappend(merge->results, ced_store_batch(merge->table, merge->batch, !merge->background));
+	merge->results = lappend(
+		merge->results, ced_store_batch(merge->table, merge->batch, merge->occasion == COMMAND));
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(merge->batch_context);
 	merge->batch = NULL;
 }
 
 static void
-add_page(Merge *merge, const CedRowReader *reader)
+add_page(Merge *merge, CedRowReader *reader)
 {
-	int count = ced_kernels->count(&reader->rows, 0, CED_PAGE_ROWS);
+	int count;
+
+	ced_filter_range(reader->vectors[merge->table->layout.time_column], merge->low, merge->high,
+					 &reader->rows);
+	count = ced_kernels->count(&reader->rows, 0, CED_PAGE_ROWS);
+	if (count == 0)
+		return;
 
 	/* DDL that waits for us would make every INSERT queue up behind it. */
-	if (merge->background && LockHasWaitersRelation(merge->table->rel, ShareUpdateExclusiveLock))
+	if (merge->occasion == BACKGROUND &&
+		LockHasWaitersRelation(merge->table->rel, ShareUpdateExclusiveLock))
 		abandon_merge("another command is waiting for the table");
 
 	if (merge->batch != NULL &&
@@ -186,7 +129,8 @@ replace_sources(Merge *merge, List *sources)
 	uint32 scans = 0;
 	ListCell *cell;
 
-	ced_lock_writers(relid, ExclusiveLock, true);
+	if (merge->occasion != OWN)
+		ced_lock_writers(relid, ExclusiveLock, true);
 	current = ced_manifest_list(relid, SnapshotSelf);
 	foreach(cell, sources)
 	{
@@ -209,56 +153,112 @@ replace_sources(Merge *merge, List *sources)
 	}
 }
 
-void
-ced_compact_segments(CedTable *table, List *sources, Snapshot snapshot, bool background)
+static void
+copy_times(Merge *merge, List *sources, Snapshot snapshot, int64 low, int64 high)
 {
-	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext reading =
-		AllocSetContextCreate(caller, "ced merge source", ALLOCSET_DEFAULT_SIZES);
-	Merge merge = {.table = table, .background = background, .result_context = caller};
+		AllocSetContextCreate(CurrentMemoryContext, "ced merge source", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(reading);
 	ListCell *cell;
 
-	/* The weakest lock whose waiters can be seen: weaker ones bypass the shared lock table. */
-	if (background)
-		LockRelation(table->rel, ShareUpdateExclusiveLock);
-	merge.batch_context = AllocSetContextCreate(caller, "ced batch", ALLOCSET_DEFAULT_SIZES);
-	merge.progress = ced_activity_begin(CED_JOB_MERGE, table->relid, 0);
-	foreach(cell, sources)
-		merge.progress->total += live_rows(lfirst(cell));
-	list_sort(sources, by_min_time);
-	MemoryContextSwitchTo(reading);
+	merge->low = low;
+	merge->high = high;
 	foreach(cell, sources)
 	{
-		add_segment(&merge, lfirst(cell), snapshot);
+		add_segment(merge, lfirst(cell), snapshot);
 		MemoryContextReset(reading);
 	}
 	MemoryContextSwitchTo(caller);
-	store_batch(&merge);
-	replace_sources(&merge, sources);
+	MemoryContextDelete(reading);
+	store_batch(merge);
+}
+
+static void
+run(CedTable *table, CedRewrite rewrite, Snapshot snapshot, Occasion occasion)
+{
+	Merge merge = {.table = table, .occasion = occasion, .result_context = CurrentMemoryContext};
+	ListCell *cell;
+
+	merge.batch_context =
+		AllocSetContextCreate(CurrentMemoryContext, "ced batch", ALLOCSET_DEFAULT_SIZES);
+	merge.progress = ced_activity_begin(CED_JOB_MERGE, table->relid, 0);
+	foreach(cell, rewrite.sources)
+		merge.progress->total +=
+			((CedSegmentInfo *) lfirst(cell))->nrows - ((CedSegmentInfo *) lfirst(cell))->ndeleted;
+	if (rewrite.splits)
+		copy_times(&merge, rewrite.sources, snapshot, PG_INT64_MIN, rewrite.cut - 1);
+	copy_times(&merge, rewrite.sources, snapshot, rewrite.splits ? rewrite.cut : PG_INT64_MIN,
+			   PG_INT64_MAX);
+	replace_sources(&merge, rewrite.sources);
 	ereport(DEBUG1,
 			errmsg_internal("ced_fdw merged " INT64_FORMAT " rows of table \"%s\"",
 							(int64) merge.progress->done, RelationGetRelationName(table->rel)));
-	MemoryContextDelete(reading);
 	MemoryContextDelete(merge.batch_context);
 }
 
-/* Everything but the full, clean files; and a lone clean file needs no rewriting either. */
-static List *
-choose_all(const CedSegmentList *list)
+void
+ced_compact_in_background(CedTable *table, CedRewrite rewrite, Snapshot snapshot)
 {
-	List *sources = NIL;
-	bool all_clean = true;
+	/* The weakest lock whose waiters can be seen: weaker ones bypass the shared lock table. */
+	LockRelation(table->rel, ShareUpdateExclusiveLock);
+	run(table, rewrite, snapshot, BACKGROUND);
+}
 
-	for (int i = 0; i < list->count; i++)
+void
+ced_compact_own(CedWriter *writer)
+{
+	static struct
 	{
-		CedSegmentInfo *segment = &list->items[i];
-		bool clean = segment->file_xid != 0 && segment->ndeleted == 0;
+		TransactionId xid;
+		int statements;
+	} counts[17];
+	CedTable *table = ced_writer_table(writer);
+	TransactionId xid = GetTopTransactionIdIfAny();
+	int slot = (int) (table->relid % lengthof(counts));
+	CedRewrite rewrite;
 
-		if (!clean || !segment->full)
-			sources = lappend(sources, segment);
-		all_clean &= clean;
-	}
-	return all_clean && list_length(sources) == 1 ? NIL : sources;
+	counts[slot].statements = counts[slot].xid == xid ? counts[slot].statements + 1 : 1;
+	counts[slot].xid = xid;
+	if (!TransactionIdIsValid(xid) || counts[slot].statements < OWN_STATEMENTS ||
+		ced_writer_count(table->relid) > 1 || ced_rows_are_pinned(table->relid))
+		return;
+	counts[slot].statements = 0;
+	rewrite = ced_choose_own(table, ced_manifest_list(table->relid, SnapshotSelf));
+	if (rewrite.sources != NIL)
+		run(table, rewrite, SnapshotSelf, OWN);
+}
+
+/* Does one split, or all merges.  Returns whether it has split a segment. */
+static bool
+compact_step(CedTable *table, bool splits)
+{
+	Snapshot snapshot;
+	CedSegmentList *list;
+	CedRewrite split = {0};
+	ListCell *cell;
+
+	CommandCounterIncrement();
+	snapshot = RegisterSnapshot(GetTransactionSnapshot());
+	list = ced_manifest_list(table->relid, snapshot);
+	if (splits)
+		split = ced_choose_split(table, list, list->count);
+	if (split.splits)
+		run(table, split, snapshot, COMMAND);
+	foreach(cell, splits ? NIL : ced_choose_all(list))
+		run(table, (CedRewrite){.sources = lfirst(cell)}, snapshot, COMMAND);
+	UnregisterSnapshot(snapshot);
+	return split.splits;
+}
+
+/* What a split has freed may join its neighbours, and a merge may bring a gap to light. */
+static void
+compact_table(CedTable *table)
+{
+	while (compact_step(table, true))
+		;
+	compact_step(table, false);
+	while (compact_step(table, true))
+		;
 }
 
 PG_FUNCTION_INFO_V1(ced_compact);
@@ -272,8 +272,6 @@ ced_compact(PG_FUNCTION_ARGS)
 	foreach(cell, ced_owned_tables(PG_GETARG_OID(0), RowExclusiveLock))
 	{
 		CedTable *table = ced_table_open(lfirst_oid(cell), NoLock);
-		Snapshot snapshot;
-		List *sources;
 
 		ced_writer_check_idle(table->rel, "ced.compact()");
 		if (ced_rows_are_pinned(table->relid))
@@ -282,12 +280,7 @@ ced_compact(PG_FUNCTION_ARGS)
 				errmsg("cannot compact table \"%s\" while a cursor of this session locks its rows",
 					   RelationGetRelationName(table->rel)));
 		ced_lock_writers(table->relid, ExclusiveLock, true);
-		CommandCounterIncrement();
-		snapshot = RegisterSnapshot(GetTransactionSnapshot());
-		sources = choose_all(ced_manifest_list(table->relid, snapshot));
-		if (sources != NIL)
-			ced_compact_segments(table, sources, snapshot, false);
-		UnregisterSnapshot(snapshot);
+		compact_table(table);
 		ced_table_close(table);
 	}
 	CommandCounterIncrement();

@@ -5,19 +5,20 @@
 #ifndef CED_COMPACT_H
 #define CED_COMPACT_H
 
-#include "store/manifest.h"
+#include "store/writer.h"
+#include "upkeep/choose.h"
 
 /*
- * Replaces "sources", a list of CedSegmentInfos seen by "snapshot".
- *
- * In the background, a merge takes the writer lock only at its end, and gives
- * up with a serialization failure if the sources have changed or if anyone is
- * waiting for the table.  Small results stay inline.
+ * Replaces the sources, which "snapshot" sees.  Takes the writer lock only at its
+ * end, and gives up with a serialization failure if the sources have changed or if
+ * anyone is waiting for the table.  Small results stay inline.
  */
-extern void ced_compact_segments(CedTable *table, List *sources, Snapshot snapshot,
-								 bool background);
+extern void ced_compact_in_background(CedTable *table, CedRewrite rewrite, Snapshot snapshot);
 
-/* The segments that background maintenance should merge next, or NIL. */
-extern List *ced_compact_choose(const CedTable *table, const CedSegmentList *list, int64 expiring);
+/*
+ * For the end of a statement that has looked rows up.  Now and then this merges what
+ * its transaction has added, which the next statements would each have to open.
+ */
+extern void ced_compact_own(CedWriter *writer);
 
 #endif

@@ -36,6 +36,9 @@
 #define VISIT_MS 10000
 #define RETRY_MS 3000
 
+/* In one step, after a restart */
+#define INSPECTED_FILES 100
+
 /* Rows outlive their retention by about this share of it, within these bounds. */
 #define RETENTION_SLACK 0.01
 #define MIN_RETENTION_MS 5000
@@ -53,7 +56,7 @@ typedef struct Visit
 	List *tables;
 	Oid relid;
 	bool merged;
-	int64 expiring; /* see ced_compact_choose() */
+	int64 expiring; /* see ced_choose_next() */
 	int64 removed_segments;
 } Visit;
 
@@ -188,23 +191,25 @@ merge_once(void *arg)
 	CedTable *table = ced_table_open(visit->relid, AccessShareLock);
 	Snapshot snapshot;
 	CedSegmentList *list;
-	List *sources;
+	CedRewrite rewrite;
 
 	if (table == NULL)
 		return;
 	snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	list = ced_manifest_list(table->relid, snapshot);
-	sources = ced_compact_choose(table, list, visit->expiring);
-	if (sources != NIL)
+	rewrite = ced_choose_split(table, list, INSPECTED_FILES);
+	if (rewrite.sources == NIL)
+		rewrite = ced_choose_next(table, list, visit->expiring);
+	if (rewrite.sources != NIL)
 	{
 		/* Better to give up now than after writing, again and again while a writer lingers. */
 		ced_await_writers(table->relid);
 		pgstat_report_activity(STATE_RUNNING,
-							   psprintf("merging %d segments of %s", list_length(sources),
+							   psprintf("merging %d segments of %s", list_length(rewrite.sources),
 										RelationGetRelationName(table->rel)));
-		ced_compact_segments(table, sources, snapshot, true);
+		ced_compact_in_background(table, rewrite, snapshot);
 		visit->merged = true;
-		visit->removed_segments += list_length(sources);
+		visit->removed_segments += list_length(rewrite.sources);
 	}
 	else if (ced_manifest_tidy_deletions(list, table->relid, false))
 	{

@@ -1,0 +1,55 @@
+# Writers wait for each other only where they meet on a row or a key.
+
+setup
+{
+  CREATE SERVER edge FOREIGN DATA WRAPPER ced_fdw;
+  CREATE FOREIGN TABLE t (time bigint, device text, n integer) SERVER edge
+    OPTIONS (time_column 'time', series_columns 'device', duplicates 'error');
+  INSERT INTO t VALUES (1, 'a', 1), (1, 'b', 1);
+  INSERT INTO t VALUES (2, 'a', 1);
+}
+teardown { DROP FOREIGN TABLE t; DROP SERVER edge; }
+
+session a
+setup { BEGIN; }
+step a_new { INSERT INTO t VALUES (3, 'a', 1); }
+step a_update { UPDATE t SET n = n + 1 WHERE device = 'a'; }
+step a_update_b { UPDATE t SET n = n + 1 WHERE device = 'b'; }
+step a_delete { DELETE FROM t WHERE device = 'a'; }
+step a_compact { SELECT FROM ced.compact('t'); }
+step a_commit { COMMIT; }
+step a_rollback { ROLLBACK; }
+
+session b
+setup { BEGIN; }
+step b_repeatable { SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT; }
+step b_new { INSERT INTO t VALUES (3, 'a', 10); }
+step b_others { INSERT INTO t VALUES (3, 'b', 10), (4, 'a', 10); }
+step b_ignore { INSERT INTO t VALUES (1, 'a', 10), (3, 'a', 10) ON CONFLICT DO NOTHING RETURNING time; }
+step b_upsert { INSERT INTO t VALUES (1, 'a', 10), (3, 'a', 10) ON CONFLICT (device, time) DO UPDATE SET n = t.n + 10 RETURNING *; }
+step b_update { UPDATE t SET n = n + 10 WHERE device = 'b'; }
+step b_update_a { UPDATE t SET n = n + 10 WHERE device = 'a'; }
+step b_commit { COMMIT; }
+
+session c
+step c_read { SELECT * FROM t ORDER BY 1, 2; }
+
+permutation a_new b_others a_commit b_commit c_read
+permutation a_new b_new a_commit b_commit
+permutation a_new b_new a_rollback b_commit c_read
+permutation a_new b_ignore a_commit b_commit
+permutation a_new b_upsert a_commit b_commit
+permutation a_update b_upsert a_commit b_commit
+permutation a_delete b_ignore a_commit b_commit c_read
+permutation a_compact b_upsert a_commit b_commit c_read
+permutation b_upsert a_update b_commit a_commit c_read
+
+# Corrections of different series go side by side, and one that waits holds up no other.
+permutation a_update b_update a_commit b_commit c_read
+permutation a_update b_update_a a_update_b a_commit b_commit c_read
+permutation a_update b_update_a a_rollback b_commit c_read
+
+permutation b_repeatable a_new a_commit b_ignore b_commit
+permutation b_repeatable a_compact a_commit b_ignore b_commit
+permutation b_repeatable a_update a_commit b_update b_commit c_read
+permutation b_repeatable a_update b_update_a a_commit b_commit

@@ -1,0 +1,147 @@
+/*
+ * keys.c
+ *		Finds the duplicates in a table, to refuse a key or to remove them.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "foreign/foreign.h"
+#include "tcop/utility.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "ddl/keys.h"
+#include "store/fill.h"
+#include "store/finder.h"
+#include "store/lock.h"
+#include "store/row_reader.h"
+#include "store/writer.h"
+
+typedef struct Search
+{
+	CedTable *table;
+	CedFinder *finder;
+	TupleTableSlot *slot;
+	CedKey key;
+	CedWriter *writer; /* deletes the duplicates; without it, the first is an error */
+	int64 count;
+} Search;
+
+static void
+handle_duplicate(Search *search, const CedSegmentInfo *segment, CedRowReader *reader, int row)
+{
+	if (search->writer != NULL)
+	{
+		search->count +=
+			ced_writer_delete(search->writer, ced_writer_number_segment(search->writer, segment),
+							  reader->page * CED_PAGE_ROWS + row);
+		return;
+	}
+	ced_row_reader_store(reader, row, search->slot);
+	ced_key_report_duplicate(search->table, search->slot,
+							 "Remove the duplicates with ced.deduplicate(), then add the key.");
+}
+
+/* A search for a key always leads to the same row, so any other row with it is a duplicate. */
+static void
+search_segment(Search *search, const CedSegmentInfo *segment, Snapshot snapshot)
+{
+	const CedLayout *layout = &search->table->layout;
+	CedRowReader *reader = ced_row_reader_open(search->table, segment, snapshot);
+	CedVector **series = palloc(layout->nseries_columns * sizeof(CedVector *));
+
+	for (int i = 0; i < layout->nseries_columns; i++)
+		series[i] = reader->vectors[layout->series_columns[i]];
+	while (ced_row_reader_next(reader))
+		ced_foreach_row(row, &reader->rows)
+		{
+			CedFound found;
+
+			ced_series_of_vectors(search->table, series, row, &search->key.series);
+			search->key.time = ced_vector_integer(reader->vectors[layout->time_column], row);
+			found = ced_finder_find(search->finder, &search->key);
+			if (found.segment == NULL)
+				ced_damaged(reader->segment->source->name, "Its rows are out of order.");
+			if (found.row != (uint32) (reader->page * CED_PAGE_ROWS + row) ||
+				memcmp(&found.segment->id, &segment->id, sizeof(pg_uuid_t)) != 0)
+				handle_duplicate(search, segment, reader, row);
+		}
+}
+
+static int64
+search_table(Relation rel, Snapshot snapshot, bool removes)
+{
+	MemoryContext whole =
+		AllocSetContextCreate(CurrentMemoryContext, "ced duplicates", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext reading = AllocSetContextCreate(whole, "ced segment", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(whole);
+	Search search = {.table = ced_table_describe(rel)};
+	CedSegmentList *list;
+
+	ced_key_check_types(search.table);
+	snapshot = RegisterSnapshot(snapshot);
+	list = ced_manifest_list(RelationGetRelid(rel), snapshot);
+	ced_fill_load(search.table);
+	search.finder = ced_finder_create(search.table, snapshot);
+	search.slot =
+		MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(rel)), &TTSOpsVirtual);
+	search.writer = removes ? ced_writer_get(rel, whole, GetCurrentCommandId(true)) : NULL;
+	initStringInfo(&search.key.series);
+	MemoryContextSwitchTo(reading);
+	for (int i = 0; i < list->count; i++)
+	{
+		search_segment(&search, &list->items[i], snapshot);
+		MemoryContextReset(reading);
+	}
+	if (removes)
+		ced_writer_finish(search.writer);
+	MemoryContextSwitchTo(caller);
+	UnregisterSnapshot(snapshot);
+	MemoryContextDelete(whole);
+	return search.count;
+}
+
+List *
+ced_keys_remember(Oid relid)
+{
+	CedTableOptions options = ced_table_parse_options(GetForeignTable(relid)->options);
+	List *names = options.duplicates != CED_DUPLICATES_KEEP ? list_make1(makeString("")) : NIL;
+	ListCell *cell;
+
+	foreach(cell, names != NIL ? options.series_columns : NIL)
+		names = lappend(names, makeString(lfirst(cell)));
+	return names;
+}
+
+/* More columns in a key make no new duplicates. */
+void
+ced_keys_validate(Relation rel, List *before)
+{
+	List *now = ced_keys_remember(RelationGetRelid(rel));
+
+	if (now != NIL && (before == NIL || list_difference(before, now) != NIL))
+		search_table(rel, GetLatestSnapshot(), false);
+}
+
+PG_FUNCTION_INFO_V1(ced_deduplicate);
+
+Datum
+ced_deduplicate(PG_FUNCTION_ARGS)
+{
+	int64 count = 0;
+	ListCell *cell;
+
+	PreventCommandIfReadOnly("ced.deduplicate()");
+	foreach(cell, ced_owned_tables(PG_GETARG_OID(0), RowExclusiveLock))
+	{
+		CedTable *table = ced_table_open(lfirst_oid(cell), NoLock);
+
+		ced_writer_check_idle(table->rel, "ced.deduplicate()");
+		ced_lock_writers(table->relid, ExclusiveLock, true);
+		CommandCounterIncrement();
+		count += search_table(table->rel, GetTransactionSnapshot(), true);
+		ced_table_close(table);
+	}
+	CommandCounterIncrement();
+	PG_RETURN_INT64(count);
+}

@@ -1,0 +1,272 @@
+/*
+ * choose.c
+ *		Groups segments by time, and picks within a group by size.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "store/heat.h"
+#include "store/segments.h"
+#include "upkeep/choose.h"
+
+/*
+ * A merge must make a segment this many times larger than any of its sources,
+ * or a full one.  Even a row that arrived alone is thus rewritten at most five
+ * times, and only the last two of those are in files.
+ */
+#define GROWTH 16
+
+/* A segment is rewritten once this share of its rows is deleted. */
+#define PURGE_SHARE 0.2
+
+/* A gap is wide if it takes this share of the whole range.  Among few rows, none matters. */
+#define WIDE_GAP 0.4
+#define FEW_ROWS 8192
+
+#define BINS 256
+
+static uint32
+live_rows(const CedSegmentInfo *segment)
+{
+	return segment->nrows - segment->ndeleted;
+}
+
+static int
+by_live_rows(const ListCell *a, const ListCell *b)
+{
+	return (int) live_rows(lfirst(a)) - (int) live_rows(lfirst(b));
+}
+
+static int
+by_min_time(const ListCell *a, const ListCell *b)
+{
+	const CedSegmentInfo *left = lfirst(a);
+	const CedSegmentInfo *right = lfirst(b);
+
+	return (left->min_time > right->min_time) - (left->min_time < right->min_time);
+}
+
+/* Cuts a list of segments at its wide gaps, and returns the pieces. */
+static List *
+neighbourhoods(List *segments)
+{
+	const CedSegmentInfo *first;
+	int64 reach;
+	uint64 rows = 0;
+	double widest = 0;
+	int cut = 0;
+	ListCell *cell;
+
+	if (segments == NIL)
+		return NIL;
+	list_sort(segments, by_min_time);
+	first = linitial(segments);
+	reach = first->max_time;
+	foreach(cell, segments)
+	{
+		const CedSegmentInfo *segment = lfirst(cell);
+
+		if ((double) segment->min_time - (double) reach > widest)
+		{
+			widest = (double) segment->min_time - (double) reach;
+			cut = foreach_current_index(cell);
+		}
+		reach = Max(reach, segment->max_time);
+		rows += live_rows(segment);
+	}
+	if (rows <= FEW_ROWS || widest <= WIDE_GAP * ((double) reach - (double) first->min_time))
+		return list_make1(segments);
+	return list_concat(neighbourhoods(list_truncate(list_copy(segments), cut)),
+					   neighbourhoods(list_copy_tail(segments, cut)));
+}
+
+/* How many from the start of the list make up one segment. */
+static int
+count_fitting(List *segments, uint32 max_rows)
+{
+	uint64 rows = 0;
+	uint64 bytes = 0;
+	ListCell *cell;
+
+	foreach(cell, segments)
+	{
+		const CedSegmentInfo *segment = lfirst(cell);
+
+		rows += live_rows(segment);
+		if (rows > max_rows || bytes > CED_BATCH_BYTES)
+			return foreach_current_index(cell);
+		bytes += segment->size;
+	}
+	return list_length(segments);
+}
+
+static List *
+choose_by_size(List *by_time, uint32 max_rows)
+{
+	int count = count_fitting(by_time, max_rows);
+	uint64 rows = 0;
+	List *by_size;
+	ListCell *cell;
+
+	/* The oldest fill a segment, which then rests. */
+	if (count < list_length(by_time))
+		return count > 1 ? list_truncate(list_copy(by_time), count) : NIL;
+
+	by_size = list_copy(by_time);
+	list_sort(by_size, by_live_rows);
+	count = 0;
+	foreach(cell, by_size)
+	{
+		rows += live_rows(lfirst(cell));
+		if (rows >= (uint64) GROWTH * live_rows(lfirst(cell)))
+			count = foreach_current_index(cell) + 1;
+	}
+	return count > 1 ? list_truncate(by_size, count) : NIL;
+}
+
+static List *
+choose_among(List *segments, uint32 max_rows)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, neighbourhoods(segments))
+	{
+		List *chosen = choose_by_size(lfirst(cell), max_rows);
+
+		if (list_length(neighbourhoods(chosen)) > 1)
+			chosen = choose_among(chosen, max_rows);
+		if (chosen != NIL)
+			return chosen;
+	}
+	return NIL;
+}
+
+CedRewrite
+ced_choose_next(const CedTable *table, const CedSegmentList *list, int64 expiring)
+{
+	uint32 max_rows = ced_batch_max_rows(table->ncolumns);
+	CedSegmentInfo *to_purge = NULL;
+	List *small = NIL;
+
+	for (int i = 0; i < list->count; i++)
+	{
+		CedSegmentInfo *segment = &list->items[i];
+
+		if (ced_heat_get(&segment->id).damaged)
+			continue;
+		if (segment->ndeleted >= segment->nrows * PURGE_SHARE && segment->max_time >= expiring)
+			to_purge = segment;
+
+		/* Added columns make a batch hold fewer rows than when the segment was written. */
+		if (!segment->full && live_rows(segment) < max_rows / 2)
+			small = lappend(small, segment);
+	}
+	small = choose_among(small, max_rows);
+	return (CedRewrite){.sources = small == NIL && to_purge != NULL ? list_make1(to_purge) : small};
+}
+
+CedRewrite
+ced_choose_own(const CedTable *table, const CedSegmentList *list)
+{
+	List *own = NIL;
+
+	for (int i = 0; i < list->count; i++)
+		if (list->items[i].own_command < GetCurrentCommandId(false) && list->items[i].file_xid == 0)
+			own = lappend(own, &list->items[i]);
+	return (CedRewrite){.sources = choose_among(own, ced_batch_max_rows(table->ncolumns))};
+}
+
+/* Deleted rows count too, or retention would make a gap of its own. */
+static bool
+find_gap(const CedTable *table, const CedSegmentInfo *info, Snapshot snapshot, int64 *end)
+{
+	Oid type = ced_table_time_column(table)->codec.type;
+	CedColumnReader *times =
+		ced_segment_column(ced_store_open(table, info, snapshot),
+						   ced_segment_find_column(info, info->time_attnum), type);
+	CedVector *vector = ced_vector_create(CurrentMemoryContext, type);
+	uint64 span = (uint64) info->max_time - (uint64) info->min_time;
+	int shift = span < BINS ? 0 : pg_leftmost_one_pos64(span) + 1 - pg_leftmost_one_pos32(BINS);
+	bool used[BINS] = {false};
+	int empty = 0;
+
+	for (int page = 0; page < (int) CED_PIECES(info->nrows, CED_PAGE_ROWS); page++)
+	{
+		const int64 *keys;
+
+		CHECK_FOR_INTERRUPTS();
+		ced_column_read_page(times, page, vector);
+		keys = ced_vector_keys(vector);
+		for (int row = 0; row < vector->nrows; row++)
+			used[(((uint64) keys[row] - (uint64) info->min_time) >> shift) % BINS] = true;
+	}
+	for (uint64 bin = 0; bin <= span >> shift; empty = used[bin++] ? 0 : empty + 1)
+		if (used[bin] && ldexp(empty, shift) > WIDE_GAP * (double) span)
+		{
+			*end = (int64) ((uint64) info->min_time + (bin << shift));
+			return true;
+		}
+	return false;
+}
+
+CedRewrite
+ced_choose_split(const CedTable *table, const CedSegmentList *list, int effort)
+{
+	MemoryContext reading =
+		AllocSetContextCreate(CurrentMemoryContext, "ced inspection", ALLOCSET_DEFAULT_SIZES);
+	CedRewrite split = {0};
+
+	for (int i = list->count - 1; i >= 0 && effort > 0 && !split.splits; i--)
+	{
+		CedSegmentInfo *segment = &list->items[i];
+		CedHeat heat = ced_heat_get(&segment->id);
+		MemoryContext caller;
+
+		if (live_rows(segment) <= FEW_ROWS || heat.inspected || heat.damaged)
+			continue;
+
+		/* Beforehand, so that a damaged file is tried only once. */
+		ced_heat_set_inspected(&segment->id, true);
+		caller = MemoryContextSwitchTo(reading);
+		split.splits = find_gap(table, segment, list->snapshot, &split.cut);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(reading);
+		if (split.splits)
+		{
+			ced_heat_set_inspected(&segment->id, false);
+			split.sources = list_make1(segment);
+		}
+		effort--;
+	}
+	MemoryContextDelete(reading);
+	return split;
+}
+
+static bool
+is_clean_file(const CedSegmentInfo *segment)
+{
+	return segment->file_xid != 0 && segment->ndeleted == 0;
+}
+
+/* Everything but the full, clean files; and a lone clean file needs no rewriting either. */
+List *
+ced_choose_all(const CedSegmentList *list)
+{
+	List *sources = NIL;
+	List *merges = NIL;
+	ListCell *cell;
+
+	for (int i = 0; i < list->count; i++)
+		if (!is_clean_file(&list->items[i]) || !list->items[i].full)
+			sources = lappend(sources, &list->items[i]);
+	foreach(cell, neighbourhoods(sources))
+		if (list_length(lfirst(cell)) > 1 || !is_clean_file(linitial(lfirst(cell))))
+			merges = lappend(merges, lfirst(cell));
+	return merges;
+}

@@ -1,0 +1,33 @@
+/*
+ * choose.h
+ *		Which segments to merge or to split.
+ *
+ * Scans skip segments by their range of time, so a segment should not reach across a
+ * wide gap: from a backfill to the present, or to the reading of a wrong clock.
+ */
+#ifndef CED_CHOOSE_H
+#define CED_CHOOSE_H
+
+#include "store/manifest.h"
+
+typedef struct CedRewrite
+{
+	List *sources; /* CedSegmentInfos, by their earliest time; NIL if there is nothing to do */
+	bool splits;
+	int64 cut; /* then the rows from this time on are kept apart from the earlier ones */
+} CedRewrite;
+
+/* For background maintenance.  Segments that end before "expiring" are not worth a purge. */
+extern CedRewrite ced_choose_next(const CedTable *table, const CedSegmentList *list,
+								  int64 expiring);
+
+/* Among the small segments that earlier commands of this transaction have added. */
+extern CedRewrite ced_choose_own(const CedTable *table, const CedSegmentList *list);
+
+/* Reads the times of up to "effort" files that have not been looked at yet. */
+extern CedRewrite ced_choose_split(const CedTable *table, const CedSegmentList *list, int effort);
+
+/* For ced.compact(): lists of sources that leave nothing to merge. */
+extern List *ced_choose_all(const CedSegmentList *list);
+
+#endif
