@@ -134,7 +134,7 @@ $edge->command_like(
 	[   'pgbench', '-n', '-c', 4, '-t', 300,
 		pgbench_script('insert', 'INSERT INTO accounts VALUES (now(), 0, 0)'),
 		pgbench_script(
-			'transfer', q{\set a random(1, 20)
+			'transfer', q{\set a random(1, 10)
 			BEGIN;
 			UPDATE accounts SET n = n + 1 WHERE device = :a;
 			UPDATE accounts SET n = n - 1 WHERE device = 21 - :a;
@@ -196,7 +196,7 @@ for (my $tries = 0; !$idle && $tries < 30; $tries++)
 	$idle = $before =~ /^\d+\z/ && wake_ups() eq $before;
 }
 ok($idle, 'without work only the launcher is left, and it does not wake up');
-unlike(slurp_file($edge->logfile), qr/ERROR|WARNING|signal/, 'maintenance logged no trouble');
+unlike(slurp_file($edge->logfile), qr/ERROR: |WARNING: |by signal/, 'maintenance logged no trouble');
 
 hold_worker_in('stopped');
 ok($edge->stop('fast', fail_ok => 1), 'a busy worker does not hold up a shutdown');

@@ -48,6 +48,13 @@ becomes('SELECT count(*) FROM r WHERE device = 5', 0, 'retention gets its turn a
 becomes($merged, 't', 'and so does a merge');
 $writers->kill_kill;
 
+# A backfill beside current data, and a wrong clock, as release 0.1 would have merged them
+sql(q{CREATE FOREIGN TABLE mixed (time timestamptz NOT NULL) SERVER plant;
+	  INSERT INTO mixed SELECT CASE i WHEN 0 THEN '2106-01-01' ELSE to_timestamp(i + i % 2 * 1e9) END
+	  FROM generate_series(0, 200000) AS i});
+becomes(q{SELECT string_agg(left(min_time, 4) || ' ' || rows, ', ' ORDER BY min_time) FROM ced.segments WHERE relation = 'mixed'::regclass},
+	'1970 100000, 2001 100000, 2106 1', 'a segment is split at the gaps in its times');
+
 # Each of these would end a worker's every transaction.
 my @hostile = ('statement_timeout = 1', 'default_transaction_read_only = on', $version >= 170000 ? 'transaction_timeout = 1' : ());
 my $log_start = -s $edge->logfile;

@@ -19,13 +19,14 @@ typedef struct Editions
 } Editions;
 
 static Editions *editions;
-static uint64 own = 0;
+static uint64 own[COUNTERS];
+static uint64 rollbacks = 0;
 
 static void
 at_subtransaction_event(SubXactEvent event, SubTransactionId ending, SubTransactionId parent,
 						void *arg)
 {
-	own += event == SUBXACT_EVENT_ABORT_SUB;
+	rollbacks += event == SUBXACT_EVENT_ABORT_SUB;
 }
 
 void
@@ -39,11 +40,13 @@ void
 ced_edition_advance(Oid relid)
 {
 	pg_atomic_fetch_add_u64(&editions->counters[relid % COUNTERS], 1);
-	own++;
+	own[relid % COUNTERS]++;
 }
 
 CedEdition
 ced_edition(Oid relid)
 {
-	return (CedEdition){pg_atomic_read_u64(&editions->counters[relid % COUNTERS]), own};
+	uint64 all = pg_atomic_read_u64(&editions->counters[relid % COUNTERS]);
+
+	return (CedEdition){all - own[relid % COUNTERS], own[relid % COUNTERS], rollbacks};
 }

@@ -7,8 +7,9 @@
 
 typedef struct CedEdition
 {
-	uint64 anyones; /* advances with each change by any process; tables may share it */
-	uint64 own;		/* and this with the changes and rollbacks of this process */
+	uint64 others;	  /* changes by other processes; tables may share a counter */
+	uint64 own;		  /* changes by this one */
+	uint64 rollbacks; /* of its subtransactions */
 } CedEdition;
 
 extern void ced_edition_init(void);

@@ -110,6 +110,7 @@ latch_series(CedKeeper *keeper)
 {
 	const StringInfoData *series = &keeper->key.series;
 	Series unknown = {0};
+	bool is_latched;
 	CedEdition now;
 
 	if (keeper->batch_number != keeper->state->batches)
@@ -117,17 +118,17 @@ latch_series(CedKeeper *keeper)
 	keeper->key_series = ced_dictionary_add(&keeper->series_numbers, series->data, series->len);
 	if (keeper->key_series * sizeof(Series) == (size_t) keeper->series.len)
 		CED_APPEND(&keeper->series, unknown);
-	if (current_series(keeper)->latched_in == keeper->state->releases + 1)
-		now = (CedEdition){keeper->edition.anyones, ced_edition(keeper->table->relid).own};
-	else
-	{
+	is_latched = current_series(keeper)->latched_in == keeper->state->releases + 1;
+	if (!is_latched)
 		ced_writer_latch(
 			keeper->writer,
 			Max(hash_bytes((unsigned char *) series->data, series->len), CED_WHOLE_TABLE + 1));
-		current_series(keeper)->latched_in = keeper->state->releases + 1;
-		now = ced_edition(keeper->table->relid);
-	}
-	if (now.anyones != keeper->edition.anyones || now.own != keeper->edition.own)
+	current_series(keeper)->latched_in = keeper->state->releases + 1;
+
+	/* What others have written since we have had the latch is of other series. */
+	now = ced_edition(keeper->table->relid);
+	now.others = is_latched ? keeper->edition.others : now.others;
+	if (memcmp(&now, &keeper->edition, sizeof(now)) != 0)
 		ced_finder_forget(keeper->finder);
 	keeper->edition = now;
 	return keeper->batch_number == keeper->state->batches;

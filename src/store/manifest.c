@@ -20,6 +20,7 @@
 #include "store/edition.h"
 #include "store/lock.h"
 #include "store/manifest.h"
+#include "store/memo.h"
 #include "store/rewrite.h"
 
 /* Positions of the columns; see the extension's SQL script. */
@@ -157,14 +158,9 @@ apply_deletion(const CedCatalogScan *scan, CedSegmentInfo *segment)
 		pfree(bits);
 }
 
-/*
- * A merge may have moved the listed rows into a segment with any later end.  A
- * serializable reader must pass the deletions there too, to notice its conflicts.
- */
 static void
-read_deletions(Oid relid, CedSegmentList *list, int64 low)
+read_deletions_between(Oid relid, CedSegmentList *list, int64 low, int64 high)
 {
-	int64 high = IsolationIsSerializable() ? PG_INT64_MAX : list->items[list->count - 1].max_time;
 	ScanKeyData keys[] = {time_key(DELETION_MAX_TIME, BTGreaterEqualStrategyNumber, F_INT8GE, low),
 						  time_key(DELETION_MAX_TIME, BTLessEqualStrategyNumber, F_INT8LE, high)};
 	CedCatalogScan scan;
@@ -179,6 +175,48 @@ read_deletions(Oid relid, CedSegmentList *list, int64 low)
 			apply_deletion(&scan, segment);
 	}
 	ced_catalog_end(&scan);
+}
+
+/* The index cannot tell segments apart that end at the same time. */
+static bool
+ends_alone(const CedSegmentList *list, int i)
+{
+	return (i == 0 || list->items[i - 1].max_time < list->items[i].max_time) &&
+		   (i + 1 == list->count || list->items[i + 1].max_time > list->items[i].max_time);
+}
+
+static void
+read_deletions(Oid relid, CedSegmentList *list, int64 low)
+{
+	int first = 0;
+
+	/*
+	 * A merge may have moved the listed rows into a segment with any later end.  A
+	 * serializable reader must pass the deletions there too, to notice its conflicts.
+	 */
+	if (IsolationIsSerializable())
+	{
+		read_deletions_between(relid, list, low, PG_INT64_MAX);
+		return;
+	}
+	for (int i = 0; i < list->count; i++)
+	{
+		CedSegmentInfo *segment = &list->items[i];
+		const CedMemo *memo = ced_memo_find(relid, &segment->id, list->snapshot);
+		size_t bytes = CED_BITMAP_BYTES(segment->nrows);
+
+		if (memo == NULL || !ends_alone(list, i))
+			continue;
+		if (first < i)
+			read_deletions_between(relid, list, list->items[first].max_time, segment[-1].max_time);
+		first = i + 1;
+		segment->deleted = memcpy(palloc(bytes), memo->deleted, bytes);
+		segment->ndeleted = memo->ndeleted;
+		segment->ndeletions = memo->ndeletions;
+	}
+	if (first < list->count)
+		read_deletions_between(relid, list, list->items[first].max_time,
+							   list->items[list->count - 1].max_time);
 }
 
 CedSegmentList *

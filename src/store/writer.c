@@ -21,6 +21,7 @@
 #include "store/claims.h"
 #include "store/latch.h"
 #include "store/lock.h"
+#include "store/memo.h"
 #include "store/rows.h"
 #include "store/segments.h"
 #include "store/writer.h"
@@ -61,6 +62,7 @@ struct CedWriter
 	MemoryContext change_context;
 	List *changes;
 
+	uint64 memo_mark; /* from before the last listing */
 	CedLatches latches;
 	bool has_yielded; /* so others may have changed the rows that it has seen */
 	CedWriterState state;
@@ -222,6 +224,22 @@ overlap(const uint64 *a, const uint64 *b, uint32 nrows)
 	return false;
 }
 
+static void
+remember(const CedWriter *writer, const CedSegmentInfo *segment, const uint64 *rows)
+{
+	size_t bytes = CED_BITMAP_BYTES(segment->nrows);
+	CedMemo memo = {.segment = segment->id,
+					.deleted = palloc(bytes),
+					.ndeleted = segment->ndeleted + pg_popcount((const char *) rows, (int) bytes),
+					.ndeletions = segment->ndeletions + 1,
+					.command = GetCurrentCommandId(false)};
+
+	for (size_t i = 0; i < bytes / sizeof(uint64); i++)
+		memo.deleted[i] = rows[i] | (segment->deleted != NULL ? segment->deleted[i] : 0);
+	ced_memo_keep(&memo, bytes, writer->memo_mark);
+	pfree(memo.deleted);
+}
+
 /* "current" is the manifest as it is now, which the writer lock keeps still. */
 static void
 publish_deletion(CedWriter *writer, const CedSegmentList *current, const Marks *marks,
@@ -246,11 +264,13 @@ publish_deletion(CedWriter *writer, const CedSegmentList *current, const Marks *
 	/* A serializable reader from before a merge learns of us only by meeting this row. */
 	if (!all || IsolationIsSerializable())
 		ced_manifest_add_deletion(writer->table->relid, segment, rows, writer->state.cid);
+	remember(writer, segment, rows);
 }
 
 static CedSegmentList *
-list_current(const CedWriter *writer, int64 low, int64 high)
+list_current(CedWriter *writer, int64 low, int64 high)
 {
+	writer->memo_mark = ced_memo_begin(writer->table->relid);
 	return ced_manifest_list_range(writer->table->relid, SnapshotSelf, low, high);
 }
 

@@ -24,9 +24,9 @@
 /* A segment is rewritten once this share of its rows is deleted. */
 #define PURGE_SHARE 0.2
 
-/* A gap is wide if it takes this share of the whole range.  Among few rows, none matters. */
+/* A gap is wide if it takes this share of the whole range.  Within a chunk, none matters. */
 #define WIDE_GAP 0.4
-#define FEW_ROWS 8192
+#define FEW_ROWS (CED_MAX_CHUNK_PAGES * CED_PAGE_ROWS)
 
 #define BINS 256
 

@@ -189,6 +189,11 @@ run(CedTable *table, CedRewrite rewrite, Snapshot snapshot, Occasion occasion)
 		copy_times(&merge, rewrite.sources, snapshot, PG_INT64_MIN, rewrite.cut - 1);
 	copy_times(&merge, rewrite.sources, snapshot, rewrite.splits ? rewrite.cut : PG_INT64_MIN,
 			   PG_INT64_MAX);
+
+	/* A few stray rows would only join the next merge, and be split off again. */
+	foreach(cell, rewrite.splits ? merge.results : NIL)
+		((CedNewSegment *) lfirst(cell))->info.full |=
+			((CedNewSegment *) lfirst(cell))->info.nrows <= CED_PAGE_ROWS;
 	replace_sources(&merge, rewrite.sources);
 	ereport(DEBUG1,
 			errmsg_internal("ced_fdw merged " INT64_FORMAT " rows of table \"%s\"",

@@ -1,0 +1,94 @@
+"""Part of make bench: steady writes beside an indexed heap, while a dashboard reads."""
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+from harness import Cluster, Session, hardware, markdown, say
+
+SCALE = float(os.environ.get("SCALE", "0.1"))
+COLUMNS = "(time timestamptz NOT NULL, device text NOT NULL, m1 float8, m2 float8, m3 float8)"
+DEVICES = 1000
+DASHBOARD = """SELECT date_trunc('minute', time), avg(m1) FROM {table}
+               WHERE device = 'dev_7' AND time > (SELECT max(time) - interval '1 h' FROM {table} WHERE device = 'dev_7')
+               GROUP BY 1"""
+WRITES = """DO $$ BEGIN FOR i IN 0 .. {statements} - 1 LOOP
+    INSERT INTO {table}
+    SELECT timestamptz '2026-01-01' + n * interval '10 ms', 'dev_' || n % {devices}, n % 977 / 10::float8,
+           n % 31, (n / {devices} + n % 7) / 4::float8
+    FROM generate_series(i * {size}, (i + 1) * {size} - 1) AS n {clause};
+    COMMIT; END LOOP; END $$"""
+
+
+def create(db: Session, table: str, keyed: bool) -> None:
+    if table.startswith("heap"):
+        db.run(f"CREATE TABLE {table} {COLUMNS}; CREATE {'UNIQUE' * keyed} INDEX ON {table} (device, time)")
+    else:
+        db.run(f"""CREATE FOREIGN TABLE {table} {COLUMNS} SERVER plant
+                   OPTIONS (series_columns 'device', duplicates '{'ignore' if keyed else 'keep'}')""")
+
+
+def settle(db: Session) -> None:
+    """Waits for the merges, and for the vacuum that they call for."""
+    while True:
+        before = db.rows("SELECT segment FROM ced.segments ORDER BY 1")
+        time.sleep(1)
+        if before == db.rows("SELECT segment FROM ced.segments ORDER BY 1") and not db.rows("TABLE ced.activity"):
+            db.run("VACUUM ced.segment")
+            return
+
+
+def write(cluster: Cluster, table: str, sql: str, rows: int) -> tuple[float, float, float]:
+    """Rows a second, the writer's processor time, and bytes of WAL for each row."""
+    db, reader, done = cluster.session, Session(cluster.port), threading.Event()
+
+    def read() -> None:
+        while not done.wait(0.1):
+            reader.run(DASHBOARD.format(table=table))
+
+    dashboard = threading.Thread(target=read)
+    dashboard.start()
+    wal = db.value("SELECT pg_current_wal_insert_lsn()")
+    start = time.perf_counter()
+    cpu = db.cpu_seconds(sql)
+    rate = rows / (time.perf_counter() - start)
+    done.set()
+    dashboard.join()
+    reader.close()
+    settle(db)
+    return rate, cpu, float(db.value(f"SELECT pg_current_wal_insert_lsn() - '{wal}'")) / rows
+
+
+def compare(cluster: Cluster, size: int, rows: int, keyed: bool) -> list[list[object]]:
+    tables = [f"{kind}_{size}_{rows}_{keyed}".lower() for kind in ("ced", "heap")]
+    name = f"{rows:,} rows, {'one' if size == 1 else f'{size:,}'} at a time"
+    lines: list[list[object]] = []
+    for table in tables:
+        create(cluster.session, table, keyed)
+    for label in [", with a key", ", replayed"] if keyed else [""]:
+        say(name + label)
+        ours, heap = (write(cluster, table, WRITES.format(table=table, statements=rows // size, size=size,
+                                                          devices=DEVICES, clause="ON CONFLICT DO NOTHING" * keyed),
+                            rows) for table in tables)
+        lines.append([name + label, ours[0], heap[0], ours[1] / heap[1], ours[2], heap[2]])
+    for table in tables:
+        if cluster.session.value(f"SELECT count(*) FROM {table}") != rows:
+            sys.exit(f"{table} has the wrong number of rows")
+    return lines
+
+
+def main(out: Path) -> None:
+    cluster = Cluster("ingest", settings="synchronous_commit = off\nced.maintenance_delay = 500ms\n"
+                                         "shared_buffers = 1GB\ncheckpoint_timeout = 1d")
+    cluster.session.run("CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw")
+    lines = [line for size, rows in ((1, 50_000), (DEVICES, 2_000_000)) for share in (0.1, 1) for keyed in (False, True)
+             for line in compare(cluster, size, int(rows * SCALE * share), keyed)]
+    report = f"SCALE={SCALE:g}; {hardware()}\n\n" + markdown(
+        ["Writes", "Rows a second", "Heap", "Share of the heap's processor time", "WAL bytes a row", "Heap"], lines)
+    (out / "ingest.md").write_text(report)
+    print(report)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
