@@ -197,6 +197,11 @@ for my $feature (@features)
 		"a new feature says to update: $feature");
 }
 
+is( sql(q{CREATE FOREIGN TABLE keyed (time timestamptz, n int) SERVER plant OPTIONS (duplicates 'replace');
+		  INSERT INTO keyed VALUES ('2025-01-01', 1); INSERT INTO keyed VALUES ('2025-01-01', 2);
+		  SELECT n FROM keyed; DROP FOREIGN TABLE keyed}),
+	2, "keys work on 0.1's objects");
+
 # The update must not let default privileges open the new objects.
 sql(q{ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC; ALTER EXTENSION ced_fdw UPDATE});
 is_deeply(

@@ -441,6 +441,10 @@ ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64
 		[DELETION_SEGMENT] = PointerGetDatum(&segment->id),
 	};
 
+	while (end > 0 && rows[end / sizeof(uint64) - 1] == 0)
+		end -= sizeof(uint64);
+	while (first < end && rows[first / sizeof(uint64)] == 0)
+		first += sizeof(uint64);
 	while (end > 0 && bytes[end - 1] == 0)
 		end--;
 	while (first < end && bytes[first] == 0)
