@@ -55,3 +55,16 @@ SELECT same($$SELECT line, count(*) FROM r JOIN devices USING (device) GROUP BY 
 RESET ced.enable_join_pushdown;
 
 SELECT fields($$SELECT md5(device), corr(temp, rpm) FROM r WHERE sin(temp) > 0 AND device ~ 'd' GROUP BY 1$$, 'Not Pushed');
+
+-- A condition on the few values of a column becomes a list of them, unless it fails for one.
+SELECT same(q), fields(q, 'Sieved By'), chunks(q)
+FROM unnest(ARRAY[$$SELECT * FROM r WHERE device ILIKE 'D1%' AND rpm < 500$$, $$SELECT * FROM r WHERE device > 'd9'$$,
+                  $$SELECT * FROM r WHERE coalesce(upper(device), 'D3') ~ '3' ORDER BY device, time$$]) AS q;
+SELECT same($$SELECT * FROM r WHERE 1 / (right(device, 1)::int - 2) > 0$$);
+
+-- Members of jsonb values, and other values that have none
+CALL twins('j', '(time timestamptz NOT NULL, device text, data jsonb)');
+SELECT same($$INSERT INTO j SELECT time, device, CASE rpm % 7 WHEN 0 THEN NULL WHEN 1 THEN '[1]' WHEN 2 THEN '{"a": null}'
+              ELSE jsonb_build_object('a', rpm % 3, 'b"', ARRAY[rpm % 2], 'c', time) END FROM r$$);
+ANALYZE j;
+SELECT same($$SELECT line, data ->> 'a', data -> 'a', data -> 'b"' ->> 0, count(*) FROM j JOIN devices USING (device) GROUP BY 1, 2, 3, 4$$);

@@ -64,6 +64,7 @@ typedef struct CedScanState
 	CedHost host; /* first, so that its callbacks can find the rest */
 	EState *estate;
 	CedPlan *plan;
+	const CedPlan *unsieved; /* the plan as it was made, if it has a sieve */
 	CedTable *table;
 	List *params; /* ExprStates */
 	bool *params_by_value;
@@ -92,6 +93,13 @@ extern void ced_end_scan(ForeignScanState *node);
 
 /* Evaluates the parameters, and lists the segments. */
 extern void ced_begin_pass(ForeignScanState *node);
+
+/* Runs the pass of a collapsed plan.  Returns false if an expression has failed for some row. */
+extern bool ced_scan_collapse(ForeignScanState *node);
+extern bool ced_scan_next_group(CedScanState *state, TupleTableSlot *slot);
+
+/* sieving.c: a plan like the scan's, whose filter has the result of its sieve */
+extern CedPlan *ced_sieve_plan(ForeignScanState *node);
 
 /* parts.c */
 extern void ced_parts_init_host(CedScanState *state);

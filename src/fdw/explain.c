@@ -126,6 +126,8 @@ ced_explain_scan(ForeignScanState *node, ExplainState *es)
 		show_limit(node, plan, es);
 	if (plan->order != NIL)
 		show_order(node, plan, es);
+	if (plan->sieve != NULL)
+		show_expressions(node, es, "Sieved By", list_make1(plan->sieve));
 	show_obstacles(plan, es);
 	if (state->plan->kind != plan->kind)
 		ExplainPropertyText("Not Collapsed", "an expression failed for some row", es);

@@ -71,17 +71,19 @@ add_collapsing_keys(CedTranslator *t, const CedPlan *plan, CedResult *results)
 		Node *expr = lfirst(cell);
 		Var *column = linitial(pull_var_clause(expr, 0));
 		Ced__GroupKey *key = ced_translate_exact_key(t, expr);
-		bool is_value;
+		Ced__Expr__Op op;
 
 		require(key != NULL);
 		t->keys = lappend(t->keys, key);
-		is_value =
-			IsA(expr, Var) && ced_translated(t, (int) key->expr)->op == CED__EXPR__OP__COLUMN;
+		op = ced_translated(t, (int) key->expr)->op;
 		for (int i = 0; i < list_length(plan->outputs); i++)
 			if (list_nth_int(plan->outputs, i) == column->varattno &&
 				results[i].finish == CED_FINISH_NULL)
-				results[i] = is_value ? result_of_key(t, expr, CED_FINISH_KEY)
-									  : result_of_least(t, (Node *) column);
+				results[i] = op == CED__EXPR__OP__JSON_GET
+								 ? result_of_key(t, expr, CED_FINISH_OBJECT)
+							 : IsA(expr, Var) && op == CED__EXPR__OP__COLUMN
+								 ? result_of_key(t, expr, CED_FINISH_KEY)
+								 : result_of_least(t, (Node *) column);
 	}
 }
 
@@ -264,6 +266,42 @@ key_value(const CedQuery *query, const CedResult *result)
 						   false};
 }
 
+/* The column of which a key is a member, or -1. */
+static int
+object_column(const Ced__ScanSpec *spec, size_t key)
+{
+	const Ced__Expr *expr = spec->exprs[spec->keys[key]->expr];
+
+	return expr->op == CED__EXPR__OP__JSON_GET ? (int) spec->exprs[expr->args[0]]->column : -1;
+}
+
+/* A jsonb value is stored as a version byte and its text. */
+static NullableDatum
+object_value(const CedQuery *query, const CedResult *result)
+{
+	const Ced__ScanSpec *spec = query->spec;
+	const char *separator = "";
+	StringInfoData object;
+
+	initStringInfo(&object);
+	appendStringInfoString(&object, "\1{");
+	for (size_t i = 0; i < spec->n_keys; i++)
+	{
+		const ProtobufCBinaryData *name;
+		const CedKeyPart *member = &query->key_parts[i];
+
+		if (object_column(spec, i) != object_column(spec, result->state) || member->isnull ||
+			member->length == 0)
+			continue;
+		name = &spec->exprs[spec->keys[i]->expr]->constant->data;
+		appendStringInfo(&object, "%s%.*s:", separator, (int) name->len, name->data);
+		appendBinaryStringInfo(&object, member->bytes + 1, (int) member->length - 1);
+		separator = ",";
+	}
+	appendStringInfoChar(&object, '}');
+	return (NullableDatum){ced_bytes_datum(result->codec, object.data, object.len), false};
+}
+
 void
 ced_query_store_group(CedQuery *query, CedCursor *records, TupleTableSlot *slot)
 {
@@ -276,6 +314,8 @@ ced_query_store_group(CedQuery *query, CedCursor *records, TupleTableSlot *slot)
 
 		if (result->finish == CED_FINISH_KEY || result->finish == CED_FINISH_WINDOW)
 			value = key_value(query, result);
+		else if (result->finish == CED_FINISH_OBJECT)
+			value = object_value(query, result);
 		else if (result->finish != CED_FINISH_NULL)
 			value = ced_result_value(result, query->states);
 		slot->tts_values[i] = value.value;

@@ -43,6 +43,7 @@ ced_begin_scan(ForeignScanState *node, int eflags)
 
 	state->estate = node->ss.ps.state;
 	state->plan = ced_plan_unpack(plan->fdw_private);
+	state->unsieved = state->plan->sieve != NULL ? state->plan : NULL;
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
 
@@ -130,12 +131,10 @@ collapse_rows(void *arg)
 	ced_collapsed_fill(pass->collapsed, pass->collab);
 }
 
-/* If this fails, the scan returns ordinary rows from now on.  Their partials are NULL. */
-static bool
-start_collapsed(ForeignScanState *node)
+bool
+ced_scan_collapse(ForeignScanState *node)
 {
 	CedScanState *state = node->fdw_state;
-	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
 	MemoryContext caller = MemoryContextSwitchTo(state->pass_context);
 	bool collapsed;
 
@@ -144,10 +143,19 @@ start_collapsed(ForeignScanState *node)
 	state->pass.collapsed = ced_collapsed_create();
 	collapsed = ced_survives_data(collapse_rows, state);
 	MemoryContextSwitchTo(caller);
-	if (collapsed)
+	return collapsed;
+}
+
+/* If this fails, the scan returns ordinary rows from now on.  Their partials are NULL. */
+static bool
+start_collapsed(ForeignScanState *node)
+{
+	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
+
+	if (ced_scan_collapse(node))
 		return true;
 	ced_rescan(node);
-	state->plan->kind = CED_PLAN_ROWS;
+	((CedScanState *) node->fdw_state)->plan->kind = CED_PLAN_ROWS;
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 	return false;
 }
@@ -211,6 +219,8 @@ start(ForeignScanState *node)
 
 	if (state->plan->kind == CED_PLAN_COLLAPSED && start_collapsed(node))
 		return;
+	if (state->unsieved != NULL)
+		state->plan = ced_sieve_plan(node);
 	ced_begin_pass(node);
 	caller = MemoryContextSwitchTo(state->estate->es_query_cxt);
 	if (state->tuples == NULL)
@@ -302,8 +312,8 @@ next_records(CedScanState *state)
 	return pass->records.left > 0;
 }
 
-static pg_noinline bool
-store_group(CedScanState *state, TupleTableSlot *slot)
+pg_noinline bool
+ced_scan_next_group(CedScanState *state, TupleTableSlot *slot)
 {
 	CedPass *pass = &state->pass;
 	bool found = pass->records.left > 0 || next_records(state);
@@ -327,7 +337,7 @@ static inline bool
 store_next(CedScanState *state, TupleTableSlot *slot)
 {
 	if (state->plan->kind != CED_PLAN_ROWS)
-		return store_group(state, slot);
+		return ced_scan_next_group(state, slot);
 	return state->plan->writer_lock != NoLock ? store_locked_row(state, slot)
 											  : store_row(state, slot);
 }

@@ -13,6 +13,7 @@ typedef enum CedFinish
 	CED_FINISH_NULL,
 	CED_FINISH_KEY,
 	CED_FINISH_WINDOW, /* a key that is the start of a window, and must be a valid time */
+	CED_FINISH_OBJECT, /* a jsonb object, of the keys that are members of one column */
 	CED_FINISH_COUNT,
 	CED_FINISH_SUM,
 	CED_FINISH_MEAN,

@@ -262,8 +262,9 @@ Ced__GroupKey *
 ced_translate_exact_key(CedTranslator *t, Node *node)
 {
 	bool is_label;
-	Ced__GroupKey *key = IsA(node, Var) ? make_key(ced_translate_expr(t, node), NULL)
-										: ced_translate_key(t, node, &is_label);
+	Ced__GroupKey *key = IsA(node, Var) || exprType(node) == JSONBOID
+							 ? make_key(ced_translate_expr(t, node), NULL)
+							 : ced_translate_key(t, node, &is_label);
 
 	if (key != NULL && ced_type_kind(ced_translated(t, (int) key->expr)->type) == CED_FLOAT)
 		key->expr = ced_add_expr(t, CED__EXPR__OP__BITS, INT8OID, list_make1_int(key->expr));

@@ -23,6 +23,7 @@
 #include "plan/paths_grouped.h"
 #include "plan/paths_limit.h"
 #include "plan/paths_ordered.h"
+#include "plan/sieve.h"
 
 /* A scan with a limit returns about this many times the rows that are needed. */
 #define LIMIT_SURPLUS 10
@@ -195,7 +196,9 @@ ced_get_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	ced_add_collapsed_path(root, rel, NULL);
 	add_ordered_paths(root, rel);
 	add_parameterized_paths(root, rel);
-	if (workers > 0)
+	if (workers > 0 &&
+		ced_sieve_column(root, rel, ced_split_clauses(root, rel, rel->baserestrictinfo).local) ==
+			NULL)
 	{
 		Path *path = make_path(root, rel, NULL, NIL, divisor);
 
@@ -300,6 +303,11 @@ ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, L
 	choose_lock(root, rel, &plan);
 	choose_limit_and_order(root, rel, local, path->path.pathkeys, &plan);
 	choose_outputs(rel, &plan, local);
+
+	/* A sieve reads the whole range first, which only a reader of all the rows gains by. */
+	if (root->tuple_fraction <= 0 && root->limit_tuples < 0 && path->path.param_info == NULL &&
+		!path->path.parallel_aware && plan.writer_lock == NoLock && root->rowMarks == NIL)
+		plan.sieve = ced_sieve_column(root, rel, split.local);
 	tuple = narrow_tuple(root, &path->path, tlist, local, &plan);
 	plan.quals = (List *) ced_plan_lift(root, rel->relid, (Node *) pushed, &lifted);
 	plan.limit = (List *) ced_plan_lift(root, rel->relid, (Node *) plan.limit, &lifted);

@@ -19,8 +19,10 @@
 #include "optimizer/planmain.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
+#include "utils/fmgroids.h"
 
 #include "plan/aggregates.h"
+#include "plan/build.h"
 #include "plan/collapse.h"
 #include "plan/group_estimate.h"
 #include "plan/obstacles.h"
@@ -101,6 +103,21 @@ is_key(const Collapsing *c, Node *node)
 	return ced_translate_exact_key(t, key) != NULL;
 }
 
+/* For "column -> name" or "column ->> name", the former.  An object of such members stands for the
+ * column. */
+static Node *
+member_key(const Collapsing *c, Node *node)
+{
+	List *args = NIL;
+	Oid function = ced_called_function(node, &args);
+
+	if ((function != F_JSONB_OBJECT_FIELD && function != F_JSONB_OBJECT_FIELD_TEXT) ||
+		only_column(c, node) == NULL || !IsA(linitial(args), Var) || !IsA(lsecond(args), Const) ||
+		((Const *) lsecond(args))->constisnull)
+		return NULL;
+	return ced_build_call(F_JSONB_OBJECT_FIELD, args);
+}
+
 static bool
 find_keys(Node *node, Collapsing *c)
 {
@@ -108,6 +125,11 @@ find_keys(Node *node, Collapsing *c)
 
 	if (node == NULL || (IsA(node, Var) && ((Var *) node)->varno != (int) c->rel->relid))
 		return false;
+	if (member_key(c, node) != NULL)
+	{
+		c->keys = list_append_unique(c->keys, member_key(c, node));
+		return false;
+	}
 	if (IsA(node, Var) || (!IsA(node, List) && !IsA(node, TargetEntry) && !IsA(node, CaseWhen) &&
 						   !IsA(node, RelabelType) && is_key(c, node)))
 	{

@@ -44,7 +44,7 @@ ced_plan_pack(const CedPlan *plan)
 					list_make5(plan->limit, plan->limit_series, plan->order, plan->limit_key,
 							   makeBoolean(plan->nulls_first)));
 
-	return lappend(packed, plan->obstacles);
+	return lappend(lappend(packed, plan->obstacles), plan->sieve);
 }
 
 CedPlan *
@@ -74,6 +74,7 @@ ced_plan_unpack(List *packed)
 		.limit_key = list_nth(packed, 8),
 		.nulls_first = boolVal(list_nth(packed, 9)),
 		.obstacles = list_nth(packed, 10),
+		.sieve = list_nth(packed, 11),
 	};
 	return plan;
 }

@@ -56,6 +56,7 @@ typedef struct CedPlan
 	List *order;
 	int first_rows; /* a guess at how many will be fetched; for groups, of windows or 0 */
 
+	Var *sieve;		 /* see sieve.h */
 	List *obstacles; /* strings for EXPLAIN: what the engine cannot do */
 
 	LOCKMODE writer_lock;

@@ -28,6 +28,7 @@ my %paths = (
 	orders => qr/Pushed Order/,
 	collapsed => qr/Collapsed By/,
 	collapsed_in_joins => qr/(?:Join|Nested Loop).*Collapsed By/,
+	sieves => qr/Sieved By/,
 	not_pushed => qr/Not Pushed/,
 	parallel => qr/Parallel Foreign Scan/);
 
