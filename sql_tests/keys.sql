@@ -110,3 +110,32 @@ BEGIN;
 DO $$ BEGIN FOR i IN 1 .. 200 LOOP UPDATE v SET n = -1 WHERE device = i % 100 AND time = 5 + i / 150; END LOOP; END $$;
 SELECT count(*), count(*) FILTER (WHERE n = -1), (SELECT segments < 40 FROM ced.tables WHERE relation = 'v'::regclass) FROM v;
 ROLLBACK;
+
+-- Shifted times collide with rows that move too.
+CREATE FOREIGN TABLE s (time bigint, device char(3), n integer) SERVER edge
+    OPTIONS (time_column 'time', series_columns 'device', duplicates 'replace');
+INSERT INTO s SELECT i, 'a', 0 FROM generate_series(1, 1000) AS i;
+UPDATE s SET time = time + 10 FROM generate_series(1, 2);
+INSERT INTO s VALUES (11, 'a ', 1);
+SELECT count(*), count(DISTINCT time), min(time), max(time), sum(n) FROM s;
+INSERT INTO s VALUES (11, 'a') ON CONFLICT (device, time) DO UPDATE SET time = 12;
+WITH a AS (INSERT INTO s VALUES (11, 'a') ON CONFLICT (device, time) DO UPDATE SET n = s.n RETURNING *)
+INSERT INTO s TABLE a ON CONFLICT (device, time) DO UPDATE SET n = 5;
+ALTER FOREIGN TABLE s OPTIONS (SET duplicates 'ignore');
+UPDATE s SET time = time + 10;
+CREATE FOREIGN TABLE padded (time timestamptz, device bpchar) SERVER edge OPTIONS (series_columns 'device', duplicates 'error');
+
+-- Nobody replaces a row that row security hides.
+ALTER FOREIGN TABLE p1 OPTIONS (SET duplicates 'replace');
+CREATE ROLE keys_tenant;
+GRANT ALL ON p TO keys_tenant;
+ALTER TABLE p ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own ON p USING (n = 0);
+SET ROLE keys_tenant;
+INSERT INTO p VALUES (1, 1, 0);
+INSERT INTO p VALUES (2, 1, 0);
+UPDATE p SET time = 1;
+RESET ROLE;
+SELECT * FROM p1 ORDER BY time;
+DROP OWNED BY keys_tenant;
+DROP ROLE keys_tenant;

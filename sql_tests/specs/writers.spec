@@ -7,8 +7,10 @@ setup
     OPTIONS (time_column 'time', series_columns 'device', duplicates 'error');
   INSERT INTO t VALUES (1, 'a', 1), (1, 'b', 1);
   INSERT INTO t VALUES (2, 'a', 1);
+  CREATE TABLE seen AS SELECT 0 AS n;
+  CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE seen SET n = n + 1; RETURN NULL; END';
 }
-teardown { DROP FOREIGN TABLE t; DROP SERVER edge; }
+teardown { DROP FOREIGN TABLE t; DROP SERVER edge; DROP TABLE seen; DROP FUNCTION see; }
 
 session a
 setup { BEGIN; }
@@ -16,6 +18,9 @@ step a_new { INSERT INTO t VALUES (3, 'a', 1); }
 step a_update { UPDATE t SET n = n + 1 WHERE device = 'a'; }
 step a_update_b { UPDATE t SET n = n + 1 WHERE device = 'b'; }
 step a_delete { DELETE FROM t WHERE device = 'a'; }
+step a_same { INSERT INTO t VALUES (1, 'a', 1) ON CONFLICT (device, time) DO UPDATE SET n = t.n; }
+step a_unmet { INSERT INTO t VALUES (1, 'a', 1) ON CONFLICT (device, time) DO UPDATE SET n = 0 WHERE false; }
+step a_see { UPDATE seen SET n = n + 1; }
 step a_compact { SELECT FROM ced.compact('t'); }
 step a_commit { COMMIT; }
 step a_rollback { ROLLBACK; }
@@ -29,9 +34,11 @@ step b_ignore { INSERT INTO t VALUES (1, 'a', 10), (3, 'a', 10) ON CONFLICT DO N
 step b_upsert { INSERT INTO t VALUES (1, 'a', 10), (3, 'a', 10) ON CONFLICT (device, time) DO UPDATE SET n = t.n + 10 RETURNING *; }
 step b_update { UPDATE t SET n = n + 10 WHERE device = 'b'; }
 step b_update_a { UPDATE t SET n = n + 10 WHERE device = 'a'; }
+step b_copy { COPY t FROM PROGRAM 'echo 9,a,1' (FORMAT csv); }
 step b_commit { COMMIT; }
 
 session c
+step c_trigger { CREATE TRIGGER see AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION see(); }
 step c_read { SELECT * FROM t ORDER BY 1, 2; }
 
 permutation a_new b_others a_commit b_commit c_read
@@ -43,6 +50,13 @@ permutation a_update b_upsert a_commit b_commit
 permutation a_delete b_ignore a_commit b_commit c_read
 permutation a_compact b_upsert a_commit b_commit c_read
 permutation b_upsert a_update b_commit a_commit c_read
+
+# An upsert locks a row that it leaves as it is.
+permutation a_same b_update b_update_a a_update a_commit b_commit c_read
+permutation a_unmet b_upsert a_commit b_commit c_read
+
+# A trigger that waits does not hold up its series.
+permutation c_trigger a_see b_copy a_new a_commit b_commit c_read
 
 # Corrections of different series go side by side, and one that waits holds up no other.
 permutation a_update b_update a_commit b_commit c_read

@@ -176,7 +176,7 @@ import_segment(Relation rel, const Datum *values)
 				ExecConstraints(checked, slot, estate);
 			if (rel->rd_rel->relispartition)
 				ExecPartitionCheck(result, slot, estate, true);
-			ced_keeper_insert(writer, slot);
+			ced_keeper_insert(writer, slot, ced_writer_table(writer)->options.duplicates);
 			ResetPerTupleExprContext(estate);
 		}
 	ced_writer_finish(writer);

@@ -66,6 +66,20 @@ plan_modify(PlannerInfo *root, ModifyTable *plan, Index rtindex, int subplan)
 	return NIL;
 }
 
+/* Under row security, the row to be replaced may be one that the user has no right to. */
+static CedDuplicates
+choose_duplicates(const ResultRelInfo *result)
+{
+	const CedTable *table = ced_writer_table(((Modify *) result->ri_FdwState)->writer);
+	ListCell *cell;
+
+	foreach(cell, result->ri_WithCheckOptions)
+		if (lfirst_node(WithCheckOption, cell)->kind != WCO_VIEW_CHECK &&
+			table->options.duplicates == CED_DUPLICATES_REPLACE)
+			return CED_DUPLICATES_ERROR;
+	return table->options.duplicates;
+}
+
 /* An UPDATE may move rows into a partition that it is also updating, and so come here twice. */
 static void
 begin_insert(ModifyTableState *state, ResultRelInfo *result)
@@ -83,6 +97,9 @@ begin_insert(ModifyTableState *state, ResultRelInfo *result)
 		ced_writer_get(result->ri_RelationDesc, estate->es_query_cxt,
 					   state->ps.plan != NULL ? estate->es_output_cid : GetCurrentCommandId(true));
 	modify->upsert = ced_upsert_begin(state, result, modify->writer);
+	ced_writer_state(modify->writer)->copies =
+		state->ps.plan == NULL &&
+		(result->ri_TrigDesc == NULL || !result->ri_TrigDesc->trig_insert_before_row);
 }
 
 /* The planner has not seen the partitions to which rows are routed. */
@@ -162,7 +179,7 @@ insert_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTab
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 	if (modify->upsert != NULL)
 		slot = ced_upsert_row(modify->upsert, slot);
-	else if (!ced_keeper_insert(modify->writer, slot))
+	else if (!ced_keeper_insert(modify->writer, slot, choose_duplicates(result)))
 		slot = NULL;
 	MemoryContextSwitchTo(caller);
 	return slot;
@@ -190,7 +207,7 @@ update_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTab
 
 	/* A join may present a row more than once. */
 	find_old_row(modify, plan_slot, &number, &row);
-	if (ced_writer_has_marked(modify->writer, number, row))
+	if (ced_keeper_has_updated(modify->writer, number, row))
 		return NULL;
 	if (result->ri_RelationDesc->rd_rel->relispartition && result->ri_RootResultRelInfo != NULL &&
 		!ExecPartitionCheck(result, slot, estate, false))
@@ -200,7 +217,7 @@ update_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTab
 				errhint("Delete the row with RETURNING, and insert the new one."));
 	check_row(estate, result, slot, false);
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
-	updated = ced_keeper_update(modify->writer, number, row, slot);
+	updated = ced_keeper_update(modify->writer, number, row, slot, choose_duplicates(result));
 	MemoryContextSwitchTo(caller);
 	return updated ? slot : NULL;
 }

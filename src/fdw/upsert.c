@@ -14,13 +14,6 @@
 #include "store/keeper.h"
 #include "store/rows.h"
 
-/* A stored row */
-typedef struct RowId
-{
-	uint32 number;
-	uint32 row;
-} RowId;
-
 struct CedUpsert
 {
 	ModifyTableState *statement;
@@ -29,7 +22,6 @@ struct CedUpsert
 	CedKeeper *keeper;
 	bool updates;
 	bool has_insert_triggers;
-	CedDictionaryBuilder unchanged; /* the rows that were updated to what they were */
 };
 
 static void
@@ -76,7 +68,6 @@ ced_upsert_begin(ModifyTableState *statement, ResultRelInfo *result, CedWriter *
 						  .updates = plan->onConflictAction == ONCONFLICT_UPDATE,
 						  .has_insert_triggers = result->ri_TrigDesc != NULL &&
 												 result->ri_TrigDesc->trig_insert_after_row};
-	ced_dictionary_init(&upsert->unchanged);
 	MemoryContextSwitchTo(caller);
 	return upsert;
 }
@@ -138,12 +129,12 @@ update_row(CedUpsert *upsert, const CedHolder *holder, TupleTableSlot *excluded)
 {
 	ResultRelInfo *result = upsert->result;
 	CedTable *table = ced_writer_table(upsert->writer);
-	RowId id = {holder->number, holder->stored.row};
+	uint32 row = holder->stored.row;
 	const CedBatch *page;
 	TupleTableSlot *slot;
 	HeapTuple old;
 
-	if (holder->is_new || ced_dictionary_find(&upsert->unchanged, &id, sizeof(id)) >= 0)
+	if (holder->is_new || ced_keeper_has_updated(upsert->writer, holder->number, row))
 		ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
 				errmsg("ON CONFLICT DO UPDATE command cannot affect row a second time"),
 				errhint("Give each key at most once in a statement."));
@@ -151,16 +142,22 @@ update_row(CedUpsert *upsert, const CedHolder *holder, TupleTableSlot *excluded)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("ON CONFLICT DO UPDATE cannot return the old row of a ced_fdw table"));
 	ced_keeper_check_visible(upsert->keeper, holder, true);
-	page = ced_key_index_page(holder->stored.index, id.row);
-	ced_row_get(table, page, id.row % CED_PAGE_ROWS, result->ri_onConflict->oc_Existing);
+	page = ced_key_index_page(holder->stored.index, row);
+	ced_row_get(table, page, row % CED_PAGE_ROWS, result->ri_onConflict->oc_Existing);
 	slot = compute_update(upsert, excluded, &old);
 	if (slot == NULL)
+	{
+		ced_writer_hold(upsert->writer, holder->number, row);
 		return NULL;
+	}
 	ced_row_check(table, slot);
-	if (ced_row_is_same(table, slot, page, id.row % CED_PAGE_ROWS))
-		ced_dictionary_add(&upsert->unchanged, &id, sizeof(id));
-	else if (!ced_keeper_update(upsert->writer, id.number, id.row, slot))
-		return NULL;
+	if (ced_row_is_same(table, slot, page, row % CED_PAGE_ROWS))
+	{
+		ced_writer_hold(upsert->writer, holder->number, row);
+		ced_keeper_leave_unchanged(upsert->keeper, holder->number, row);
+	}
+	else
+		ced_keeper_update(upsert->writer, holder->number, row, slot, CED_DUPLICATES_ERROR);
 	if (old != NULL)
 		ExecARUpdateTriggers(upsert->statement->ps.state, result, NULL, NULL, NULL, old, slot, NIL,
 							 NULL, false);

@@ -109,6 +109,8 @@ ced_catalog_insert(const char *name, Datum *values, bool *nulls, CommandId cid)
 			index_insert(index, keys, key_nulls, &tuple->t_self, rel, UNIQUE_CHECK_NO, false, NULL);
 		index_close(index, NoLock);
 	}
+	if (cid == CED_NO_COMMAND)
+		ced_catalog_delete(&(CedCatalogScan){.rel = rel, .tuple = tuple}, cid + 1);
 	list_free(indexes);
 	heap_freetuple(tuple);
 	table_close(rel, NoLock);

@@ -32,6 +32,12 @@ extern void ced_catalog_begin(CedCatalogScan *scan, const char *name, LOCKMODE l
 extern bool ced_catalog_next(CedCatalogScan *scan);
 extern void ced_catalog_end(CedCatalogScan *scan);
 
+/*
+ * A row that this command inserts is deleted at once.  Only the dirty snapshots of
+ * others see it, and only until the transaction ends.
+ */
+#define CED_NO_COMMAND (InvalidCommandId - 2)
+
 extern void ced_catalog_insert(const char *name, Datum *values, bool *nulls, CommandId cid);
 
 /* Deletes the scan's current row.  Raises a serialization failure if someone else has. */

@@ -30,6 +30,18 @@ typedef struct Place
 	int64 series;
 } Place;
 
+/* What the statement has done to a stored row */
+typedef struct Event
+{
+	uint32 number;
+	uint32 row;
+	enum
+	{
+		COLLIDED, /* an UPDATE has given another row its key */
+		UPDATED,  /* after that, or to what it was */
+	} kind;
+} Event;
+
 struct CedKeeper
 {
 	CedWriter *writer;
@@ -38,6 +50,7 @@ struct CedKeeper
 	CedFinder *finder;
 	CedFinder *snapshot_finder;
 	CedEdition edition; /* that the finder knows */
+	CedDictionaryBuilder events;
 
 	/* Of the last search */
 	CedKey key;
@@ -86,6 +99,7 @@ ced_keeper_get(CedWriter *writer)
 						  .batch_context = AllocSetContextCreate(state->statement, "ced keys",
 																 ALLOCSET_DEFAULT_SIZES)};
 	initStringInfo(&keeper->key.series);
+	ced_dictionary_init(&keeper->events);
 	begin_batch(keeper);
 	MemoryContextSwitchTo(caller);
 	return state->keeper = keeper;
@@ -151,6 +165,18 @@ find_in_batch(CedKeeper *keeper)
 	}
 	Assert(keeper->rows.dictionary.count == batch->nrows);
 	return ced_dictionary_find(&keeper->rows, &wanted, sizeof(wanted));
+}
+
+static void
+note(CedKeeper *keeper, Event event)
+{
+	ced_dictionary_add(&keeper->events, &event, sizeof(event));
+}
+
+static bool
+has_noted(const CedKeeper *keeper, Event event)
+{
+	return keeper != NULL && ced_dictionary_find(&keeper->events, &event, sizeof(event)) >= 0;
 }
 
 CedHolder
@@ -232,53 +258,54 @@ ced_keeper_check_visible(CedKeeper *keeper, const CedHolder *holder, bool to_cha
 				errmsg("could not serialize access due to concurrent update"));
 }
 
-static void
-replace(CedKeeper *keeper, const CedHolder *holder, TupleTableSlot *slot)
+bool
+ced_keeper_has_updated(CedWriter *writer, uint32 number, uint32 row)
 {
-	CedBatch *batch = keeper->state->batch;
-	const CedFound *stored = &holder->stored;
+	const CedKeeper *keeper = ced_writer_state(writer)->keeper;
 
-	if (stored->segment == NULL)
-	{
-		ced_batch_reserve(batch, 1);
-		ced_row_set(keeper->table, slot, batch);
-		ced_batch_move_row(batch, batch->nrows, stored->row);
-	}
-	else if (!ced_row_is_same(keeper->table, slot, ced_key_index_page(stored->index, stored->row),
-							  stored->row % CED_PAGE_ROWS))
-	{
-		ced_keeper_check_visible(keeper, holder, true);
-		ced_writer_delete(keeper->writer, holder->number, stored->row);
-		ced_keeper_add(keeper, slot);
-	}
+	return has_noted(keeper, (Event){number, row, UPDATED}) ||
+		   (ced_writer_has_marked(writer, number, row) &&
+			!has_noted(keeper, (Event){number, row, COLLIDED}));
 }
 
-static bool
-replaces(const CedKeeper *keeper)
+void
+ced_keeper_leave_unchanged(CedKeeper *keeper, uint32 number, uint32 row)
 {
-	return keeper->table->options.duplicates == CED_DUPLICATES_REPLACE;
+	note(keeper, (Event){number, row, UPDATED});
 }
 
 /* Returns false if the stored row wins. */
 static bool
-may_write(const CedKeeper *keeper, const CedHolder *holder, TupleTableSlot *slot)
+may_write(const CedKeeper *keeper, const CedHolder *holder, TupleTableSlot *slot,
+		  CedDuplicates duplicates)
 {
-	if (holder->exists && keeper->table->options.duplicates == CED_DUPLICATES_ERROR)
+	if (holder->exists && duplicates == CED_DUPLICATES_ERROR)
 		ced_key_report_duplicate(keeper->table, slot, NULL);
-	return !holder->exists || replaces(keeper);
+	return !holder->exists || duplicates == CED_DUPLICATES_REPLACE;
 }
 
 static void
 write_row(CedKeeper *keeper, const CedHolder *holder, TupleTableSlot *slot)
 {
+	CedBatch *batch = keeper->state->batch;
+
+	if (holder->exists && holder->stored.segment == NULL)
+	{
+		ced_batch_reserve(batch, 1);
+		ced_row_set(keeper->table, slot, batch);
+		ced_batch_move_row(batch, batch->nrows, holder->stored.row);
+		return;
+	}
 	if (holder->exists)
-		replace(keeper, holder, slot);
-	else
-		ced_keeper_add(keeper, slot);
+	{
+		ced_keeper_check_visible(keeper, holder, true);
+		ced_writer_delete(keeper->writer, holder->number, holder->stored.row);
+	}
+	ced_keeper_add(keeper, slot);
 }
 
 bool
-ced_keeper_insert(CedWriter *writer, TupleTableSlot *slot)
+ced_keeper_insert(CedWriter *writer, TupleTableSlot *slot, CedDuplicates duplicates)
 {
 	CedKeeper *keeper = ced_keeper_get(writer);
 	CedHolder holder;
@@ -288,25 +315,46 @@ ced_keeper_insert(CedWriter *writer, TupleTableSlot *slot)
 		ced_writer_insert(writer, slot);
 		return true;
 	}
-	holder = ced_keeper_find(keeper, slot, replaces(keeper));
-	if (!may_write(keeper, &holder, slot))
+	holder = ced_keeper_find(keeper, slot, duplicates == CED_DUPLICATES_REPLACE);
+	if (!may_write(keeper, &holder, slot, duplicates))
 		return false;
-	write_row(keeper, &holder, slot);
+	if (holder.stored.segment == NULL ||
+		!ced_row_is_same(keeper->table, slot,
+						 ced_key_index_page(holder.stored.index, holder.stored.row),
+						 holder.stored.row % CED_PAGE_ROWS))
+		write_row(keeper, &holder, slot);
 	return true;
 }
 
+/*
+ * When times are shifted, a row collides with one whose turn is yet to come.  If it
+ * has replaced that one, nothing is lost: the other is written under its new key all
+ * the same.  If it has given way, it would stay behind for no lasting reason.
+ */
 bool
-ced_keeper_update(CedWriter *writer, uint32 number, uint32 row, TupleTableSlot *slot)
+ced_keeper_update(CedWriter *writer, uint32 number, uint32 row, TupleTableSlot *slot,
+				  CedDuplicates duplicates)
 {
 	CedKeeper *keeper = ced_keeper_get(writer);
 	CedHolder holder;
 
 	if (keeper == NULL)
-		return ced_writer_delete(writer, number, row) && ced_keeper_insert(writer, slot);
+		return ced_writer_delete(writer, number, row) &&
+			   ced_keeper_insert(writer, slot, duplicates);
 	holder = ced_keeper_find(keeper, slot, true);
 	if (holder.stored.segment != NULL && holder.number == number && holder.stored.row == row)
 		holder = (CedHolder){0};
-	if (!may_write(keeper, &holder, slot))
+	else if (duplicates == CED_DUPLICATES_IGNORE &&
+			 has_noted(keeper, (Event){number, row, COLLIDED}))
+		ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+				errmsg("UPDATE gives a row of table \"%s\" the key of one that it also moves",
+					   RelationGetRelationName(keeper->table->rel)),
+				errhint("Delete the rows with RETURNING, and insert the new ones."));
+	if (has_noted(keeper, (Event){number, row, COLLIDED}))
+		note(keeper, (Event){number, row, UPDATED});
+	if (holder.stored.segment != NULL)
+		note(keeper, (Event){holder.number, holder.stored.row, COLLIDED});
+	if (!may_write(keeper, &holder, slot, duplicates))
 		return false;
 	ced_writer_delete(writer, number, row);
 	write_row(keeper, &holder, slot);

@@ -36,11 +36,18 @@ extern void ced_keeper_add(CedKeeper *keeper, TupleTableSlot *slot);
 /* Raises a serialization failure if the transaction's snapshot lacks the row just found. */
 extern void ced_keeper_check_visible(CedKeeper *keeper, const CedHolder *holder, bool to_change);
 
+/* Whether the statement has updated or deleted a stored row, other than by taking its key. */
+extern bool ced_keeper_has_updated(CedWriter *writer, uint32 number, uint32 row);
+
+/* Counts a row as updated without writing it. */
+extern void ced_keeper_leave_unchanged(CedKeeper *keeper, uint32 number, uint32 row);
+
 /*
- * These two do what the option "duplicates" says, also for a table without a key.
- * They return false if that leaves the row out.
+ * These two do what "duplicates" says, also for a table without a key.  They return
+ * false if that leaves the row out.
  */
-extern bool ced_keeper_insert(CedWriter *writer, TupleTableSlot *slot);
-extern bool ced_keeper_update(CedWriter *writer, uint32 number, uint32 row, TupleTableSlot *slot);
+extern bool ced_keeper_insert(CedWriter *writer, TupleTableSlot *slot, CedDuplicates duplicates);
+extern bool ced_keeper_update(CedWriter *writer, uint32 number, uint32 row, TupleTableSlot *slot,
+							  CedDuplicates duplicates);
 
 #endif

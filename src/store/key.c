@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/nbtree.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -96,16 +97,23 @@ ced_key_names(const CedTable *table)
 	return names.data;
 }
 
-/* B-trees ask the same, to know whether they may keep one copy of equal keys. */
+/*
+ * B-trees ask the same, to know whether they may keep one copy of equal keys.  But
+ * they cannot tell whether a bpchar has a length, which makes its padding uniform.
+ */
 static bool
-is_equal_by_bytes(Oid type, Oid collation)
+is_equal_by_bytes(const FormData_pg_attribute *attribute)
 {
+	int32 typmod = attribute->atttypmod;
+	Oid base = getBaseTypeAndTypmod(attribute->atttypid, &typmod);
+	Oid type = base == BPCHAROID ? TEXTOID : base;
 	const TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY);
 	Oid test = get_opfamily_proc(entry->btree_opf, entry->btree_opintype, entry->btree_opintype,
 								 BTEQUALIMAGE_PROC);
 
-	return OidIsValid(test) && DatumGetBool(OidFunctionCall1Coll(
-								   test, collation, ObjectIdGetDatum(entry->btree_opintype)));
+	return (base != BPCHAROID || typmod >= 0) && OidIsValid(test) &&
+		   DatumGetBool(OidFunctionCall1Coll(test, attribute->attcollation,
+											 ObjectIdGetDatum(entry->btree_opintype)));
 }
 
 void
@@ -114,10 +122,9 @@ ced_key_check_types(const CedTable *table)
 	for (int i = 0; i < table->layout.nseries_columns; i++)
 	{
 		const CedTableColumn *column = &table->columns[key_column(table, i)];
-		Oid collation =
-			TupleDescAttr(RelationGetDescr(table->rel), column->attnum - 1)->attcollation;
 
-		if (column->codec.scale < 0 && !is_equal_by_bytes(column->codec.base_type, collation))
+		if (column->codec.scale < 0 &&
+			!is_equal_by_bytes(TupleDescAttr(RelationGetDescr(table->rel), column->attnum - 1)))
 			ereport(
 				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("column \"%s\" cannot be part of the key of table \"%s\"",

@@ -456,6 +456,12 @@ ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64
 	ced_background_request_at_end(CED_TASK_MAINTAIN);
 }
 
+void
+ced_manifest_claim(Oid relid, const CedSegmentInfo *segment, const uint64 *rows)
+{
+	ced_manifest_add_deletion(relid, segment, rows, CED_NO_COMMAND);
+}
+
 static void
 request_cleanup(bool had_file)
 {

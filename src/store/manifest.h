@@ -91,6 +91,9 @@ extern void ced_manifest_add(Oid relid, const CedSegmentInfo *segment, const byt
 extern void ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64 *rows,
 									  CommandId cid);
 
+/* Has other writers wait for these rows as if they were deleted, until the transaction ends. */
+extern void ced_manifest_claim(Oid relid, const CedSegmentInfo *segment, const uint64 *rows);
+
 /* Leaves the segment's deletions, for ced_manifest_tidy_deletions(). */
 extern void ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid);
 

@@ -34,6 +34,8 @@ typedef struct Marks
 	uint64 *published; /* the part of "marked" that is in the manifest, or NULL */
 	bool whole;		   /* every live row is marked, and "marked" is not kept */
 	bool dirty;
+	uint64 *held; /* rows that stay as they are, but that others may not change */
+	bool has_new_held;
 } Marks;
 
 /* A new segment or some deleted rows, published from an inner subtransaction. */
@@ -71,6 +73,7 @@ struct CedWriter
 /* Of the statements now running in this process */
 static dlist_head writers = DLIST_STATIC_INIT(writers);
 
+static ExecutorStart_hook_type next_start_hook;
 static ExecutorFinish_hook_type next_finish_hook;
 
 static void
@@ -136,11 +139,37 @@ before_triggers(QueryDesc *query)
 	(next_finish_hook != NULL ? next_finish_hook : standard_ExecutorFinish)(query);
 }
 
+static bool
+in_own_subtransaction(const CedWriter *writer)
+{
+	return GetCurrentSubTransactionId() == writer->subtransaction;
+}
+
+/* COPY has no executor to finish, so its triggers show only by the statements that they start. */
+static void
+before_statement(QueryDesc *query, int eflags)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &writers)
+	{
+		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
+
+		if (writer->state.copies && in_own_subtransaction(writer) &&
+			ced_latch_is_held(&writer->latches) &&
+			(query->operation != CMD_SELECT || query->plannedstmt->rowMarks != NIL))
+			ced_writer_finish(writer);
+	}
+	(next_start_hook != NULL ? next_start_hook : standard_ExecutorStart)(query, eflags);
+}
+
 void
 ced_writer_init(void)
 {
 	RegisterSubXactCallback(at_subtransaction_event, NULL);
 	RegisterXactCallback(at_transaction_event, NULL);
+	next_start_hook = ExecutorStart_hook;
+	ExecutorStart_hook = before_statement;
 	next_finish_hook = ExecutorFinish_hook;
 	ExecutorFinish_hook = before_triggers;
 }
@@ -287,12 +316,6 @@ publish(CedWriter *writer, Change *change, const CedSegmentList *current)
 	change->published_in = GetCurrentSubTransactionId();
 }
 
-static bool
-in_own_subtransaction(const CedWriter *writer)
-{
-	return GetCurrentSubTransactionId() == writer->subtransaction;
-}
-
 static void
 publish_new(CedWriter *writer, Change change, const CedSegmentList *current)
 {
@@ -382,6 +405,21 @@ publish_marks(CedWriter *writer)
 	writer->has_dirty_marks = false;
 }
 
+static void
+publish_held(CedWriter *writer)
+{
+	ListCell *cell;
+
+	foreach(cell, writer->marks)
+	{
+		Marks *marks = lfirst(cell);
+
+		if (marks->has_new_held)
+			ced_manifest_claim(writer->table->relid, &marks->segment, marks->held);
+		marks->has_new_held &= !in_own_subtransaction(writer);
+	}
+}
+
 /* An error at any point leaves the unpublished changes as they were. */
 void
 ced_writer_flush(CedWriter *writer)
@@ -421,6 +459,7 @@ void
 ced_writer_finish(CedWriter *writer)
 {
 	ced_writer_flush(writer);
+	publish_held(writer);
 	writer->has_yielded |= ced_latch_is_held(&writer->latches);
 	writer->state.releases++;
 	ced_latch_release(&writer->latches);
@@ -594,6 +633,18 @@ ced_writer_delete(CedWriter *writer, uint32 number, uint32 row)
 	ced_bit_set(marks->marked, row);
 	marks->dirty = writer->has_dirty_marks = true;
 	return true;
+}
+
+void
+ced_writer_hold(CedWriter *writer, uint32 number, uint32 row)
+{
+	Marks *marks = list_nth(writer->marks, (int) number);
+
+	if (marks->held == NULL)
+		marks->held =
+			MemoryContextAllocZero(writer->state.statement, CED_BITMAP_BYTES(marks->segment.nrows));
+	ced_bit_set(marks->held, row);
+	marks->has_new_held = true;
 }
 
 bool

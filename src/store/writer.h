@@ -21,6 +21,7 @@ typedef struct CedWriterState
 	uint32 releases; /* of its latches */
 	bool locked;	 /* by ced_writer_lock() */
 	bool scans;		 /* for rows to change, and so should keep its latch */
+	bool copies;	 /* and runs other statements only after its last row */
 	struct CedKeeper *keeper;
 } CedWriterState;
 
@@ -53,6 +54,9 @@ extern bool ced_writer_delete(CedWriter *writer, uint32 number, uint32 row);
 extern bool ced_writer_has_marked(const CedWriter *writer, uint32 number, uint32 row);
 extern bool ced_writer_has_deleted(const CedWriter *writer, const CedSegmentInfo *segment,
 								   uint32 row);
+
+/* Locks a row until the transaction ends.  The caller holds the latch of its series. */
+extern void ced_writer_hold(CedWriter *writer, uint32 number, uint32 row);
 
 /* Deletes every live row, and returns how many of them are new to this statement. */
 extern uint32 ced_writer_delete_all(CedWriter *writer, uint32 number);
