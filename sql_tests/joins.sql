@@ -36,14 +36,6 @@ SELECT same($$SELECT generate_series(1, 2), count(*) FROM r GROUP BY 1$$);
 SET enable_nestloop = off;
 SELECT same($$SELECT sum(1000 / (rpm - 62)) FROM r JOIN devices USING (device)$$);
 SELECT same($$SELECT sum(1000 / (rpm - 31)) FROM r JOIN devices USING (device)$$);
-CREATE FUNCTION twins.fields(query text, field text) RETURNS jsonb LANGUAGE plpgsql AS $$
-DECLARE
-    plan jsonb;
-BEGIN
-    EXECUTE 'EXPLAIN (ANALYZE, FORMAT JSON) ' || query INTO plan;
-    RETURN jsonb_path_query_array(plan, format('strict $.**."%s"', field)::jsonpath, silent => true);
-END
-$$;
 SELECT fields($$SELECT sum(1000 / (rpm - 62)) FROM r JOIN devices USING (device)$$, 'Not Collapsed');
 RESET enable_nestloop;
 

@@ -48,3 +48,12 @@ SELECT same($$SELECT * FROM d WHERE device = md5('4321')$$);
 SELECT chunks($$SELECT * FROM d WHERE device = md5('4321')$$);
 SELECT same($$SELECT DISTINCT ON (device) * FROM d ORDER BY device, time DESC$$);
 SELECT same($$SELECT device, sum(value) FROM d WHERE device LIKE 'ab%' GROUP BY 1$$);
+
+-- Gaps are found by look-ups, not by comparing each row with its whole series.
+CALL twins('g', '(time bigint NOT NULL, device integer)', $$time_column 'time', series_columns 'device'$$);
+SELECT same($$INSERT INTO g SELECT i / 4, i % 4 FROM generate_series(1, 40000) AS i WHERE i % 97 > 9$$);
+CREATE INDEX ON heap.g (device, time);
+ANALYZE g, heap.g;
+SELECT same(q), fields(q, 'Node Type')
+FROM unnest(ARRAY['EXISTS', 'NOT EXISTS']) AS test, format($$SELECT * FROM g AS a WHERE time < 100 AND %s
+    (SELECT FROM g AS b WHERE b.device = a.device AND b.time > a.time AND b.time < a.time + 3)$$, test) AS q;

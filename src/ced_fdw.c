@@ -18,6 +18,7 @@
 #include "plan/collapse.h"
 #include "plan/conflict.h"
 #include "plan/paths_collapsed.h"
+#include "plan/paths_exists.h"
 #include "server/activity.h"
 #include "server/background.h"
 #include "server/settings.h"
@@ -65,6 +66,7 @@ _PG_init(void)
 	ced_publication_init();
 	ced_conflict_init();
 	ced_collapse_init();
+	ced_exists_paths_init();
 	ced_collapsed_paths_init();
 	ced_symlinks_warn(CED_DIRECTORY);
 	MarkGUCPrefixReserved("ced");
