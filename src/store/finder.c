@@ -80,7 +80,7 @@ index_of(CedFinder *finder, const CedSegmentInfo *segment)
 	int number = ced_dictionary_find(&finder->ids, &segment->id, sizeof(pg_uuid_t));
 	MemoryContext caller;
 
-	if (number >= 0)
+	if (number >= 0 && number < list_length(finder->indexes))
 		return list_nth(finder->indexes, number);
 	caller = MemoryContextSwitchTo(MemoryContextGetParent(finder->index_context));
 	if (ced_segment_find_column(segment,
