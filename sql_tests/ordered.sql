@@ -81,3 +81,24 @@ ANALYZE stray;
 CALL add_day('2025-01-02');
 SELECT day, round(estimate(format($$SELECT * FROM stray WHERE time BETWEEN '%s 12:00' AND '%1$s 13:00'$$, day)), -1)
 FROM unnest('{2024-12-01, 2025-01-01, 2025-01-02}'::date[]) AS day;
+
+-- Neighbouring rows, for a few devices that another table chooses
+CALL twins('w', '(time bigint NOT NULL, device integer, n integer, note text)', $$time_column 'time', series_columns 'device'$$);
+SELECT same($$INSERT INTO w SELECT i / 20, nullif(i % 20, 0), nullif(i % 7, 0), 'n' || i % 3000 FROM generate_series(0, 99999) AS i$$);
+CREATE TABLE twins.chosen (device integer PRIMARY KEY);
+INSERT INTO chosen VALUES (17), (3), (99);
+ANALYZE w, chosen;
+\set joined 'SELECT time, lag(n) OVER o, lead(note, 3, device::text) OVER o FROM w JOIN chosen USING (device) WINDOW o AS (PARTITION BY device ORDER BY time)'
+EXPLAIN (COSTS OFF) :joined;
+SELECT same(q), fields(q, 'Custom Plan Provider'), fields(q, 'Output') <> '[]'
+FROM unnest(ARRAY[:'joined',
+    $$SELECT time, lag(note || n, 2) OVER (PARTITION BY device ORDER BY time), lead(time) OVER (ORDER BY time, device) FROM w ORDER BY 2$$,
+    $$SELECT lag(n) OVER (ORDER BY device, time), rank() OVER (ORDER BY time) FROM w$$,
+    $$SELECT * FROM (SELECT lag(n) OVER (ORDER BY device, time), row_number() OVER (ORDER BY time, device) AS i FROM w) AS x WHERE i < 9$$,
+    $$SELECT device, (SELECT sum(d) FROM (SELECT n - lag(n) OVER (ORDER BY time) AS d FROM w WHERE device = c.device) AS x) FROM chosen AS c$$,
+    $$SELECT lag(n, n) OVER (ORDER BY time, device) FROM w$$]) AS q;
+
+-- With a device twice, its look-ups would not be in order.
+ALTER TABLE chosen DROP CONSTRAINT chosen_pkey;
+INSERT INTO chosen VALUES (3);
+SELECT same($$SELECT time - lag(time) OVER (PARTITION BY device ORDER BY time) FROM w JOIN chosen USING (device)$$);

@@ -15,10 +15,12 @@
 #include "collab/pressure.h"
 #include "ddl/ddl.h"
 #include "link/health.h"
+#include "fdw/lag.h"
 #include "plan/collapse.h"
 #include "plan/conflict.h"
 #include "plan/paths_collapsed.h"
-#include "plan/paths_exists.h"
+#include "plan/paths_lag.h"
+#include "plan/paths_loops.h"
 #include "server/activity.h"
 #include "server/background.h"
 #include "server/settings.h"
@@ -66,7 +68,9 @@ _PG_init(void)
 	ced_publication_init();
 	ced_conflict_init();
 	ced_collapse_init();
-	ced_exists_paths_init();
+	ced_loop_paths_init();
+	ced_lag_paths_init();
+	ced_lag_init();
 	ced_collapsed_paths_init();
 	ced_symlinks_warn(CED_DIRECTORY);
 	MarkGUCPrefixReserved("ced");

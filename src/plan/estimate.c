@@ -148,6 +148,13 @@ ced_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 		own_rows * clauselist_selectivity(root, info->other_clauses, 0, JOIN_INNER, NULL));
 }
 
+bool
+ced_is_our_rel(const RelOptInfo *rel)
+{
+	return IS_SIMPLE_REL(rel) && rel->fdwroutine != NULL &&
+		   rel->fdwroutine->GetForeignRelSize == ced_get_rel_size;
+}
+
 double
 ced_estimate_series(PlannerInfo *root, RelOptInfo *rel)
 {

@@ -33,6 +33,7 @@ typedef struct CedEffort
 } CedEffort;
 
 extern void ced_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid);
+extern bool ced_is_our_rel(const RelOptInfo *rel);
 extern CedEffort ced_estimate_effort(PlannerInfo *root, RelOptInfo *rel, List *pushed);
 
 /* Of decoding one value, of reading one column of a page, and of opening a segment */

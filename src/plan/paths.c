@@ -70,8 +70,8 @@ rows_within_limit(PlannerInfo *root, RelOptInfo *rel, const CedPlan *plan)
 							  : rel->rows / LIMIT_SURPLUS + 1);
 }
 
-static Path *
-make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, List *pathkeys, double divisor)
+Path *
+ced_make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, List *pathkeys, double divisor)
 {
 	ParamPathInfo *parameters = get_baserel_parampathinfo(root, rel, outer);
 	List *clauses =
@@ -167,7 +167,7 @@ add_parameterized_paths(PlannerInfo *root, RelOptInfo *rel)
 		parameters = get_baserel_parampathinfo(root, rel, outer);
 		if (!list_member_ptr(done, parameters))
 		{
-			add_path(rel, make_path(root, rel, outer, NIL, 1));
+			add_path(rel, ced_make_path(root, rel, outer, NIL, 1));
 			ced_add_collapsed_path(root, rel, outer);
 		}
 		done = lappend(done, parameters);
@@ -183,7 +183,7 @@ add_ordered_paths(PlannerInfo *root, RelOptInfo *rel)
 
 	choose_lock(root, rel, &plan);
 	foreach(cell, plan.writer_lock == NoLock ? ced_useful_orders(root, rel) : NIL)
-		add_path(rel, make_path(root, rel, rel->lateral_relids, lfirst(cell), 1));
+		add_path(rel, ced_make_path(root, rel, rel->lateral_relids, lfirst(cell), 1));
 }
 
 void
@@ -192,7 +192,7 @@ ced_get_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	double divisor;
 	int workers = ced_estimate_workers(rel, &divisor);
 
-	add_path(rel, make_path(root, rel, rel->lateral_relids, NIL, 1));
+	add_path(rel, ced_make_path(root, rel, rel->lateral_relids, NIL, 1));
 	ced_add_collapsed_path(root, rel, NULL);
 	add_ordered_paths(root, rel);
 	add_parameterized_paths(root, rel);
@@ -200,7 +200,7 @@ ced_get_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 		ced_sieve_column(root, rel, ced_split_clauses(root, rel, rel->baserestrictinfo).local) ==
 			NULL)
 	{
-		Path *path = make_path(root, rel, NULL, NIL, divisor);
+		Path *path = ced_make_path(root, rel, NULL, NIL, divisor);
 
 		path->parallel_aware = true;
 		path->parallel_workers = workers;

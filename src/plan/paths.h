@@ -7,6 +7,10 @@
 
 #include "plan/estimate.h"
 
+/* A scan for rows, with parameters from "outer", that one of "divisor" processes would run. */
+extern Path *ced_make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, List *pathkeys,
+						   double divisor);
+
 extern void ced_get_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid);
 extern ForeignScan *ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path,
 								 List *tlist, List *clauses, Plan *outer);

@@ -368,8 +368,7 @@ is_collapsed(PlannerInfo *root, const Path *path)
 			return true;
 	if (IsA(path, MemoizePath))
 		return is_collapsed(root, ((MemoizePath *) path)->subpath);
-	return IsA(path, ForeignPath) && IS_SIMPLE_REL(path->parent) &&
-		   path->parent->fdwroutine->GetForeignRelSize == ced_get_rel_size &&
+	return IsA(path, ForeignPath) && ced_is_our_rel(path->parent) &&
 		   ((ForeignPath *) path)->fdw_private != NIL;
 }
 

@@ -48,9 +48,8 @@ is_series_key(const CedTable *table, AttrNumber attnum)
 	return false;
 }
 
-/* The longest start of an order that the scan can keep. */
-static List *
-keepable_keys(const RelOptInfo *rel, List *pathkeys)
+List *
+ced_keepable_keys(const RelOptInfo *rel, List *pathkeys)
 {
 	const CedTable *table = ((CedRelInfo *) rel->fdw_private)->table;
 	List *kept = NIL;
@@ -109,7 +108,7 @@ ced_useful_orders(PlannerInfo *root, RelOptInfo *rel)
 {
 	const CedTable *table = ((CedRelInfo *) rel->fdw_private)->table;
 	AttrNumber time = ced_table_time_column(table)->attnum;
-	List *orders = add_order(NIL, keepable_keys(rel, root->query_pathkeys));
+	List *orders = add_order(NIL, ced_keepable_keys(rel, root->query_pathkeys));
 	List *series = NIL;
 
 	if (!rel->has_eclass_joins && rel->joininfo == NIL)
@@ -117,7 +116,7 @@ ced_useful_orders(PlannerInfo *root, RelOptInfo *rel)
 	for (int i = 0; i < table->layout.nseries_columns; i++)
 		series =
 			add_join_key(root, rel, series, table->columns[table->layout.series_columns[i]].attnum);
-	orders = add_order(orders, keepable_keys(rel, add_join_key(root, rel, series, time)));
+	orders = add_order(orders, ced_keepable_keys(rel, add_join_key(root, rel, series, time)));
 	return add_order(orders, add_join_key(root, rel, NIL, time));
 }
 

@@ -7,6 +7,9 @@
 
 #include "plan/group_estimate.h"
 
+/* The longest start of an order that the scan can keep. */
+extern List *ced_keepable_keys(const RelOptInfo *rel, List *pathkeys);
+
 /* Lists of path keys, each of which the scan can keep and the query may use. */
 extern List *ced_useful_orders(PlannerInfo *root, RelOptInfo *rel);
 

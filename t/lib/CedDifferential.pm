@@ -26,6 +26,7 @@ my %paths = (
 	limits => qr/Pushed Limit/,
 	limits_by_series => qr/Pushed Limit: [^\t]* of each/,
 	orders => qr/Pushed Order/,
+	lags => qr/Lag and Lead/,
 	collapsed => qr/Collapsed By/,
 	collapsed_in_joins => qr/(?:Join|Nested Loop).*Collapsed By/,
 	sieves => qr/Sieved By/,

@@ -103,8 +103,11 @@ sub window_functions
 	my $x = $scope->column->{sql};
 
 	return (outputs => [ { sql => 't.id' }, { sql => pick('rank()', 'dense_rank()', 'sum(t.id)', "count($x)") . " OVER ($window)" } ], rest => $from)
-	  if chance(0.6);
-	return (outputs => [ { sql => 't.id' }, { sql => pick('row_number()', "lag($x)", "lead($x)") . " OVER ($window, " . _ids($scope) . ')' } ], rest => $from);
+	  if chance(0.4);
+	my $call = sub { pick('row_number()', map { ("$_($x)", "$_($x, " . between(0, 5) . ')', "$_($x, 2, $x)") } qw(lag lead)) };
+	return (
+		outputs => [ { sql => 't.id' }, some(1, 3, sub { { sql => $call->() . " OVER ($window, " . _ids($scope) . pick('', '', '', ', 1 + t.id') . ')' } }) ],
+		rest => $from);
 }
 
 sub merge_join

@@ -1,0 +1,221 @@
+/*
+ * paths_lag.c
+ *		Replaces a WindowAgg that computes only lag() and lead() at constant offsets.
+ *
+ * WindowAgg passes each row through a tuplestore, which takes several times as
+ * long as our scan takes to make the row.
+ */
+#include "postgres.h"
+
+#include "nodes/extensible.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/planner.h"
+#include "optimizer/tlist.h"
+#include "utils/fmgroids.h"
+
+#include "plan/estimate.h"
+#include "plan/paths_lag.h"
+
+/* Bounds the rows in memory */
+#define MAX_OFFSET 64
+
+static create_upper_paths_hook_type next_upper_hook;
+static planner_hook_type next_planner_hook;
+
+/* The nodes of the statement that is being planned */
+static List *nodes;
+
+static int
+direction(const WindowFunc *function)
+{
+	switch (function->winfnoid)
+	{
+		case F_LAG_ANYELEMENT:
+		case F_LAG_ANYELEMENT_INT4:
+		case F_LAG_ANYCOMPATIBLE_INT4_ANYCOMPATIBLE:
+			return -1;
+		case F_LEAD_ANYELEMENT:
+		case F_LEAD_ANYELEMENT_INT4:
+		case F_LEAD_ANYCOMPATIBLE_INT4_ANYCOMPATIBLE:
+			return 1;
+		default:
+			return 0;
+	}
+}
+
+/* Returns 0 for a function that the node cannot compute. */
+static int
+offset_of(const WindowFunc *function)
+{
+	const Const *rows = list_length(function->args) > 1 ? lsecond(function->args) : NULL;
+
+	if (rows == NULL)
+		return direction(function);
+	if (direction(function) == 0 || !IsA(rows, Const) || rows->constisnull ||
+		DatumGetInt32(rows->constvalue) < 0 || DatumGetInt32(rows->constvalue) > MAX_OFFSET)
+		return 0;
+	return direction(function) * DatumGetInt32(rows->constvalue);
+}
+
+static Plan *
+make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses,
+		  List *inputs)
+{
+	const WindowClause *window = linitial(path->custom_private);
+	CustomScan *node = makeNode(CustomScan);
+	Plan *input = linitial(inputs);
+	List *offsets = NIL;
+	List *columns = NIL;
+	List *operators = NIL;
+	List *collations = NIL;
+	ListCell *cell;
+
+	node->scan.plan.targetlist = tlist;
+	outerPlan(node) = input;
+	node->flags = path->flags;
+	node->methods = GetCustomScanMethods(CED_LAG_NODE, false);
+	node->custom_scan_tlist = copyObject(input->targetlist);
+	foreach(cell, lsecond(path->custom_private))
+	{
+		WindowFunc *function = lfirst(cell);
+		AttrNumber column = (AttrNumber) (list_length(node->custom_scan_tlist) + 1);
+
+		node->custom_scan_tlist = lappend(node->custom_scan_tlist,
+										  makeTargetEntry((Expr *) function, column, NULL, false));
+		offsets = lappend_int(offsets, offset_of(function));
+		node->custom_exprs = lappend(lappend(node->custom_exprs, linitial(function->args)),
+									 list_length(function->args) > 2
+										 ? lthird(function->args)
+										 : makeNullConst(function->wintype, -1, InvalidOid));
+	}
+	foreach(cell, window->partitionClause)
+	{
+		SortGroupClause *key = lfirst(cell);
+		const TargetEntry *entry = get_sortgroupclause_tle(key, input->targetlist);
+
+		columns = lappend_int(columns, entry->resno);
+		operators = lappend_oid(operators, key->eqop);
+		collations = lappend_oid(collations, exprCollation((Node *) entry->expr));
+	}
+	node->custom_private = list_make4(offsets, columns, operators, collations);
+	nodes = lappend(nodes, node);
+	return &node->scan.plan;
+}
+
+static const CustomPathMethods path_methods = {.CustomName = CED_LAG_NODE,
+											   .PlanCustomPath = make_plan};
+
+static Path *
+replace_windows(PlannerInfo *root, Path *path)
+{
+	WindowAggPath *window = (WindowAggPath *) path;
+	const WindowClause *last = llast(root->parse->windowClause);
+	CustomPath *ours;
+	List *functions;
+	ListCell *cell;
+
+	if (IsA(path, SortPath) || IsA(path, IncrementalSortPath))
+		((SortPath *) path)->subpath = replace_windows(root, ((SortPath *) path)->subpath);
+	if (!IsA(path, WindowAggPath))
+		return path;
+	window->subpath = replace_windows(root, window->subpath);
+	functions = find_window_functions((Node *) path->pathtarget->exprs, last->winref)
+					->windowFuncs[window->winclause->winref];
+	foreach(cell, functions)
+		if (offset_of(lfirst(cell)) == 0)
+			return path;
+
+	/* WindowAgg checks a frame's offsets, though these functions ignore the frame. */
+	if (window->qual != NIL || window->winclause->startOffset != NULL ||
+		window->winclause->endOffset != NULL)
+		return path;
+	ours = makeNode(CustomPath);
+	ours->path = *path;
+	ours->path.type = T_CustomPath;
+	ours->path.pathtype = T_CustomScan;
+	ours->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	ours->custom_paths = list_make1(window->subpath);
+	ours->custom_private = list_make2(window->winclause, functions);
+	ours->methods = &path_methods;
+	return &ours->path;
+}
+
+static bool
+reads_our_rows(const PlannerInfo *root)
+{
+	if (root->parse->hasAggs || root->parse->groupClause != NIL || root->parse->groupingSets != NIL)
+		return false;
+	for (int i = 1; i < root->simple_rel_array_size; i++)
+		if (root->simple_rel_array[i] != NULL && ced_is_our_rel(root->simple_rel_array[i]))
+			return true;
+	return false;
+}
+
+static void
+at_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output,
+			   void *extra)
+{
+	ListCell *cell;
+
+	if (next_upper_hook != NULL)
+		next_upper_hook(root, stage, input, output, extra);
+	if (stage == UPPERREL_WINDOW && reads_our_rows(root))
+		foreach(cell, output->pathlist)
+			lfirst(cell) = replace_windows(root, lfirst(cell));
+}
+
+static Node *
+as_plain_calls(Node *node, void *context)
+{
+	const WindowFunc *function = (WindowFunc *) node;
+
+	if (node == NULL || !IsA(node, WindowFunc))
+		return expression_tree_mutator(node, as_plain_calls, context);
+	return (Node *) makeFuncExpr(function->winfnoid, function->wintype, function->args,
+								 function->wincollid, function->inputcollid, COERCE_EXPLICIT_CALL);
+}
+
+/*
+ * Once references are set, a scan tuple's expressions serve only EXPLAIN, which
+ * cannot print a window function without a WindowAgg.
+ */
+static PlannedStmt *
+plan_query(Query *query, const char *text, int options, ParamListInfo params)
+{
+	List *callers = nodes;
+	PlannedStmt *statement;
+
+	nodes = NIL;
+	PG_TRY();
+	{
+		ListCell *cell;
+
+		statement = (next_planner_hook != NULL ? next_planner_hook
+											   : standard_planner)(query, text, options, params);
+		foreach(cell, nodes)
+		{
+			CustomScan *node = lfirst(cell);
+
+			node->custom_scan_tlist =
+				(List *) as_plain_calls((Node *) node->custom_scan_tlist, NULL);
+		}
+	}
+	PG_FINALLY();
+	{
+		nodes = callers;
+	}
+	PG_END_TRY();
+	return statement;
+}
+
+void
+ced_lag_paths_init(void)
+{
+	next_upper_hook = create_upper_paths_hook;
+	create_upper_paths_hook = at_upper_paths;
+	next_planner_hook = planner_hook;
+	planner_hook = plan_query;
+}

@@ -1,0 +1,26 @@
+/*
+ * paths_lag.h
+ *		Plans lag() and lead() over our rows as a node that keeps only the few it needs.
+ *
+ * The node is a CustomScan with an outer plan.  Its scan tuple has that plan's
+ * columns, and then one for each function.
+ */
+#ifndef CED_PATHS_LAG_H
+#define CED_PATHS_LAG_H
+
+#define CED_LAG_NODE "Lag and Lead"
+
+/* The members of custom_private, all lists of integers or OIDs */
+typedef enum CedLagPrivate
+{
+	CED_LAG_OFFSETS, /* for each function; negative ones look back */
+	CED_LAG_PARTITION_COLUMNS,
+	CED_LAG_PARTITION_OPERATORS,
+	CED_LAG_PARTITION_COLLATIONS
+} CedLagPrivate;
+
+/* custom_exprs has two members for each function: its argument and its default. */
+
+extern void ced_lag_paths_init(void);
+
+#endif
