@@ -123,6 +123,7 @@ WITH a AS (INSERT INTO s VALUES (11, 'a') ON CONFLICT (device, time) DO UPDATE S
 INSERT INTO s TABLE a ON CONFLICT (device, time) DO UPDATE SET n = 5;
 ALTER FOREIGN TABLE s OPTIONS (SET duplicates 'ignore');
 UPDATE s SET time = time + 10;
+UPDATE s SET time = time + 10 WHERE time < 500 RETURNING time;
 CREATE FOREIGN TABLE padded (time timestamptz, device bpchar) SERVER edge OPTIONS (series_columns 'device', duplicates 'error');
 
 -- Nobody replaces a row that row security hides.

@@ -57,3 +57,7 @@ ANALYZE g, heap.g;
 SELECT same(q), fields(q, 'Node Type')
 FROM unnest(ARRAY['EXISTS', 'NOT EXISTS']) AS test, format($$SELECT * FROM g AS a WHERE time < 100 AND %s
     (SELECT FROM g AS b WHERE b.device = a.device AND b.time > a.time AND b.time < a.time + 3)$$, test) AS q;
+
+-- With an open end, a hash join finds its match at once.
+SELECT same(q), fields(q, 'Node Type') ? 'Nested Loop'
+FROM format('SELECT * FROM heap.g AS a WHERE time < 1000 AND EXISTS (SELECT FROM g AS b WHERE b.device = a.device AND b.time > a.time)') AS q;

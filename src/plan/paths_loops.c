@@ -9,6 +9,8 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/planmain.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "plan/paths.h"
 #include "plan/paths_loops.h"
@@ -30,8 +32,6 @@ overlooked_cost(PlannerInfo *root, const RelOptInfo *outer, const RelOptInfo *in
 			equalities = lappend(equalities, lfirst(cell));
 		else
 			others = lappend(others, lfirst(cell));
-	if (others == NIL)
-		return 0;
 	cost_qual_eval(&test, others, root);
 	return outer->rows * inner->rows / 2 * (cpu_tuple_cost + test.per_tuple) *
 		   clauselist_selectivity(root, equalities, 0, JOIN_INNER,
@@ -59,15 +59,49 @@ make_loop(PlannerInfo *root, RelOptInfo *join, Path *outer, Path *inner, List *p
 										 extra.restrictlist, pathkeys, NULL);
 }
 
+/* Leaves the paths that join "inner" by a loop, or earlier. */
 static List *
-only_loops(List *paths)
+only_loops(List *paths, const RelOptInfo *inner)
 {
 	ListCell *cell;
 
 	foreach(cell, paths)
-		if (IsA(lfirst(cell), HashPath) || IsA(lfirst(cell), MergePath))
+	{
+		const JoinPath *path = lfirst(cell);
+
+		if ((IsA(path, HashPath) || IsA(path, MergePath)) &&
+			(bms_equal(path->innerjoinpath->parent->relids, inner->relids) ||
+			 bms_equal(path->outerjoinpath->parent->relids, inner->relids)))
 			paths = foreach_delete_current(paths, cell);
+	}
 	return paths;
+}
+
+static bool
+is_time_of(const RelOptInfo *rel, const Var *var)
+{
+	return IsA(var, Var) && var->varno == (int) rel->relid &&
+		   var->varattno == ced_table_time_column(((CedRelInfo *) rel->fdw_private)->table)->attnum;
+}
+
+static bool
+encloses_time(const RelOptInfo *rel, List *clauses)
+{
+	bool bounds[2] = {false, false};
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		const OpExpr *clause = (OpExpr *) lfirst_node(RestrictInfo, cell)->clause;
+		Oid estimator = IsA(clause, OpExpr) ? get_oprrest(clause->opno) : InvalidOid;
+		bool is_less = estimator == F_SCALARLTSEL || estimator == F_SCALARLESEL;
+
+		if (!is_less && estimator != F_SCALARGTSEL && estimator != F_SCALARGESEL)
+			continue;
+		bounds[is_less] |= is_time_of(rel, linitial(clause->args));
+		bounds[!is_less] |= is_time_of(rel, llast(clause->args));
+	}
+	return bounds[0] && bounds[1];
 }
 
 /*
@@ -79,12 +113,19 @@ static void
 add_existence_loop(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, Path *lookup,
 				   const JoinPathExtraData *extra)
 {
-	Path *loop = make_loop(root, join, outer->cheapest_total_path, lookup, NIL, *extra);
+	RelOptInfo *inner = lookup->parent;
+	Path *loop;
 
-	if (loop->total_cost >= overlooked_cost(root, outer, lookup->parent, extra->restrictlist))
+	if (!encloses_time(inner, extra->restrictlist))
 		return;
-	join->pathlist = only_loops(join->pathlist);
-	join->partial_pathlist = only_loops(join->partial_pathlist);
+
+	/* Unlike a collapsed scan, one for rows stops at the first. */
+	loop = make_loop(root, join, outer->cheapest_total_path,
+					 ced_make_path(root, inner, PATH_REQ_OUTER(lookup), NIL, 1), NIL, *extra);
+	if (loop->total_cost >= overlooked_cost(root, outer, inner, extra->restrictlist))
+		return;
+	join->pathlist = only_loops(join->pathlist, inner);
+	join->partial_pathlist = only_loops(join->partial_pathlist, inner);
 	add_path(join, loop);
 }
 

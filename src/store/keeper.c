@@ -344,7 +344,7 @@ ced_keeper_update(CedWriter *writer, uint32 number, uint32 row, TupleTableSlot *
 	holder = ced_keeper_find(keeper, slot, true);
 	if (holder.stored.segment != NULL && holder.number == number && holder.stored.row == row)
 		holder = (CedHolder){0};
-	else if (duplicates == CED_DUPLICATES_IGNORE &&
+	else if (duplicates == CED_DUPLICATES_IGNORE && !holder.exists &&
 			 has_noted(keeper, (Event){number, row, COLLIDED}))
 		ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
 				errmsg("UPDATE gives a row of table \"%s\" the key of one that it also moves",

@@ -15,6 +15,7 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "storage/predicate.h"
+#include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -53,6 +54,7 @@ struct CedWriter
 	bool active;
 	MemoryContextCallback on_reset;
 	SubTransactionId subtransaction;
+	int trigger_depth;
 	CedTable *table;
 
 	MemoryContext batch_context;
@@ -145,6 +147,12 @@ in_own_subtransaction(const CedWriter *writer)
 	return GetCurrentSubTransactionId() == writer->subtransaction;
 }
 
+static int
+trigger_depth(void)
+{
+	return DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH));
+}
+
 /* COPY has no executor to finish, so its triggers show only by the statements that they start. */
 static void
 before_statement(QueryDesc *query, int eflags)
@@ -155,9 +163,8 @@ before_statement(QueryDesc *query, int eflags)
 	{
 		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
 
-		if (writer->state.copies && in_own_subtransaction(writer) &&
-			ced_latch_is_held(&writer->latches) &&
-			(query->operation != CMD_SELECT || query->plannedstmt->rowMarks != NIL))
+		if (writer->state.copies && trigger_depth() > writer->trigger_depth &&
+			in_own_subtransaction(writer) && ced_latch_is_held(&writer->latches))
 			ced_writer_finish(writer);
 	}
 	(next_start_hook != NULL ? next_start_hook : standard_ExecutorStart)(query, eflags);
@@ -194,6 +201,7 @@ ced_writer_get(Relation rel, MemoryContext statement, CommandId cid)
 	writer->state.cid = cid;
 	writer->latches = (CedLatches){.relid = RelationGetRelid(rel), .owner = CurrentResourceOwner};
 	writer->subtransaction = GetCurrentSubTransactionId();
+	writer->trigger_depth = trigger_depth();
 	writer->table = ced_table_describe(rel);
 	writer->batch_context = AllocSetContextCreate(statement, "ced batch", ALLOCSET_DEFAULT_SIZES);
 	writer->change_context = AllocSetContextCreate(statement, "ced changes", ALLOCSET_SMALL_SIZES);

@@ -21,7 +21,7 @@ typedef struct CedWriterState
 	uint32 releases; /* of its latches */
 	bool locked;	 /* by ced_writer_lock() */
 	bool scans;		 /* for rows to change, and so should keep its latch */
-	bool copies;	 /* and runs other statements only after its last row */
+	bool copies;	 /* and fires no trigger before its last row */
 	struct CedKeeper *keeper;
 } CedWriterState;
 
