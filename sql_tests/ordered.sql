@@ -89,7 +89,7 @@ CREATE TABLE twins.chosen (device integer PRIMARY KEY);
 INSERT INTO chosen VALUES (17), (3), (99);
 ANALYZE w, chosen;
 \set joined 'SELECT time, lag(n) OVER o, lead(note, 3, device::text) OVER o FROM w JOIN chosen USING (device) WINDOW o AS (PARTITION BY device ORDER BY time)'
-EXPLAIN (COSTS OFF) :joined;
+SELECT fields(:'joined', 'Node Type');
 SELECT same(q), fields(q, 'Custom Plan Provider'), fields(q, 'Output') <> '[]'
 FROM unnest(ARRAY[:'joined',
     $$SELECT time, lag(note || n, 2) OVER (PARTITION BY device ORDER BY time), lead(time) OVER (ORDER BY time, device) FROM w ORDER BY 2$$,

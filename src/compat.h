@@ -94,6 +94,9 @@ ced_find_zone(const char *name)
 #define ced_before_update_triggers(estate, epq, result, old, slot)                                 \
 	ExecBRUpdateTriggers(estate, epq, result, NULL, old, slot, CED_TRIGGER_OUTCOME)
 
+/* The connection limit of a half-dropped database, which has no name before 15.4 */
+#define CED_INVALID_DATABASE (-2)
+
 /* What pg_stat_activity calls a wait.  Earlier versions say "Extension" for all. */
 #if PG_VERSION_NUM >= 170000
 #define ced_wait_event(name) WaitEventExtensionNew(name)

@@ -266,7 +266,8 @@ read_databases(bool connectable_only)
 	{
 		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
 
-		if (!connectable_only || (database->datallowconn && !database_is_invalid_form(database)))
+		if (!connectable_only ||
+			(database->datallowconn && database->datconnlimit != CED_INVALID_DATABASE))
 			databases = lappend_oid(databases, database->oid);
 	}
 	table_endscan(scan);
