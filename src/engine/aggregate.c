@@ -13,6 +13,7 @@
 #include "engine/aggregate.h"
 #include "engine/expr.h"
 #include "engine/filter.h"
+#include "engine/trend.h"
 
 /* A kernel takes as long to start as this many rows take one by one. */
 #define FEW_ROWS 4
@@ -364,6 +365,92 @@ timed_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
 DEFINE_AGGREGATE(first, READS_KEYS, timed_row, timed_run, keep_first, .takes_nulls = true);
 DEFINE_AGGREGATE(last, READS_KEYS, timed_row, timed_run, keep_last, .takes_nulls = true);
 
+/* Trends */
+
+StaticAssertDecl(sizeof(CedTrend) == 2 * sizeof(CedAggState), "a trend takes two states");
+
+static void
+trend_merge(const CedAggregate *aggregate, CedAggState *state, const CedAggState *part)
+{
+	ced_trend_merge(aggregate->spec->op, (CedTrend *) state, (const CedTrend *) part);
+}
+
+/* Returns the row at which the readings cease to be in order, or "end". */
+static pg_attribute_always_inline int
+follow_trend(Ced__Aggregate__Op op, CedAggregate *aggregate, int row, int end, CedTrend *result)
+{
+	const int64 *times = ced_vector_keys(aggregate->times);
+	const double *values = aggregate->readings;
+	CedTrend trend = {.count = 1, .first = {times[row], values[row]}};
+
+	for (trend.last = trend.first; ++row < end;)
+	{
+		CedReading next = {times[row], values[row]};
+
+		if (!ced_bit_test(aggregate->rows.words, row))
+			continue;
+		if (unlikely(ced_reading_precedes(next, trend.last)))
+			break;
+		ced_trend_extend(op, &trend, next);
+		trend.count++;
+	}
+	*result = trend;
+	return row;
+}
+
+static void
+trend_add_run(CedAggregate *aggregate, int start, int end, CedAggState *state)
+{
+	Ced__Aggregate__Op op = aggregate->spec->op;
+
+	for (int row = ced_rows_next(&aggregate->rows, start); row < end;)
+	{
+		CedTrend part;
+
+		/* One loop for each operation */
+		if (op == CED__AGGREGATE__OP__INCREASE)
+			row = follow_trend(CED__AGGREGATE__OP__INCREASE, aggregate, row, end, &part);
+		else if (op == CED__AGGREGATE__OP__DURATION)
+			row = follow_trend(CED__AGGREGATE__OP__DURATION, aggregate, row, end, &part);
+		else
+			row = follow_trend(CED__AGGREGATE__OP__TIME_WEIGHTED, aggregate, row, end, &part);
+		ced_trend_merge(op, (CedTrend *) state, &part);
+	}
+}
+
+static void
+trend_scatter(CedAggregate *aggregate, const uint32 *groups, CedAggState *states, size_t stride)
+{
+	ced_foreach_row(row, &aggregate->rows)
+		trend_add_run(aggregate, row, row + 1, &states[groups[row] * stride]);
+}
+
+static const CedAggFunctions trend = {
+	.add_run = trend_add_run, .scatter = trend_scatter, .merge = trend_merge};
+
+/* The second half of a trend never has rows, and is merged with the first. */
+static void
+merge_nothing(const CedAggregate *aggregate, CedAggState *state, const CedAggState *part)
+{
+}
+
+static const CedAggFunctions continued = {.add_run = count_add_run, .merge = merge_nothing};
+
+static const double *
+load_readings(CedAggregate *aggregate, CedScan *scan)
+{
+	const int64 *truths;
+
+	if (aggregate->values->kind == CED_FLOAT)
+		return ced_vector_floats(aggregate->values);
+	if (aggregate->truths == NULL)
+		aggregate->truths = MemoryContextAlloc(scan->context, CED_PAGE_ROWS * sizeof(double));
+	truths = ced_vector_keys(aggregate->values);
+	for (int row = 0; row < scan->nrows; row++)
+		aggregate->truths[row] = truths[row] != 0;
+	return aggregate->truths;
+}
+
 void
 ced_aggregate_init(CedAggregate *aggregate, const Ced__ScanSpec *spec, int number)
 {
@@ -377,6 +464,10 @@ ced_aggregate_init(CedAggregate *aggregate, const Ced__ScanSpec *spec, int numbe
 		[CED__AGGREGATE__OP__VARIANCE] = {NULL, &variance},
 		[CED__AGGREGATE__OP__FIRST] = {&first, &first},
 		[CED__AGGREGATE__OP__LAST] = {&last, &last},
+		[CED__AGGREGATE__OP__INCREASE] = {NULL, &trend},
+		[CED__AGGREGATE__OP__TIME_WEIGHTED] = {NULL, &trend},
+		[CED__AGGREGATE__OP__DURATION] = {&trend},
+		[CED__AGGREGATE__OP__CONTINUED] = {&continued},
 	};
 	const Ced__Aggregate *wanted = spec->aggregates[number];
 	CedKind kind =
@@ -393,6 +484,8 @@ ced_aggregate_from_stats(const CedAggregate *aggregate, CedScan *scan, CedAggSta
 	CedVerdict verdict = spec->n_filter > 0 ? ced_filter_judge(scan, spec->filter[0]) : CED_ALL;
 	const CedStats *stats;
 
+	if (spec->op >= CED__AGGREGATE__OP__INCREASE)
+		return false;
 	*state = (CedAggState){.count = verdict == CED_ALL ? scan->nrows : 0};
 	if (verdict != CED_ALL || spec->op == CED__AGGREGATE__OP__COUNT_ROWS)
 		return verdict != CED_SOME;
@@ -408,7 +501,7 @@ ced_aggregate_load(CedAggregate *aggregate, CedScan *scan)
 {
 	const Ced__Aggregate *spec = aggregate->spec;
 
-	aggregate->rows = scan->keep;
+	aggregate->rows = spec->op == CED__AGGREGATE__OP__CONTINUED ? (CedRows){0} : scan->keep;
 	if (spec->n_filter > 0)
 		ced_filter_apply(scan, spec->filter[0], &aggregate->rows);
 	if (spec->n_args == 0 || ced_rows_empty(&aggregate->rows))
@@ -429,4 +522,6 @@ ced_aggregate_load(CedAggregate *aggregate, CedScan *scan)
 	}
 	if (!aggregate->functions->takes_nulls)
 		ced_rows_intersect(&aggregate->rows, &aggregate->values->valid);
+	if (ced_is_trend(spec->op))
+		aggregate->readings = load_readings(aggregate, scan);
 }

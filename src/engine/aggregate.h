@@ -40,6 +40,8 @@ typedef struct CedAggregate
 	CedRows rows;
 	CedVector *values;
 	CedVector *times;
+	const double *readings; /* the values of a trend */
+	double *truths;			/* room for those of a condition */
 } CedAggregate;
 
 /* What one operation does with one kind of value. */

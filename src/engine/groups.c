@@ -23,6 +23,7 @@ typedef struct GroupKey
 	uint32 expr;
 	CedKind kind;
 	CedWindow *window;
+	bool by_chunk;
 	CedVector *vector;	 /* NULL while statistics show one value for the whole scope */
 	StringInfoData only; /* that value, as part of a key */
 } GroupKey;
@@ -63,6 +64,7 @@ ced_groups_create(CedScan *scan)
 
 		key->expr = spec->keys[i]->expr;
 		key->kind = ced_type_kind(expr->type);
+		key->by_chunk = spec->keys[i]->by_chunk;
 		initStringInfo(&key->only);
 		if (spec->keys[i]->window == NULL)
 			continue;
@@ -140,6 +142,11 @@ has_one_value(CedScan *scan, GroupKey *key)
 	const CedStats *stats = ced_expr_bounds(scan, key->expr, &bounds) ? &bounds : NULL;
 
 	resetStringInfo(&key->only);
+	if (key->by_chunk)
+	{
+		ced_key_append_number(&key->only, (int64) scan->segment->checksum << 16 | scan->chunk);
+		return true;
+	}
 	if (stats == NULL || (stats->nvalues > 0 && stats->nvalues < (uint32) scan->nrows))
 		return false;
 	if (stats->nvalues == 0)

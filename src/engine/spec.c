@@ -154,7 +154,7 @@ predicate_is_valid(Checker *checker, uint32 number)
 }
 
 static bool
-aggregate_is_valid(Checker *checker, const Ced__Aggregate *aggregate)
+aggregate_is_valid(Checker *checker, const Ced__Aggregate *aggregate, const Ced__Aggregate *next)
 {
 	const Ced__ScanSpec *spec = checker->spec;
 
@@ -164,6 +164,7 @@ aggregate_is_valid(Checker *checker, const Ced__Aggregate *aggregate)
 	switch (aggregate->op)
 	{
 		case CED__AGGREGATE__OP__COUNT_ROWS:
+		case CED__AGGREGATE__OP__CONTINUED:
 			return aggregate->n_args == 0;
 		case CED__AGGREGATE__OP__COUNT:
 			return aggregate->n_args == 1;
@@ -177,6 +178,14 @@ aggregate_is_valid(Checker *checker, const Ced__Aggregate *aggregate)
 		case CED__AGGREGATE__OP__LAST:
 			return aggregate->n_args == 2 && expr_kind(spec, aggregate->args[0]) != CED_BYTES &&
 				   expr_kind(spec, aggregate->args[1]) == CED_INTEGER;
+		case CED__AGGREGATE__OP__INCREASE:
+		case CED__AGGREGATE__OP__TIME_WEIGHTED:
+		case CED__AGGREGATE__OP__DURATION:
+			return aggregate->n_args == 2 && next != NULL &&
+				   next->op == CED__AGGREGATE__OP__CONTINUED &&
+				   expr_kind(spec, aggregate->args[0]) ==
+					   (aggregate->op == CED__AGGREGATE__OP__DURATION ? CED_INTEGER : CED_FLOAT) &&
+				   expr_kind(spec, aggregate->args[1]) == CED_INTEGER;
 		default:
 			return false;
 	}
@@ -186,7 +195,8 @@ static bool
 key_is_valid(Checker *checker, const Ced__GroupKey *key)
 {
 	return claim_exprs(checker, &key->expr, 1) &&
-		   (key->window == NULL || expr_kind(checker->spec, key->expr) == CED_INTEGER);
+		   ((key->window == NULL && !key->by_chunk) ||
+			expr_kind(checker->spec, key->expr) == CED_INTEGER);
 }
 
 static bool
@@ -221,7 +231,8 @@ is_well_formed(const Ced__ScanSpec *spec)
 	for (size_t i = 0; valid && i < spec->n_keys; i++)
 		valid = key_is_valid(&checker, spec->keys[i]);
 	for (size_t i = 0; valid && i < spec->n_aggregates; i++)
-		valid = aggregate_is_valid(&checker, spec->aggregates[i]);
+		valid = aggregate_is_valid(&checker, spec->aggregates[i],
+								   i + 1 < spec->n_aggregates ? spec->aggregates[i + 1] : NULL);
 	if (valid && limit != NULL)
 		valid = !spec->grouped && limit->count > 0 && limit->count <= CED_MAX_LIMIT &&
 				all_columns_exist(spec, limit->series, limit->n_series) &&
@@ -267,6 +278,10 @@ ced_spec_level(const Ced__ScanSpec *spec)
 {
 	if (spec->limit != NULL && spec->limit->n_key > 0)
 		return 2;
+	for (size_t i = 0; i < spec->n_keys; i++)
+		if (spec->keys[i]->by_chunk ||
+			(spec->keys[i]->window != NULL && spec->keys[i]->window->steady))
+			return 2;
 	for (size_t i = 0; i < spec->n_exprs; i++)
 		if (spec->exprs[i]->op > CED__EXPR__OP__NEGATE || spec->exprs[i]->decimal)
 			return 2;

@@ -36,6 +36,13 @@ extern const char *ced_spec_problem(const Ced__ScanSpec *spec);
 /* The lowest level of engine that runs this spec correctly. */
 extern uint32 ced_spec_level(const Ced__ScanSpec *spec);
 
+/* Whether the spec has trends, whose groups come in pieces: its last key tells those apart. */
+static inline bool
+ced_spec_has_pieces(const Ced__ScanSpec *spec)
+{
+	return spec->n_keys > 0 && spec->keys[spec->n_keys - 1]->by_chunk;
+}
+
 /* Bounds on the time of every row that the spec's filter selects. */
 extern void ced_spec_time_bounds(const Ced__ScanSpec *spec, int64 *low, int64 *high);
 

@@ -16,8 +16,6 @@
 
 #define UNIX_TO_POSTGRES_SECONDS ((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY)
 
-#define MAX_MONTHS (1000 * MONTHS_PER_YEAR)
-
 /* Past 2100, zones only repeat their last rule. */
 #define FINGERPRINT_UNTIL (36525 * USECS_PER_DAY)
 
@@ -79,12 +77,24 @@ ced_zone_fingerprint(const pg_tz *zone)
 	return last_fingerprint;
 }
 
+void
+ced_window_set_zone(Ced__Window *window, pg_tz *zone)
+{
+	long offset;
+
+	if (pg_get_timezone_offset(zone, &offset) && offset == 0)
+		return;
+	window->zone = unconstify(char *, pg_get_timezone_name(zone));
+	window->zone_fingerprint = ced_zone_fingerprint(zone);
+}
+
 bool
 ced_window_is_valid(const Ced__Window *spec)
 {
 	const pg_tz *zone;
 
-	if (spec->months > 0 ? spec->months > MAX_MONTHS : spec->width <= 0)
+	if (spec->months > 0 ? spec->months > CED_MAX_WINDOW_YEARS * MONTHS_PER_YEAR
+						 : spec->width <= 0 || (spec->steady && spec->width > CED_MAX_WINDOW_WIDTH))
 		return false;
 	if (spec->zone[0] == '\0')
 		return true;
@@ -146,6 +156,46 @@ clock_window(const Ced__Window *spec, int128 clock, int128 *start, int128 *end)
 	}
 }
 
+static void
+move_evenly(CedWindow *window, int64 time)
+{
+	int128 start;
+	int128 end;
+
+	clock_window(window->spec, time, &start, &end);
+	window->first = window->label = clamp_finite(start);
+	window->last = clamp_finite(end - 1);
+}
+
+/*
+ * In a zone, a window starts when the clocks reach its start or jump past it.
+ * One shorter than a day starts again if they are put back and reach it again.
+ * Labels then never fall as time rises.
+ */
+static void
+move_steadily(CedWindow *window, int64 time)
+{
+	bool repeats = window->spec->months == 0 && window->spec->width < USECS_PER_DAY;
+	CedWindow clock = {.spec = window->spec};
+	int64 reached = DT_NOBEGIN;
+	int64 until;
+	int64 offset = ced_zone_offset(window->zone, time, &until);
+
+	if (!IS_VALID_TIMESTAMP(time))
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("timestamp out of range"));
+	move_evenly(&clock, time + offset);
+	window->last = Min(clock.last - offset, until - 1);
+	for (int64 from = clock.first - offset - CED_MAX_CLOCK_CHANGE; from <= time; from = until)
+	{
+		offset = ced_zone_offset(window->zone, from, &until);
+		move_evenly(&clock, Min(until - 1, time) + offset);
+		if (clock.first > reached || (repeats && clock.first >= from + offset))
+			window->first = window->label = Max(clock.first - offset, from);
+		reached = repeats ? clock.first : Max(reached, clock.first);
+	}
+}
+
 void
 ced_window_move(CedWindow *window, int64 time)
 {
@@ -160,11 +210,9 @@ ced_window_move(CedWindow *window, int64 time)
 		window->first = window->last = window->label = time;
 		return;
 	}
-	if (window->zone == NULL)
+	if (window->zone == NULL || spec->steady)
 	{
-		clock_window(spec, time, &start, &end);
-		window->first = window->label = clamp_finite(start);
-		window->last = clamp_finite(end - 1);
+		(window->zone == NULL ? move_evenly : move_steadily)(window, time);
 		return;
 	}
 

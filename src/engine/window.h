@@ -13,6 +13,10 @@
 /* No zone has ever moved its clocks by more than this. */
 #define CED_MAX_CLOCK_CHANGE (2 * USECS_PER_DAY)
 
+/* For windows of months, and steady ones */
+#define CED_MAX_WINDOW_YEARS 1000
+#define CED_MAX_WINDOW_WIDTH (USECS_PER_DAY * 366 * CED_MAX_WINDOW_YEARS)
+
 #define CED_UNIX_EPOCH ((int64) (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
 
 typedef struct CedWindow
@@ -39,6 +43,7 @@ extern int64 ced_window_lowest_label(CedWindow *window, int64 time);
 extern bool ced_window_divides_time(const CedWindow *window, int64 label);
 
 extern bool ced_window_is_valid(const Ced__Window *spec);
+extern void ced_window_set_zone(Ced__Window *window, pg_tz *zone);
 extern uint32 ced_zone_fingerprint(const pg_tz *zone);
 
 /* The zone's offset from UTC at "time", and the first later time when it may change. */

@@ -8,6 +8,7 @@
 #include "foreign/fdwapi.h"
 
 #include "collab/ordered_groups.h"
+#include "collab/stitch.h"
 #include "fdw/collapsed.h"
 #include "fdw/query.h"
 #include "fdw/tuples.h"
@@ -54,6 +55,7 @@ typedef struct CedPass
 	/* For groups */
 	CedGroupStream *combined;
 	CedOrderedGroups *ordered_groups; /* in place of "collab" */
+	CedStitch *stitch;				  /* likewise */
 	CedCollapsed *collapsed;
 	CedCursor records;
 	bool has_returned;

@@ -53,8 +53,11 @@ add_keys(CedTranslator *t, const CedPlan *plan, CedResult *results)
 
 		require(key != NULL);
 		t->keys = lappend(t->keys, key);
-		*result = result_of_key(
-			t, lfirst(cell), key->window != NULL && !is_label ? CED_FINISH_WINDOW : CED_FINISH_KEY);
+		*result =
+			result_of_key(t, lfirst(cell),
+						  key->window != NULL && !is_label && exprType(lfirst(cell)) != INT8OID
+							  ? CED_FINISH_WINDOW
+							  : CED_FINISH_KEY);
 		if (ced_type_kind(result->type) == CED_FLOAT)
 			*result = result_of_least(t, lfirst(cell));
 	}
@@ -88,6 +91,16 @@ add_collapsing_keys(CedTranslator *t, const CedPlan *plan, CedResult *results)
 }
 
 static void
+add_key_for_pieces(CedTranslator *t)
+{
+	Ced__GroupKey *key = ced_message_new(&ced__group_key__descriptor);
+
+	key->expr = ced_add_number(t, INT8OID, false, 0);
+	key->by_chunk = true;
+	t->keys = lappend(t->keys, key);
+}
+
+static void
 add_groups(CedTranslator *t, const CedPlan *plan, CedQuery *query)
 {
 	bool collapses = plan->kind == CED_PLAN_COLLAPSED;
@@ -100,6 +113,9 @@ add_groups(CedTranslator *t, const CedPlan *plan, CedQuery *query)
 	foreach(cell, plan->aggregates)
 		require(ced_translate_aggregate(
 			t, lfirst(cell), &query->results[first_aggregate + foreach_current_index(cell)]));
+
+	if (t->has_trends)
+		add_key_for_pieces(t);
 
 	/* A record must have some length. */
 	if (t->keys == NIL && t->aggregates == NIL)

@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 
 #include "backup/dump.h"
+#include "engine/spec.h"
 #include "fdw/executor.h"
 #include "store/lock.h"
 
@@ -236,6 +237,8 @@ start(ForeignScanState *node)
 		combine_partial_groups(node);
 	else if (state->ordered != NULL)
 		ced_ordered_begin(state->ordered, pass->query->spec, state->listing.parts);
+	else if (ced_spec_has_pieces(pass->query->spec))
+		pass->stitch = ced_stitch_create(&state->host, pass->query->spec, state->listing.parts);
 	else if (state->plan->order != NIL)
 		pass->ordered_groups = ced_ordered_groups_create(
 			&state->host, pass->query->spec, state->listing.parts, group_order(state->plan));
@@ -301,6 +304,8 @@ next_records(CedScanState *state)
 		return ced_collapsed_next(pass->collapsed, &pass->records);
 	if (pass->collab != NULL)
 		return ced_collab_next_groups(pass->collab, &pass->records);
+	if (pass->stitch != NULL)
+		return ced_stitch_next(pass->stitch, &pass->records);
 	if (pass->ordered_groups != NULL)
 		return ced_ordered_groups_next(pass->ordered_groups, &pass->records);
 	caller = MemoryContextSwitchTo(state->pass_context);
@@ -388,6 +393,8 @@ ced_rescan(ForeignScanState *node)
 		ced_ordered_end(state->ordered);
 	if (state->pass.ordered_groups != NULL)
 		ced_ordered_groups_end(state->pass.ordered_groups);
+	if (state->pass.stitch != NULL)
+		ced_stitch_end(state->pass.stitch);
 	if (state->pass.collapsed != NULL)
 		ced_collapsed_end(state->pass.collapsed);
 	if (state->pass.combined != NULL)

@@ -13,7 +13,9 @@
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
 
+#include "engine/spec.h"
 #include "plan/aggregates.h"
+#include "series/trends.h"
 
 static const struct
 {
@@ -37,16 +39,10 @@ static const struct
 	{"stddev", CED__AGGREGATE__OP__VARIANCE, CED_FINISH_STDDEV_SAMP},
 	{"ced.first", CED__AGGREGATE__OP__FIRST, CED_FINISH_FIRST_LAST},
 	{"ced.last", CED__AGGREGATE__OP__LAST, CED_FINISH_FIRST_LAST},
+	{"ced.increase", CED__AGGREGATE__OP__INCREASE, CED_FINISH_TREND},
+	{"ced.time_weighted_avg", CED__AGGREGATE__OP__TIME_WEIGHTED, CED_FINISH_TREND},
+	{"ced.duration", CED__AGGREGATE__OP__DURATION, CED_FINISH_TREND},
 };
-
-const char *
-ced_aggregate_name(Oid function)
-{
-	if (function >= FirstGenbkiObjectId &&
-		strcmp(get_namespace_name(get_func_namespace(function)), "ced") == 0)
-		return psprintf("ced.%s", get_func_name(function));
-	return ced_builtin_function(function);
-}
 
 int
 ced_add_aggregate(CedTranslator *t, Ced__Aggregate__Op op, List *args)
@@ -104,10 +100,27 @@ complete_decimal_sum(CedTranslator *t, Node *input, bool mixed, Expr *filter, Ce
 	return result->greatest >= 0 && (!mixed || result->shown_scale >= 0);
 }
 
+/* Tangled groups are looked for again by their times, so those must be the table's. */
+static bool
+complete_trend(CedTranslator *t, Node *time, CedResult *result)
+{
+	const Ced__Aggregate *trend = llast(t->aggregates);
+	const Ced__Expr *expr = ced_translated(t, (int) trend->args[1]);
+
+	if (expr->op == CED__EXPR__OP__CAST && exprType(time) == INT8OID)
+		expr = ced_translated(t, (int) expr->args[0]);
+	result->finish = CED_FINISH_TREND;
+	result->type = ced_stored_type(exprType(time));
+	result->trend = trend->op;
+	ced_add_aggregate(t, CED__AGGREGATE__OP__CONTINUED, NIL);
+	t->has_trends = true;
+	return expr->op == CED__EXPR__OP__COLUMN && expr->column == CED_TIME_COLUMN;
+}
+
 bool
 ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedResult *result)
 {
-	const char *name = ced_aggregate_name(aggref->aggfnoid);
+	const char *name = ced_function_name(aggref->aggfnoid);
 	List *args = NIL;
 	size_t found = 0;
 	int input;
@@ -126,6 +139,8 @@ ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedResult *resul
 	*result = (CedResult){.finish = CED_FINISH_COUNT, .state = state};
 	if (state < 0 || args == NIL || known[found].op == CED__AGGREGATE__OP__COUNT)
 		return state >= 0;
+	if (ced_is_trend(known[found].op))
+		return complete_trend(t, lsecond(args), result);
 
 	input = (int) ((Ced__Aggregate *) list_nth(t->aggregates, state))->args[0];
 	*result = ced_result_of(
@@ -240,6 +255,9 @@ ced_result_value(const CedResult *result, const CedAggState *states)
 	{
 		case CED_FINISH_SUM:
 			return (NullableDatum){sum_of(result, states), false};
+		case CED_FINISH_TREND:
+			return (NullableDatum){
+				ced_trend_value(result->trend, (const CedTrend *) state, result->type), false};
 		case CED_FINISH_MOMENTS:
 			return (NullableDatum){moments_of(state), false};
 		case CED_FINISH_MEAN:

@@ -19,6 +19,7 @@ typedef enum CedFinish
 	CED_FINISH_MEAN,
 	CED_FINISH_EXTREME,
 	CED_FINISH_FIRST_LAST,
+	CED_FINISH_TREND,	/* whose "type" is that of its times */
 	CED_FINISH_MOMENTS, /* the array that float8_combine() takes */
 	CED_FINISH_VAR_POP,
 	CED_FINISH_VAR_SAMP,
@@ -33,6 +34,7 @@ typedef struct CedResult
 	Oid type;		 /* as the engine holds it */
 	int state;		 /* for a key, the number of that */
 	CedCodec *codec; /* for a key that is a string */
+	Ced__Aggregate__Op trend;
 
 	/* For a decimal */
 	int scale;		 /* else -1 */
@@ -43,9 +45,6 @@ typedef struct CedResult
 /* For a key, or a state, that holds a value of this expression. */
 extern CedResult ced_result_of(const CedTranslator *t, CedFinish finish, int expr, int state);
 extern Datum ced_result_datum(const CedResult *result, int64 number);
-
-/* That of a built-in aggregate, or "ced." and that of one of ours; else "". */
-extern const char *ced_aggregate_name(Oid function);
 
 /* Adds to t->aggregates.  Returns false if the engine cannot compute it. */
 extern bool ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedResult *result);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
@@ -15,6 +16,7 @@
 
 #include "engine/window.h"
 #include "plan/translate.h"
+#include "series/buckets.h"
 
 static Ced__GroupKey *
 make_key(int expr, const Ced__Window *window)
@@ -104,6 +106,30 @@ translate_window_function(CedTranslator *t, const FuncExpr *call)
 	return make_key(time, &window);
 }
 
+static Ced__GroupKey *
+translate_time_bucket(CedTranslator *t, const FuncExpr *call)
+{
+	Ced__Window window;
+	NullableDatum width;
+	NullableDatum zone = {0, false};
+	int time = ced_translate_expr(t, lsecond(call->args));
+
+	if (time < 0 || call->funcresulttype == DATEOID ||
+		!ced_constant_value(t, linitial(call->args), &width) ||
+		(list_length(call->args) > 2 && !ced_constant_value(t, lthird(call->args), &zone)))
+		return NULL;
+	if (width.isnull || zone.isnull)
+		return make_key(ced_translate_constant(t, call->funcresulttype, (NullableDatum){0, true}),
+						NULL);
+
+	if (call->funcresulttype == INT8OID)
+		ced_integer_bucket_window(&window, DatumGetInt64(width.value));
+	else
+		ced_bucket_window(&window, DatumGetIntervalP(width.value),
+						  list_length(call->args) > 2 ? DatumGetTextPP(zone.value) : NULL);
+	return make_key(time, &window);
+}
+
 /* The arguments, if the node calls this function. */
 static List *
 arguments_of(Node *node, Oid function)
@@ -185,8 +211,14 @@ translate_window_start(CedTranslator *t, Node *node)
 		case F_DATE_TRUNC_TEXT_TIMESTAMPTZ:
 		case F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT:
 			return translate_window_function(t, (FuncExpr *) node);
-		default:
+		case InvalidOid:
 			return NULL;
+		default:
+			return ((FuncExpr *) node)->funcid >= FirstGenbkiObjectId &&
+						   strcmp(ced_function_name(((FuncExpr *) node)->funcid),
+								  "ced.time_bucket") == 0
+					   ? translate_time_bucket(t, (FuncExpr *) node)
+					   : NULL;
 	}
 }
 

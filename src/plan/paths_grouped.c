@@ -105,7 +105,8 @@ translate_query(Grouping *grouping, List *tlist, List *results)
 			return false;
 	grouping->plan.has_group_by = grouping->root->parse->groupClause != NIL;
 	return !needs_more((Node *) results, grouping) &&
-		   !needs_more((Node *) grouping->having, grouping);
+		   !needs_more((Node *) grouping->having, grouping) &&
+		   list_length(grouping->keys) + grouping->translator->has_trends <= CED_MAX_KEYS;
 }
 
 static Path *
@@ -153,7 +154,10 @@ add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
 											  list_length(grouping->scanned), &effort, &estimate);
 	Cost emit = groups * cpu_tuple_cost + rows * output->reltarget->cost.per_tuple;
 	double divisor;
-	int workers = output->consider_parallel ? ced_estimate_workers(grouping->input, &divisor) : 0;
+	bool in_pieces = grouping->translator->has_trends; /* which one process must stitch */
+	int workers = output->consider_parallel && !in_pieces
+					  ? ced_estimate_workers(grouping->input, &divisor)
+					  : 0;
 	ListCell *cell;
 	Path *ordered;
 	Path *path;
@@ -167,7 +171,8 @@ add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
 	effort.startup *= 0.9;
 	path = make_path(grouping, output, CED_PLAN_GROUPS, output->reltarget, rows,
 					 effort.startup + work, effort.startup + work + emit, NULL);
-	ordered = ced_order_groups(root, path, &grouping->plan, estimate.finest_window);
+	ordered =
+		in_pieces ? NULL : ced_order_groups(root, path, &grouping->plan, estimate.finest_window);
 	add_path(output, path);
 	if (ordered != NULL)
 		add_path(output, ordered);

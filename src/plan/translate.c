@@ -130,6 +130,15 @@ ced_builtin_function(Oid funcid)
 	return funcid < FirstGenbkiObjectId ? get_func_name(funcid) : "";
 }
 
+const char *
+ced_function_name(Oid funcid)
+{
+	if (funcid >= FirstGenbkiObjectId &&
+		strcmp(get_namespace_name(get_func_namespace(funcid)), "ced") == 0)
+		return psprintf("ced.%s", get_func_name(funcid));
+	return ced_builtin_function(funcid);
+}
+
 bool
 ced_equality_is_plain(Oid type, Oid collation)
 {

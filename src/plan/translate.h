@@ -39,6 +39,7 @@ typedef struct CedTranslator
 	List *aggregates;
 	int steps;
 	bool utf8;
+	bool has_trends;
 	bool can_fail; /* something so far may raise an error for some rows */
 } CedTranslator;
 
@@ -59,6 +60,9 @@ extern bool ced_constant_value(const CedTranslator *t, Node *node, NullableDatum
 /* The name of a built-in operator or function; "" for any other. */
 extern const char *ced_builtin_operator(Oid opno);
 extern const char *ced_builtin_function(Oid funcid);
+
+/* The same, but "ced." and its name for a function of ours. */
+extern const char *ced_function_name(Oid funcid);
 
 /* Whether values are equal exactly if their stored forms are, but for -0 and NaN. */
 extern bool ced_equality_is_plain(Oid type, Oid collation);
@@ -124,7 +128,6 @@ extern Node *ced_decimal_shown_scale(Node *node);
 
 /* translate_time.c: a function of a time.  The time of day is an int8 here. */
 extern int ced_translate_time_function(CedTranslator *t, Oid function, List *args);
-extern void ced_window_set_zone(Ced__Window *window, pg_tz *zone);
 
 /*
  * group_key.c.  With "is_label" the key's value is not the expression's, but a

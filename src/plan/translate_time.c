@@ -17,17 +17,6 @@
 #include "engine/window.h"
 #include "plan/translate.h"
 
-void
-ced_window_set_zone(Ced__Window *window, pg_tz *zone)
-{
-	long offset;
-
-	if (pg_get_timezone_offset(zone, &offset) && offset == 0)
-		return;
-	window->zone = pstrdup(pg_get_timezone_name(zone));
-	window->zone_fingerprint = ced_zone_fingerprint(zone);
-}
-
 static int
 add_shift(CedTranslator *t, Oid type, Node *time, int64 microseconds, pg_tz *zone)
 {

@@ -397,7 +397,7 @@ static const struct
 Node *
 ced_weigh_aggregate(CedWeights *weights, const Aggref *aggref)
 {
-	Call call = {weights, aggref, ced_aggregate_name(aggref->aggfnoid), NULL, aggref->aggfilter};
+	Call call = {weights, aggref, ced_function_name(aggref->aggfnoid), NULL, aggref->aggfilter};
 
 	if (aggref->aggdistinct != NIL)
 		return leave_unweighted(&call);

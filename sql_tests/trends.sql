@@ -1,0 +1,59 @@
+-- ced.increase, ced.time_weighted_avg and ced.duration, and ced.time_bucket in a scan
+\i sql_tests/twins.psql
+CALL load_readings();
+
+-- A reset, a gap, a tie, a single reading, and none
+SELECT g, ced.increase(v, t), ced.time_weighted_avg(v, t), ced.duration(v > 4, t), ced.duration(v > 4, to_timestamp(t))
+FROM (VALUES (1, 10, 2), (1, 0, 5), (1, 4, 8), (1, 5, NULL), (1, 20, 3), (1, NULL, 9),
+             (2, 1, 7), (2, 1, 3), (2, 3, 7), (3, 1, 6), (4, 1, NULL)) AS q (g, t, v) GROUP BY 1 ORDER BY 1;
+SELECT t, ced.increase(v, t) OVER (ORDER BY t DESC) FROM (VALUES (1, 1), (2, 4), (3, 2)) AS q (t, v);
+SELECT ced.duration(true, t) FROM unnest('{2025-01-01, infinity}'::timestamptz[]) AS t;
+
+-- The window-function forms
+SELECT count(*), bool_and((a.growth, a.mean, a.busy) = (b.growth, b.mean, b.busy))
+FROM (SELECT device, ced.increase(temp, time) AS growth, ced.time_weighted_avg(temp, time) AS mean,
+             ced.duration(temp > 50, time) AS busy FROM r GROUP BY 1) AS a
+JOIN (SELECT device, sum(CASE WHEN next >= temp THEN next - temp ELSE next END) AS growth,
+             sum(temp * date_part('epoch', span)) / date_part('epoch', sum(span)) AS mean,
+             sum(span) FILTER (WHERE temp > 50) AS busy
+      FROM (SELECT *, lead(temp) OVER w AS next, lead(time) OVER w - time AS span FROM heap.r WHERE temp IS NOT NULL
+            WINDOW w AS (PARTITION BY device ORDER BY time)) AS q GROUP BY 1) AS b USING (device);
+
+\set trends 'ced.increase(rpm, time) AS a, ced.time_weighted_avg(temp, time) AS b, ced.duration(temp > 50, time) AS c, count(*)'
+\set by_device 'SELECT device, ' :trends ' FROM r GROUP BY 1'
+\set by_window 'SELECT ced.time_bucket(''10 min'', time), device, ' :trends ' FROM r GROUP BY 1, 2 ORDER BY 1'
+\set mixed 'SELECT ' :trends ' FROM r'
+SELECT same(:'by_device'), fields(:'by_device', 'Reasons');
+SELECT same(:'by_window'), fields(:'by_window', 'Reasons');
+SELECT same(:'mixed'), fields(:'mixed', 'Reasons');
+SELECT same($$SELECT ced.increase(rpm, time) FILTER (WHERE temp < 20), ced.increase(temp, time) FROM r WHERE device = 'd1'$$);
+SELECT same($$SELECT ced.increase(rpm, time) FROM r WHERE rpm % 2 > 1$$);
+SELECT same($$SELECT rpm % 7, ced.increase(temp, time) FROM r GROUP BY 1$$);
+SELECT same($$SELECT ced.increase(temp, rpm) FROM r$$);
+SELECT same($$SELECT d, (SELECT ced.increase(rpm, time) FROM r WHERE device = d) FROM unnest('{d1, d2, x}'::text[]) AS d$$);
+
+-- Late rows, equal times, a series without a name, deletions, and values that are no numbers
+SELECT same($$INSERT INTO r SELECT time + interval '0.5 s' * (rpm % 2), nullif(device, 'd0'), temp + 1, rpm / 2
+    FROM r WHERE rpm % 50 < 2$$);
+SELECT same($$INSERT INTO r SELECT time - interval '0.25 s', NULL, 1, 1 FROM r WHERE rpm = 17$$);
+SELECT same($$DELETE FROM r WHERE rpm BETWEEN 300 AND 400$$);
+SELECT same($$UPDATE r SET temp = CASE device WHEN 'd2' THEN 'NaN'::float8 ELSE 'Infinity' END WHERE rpm IN (2, 3)$$);
+SELECT same(:'by_device'), fields(:'by_device', 'Reasons');
+SELECT same(:'by_window');
+SET work_mem = 64;
+SELECT same(:'by_device'), same(:'by_window'), same(:'mixed');
+RESET work_mem;
+
+-- Integer times
+CALL twins('n', '(time bigint, v numeric(8, 2))', $$time_column 'time'$$);
+SELECT same($$INSERT INTO n SELECT i * 7919 % 5000 - 2500, i % 100 / 4.0 FROM generate_series(1, 5000) AS i$$);
+SELECT same($$SELECT ced.time_bucket(300, time), ced.increase(v, time), ced.duration(v > 3, time) FROM n GROUP BY 1$$);
+
+-- What Grafana sends to TimescaleDB
+SET search_path = ours, twins, ced;
+EXPLAIN (COSTS OFF) SELECT time_bucket('300.000s', "time") AS "time", last(temp, time) FROM r
+WHERE "time" BETWEEN '2024-11-03T01:00:00Z' AND '2024-11-03T03:00:00Z' GROUP BY 1;
+SELECT same(format($$SELECT ced.time_bucket(%L, time, %L), count(*) FROM r GROUP BY 1$$, width, zone))
+FROM unnest('{45 min, 1 day, 1 month}'::text[]) AS width, unnest('{America/New_York, America/Havana}'::text[]) AS zone;
+SELECT same($$SELECT count(*) FROM r WHERE ced.time_bucket('2 hours', time, 'America/New_York') = '2024-11-03 04:00Z'$$);
+SELECT same($$SELECT ced.time_bucket('-1 day', time), count(*) FROM r GROUP BY 1$$);

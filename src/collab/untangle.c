@@ -1,0 +1,257 @@
+/*
+ * untangle.c
+ *		Scans on the edge for as many tangled groups at a time as fit into work_mem.
+ */
+#include "postgres.h"
+
+#include "executor/nodeHash.h"
+#include "utils/memutils.h"
+
+#include "collab/slice.h"
+#include "collab/untangle.h"
+#include "engine/expr.h"
+#include "engine/groups.h"
+#include "engine/spec.h"
+#include "series/readings.h"
+
+typedef struct Tangle
+{
+	CedAggState *states;
+	CedReadings readings[FLEXIBLE_ARRAY_MEMBER]; /* by aggregate; with items if it is tangled */
+} Tangle;
+
+struct CedUntangler
+{
+	CedHost *host;
+	const Ced__ScanSpec *spec;
+	CedPartSet *parts;
+	int nkeys; /* without the one for the pieces */
+
+	/* The groups that wait */
+	MemoryContext context;
+	CedDictionaryBuilder keys;
+	List *groups;
+	double memory;
+	int64 low;
+	int64 high;
+
+	/* While they are read */
+	CedScan *scan;
+	CedWindow *windows;
+	CedAggregate *aggregates;
+	StringInfoData key;
+};
+
+static void
+forget_groups(CedUntangler *u)
+{
+	MemoryContextReset(u->context);
+	u->keys = (CedDictionaryBuilder){.context = u->context};
+	u->groups = NIL;
+	u->memory = 0;
+	u->low = PG_INT64_MAX;
+	u->high = PG_INT64_MIN;
+}
+
+CedUntangler *
+ced_untangler_create(CedHost *host, const Ced__ScanSpec *spec, CedPartSet *parts)
+{
+	CedUntangler *u = palloc(sizeof(CedUntangler));
+
+	*u = (CedUntangler){.host = host,
+						.spec = spec,
+						.parts = parts,
+						.nkeys = (int) spec->n_keys - 1,
+						.context = AllocSetContextCreate(CurrentMemoryContext, "ced tangled groups",
+														 ALLOCSET_DEFAULT_SIZES)};
+	forget_groups(u);
+	return u;
+}
+
+static const CedTrend *
+tangled_trend(const CedUntangler *u, const CedAggState *states, size_t i)
+{
+	return ced_is_trend(u->spec->aggregates[i]->op) && states[i].count < 0
+			   ? (const CedTrend *) &states[i]
+			   : NULL;
+}
+
+void
+ced_untangler_add(CedUntangler *u, const char *key, size_t length, const CedAggState *states,
+				  StringInfo out)
+{
+	size_t count = u->spec->n_aggregates;
+	double memory = (double) (length + count * (sizeof(CedAggState) + sizeof(CedReadings)));
+	const CedTrend *trend;
+	MemoryContext caller;
+	Tangle *group;
+
+	for (size_t i = 0; i < count; i++)
+		if ((trend = tangled_trend(u, states, i)) != NULL)
+			memory += (double) ced_trend_rows(trend) * sizeof(CedReading);
+	if (u->memory + memory > (double) get_hash_memory_limit() ||
+		list_length(u->groups) == CED_MAX_LIST)
+		ced_untangler_flush(u, out);
+
+	caller = MemoryContextSwitchTo(u->context);
+	group = palloc0(offsetof(Tangle, readings) + count * sizeof(CedReadings));
+	group->states =
+		memcpy(palloc(count * sizeof(CedAggState)), states, count * sizeof(CedAggState));
+	for (size_t i = 0; i < count; i++)
+		if ((trend = tangled_trend(u, states, i)) != NULL)
+		{
+			ced_readings_init(&group->readings[i], ced_trend_rows(trend), true);
+			u->low = Min(u->low, trend->first.time);
+			u->high = Max(u->high, trend->last.time);
+		}
+	ced_dictionary_add(&u->keys, key, length);
+	u->groups = lappend(u->groups, group);
+	u->memory += memory;
+	MemoryContextSwitchTo(caller);
+}
+
+/* Selects the rows of the waiting groups, and perhaps more. */
+static const Ced__ScanSpec *
+narrow_spec(const CedUntangler *u)
+{
+	const Ced__ScanSpec *spec = u->spec;
+	CedSlice *slice = ced_slice_create(spec, Min(u->low, u->high), u->high, u->nkeys);
+	int count = list_length(u->groups);
+	CedKeyPart *values = palloc(count * sizeof(CedKeyPart));
+	CedCursor *keys = palloc(count * sizeof(CedCursor));
+
+	for (int i = 0; i < count; i++)
+	{
+		const bytea *key = ced_dictionary_entry(&u->keys.dictionary, i);
+
+		keys[i] = (CedCursor){VARDATA(key), ced_entry_length(key), "a group"};
+	}
+	for (int k = 0; k < u->nkeys; k++)
+	{
+		const Ced__Expr *expr = spec->exprs[spec->keys[k]->expr];
+		CedKind kind = ced_type_kind(expr->type);
+
+		for (int i = 0; i < count; i++)
+			ced_key_read(&keys[i], kind, &values[i]);
+		if (expr->op == CED__EXPR__OP__COLUMN && spec->keys[k]->window == NULL && kind != CED_FLOAT)
+			ced_slice_restrict(slice, expr->column, values, count);
+	}
+	return ced_slice_finish(slice, spec);
+}
+
+static void
+collect_run(CedUntangler *u, Tangle *group, int start, int end)
+{
+	for (size_t i = 0; i < u->spec->n_aggregates; i++)
+	{
+		CedAggregate *aggregate = &u->aggregates[i];
+		const int64 *times;
+
+		if (group->readings[i].items == NULL || ced_rows_empty(&aggregate->rows))
+			continue;
+		times = ced_vector_keys(aggregate->times);
+		for (int row = start; row < end; row++)
+			if (ced_bit_test(aggregate->rows.words, row))
+				ced_readings_add(&group->readings[i],
+								 (CedReading){times[row], aggregate->readings[row]});
+	}
+}
+
+static void
+collect_page(CedUntangler *u)
+{
+	CedScan *scan = u->scan;
+	CedVector *vectors[CED_MAX_KEYS];
+	int end;
+
+	for (int k = 0; k < u->nkeys; k++)
+		vectors[k] = ced_expr_evaluate(scan, u->spec->keys[k]->expr, &scan->keep);
+	for (size_t i = 0; i < u->spec->n_aggregates; i++)
+		if (ced_is_trend(u->spec->aggregates[i]->op))
+			ced_aggregate_load(&u->aggregates[i], scan);
+
+	for (int row = ced_rows_next(&scan->keep, 0); row < scan->nrows;
+		 row = ced_rows_next(&scan->keep, end))
+	{
+		int group;
+
+		resetStringInfo(&u->key);
+		end = scan->nrows;
+		for (int k = 0; k < u->nkeys; k++)
+		{
+			CedWindow *window = u->windows[k].spec != NULL ? &u->windows[k] : NULL;
+
+			ced_key_append_row(&u->key, vectors[k], window, row);
+			end = ced_key_run_end(vectors[k], window, &scan->keep, row, end);
+		}
+		ced_key_append_null(&u->key);
+		if ((group = ced_dictionary_find(&u->keys, u->key.data, u->key.len)) >= 0)
+			collect_run(u, list_nth(u->groups, group), row, end);
+	}
+}
+
+static void
+collect_part(CedUntangler *u, const CedPart *part)
+{
+	ced_part_set_bind(u->parts, u->scan, part);
+	for (int step = 0; step < u->scan->segment->nchunks; step++)
+	{
+		u->host->report.counters[CED_EDGE_CHUNKS] += ced_scan_enter_chunk(u->scan, step);
+		while (ced_scan_next_page(u->scan))
+			collect_page(u);
+	}
+	ced_part_set_release(u->parts, u->scan);
+}
+
+static void
+collect(CedUntangler *u)
+{
+	const Ced__ScanSpec *spec = narrow_spec(u);
+	CedPartRange range = ced_part_set_find(u->parts, spec);
+
+	u->scan = ced_scan_create(spec);
+	u->windows = palloc0(u->nkeys * sizeof(CedWindow));
+	u->aggregates = palloc(spec->n_aggregates * sizeof(CedAggregate));
+	initStringInfo(&u->key);
+	for (int k = 0; k < u->nkeys; k++)
+		if (spec->keys[k]->window != NULL)
+			ced_window_init(&u->windows[k], spec->keys[k]->window);
+	for (int i = 0; i < (int) spec->n_aggregates; i++)
+		ced_aggregate_init(&u->aggregates[i], spec, i);
+
+	for (const CedPart *part = range.first; part < range.end; part++)
+		if (ced_scan_judge_times(u->scan, part->min_time, part->max_time) != CED_NONE)
+			collect_part(u, part);
+}
+
+void
+ced_untangler_flush(CedUntangler *u, StringInfo out)
+{
+	MemoryContext caller;
+	ListCell *cell;
+
+	if (u->groups == NIL)
+		return;
+	ced_report_reason(&u->host->report, "read again: groups whose rows are stored out of order");
+	ced_part_set_expect_rereading(u->parts);
+	caller = MemoryContextSwitchTo(u->context);
+	collect(u);
+	foreach(cell, u->groups)
+	{
+		Tangle *group = lfirst(cell);
+		const bytea *key = ced_dictionary_entry(&u->keys.dictionary, foreach_current_index(cell));
+
+		for (size_t i = 0; i < u->spec->n_aggregates; i++)
+			if (group->readings[i].items != NULL)
+			{
+				*(CedTrend *) &group->states[i] =
+					ced_readings_trend(&group->readings[i], u->spec->aggregates[i]->op);
+				ced_readings_end(&group->readings[i]);
+			}
+		appendBinaryStringInfo(out, VARDATA(key), (int) ced_entry_length(key));
+		appendBinaryStringInfo(out, (const char *) group->states,
+							   (int) (u->spec->n_aggregates * sizeof(CedAggState)));
+	}
+	MemoryContextSwitchTo(caller);
+	forget_groups(u);
+}
