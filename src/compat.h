@@ -94,6 +94,14 @@ ced_find_zone(const char *name)
 #define ced_before_update_triggers(estate, epq, result, old, slot)                                 \
 	ExecBRUpdateTriggers(estate, epq, result, NULL, old, slot, CED_TRIGGER_OUTCOME)
 
+/* Since PostgreSQL 18, a select list names its group keys instead of spelling them out. */
+#if PG_VERSION_NUM >= 180000
+#define ced_expand_group_keys(query, node)                                                         \
+	((query)->hasGroupRTE ? flatten_group_exprs(NULL, query, node) : (node))
+#else
+#define ced_expand_group_keys(query, node) (node)
+#endif
+
 /* The connection limit of a half-dropped database, which has no name before 15.4 */
 #define CED_INVALID_DATABASE (-2)
 

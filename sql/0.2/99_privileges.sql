@@ -27,3 +27,4 @@ BEGIN
     END LOOP;
 END
 $$;
+GRANT SELECT, INSERT ON ced.dump_state TO PUBLIC;

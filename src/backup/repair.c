@@ -16,6 +16,7 @@
 #include "backup/repair.h"
 #include "format/damage.h"
 #include "server/result.h"
+#include "store/followers.h"
 #include "store/lock.h"
 #include "store/heat.h"
 #include "store/segments.h"
@@ -114,6 +115,8 @@ ced_drop_segment(PG_FUNCTION_ARGS)
 		ced_repair_find(PG_GETARG_OID(0), PG_GETARG_UUID_P(1), "ced.drop_segment()", &table);
 
 	CheckForSerializableConflictIn(table->rel, NULL, InvalidBlockNumber);
+	ced_followers_note_all(table,
+						   &(CedSegmentList){1, unconstify(CedSegmentInfo *, segment), NULL});
 	ced_manifest_remove(table->relid, segment, GetCurrentCommandId(true));
 	ced_table_close(table);
 	CommandCounterIncrement();

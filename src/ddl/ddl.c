@@ -16,6 +16,7 @@
 #include "catalog/pg_attrdef.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_database.h"
+#include "catalog/pg_foreign_server.h"
 #include "catalog/pg_foreign_table.h"
 #include "catalog/pg_inherits.h"
 #include "commands/extension.h"
@@ -32,8 +33,10 @@
 #include "ddl/databases.h"
 #include "ddl/ddl.h"
 #include "ddl/keys.h"
+#include "ddl/rollups.h"
 #include "server/background.h"
 #include "store/fill.h"
+#include "store/followers.h"
 #include "store/manifest.h"
 
 /* In the order in which they are dealt with */
@@ -44,7 +47,8 @@ typedef enum EventKind
 	COLUMN_CHANGED,
 	DEFAULT_SET,
 	DEFINITION_CHANGED,
-	KEY_CHANGED, /* perhaps */
+	KEY_CHANGED,   /* perhaps */
+	OWNER_CHANGED, /* likewise */
 	CONSTRAINT_CHANGED,
 	PARTITION_ATTACHED,
 	NUM_EVENT_KINDS
@@ -113,6 +117,9 @@ note_access(ObjectAccessType access, Oid class, Oid object, int column)
 		note(CONSTRAINT_CHANGED, object, 0);
 	else if (class == AttrDefaultRelationId && access == OAT_POST_CREATE)
 		note(DEFAULT_SET, object, (AttrNumber) column);
+	else if (class == RelationRelationId && access == OAT_POST_ALTER && column == 0 &&
+			 ced_is_our_table(object))
+		note(OWNER_CHANGED, object, 0);
 	else if (class == InheritsRelationId)
 		note(PARTITION_ATTACHED, object, 0);
 }
@@ -125,6 +132,12 @@ at_object_access(ObjectAccessType access, Oid class, Oid object, int column, voi
 	if (access == OAT_DROP && class == RelationRelationId && column == 0 &&
 		ced_is_our_table(object))
 		ced_manifest_remove_all(object, true);
+	if (access == OAT_DROP && class == RelationRelationId && column == 0 &&
+		(get_rel_relkind(object) == RELKIND_VIEW ||
+		 get_rel_relkind(object) == RELKIND_FOREIGN_TABLE))
+		ced_rollups_forget(object);
+	if (access == OAT_POST_ALTER && class == ForeignServerRelationId)
+		ced_background_request_at_end(CED_TASK_MAINTAIN);
 	if (statement == NULL || IsBinaryUpgrade)
 		return;
 	if (access == OAT_POST_CREATE && class == DatabaseRelationId)
@@ -172,6 +185,9 @@ handle_table_event(const Event *event, const Node *tree)
 			break;
 		case KEY_CHANGED:
 			ced_keys_validate(rel, event->key);
+			break;
+		case OWNER_CHANGED:
+			ced_rollups_follow_owner(rel);
 			break;
 		case PARTITION_ATTACHED:
 			ced_alter_validate_partition(rel);
@@ -277,7 +293,10 @@ handle_event(const Event *event, const Statement *finished)
 		handle_table_event(event, tree);
 
 	if (changes_row_type(event))
+	{
 		ced_alter_check_type_unused(get_rel_type_id(event->object));
+		ced_rollups_check_column(event->object, &event->column);
+	}
 }
 
 /* Enums are stored as their labels, and core checks a domain's new rules on heaps only. */
@@ -335,8 +354,11 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 	Statement *outer = statement;
 	volatile bool watched = !runs_transactions(own.tree);
 	bool drops_database = IsA(own.tree, DropdbStmt);
+	bool commits_prepared = IsA(own.tree, TransactionStmt) &&
+							((TransactionStmt *) own.tree)->kind == TRANS_STMT_COMMIT_PREPARED;
 
 	ced_databases_before(own.tree);
+	ced_rollups_before(own.tree);
 	if (context != PROCESS_UTILITY_SUBCOMMAND || outer == NULL ||
 		IsA(own.tree, CreateForeignTableStmt))
 		statement = watched ? &own : NULL;
@@ -354,6 +376,8 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 		finish_statement(&own);
 	if (drops_database)
 		ced_background_database_dropped();
+	for (int task = 0; commits_prepared && task < CED_NUM_TASKS; task++)
+		ced_background_request_at_end(task);
 }
 
 void

@@ -13,6 +13,7 @@
 #include "link/endpoint.h"
 #include "plan/paths.h"
 #include "plan/paths_grouped.h"
+#include "server/catalog.h"
 #include "upkeep/analyze.h"
 
 PG_FUNCTION_INFO_V1(ced_fdw_handler);
@@ -56,23 +57,39 @@ check_name(const DefElem *option, List *valid)
 	ced_option_unknown(option->defname, names.data);
 }
 
+static void
+check_option(DefElem *option, Oid catalog)
+{
+	bool mapping = catalog == UserMappingRelationId;
+
+	if (catalog == ForeignServerRelationId)
+		check_name(option, lcons("max_size", ced_endpoint_option_names(false)));
+	else
+		check_name(option, mapping ? ced_endpoint_option_names(true) : NIL);
+	if (strcmp(option->defname, "max_size") == 0)
+		ced_option_size(option);
+	else
+		ced_endpoint_check_option(option, mapping);
+}
+
 Datum
 ced_fdw_validator(PG_FUNCTION_ARGS)
 {
 	List *options = untransformRelOptions(PG_GETARG_DATUM(0));
 	Oid catalog = PG_GETARG_OID(1);
-	bool mapping = catalog == UserMappingRelationId;
 	ListCell *cell;
 
+	foreach(cell, options)
+	{
+		DefElem *option = lfirst(cell);
+
+		if (strcmp(option->defname, "max_size") == 0 || strcmp(option->defname, "time_unit") == 0)
+			ced_catalog_require("dropped", psprintf("option \"%s\"", option->defname));
+	}
 	if (catalog == ForeignTableRelationId)
 		ced_table_parse_options(options);
 	else
 		foreach(cell, options)
-		{
-			check_name(lfirst(cell), mapping || catalog == ForeignServerRelationId
-										 ? ced_endpoint_option_names(mapping)
-										 : NIL);
-			ced_endpoint_check_option(lfirst(cell), mapping);
-		}
+			check_option(lfirst(cell), catalog);
 	PG_RETURN_VOID();
 }

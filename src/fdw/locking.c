@@ -14,6 +14,7 @@
 
 #include "engine/scan.h"
 #include "fdw/executor.h"
+#include "server/catalog.h"
 #include "store/claims.h"
 #include "store/latch.h"
 #include "store/lock.h"
@@ -79,8 +80,7 @@ refuse_changed_rows(CedScanState *state, const CedSegmentList *current)
 
 		if ((now == NULL || now->ndeleted != seen->ndeleted) &&
 			find_wanted(state, part, now != NULL ? now->deleted : NULL) != NO_ROW)
-			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("could not serialize access due to concurrent update"));
+			ced_raise_concurrent_update();
 	}
 }
 

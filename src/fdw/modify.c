@@ -21,6 +21,8 @@
 #include "fdw/executor.h"
 #include "fdw/upsert.h"
 #include "plan/paths.h"
+#include "server/catalog.h"
+#include "store/followers.h"
 #include "store/keeper.h"
 #include "upkeep/compact.h"
 
@@ -255,9 +257,9 @@ truncate_tables(List *rels, DropBehavior behavior, bool restart_sequences)
 		if (IsolationUsesXactSnapshot() &&
 			!ced_manifest_unchanged(ced_manifest_list(relid, GetTransactionSnapshot()),
 									ced_manifest_list(relid, SnapshotSelf)))
-			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("could not serialize access due to concurrent update"));
+			ced_raise_concurrent_update();
 		CheckTableForSerializableConflictIn(rel);
+		ced_followers_note_all(ced_table_describe(rel), ced_manifest_list(relid, SnapshotSelf));
 		ced_manifest_remove_all(relid, false);
 	}
 }

@@ -120,12 +120,15 @@ CedEndpoint *
 ced_endpoint_find(Oid server, Oid owner)
 {
 	const ForeignServer *entry = GetForeignServer(server);
-	List *options = entry->options;
+	List *options = NIL;
 	UserMapping *mapping;
 	CedEndpoint *endpoint;
 	ListCell *cell;
 	uint32 hash = 0;
 
+	foreach(cell, entry->options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "max_size") != 0)
+			options = lappend(options, lfirst(cell));
 	if (options == NIL || !(has_mapping(server, owner) || has_mapping(server, InvalidOid)))
 		return NULL;
 	mapping = GetUserMapping(owner, server);

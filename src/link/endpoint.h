@@ -24,7 +24,7 @@ typedef struct CedEndpoint
 	bool password_required;
 } CedEndpoint;
 
-/* NULL if the server has no options, or "owner" no user mapping. */
+/* NULL if the server has no connection options, or "owner" no user mapping. */
 extern CedEndpoint *ced_endpoint_find(Oid server, Oid owner);
 
 /* Whether "old" was made from the same user mapping, when that or its server had other options. */

@@ -12,6 +12,7 @@ typedef enum CedTask
 	CED_TASK_MAINTAIN, /* compaction, retention, statistics */
 	CED_TASK_SWEEP,	   /* unlinking files that nobody can see */
 	CED_TASK_UPLOAD,   /* uploads */
+	CED_TASK_REFRESH,  /* rollups */
 	CED_NUM_TASKS
 } CedTask;
 

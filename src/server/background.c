@@ -31,6 +31,8 @@
 
 #define ROUND_MS (3600 * 1000)
 #define WATCH_MS 2000
+#define REFRESH_DELAYS 5
+#define MAX_REFRESH_MS 30000
 #define SETTLE_MS 500 /* from a transaction's end to sweeping and uploading */
 
 static const struct
@@ -41,6 +43,7 @@ static const struct
 	[CED_TASK_MAINTAIN] = {"ced_fdw maintenance", "ced_maintain_main"},
 	[CED_TASK_SWEEP] = {"ced_fdw sweep", "ced_sweep_main"},
 	[CED_TASK_UPLOAD] = {"ced_fdw pipe", "ced_uploader_main"},
+	[CED_TASK_REFRESH] = {"ced_fdw rollups", "ced_refresher_main"},
 };
 
 static void (*launcher_idle)(void);
@@ -71,6 +74,15 @@ ced_background_database_dropped(void)
 	dropped_at_end = true;
 }
 
+/* Each refresh computes the open windows again, so it comes less often than a merge. */
+static int
+delay_of(CedTask task)
+{
+	if (task == CED_TASK_REFRESH)
+		return REFRESH_DELAYS * Min(ced_maintenance_delay, MAX_REFRESH_MS / REFRESH_DELAYS);
+	return task == CED_TASK_MAINTAIN ? ced_maintenance_delay : SETTLE_MS;
+}
+
 static void
 at_transaction_end(XactEvent event, void *arg)
 {
@@ -83,8 +95,7 @@ at_transaction_end(XactEvent event, void *arg)
 		if (requested_at_end[task])
 		{
 			requested_at_end[task] = false;
-			ced_background_request(task,
-								   task == CED_TASK_MAINTAIN ? ced_maintenance_delay : SETTLE_MS);
+			ced_background_request(task, delay_of(task));
 		}
 }
 

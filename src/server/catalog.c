@@ -11,10 +11,13 @@
 
 #include "access/heapam.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
+#include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "server/catalog.h"
 
@@ -40,12 +43,12 @@ ced_catalog_open(const char *name, LOCKMODE lockmode)
 
 /* Looked up by name, because REINDEX CONCURRENTLY shows two indexes for a while. */
 static Oid
-main_index(const char *name)
+main_index(const char *name, bool missing_ok)
 {
 	char index[NAMEDATALEN];
 
 	snprintf(index, sizeof(index), "%s_index", name);
-	return ced_catalog_oid(index, false);
+	return ced_catalog_oid(index, missing_ok);
 }
 
 void
@@ -61,7 +64,8 @@ ced_catalog_begin(CedCatalogScan *scan, const char *name, LOCKMODE lockmode, Sna
 	scan->rel = ced_catalog_open(name, lockmode);
 	if (RelationGetNumberOfAttributes(scan->rel) > (int) lengthof(scan->values))
 		elog(ERROR, "table \"ced.%s\" has been altered", name);
-	scan->scan = systable_beginscan(scan->rel, main_index(name), true, snapshot, nkeys + 1, all);
+	scan->scan = systable_beginscan(scan->rel, main_index(name, false), true, snapshot,
+									owner == CED_EVERY_OWNER ? 0 : nkeys + 1, all);
 }
 
 bool
@@ -123,6 +127,38 @@ ced_catalog_delete(CedCatalogScan *scan, CommandId cid)
 
 	if (heap_delete(scan->rel, &scan->tuple->t_self, cid, InvalidSnapshot, true, &failure, false) !=
 		TM_Ok)
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("could not serialize access due to concurrent update"));
+		ced_raise_concurrent_update();
+}
+
+void
+ced_catalog_delete_all(const char *name, Oid owner)
+{
+	CedCatalogScan scan;
+
+	ced_catalog_begin(&scan, name, RowExclusiveLock, SnapshotSelf, owner, 0, NULL);
+	while (ced_catalog_next(&scan))
+		ced_catalog_delete(&scan, GetCurrentCommandId(true));
+	ced_catalog_end(&scan);
+}
+
+bool
+ced_catalog_has(const char *name)
+{
+	return OidIsValid(main_index(name, true));
+}
+
+void
+ced_catalog_require(const char *name, const char *feature)
+{
+	if (!IsBinaryUpgrade && !ced_catalog_has(name))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s needs a later version of extension \"ced_fdw\"", feature),
+				errhint("Run ALTER EXTENSION ced_fdw UPDATE."));
+}
+
+void
+ced_raise_concurrent_update(void)
+{
+	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("could not serialize access due to concurrent update"));
 }

@@ -16,8 +16,8 @@ typedef struct CedCatalogScan
 	Relation rel;
 	SysScanDesc scan;
 	HeapTuple tuple;
-	Datum values[16];
-	bool nulls[16];
+	Datum values[20];
+	bool nulls[20];
 } CedCatalogScan;
 
 /* InvalidOid if it is missing and that is allowed. */
@@ -25,6 +25,8 @@ extern Oid ced_catalog_oid(const char *name, bool missing_ok);
 
 /* The lock is kept until the transaction ends, so that row pointers stay valid. */
 extern Relation ced_catalog_open(const char *name, LOCKMODE lockmode);
+
+#define CED_EVERY_OWNER OID_MAX
 
 /* Finds the rows for "owner" that also pass "keys", which are on indexed columns. */
 extern void ced_catalog_begin(CedCatalogScan *scan, const char *name, LOCKMODE lockmode,
@@ -42,5 +44,14 @@ extern void ced_catalog_insert(const char *name, Datum *values, bool *nulls, Com
 
 /* Deletes the scan's current row.  Raises a serialization failure if someone else has. */
 extern void ced_catalog_delete(CedCatalogScan *scan, CommandId cid);
+
+/* Deletes the committed rows for "owner", and those of earlier commands. */
+extern void ced_catalog_delete_all(const char *name, Oid owner);
+
+/* Release 0.1 lacks most tables, and DROP EXTENSION takes them in any order. */
+extern bool ced_catalog_has(const char *name);
+extern void ced_catalog_require(const char *name, const char *feature);
+
+extern void ced_raise_concurrent_update(void) __attribute__((noreturn));
 
 #endif

@@ -186,7 +186,7 @@ return_job(FunctionCallInfo fcinfo, const Job *job)
 					   CStringGetTextDatum(job->reason)};
 
 	/* Superusers pass the check of privileges even for a table that is gone. */
-	if (!of_table || (may_read && get_rel_name(job->relid) != NULL))
+	if (!of_table || (ced_may_watch_table(job->relid) && get_rel_name(job->relid) != NULL))
 		ced_return_row(fcinfo, values, nulls);
 }
 

@@ -27,4 +27,13 @@ ced_may_watch(Oid role)
 		   has_privs_of_role(GetUserId(), role);
 }
 
+static inline bool
+ced_may_watch_table(Oid relid)
+{
+	bool missing = false;
+
+	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) ||
+		   pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &missing) == ACLCHECK_OK;
+}
+
 #endif

@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "server/catalog.h"
 #include "store/edition.h"
 #include "store/keeper.h"
 #include "store/latch.h"
@@ -254,8 +255,7 @@ ced_keeper_check_visible(CedKeeper *keeper, const CedHolder *holder, bool to_cha
 	seen = ced_finder_find(keeper->snapshot_finder, &keeper->key);
 	if (seen.segment == NULL ||
 		(to_change && memcmp(&seen.segment->id, &segment->id, sizeof(pg_uuid_t)) != 0))
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("could not serialize access due to concurrent update"));
+		ced_raise_concurrent_update();
 }
 
 bool

@@ -12,17 +12,8 @@
 #include "server/result.h"
 #include "store/heat.h"
 #include "store/segments.h"
+#include "store/times.h"
 #include "store/upload_rule.h"
-
-static Datum
-time_text(const CedTable *table, int64 time)
-{
-	Oid function;
-	bool is_varlena;
-
-	getTypeOutputInfo(ced_table_time_column(table)->codec.type, &function, &is_varlena);
-	return CStringGetTextDatum(OidOutputFunctionCall(function, Int64GetDatum(time)));
-}
 
 /* What the values of a row take uncompressed, as the planner estimates it; -1 if unknown. */
 static int64
@@ -57,8 +48,8 @@ return_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentI
 						Int64GetDatum(segment->ndeleted),
 						Int64GetDatum(segment->size),
 						Int64GetDatum(segment->nrows * width),
-						time_text(table, segment->min_time),
-						time_text(table, segment->max_time),
+						CStringGetTextDatum(ced_time_text(table, segment->min_time)),
+						CStringGetTextDatum(ced_time_text(table, segment->max_time)),
 						Int64GetDatum(heat.scans),
 						BoolGetDatum(heat.cached),
 						BoolGetDatum(is_file && wanted && !heat.cached)};
@@ -68,19 +59,15 @@ return_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentI
 
 PG_FUNCTION_INFO_V1(ced_list_segments);
 
-/* Views call this for every table, so one that the user may not read just has no rows. */
 Datum
 ced_list_segments(PG_FUNCTION_ARGS)
 {
-	Oid relid = PG_GETARG_OID(0);
-	CedTable *table = NULL;
+	CedTable *table = ced_table_open_to_watch(PG_GETARG_OID(0));
 
 	InitMaterializedSRF(fcinfo, 0);
-	if (ced_is_our_table(relid) && pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK)
-		table = ced_table_open(relid, AccessShareLock);
 	if (table != NULL)
 	{
-		CedSegmentList *list = ced_manifest_list(relid, GetActiveSnapshot());
+		CedSegmentList *list = ced_manifest_list(table->relid, GetActiveSnapshot());
 		int64 width = row_width(table);
 
 		for (int i = 0; i < list->count; i++)

@@ -488,21 +488,12 @@ ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid)
 void
 ced_manifest_remove_all(Oid relid, bool dropped)
 {
-	static const char *const tables[] = {"segment", "deletion", "fill"};
+	static const char *const tables[] = {"segment", "deletion", "fill", "dropped"};
 
 	CommandCounterIncrement();
-	for (size_t i = 0; i < lengthof(tables) - !dropped; i++)
-	{
-		CedCatalogScan scan;
-
-		/* DROP EXTENSION takes them in any order. */
-		if (!OidIsValid(ced_catalog_oid(psprintf("%s_index", tables[i]), true)))
-			continue;
-		ced_catalog_begin(&scan, tables[i], RowExclusiveLock, SnapshotSelf, relid, 0, NULL);
-		while (ced_catalog_next(&scan))
-			ced_catalog_delete(&scan, GetCurrentCommandId(true));
-		ced_catalog_end(&scan);
-	}
+	for (size_t i = 0; i < (dropped ? lengthof(tables) : 2); i++)
+		if (ced_catalog_has(tables[i]))
+			ced_catalog_delete_all(tables[i], relid);
 	request_cleanup(true);
 }
 

@@ -103,7 +103,7 @@ ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file)
 	}
 	MemoryContextSwitchTo(caller);
 	if (info->file_xid == 0)
-		segment->inline_bytes = cstring_to_text_with_len(bytes.data, bytes.len);
+		info->bytes = segment->inline_bytes = cstring_to_text_with_len(bytes.data, bytes.len);
 	MemoryContextDelete(scratch);
 	return segment;
 }

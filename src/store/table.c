@@ -19,6 +19,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "server/result.h"
 #include "store/table.h"
 
 /* Goes by the handler, because the wrapper can be renamed. */
@@ -92,41 +93,61 @@ column_named(const CedTable *table, const char *name, const char *option)
 			errhint("The columns are: %s.", names.data));
 }
 
-static bool
-is_timestamp(Oid type)
+/* The first timestamp, or else the first date, or else the number of columns. */
+static int
+default_time_column(const CedTable *table)
 {
-	return type == TIMESTAMPTZOID || type == TIMESTAMPOID;
+	int date = table->ncolumns;
+
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		Oid type = table->columns[i].codec.type;
+
+		if (type == TIMESTAMPTZOID || type == TIMESTAMPOID)
+			return i;
+		if (type == DATEOID)
+			date = Min(date, i);
+	}
+	return date;
+}
+
+static void
+check_time_unit(const CedTable *table, bool is_integer)
+{
+	const CedTableOptions *options = &table->options;
+
+	if (!is_integer && options->ticks_per_second > 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("option \"time_unit\" is only for a time column of type bigint or integer"));
+	if (is_integer && options->ticks_per_second == 0 && options->retention != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("option \"retention\" needs the unit of time column \"%s\"",
+					   options->time_column),
+				errhint("Set option \"time_unit\" to s, ms, us or ns. Times count from 1970."));
 }
 
 static int
 find_time_column(const CedTable *table)
 {
 	const char *name = table->options.time_column;
-	int column = 0;
+	int column =
+		name != NULL ? column_named(table, name, "time_column") : default_time_column(table);
 	Oid type;
 
-	if (name != NULL)
-		column = column_named(table, name, "time_column");
-	else
-		while (column < table->ncolumns && !is_timestamp(table->columns[column].codec.type))
-			column++;
 	if (column == table->ncolumns)
-		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-				errmsg("table \"%s\" has no time column", RelationGetRelationName(table->rel)),
-				errhint("Add a column of type timestamptz or timestamp, or name a bigint column in "
-						"option \"time_column\"."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+			errmsg("table \"%s\" has no time column", RelationGetRelationName(table->rel)),
+			errhint(
+				"Add a column of type timestamptz, timestamp or date, or name an integer column in option \"time_column\"."));
 
 	type = table->columns[column].codec.base_type;
-	if (!is_timestamp(type) && type != INT8OID)
+	if (!ced_is_time_type(type))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("column \"%s\" in option \"time_column\" has type %s", name,
-					   format_type_be(table->columns[column].codec.base_type)),
-				errhint("Valid types are: timestamptz, timestamp, bigint."));
-	if (type == INT8OID && table->options.retention != NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("option \"retention\" needs a time column of type timestamptz or timestamp"),
-				errdetail("The unit of bigint column \"%s\" is unknown.", name),
-				errhint("Remove old rows with DELETE, which drops whole segments unread."));
+					   format_type_be(type)),
+				errhint("Valid types are: timestamptz, timestamp, date, bigint, integer."));
+	check_time_unit(table, type == INT8OID || type == INT4OID);
 	return column;
 }
 
@@ -183,6 +204,14 @@ ced_table_open(Oid relid, LOCKMODE lockmode)
 	Relation rel = try_table_open(relid, lockmode);
 
 	return rel != NULL ? ced_table_describe(rel) : NULL;
+}
+
+CedTable *
+ced_table_open_to_watch(Oid relid)
+{
+	return ced_is_our_table(relid) && ced_may_watch_table(relid)
+			   ? ced_table_open(relid, AccessShareLock)
+			   : NULL;
 }
 
 void

@@ -35,6 +35,8 @@ typedef struct CedTableOptions
 	List *series_columns;
 	char *path;
 	Interval *retention;
+	int64 ticks_per_second; /* of an integer time; 0 if unknown */
+	int64 max_size;			/* 0 for none */
 	CedSyncMode sync;
 	CedDuplicates duplicates;
 	int chunk_rows;
@@ -61,6 +63,10 @@ typedef struct CedTable
 
 /* Raises an error for a name or a value that is wrong whatever the columns are. */
 extern CedTableOptions ced_table_parse_options(List *options);
+extern int64 ced_option_size(DefElem *option);
+
+/* The value of a server's option "max_size", or 0. */
+extern int64 ced_server_max_size(Oid server);
 extern void ced_option_unknown(const char *name, const char *valid) __attribute__((noreturn));
 
 extern bool ced_is_our_server(Oid server);
@@ -74,6 +80,9 @@ extern CedTable *ced_table_describe(Relation rel);
 
 /* NULL if the table has been dropped. */
 extern CedTable *ced_table_open(Oid relid, LOCKMODE lockmode);
+
+/* For the views, which ask about every table: NULL also if the user may not see this one. */
+extern CedTable *ced_table_open_to_watch(Oid relid);
 extern void ced_table_close(CedTable *table);
 
 /*
@@ -86,6 +95,13 @@ extern List *ced_owned_tables(Oid relid, LOCKMODE lockmode);
 extern int ced_table_find_column(const CedTable *table, AttrNumber attnum);
 extern const char *ced_table_column_name(const CedTable *table, int column);
 extern const char *ced_table_path(const CedTable *table);
+
+static inline bool
+ced_is_time_type(Oid type)
+{
+	return type == TIMESTAMPTZOID || type == TIMESTAMPOID || type == DATEOID || type == INT8OID ||
+		   type == INT4OID;
+}
 
 static inline const CedTableColumn *
 ced_table_time_column(const CedTable *table)

@@ -7,6 +7,7 @@
 #include <ctype.h>
 
 #include "commands/defrem.h"
+#include "foreign/foreign.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/timestamp.h"
@@ -15,6 +16,7 @@
 #include "store/table.h"
 
 #define MAX_PATH_LENGTH 1000
+#define MIN_SIZE ((int64) 16 * 1024)
 #define MAX_CHUNK_ROWS (CED_MAX_CHUNK_PAGES * CED_PAGE_ROWS)
 
 static void invalid_value(DefElem *option, const char *hint) __attribute__((noreturn));
@@ -87,11 +89,39 @@ parse_path(DefElem *option)
 static void
 name_the_option(void *arg)
 {
-	errcontext("option \"%s\", which takes an interval such as '90 days'", (const char *) arg);
+	errcontext("option \"%s\", which takes %s", (const char *) arg,
+			   strcmp(arg, "max_size") == 0 ? "a size such as '20GB'"
+											: "an interval such as '90 days'");
+}
+
+int64
+ced_option_size(DefElem *option)
+{
+	ErrorContextCallback context = {error_context_stack, name_the_option, option->defname};
+	int64 size;
+
+	error_context_stack = &context;
+	size = DatumGetInt64(
+		DirectFunctionCall1(pg_size_bytes, CStringGetTextDatum(defGetString(option))));
+	error_context_stack = context.previous;
+	if (size < MIN_SIZE)
+		invalid_value(option, "Give a size of at least 16kB with its unit, such as '20GB'.");
+	return size;
+}
+
+int64
+ced_server_max_size(Oid server)
+{
+	ListCell *cell;
+
+	foreach(cell, GetForeignServer(server)->options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "max_size") == 0)
+			return ced_option_size(lfirst(cell));
+	return 0;
 }
 
 static Interval *
-parse_retention(DefElem *option)
+parse_age(DefElem *option)
 {
 	ErrorContextCallback context = {error_context_stack, name_the_option, option->defname};
 	Interval *interval;
@@ -123,6 +153,16 @@ parse_choice(DefElem *option, const char *choices)
 	invalid_value(option, psprintf("Valid values are: %s.", choices));
 }
 
+static int64
+parse_time_unit(DefElem *option)
+{
+	static const int64 ticks[] = {1, 1000, 1000000, 1000000000};
+
+	return ticks[parse_choice(option,
+							  "s, ms, us, ns, seconds, milliseconds, microseconds, nanoseconds") %
+				 lengthof(ticks)];
+}
+
 static int
 parse_chunk_rows(DefElem *option)
 {
@@ -151,7 +191,11 @@ ced_table_parse_options(List *options)
 		else if (strcmp(option->defname, "path") == 0)
 			result.path = parse_path(option);
 		else if (strcmp(option->defname, "retention") == 0)
-			result.retention = parse_retention(option);
+			result.retention = parse_age(option);
+		else if (strcmp(option->defname, "time_unit") == 0)
+			result.ticks_per_second = parse_time_unit(option);
+		else if (strcmp(option->defname, "max_size") == 0)
+			result.max_size = ced_option_size(option);
 		else if (strcmp(option->defname, "sync") == 0)
 			result.sync = parse_choice(option, "hot, all, off");
 		else if (strcmp(option->defname, "duplicates") == 0)
@@ -161,7 +205,7 @@ ced_table_parse_options(List *options)
 		else
 			ced_option_unknown(
 				option->defname,
-				"time_column, series_columns, duplicates, path, retention, sync, chunk_rows");
+				"time_column, time_unit, series_columns, duplicates, path, retention, max_size, sync, chunk_rows");
 	}
 	return result;
 }

@@ -19,7 +19,9 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "server/catalog.h"
 #include "store/claims.h"
+#include "store/followers.h"
 #include "store/latch.h"
 #include "store/lock.h"
 #include "store/memo.h"
@@ -220,13 +222,6 @@ ced_writer_table(CedWriter *writer)
 	return writer->table;
 }
 
-static void
-raise_concurrent_change(void)
-{
-	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-			errmsg("could not serialize access due to concurrent update"));
-}
-
 static void raise_conflict(const CedWriter *writer, const CedSegmentInfo *segment)
 	__attribute__((noreturn));
 
@@ -234,7 +229,7 @@ static void
 raise_conflict(const CedWriter *writer, const CedSegmentInfo *segment)
 {
 	if (writer->has_yielded)
-		raise_concurrent_change();
+		ced_raise_concurrent_update();
 
 	/* What the transaction's snapshot still shows, another transaction has changed. */
 	if (IsolationUsesXactSnapshot())
@@ -243,7 +238,7 @@ raise_conflict(const CedWriter *writer, const CedSegmentInfo *segment)
 		const CedSegmentInfo *same = ced_manifest_find(seen, segment);
 
 		if (same != NULL)
-			raise_concurrent_change();
+			ced_raise_concurrent_update();
 	}
 	ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
 			errmsg("tuple to be updated was already modified by an operation triggered by the "
@@ -295,6 +290,9 @@ publish_deletion(CedWriter *writer, const CedSegmentList *current, const Marks *
 	/* A command cannot remove a manifest row that it has added. */
 	all = segment->ndeleted + pg_popcount((const char *) rows, (int) bytes) == segment->nrows &&
 		  (segment->own_command == InvalidCommandId || segment->own_command < writer->state.cid);
+	if (!writer->state.expires)
+		ced_followers_note(writer->table, segment, all && segment->ndeleted == 0 ? NULL : rows,
+						   writer->state.cid);
 	if (all)
 		ced_manifest_remove(writer->table->relid, segment, writer->state.cid);
 
@@ -317,8 +315,11 @@ publish(CedWriter *writer, Change *change, const CedSegmentList *current)
 	/* Locks on manifest rows do not survive compaction, so readers lock the table too. */
 	CheckForSerializableConflictIn(writer->table->rel, NULL, InvalidBlockNumber);
 	if (change->added != NULL)
+	{
 		ced_manifest_add(writer->table->relid, &change->added->info, change->added->inline_bytes,
 						 writer->state.cid);
+		ced_followers_note(writer->table, &change->added->info, NULL, writer->state.cid);
+	}
 	else
 		publish_deletion(writer, current, change->marks, change->rows);
 	change->published_in = GetCurrentSubTransactionId();
@@ -398,7 +399,7 @@ publish_marks(CedWriter *writer)
 			continue;
 		rows = pending_rows(marks);
 		if (overlap(ced_claimed_rows(claims, &marks->segment), rows, marks->segment.nrows))
-			raise_concurrent_change();
+			ced_raise_concurrent_update();
 		publish_new(writer, (Change){.marks = marks, .rows = rows}, current);
 		marks->dirty = false;
 		if (!marks->whole)

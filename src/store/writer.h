@@ -22,6 +22,7 @@ typedef struct CedWriterState
 	bool locked;	 /* by ced_writer_lock() */
 	bool scans;		 /* for rows to change, and so should keep its latch */
 	bool copies;	 /* and fires no trigger before its last row */
+	bool expires;	 /* rows that it deletes stay counted in the rollups */
 	struct CedKeeper *keeper;
 } CedWriterState;
 

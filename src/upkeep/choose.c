@@ -12,6 +12,7 @@
 
 #include "store/heat.h"
 #include "store/segments.h"
+#include "store/time_reader.h"
 #include "upkeep/choose.h"
 
 /*
@@ -186,24 +187,17 @@ ced_choose_own(const CedTable *table, const CedSegmentList *list)
 static bool
 find_gap(const CedTable *table, const CedSegmentInfo *info, Snapshot snapshot, int64 *end)
 {
-	Oid type = ced_table_time_column(table)->codec.type;
-	CedColumnReader *times =
-		ced_segment_column(ced_store_open(table, info, snapshot),
-						   ced_segment_find_column(info, info->time_attnum), type);
-	CedVector *vector = ced_vector_create(CurrentMemoryContext, type);
+	CedTimeReader times = ced_time_reader_open(table, info, snapshot);
 	uint64 span = (uint64) info->max_time - (uint64) info->min_time;
 	int shift = span < BINS ? 0 : pg_leftmost_one_pos64(span) + 1 - pg_leftmost_one_pos32(BINS);
 	bool used[BINS] = {false};
 	int empty = 0;
 
-	for (int page = 0; page < (int) CED_PIECES(info->nrows, CED_PAGE_ROWS); page++)
+	for (int page = 0; page < times.npages; page++)
 	{
-		const int64 *keys;
+		const int64 *keys = ced_time_reader_page(&times, page);
 
-		CHECK_FOR_INTERRUPTS();
-		ced_column_read_page(times, page, vector);
-		keys = ced_vector_keys(vector);
-		for (int row = 0; row < vector->nrows; row++)
+		for (int row = 0; row < times.vector->nrows; row++)
 			used[(((uint64) keys[row] - (uint64) info->min_time) >> shift) % BINS] = true;
 	}
 	for (uint64 bin = 0; bin <= span >> shift; empty = used[bin++] ? 0 : empty + 1)

@@ -26,10 +26,10 @@
 #include "server/catalog.h"
 #include "server/settings.h"
 #include "store/lock.h"
-#include "store/heat.h"
-#include "store/segments.h"
-#include "store/writer.h"
+#include "store/manifest.h"
+#include "upkeep/cap.h"
 #include "upkeep/compact.h"
+#include "upkeep/expire.h"
 #include "upkeep/patience.h"
 
 /* After this long the worker lets other databases have their turn. */
@@ -38,11 +38,6 @@
 
 /* In one step, after a restart */
 #define INSPECTED_FILES 100
-
-/* Rows outlive their retention by about this share of it, within these bounds. */
-#define RETENTION_SLACK 0.01
-#define MIN_RETENTION_MS 5000
-#define MAX_RETENTION_MS (3600 * 1000)
 
 /* Statistics are renewed when this share of the rows has come or gone. */
 #define ANALYZE_SHARE 0.2
@@ -71,93 +66,6 @@ list_tables(void *arg)
 	((Visit *) arg)->tables = list_copy(tables);
 }
 
-/* The time before which rows have expired, on the clock of the time column. */
-static int64
-retention_cutoff(const CedTable *table, int64 *retention)
-{
-	const Interval *interval = table->options.retention;
-	TimestampTz now = GetCurrentTimestamp();
-	double days = interval->month * 31.0 + interval->day + (double) interval->time / USECS_PER_DAY;
-	Datum cutoff;
-
-	/* Much longer would reach back before the first timestamp. */
-	*retention = 0;
-	if (days > 6000 * 365.0)
-		return DT_NOBEGIN;
-	cutoff = DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(now),
-								 PointerGetDatum(interval));
-	*retention = now - DatumGetTimestampTz(cutoff);
-	if (ced_table_time_column(table)->codec.type == TIMESTAMPOID)
-		cutoff = DirectFunctionCall1(timestamptz_timestamp, cutoff);
-	return DatumGetInt64(cutoff);
-}
-
-static void
-expire_rows(CedWriter *writer, const CedSegmentInfo *info, Snapshot snapshot, int64 cutoff)
-{
-	const CedTable *table = ced_writer_table(writer);
-	Oid type = ced_table_time_column(table)->codec.type;
-	CedColumnReader *times =
-		ced_segment_column(ced_store_open(table, info, snapshot),
-						   ced_segment_find_column(info, info->time_attnum), type);
-	CedVector *vector = ced_vector_create(CurrentMemoryContext, type);
-	uint32 number = ced_writer_number_segment(writer, info);
-
-	for (int page = 0; page < (int) CED_PIECES(info->nrows, CED_PAGE_ROWS); page++)
-	{
-		CedRows rows;
-
-		ced_page_live_rows(info->nrows, page, info->deleted, &rows);
-		if (ced_rows_empty(&rows) || ced_column_page_stats(times, page)->min >= cutoff)
-			continue;
-		ced_column_read_page(times, page, vector);
-		ced_foreach_row(row, &rows)
-			if (ced_vector_integer(vector, row) < cutoff)
-				ced_writer_delete(writer, number, page * CED_PAGE_ROWS + row);
-	}
-}
-
-static void
-expire_rows_noting_damage(CedWriter *writer, const CedSegmentInfo *segment, int64 cutoff)
-{
-	PG_TRY();
-	{
-		expire_rows(writer, segment, SnapshotSelf, cutoff);
-	}
-	PG_CATCH();
-	{
-		ced_heat_note_error(&segment->id);
-		PG_RE_THROW();
-	}
-	PG_END_TRY();
-}
-
-static void
-expire_before(CedTable *table, int64 cutoff)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	MemoryContext reading = AllocSetContextCreate(caller, "ced retention", ALLOCSET_DEFAULT_SIZES);
-	CedSegmentList *list;
-	CedWriter *writer;
-
-	ced_lock_writers(table->relid, ExclusiveLock, true);
-	list = ced_manifest_list_range(table->relid, SnapshotSelf, PG_INT64_MIN, cutoff - 1);
-	writer = ced_writer_get(table->rel, caller, GetCurrentCommandId(true));
-	MemoryContextSwitchTo(reading);
-	for (int i = 0; i < list->count; i++)
-	{
-		const CedSegmentInfo *segment = &list->items[i];
-
-		if (segment->max_time < cutoff)
-			ced_writer_delete_all(writer, ced_writer_number_segment(writer, segment));
-		else if (!ced_heat_get(&segment->id).damaged)
-			expire_rows_noting_damage(writer, segment, cutoff);
-		MemoryContextReset(reading);
-	}
-	MemoryContextSwitchTo(caller);
-	ced_writer_flush(writer);
-}
-
 static void
 apply_retention(void *arg)
 {
@@ -167,20 +75,7 @@ apply_retention(void *arg)
 	visit->expiring = PG_INT64_MIN;
 	if (table == NULL)
 		return;
-	if (table->options.retention != NULL && !ced_manifest_is_empty(table->relid))
-	{
-		int64 retention;
-		int64 cutoff = retention_cutoff(table, &retention);
-		double slack_ms = (double) retention * RETENTION_SLACK / 1000;
-
-		ced_background_request(CED_TASK_MAINTAIN,
-							   (int) Max(Min(slack_ms, MAX_RETENTION_MS), MIN_RETENTION_MS));
-		visit->expiring = cutoff + retention / 2;
-		if (cutoff != DT_NOBEGIN &&
-			ced_manifest_list_range(table->relid, GetActiveSnapshot(), PG_INT64_MIN, cutoff - 1)
-					->count > 0)
-			expire_before(table, cutoff);
-	}
+	visit->expiring = ced_apply_retention(table);
 	ced_table_close(table);
 }
 
@@ -293,14 +188,20 @@ analyze_if_stale(void *arg)
 }
 
 static void
+vacuum_if_bloated(const char *name, int64 just_removed)
+{
+	Oid relid = ced_catalog_oid(name, true);
+	const PgStat_StatTabEntry *stats = OidIsValid(relid) ? pgstat_fetch_stat_tabentry(relid) : NULL;
+
+	if (just_removed + (stats != NULL ? ced_dead_tuples(stats) : 0) > VACUUM_DEAD_ROWS)
+		run_vacuum(relid, false);
+}
+
+static void
 vacuum_manifest_if_bloated(void *arg)
 {
-	Oid manifest = ced_catalog_oid("segment", false);
-	const PgStat_StatTabEntry *stats = pgstat_fetch_stat_tabentry(manifest);
-
-	if (((Visit *) arg)->removed_segments + (stats != NULL ? ced_dead_tuples(stats) : 0) >
-		VACUUM_DEAD_ROWS)
-		run_vacuum(manifest, false);
+	vacuum_if_bloated("change", 0);
+	vacuum_if_bloated("segment", ((Visit *) arg)->removed_segments);
 }
 
 /* Returns whether the table needs no more work for now. */
@@ -339,6 +240,8 @@ maintain_database(void)
 		if (!maintain_table(&visit, deadline))
 			ced_background_request(CED_TASK_MAINTAIN, RETRY_MS);
 	}
+	if (!ced_apply_caps(visit.tables))
+		ced_background_request(CED_TASK_MAINTAIN, RETRY_MS);
 	if (visit.removed_segments > 0)
 		ced_background_job("vacuum", InvalidOid, vacuum_manifest_if_bloated, &visit);
 }

@@ -1,0 +1,127 @@
+-- Rollups: what they accept, what they recompute, and whose rights they have.
+\i sql_tests/twins.psql
+CALL load_readings();
+
+-- The rows in which a rollup and its query differ
+CREATE FUNCTION wrong(name text) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    count bigint;
+BEGIN
+    EXECUTE format('SELECT count(*) FROM ((TABLE %1$I EXCEPT ALL TABLE %2$I) UNION ALL (TABLE %2$I EXCEPT ALL TABLE %1$I)) AS q',
+                   name, name || '_query') INTO count;
+    RETURN count;
+END
+$$;
+
+SELECT ced.create_rollup('hourly', $$
+    SELECT date_trunc('hour', time) AS time, device, count(*) AS n, avg(temp), ced.increase(rpm, time),
+           percentile_disc(0.5) WITHIN GROUP (ORDER BY rpm) AS median
+    FROM r WHERE rpm <> 5 GROUP BY 1, 2; -- done$$);
+SELECT ftoptions FROM pg_foreign_table WHERE ftrelid = 'hourly'::regclass;
+SELECT ced.create_rollup('ours."Daily"', $$SELECT sum(n) AS n, time::date AS day FROM hourly GROUP BY 2 HAVING sum(n) > 1$$);
+SELECT count(*), wrong('hourly'), wrong('Daily'), ced.refresh('hourly') FROM hourly;
+
+-- One batch with a late row, a current one and one for next year recomputes three windows.
+INSERT INTO r VALUES ('2024-09-01 10:30Z', 'd1', 1, 1), ('2024-11-03 08:10Z', 'd1', 1, 1), ('2025-11-03 00:00Z', 'd1', 1, 1);
+SELECT relation, source, definition, zone, lag > '0', last_error FROM ced.rollups ORDER BY relation::text;
+SELECT ced.refresh('hourly'), wrong('hourly');
+SELECT ced.compact('r');
+SELECT ced.refresh('hourly');
+UPDATE r SET time = time + interval '6 hours' WHERE time = '2024-11-03 00:00:07Z';
+SELECT ced.refresh('hourly'), wrong('hourly');
+DELETE FROM r WHERE time < '2024-10-01Z' OR time = '2024-11-03 03:00:01Z';
+SELECT ced.refresh('hourly'), wrong('hourly');
+INSERT INTO r VALUES ('infinity', 'd1', 1, 1), ('-infinity', NULL, 1, 1);
+SELECT ced.refresh('"Daily"'), wrong('hourly'), wrong('Daily');
+SELECT max(lag) FROM ced.rollups;
+DELETE FROM r WHERE NOT isfinite(time);
+BEGIN;
+TRUNCATE r;
+SELECT ced.refresh('"Daily"');
+SELECT count(*) FROM hourly;
+ROLLBACK;
+
+-- A rollup keeps the zone of its creation, also where the clocks go back.
+SET timezone = 'America/New_York';
+SELECT ced.create_rollup('shifts', $$SELECT date_trunc('day', time - interval '6 hours') + interval '6 hours' AS t, count(*) FROM r GROUP BY 1$$),
+       ced.create_rollup('clock', $$SELECT date_bin('10 min', time::timestamp, '2000-01-01') AS t, count(*) FROM r GROUP BY 1, rpm / 100.0$$);
+SET timezone = 'Asia/Tokyo';
+DELETE FROM r WHERE time BETWEEN '2024-11-03 05:45Z' AND '2024-11-03 06:52Z' AND rpm < 500;
+SELECT ced.refresh('shifts'), ced.refresh('clock');
+SET timezone = 'America/New_York';
+SELECT wrong('shifts'), wrong('clock');
+SET timezone = 'UTC';
+
+CREATE FOREIGN TABLE n (ts integer, v int) SERVER edge OPTIONS (time_column 'ts');
+SELECT ced.create_rollup('n1', 'SELECT ts / 60 * 60 AS ts, sum(v) FROM n GROUP BY 1'),
+       ced.create_rollup('n2', 'SELECT ced.time_bucket(60, ts) AS ts, sum(v) FROM n GROUP BY 1');
+INSERT INTO n SELECT i * 7, i FROM generate_series(-100, 100) AS i;
+SELECT ced.refresh('n1'), wrong('n1'), ced.refresh('n2'), wrong('n2');
+DROP FOREIGN TABLE n, n1, n2;
+
+-- Refusals
+SELECT ced.create_rollup('bad', $$SELECT device, count(*) FROM r GROUP BY 1$$);
+\set VERBOSITY terse
+SELECT ced.create_rollup('bad', $$SELECT time, count(*) FROM r GROUP BY 1$$);
+SELECT ced.create_rollup('bad', $$SELECT extract(hour FROM time)::int, count(*) FROM r GROUP BY 1$$);
+SELECT ced.create_rollup('bad', $$SELECT count(*) FROM r GROUP BY time::date$$);
+SELECT ced.create_rollup('bad', $$SELECT time::date, sum(random()) FROM r GROUP BY 1$$);
+SELECT ced.create_rollup('bad', $$SELECT time::date, count(*) FROM r WHERE time < now() GROUP BY 1$$);
+SELECT ced.create_rollup('bad', $$SELECT time::date FROM r GROUP BY 1 HAVING max(time) < current_date$$);
+SELECT ced.create_rollup('bad', $$SELECT time::date FROM r WHERE device = current_setting('role') GROUP BY 1$$);
+SELECT ced.create_rollup('bad', $$SELECT time::date FROM r JOIN heap.r AS h USING (time) GROUP BY 1$$);
+SELECT ced.create_rollup('bad', $$SELECT time::date FROM r WHERE rpm IN (SELECT 1) GROUP BY 1$$);
+SELECT ced.create_rollup('bad', $$SELECT time::date, rank() OVER () FROM r GROUP BY 1$$);
+SELECT ced.create_rollup('bad', $$SELECT time::date FROM r GROUP BY 1 LIMIT 3$$);
+SELECT ced.create_rollup('bad', $$SELECT time::date FROM heap.r GROUP BY 1$$);
+SELECT ced.create_rollup('bad', $$SELECT 1; DROP TABLE heap.r$$);
+SELECT ced.create_rollup('bad', $$SELECT ced.time_bucket('1 day', time, 'Mars') FROM r GROUP BY 1$$);
+SELECT ced.create_rollup('bad', $$SELECT ced.time_bucket('0', time) FROM r GROUP BY 1$$);
+SELECT ced.create_rollup('hourly', $$SELECT time::date FROM r GROUP BY 1$$);
+SELECT ced.refresh('r');
+ALTER FOREIGN TABLE r DROP temp;
+ALTER FOREIGN TABLE r ALTER rpm TYPE bigint;
+ALTER FOREIGN TABLE hourly DROP median;
+DROP FOREIGN TABLE hourly;
+ALTER FOREIGN TABLE r OPTIONS (max_size '20');
+ALTER FOREIGN TABLE r OPTIONS (max_size '20 gigs');
+ALTER FOREIGN TABLE r OPTIONS (time_unit 's');
+ALTER SERVER edge OPTIONS (max_size '-1GB');
+
+-- Names may change.
+ALTER FOREIGN TABLE r RENAME temp TO heat;
+ALTER FOREIGN TABLE hourly RENAME time TO hour;
+DELETE FROM r WHERE rpm = 6;
+SELECT ced.refresh('hourly'), wrong('hourly');
+
+-- A refresh has the owner's rights, whoever asks for it.
+CREATE ROLE regress_analyst;
+GRANT CREATE ON SCHEMA ours TO regress_analyst;
+GRANT USAGE ON FOREIGN SERVER edge TO regress_analyst;
+SET ROLE regress_analyst;
+CREATE FUNCTION who() RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN RETURN current_user || ' ' || current_setting('search_path'); END $$;
+SELECT ced.create_rollup('mine', $$SELECT time::date, who() FROM r GROUP BY 1$$);
+SELECT ced.refresh('hourly');
+SELECT count(*) FROM ced.rollups;
+RESET ROLE;
+GRANT SELECT ON r TO regress_analyst;
+SET ROLE regress_analyst;
+SELECT ced.create_rollup('mine', $$SELECT time::date, who() FROM r GROUP BY 1$$);
+RESET ROLE;
+DELETE FROM r WHERE rpm = 7;
+SELECT ced.refresh('mine');
+SELECT DISTINCT who FROM mine;
+REVOKE SELECT ON r FROM regress_analyst;
+DELETE FROM r WHERE rpm = 8;
+SELECT ced.refresh('mine');
+ALTER FOREIGN TABLE mine OWNER TO CURRENT_USER;
+SELECT ced.refresh('mine');
+SET client_min_messages = warning;
+DROP OWNED BY regress_analyst CASCADE;
+DROP ROLE regress_analyst;
+
+-- Without its source, a rollup is an ordinary table with all its rows.
+DROP FOREIGN TABLE r CASCADE;
+SELECT count(*), (SELECT array_agg(relation) FROM ced.rollups) FROM hourly;
+DROP FOREIGN TABLE "Daily";
+SELECT (SELECT count(*) FROM ced.rollup), (SELECT count(*) FROM ced.change), to_regclass('"Daily_query"');

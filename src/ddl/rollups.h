@@ -1,0 +1,17 @@
+/*
+ * rollups.h
+ *		Keeps the table of a rollup in step with the view that has its query.
+ */
+#ifndef CED_ROLLUPS_H
+#define CED_ROLLUPS_H
+
+#include "utils/rel.h"
+
+/* Refuses a dropped or retyped column, if it is one of a rollup's. */
+extern void ced_rollups_check_column(Oid relid, const FormData_pg_attribute *before);
+extern void ced_rollups_follow_owner(Relation rel);
+
+/* Call before any utility statement.  Has the view go with the table. */
+extern void ced_rollups_before(const Node *statement);
+
+#endif

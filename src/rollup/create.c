@@ -1,0 +1,212 @@
+/*
+ * create.c
+ *		ced.create_rollup(), and the way of a rollup through a dump.
+ *
+ * The query is kept as a view, which gives it dependencies and a place in dumps.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "commands/defrem.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "parser/parser.h"
+#include "pgtime.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+#include "utils/varlena.h"
+
+#include "compat.h"
+#include "rollup/definition.h"
+#include "rollup/refresh.h"
+#include "server/catalog.h"
+#include "server/result.h"
+#include "server/sql.h"
+#include "store/lock.h"
+
+static Oid
+create_view(const RangeVar *table, Oid schema, const char *query)
+{
+	List *statements = raw_parser(query, RAW_PARSE_DEFAULT);
+	char *name = ChooseRelationName(table->relname, NULL, "query", schema, false);
+
+	if (list_length(statements) != 1 || !IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("the query of a rollup must be one SELECT"));
+	ced_run_command(psprintf("CREATE VIEW %s WITH (security_invoker) AS\n%s",
+							 quote_qualified_identifier(get_namespace_name(schema), name), query));
+	return get_relname_relid(name, schema);
+}
+
+static const char *
+quoted_column(const CedDefinition *definition, int attnum)
+{
+	return quote_identifier(NameStr(TupleDescAttr(definition->columns, attnum - 1)->attname));
+}
+
+static Oid
+create_table(const RangeVar *table, Oid schema, const CedDefinition *definition)
+{
+	StringInfoData sql;
+	StringInfoData series;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "CREATE FOREIGN TABLE %s (",
+					 quote_qualified_identifier(get_namespace_name(schema), table->relname));
+	for (int i = 0; i < definition->columns->natts; i++)
+	{
+		const FormData_pg_attribute *column = TupleDescAttr(definition->columns, i);
+
+		appendStringInfo(&sql, "%s%s %s", i > 0 ? ", " : "", quoted_column(definition, i + 1),
+						 format_type_with_typemod(column->atttypid, column->atttypmod));
+		if (column->attcollation != get_typcollation(column->atttypid))
+			appendStringInfo(&sql, " COLLATE %s", generate_collation_name(column->attcollation));
+	}
+	appendStringInfo(&sql, ") SERVER %s OPTIONS (time_column %s",
+					 quote_identifier(GetForeignServer(definition->source->server)->servername),
+					 quote_literal_cstr(quoted_column(definition, definition->window)));
+
+	initStringInfo(&series);
+	foreach(cell, definition->keys)
+		appendStringInfo(&series, "%s%s", series.len > 0 ? ", " : "",
+						 quoted_column(definition, lfirst_int(cell)));
+	if (series.len > 0)
+		appendStringInfo(&sql, ", series_columns %s", quote_literal_cstr(series.data));
+	ced_run_command(
+		psprintf("%s%s)", sql.data, definition->is_unique ? ", duplicates 'replace'" : ""));
+	return get_relname_relid(table->relname, schema);
+}
+
+/* From the end of this transaction on, every writer of the source sees the rollup. */
+static void
+enlist(CedRollup *rollup)
+{
+	LockRelationOid(rollup->source, ShareRowExclusiveLock);
+	ced_lock_writers(rollup->source, ExclusiveLock, true);
+	CacheInvalidateRelcacheByRelid(rollup->source);
+	ced_rollup_store(rollup);
+}
+
+static void
+add_differences(CedSpans *times, const CedSegmentList *list, const CedSegmentList *other)
+{
+	for (const CedSegmentInfo *segment = list->items; segment < list->items + list->count;
+		 segment++)
+	{
+		const CedSegmentInfo *same = ced_manifest_find(other, segment);
+
+		if (same == NULL || same->ndeleted != segment->ndeleted)
+			ced_spans_add(times, segment->min_time, segment->max_time);
+	}
+}
+
+/* Writers are held up only at the end, so what they did meanwhile is a first change. */
+static void
+fill_and_enlist(CedRollup *rollup)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	const CedSegmentList *counted = ced_manifest_list(rollup->source, snapshot);
+	const CedSegmentList *now;
+	CedSpans missed = {0};
+
+	ced_rollup_fill(rollup, snapshot);
+	enlist(rollup);
+	now = ced_manifest_list(rollup->source, SnapshotSelf);
+	add_differences(&missed, counted, now);
+	add_differences(&missed, now, counted);
+	ced_changes_add(rollup, &missed, GetCurrentTimestamp(), GetCurrentCommandId(true));
+	UnregisterSnapshot(snapshot);
+	CommandCounterIncrement();
+}
+
+PG_FUNCTION_INFO_V1(ced_create_rollup);
+PG_FUNCTION_INFO_V1(ced_import_rollup);
+
+Datum
+ced_create_rollup(PG_FUNCTION_ARGS)
+{
+	RangeVar *table = makeRangeVarFromNameList(textToQualifiedNameList(PG_GETARG_TEXT_PP(0)));
+	Oid schema = RangeVarGetCreationNamespace(table);
+	CedRollup rollup = {.zone = pstrdup(pg_get_timezone_name(session_timezone))};
+	CedDefinition definition;
+
+	rollup.view = create_view(table, schema, text_to_cstring(PG_GETARG_TEXT_PP(1)));
+	definition = ced_definition_read(rollup.view);
+	rollup.source = definition.source->relid;
+	rollup.relid = create_table(table, schema, &definition);
+	fill_and_enlist(&rollup);
+	PG_RETURN_OID(rollup.relid);
+}
+
+/* ced.import_rollup(relation, definition, zone, shortest, longest, frozen, changed) */
+Datum
+ced_import_rollup(PG_FUNCTION_ARGS)
+{
+	CedRollup rollup = {.relid = PG_GETARG_OID(0),
+						.view = PG_GETARG_OID(1),
+						.zone = text_to_cstring(PG_GETARG_TEXT_PP(2)),
+						.shortest = Max(PG_GETARG_INT64(3), 0),
+						.longest = Max(PG_GETARG_INT64(4), 0)};
+	CedSpans changed = {0};
+
+	PreventCommandIfReadOnly("ced.import_rollup()");
+	ced_owned_tables(rollup.relid, ShareRowExclusiveLock);
+	if (!ced_owns_relation(rollup.view))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_VIEW, get_rel_name(rollup.view));
+	if (!ced_is_our_table(rollup.relid) || get_rel_relkind(rollup.view) != RELKIND_VIEW)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("a rollup consists of a ced_fdw table and a view"));
+	if (ced_rollup_find(rollup.relid, NULL) != NULL || ced_rollup_find(rollup.view, NULL) != NULL)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("rollup \"%s\" already exists", get_rel_name(rollup.relid)));
+
+	rollup.source = ced_definition_read(rollup.view).source->relid;
+	if (pg_class_aclcheck(rollup.source, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FOREIGN_TABLE, get_rel_name(rollup.source));
+	for (const CedRollup *above = &rollup; above != NULL;
+		 above = ced_rollup_find(above->source, NULL))
+		if (above->source == rollup.relid)
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("rollup \"%s\" would follow itself", get_rel_name(rollup.relid)));
+
+	ced_spans_read(&rollup.frozen, PG_GETARG_DATUM(5));
+	ced_spans_read(&changed, PG_GETARG_DATUM(6));
+	enlist(&rollup);
+	ced_changes_add(&rollup, &changed, GetCurrentTimestamp(), GetCurrentCommandId(true));
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(ced_list_rollups);
+
+/* A rollup holds back its source's retention, so whoever sees the source sees it too. */
+Datum
+ced_list_rollups(PG_FUNCTION_ARGS)
+{
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, ced_rollups_of(CED_EVERY_OWNER, GetActiveSnapshot()))
+	{
+		CedRollup *rollup = lfirst(cell);
+		CedChanges changes = ced_changes_read(rollup, GetActiveSnapshot(), false);
+		bool nulls[9] = {[8] = changes.count == 0};
+		Datum values[9] = {ObjectIdGetDatum(rollup->relid),	  ObjectIdGetDatum(rollup->source),
+						   ObjectIdGetDatum(rollup->view),	  CStringGetTextDatum(rollup->zone),
+						   Int64GetDatum(rollup->shortest),	  Int64GetDatum(rollup->longest),
+						   ced_spans_datum(&rollup->frozen),  ced_spans_datum(&changes.times),
+						   TimestampTzGetDatum(changes.since)};
+
+		if (ced_may_watch_table(rollup->relid) || ced_may_watch_table(rollup->source))
+			ced_return_row(fcinfo, values, nulls);
+	}
+	return (Datum) 0;
+}

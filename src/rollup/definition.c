@@ -1,0 +1,163 @@
+/*
+ * definition.c
+ *		Checks the query of a rollup, and finds its source and its windows.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/transam.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "plan/translate.h"
+#include "rollup/definition.h"
+
+#define WINDOW_HINT                                                                                \
+	"Group by a column such as date_trunc('hour', time), or ced.time_bucket('1 day', time, 'Europe/Vienna')."
+
+static void refuse(const char *reason, const char *hint) __attribute__((noreturn));
+
+static void
+refuse(const char *reason, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot keep a rollup whose query %s", reason),
+			hint != NULL ? errhint("%s", hint) : 0);
+}
+
+static void
+check_clauses(const Query *query)
+{
+	const char *clause = query->cteList != NIL			? "WITH"
+						 : query->setOperations != NULL ? "UNION, INTERSECT or EXCEPT"
+						 : query->hasSubLinks			? "a subquery"
+						 : query->hasWindowFuncs		? "a window function"
+						 : query->hasTargetSRFs			? "a set-returning function"
+						 : query->groupingSets != NIL	? "grouping sets"
+						 : query->distinctClause != NIL ? "DISTINCT"
+						 : query->limitCount != NULL || query->limitOffset != NULL
+							 ? "LIMIT or OFFSET"
+							 : NULL;
+
+	if (clause != NULL)
+		refuse(psprintf("has %s", clause), "Leave that to the queries that read the rollup.");
+}
+
+static CedTable *
+open_source(const Query *query)
+{
+	const List *from = query->jointree->fromlist;
+	const RangeTblEntry *entry =
+		list_length(from) == 1 && IsA(linitial(from), RangeTblRef)
+			? rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable)
+			: NULL;
+	CedTable *source;
+
+	if (entry == NULL || entry->rtekind != RTE_RELATION)
+		refuse("reads anything but one table",
+			   "Group by an id, and join in the queries that read the rollup.");
+	source = ced_is_our_table(entry->relid) ? ced_table_open(entry->relid, AccessShareLock) : NULL;
+	if (source == NULL)
+		refuse(psprintf("reads \"%s\", which is not a ced_fdw table", get_rel_name(entry->relid)),
+			   NULL);
+	ced_table_close(source);
+	if (entry->inh && find_inheritance_children(entry->relid, NoLock) != NIL)
+		refuse(psprintf("reads the children of \"%s\"", get_rel_name(entry->relid)),
+			   "Use FROM ONLY.");
+	return source;
+}
+
+/* Whether a built-in, stable function depends only on the settings that a refresh fixes. */
+static bool
+follows_settings(Oid function)
+{
+	const char *name = get_func_name(function);
+	Oid *types;
+	int count;
+	bool is_about_time =
+		TypeCategory(get_func_signature(function, &types, &count)) == TYPCATEGORY_DATETIME;
+
+	for (int i = 0; i < count; i++)
+		is_about_time |= TypeCategory(types[i]) == TYPCATEGORY_DATETIME;
+	if (is_about_time)
+		return count > 0 && strncmp(name, "pg_", 3) != 0 &&
+			   !(strcmp(name, "age") == 0 && count == 1);
+	return strstr(name, "json") != NULL || strstr(name, "cat") != NULL ||
+		   strcmp(name, "to_char") == 0 || strcmp(name, "format") == 0 ||
+		   strcmp(name, "array_to_string") == 0 || strstr(name, "_out") != NULL;
+}
+
+static bool
+check_function(Oid function, void *context)
+{
+	char volatility = func_volatile(function);
+
+	if (volatility != PROVOLATILE_IMMUTABLE &&
+		(volatility == PROVOLATILE_VOLATILE || function >= FirstGenbkiObjectId ||
+		 !follows_settings(function)))
+		refuse(psprintf("calls %s function %s",
+						volatility == PROVOLATILE_VOLATILE ? "volatile" : "stable",
+						get_func_name(function)),
+			   "Its result could change while the rows stay the same.");
+	return false;
+}
+
+static bool
+check_expression(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, SQLValueFunction))
+		refuse("uses the current time, user or schema",
+			   "Its result could change while the rows stay the same.");
+	check_functions_in_node(node, check_function, NULL);
+	return expression_tree_walker(node, check_expression, NULL);
+}
+
+static void
+add_key(CedDefinition *definition, const TargetEntry *entry)
+{
+	Node *expr = (Node *) entry->expr;
+	Oid type = ced_stored_type(exprType(expr));
+
+	if (!entry->resjunk && definition->windows == NULL &&
+		(definition->windows = ced_windows_of(definition->source, expr)) != NULL)
+	{
+		definition->window = entry->resno;
+		return;
+	}
+	if (!entry->resjunk)
+		definition->keys = list_append_unique_int(definition->keys, entry->resno);
+	definition->is_unique &= !entry->resjunk && ced_type_kind(type) != CED_FLOAT &&
+							 ced_equality_is_plain(exprType(expr), exprCollation(expr));
+}
+
+CedDefinition
+ced_definition_read(Oid view)
+{
+	Relation rel = relation_open(view, AccessShareLock);
+	Query *query = copyObject(get_view_query(rel));
+	CedDefinition definition = {.columns = CreateTupleDescCopy(RelationGetDescr(rel)),
+								.is_unique = true};
+	List *targets = (List *) ced_expand_group_keys(query, (Node *) query->targetList);
+	ListCell *cell;
+
+	relation_close(rel, NoLock);
+	check_clauses(query);
+	definition.source = open_source(query);
+	check_expression((Node *) list_make3(targets, query->jointree->quals, query->havingQual), NULL);
+	foreach(cell, query->groupClause)
+		add_key(&definition, get_sortgroupclause_tle(lfirst(cell), targets));
+	if (definition.windows == NULL)
+		refuse("does not group by a window of time that it also returns", WINDOW_HINT);
+	return definition;
+}

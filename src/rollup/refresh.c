@@ -1,0 +1,296 @@
+/*
+ * refresh.c
+ *		ced.refresh(), and the worker that calls it.
+ *
+ * A refresh reads the changes, the frozen windows and the source under one snapshot.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/date.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "rollup/definition.h"
+#include "rollup/refresh.h"
+#include "server/background.h"
+#include "server/catalog.h"
+#include "server/settings.h"
+#include "server/sql.h"
+#include "store/lock.h"
+
+#define SPANS_PER_STATEMENT 64
+#define RETRY_MS 10000
+
+PGDLLEXPORT void ced_refresher_main(Datum argument);
+
+typedef struct Identity
+{
+	Oid user;
+	int security;
+	int settings;
+} Identity;
+
+static Oid
+owner_of(Oid relid)
+{
+	return GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
+}
+
+/* Returns who the user was.  An error undoes this by itself. */
+static Identity
+become_owner(const CedRollup *rollup)
+{
+	const char *const settings[][2] = {{"search_path", "pg_catalog, pg_temp"},
+									   {"timezone", rollup->zone},
+									   {"datestyle", "ISO, YMD"},
+									   {"intervalstyle", "postgres"},
+									   {"extra_float_digits", "1"},
+									   {"bytea_output", "hex"},
+									   {"jit", "off"}};
+	Identity before;
+
+	/* Its owner could otherwise have any function run with the rights of the rollup's. */
+	if (owner_of(rollup->view) != owner_of(rollup->relid))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("rollup \"%s\" and view \"%s\" have different owners",
+					   get_rel_name(rollup->relid), get_rel_name(rollup->view)));
+	GetUserIdAndSecContext(&before.user, &before.security);
+	SetUserIdAndSecContext(owner_of(rollup->relid),
+						   before.security | SECURITY_RESTRICTED_OPERATION);
+	before.settings = NewGUCNestLevel();
+	for (size_t i = 0; i < lengthof(settings); i++)
+		set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION,
+						  GUC_ACTION_SAVE, true, 0, false);
+	return before;
+}
+
+static void
+resume(Identity identity)
+{
+	AtEOXact_GUC(false, identity.settings);
+	SetUserIdAndSecContext(identity.user, identity.security);
+}
+
+/* The nearest value that the type has */
+static Datum
+label_datum(Oid type, int64 label)
+{
+	if (type == INT4OID || type == DATEOID)
+		label = Max(Min(label, PG_INT32_MAX), PG_INT32_MIN);
+	else if (type != INT8OID && !IS_VALID_TIMESTAMP(label))
+		label = label < 0 ? DT_NOBEGIN : DT_NOEND;
+	return ced_number_datum(type, label);
+}
+
+/* The table's columns may have been renamed, so they go by their places. */
+static char *
+column_list(const CedRollup *rollup, const CedDefinition *definition)
+{
+	StringInfoData names;
+
+	initStringInfo(&names);
+	for (AttrNumber attnum = 1; attnum <= definition->columns->natts; attnum++)
+		appendStringInfo(&names, "%s%s", attnum > 1 ? ", " : "",
+						 quote_identifier(get_attname(rollup->relid, attnum, false)));
+	return names.data;
+}
+
+static uint64
+compute_windows(const CedRollup *rollup, const CedDefinition *definition, const CedSpan *labels,
+				int count, Snapshot snapshot)
+{
+	const char *table = ced_quoted_relation(rollup->relid);
+	const char *window = quote_identifier(get_attname(rollup->relid, definition->window, false));
+	const char *columns = column_list(rollup, definition);
+	Oid types[2 * SPANS_PER_STATEMENT];
+	Datum values[2 * SPANS_PER_STATEMENT];
+	StringInfoData where;
+
+	initStringInfo(&where);
+	for (int i = 0; i < 2 * count; i += 2)
+	{
+		types[i] = types[i + 1] = definition->windows->type;
+		values[i] = label_datum(types[i], labels[i / 2].low);
+		values[i + 1] = label_datum(types[i], labels[i / 2].high);
+		appendStringInfo(&where, "%s%s BETWEEN $%d AND $%d", i > 0 ? " OR " : "", window, i + 1,
+						 i + 2);
+	}
+	ced_run_sql(psprintf("DELETE FROM ONLY %s WHERE %s", table, where.data), 2 * count, types,
+				values, snapshot);
+	return ced_run_sql(psprintf("INSERT INTO %s (%s) SELECT * FROM %s AS q (%s) WHERE %s", table,
+								columns, ced_quoted_relation(rollup->view), columns, where.data),
+					   2 * count, types, values, snapshot);
+}
+
+void
+ced_rollup_fill(CedRollup *rollup, Snapshot snapshot)
+{
+	Identity user = become_owner(rollup);
+	CedDefinition definition = ced_definition_read(rollup->view);
+
+	rollup->shortest = definition.windows->shortest;
+	rollup->longest = definition.windows->longest;
+	compute_windows(rollup, &definition, &(CedSpan){PG_INT64_MIN, PG_INT64_MAX}, 1, snapshot);
+	resume(user);
+}
+
+static uint64
+compute_changes(const CedRollup *rollup, const CedSpans *times, Snapshot snapshot)
+{
+	Identity user = become_owner(rollup);
+	CedDefinition definition = ced_definition_read(rollup->view);
+	CedSpans changed = ced_windows_labels(definition.windows, times);
+	CedSpans frozen = ced_windows_labels(definition.windows, &rollup->frozen);
+	CedSpans due = ced_spans_subtract(&changed, &frozen);
+	uint64 rows = 0;
+
+	if (definition.source->relid != rollup->source || definition.windows->longest > rollup->longest)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("view \"%s\" no longer has the source and the windows of rollup \"%s\"",
+					   get_rel_name(rollup->view), get_rel_name(rollup->relid)));
+	for (int i = 0; i < due.count; i += SPANS_PER_STATEMENT)
+		rows += compute_windows(rollup, &definition, due.items + i,
+								Min(due.count - i, SPANS_PER_STATEMENT), snapshot);
+	resume(user);
+	return rows;
+}
+
+/* Returns the rollup, or NULL if it is none any more; and a registered snapshot. */
+static CedRollup *
+lock_rollup(Oid relid, Snapshot *snapshot)
+{
+	LockRelationOid(relid, RowExclusiveLock);
+	ced_lock_writers(relid, ExclusiveLock, true);
+	CommandCounterIncrement();
+	*snapshot = RegisterSnapshot(GetLatestSnapshot());
+	return ced_rollup_find(relid, *snapshot);
+}
+
+static uint64
+refresh(Oid relid)
+{
+	Snapshot snapshot;
+	const CedRollup *rollup = lock_rollup(relid, &snapshot);
+	CedChanges changes =
+		rollup != NULL ? ced_changes_read(rollup, snapshot, true) : (CedChanges){0};
+	uint64 rows = changes.count > 0 ? compute_changes(rollup, &changes.times, snapshot) : 0;
+
+	UnregisterSnapshot(snapshot);
+	CommandCounterIncrement();
+	return rows;
+}
+
+/* Its source comes first, if that is a rollup of the user's too. */
+static uint64
+refresh_chain(const CedRollup *rollup)
+{
+	const CedRollup *source = ced_rollup_find(rollup->source, NULL);
+
+	check_stack_depth();
+	if (source != NULL && ced_owns_relation(source->relid))
+		refresh_chain(source);
+	return refresh(rollup->relid);
+}
+
+PG_FUNCTION_INFO_V1(ced_refresh);
+
+Datum
+ced_refresh(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	const CedRollup *rollup;
+
+	PreventCommandIfReadOnly("ced.refresh()");
+	ced_owned_tables(relid, RowExclusiveLock);
+	if ((rollup = ced_rollup_find(relid, NULL)) == NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a rollup", get_rel_name(relid)));
+	PG_RETURN_INT64((int64) refresh_chain(rollup));
+}
+
+static void
+refresh_step(void *relid)
+{
+	pgstat_report_activity(STATE_RUNNING, "refreshing a rollup");
+	refresh(*(Oid *) relid);
+}
+
+/* While a rollup fails, its changes must not pile up. */
+static void
+pack_changes(void *relid)
+{
+	Snapshot snapshot;
+	const CedRollup *rollup = lock_rollup(*(Oid *) relid, &snapshot);
+
+	if (rollup != NULL && ced_changes_read(rollup, snapshot, false).count > 1)
+	{
+		CedChanges changes = ced_changes_read(rollup, snapshot, true);
+
+		ced_changes_add(rollup, &changes.times, changes.since, GetCurrentCommandId(true));
+	}
+	UnregisterSnapshot(snapshot);
+}
+
+static int
+depth_of(Oid relid, List *rollups)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, rollups)
+		if (((CedRollup *) lfirst(cell))->relid == relid)
+			return 1 + depth_of(((CedRollup *) lfirst(cell))->source, rollups);
+	return 0;
+}
+
+/* Each comes after its source. */
+static void
+list_rollups(void *arg)
+{
+	List *rollups = ced_rollups_of(CED_EVERY_OWNER, NULL);
+	List **relids = arg;
+	ListCell *cell;
+
+	MemoryContextSwitchTo(TopMemoryContext);
+	for (int depth = 1; list_length(*relids) < list_length(rollups); depth++)
+		foreach(cell, rollups)
+			if (depth_of(((CedRollup *) lfirst(cell))->relid, rollups) == depth)
+				*relids = lappend_oid(*relids, ((CedRollup *) lfirst(cell))->relid);
+}
+
+static void
+refresh_database(void)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	if (ced_maintenance_delay < 0)
+		return;
+	if (ced_background_job("list rollups", InvalidOid, list_rollups, &relids) != 0)
+		ced_background_request(CED_TASK_REFRESH, RETRY_MS);
+	foreach(cell, relids)
+		if (ced_background_job("refresh", lfirst_oid(cell), refresh_step, &lfirst_oid(cell)) != 0)
+		{
+			ced_background_step(pack_changes, &lfirst_oid(cell));
+			ced_background_request(CED_TASK_REFRESH, RETRY_MS);
+		}
+}
+
+void
+ced_refresher_main(Datum argument)
+{
+	ced_background_run(CED_TASK_REFRESH, argument, refresh_database);
+}

@@ -1,0 +1,43 @@
+/*
+ * spans.h
+ *		A set of times, as a list of ranges.
+ */
+#ifndef CED_SPANS_H
+#define CED_SPANS_H
+
+#include "lib/stringinfo.h"
+
+#include "format/key_ranges.h"
+
+typedef struct CedSpan
+{
+	int64 low;
+	int64 high; /* inclusive */
+} CedSpan;
+
+/* All zeros is the empty set, which grows in the context that is current at its first span. */
+typedef struct CedSpans
+{
+	CedSpan *items;
+	int count;
+	int allocated;
+	uint64 gap; /* spans that are no further apart are joined, as are neighbours */
+} CedSpans;
+
+extern void ced_spans_add(CedSpans *spans, int64 low, int64 high);
+
+/* Adds those of ced_spans_datum(). */
+extern void ced_spans_read(CedSpans *spans, Datum bytes);
+
+/* Sorts and joins the spans.  The following do that first. */
+extern void ced_spans_pack(CedSpans *spans);
+extern Datum ced_spans_datum(CedSpans *spans);
+extern CedSpans ced_spans_subtract(CedSpans *spans, CedSpans *other);
+
+static inline CedKeyRanges
+ced_spans_ranges(const CedSpans *packed)
+{
+	return (CedKeyRanges){(const int64 *) packed->items, packed->count};
+}
+
+#endif

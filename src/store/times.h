@@ -1,0 +1,31 @@
+/*
+ * times.h
+ *		Between the values of a table's time column and the clock.
+ */
+#ifndef CED_TIMES_H
+#define CED_TIMES_H
+
+#include "datatype/timestamp.h"
+
+#include "store/table.h"
+
+/* False for integers of an unknown unit.  The next two leave those as they are. */
+extern bool ced_times_have_unit(const CedTable *table);
+
+/* These round down, and saturate. */
+extern int64 ced_time_at(const CedTable *table, TimestampTz instant);
+extern TimestampTz ced_time_instant(const CedTable *table, int64 time);
+
+/* So long before now, or DT_NOBEGIN. */
+extern TimestampTz ced_instant_ago(const Interval *age);
+
+/* A value of the time column as text.  One that its type lacks becomes the nearest that it has. */
+extern char *ced_time_text(const CedTable *table, int64 time);
+
+static inline int64
+ced_saturate(int128 number)
+{
+	return (int64) Max(Min(number, PG_INT64_MAX), PG_INT64_MIN);
+}
+
+#endif

@@ -1,0 +1,239 @@
+/*
+ * cap.c
+ *		Decides what each table under a cap gives up, and frees its space.
+ *
+ * Deciding takes no lock that a writer would meet.  Each table then has its own step.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "foreign/fdwapi.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "server/background.h"
+#include "server/jobs.h"
+#include "store/followers.h"
+#include "store/heat.h"
+#include "store/times.h"
+#include "upkeep/cap.h"
+#include "upkeep/compact.h"
+#include "upkeep/expire.h"
+#include "upkeep/oldest.h"
+#include "upkeep/patience.h"
+
+#define JOB "max_size"
+
+/* A cut goes this far below the cap, so that the next is some time off. */
+#define SLACK_SHARE (1.0 / 16)
+
+/* What one table is to do */
+typedef struct Cut
+{
+	Oid relid;
+	Datum doomed;
+	const char *obstacle;
+} Cut;
+
+typedef struct Round
+{
+	MemoryContext context;
+	List *tables;
+	Oid relid; /* whose own cap is in hand, or InvalidOid for that of "server" */
+	Oid server;
+	List *servers;	/* that have a cap */
+	List *troubled; /* tables whose job has had a setback */
+	List *cuts;
+	bool is_over;
+} Round;
+
+static double
+stock_bytes(const CedStock *stock, bool live)
+{
+	double bytes = 0;
+
+	for (int i = 0; i < stock->segments->count; i++)
+		bytes += live ? ced_live_bytes(&stock->segments->items[i]) : stock->segments->items[i].size;
+	return bytes;
+}
+
+static double
+sum_bytes(List *stocks, bool live)
+{
+	double bytes = 0;
+	ListCell *cell;
+
+	foreach(cell, stocks)
+		bytes += stock_bytes(lfirst(cell), live);
+	return bytes;
+}
+
+/* Rollups are there to outlive the raw rows, so only their own caps cut them. */
+static void
+share_excess(const Round *round, List *stocks, double excess, double budget)
+{
+	List *givers = NIL;
+	List *timed = NIL;
+	double total;
+	ListCell *cell;
+
+	foreach(cell, stocks)
+		if (OidIsValid(round->relid) ||
+			ced_rollup_find(((CedStock *) lfirst(cell))->table->relid, NULL) == NULL)
+			givers = lappend(givers, lfirst(cell));
+	total = Max(sum_bytes(givers, true), 1);
+
+	/* Integers of an unknown unit cannot be compared with anything, and give in proportion. */
+	foreach(cell, givers)
+		if (ced_times_have_unit(((CedStock *) lfirst(cell))->table))
+			timed = lappend(timed, lfirst(cell));
+		else
+			ced_choose_oldest(list_make1(lfirst(cell)),
+							  excess * stock_bytes(lfirst(cell), true) / total, budget);
+	if (timed != NIL)
+		ced_choose_oldest(timed, excess * sum_bytes(timed, true) / total, budget);
+}
+
+static List *
+take_stock(Round *round, double *budget)
+{
+	List *stocks = NIL;
+	ListCell *cell;
+
+	*budget = OidIsValid(round->relid) ? 0 : (double) ced_server_max_size(round->server);
+	foreach(cell, OidIsValid(round->relid) ? list_make1_oid(round->relid) : round->tables)
+	{
+		Oid server = ced_is_our_table(lfirst_oid(cell))
+						 ? GetForeignServerIdByRelId(lfirst_oid(cell))
+						 : InvalidOid;
+		CedStock *stock = palloc0(sizeof(CedStock));
+
+		if ((!OidIsValid(round->relid) && server != round->server) ||
+			(stock->table = ced_table_open(lfirst_oid(cell), AccessShareLock)) == NULL)
+			continue;
+		if (OidIsValid(round->relid))
+			*budget = (double) stock->table->options.max_size;
+		stock->segments = *budget > 0 ? ced_manifest_list(lfirst_oid(cell), GetActiveSnapshot())
+									  : palloc0(sizeof(CedSegmentList));
+		stocks = lappend(stocks, stock);
+	}
+	return stocks;
+}
+
+static void
+decide(void *arg)
+{
+	Round *round = arg;
+	double budget;
+	List *stocks = take_stock(round, &budget);
+	double excess = sum_bytes(stocks, true) - budget * (1 - SLACK_SHARE);
+	ListCell *cell;
+
+	round->is_over = sum_bytes(stocks, false) > budget;
+	if (round->is_over && excess > 0)
+		share_excess(round, stocks, excess, budget);
+
+	MemoryContextSwitchTo(round->context);
+	foreach(cell, stocks)
+	{
+		CedStock *stock = lfirst(cell);
+		Cut cut = {stock->table->relid, ced_spans_datum(&stock->doomed), NULL};
+
+		round->cuts = lappend(round->cuts, memcpy(palloc(sizeof(Cut)), &cut, sizeof(Cut)));
+		if (OidIsValid(round->relid) && ced_server_max_size(stock->table->server) > 0)
+			round->servers = list_append_unique_oid(round->servers, stock->table->server);
+		ced_table_close(stock->table);
+	}
+}
+
+/* Deleted rows free their space only when their segment is rewritten. */
+static void
+purge(CedTable *table)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	CedSegmentList *list = ced_manifest_list(table->relid, snapshot);
+
+	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count; segment++)
+		if (segment->ndeleted >= segment->nrows * SLACK_SHARE / 2 &&
+			!ced_heat_get(&segment->id).damaged)
+			ced_compact_in_background(table, (CedRewrite){.sources = list_make1(segment)},
+									  snapshot);
+	UnregisterSnapshot(snapshot);
+}
+
+/* Rows are still coming for the present, or for the newest time if that is earlier. */
+static int64
+open_time(const CedTable *table)
+{
+	const CedSegmentList *list = ced_manifest_list(table->relid, GetActiveSnapshot());
+	int64 newest = list->count > 0 ? list->items[list->count - 1].max_time : PG_INT64_MAX;
+
+	return ced_times_have_unit(table) ? Min(newest, ced_time_at(table, GetCurrentTimestamp()))
+									  : newest;
+}
+
+static void
+make_cut(void *arg)
+{
+	Cut *cut = arg;
+	CedTable *table = ced_table_open(cut->relid, AccessShareLock);
+	CedSpans doomed = {0};
+
+	if (table == NULL)
+		return;
+	ced_spans_read(&doomed, cut->doomed);
+	if (doomed.count > 0 && ced_expire(table, &doomed, open_time(table), CED_BY_CAP))
+		cut->obstacle = "the table is over its cap, because a rollup still needs its oldest rows";
+	purge(table);
+	ced_table_close(table);
+}
+
+static bool
+apply_cap(Round *round)
+{
+	bool fine;
+	ListCell *cell;
+
+	round->cuts = NIL;
+	fine = ced_background_step(decide, round) == 0;
+	foreach(cell, round->cuts)
+	{
+		Cut *cut = lfirst(cell);
+		int sqlstate = round->is_over ? ced_patient_step(JOB, cut->relid, make_cut, cut) : 0;
+
+		if (sqlstate == 0 && cut->obstacle != NULL)
+			ced_job_setback(MyDatabaseId, JOB, cut->relid, CED_PUT_OFF, cut->obstacle);
+		else if (sqlstate != 0)
+			ced_background_report(JOB, cut->relid, sqlstate);
+		if (sqlstate != 0 || cut->obstacle != NULL)
+			round->troubled = lappend_oid(round->troubled, cut->relid);
+		fine &= sqlstate == 0;
+	}
+	return fine;
+}
+
+bool
+ced_apply_caps(List *tables)
+{
+	Round round = {.context = CurrentMemoryContext, .tables = tables};
+	bool fine = true;
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		round.relid = lfirst_oid(cell);
+		fine &= apply_cap(&round);
+	}
+	round.relid = InvalidOid;
+	foreach(cell, round.servers)
+	{
+		round.server = lfirst_oid(cell);
+		fine &= apply_cap(&round);
+	}
+	foreach(cell, list_difference_oid(tables, round.troubled))
+		ced_job_succeeded(MyDatabaseId, JOB, lfirst_oid(cell));
+	return fine;
+}

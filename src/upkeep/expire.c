@@ -1,0 +1,274 @@
+/*
+ * expire.c
+ *		Deletes rows by their times, freezes their windows, and keeps count in ced.dropped.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "server/background.h"
+#include "server/catalog.h"
+#include "server/result.h"
+#include "store/followers.h"
+#include "store/heat.h"
+#include "store/lock.h"
+#include "store/time_reader.h"
+#include "store/times.h"
+#include "store/writer.h"
+#include "upkeep/expire.h"
+
+/* Rows outlive their retention by about this share of it, within these bounds. */
+#define RETENTION_SLACK 0.01
+#define MIN_RETENTION_MS 5000
+#define MAX_RETENTION_MS (3600 * 1000)
+
+/* For this share of the retention after its end, a window is kept whole for late rows. */
+#define GRACE_SHARE 10
+
+#define HELD_MS 10000
+#define MAX_FROZEN_SPANS 256
+
+/* Positions of the columns of ced.dropped.  The counts are in the order of CedCause. */
+enum
+{
+	DROPPED_RELID,
+	DROPPED_ROWS,
+	DROPPED_UNTIL = DROPPED_ROWS + 2,
+	DROPPED_COLUMNS
+};
+
+typedef struct Expiry
+{
+	CedWriter *writer;
+	CedKeyRanges wanted;
+	CedSpans dropped;
+	int64 rows;
+} Expiry;
+
+/* The times around each change that a rollup has yet to count. */
+static CedSpans
+needed_times(List *rollups, Snapshot snapshot, int64 open)
+{
+	CedSpans needed = {0};
+	ListCell *cell;
+
+	foreach(cell, rollups)
+	{
+		CedRollup *rollup = lfirst(cell);
+		CedChanges changes = ced_changes_read(rollup, snapshot, false);
+		CedSpans uncounted = ced_spans_subtract(&changes.times, &rollup->frozen);
+
+		ced_spans_add(&uncounted, open, open);
+		for (int i = 0; i < uncounted.count; i++)
+			ced_spans_add(&needed, ced_saturate((int128) uncounted.items[i].low - rollup->longest),
+						  ced_saturate((int128) uncounted.items[i].high + rollup->longest));
+	}
+	return needed;
+}
+
+/* Returns the times that it has deleted. */
+static CedSpan
+expire_some(Expiry *expiry, const CedSegmentInfo *segment, uint32 number)
+{
+	CedTimeReader times =
+		ced_time_reader_open(ced_writer_table(expiry->writer), segment, SnapshotSelf);
+	CedSpan span = {PG_INT64_MAX, PG_INT64_MIN};
+
+	for (int page = 0; page < times.npages; page++)
+	{
+		const CedStats *stats = ced_column_page_stats(times.column, page);
+		const int64 *keys;
+		CedRows rows;
+
+		ced_page_live_rows(segment->nrows, page, segment->deleted, &rows);
+		if (ced_rows_empty(&rows) ||
+			ced_key_ranges_within(expiry->wanted, stats->min, stats->max).count == 0)
+			continue;
+		keys = ced_time_reader_page(&times, page);
+		ced_filter_ranges(times.vector, expiry->wanted, &rows);
+		ced_foreach_row(row, &rows)
+		{
+			expiry->rows += ced_writer_delete(expiry->writer, number, page * CED_PAGE_ROWS + row);
+			span = (CedSpan){Min(span.low, keys[row]), Max(span.high, keys[row])};
+		}
+	}
+	return span;
+}
+
+static void
+expire_segment(Expiry *expiry, const CedSegmentInfo *segment)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	CedKeyRanges within =
+		ced_key_ranges_within(expiry->wanted, segment->min_time, segment->max_time);
+	uint32 number = ced_writer_number_segment(expiry->writer, segment);
+	CedSpan span = {segment->min_time, segment->max_time};
+
+	if (ced_key_ranges_cover(within, span.low, span.high))
+		expiry->rows += ced_writer_delete_all(expiry->writer, number);
+	else if (within.count == 0 || ced_heat_get(&segment->id).damaged)
+		return;
+	else
+	{
+		MemoryContextSwitchTo(AllocSetContextCreate(caller, "ced expiry", ALLOCSET_DEFAULT_SIZES));
+		PG_TRY();
+		{
+			span = expire_some(expiry, segment, number);
+		}
+		PG_CATCH();
+		{
+			ced_heat_note_error(&segment->id);
+			PG_RE_THROW();
+		}
+		PG_END_TRY();
+		MemoryContextDelete(MemoryContextSwitchTo(caller));
+	}
+	for (size_t i = 0; i < within.count; i++)
+		ced_spans_add(&expiry->dropped, Max(span.low, within.bounds[2 * i]),
+					  Min(span.high, within.bounds[2 * i + 1]));
+}
+
+static void
+freeze(CedRollup *rollup, const CedSpans *dropped)
+{
+	CedSpans *frozen = &rollup->frozen;
+
+	for (int i = 0; i < dropped->count; i++)
+		ced_spans_add(frozen, dropped->items[i].low, dropped->items[i].high);
+	ced_spans_pack(frozen);
+	if (frozen->count > MAX_FROZEN_SPANS)
+		ced_spans_add(frozen, frozen->items[0].low,
+					  frozen->items[frozen->count - MAX_FROZEN_SPANS].high);
+	ced_rollup_store(rollup);
+}
+
+/* Zeros if nothing has been dropped. */
+static void
+read_tally(Oid relid, Snapshot snapshot, Datum values[DROPPED_COLUMNS])
+{
+	CedCatalogScan scan;
+
+	memset(values, 0, DROPPED_COLUMNS * sizeof(Datum));
+	ced_catalog_begin(&scan, "dropped", AccessShareLock, snapshot, relid, 0, NULL);
+	if (ced_catalog_next(&scan))
+		memcpy(values, scan.values, DROPPED_COLUMNS * sizeof(Datum));
+	ced_catalog_end(&scan);
+}
+
+static void
+tell(const CedTable *table, int64 rows, int64 until, CedCause cause)
+{
+	bool nulls[DROPPED_COLUMNS] = {false};
+	Datum values[DROPPED_COLUMNS];
+
+	ereport(LOG,
+			errmsg("ced_fdw dropped %lld rows of table \"%s\", up to %s, for option \"%s\"",
+				   (long long) rows, RelationGetRelationName(table->rel),
+				   ced_time_text(table, until), cause == CED_BY_CAP ? "max_size" : "retention"));
+	if (!ced_catalog_has("dropped"))
+		return;
+	read_tally(table->relid, SnapshotSelf, values);
+	if (OidIsValid(DatumGetObjectId(values[DROPPED_RELID])))
+		until = Max(until, DatumGetInt64(values[DROPPED_UNTIL]));
+	values[DROPPED_RELID] = ObjectIdGetDatum(table->relid);
+	values[DROPPED_ROWS + cause] =
+		Int64GetDatum(DatumGetInt64(values[DROPPED_ROWS + cause]) + rows);
+	values[DROPPED_UNTIL] = Int64GetDatum(until);
+	ced_catalog_delete_all("dropped", table->relid);
+	ced_catalog_insert("dropped", values, nulls, GetCurrentCommandId(true));
+}
+
+bool
+ced_expire(CedTable *table, CedSpans *times, int64 open, CedCause cause)
+{
+	Expiry expiry = {0};
+	Snapshot snapshot;
+	List *rollups;
+	CedSpans needed;
+	CedSpans wanted;
+	CedSpans spared;
+	CedSegmentList *list;
+	ListCell *cell;
+
+	/* One snapshot shows each segment together with its change. */
+	ced_lock_writers(table->relid, ExclusiveLock, true);
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	rollups = ced_rollups_of(table->relid, snapshot);
+	needed = needed_times(rollups, snapshot, open);
+	wanted = ced_spans_subtract(times, &needed);
+	spared = ced_spans_subtract(times, &wanted);
+	list = ced_manifest_list_range(table->relid, snapshot, times->items[0].low,
+								   times->items[times->count - 1].high);
+
+	expiry.wanted = ced_spans_ranges(&wanted);
+	expiry.writer = ced_writer_get(table->rel, CurrentMemoryContext, GetCurrentCommandId(true));
+	ced_writer_state(expiry.writer)->expires = true;
+	for (int i = 0; i < list->count; i++)
+		expire_segment(&expiry, &list->items[i]);
+	ced_writer_flush(expiry.writer);
+	UnregisterSnapshot(snapshot);
+
+	ced_spans_pack(&expiry.dropped);
+	if (expiry.dropped.count > 0)
+	{
+		foreach(cell, rollups)
+			freeze(lfirst(cell), &expiry.dropped);
+		tell(table, expiry.rows, expiry.dropped.items[expiry.dropped.count - 1].high, cause);
+	}
+	CommandCounterIncrement();
+	if (spared.count > 0)
+		ced_background_request(CED_TASK_MAINTAIN, HELD_MS);
+	return spared.count > 0;
+}
+
+int64
+ced_apply_retention(CedTable *table)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz cutoff =
+		table->options.retention != NULL ? ced_instant_ago(table->options.retention) : DT_NOBEGIN;
+	CedSpans expired = {0};
+	double slack_ms;
+	int64 first_kept;
+
+	if (cutoff == DT_NOBEGIN || ced_manifest_is_empty(table->relid))
+		return PG_INT64_MIN;
+	slack_ms = (double) (now - cutoff) * RETENTION_SLACK / 1000;
+	ced_background_request(CED_TASK_MAINTAIN,
+						   (int) Max(Min(slack_ms, MAX_RETENTION_MS), MIN_RETENTION_MS));
+
+	first_kept = Max(ced_time_at(table, cutoff), PG_INT64_MIN + 1);
+	ced_spans_add(&expired, PG_INT64_MIN, first_kept - 1);
+	if (ced_manifest_list_range(table->relid, GetActiveSnapshot(), PG_INT64_MIN, first_kept - 1)
+			->count > 0)
+		ced_expire(table, &expired, ced_time_at(table, now - (now - cutoff) / GRACE_SHARE),
+				   CED_BY_RETENTION);
+	return ced_time_at(table, cutoff + (now - cutoff) / 2);
+}
+
+PG_FUNCTION_INFO_V1(ced_table_expiry);
+
+Datum
+ced_table_expiry(PG_FUNCTION_ARGS)
+{
+	CedTable *table = ced_table_open_to_watch(PG_GETARG_OID(0));
+	Datum tally[DROPPED_COLUMNS];
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (table == NULL)
+		return (Datum) 0;
+	read_tally(table->relid, GetActiveSnapshot(), tally);
+	ced_return_row(
+		fcinfo,
+		(Datum[]){Int64GetDatum(table->options.max_size), tally[DROPPED_ROWS + CED_BY_RETENTION],
+				  tally[DROPPED_ROWS + CED_BY_CAP],
+				  CStringGetTextDatum(ced_time_text(table, DatumGetInt64(tally[DROPPED_UNTIL])))},
+		(bool[]){table->options.max_size == 0, false, false, tally[DROPPED_RELID] == 0});
+	ced_table_close(table);
+	return (Datum) 0;
+}

@@ -1,0 +1,29 @@
+/*
+ * oldest.h
+ *		Finds the oldest rows of some tables that take a given amount of disk.
+ */
+#ifndef CED_OLDEST_H
+#define CED_OLDEST_H
+
+#include "store/manifest.h"
+#include "store/spans.h"
+#include "store/table.h"
+
+/* What one table has on the edge's disk, and what it is to give up */
+typedef struct CedStock
+{
+	CedTable *table;
+	CedSegmentList *segments;
+	CedSpans doomed;
+} CedStock;
+
+/* The tables must share a clock.  "budget" is the cap that "excess" bytes are over. */
+extern void ced_choose_oldest(List *stocks, double excess, double budget);
+
+static inline double
+ced_live_bytes(const CedSegmentInfo *segment)
+{
+	return (double) segment->size * (segment->nrows - segment->ndeleted) / segment->nrows;
+}
+
+#endif

@@ -1,0 +1,142 @@
+# Rollups follow their source under random writes, merges, retention and kills, and survive a dump and a promotion.
+use strict;
+use warnings;
+
+use CedLinkTest qw(eventually log_count set_conf);
+use CedTest qw(new_node link_edge);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $edge = new_node(
+	'edge',
+	allows_streaming => 1,
+	conf => "ced.maintenance_delay = 10ms\nmax_prepared_transactions = 1");
+
+sub sql { return $edge->safe_psql('postgres', shift) }
+
+sub becomes
+{
+	my ($query, $expected, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	return eventually(sub { sql($query) }, $expected, $name);
+}
+
+sub hourly_of
+{
+	my ($table) = @_;
+	return "SELECT date_trunc('hour', time) AS time, tag, count(*) AS n, sum(v), ced.increase(v, time)
+		FROM $table WHERE v <> 3 GROUP BY 1, 2";
+}
+
+sub differences
+{
+	my ($ours, $plain) = @_;
+	return "SELECT count(*) FROM ((($ours) EXCEPT ALL ($plain)) UNION ALL (($plain) EXCEPT ALL ($ours))) AS q";
+}
+
+my $daily = q{SELECT ced.time_bucket('1 day', time, 'Europe/Vienna') AS time, sum(n) AS n FROM %s GROUP BY 1};
+my $wrong = 'SELECT ('
+  . differences('TABLE hourly', hourly_of('r_heap')) . ') + ('
+  . differences('TABLE daily', sprintf $daily, '(' . hourly_of('r_heap') . ') AS h') . ')';
+
+link_edge($edge);
+sql(qq{CREATE TABLE r_heap (time timestamptz, tag int, v int);
+	   CREATE FOREIGN TABLE r (time timestamptz, tag int, v int) SERVER plant OPTIONS (series_columns 'tag');
+	   SELECT ced.create_rollup('hourly', \$\$${\hourly_of('r')}\$\$);
+	   SELECT ced.create_rollup('daily', \$\$${\sprintf $daily, 'hourly'}\$\$)});
+
+sub on_both
+{
+	my ($statement) = @_;
+	return join ';', 'BEGIN', $statement, $statement =~ s/\br\b/r_heap/r;
+}
+
+sub random_change
+{
+	my $start = "timestamptz '2025-10-20Z' + interval '" . int(rand 20_000) . " min'";
+	my ($step, $count, $tag) = (1 + int 10**rand 4, 1 + int 10**rand 4, int rand 5);
+	my $range = "time BETWEEN $start AND $start + interval '$count min'";
+
+	return on_both(
+		(   ("INSERT INTO r SELECT $start + i * interval '$step s', i % 5, i * $step % 97 FROM generate_series(1, $count) AS i")
+			x 3,
+			"DELETE FROM r WHERE $range AND tag <> $tag",
+			"DELETE FROM r WHERE $range",
+			"UPDATE r SET v = v + 1, time = time - interval '$step min' WHERE $range AND tag = $tag")[ rand 6 ]);
+}
+
+srand($ENV{CED_SEED} // 16);
+for my $round (1 .. 4)
+{
+	sql(join ';', map { random_change() . (rand() < 0.1 ? ';ROLLBACK' : ';COMMIT') } 1 .. 40);
+	if ($round % 2 == 0)
+	{
+		$edge->stop('immediate');
+		$edge->start;
+	}
+	becomes($wrong, 0, "round $round: both rollups follow by themselves");
+}
+cmp_ok(sql('SELECT count(*) FROM hourly'), '>', 500, 'and have many windows');
+
+my $slow = CedLinkTest->session($edge);
+$slow->run(on_both(q{INSERT INTO r VALUES ('2025-08-01Z', 1, 1)}));
+sql(on_both(q{INSERT INTO r VALUES ('2025-08-01Z', 1, 2)}) . ';COMMIT');
+becomes($wrong, 0, 'a refresh passes a running transaction');
+$slow->run(q{PREPARE TRANSACTION 'late'});
+sql(q{SELECT ced.refresh('daily')});
+sql(q{COMMIT PREPARED 'late'});
+becomes($wrong, 0, 'whose row is counted when it commits');
+
+# Retention cuts through a window, while the rollup is behind.
+my $cutoff = '2025-10-25 13:30Z';
+sql(on_both("INSERT INTO r VALUES ('2025-10-25 13:10Z', 1, 1), ('2025-10-25 13:50Z', 1, 2)") . ";COMMIT; SELECT ced.refresh('daily')");
+$slow->run(q{BEGIN; SELECT ced.refresh('hourly')});
+sql(on_both(q{INSERT INTO r VALUES ('2025-07-01Z', 1, 1)}) . ';COMMIT');
+sql(sprintf q{ALTER FOREIGN TABLE r OPTIONS (retention '%s')}, sql("SELECT now() - '$cutoff'"));
+becomes("SELECT count(*), min(time) FROM r WHERE time < '$cutoff'",
+	'1|2025-07-01 00:00:00+00', 'retention spares the row that a rollup has yet to count');
+$slow->run('COMMIT');
+$slow->quit;
+becomes($wrong, 0, 'which then counts it, and keeps the expired windows');
+sql(q{ALTER FOREIGN TABLE r OPTIONS (chunk_rows '2048')});
+becomes("SELECT count(*) FROM r WHERE time < '$cutoff'", 0, 'then it expires');
+is( sql(q{SELECT expired_rows + rows = (SELECT count(*) FROM r_heap), capped_rows, dropped_until::timestamptz < min(time)
+		  FROM ced.tables, r WHERE relation = 'r'::regclass GROUP BY expired_rows, rows, capped_rows, dropped_until}),
+	't|0|t',
+	'ced.tables says what has expired');
+ok(log_count($edge, qr/dropped \d+ rows of table "r", up to 2025.* for option "retention"/), 'as does the log');
+
+my $stragglers = q{INSERT INTO r VALUES ('2025-10-25 13:20Z', 1, 1), ('2025-10-25 13:55Z', 1, 1), ('2025-08-01 00:10Z', 1, 1);};
+my $backfill = on_both(q{INSERT INTO r VALUES ('2024-01-01Z', 1, 1)}) . ';COMMIT;';
+sql("$stragglers $backfill SELECT ced.refresh('daily')");
+is(sql($wrong), 0, 'a straggler shrinks no window, and an old window that never had rows is counted');
+
+# A dump keeps what is frozen, and what is yet to be counted.
+set_conf($edge, 'ced.maintenance_delay', -1);
+sql(on_both(q{DELETE FROM r WHERE time > '2025-11-01Z'}) . ';COMMIT');
+my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
+sql('CREATE DATABASE restored');
+$edge->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'dump');
+$edge->command_ok([ 'pg_restore', '-j2', '-d', 'restored', $dump ], 'restore');
+is($edge->safe_psql('restored', "$stragglers SELECT ced.refresh('daily') \\gset\n$wrong"), 0, 'restored rollups go on');
+
+$edge->backup('base');
+my $standby = PostgreSQL::Test::Cluster->new('standby');
+$standby->init_from_backup($edge, 'base', has_streaming => 1);
+$standby->append_conf('postgresql.auto.conf', 'ced.maintenance_delay = 10ms');
+$standby->start;
+isnt($standby->safe_psql('postgres', $wrong), 0, 'a standby has the rollups as they are');
+$standby->promote;
+eventually(sub { $standby->safe_psql('postgres', $wrong) }, 0, 'and refreshes them once promoted');
+$standby->stop;
+
+set_conf($edge, 'ced.maintenance_delay', 10);
+sql(q{SELECT ced.create_rollup('ratio', 'SELECT time::date, sum(1 / (v + 1)) FROM r GROUP BY 1');
+	  INSERT INTO r VALUES (now(), 1, -1)});
+my $state = q{SELECT lag > '0', last_error FROM ced.rollups WHERE relation = 'ratio'::regclass};
+becomes($state, 't|division by zero', 'ced.rollups shows an error');
+sql('DELETE FROM r WHERE v = -1');
+becomes($state, 'f|', 'until its cause is gone');
+
+done_testing();
