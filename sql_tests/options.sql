@@ -9,7 +9,7 @@ ALTER FOREIGN DATA WRAPPER ced_fdw OPTIONS (host 'cloud.example');
 CREATE FOREIGN TABLE t (n bigint) SERVER edge;
 CREATE FOREIGN TABLE t () SERVER edge;
 CREATE FOREIGN TABLE t (time timestamptz, "Day" date) SERVER edge OPTIONS (time_column 'Day');
-CREATE FOREIGN TABLE t (time timestamptz, "Day" date) SERVER edge OPTIONS (time_column '"Day"');
+CREATE FOREIGN TABLE t (time timestamptz, "Day" text) SERVER edge OPTIONS (time_column '"Day"');
 CREATE FOREIGN TABLE t (a timestamp, b timestamp) SERVER edge OPTIONS (time_column 'a, b');
 CREATE FOREIGN TABLE t (a timestamp) SERVER edge OPTIONS (time_column '');
 CREATE FOREIGN TABLE t (n bigint) SERVER edge OPTIONS (time_column 'n', retention '1 day');

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "archive/serve.h"
 #include "backup/dump.h"
 #include "backup/dump_copy.h"
 #include "backup/publication.h"
@@ -29,6 +30,7 @@
 #include "store/heat.h"
 #include "store/symlinks.h"
 #include "store/writer.h"
+#include "upkeep/cold.h"
 #include "upkeep/sweep.h"
 
 PG_MODULE_MAGIC;
@@ -62,6 +64,8 @@ _PG_init(void)
 	ced_datadir_init();
 	ced_edition_init();
 	ced_writer_init();
+	ced_cold_init();
+	ced_archive_serve_init();
 	ced_ddl_init();
 	ced_dump_copy_init();
 	ced_dump_init();

@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually log_count set_conf);
+use CedLinkTest qw(becomes eventually log_count set_conf);
 use CedTest qw(new_node link_edge);
 use IPC::Run;
 use PostgreSQL::Test::Utils;
@@ -12,14 +12,6 @@ my $edge = new_node('edge', conf => "ced.maintenance_delay = 10ms\nautovacuum = 
 my $version = $edge->safe_psql('postgres', 'SHOW server_version_num');
 
 sub sql { return $edge->safe_psql('postgres', shift) }
-
-sub becomes
-{
-	my ($query, $expected, $name) = @_;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-
-	return eventually(sub { sql($query) }, $expected, $name);
-}
 
 my $trickle = join '', map { "INSERT INTO r VALUES (now(), $_, 0);" } 10 .. 200;
 my $merged = q{SELECT segments < 100 FROM ced.tables WHERE relation = 'r'::regclass};
@@ -31,28 +23,28 @@ sql(q{CREATE FOREIGN TABLE r (time timestamptz NOT NULL, device int, n int) SERV
 my $holder = CedLinkTest->session($edge);
 $holder->run('BEGIN; UPDATE r SET n = 1 WHERE device = 0');
 sql($trickle);
-becomes(q{SELECT state, attempts > 1 FROM ced.jobs WHERE relation = 'r'::regclass AND job = 'merge'},
+becomes($edge, q{SELECT state, attempts > 1 FROM ced.jobs WHERE relation = 'r'::regclass AND job = 'merge'},
 	'put off|t', 'a merge that is put off shows in ced.jobs');
 $holder->run('COMMIT');
-becomes($merged, 't', 'it runs when the lock is free');
-becomes('SELECT count(*) FROM ced.jobs', 0, 'and then leaves the view');
+becomes($edge, $merged, 't', 'it runs when the lock is free');
+becomes($edge, 'SELECT count(*) FROM ced.jobs', 0, 'and then leaves the view');
 
 # Three writers keep the lock taken, or asked for, at all times.
 my $script = $edge->basedir . '/update.sql';
 append_to_file($script,
 	"BEGIN;\nUPDATE r SET n = n + 1 WHERE time = '2100-01-01' AND device = :client_id;\nSELECT pg_sleep(0.1);\nCOMMIT;\n");
 my $writers = IPC::Run::start([ qw(pgbench -n -c 3 -T 600 -f), $script, $edge->connstr('postgres') ], '>&', \my $output);
-becomes('SELECT min(n) > 0 FROM r WHERE device IN (1, 2)', 't', 'the writers are at work');
+becomes($edge, 'SELECT min(n) > 0 FROM r WHERE device IN (1, 2)', 't', 'the writers are at work');
 sql("INSERT INTO r VALUES (now() - interval '1 week', 5, 0); $trickle");
-becomes('SELECT count(*) FROM r WHERE device = 5', 0, 'retention gets its turn among them');
-becomes($merged, 't', 'and so does a merge');
+becomes($edge, 'SELECT count(*) FROM r WHERE device = 5', 0, 'retention gets its turn among them');
+becomes($edge, $merged, 't', 'and so does a merge');
 $writers->kill_kill;
 
 # A backfill beside current data, and a wrong clock, as release 0.1 would have merged them
 sql(q{CREATE FOREIGN TABLE mixed (time timestamptz NOT NULL) SERVER plant;
 	  INSERT INTO mixed SELECT CASE i WHEN 0 THEN '2106-01-01' ELSE to_timestamp(i + i % 2 * 1e9) END
 	  FROM generate_series(0, 200000) AS i});
-becomes(q{SELECT string_agg(left(min_time, 4) || ' ' || rows, ', ' ORDER BY min_time) FROM ced.segments WHERE relation = 'mixed'::regclass},
+becomes($edge, q{SELECT string_agg(left(min_time, 4) || ' ' || rows, ', ' ORDER BY min_time) FROM ced.segments WHERE relation = 'mixed'::regclass},
 	'1970 100000, 2001 100000, 2106 1', 'a segment is split at the gaps in its times');
 
 # Each of these would end a worker's every transaction.

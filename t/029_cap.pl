@@ -2,21 +2,13 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually log_count);
+use CedLinkTest qw(becomes log_count);
 use CedTest qw(new_node link_edge);
 use Test::More;
 
 my $edge = new_node('edge', conf => 'ced.maintenance_delay = 10ms');
 
 sub sql { return $edge->safe_psql('postgres', shift) }
-
-sub becomes
-{
-	my ($query, $expected, $name) = @_;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-
-	return eventually(sub { sql($query) }, $expected, $name);
-}
 
 # Rows of about 7 bytes, one a second, numbered from "first".
 sub rows
@@ -47,7 +39,7 @@ sql(create('r', q{, max_size '1MB'}) . q{INSERT INTO r VALUES ('2099-01-01Z', 0,
 for my $round (0 .. 2)
 {
 	sql(join '', map { rows('r', $past, ($round * 30 + $_) * 5000, 5000) } 0 .. 29);
-	becomes(near_cap('r', 2**20), 't', "round $round: the table is near its cap");
+	becomes($edge, near_cap('r', 2**20), 't', "round $round: the table is near its cap");
 	is(sql("$whole FROM r WHERE i IS NOT NULL"), 't|' . (($round + 1) * 150_000 - 1), 'with its newest rows and no hole');
 }
 is(sql(q{SELECT max_size, rows + capped_rows, expired_rows FROM ced.tables}), '1048576|450001|0', 'ced.tables counts');
@@ -55,7 +47,7 @@ ok(log_count($edge, qr/dropped \d+ rows of table "r", up to 2025.* for option "m
 
 # A device that is years ahead fills the table.  The same rows are there after the clock has been set back.
 sql(rows('r', q{timestamptz '2090-01-01Z'}, 0, 300_000) . rows('r', q{now() - interval '1 hour'}, 0, 3000));
-becomes(near_cap('r', 2**20), 't', 'rows from the future count');
+becomes($edge, near_cap('r', 2**20), 't', 'rows from the future count');
 is(sql("$whole FROM r WHERE time BETWEEN now() - interval '1 day' AND now()"), 't|2999', 'but the present stays');
 sql('DROP FOREIGN TABLE r');
 
@@ -67,18 +59,18 @@ sql(    create('early', '')
 	  . q{INSERT INTO late SELECT extract(epoch FROM time) * 1000, tag, i, v FROM early WHERE i >= 100000;
 		  SELECT ced.refresh('hourly');
 		  ALTER SERVER plant OPTIONS (max_size '1MB')});
-becomes(near_cap('early|late|hourly', 2**20), 't', 'a server is near its cap');
+becomes($edge, near_cap('early|late|hourly', 2**20), 't', 'a server is near its cap');
 is(sql("$whole, min(i) = (SELECT min(i) FROM late) FROM early"), 't|199999|t', 'its tables start at the same time');
 is(sql(q{SELECT ced.refresh('hourly'); SELECT sum(count) FROM hourly}), "0\n200000", 'its rollup is whole');
 
 my $blocker = CedLinkTest->session($edge);
 $blocker->run(q{BEGIN; SELECT ced.refresh('hourly')});
 sql(rows('early', $past, -300_000, 200_000));
-becomes(q{SELECT reason ~ 'over its cap' FROM ced.jobs WHERE job = 'max_size'}, 't', 'the cap waits for a rollup, and says so');
+becomes($edge, q{SELECT reason ~ 'over its cap' FROM ced.jobs WHERE job = 'max_size'}, 't', 'the cap waits for a rollup, and says so');
 $blocker->run('COMMIT');
 $blocker->quit;
 sql(q{SELECT ced.refresh('hourly'); ALTER SERVER plant OPTIONS (SET max_size '1000kB')});
-becomes(near_cap('early|late|hourly', 1024_000), 't', 'and then holds again');
+becomes($edge, near_cap('early|late|hourly', 1024_000), 't', 'and then holds again');
 is(sql('SELECT sum(count) FROM hourly'), 400_000, 'with every row counted');
 
 sql(q{ALTER SERVER plant OPTIONS (DROP max_size)});
@@ -89,7 +81,7 @@ for my $case ([ 'bigint', q{, time_unit 'ns'}, 1e9 ], [ 'integer', q{, time_unit
 
 	sql(qq{CREATE FOREIGN TABLE "$type" (time $type, age int) SERVER plant OPTIONS (time_column 'time', retention '4 days 12 hours'$unit);
 		   INSERT INTO "$type" SELECT $time, age FROM generate_series(0, 9, 3) AS age, LATERAL (SELECT now() - age * interval '1 day' AS t) AS q});
-	becomes(qq{SELECT array_agg(age ORDER BY age) FROM "$type"}, '{0,3}', "retention works on a time of type $type");
+	becomes($edge, qq{SELECT array_agg(age ORDER BY age) FROM "$type"}, '{0,3}', "retention works on a time of type $type");
 }
 
 done_testing();

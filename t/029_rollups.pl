@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually log_count set_conf);
+use CedLinkTest qw(becomes eventually log_count set_conf);
 use CedTest qw(new_node link_edge);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -13,14 +13,6 @@ my $edge = new_node(
 	conf => "ced.maintenance_delay = 10ms\nmax_prepared_transactions = 1");
 
 sub sql { return $edge->safe_psql('postgres', shift) }
-
-sub becomes
-{
-	my ($query, $expected, $name) = @_;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-
-	return eventually(sub { sql($query) }, $expected, $name);
-}
 
 sub hourly_of
 {
@@ -75,18 +67,18 @@ for my $round (1 .. 4)
 		$edge->stop('immediate');
 		$edge->start;
 	}
-	becomes($wrong, 0, "round $round: both rollups follow by themselves");
+	becomes($edge, $wrong, 0, "round $round: both rollups follow by themselves");
 }
 cmp_ok(sql('SELECT count(*) FROM hourly'), '>', 500, 'and have many windows');
 
 my $slow = CedLinkTest->session($edge);
 $slow->run(on_both(q{INSERT INTO r VALUES ('2025-08-01Z', 1, 1)}));
 sql(on_both(q{INSERT INTO r VALUES ('2025-08-01Z', 1, 2)}) . ';COMMIT');
-becomes($wrong, 0, 'a refresh passes a running transaction');
+becomes($edge, $wrong, 0, 'a refresh passes a running transaction');
 $slow->run(q{PREPARE TRANSACTION 'late'});
 sql(q{SELECT ced.refresh('daily')});
 sql(q{COMMIT PREPARED 'late'});
-becomes($wrong, 0, 'whose row is counted when it commits');
+becomes($edge, $wrong, 0, 'whose row is counted when it commits');
 
 # Retention cuts through a window, while the rollup is behind.
 my $cutoff = '2025-10-25 13:30Z';
@@ -94,13 +86,13 @@ sql(on_both("INSERT INTO r VALUES ('2025-10-25 13:10Z', 1, 1), ('2025-10-25 13:5
 $slow->run(q{BEGIN; SELECT ced.refresh('hourly')});
 sql(on_both(q{INSERT INTO r VALUES ('2025-07-01Z', 1, 1)}) . ';COMMIT');
 sql(sprintf q{ALTER FOREIGN TABLE r OPTIONS (retention '%s')}, sql("SELECT now() - '$cutoff'"));
-becomes("SELECT count(*), min(time) FROM r WHERE time < '$cutoff'",
+becomes($edge, "SELECT count(*), min(time) FROM r WHERE time < '$cutoff'",
 	'1|2025-07-01 00:00:00+00', 'retention spares the row that a rollup has yet to count');
 $slow->run('COMMIT');
 $slow->quit;
-becomes($wrong, 0, 'which then counts it, and keeps the expired windows');
+becomes($edge, $wrong, 0, 'which then counts it, and keeps the expired windows');
 sql(q{ALTER FOREIGN TABLE r OPTIONS (chunk_rows '2048')});
-becomes("SELECT count(*) FROM r WHERE time < '$cutoff'", 0, 'then it expires');
+becomes($edge, "SELECT count(*) FROM r WHERE time < '$cutoff'", 0, 'then it expires');
 is( sql(q{SELECT expired_rows + rows = (SELECT count(*) FROM r_heap), capped_rows, dropped_until::timestamptz < min(time)
 		  FROM ced.tables, r WHERE relation = 'r'::regclass GROUP BY expired_rows, rows, capped_rows, dropped_until}),
 	't|0|t',
@@ -135,8 +127,8 @@ set_conf($edge, 'ced.maintenance_delay', 10);
 sql(q{SELECT ced.create_rollup('ratio', 'SELECT time::date, sum(1 / (v + 1)) FROM r GROUP BY 1');
 	  INSERT INTO r VALUES (now(), 1, -1)});
 my $state = q{SELECT lag > '0', last_error FROM ced.rollups WHERE relation = 'ratio'::regclass};
-becomes($state, 't|division by zero', 'ced.rollups shows an error');
+becomes($edge, $state, 't|division by zero', 'ced.rollups shows an error');
 sql('DELETE FROM r WHERE v = -1');
-becomes($state, 'f|', 'until its cause is gone');
+becomes($edge, $state, 'f|', 'until its cause is gone');
 
 done_testing();

@@ -7,6 +7,7 @@
 #include "mb/pg_wchar.h"
 
 #include "driver.h"
+#include "format/audit.h"
 #include "format/index.h"
 
 static void
@@ -91,6 +92,7 @@ target_run(const char *bytes, size_t length)
 	if (segment == NULL)
 		return;
 	ced_segment_verify(fuzz_open_segment(bytes, length, true), PG_UTF8);
+	ced_segment_audit(fuzz_open_segment(bytes, length, true));
 	for (size_t i = 0; i < segment->footer->n_columns; i++)
 		observe_column(ced_segment_column(segment, (int) i, segment->footer->columns[i]->type));
 	for (size_t i = 0; i < segment->footer->n_series_index; i++)

@@ -20,6 +20,14 @@ BEGIN
         END IF;
         PERFORM ced.import_rollup(to_regclass(f[1]), to_regclass(f[2]), f[3], f[4]::bigint, f[5]::bigint,
                                   decode(f[6], 'hex'), NEW.data);
+    WHEN 'grant' THEN
+        IF to_regrole(quote_ident(f[2])) IS NULL THEN
+            RAISE WARNING 'skipping the paths of role %, which does not exist', f[2] USING ERRCODE = 'undefined_object';
+        ELSE
+            PERFORM ced.allow_archive(f[2], f[1], f[3]);
+        END IF;
+    ELSE
+        PERFORM ced.import_archive(NEW.kind, f[1], f[2], NEW.data);
     END CASE;
     RETURN NULL;
 END
@@ -31,4 +39,5 @@ ALTER TABLE ced.dump_state ENABLE ALWAYS TRIGGER import;
 SELECT pg_extension_config_dump('ced.dump_state', $$
     UNION ALL SELECT 'rollup', ARRAY[relation::text, definition::text, zone, shortest::text, longest::text,
                                      encode(frozen, 'hex')], changed
-    FROM ced.list_rollups() WHERE has_table_privilege(relation, 'SELECT')$$);
+    FROM ced.list_rollups() WHERE has_table_privilege(relation, 'SELECT')
+    UNION ALL SELECT (e).* FROM (SELECT ced.export_archives() AS e OFFSET 0) AS archives$$);

@@ -46,7 +46,7 @@ verify_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentI
 		ced_heat_set_damaged(&segment->id, problem != NULL);
 	if (problem != NULL)
 	{
-		bool nulls[] = {false, false, segment->file_xid == 0, false, false};
+		bool nulls[] = {false, false, !ced_has_file(segment), false, false};
 		Datum values[] = {ObjectIdGetDatum(table->relid), PointerGetDatum(&segment->id),
 						  CStringGetTextDatum(ced_store_segment_path(segment)),
 						  Int64GetDatum(segment->nrows - segment->ndeleted),
@@ -115,6 +115,7 @@ ced_drop_segment(PG_FUNCTION_ARGS)
 		ced_repair_find(PG_GETARG_OID(0), PG_GETARG_UUID_P(1), "ced.drop_segment()", &table);
 
 	CheckForSerializableConflictIn(table->rel, NULL, InvalidBlockNumber);
+	ced_table_changed(table);
 	ced_followers_note_all(table,
 						   &(CedSegmentList){1, unconstify(CedSegmentInfo *, segment), NULL});
 	ced_manifest_remove(table->relid, segment, GetCurrentCommandId(true));

@@ -52,7 +52,7 @@ typedef struct Run
 	/* The stretch in hand */
 	const Ced__Stretch *stretch;
 	Ced__StretchResult *result;
-	const char *path;
+	const char *path; /* in the cache */
 	CedSource *file;
 	bool has_results; /* some of its rows are in the reply */
 } Run;
@@ -218,7 +218,8 @@ read_stretch(void *arg)
 	Recorder *recorder = NULL;
 	CedSegment *segment;
 
-	run->file = ced_file_open(run->path, "a cached segment", wanted->size);
+	if (run->path != NULL)
+		run->file = ced_file_open(run->path, "a cached segment", wanted->size);
 	run->result->missing = run->file == NULL;
 	if (run->file == NULL)
 		return;
@@ -233,19 +234,27 @@ read_stretch(void *arg)
 	run_chunks(run);
 	if (recorder != NULL && run->refusal == NULL)
 		finish_recording(run, recorder);
-	ced_cache_touch(run->path, ced_cache_now());
+	if (run->path != NULL)
+		ced_cache_touch(run->path, ced_cache_now());
 }
 
 /* Returns false if the lease is spoiled. */
 static bool
 run_stretch(Run *run)
 {
+	CedRequest *request = run->request;
 	const char *damage;
 
-	run->path = ced_cache_segment_path(run->request->directory, run->stretch->segment->id.data);
+	if (request->open_archived != NULL)
+		run->file = request->open_archived(request, run->stretch->segment,
+										   run->groups == NULL && run->rows == NULL);
+	else
+		run->path = ced_cache_segment_path(request->directory, run->stretch->segment->id.data);
 	run->has_results = false;
 	damage = ced_find_damage(read_stretch, run);
-	if (damage != NULL)
+	if (damage != NULL && run->path == NULL)
+		ced_refuse(request, damage);
+	else if (damage != NULL)
 	{
 		ereport(LOG, errmsg("dropping file \"%s\" because %s", run->path, damage));
 		ced_cache_remove(run->path);

@@ -12,7 +12,16 @@ typedef struct CedRequest
 	const Ced__Request *message;
 	char *directory; /* of the request's table */
 	Ced__Reply *reply;
+
+	/* Set if the segments are an archive's, not the cache's.  Returns NULL for one that it lacks.
+	 */
+	CedSource *(*open_archived)(struct CedRequest *request, const Ced__SegmentRef *segment,
+								bool as_stored);
+	const void *archive;
 } CedRequest;
+
+/* Answers the requests that are about archives.  Set when the library is loaded. */
+extern void (*ced_serve_archived)(CedRequest *request);
 
 /* Appends the sealed reply to a sealed request of an admitted role. */
 extern void ced_serve_request(const char *bytes, size_t length, StringInfo out);

@@ -10,6 +10,8 @@
 #include "engine/spec.h"
 #include "link/release.h"
 
+void (*ced_serve_archived)(CedRequest *request);
+
 bool
 ced_understands(CedRequest *request, const ProtobufCMessage *message)
 {
@@ -34,6 +36,11 @@ dispatch(CedRequest *request)
 	if (request->message->body_case != CED__REQUEST__BODY__NOT_SET &&
 		!ced_understands(request, &request->message->base))
 		return;
+	if (request->message->table->archived && ced_serve_archived != NULL)
+	{
+		ced_serve_archived(request);
+		return;
+	}
 	switch (request->message->body_case)
 	{
 		case CED__REQUEST__BODY_PROBE:
@@ -71,6 +78,8 @@ ced_serve_request(const char *bytes, size_t length, StringInfo out)
 	reply.call = message->call;
 	reply.level = CED_ENGINE_LEVEL;
 	reply.version = CED_VERSION;
-	dispatch(&(CedRequest){message, ced_cache_table_directory(message->table), &reply});
+	dispatch(&(CedRequest){.message = message,
+						   .directory = ced_cache_table_directory(message->table),
+						   .reply = &reply});
 	ced_message_seal(out, &reply.base);
 }

@@ -42,6 +42,7 @@ typedef enum Steering
 {
 	BY_POLICY,
 	FORCED,
+	BY_NEED,	/* like that, but only for the segments that the edge lacks */
 	EDGES_TURN, /* ced.debug_switch_every alternates between these two */
 	CLOUDS_TURN
 } Steering;
@@ -68,6 +69,21 @@ struct CedHandover
 	int turn_left; /* chunks, of the edge's turn or the cloud's */
 };
 
+/* Cold rows are best scanned where they are.  Under pressure, the others follow them. */
+static void
+find_cold_parts(CedHandover *h)
+{
+	CedQueue *queue = h->queue;
+
+	for (int i = 0; i < queue->nparts; i++)
+		if (queue->parts[i]->is_cold)
+			ced_queue_set_cached(queue, queue->parts[i], true);
+	if (queue->cached == 0)
+		return;
+	h->steering = BY_NEED;
+	h->state = ced_pressure_get(ced_clock()).short_of == CED_CALM ? READY : UNASKED;
+}
+
 CedHandover *
 ced_handover_create(CedHost *host, CedQueue *queue, CedGauge *gauge)
 {
@@ -79,6 +95,8 @@ ced_handover_create(CedHost *host, CedQueue *queue, CedGauge *gauge)
 	h->turn_length = h->turn_left = ced_debug_switch_every;
 	h->steering =
 		h->turn_length > 0 ? EDGES_TURN : (ced_placement == CED_PLACE_CLOUD ? FORCED : BY_POLICY);
+	if (h->steering == BY_POLICY && host->link != NULL)
+		find_cold_parts(h);
 	return h;
 }
 
@@ -308,6 +326,16 @@ steer_by_force(CedHandover *h, const char *reason)
 	send_leases(h, reason);
 }
 
+/* The newest rows are likely to be found before the scan gets to cold ones. */
+static void
+steer_by_need(CedHandover *h)
+{
+	const Ced__Limit *limit = h->queue->scan->spec->limit;
+
+	if (limit == NULL || !limit->newest_first || h->queue->unassigned == h->queue->cached)
+		steer_by_force(h, "cold rows");
+}
+
 static void
 steer_by_turns(CedHandover *h)
 {
@@ -396,6 +424,8 @@ steer(CedHandover *h)
 		return;
 	if (h->steering == FORCED)
 		steer_by_force(h, "ced.placement");
+	else if (h->steering == BY_NEED)
+		steer_by_need(h);
 	else if (h->steering == BY_POLICY)
 		steer_by_policy(h);
 	else

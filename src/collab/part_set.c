@@ -245,6 +245,8 @@ ced_part_set_bind(CedPartSet *set, CedScan *scan, const CedPart *part)
 	ced_scan_bind(scan, open->segment, part->column_map, part->deleted);
 	for (size_t i = 0; i < spec->n_columns; i++)
 	{
+		if (part->fills != NULL)
+			ced_scan_set_fill(scan, i, part->fills[i]);
 		ced_page_cache_bind(set->caches[i], open->serial);
 		scan->columns[i].cache = set->caches[i];
 		if (open->readers[i] != NULL)

@@ -27,7 +27,9 @@ typedef struct CedPart
 	int64 min_time;
 	int64 max_time;
 	bool is_file; /* only files can be on the cloud */
+	bool is_cold; /* it is only there */
 	const int32 *column_map;
+	const Ced__Value **fills; /* by the spec's columns, in place of its own; or NULL */
 	const uint64 *deleted;
 	int number; /* the same in every process of a parallel scan */
 

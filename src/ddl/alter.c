@@ -269,8 +269,8 @@ renaming(char *option, List *names, const char *old_name, const char *new_name)
 				 : NULL;
 }
 
-static void
-change_option(Relation rel, DefElem *action)
+void
+ced_alter_change_option(Relation rel, DefElem *action)
 {
 	Relation catalog = table_open(ForeignTableRelationId, RowExclusiveLock);
 	HeapTuple tuple = SearchSysCacheCopy1(FOREIGNTABLEREL, ObjectIdGetDatum(RelationGetRelid(rel)));
@@ -297,8 +297,10 @@ ced_alter_follow_column(Relation rel, const char *old_name, const char *new_name
 
 	if (action == NULL && options.time_column != NULL)
 		action = renaming("time_column", list_make1(options.time_column), old_name, new_name);
+	if (action == NULL && options.path_column != NULL)
+		action = renaming("path_column", list_make1(options.path_column), old_name, new_name);
 	if (action != NULL)
-		change_option(rel, action);
+		ced_alter_change_option(rel, action);
 }
 
 /* Rows are sorted and found by these columns, so they need stored values. */

@@ -8,6 +8,7 @@
 #define CED_ALTER_H
 
 #include "catalog/pg_attribute.h"
+#include "nodes/parsenodes.h"
 
 #include "store/table.h"
 
@@ -18,6 +19,9 @@ extern void ced_alter_column_changed(Relation rel, const FormData_pg_attribute *
 
 /* Follows a renamed column, or one that was dropped if "new_name" is NULL. */
 extern void ced_alter_follow_column(Relation rel, const char *old_name, const char *new_name);
+
+/* Changes an option, as ALTER would. */
+extern void ced_alter_change_option(Relation rel, DefElem *action);
 
 /* After any change: the options, the column types and the time column. */
 extern void ced_alter_check_definition(Relation rel);

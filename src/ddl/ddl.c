@@ -20,6 +20,7 @@
 #include "catalog/pg_foreign_table.h"
 #include "catalog/pg_inherits.h"
 #include "commands/extension.h"
+#include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_type.h"
@@ -30,6 +31,7 @@
 #include "utils/syscache.h"
 
 #include "ddl/alter.h"
+#include "ddl/archiving.h"
 #include "ddl/databases.h"
 #include "ddl/ddl.h"
 #include "ddl/keys.h"
@@ -49,6 +51,7 @@ typedef enum EventKind
 	DEFINITION_CHANGED,
 	KEY_CHANGED,   /* perhaps */
 	OWNER_CHANGED, /* likewise */
+	OPTIONS_CHANGED,
 	CONSTRAINT_CHANGED,
 	PARTITION_ATTACHED,
 	NUM_EVENT_KINDS
@@ -60,6 +63,7 @@ typedef struct Event
 	Oid object;
 	FormData_pg_attribute column; /* as it was; only the number, if it is new */
 	List *key;					  /* as it was */
+	List *options;				  /* likewise */
 } Event;
 
 typedef struct Statement
@@ -86,6 +90,8 @@ note(EventKind kind, Oid object, AttrNumber attnum)
 	event->column.attnum = attnum;
 	if (kind == KEY_CHANGED)
 		event->key = ced_keys_remember(object);
+	if (kind == OPTIONS_CHANGED && !IsA(statement->tree, CreateForeignTableStmt))
+		event->options = GetForeignTable(object)->options;
 	if (old != NULL)
 	{
 		memcpy(&event->column, GETSTRUCT(old), ATTRIBUTE_FIXED_PART_SIZE);
@@ -109,6 +115,10 @@ note_access(ObjectAccessType access, Oid class, Oid object, int column)
 		note(KEY_CHANGED, object, 0);
 	if (access == OAT_DROP && column == 0)
 		return;
+	if (class == ForeignTableRelationId ||
+		(class == RelationRelationId && IsA(statement->tree, CreateForeignTableStmt) &&
+		 access == OAT_POST_CREATE))
+		note(OPTIONS_CHANGED, object, 0);
 	if ((class == RelationRelationId &&
 		 (column > 0 || IsA(statement->tree, CreateForeignTableStmt))) ||
 		class == ForeignTableRelationId)
@@ -186,6 +196,9 @@ handle_table_event(const Event *event, const Node *tree)
 		case KEY_CHANGED:
 			ced_keys_validate(rel, event->key);
 			break;
+		case OPTIONS_CHANGED:
+			ced_archiving_options_changed(rel, event->options);
+			break;
 		case OWNER_CHANGED:
 			ced_rollups_follow_owner(rel);
 			break;
@@ -196,6 +209,7 @@ handle_table_event(const Event *event, const Node *tree)
 			ced_alter_check_definition(rel);
 			ced_background_request_at_end(CED_TASK_MAINTAIN);
 			ced_background_request_at_end(CED_TASK_UPLOAD);
+			ced_background_request_at_end(CED_TASK_ARCHIVE);
 	}
 	table_close(rel, NoLock);
 }

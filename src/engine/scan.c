@@ -23,6 +23,23 @@ mark_used_columns(CedScan *scan)
 			scan->columns[spec->exprs[i]->column].used = true;
 }
 
+void
+ced_scan_set_fill(CedScan *scan, uint32 column, const Ced__Value *fill)
+{
+	/* Those of the dictionaries that are read count upwards. */
+	static uint64 generation = PG_UINT64_MAX / 2;
+	CedScanColumn *state = &scan->columns[column];
+
+	if (fill == state->fill_value)
+		return;
+	state->fill_value = fill;
+	if (fill == NULL || ced_type_kind(scan->spec->columns[column]->type) != CED_BYTES)
+		return;
+	ced_dictionary_clear(&state->fill);
+	ced_dictionary_add(&state->fill, fill->data.data, fill->data.len);
+	state->fill.dictionary.generation = generation--;
+}
+
 CedScan *
 ced_scan_create(const Ced__ScanSpec *spec)
 {
@@ -36,13 +53,8 @@ ced_scan_create(const Ced__ScanSpec *spec)
 	scan->matches = palloc0(spec->n_predicates * sizeof(CedMatches));
 	for (size_t i = 0; i < spec->n_columns; i++)
 	{
-		const Ced__Value *fill = spec->columns[i]->fill;
-		CedDictionaryBuilder *builder = &scan->columns[i].fill;
-
-		ced_dictionary_init(builder);
-		if (fill != NULL && ced_type_kind(spec->columns[i]->type) == CED_BYTES)
-			ced_dictionary_add(builder, fill->data.data, fill->data.len);
-		builder->dictionary.generation = PG_UINT64_MAX;
+		ced_dictionary_init(&scan->columns[i].fill);
+		ced_scan_set_fill(scan, i, spec->columns[i]->fill);
 	}
 	mark_used_columns(scan);
 	if (spec->limit != NULL)

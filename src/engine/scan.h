@@ -13,6 +13,9 @@
 /* The scan lives in the current context.  The spec must outlive it. */
 extern CedScan *ced_scan_create(const Ced__ScanSpec *spec);
 
+/* Replaces the spec's fill of a column, for the segments that are bound from now on. */
+extern void ced_scan_set_fill(CedScan *scan, uint32 column, const Ced__Value *fill);
+
 /* What the scan wants of a segment that spans these times. */
 extern CedVerdict ced_scan_judge_times(CedScan *scan, int64 min_time, int64 max_time);
 

@@ -11,7 +11,7 @@ ced_scan_reader(CedScan *scan, uint32 column)
 {
 	CedScanColumn *state = &scan->columns[column];
 
-	if (state->reader == NULL && scan->column_map[column] >= 0)
+	if (state->reader == NULL && !state->is_constant && scan->column_map[column] >= 0)
 		state->reader = ced_segment_column_as(scan->segment, scan->column_map[column],
 											  scan->spec->columns[column]->type,
 											  ced_scan_column_scale(scan->spec->columns[column]));
@@ -20,11 +20,13 @@ ced_scan_reader(CedScan *scan, uint32 column)
 
 /* Returns whether the fill is NULL.  A string's number is its code, 0. */
 static bool
-fill_number(const Ced__ScanColumn *column, int64 *number)
+fill_number(const CedScan *scan, uint32 column, int64 *number)
 {
-	bool isnull = column->fill == NULL || column->fill->is_null;
+	const Ced__Value *fill = scan->columns[column].fill_value;
+	bool isnull = fill == NULL || fill->is_null;
 
-	*number = isnull || ced_type_kind(column->type) == CED_BYTES ? 0 : column->fill->number;
+	*number =
+		isnull || ced_type_kind(scan->spec->columns[column]->type) == CED_BYTES ? 0 : fill->number;
 	return isnull;
 }
 
@@ -35,7 +37,7 @@ ced_scan_stats(CedScan *scan, uint32 column)
 	CedColumnReader *reader;
 	int64 key;
 
-	if (scan->scope == CED_SCOPE_TIMES)
+	if (scan->scope == CED_SCOPE_TIMES && !scan->columns[column].is_constant)
 		return column == CED_TIME_COLUMN ? made_up : NULL;
 	reader = ced_scan_reader(scan, column);
 	if (reader != NULL && reader->converter != NULL)
@@ -44,7 +46,7 @@ ced_scan_stats(CedScan *scan, uint32 column)
 		return scan->scope == CED_SCOPE_PAGE ? ced_column_page_stats(reader, scan->page)
 											 : ced_column_chunk_stats(reader, scan->chunk);
 
-	made_up->nvalues = fill_number(scan->spec->columns[column], &key) ? 0 : scan->nrows;
+	made_up->nvalues = fill_number(scan, column, &key) ? 0 : scan->nrows;
 	if (ced_type_kind(scan->spec->columns[column]->type) == CED_FLOAT)
 		key = ced_float_key(ced_bits_float(key));
 	made_up->min = made_up->max = key;
@@ -80,7 +82,7 @@ ced_scan_vector(CedScan *scan, uint32 column)
 	else
 	{
 		int64 number;
-		bool isnull = fill_number(scan->spec->columns[column], &number);
+		bool isnull = fill_number(scan, column, &number);
 
 		ced_vector_set_constant(state->vector, scan->nrows, isnull, number);
 		state->vector->dictionary = &state->fill.dictionary;

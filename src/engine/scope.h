@@ -34,9 +34,11 @@ typedef struct CedScanColumn
 	CedPageCache *cache;	 /* may be set after binding */
 	CedVector *own_vector;	 /* for pages that no cache reads */
 	CedVector *vector;
-	int page;				/* the one in "vector", or -1 */
-	CedStats made_up_stats; /* where the segment supplies none */
+	int page;					  /* the one in "vector", or -1 */
+	CedStats made_up_stats;		  /* where the segment supplies none */
+	const Ced__Value *fill_value; /* for a segment that lacks the column */
 	CedDictionaryBuilder fill;
+	bool is_constant; /* known to be the fill, even where only times are */
 } CedScanColumn;
 
 typedef struct CedScan

@@ -33,6 +33,7 @@ typedef struct CedListing
 	CedPartSet *parts;		  /* numbered by their place there */
 	List *columns;			  /* the attribute for each of the spec's */
 	bool needs_fills;
+	bool is_filtered; /* by more than its times, and so of no use to another pass */
 
 	/* For a scan that locks: the segments as a later command of its transaction left them */
 	CedSegmentList *current;
@@ -105,6 +106,7 @@ extern CedPlan *ced_sieve_plan(ForeignScanState *node);
 
 /* parts.c */
 extern void ced_parts_init_host(CedScanState *state);
+extern int64 ced_parts_count(const CedScanState *state); /* at most */
 extern void ced_parts_list(CedScanState *state);
 
 extern void ced_parts_make_listing(CedScanState *state, int64 low, int64 high);

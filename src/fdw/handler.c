@@ -8,6 +8,7 @@
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_foreign_table.h"
 #include "catalog/pg_user_mapping.h"
+#include "commands/defrem.h"
 
 #include "fdw/executor.h"
 #include "link/endpoint.h"
@@ -83,8 +84,12 @@ ced_fdw_validator(PG_FUNCTION_ARGS)
 	{
 		DefElem *option = lfirst(cell);
 
-		if (strcmp(option->defname, "max_size") == 0 || strcmp(option->defname, "time_unit") == 0)
-			ced_catalog_require("dropped", psprintf("option \"%s\"", option->defname));
+		if (strcmp(option->defname, "max_size") == 0 || strcmp(option->defname, "time_unit") == 0 ||
+			strcmp(option->defname, "paths") == 0 ||
+			(strcmp(option->defname, "sync") == 0 &&
+			 ced_table_parse_options(list_make1(option)).sync == CED_SYNC_ARCHIVE))
+			ced_catalog_require("dropped",
+								psprintf("option %s '%s'", option->defname, defGetString(option)));
 	}
 	if (catalog == ForeignTableRelationId)
 		ced_table_parse_options(options);

@@ -252,6 +252,7 @@ truncate_tables(List *rels, DropBehavior behavior, bool restart_sequences)
 	{
 		Relation rel = lfirst(cell);
 		Oid relid = RelationGetRelid(rel);
+		const CedTable *table = ced_table_describe(rel);
 
 		/* What others have replaced since our snapshot, we could not hide from it. */
 		if (IsolationUsesXactSnapshot() &&
@@ -259,7 +260,9 @@ truncate_tables(List *rels, DropBehavior behavior, bool restart_sequences)
 									ced_manifest_list(relid, SnapshotSelf)))
 			ced_raise_concurrent_update();
 		CheckTableForSerializableConflictIn(rel);
-		ced_followers_note_all(ced_table_describe(rel), ced_manifest_list(relid, SnapshotSelf));
+		ced_table_check_own_rows(table);
+		ced_table_changed(table);
+		ced_followers_note_all(table, ced_manifest_list(relid, SnapshotSelf));
 		ced_manifest_remove_all(relid, false);
 	}
 }

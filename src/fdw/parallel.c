@@ -17,17 +17,11 @@ is_parallel_safe(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 	return true;
 }
 
-static int
-count_segments(const CedScanState *state)
-{
-	return ced_manifest_list(state->plan->relid, state->snapshot)->count;
-}
-
 static Size
 estimate_shared(ForeignScanState *node, ParallelContext *context)
 {
 	return offsetof(CedSharedScan, claims) +
-		   count_segments(node->fdw_state) * sizeof(pg_atomic_flag);
+		   ced_parts_count(node->fdw_state) * sizeof(pg_atomic_flag);
 }
 
 static void

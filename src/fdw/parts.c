@@ -6,15 +6,18 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "utils/memutils.h"
 
 #include "fdw/executor.h"
 #include "server/background.h"
 #include "server/settings.h"
 #include "store/fill.h"
+#include "store/fleet.h"
 #include "store/heat.h"
 #include "store/segments.h"
 #include "store/upload_rule.h"
+#include "upkeep/cold.h"
 
 static CedSource *
 open_part(CedHost *host, const CedPart *part)
@@ -28,7 +31,8 @@ open_part(CedHost *host, const CedPart *part)
 static void
 note_scanned(CedHost *host, const CedPart *part)
 {
-	uint32 scans = part->is_file ? ced_heat_add(&part->id, 1) : 0;
+	uint32 scans =
+		part->is_file && !part->is_cold && part->fills == NULL ? ced_heat_add(&part->id, 1) : 0;
 
 	if (scans == (uint32) ced_hot_threshold &&
 		ced_upload_is_wanted(((CedScanState *) host)->table->options.sync, scans))
@@ -60,11 +64,13 @@ ced_parts_init_host(CedScanState *state)
 	host->progress = ced_activity_begin(CED_JOB_EDGE_SCAN, table->relid, 0);
 
 	/* The cloud's rows would not say where they are stored. */
-	if (state->plan->writer_lock == NoLock &&
+	if (state->plan->writer_lock == NoLock && table->options.paths == NULL &&
 		(ced_placement != CED_PLACE_EDGE || ced_debug_switch_every > 0))
 		host->link = ced_link_get(table->server, table->rel->rd_rel->relowner);
 	if (host->link != NULL)
-		host->table = ced_link_table_ref(table->relid, "");
+		host->table = table->options.sync == CED_SYNC_ARCHIVE
+						  ? ced_archive_ref(table)
+						  : ced_link_table_ref(table->relid, "");
 }
 
 static int32 *
@@ -80,6 +86,63 @@ map_columns(CedListing *listing, const CedSegmentInfo *segment)
 	return map;
 }
 
+static const Ced__Value **
+fills_of(const CedScanState *state, const CedOrigin *origin)
+{
+	const CedQuery *query = state->pass.query;
+	const Ced__Value **fills = palloc(query->spec->n_columns * sizeof(Ced__Value *));
+
+	for (size_t i = 0; i < query->spec->n_columns; i++)
+		fills[i] = origin->fills[query->columns[i] - query->table->columns];
+	return fills;
+}
+
+/* Archives that the filter rules out by their paths or their times are not even listed. */
+static CedSegmentList *
+list_fleet(CedScanState *state)
+{
+	const CedQuery *query = state->pass.query;
+	CedListing *listing = &state->listing;
+	CedScan *judge = ced_scan_create(query->spec);
+	List *archives = NIL;
+	ListCell *cell;
+
+	foreach(cell, ced_fleet_archives(query->table, state->snapshot))
+	{
+		CedArchive *archive = lfirst(cell);
+
+		for (uint32 i = 0; i < query->spec->n_columns; i++)
+			if (query->columns[i] - query->table->columns == query->table->path_column)
+			{
+				judge->columns[i].is_constant = true;
+				ced_scan_set_fill(judge, i, ced_fleet_path(archive));
+			}
+		if (ced_scan_judge_times(judge, archive->min_time, archive->max_time) != CED_NONE)
+			archives = lappend(archives, archive);
+		else
+		{
+			listing->is_filtered = true;
+			state->host.report.counters[CED_SKIPPED_CHUNKS] +=
+				IsParallelWorker() ? 0 : archive->chunks;
+		}
+	}
+	return ced_fleet_list(query->table, archives, listing->columns, state->snapshot, listing->low,
+						  listing->high);
+}
+
+int64
+ced_parts_count(const CedScanState *state)
+{
+	int64 count = 0;
+	ListCell *cell;
+
+	if (state->table->options.paths == NULL)
+		return ced_manifest_list(state->plan->relid, state->snapshot)->count;
+	foreach(cell, ced_fleet_archives(state->table, state->snapshot))
+		count += ((CedArchive *) lfirst(cell))->segments;
+	return count;
+}
+
 static CedPartSet *
 make_parts(CedScanState *state)
 {
@@ -87,7 +150,7 @@ make_parts(CedScanState *state)
 	CedPart *parts =
 		MemoryContextAllocHuge(CurrentMemoryContext, segments->count * sizeof(CedPart));
 
-	if (state->shared != NULL && state->shared->nparts != segments->count)
+	if (state->shared != NULL && state->shared->nparts < segments->count)
 		elog(ERROR, "the processes of a parallel scan see different segments");
 	for (int i = 0; i < segments->count; i++)
 	{
@@ -104,6 +167,8 @@ make_parts(CedScanState *state)
 			.min_time = segment->min_time,
 			.max_time = segment->max_time,
 			.is_file = segment->file_xid != 0,
+			.is_cold = ced_is_cold(segment),
+			.fills = segment->origin != NULL ? fills_of(state, segment->origin) : NULL,
 			.column_map =
 				same_columns ? parts[i - 1].column_map : map_columns(&state->listing, segment),
 			.deleted = segment->deleted,
@@ -137,7 +202,10 @@ ced_parts_make_listing(CedScanState *state, int64 low, int64 high)
 	caller = MemoryContextSwitchTo(listing->context);
 	for (size_t i = 0; i < query->spec->n_columns; i++)
 		listing->columns = lappend_int(listing->columns, query->columns[i]->attnum);
-	listing->segments = ced_manifest_list_range(state->plan->relid, state->snapshot, low, high);
+	listing->segments =
+		query->table->options.paths != NULL
+			? list_fleet(state)
+			: ced_manifest_list_range(state->plan->relid, state->snapshot, low, high);
 	listing->parts = make_parts(state);
 
 	/* A column that a segment lacks needs its fill, which is looked up only then. */
@@ -147,13 +215,16 @@ ced_parts_make_listing(CedScanState *state, int64 low, int64 high)
 	set_fills(state);
 }
 
+/* The processes of a parallel scan must number the segments alike, whatever each has done before.
+ */
 static bool
 can_extend_listing(const CedScanState *state)
 {
 	const CedListing *listing = &state->listing;
 	const CedQuery *query = state->pass.query;
 
-	if (listing->segments == NULL || list_length(listing->columns) != (int) query->spec->n_columns)
+	if (listing->segments == NULL || listing->is_filtered || state->shared != NULL ||
+		list_length(listing->columns) != (int) query->spec->n_columns)
 		return false;
 	for (int i = 0; i < list_length(listing->columns); i++)
 		if (list_nth_int(listing->columns, i) != query->columns[i]->attnum)
@@ -184,8 +255,8 @@ ced_parts_list(CedScanState *state)
 	int64 low = PG_INT64_MIN;
 	int64 high = PG_INT64_MAX;
 
-	/* Parallel workers must number the segments alike, and EXPLAIN counts the skipped ones. */
-	if (state->shared == NULL && state->estate->es_instrument == 0)
+	/* EXPLAIN counts the segments that are skipped. */
+	if (state->estate->es_instrument == 0)
 		ced_spec_time_bounds(query->spec, &low, &high);
 	state->host.rescanned = state->listing.segments != NULL;
 	if (can_extend_listing(state))

@@ -100,11 +100,17 @@ ced_find_segment_damage(CedSource *source, uint32 checksum, int encoding)
 	return ced_find_damage(read_whole, &(WholeSegment){source, checksum, encoding});
 }
 
+static void
+read_memory(CedSource *source, uint32 offset, uint32 length, char *to)
+{
+	memcpy(to, source->bytes + offset, length);
+}
+
 CedSource *
 ced_memory_source(const char *name, const void *bytes, size_t size)
 {
 	CedSource *source = palloc(sizeof(CedSource));
 
-	*source = (CedSource){.name = name, .size = (uint32) size, .bytes = bytes};
+	*source = (CedSource){.name = name, .size = (uint32) size, .bytes = bytes, .read = read_memory};
 	return source;
 }

@@ -55,8 +55,8 @@ fill_nulls(CedPageValues *page)
 			page->numbers[i] = last;
 }
 
-static void
-measure(const CedPageValues *page, CedKind kind, CedStats *stats)
+void
+ced_page_measure(const CedPageValues *page, CedKind kind, CedStats *stats)
 {
 	int64 min = PG_INT64_MAX;
 	int64 max = PG_INT64_MIN;
@@ -119,7 +119,7 @@ ced_page_encode(StringInfo out, CedPageValues *page, CedStats *stats)
 		write_own_dictionary(out, page);
 	else
 	{
-		measure(page, kind, stats);
+		ced_page_measure(page, kind, stats);
 
 		/* NaNs share a key but not their bits. */
 		if (nvalues == page->nrows && stats->min == stats->max &&

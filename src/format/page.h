@@ -37,6 +37,9 @@ typedef struct CedPageValues
 	const CedDictionary *own_dictionary; /* set to store these codes' strings in the page */
 } CedPageValues;
 
+/* Sets the least, the greatest and the sum of a page that has values. */
+extern void ced_page_measure(const CedPageValues *page, CedKind kind, CedStats *stats);
+
 /* Fills in all of "stats" but the location. */
 extern void ced_page_encode(StringInfo out, CedPageValues *page, CedStats *stats);
 

@@ -8,6 +8,7 @@
 
 #include "port/pg_bswap.h"
 
+#include "format/decimal.h"
 #include "format/short_form.h"
 
 #define MAGIC 0x52444543 /* "CEDR" */
@@ -166,6 +167,8 @@ read_batch(CedCursor *in)
 		column->type = (Oid) type;
 		column->kind = ced_type_kind(column->type);
 		column->scale = (int) (type >> 32 & 0xff) - 1;
+		if (column->scale >= 0 && (column->type != INT8OID || column->scale > CED_DECIMAL_DIGITS))
+			ced_damaged(in->name, "A column has an impossible type.");
 		for (batch->nrows = 0; batch->nrows < nrows; batch->nrows++)
 			take_value(in, batch, i);
 	}

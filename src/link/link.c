@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "miscadmin.h"
@@ -210,4 +212,25 @@ ced_call_wait(CedCall *call, double seconds)
 		open_reply(call);
 	MemoryContextSwitchTo(caller);
 	return call->pending == NULL;
+}
+
+CedCall *
+ced_link_call(CedLink *link, Ced__Request *request)
+{
+	CedCall *call = ced_link_send(link, request, 0, true);
+
+	ced_call_wait(call, INFINITY);
+
+	/* The cloud's transaction may fail after its reply, and take back what that says. */
+	if (call->error[0] != '\0')
+		call->reply = NULL;
+	return call;
+}
+
+const char *
+ced_call_failure(const CedCall *call)
+{
+	if (call->reply == NULL)
+		return call->error;
+	return call->reply->status != CED__REPLY__STATUS__OK ? call->reply->detail : NULL;
 }

@@ -32,6 +32,12 @@ extern CedCall *ced_link_send(CedLink *link, Ced__Request *request, uint32 fragm
 /* Waits up to "seconds", which may be 0 or infinite.  Returns whether the call is done. */
 extern bool ced_call_wait(CedCall *call, double seconds);
 
+/* Sends, and waits until the call is done. */
+extern CedCall *ced_link_call(CedLink *link, Ced__Request *request);
+
+/* Why a call that is done did not succeed, or NULL. */
+extern const char *ced_call_failure(const CedCall *call);
+
 /* For a reply that proves wrong: treats the link as failed, and takes the reply away. */
 extern void ced_call_reject(CedCall *call, const char *reason);
 

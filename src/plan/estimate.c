@@ -20,6 +20,7 @@
 
 #include "plan/estimate.h"
 #include "plan/time_share.h"
+#include "store/fleet.h"
 #include "store/manifest.h"
 
 /* In units of cpu_operator_cost */
@@ -84,6 +85,33 @@ least_rows(const CedTimeShares *shares, double low, double high, double overlapp
 	return Min(ced_time_shares_count(shares, low, high), overlapping);
 }
 
+/* The part of [first, last] that lies in [low, high] */
+static double
+share_within(int64 first, int64 last, int64 low, int64 high)
+{
+	return Max((double) Min(last, high) - (double) Max(first, low) + 1, 0) /
+		   ((double) last - (double) first + 1);
+}
+
+/* A fleet has too many segments to look at. */
+static void
+measure_fleet(CedRelInfo *info, int64 low, int64 high)
+{
+	ListCell *cell;
+
+	foreach(cell, ced_fleet_archives(info->table, GetActiveSnapshot()))
+	{
+		const CedArchive *archive = lfirst(cell);
+		double share = share_within(archive->min_time, archive->max_time, low, high);
+
+		info->rows += share * (double) archive->rows;
+		info->bytes += share * (double) archive->bytes;
+		info->segments += ceil(share * (double) archive->segments);
+		info->time_span = Max(info->time_span, (double) Min(archive->max_time, high) -
+												   (double) Max(archive->min_time, low));
+	}
+}
+
 static void
 measure_range(CedRelInfo *info, int64 low, int64 high, double analyzed_rows)
 {
@@ -99,8 +127,7 @@ measure_range(CedRelInfo *info, int64 low, int64 high, double analyzed_rows)
 		const CedSegmentInfo *segment = &list->items[i];
 		double from = (double) Max(segment->min_time, low);
 		double to = (double) Min(segment->max_time, high);
-		double share =
-			Max(to - from + 1, 0) / ((double) segment->max_time - (double) segment->min_time + 1);
+		double share = share_within(segment->min_time, segment->max_time, low, high);
 
 		overlapping += segment->nrows - segment->ndeleted;
 		info->rows += share * (segment->nrows - segment->ndeleted);
@@ -130,13 +157,16 @@ ced_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	ListCell *cell;
 
 	info->table = ced_table_open(relid, NoLock);
-	ced_table_close(info->table);
 	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &info->needed);
 	foreach(cell, rel->baserestrictinfo)
 		if (!narrow_times(root, rel, info->table, (Node *) lfirst_node(RestrictInfo, cell)->clause,
 						  &low, &high))
 			info->other_clauses = lappend(info->other_clauses, lfirst(cell));
-	measure_range(info, low, high, rel->tuples);
+	if (info->table->options.paths != NULL)
+		measure_fleet(info, low, high);
+	else
+		measure_range(info, low, high, rel->tuples);
+	ced_table_close(info->table);
 
 	/* A plan may be kept while an empty table fills. */
 	own_rows = info->segments > 0 || rel->tuples > 0 ? info->rows : CED_PAGE_ROWS;

@@ -70,6 +70,8 @@ open_source(const Query *query)
 		refuse(psprintf("reads \"%s\", which is not a ced_fdw table", get_rel_name(entry->relid)),
 			   NULL);
 	ced_table_close(source);
+	if (source->options.paths != NULL)
+		refuse("reads a fleet table", "Make the rollup on each gateway, and archive it.");
 	if (entry->inh && find_inheritance_children(entry->relid, NoLock) != NIL)
 		refuse(psprintf("reads the children of \"%s\"", get_rel_name(entry->relid)),
 			   "Use FROM ONLY.");

@@ -233,3 +233,25 @@ ced_agenda_cancel(Oid database, CedTask task)
 		item->due = item->retry = NEVER;
 	SpinLockRelease(&agenda->mutex);
 }
+
+bool
+ced_agenda_take_own(Oid database, CedTask task, bool *others_wait)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Appointment *own = NULL;
+
+	*others_wait = false;
+	SpinLockAcquire(&agenda->mutex);
+	for (Appointment *item = agenda->items; item < agenda->items + agenda->count; item++)
+		if (item->task == task && item->database != database)
+			*others_wait |= Min(item->due, item->retry) <= now;
+		else if (item->task == task && item->due <= now)
+			own = item;
+	if (own != NULL && !*others_wait)
+	{
+		own->due = NEVER;
+		own->retry = TimestampTzPlusMilliseconds(now, RETRY_MS);
+	}
+	SpinLockRelease(&agenda->mutex);
+	return own != NULL && !*others_wait;
+}

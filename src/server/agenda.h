@@ -13,6 +13,7 @@ typedef enum CedTask
 	CED_TASK_SWEEP,	   /* unlinking files that nobody can see */
 	CED_TASK_UPLOAD,   /* uploads */
 	CED_TASK_REFRESH,  /* rollups */
+	CED_TASK_ARCHIVE,  /* and fetching cold rows back */
 	CED_NUM_TASKS
 } CedTask;
 
@@ -35,5 +36,8 @@ extern Oid ced_agenda_take(CedTask task, TimestampTz now, TimestampTz *wake);
 /* For a worker, which must keep out if this fails.  Without "done", it is tried again. */
 extern bool ced_agenda_begin(Oid database, CedTask task);
 extern void ced_agenda_done(Oid database, CedTask task);
+
+/* For a worker that would like to stay.  Takes its database's appointment if that is due. */
+extern bool ced_agenda_take_own(Oid database, CedTask task, bool *others_wait);
 
 #endif

@@ -31,6 +31,7 @@
 
 #define ROUND_MS (3600 * 1000)
 #define WATCH_MS 2000
+#define LINGER_POLL_MS 100
 #define REFRESH_DELAYS 5
 #define MAX_REFRESH_MS 30000
 #define SETTLE_MS 500 /* from a transaction's end to sweeping and uploading */
@@ -44,6 +45,7 @@ static const struct
 	[CED_TASK_SWEEP] = {"ced_fdw sweep", "ced_sweep_main"},
 	[CED_TASK_UPLOAD] = {"ced_fdw pipe", "ced_uploader_main"},
 	[CED_TASK_REFRESH] = {"ced_fdw rollups", "ced_refresher_main"},
+	[CED_TASK_ARCHIVE] = {"ced_fdw archiver", "ced_archiver_main"},
 };
 
 static void (*launcher_idle)(void);
@@ -80,6 +82,8 @@ delay_of(CedTask task)
 {
 	if (task == CED_TASK_REFRESH)
 		return REFRESH_DELAYS * Min(ced_maintenance_delay, MAX_REFRESH_MS / REFRESH_DELAYS);
+	if (task == CED_TASK_ARCHIVE)
+		return ced_archive_delay;
 	return task == CED_TASK_MAINTAIN ? ced_maintenance_delay : SETTLE_MS;
 }
 
@@ -263,6 +267,25 @@ ced_background_run(CedTask task, Datum argument, void (*work)(void))
 	ced_job_succeeded(MyDatabaseId, tasks[task].type, InvalidOid);
 }
 
+bool
+ced_background_linger(CedTask task, int patience)
+{
+	bool others_wait = false;
+
+	for (int waited = 0; waited < patience && !others_wait; waited += LINGER_POLL_MS)
+	{
+		if (ConfigReloadPending)
+			return false;
+		if (ced_agenda_take_own(MyDatabaseId, task, &others_wait))
+			return true;
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, LINGER_POLL_MS,
+						 ced_wait_event("CedLauncher"));
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return false;
+}
+
 static List *
 read_databases(bool connectable_only)
 {
@@ -358,12 +381,15 @@ ced_launcher_main(Datum argument)
 	BackgroundWorkerHandle *workers[CED_NUM_TASKS] = {NULL};
 	TimestampTz next_round = 0;
 	int delay_in_force = ced_maintenance_delay;
+	int archive_delay_in_force = ced_archive_delay;
 
 	start_process(InvalidOid);
 	MemoryContextSwitchTo(TopMemoryContext);
 	for (;;)
 	{
-		bool round = GetCurrentTimestamp() >= next_round || delay_in_force != ced_maintenance_delay;
+		bool round = GetCurrentTimestamp() >= next_round ||
+					 delay_in_force != ced_maintenance_delay ||
+					 archive_delay_in_force != ced_archive_delay;
 		bool dropped = ced_agenda_listen();
 		TimestampTz wake;
 
@@ -372,6 +398,7 @@ ced_launcher_main(Datum argument)
 		if (round)
 		{
 			delay_in_force = ced_maintenance_delay;
+			archive_delay_in_force = ced_archive_delay;
 			next_round = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), ROUND_MS);
 			request_everything();
 		}

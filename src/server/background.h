@@ -42,6 +42,9 @@ extern List *ced_background_dropped_databases(List *oids);
 /* For a worker's main function: connects, and calls "work" outside any transaction. */
 extern void ced_background_run(CedTask task, Datum argument, void (*work)(void));
 
+/* For "work": waits up to "patience" ms for the task to fall due here again, and nowhere else. */
+extern bool ced_background_linger(CedTask task, int patience);
+
 /*
  * Runs "step" in a transaction of its own, with a snapshot.  Returns 0, or the
  * SQLSTATE of its error, which is logged unless it only means "try later".

@@ -55,13 +55,14 @@ void
 ced_catalog_begin(CedCatalogScan *scan, const char *name, LOCKMODE lockmode, Snapshot snapshot,
 				  Oid owner, int nkeys, const ScanKeyData *keys)
 {
+	const char *by = strstr(name, "_by_");
 	ScanKeyData all[MAX_KEYS];
 
 	Assert(nkeys < MAX_KEYS);
 	ScanKeyInit(&all[0], 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(owner));
 	for (int i = 0; i < nkeys; i++)
 		all[i + 1] = keys[i];
-	scan->rel = ced_catalog_open(name, lockmode);
+	scan->rel = ced_catalog_open(by != NULL ? pnstrdup(name, by - name) : name, lockmode);
 	if (RelationGetNumberOfAttributes(scan->rel) > (int) lengthof(scan->values))
 		elog(ERROR, "table \"ced.%s\" has been altered", name);
 	scan->scan = systable_beginscan(scan->rel, main_index(name, false), true, snapshot,

@@ -2,7 +2,8 @@
  * catalog.h
  *		Direct access to the extension's own tables, which no user may touch.
  *
- * Each has one index, whose first column is the table's first: an OID.
+ * Each has an index, whose first column is the table's first: an OID.  A scan names
+ * any further one as "<table>_by_<column>".
  */
 #ifndef CED_CATALOG_H
 #define CED_CATALOG_H

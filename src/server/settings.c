@@ -25,6 +25,7 @@ int ced_cache_size;
 int ced_hot_threshold;
 int ced_sync_bandwidth;
 int ced_maintenance_delay;
+int ced_archive_delay;
 char *ced_upgrade_from;
 volatile CedServerWide *ced_server_wide;
 
@@ -124,6 +125,9 @@ define_server_settings(void)
 	define_integer("ced.maintenance_delay", &ced_maintenance_delay, 2000, -1, INT_MAX, PGC_SIGHUP,
 				   GUC_UNIT_MS,
 				   "Sets the time from a write to background compaction; -1 turns that off.");
+	define_integer("ced.archive_delay", &ced_archive_delay, 5000, -1, INT_MAX, PGC_SIGHUP,
+				   GUC_UNIT_MS,
+				   "Sets the time from a write to archiving it; -1 leaves that to ced.sync().");
 	DefineCustomStringVariable(
 		"ced.upgrade_from", "Names the old data directory while pg_upgrade runs.", NULL,
 		&ced_upgrade_from, "", PGC_POSTMASTER, GUC_SUPERUSER_ONLY, NULL, NULL, NULL);

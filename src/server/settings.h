@@ -31,6 +31,7 @@ extern int ced_cache_size;		  /* kB */
 extern int ced_hot_threshold;	  /* scans */
 extern int ced_sync_bandwidth;	  /* kB a second */
 extern int ced_maintenance_delay; /* ms */
+extern int ced_archive_delay;	  /* ms */
 extern char *ced_upgrade_from;
 
 /* The values of the server's configuration.  Only these may decide what all sessions share. */

@@ -218,7 +218,8 @@ ced_followers_note(const CedTable *table, const CedSegmentInfo *segment, const u
 		CedSpans spans = {.gap = rollup->shortest};
 		bool is_short = (uint64) segment->max_time - (uint64) segment->min_time <= spans.gap;
 
-		if (rows == NULL && (is_short || ced_heat_get(&segment->id).damaged))
+		if (rows == NULL &&
+			(is_short || ced_is_cold(segment) || ced_heat_get(&segment->id).damaged))
 			ced_spans_add(&spans, segment->min_time, segment->max_time);
 		else
 			add_times(&spans, table, segment, rows);

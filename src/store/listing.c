@@ -1,17 +1,21 @@
 /*
  * listing.c
- *		The rows of the view ced.segments.
+ *		The rows of the view ced.segments, and how far a table is archived.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "server/jobs.h"
 #include "server/result.h"
+#include "store/description.h"
 #include "store/heat.h"
 #include "store/segments.h"
+#include "store/shipment.h"
 #include "store/times.h"
 #include "store/upload_rule.h"
 
@@ -36,13 +40,19 @@ row_width(const CedTable *table)
 
 static void
 return_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentInfo *segment,
-			   int64 width)
+			   int64 width, CedMarks marks)
 {
 	CedHeat heat = ced_heat_get(&segment->id);
-	bool is_file = segment->file_xid != 0;
-	bool wanted = ced_upload_is_wanted(table->options.sync, heat.scans);
-	bool nulls[11] = {[1] = !is_file, [5] = width < 0};
-	Datum values[11] = {PointerGetDatum(&segment->id),
+	bool archives = table->options.sync == CED_SYNC_ARCHIVE;
+	const CedMark *mark = ced_marks_find(marks, &segment->id);
+	bool cached = archives ? ced_is_archived(marks, segment) || ced_is_cold(segment) : heat.cached;
+	bool pending = archives ? mark == NULL || mark->ndeleted != (int32) segment->ndeleted
+							: ced_has_file(segment) && !cached &&
+								  ced_upload_is_wanted(table->options.sync, heat.scans);
+
+	/* The function of release 0.1 lacks the last. */
+	bool nulls[12] = {[1] = !ced_has_file(segment), [5] = width < 0};
+	Datum values[12] = {PointerGetDatum(&segment->id),
 						CStringGetTextDatum(ced_store_segment_path(segment)),
 						Int64GetDatum(segment->nrows - segment->ndeleted),
 						Int64GetDatum(segment->ndeleted),
@@ -51,8 +61,9 @@ return_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentI
 						CStringGetTextDatum(ced_time_text(table, segment->min_time)),
 						CStringGetTextDatum(ced_time_text(table, segment->max_time)),
 						Int64GetDatum(heat.scans),
-						BoolGetDatum(heat.cached),
-						BoolGetDatum(is_file && wanted && !heat.cached)};
+						BoolGetDatum(cached),
+						BoolGetDatum(pending),
+						BoolGetDatum(ced_is_cold(segment))};
 
 	ced_return_row(fcinfo, values, nulls);
 }
@@ -69,10 +80,54 @@ ced_list_segments(PG_FUNCTION_ARGS)
 	{
 		CedSegmentList *list = ced_manifest_list(table->relid, GetActiveSnapshot());
 		int64 width = row_width(table);
+		CedMarks marks = table->options.sync == CED_SYNC_ARCHIVE
+							 ? ced_marks_read(table->relid, GetActiveSnapshot())
+							 : (CedMarks){0};
 
 		for (int i = 0; i < list->count; i++)
-			return_segment(fcinfo, table, &list->items[i], width);
+			return_segment(fcinfo, table, &list->items[i], width, marks);
 		ced_table_close(table);
 	}
 	return (Datum) 0;
+}
+
+static bool
+is_all_archived(CedTable *table, const CedShipment *shipment)
+{
+	const CedSegmentList *list = ced_manifest_list(table->relid, GetActiveSnapshot());
+	CedMarks marks = ced_marks_read(table->relid, GetActiveSnapshot());
+
+	for (int i = 0; i < list->count; i++)
+	{
+		const CedMark *mark = ced_marks_find(marks, &list->items[i].id);
+
+		if (mark == NULL || mark->ndeleted != (int32) list->items[i].ndeleted)
+			return false;
+	}
+	return marks.count == list->count && shipment->version.token != 0 &&
+		   shipment->description == ced_description_crc(ced_description_of(table));
+}
+
+PG_FUNCTION_INFO_V1(ced_archived_until);
+
+Datum
+ced_archived_until(PG_FUNCTION_ARGS)
+{
+	CedTable *table = ced_table_open_to_watch(PG_GETARG_OID(0));
+	TimestampTz until = 0;
+
+	if (table != NULL && table->options.sync == CED_SYNC_ARCHIVE)
+	{
+		CedShipment shipment = ced_shipment_read(table);
+		bool is_troubled =
+			ced_job_troubled_since(MyDatabaseId, "archive", table->relid) != DT_NOEND;
+
+		until = !is_troubled && is_all_archived(table, &shipment)
+					? GetCurrentTransactionStartTimestamp()
+					: shipment.as_of;
+	}
+	if (table != NULL)
+		ced_table_close(table);
+	fcinfo->isnull = until == 0;
+	PG_RETURN_TIMESTAMPTZ(until);
 }

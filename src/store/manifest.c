@@ -72,13 +72,18 @@ compare_segments(const void *a, const void *b)
 
 	if (left->max_time != right->max_time)
 		return left->max_time < right->max_time ? -1 : 1;
+	if (left->origin != right->origin && left->origin != NULL && right->origin != NULL &&
+		strcmp(left->origin->path, right->origin->path) != 0)
+		return strcmp(left->origin->path, right->origin->path);
 	return memcmp(&left->id, &right->id, sizeof(pg_uuid_t));
 }
 
 CedSegmentInfo *
 ced_manifest_find(const CedSegmentList *list, const CedSegmentInfo *segment)
 {
-	return bsearch(segment, list->items, list->count, sizeof(CedSegmentInfo), compare_segments);
+	return list->count == 0 ? NULL
+							: bsearch(segment, list->items, list->count, sizeof(CedSegmentInfo),
+									  compare_segments);
 }
 
 /* Neighbours nearly always have the same columns, and share one array. */
@@ -98,8 +103,9 @@ read_attnums(Datum datum, const CedSegmentInfo *previous, CedSegmentInfo *segmen
 		pfree(stored);
 }
 
-static void
-read_segment(const CedCatalogScan *scan, const CedSegmentInfo *previous, CedSegmentInfo *segment)
+void
+ced_manifest_read_row(const CedCatalogScan *scan, const CedSegmentInfo *previous,
+					  CedSegmentInfo *segment)
 {
 	const Datum *values = scan->values;
 
@@ -219,19 +225,44 @@ read_deletions(Oid relid, CedSegmentList *list, int64 low)
 							   list->items[list->count - 1].max_time);
 }
 
-CedSegmentList *
-ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high)
+void
+ced_manifest_begin_range(CedCatalogScan *scan, const char *name, Oid relid, Snapshot snapshot,
+						 int64 low, int64 high)
 {
 	ScanKeyData keys[] = {time_key(SEGMENT_MAX_TIME, BTGreaterEqualStrategyNumber, F_INT8GE, low),
 						  time_key(SEGMENT_MIN_TIME, BTLessEqualStrategyNumber, F_INT8LE, high)};
+
+	ced_catalog_begin(scan, name, AccessShareLock, snapshot, relid, lengthof(keys), keys);
+}
+
+CedSegmentInfo *
+ced_segments_append(CedSegmentList *list)
+{
+	const int first_size = 16;
+
+	if (list->count == 0)
+		list->items = palloc(first_size * sizeof(CedSegmentInfo));
+	else if (list->count >= first_size && (list->count & (list->count - 1)) == 0)
+		list->items = repalloc_huge(list->items, (size_t) 2 * list->count * sizeof(CedSegmentInfo));
+	return &list->items[list->count++];
+}
+
+void
+ced_segments_sort(CedSegmentList *list)
+{
+	if (list->count > 1)
+		qsort(list->items, list->count, sizeof(CedSegmentInfo), compare_segments);
+}
+
+CedSegmentList *
+ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high)
+{
 	CedSegmentList *list = palloc0(sizeof(CedSegmentList));
-	size_t allocated = 16;
 	CedRewriteCheck rewrite = {.relid = relid, .snapshot = snapshot};
 	CedCatalogScan scan;
 
 	list->snapshot = snapshot;
-	list->items = palloc(allocated * sizeof(CedSegmentInfo));
-	ced_catalog_begin(&scan, "segment", AccessShareLock, snapshot, relid, lengthof(keys), keys);
+	ced_manifest_begin_range(&scan, "segment", relid, snapshot, low, high);
 	while ((low < PG_INT64_MAX || high > PG_INT64_MIN) && ced_catalog_next(&scan))
 	{
 		CedSegmentInfo *segment;
@@ -239,17 +270,12 @@ ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high)
 		CHECK_FOR_INTERRUPTS();
 		if (ced_rewrite_hides(&rewrite, scan.tuple))
 			continue;
-		if ((size_t) list->count == allocated)
-		{
-			allocated *= 2;
-			list->items = repalloc_huge(list->items, allocated * sizeof(CedSegmentInfo));
-		}
-		segment = &list->items[list->count++];
-		read_segment(&scan, list->count > 1 ? segment - 1 : NULL, segment);
+		segment = ced_segments_append(list);
+		ced_manifest_read_row(&scan, list->count > 1 ? segment - 1 : NULL, segment);
 	}
 	ced_catalog_end(&scan);
 
-	qsort(list->items, list->count, sizeof(CedSegmentInfo), compare_segments);
+	ced_segments_sort(list);
 	if (list->count > 0)
 		read_deletions(relid, list, low);
 	return list;
@@ -274,12 +300,10 @@ add_claim(List **claims, TransactionId xid)
 static void
 claim_segments(Oid relid, int64 low, int64 high, bool additions, List **claims)
 {
-	ScanKeyData keys[] = {time_key(SEGMENT_MAX_TIME, BTGreaterEqualStrategyNumber, F_INT8GE, low),
-						  time_key(SEGMENT_MIN_TIME, BTLessEqualStrategyNumber, F_INT8LE, high)};
 	SnapshotData dirty = {.snapshot_type = SNAPSHOT_DIRTY};
 	CedCatalogScan scan;
 
-	ced_catalog_begin(&scan, "segment", AccessShareLock, &dirty, relid, lengthof(keys), keys);
+	ced_manifest_begin_range(&scan, "segment", relid, &dirty, low, high);
 	while (ced_catalog_next(&scan))
 	{
 		bool adds = TransactionIdIsValid(dirty.xmin);
@@ -289,7 +313,7 @@ claim_segments(Oid relid, int64 low, int64 high, bool additions, List **claims)
 			continue;
 		claim = add_claim(claims, adds ? dirty.xmin : dirty.xmax);
 		claim->adds = adds;
-		read_segment(&scan, NULL, &claim->segment);
+		ced_manifest_read_row(&scan, NULL, &claim->segment);
 		if (adds && !scan.nulls[SEGMENT_DATA])
 			claim->segment.bytes = DatumGetByteaPCopy(scan.values[SEGMENT_DATA]);
 	}
@@ -366,7 +390,8 @@ ced_manifest_is_empty(Oid relid)
 const bytea *
 ced_manifest_inline_bytes(const CedSegmentInfo *segment, Snapshot snapshot)
 {
-	Relation rel = ced_catalog_open("segment", AccessShareLock);
+	Relation rel =
+		ced_catalog_open(segment->origin != NULL ? "archived" : "segment", AccessShareLock);
 	HeapTupleData tuple = {.t_self = segment->tid};
 	Buffer buffer;
 	bytea *bytes = NULL;
@@ -388,9 +413,13 @@ ced_manifest_inline_bytes(const CedSegmentInfo *segment, Snapshot snapshot)
 int
 ced_segment_find_column(const CedSegmentInfo *segment, AttrNumber attnum)
 {
-	for (int i = Min(attnum, segment->ncolumns) - 1; i >= 0; i--)
+	/* It is at or just before that place, unless the segment was written for another table. */
+	for (int tried = 0, i = Min(attnum, segment->ncolumns) - 1; tried < segment->ncolumns; tried++)
+	{
 		if (segment->attnums[i] == attnum)
 			return i;
+		i = (i > 0 ? i : segment->ncolumns) - 1;
+	}
 	return -1;
 }
 
@@ -401,10 +430,10 @@ bytes_datum(const void *bytes, size_t length)
 }
 
 void
-ced_manifest_add(Oid relid, const CedSegmentInfo *segment, const bytea *inline_bytes, CommandId cid)
+ced_manifest_form_row(Oid relid, const CedSegmentInfo *segment, const bytea *inline_bytes,
+					  Datum *values, bool *nulls)
 {
-	bool nulls[SEGMENT_COLUMNS] = {[SEGMENT_DATA] = inline_bytes == NULL};
-	Datum values[SEGMENT_COLUMNS] = {
+	Datum row[SEGMENT_COLUMNS] = {
 		[SEGMENT_RELID] = ObjectIdGetDatum(relid),
 		[SEGMENT_MAX_TIME] = Int64GetDatum(segment->max_time),
 		[SEGMENT_MIN_TIME] = Int64GetDatum(segment->min_time),
@@ -420,6 +449,19 @@ ced_manifest_add(Oid relid, const CedSegmentInfo *segment, const bytea *inline_b
 		[SEGMENT_DATA] = PointerGetDatum(inline_bytes),
 	};
 
+	StaticAssertStmt(SEGMENT_COLUMNS == CED_SEGMENT_COLUMNS, "the number of columns");
+	memcpy(values, row, sizeof(row));
+	memset(nulls, false, SEGMENT_COLUMNS);
+	nulls[SEGMENT_DATA] = inline_bytes == NULL;
+}
+
+void
+ced_manifest_add(Oid relid, const CedSegmentInfo *segment, const bytea *inline_bytes, CommandId cid)
+{
+	Datum values[SEGMENT_COLUMNS];
+	bool nulls[SEGMENT_COLUMNS];
+
+	ced_manifest_form_row(relid, segment, inline_bytes, values, nulls);
 	ced_catalog_insert("segment", values, nulls, cid);
 	ced_edition_advance(relid);
 	ced_background_request_at_end(CED_TASK_MAINTAIN);
@@ -488,7 +530,8 @@ ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid)
 void
 ced_manifest_remove_all(Oid relid, bool dropped)
 {
-	static const char *const tables[] = {"segment", "deletion", "fill", "dropped"};
+	static const char *const tables[] = {"segment", "deletion", "fill",
+										 "dropped", "shipment", "shipped"};
 
 	CommandCounterIncrement();
 	for (size_t i = 0; i < (dropped ? lengthof(tables) : 2); i++)
@@ -523,18 +566,14 @@ ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, bool apply)
 	return untidy;
 }
 
-void
-ced_manifest_visit_files(TransactionId *horizon,
-						 void (*visit)(const pg_uuid_t *id, uint64 file_xid, bool doomed,
-									   void *arg),
-						 void *arg)
+static void
+visit_files_of(const char *name, TransactionId *horizon, CedFileVisitor visit, void *arg)
 {
-	Relation rel = ced_catalog_open("segment", AccessShareLock);
+	Relation rel = ced_catalog_open(name, AccessShareLock);
 	TableScanDesc scan = table_beginscan_strat(rel, SnapshotAny, 0, NULL, true, false);
 	TransactionId oldest = GetOldestNonRemovableTransactionId(rel);
 	HeapTuple tuple;
 
-	*horizon = InvalidTransactionId;
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
 		Buffer buffer = ((HeapScanDesc) scan)->rs_cbuf;
@@ -542,7 +581,7 @@ ced_manifest_visit_files(TransactionId *horizon,
 		Datum file_xid = heap_getattr(tuple, SEGMENT_FILE_XID + 1, RelationGetDescr(rel), &isnull);
 		HTSV_Result state;
 
-		if (DatumGetUInt64(file_xid) == 0)
+		if (DatumGetUInt64(file_xid) <= CED_COLD)
 			continue;
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
 		state = HeapTupleSatisfiesVacuum(tuple, oldest, buffer);
@@ -562,4 +601,13 @@ ced_manifest_visit_files(TransactionId *horizon,
 	}
 	table_endscan(scan);
 	table_close(rel, NoLock);
+}
+
+void
+ced_manifest_visit_files(TransactionId *horizon, CedFileVisitor visit, void *arg)
+{
+	*horizon = InvalidTransactionId;
+	visit_files_of("segment", horizon, visit, arg);
+	if (OidIsValid(ced_catalog_oid("archived", true)))
+		visit_files_of("archived", horizon, visit, arg);
 }

@@ -16,7 +16,19 @@
 #include "utils/snapshot.h"
 #include "utils/uuid.h"
 
+#include "proto/scan.pb-c.h"
+#include "server/catalog.h"
 #include "store/table.h"
+
+/* In place of the xid in a file's name: only the archive has the segment. */
+#define CED_COLD 1
+
+/* The archive that a fleet table has a segment from */
+typedef struct CedOrigin
+{
+	const char *path;
+	Ced__Value **fills; /* by the table's columns */
+} CedOrigin;
 
 typedef struct CedSegmentInfo
 {
@@ -37,10 +49,23 @@ typedef struct CedSegmentInfo
 	ItemPointerData tid;
 	uint64 *deleted; /* a bitmap, or NULL */
 	uint32 ndeleted;
-	int ndeletions;		   /* rows of ced.deletion */
-	CommandId own_command; /* that added it, or InvalidCommandId if another transaction did */
-	const bytea *bytes;	   /* a copy of the inline ones, where no snapshot keeps them */
+	int ndeletions;			 /* rows of ced.deletion */
+	CommandId own_command;	 /* that added it, or InvalidCommandId if another transaction did */
+	const bytea *bytes;		 /* a copy of the inline ones, where no snapshot keeps them */
+	const CedOrigin *origin; /* set if its row is in ced.archived */
 } CedSegmentInfo;
+
+static inline bool
+ced_is_cold(const CedSegmentInfo *segment)
+{
+	return segment->file_xid == CED_COLD;
+}
+
+static inline bool
+ced_has_file(const CedSegmentInfo *segment)
+{
+	return segment->file_xid > CED_COLD;
+}
 
 /* In order of max_time.  Inline bytes can be read while the snapshot is registered. */
 typedef struct CedSegmentList
@@ -49,6 +74,21 @@ typedef struct CedSegmentList
 	CedSegmentInfo *items;
 	Snapshot snapshot;
 } CedSegmentList;
+
+/* ced.archived starts with the same columns as ced.segment.  "previous" may be NULL. */
+#define CED_SEGMENT_COLUMNS 13
+extern void ced_manifest_read_row(const CedCatalogScan *scan, const CedSegmentInfo *previous,
+								  CedSegmentInfo *segment);
+extern void ced_manifest_form_row(Oid relid, const CedSegmentInfo *segment,
+								  const bytea *inline_bytes, Datum *values, bool *nulls);
+extern void ced_manifest_begin_range(CedCatalogScan *scan, const char *name, Oid relid,
+									 Snapshot snapshot, int64 low, int64 high);
+
+/* Makes room for one more item, and returns it. */
+extern CedSegmentInfo *ced_segments_append(CedSegmentList *list);
+
+/* Puts the items in their order. */
+extern void ced_segments_sort(CedSegmentList *list);
 
 /* What a transaction that is still running has done to a segment */
 typedef struct CedClaim
@@ -108,9 +148,7 @@ extern bool ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, b
  * everyone here.  A standby's snapshot may still see a dead row if its xmin is before
  * *horizon, which is invalid if there is no such row.
  */
-extern void ced_manifest_visit_files(TransactionId *horizon,
-									 void (*visit)(const pg_uuid_t *id, uint64 file_xid,
-												   bool doomed, void *arg),
-									 void *arg);
+typedef void (*CedFileVisitor)(const pg_uuid_t *id, uint64 file_xid, bool doomed, void *arg);
+extern void ced_manifest_visit_files(TransactionId *horizon, CedFileVisitor visit, void *arg);
 
 #endif

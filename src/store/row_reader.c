@@ -38,12 +38,27 @@ ced_row_reader_create(CedTable *table, CedSegment *segment, const int *map, cons
 	return reader;
 }
 
+/* A copy of a fleet table, with the fills of one of its archives. */
+static CedTable *
+with_fills(const CedTable *table, const CedOrigin *origin)
+{
+	CedTable *copy = memcpy(palloc(sizeof(CedTable)), table, sizeof(CedTable));
+	size_t size = table->ncolumns * sizeof(CedTableColumn);
+
+	copy->columns = memcpy(palloc(size), table->columns, size);
+	for (int i = 0; i < table->ncolumns; i++)
+		copy->columns[i].fill = origin->fills[i];
+	return copy;
+}
+
 CedRowReader *
 ced_row_reader_open(CedTable *table, const CedSegmentInfo *info, Snapshot snapshot)
 {
 	int *map = palloc(table->ncolumns * sizeof(int));
 
 	ced_fill_load(table);
+	if (info->origin != NULL)
+		table = with_fills(table, info->origin);
 	for (int i = 0; i < table->ncolumns; i++)
 		map[i] = ced_segment_find_column(info, table->columns[i].attnum);
 	return ced_row_reader_create(table, ced_store_open(table, info, snapshot), map, info->deleted);

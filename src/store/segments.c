@@ -21,6 +21,8 @@
 /* What all the columns of one scan may read ahead together */
 #define READ_AHEAD_BUDGET ((size_t) 8 * 1024 * 1024)
 
+CedSource *(*ced_cold_source)(const CedTable *table, const CedSegmentInfo *info);
+
 CedBatch *
 ced_store_new_batch(const CedTable *table)
 {
@@ -96,14 +98,11 @@ ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file)
 						 ? ced_short_form_write(&bytes, batch)
 						 : ced_segment_write(&bytes, batch, &table->layout);
 	info->size = bytes.len;
-	if (as_file || info->nrows > MAX_INLINE_ROWS || bytes.len > MAX_INLINE_BYTES)
-	{
-		info->file_xid = ced_datadir_create(&info->id, bytes.data, bytes.len);
-		ced_heat_add(&info->id, 0);
-	}
 	MemoryContextSwitchTo(caller);
-	if (info->file_xid == 0)
-		info->bytes = segment->inline_bytes = cstring_to_text_with_len(bytes.data, bytes.len);
+	info->bytes = segment->inline_bytes =
+		ced_store_bytes(info, bytes.data, as_file || info->nrows > MAX_INLINE_ROWS);
+	if (ced_has_file(info))
+		ced_heat_add(&info->id, 0);
 	MemoryContextDelete(scratch);
 	return segment;
 }
@@ -135,21 +134,19 @@ inline_source(char *name, const CedSegmentInfo *info, Snapshot snapshot)
 {
 	ErrorContextCallback context = {error_context_stack, name_segment, name};
 	const bytea *bytes;
-	CedSource *source;
 
 	error_context_stack = &context;
 	bytes = info->bytes != NULL ? DatumGetByteaPCopy(PointerGetDatum(info->bytes))
 								: ced_manifest_inline_bytes(info, snapshot);
 	error_context_stack = context.previous;
-	source = ced_memory_source(name, VARDATA(bytes), ced_entry_length(bytes));
-	ced_short_form_expand(source, info->checksum, (int) (info->chunk_rows / CED_PAGE_ROWS));
-	return source;
+	return ced_memory_source(name, VARDATA(bytes), ced_entry_length(bytes));
 }
 
 CedSource *
-ced_store_source(const CedTable *table, const CedSegmentInfo *info, Snapshot snapshot)
+ced_store_stored_bytes(const char *table, const CedSegmentInfo *info, Snapshot snapshot)
 {
-	char *name = ced_store_segment_name(RelationGetRelationName(table->rel), &info->id);
+	char *name =
+		ced_store_segment_name(info->origin != NULL ? info->origin->path : table, &info->id);
 	CedSource *source;
 
 	if (info->file_xid == 0)
@@ -163,6 +160,28 @@ ced_store_source(const CedTable *table, const CedSegmentInfo *info, Snapshot sna
 						"give up its rows with ced.drop_segment()."));
 	source->read_ahead = Min(source->read_ahead, READ_AHEAD_BUDGET / Max(info->ncolumns, 1));
 	return source;
+}
+
+CedSource *
+ced_store_source(const CedTable *table, const CedSegmentInfo *info, Snapshot snapshot)
+{
+	CedSource *source =
+		ced_is_cold(info)
+			? ced_cold_source(table, info)
+			: ced_store_stored_bytes(table != NULL ? RelationGetRelationName(table->rel) : NULL,
+									 info, snapshot);
+
+	if (source->bytes != NULL)
+		ced_short_form_expand(source, info->checksum, (int) (info->chunk_rows / CED_PAGE_ROWS));
+	return source;
+}
+
+bytea *
+ced_store_bytes(CedSegmentInfo *info, const char *bytes, bool as_file)
+{
+	as_file |= info->size > MAX_INLINE_BYTES;
+	info->file_xid = as_file ? ced_datadir_create(&info->id, bytes, info->size) : 0;
+	return as_file ? NULL : cstring_to_text_with_len(bytes, (int) info->size);
 }
 
 CedSegment *

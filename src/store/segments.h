@@ -20,7 +20,18 @@ extern CedBatch *ced_store_new_batch(const CedTable *table);
 /* Unless "as_file", a small segment is kept for the manifest row. */
 extern CedNewSegment *ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file);
 
-/* What these return lives in the current context. */
+/* Sets info->file_xid.  Returns the bytes for the manifest row, or NULL if they went into a file.
+ */
+extern bytea *ced_store_bytes(CedSegmentInfo *info, const char *bytes, bool as_file);
+
+/* Reads a cold segment from its archive.  Set when the library is loaded. */
+extern CedSource *(*ced_cold_source)(const CedTable *table, const CedSegmentInfo *info);
+
+/* The bytes as they are stored, which may be a short form.  Not for a cold segment. */
+extern CedSource *ced_store_stored_bytes(const char *table, const CedSegmentInfo *info,
+										 Snapshot snapshot);
+
+/* A segment that has an origin needs no table.  What these return lives in the current context. */
 extern char *ced_store_segment_name(const char *table, const pg_uuid_t *id);
 extern char *ced_store_segment_path(const CedSegmentInfo *info);
 extern CedSource *ced_store_source(const CedTable *table, const CedSegmentInfo *info,

@@ -19,6 +19,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "server/background.h"
 #include "server/result.h"
 #include "store/table.h"
 
@@ -119,9 +120,11 @@ check_time_unit(const CedTable *table, bool is_integer)
 	if (!is_integer && options->ticks_per_second > 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"time_unit\" is only for a time column of type bigint or integer"));
-	if (is_integer && options->ticks_per_second == 0 && options->retention != NULL)
+	if (is_integer && options->ticks_per_second == 0 &&
+		(options->retention != NULL || options->keep_local != NULL))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("option \"retention\" needs the unit of time column \"%s\"",
+				errmsg("option \"%s\" needs the unit of time column \"%s\"",
+					   options->retention != NULL ? "retention" : "keep_local",
 					   options->time_column),
 				errhint("Set option \"time_unit\" to s, ms, us or ns. Times count from 1970."));
 }
@@ -173,6 +176,18 @@ plan_layout(CedTable *table)
 	}
 }
 
+static int
+find_path_column(const CedTable *table)
+{
+	int column = column_named(table, table->options.path_column, "path_column");
+
+	if (table->columns[column].codec.type != TEXTOID)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" in option \"path_column\" must have type text",
+					   table->options.path_column));
+	return column;
+}
+
 CedTable *
 ced_table_describe(Relation rel)
 {
@@ -195,6 +210,7 @@ ced_table_describe(Relation rel)
 						   TupleDescAttr(desc, i)->atttypmod);
 		}
 	plan_layout(table);
+	table->path_column = table->options.path_column != NULL ? find_path_column(table) : -1;
 	return table;
 }
 
@@ -248,6 +264,22 @@ ced_owned_tables(Oid relid, LOCKMODE lockmode)
 				errmsg("\"%s\" is not a ced_fdw table", RelationGetRelationName(rel)));
 	table_close(rel, NoLock);
 	return tables;
+}
+
+void
+ced_table_changed(const CedTable *table)
+{
+	if (table->options.sync == CED_SYNC_ARCHIVE)
+		ced_background_request_at_end(CED_TASK_ARCHIVE);
+}
+
+void
+ced_table_check_own_rows(const CedTable *table)
+{
+	if (table->options.paths != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("fleet table \"%s\" is read-only", RelationGetRelationName(table->rel)),
+				errhint("Change the rows on their gateway."));
 }
 
 const char *

@@ -17,7 +17,8 @@ typedef enum CedSyncMode
 {
 	CED_SYNC_HOT,
 	CED_SYNC_ALL,
-	CED_SYNC_OFF
+	CED_SYNC_OFF,
+	CED_SYNC_ARCHIVE
 } CedSyncMode;
 
 /* What becomes of a row whose series and time another row has */
@@ -37,6 +38,9 @@ typedef struct CedTableOptions
 	Interval *retention;
 	int64 ticks_per_second; /* of an integer time; 0 if unknown */
 	int64 max_size;			/* 0 for none */
+	Interval *keep_local;
+	char *paths; /* makes it a fleet table */
+	char *path_column;
 	CedSyncMode sync;
 	CedDuplicates duplicates;
 	int chunk_rows;
@@ -56,6 +60,7 @@ typedef struct CedTable
 	Oid server;
 	CedTableOptions options;
 	CedLayout layout; /* of new segments; its numbers index "columns" */
+	int path_column;  /* of a fleet table, or -1 */
 	bool fills_loaded;
 	int ncolumns;
 	CedTableColumn *columns; /* without dropped ones */
@@ -63,6 +68,10 @@ typedef struct CedTable
 
 /* Raises an error for a name or a value that is wrong whatever the columns are. */
 extern CedTableOptions ced_table_parse_options(List *options);
+/* Raises an error unless each "*" is a whole level. */
+extern void ced_path_check_pattern(const char *pattern);
+extern bool ced_path_matches(const char *pattern, const char *path);
+
 extern int64 ced_option_size(DefElem *option);
 
 /* The value of a server's option "max_size", or 0. */
@@ -94,6 +103,12 @@ extern List *ced_owned_tables(Oid relid, LOCKMODE lockmode);
 /* The index in table->columns, or -1. */
 extern int ced_table_find_column(const CedTable *table, AttrNumber attnum);
 extern const char *ced_table_column_name(const CedTable *table, int column);
+
+/* Call when its rows, its segments or its definition change. */
+extern void ced_table_changed(const CedTable *table);
+
+/* Raises an error for a fleet table. */
+extern void ced_table_check_own_rows(const CedTable *table);
 extern const char *ced_table_path(const CedTable *table);
 
 static inline bool

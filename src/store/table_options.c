@@ -86,6 +86,30 @@ parse_path(DefElem *option)
 	return path;
 }
 
+void
+ced_path_check_pattern(const char *pattern)
+{
+	for (const char *star = strchr(pattern, '*'); star != NULL; star = strchr(star + 1, '*'))
+		if ((star > pattern && star[-1] != '.') || (star[1] != '\0' && star[1] != '.'))
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid pattern of paths: \"%s\"", pattern),
+				errhint(
+					"A * stands for a whole level, as in \"root.plant.*.samples\", or at the end for any number of them."));
+}
+
+bool
+ced_path_matches(const char *pattern, const char *path)
+{
+	for (; *pattern != '\0'; pattern++)
+	{
+		if (*path == '\0' || (*pattern != '*' && *pattern != *path))
+			return false;
+		path += *pattern != '*' ? 1 : strcspn(path, pattern[1] != '\0' ? "." : "");
+	}
+	return *path == '\0';
+}
+
 static void
 name_the_option(void *arg)
 {
@@ -174,6 +198,25 @@ parse_chunk_rows(DefElem *option)
 	return rows;
 }
 
+static void
+check_fleet_options(const CedTableOptions *parsed, List *options)
+{
+	ListCell *cell;
+
+	if (parsed->paths == NULL && parsed->path_column != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("option \"path_column\" needs option \"paths\""));
+	foreach(cell, parsed->paths != NULL ? options : NIL)
+	{
+		const char *name = lfirst_node(DefElem, cell)->defname;
+
+		if (strcmp(name, "paths") != 0 && strstr(name, "_column") == NULL)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("option \"%s\" cannot be used with option \"paths\"", name),
+					errdetail("A fleet table has no rows of its own."));
+	}
+}
+
 CedTableOptions
 ced_table_parse_options(List *options)
 {
@@ -196,8 +239,14 @@ ced_table_parse_options(List *options)
 			result.ticks_per_second = parse_time_unit(option);
 		else if (strcmp(option->defname, "max_size") == 0)
 			result.max_size = ced_option_size(option);
+		else if (strcmp(option->defname, "keep_local") == 0)
+			result.keep_local = parse_age(option);
+		else if (strcmp(option->defname, "paths") == 0)
+			ced_path_check_pattern(result.paths = parse_path(option));
+		else if (strcmp(option->defname, "path_column") == 0)
+			result.path_column = parse_one_name(option);
 		else if (strcmp(option->defname, "sync") == 0)
-			result.sync = parse_choice(option, "hot, all, off");
+			result.sync = parse_choice(option, "hot, all, off, archive");
 		else if (strcmp(option->defname, "duplicates") == 0)
 			result.duplicates = parse_choice(option, "keep, error, ignore, replace");
 		else if (strcmp(option->defname, "chunk_rows") == 0)
@@ -205,7 +254,8 @@ ced_table_parse_options(List *options)
 		else
 			ced_option_unknown(
 				option->defname,
-				"time_column, time_unit, series_columns, duplicates, path, retention, max_size, sync, chunk_rows");
+				"time_column, time_unit, series_columns, duplicates, path, retention, max_size, sync, keep_local, chunk_rows, paths, path_column");
 	}
+	check_fleet_options(&result, options);
 	return result;
 }

@@ -205,6 +205,7 @@ ced_writer_get(Relation rel, MemoryContext statement, CommandId cid)
 	writer->subtransaction = GetCurrentSubTransactionId();
 	writer->trigger_depth = trigger_depth();
 	writer->table = ced_table_describe(rel);
+	ced_table_check_own_rows(writer->table);
 	writer->batch_context = AllocSetContextCreate(statement, "ced batch", ALLOCSET_DEFAULT_SIZES);
 	writer->change_context = AllocSetContextCreate(statement, "ced changes", ALLOCSET_SMALL_SIZES);
 	ced_dictionary_init(&writer->segment_numbers);
@@ -323,6 +324,7 @@ publish(CedWriter *writer, Change *change, const CedSegmentList *current)
 	else
 		publish_deletion(writer, current, change->marks, change->rows);
 	change->published_in = GetCurrentSubTransactionId();
+	ced_table_changed(writer->table);
 }
 
 static void

@@ -24,6 +24,7 @@
 #include "store/segments.h"
 #include "sync/ledger.h"
 #include "sync/remote.h"
+#include "upkeep/cold.h"
 
 #define MIN_PIECE_BYTES ((size_t) 4096)
 
@@ -48,6 +49,18 @@ ced_remote_link(const CedTable *table)
 	return ced_link_get(table->server, table->rel->rd_rel->relowner);
 }
 
+CedLink *
+ced_remote_require_link(const CedTable *table)
+{
+	CedLink *link = ced_remote_link(table);
+
+	if (link == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("table \"%s\" has no cloud", RelationGetRelationName(table->rel)),
+				errhint("Give its server the cloud's address, and its owner a user mapping."));
+	return link;
+}
+
 CedTableFiles *
 ced_remote_list_files(const CedTable *table, Snapshot snapshot)
 {
@@ -56,10 +69,12 @@ ced_remote_list_files(const CedTable *table, Snapshot snapshot)
 
 	listing->link = ced_remote_link(table);
 	listing->owner = table->rel->rd_rel->relowner;
-	listing->ref = ced_link_table_ref(table->relid, ced_table_path(table));
+	listing->ref = table->options.sync == CED_SYNC_ARCHIVE
+					   ? ced_archive_ref(table)
+					   : ced_link_table_ref(table->relid, ced_table_path(table));
 	listing->name = pstrdup(RelationGetRelationName(table->rel));
 	listing->mode = table->options.sync;
-	if (listing->link == NULL)
+	if (listing->link == NULL || listing->ref->archived)
 		return listing;
 	list = ced_manifest_list(table->relid, snapshot);
 	listing->files = palloc(list->count * sizeof(CedSegmentInfo));
@@ -78,23 +93,6 @@ idle_seconds(const CedSegmentInfo *file)
 
 	return Min(TimestampDifferenceMilliseconds(last_used, GetCurrentTimestamp()) / 1000 + 1,
 			   UNKNOWN_IDLE_SECONDS);
-}
-
-static CedCall *
-call_and_wait(CedLink *link, Ced__Request *request)
-{
-	CedCall *call = ced_link_send(link, request, 0, true);
-
-	ced_call_wait(call, INFINITY);
-	return call;
-}
-
-static const char *
-failure_of(const CedCall *call)
-{
-	if (call->reply == NULL)
-		return call->error;
-	return call->reply->status != CED__REPLY__STATUS__OK ? call->reply->detail : NULL;
 }
 
 static Ced__Inventory__Table *
@@ -154,7 +152,7 @@ send_inventory(CedLink *link, Ced__Inventory *inventory)
 	request.table = ced_link_table_ref(InvalidOid, "");
 	request.body_case = CED__REQUEST__BODY_INVENTORY;
 	request.inventory = inventory;
-	return call_and_wait(link, &request);
+	return ced_link_call(link, &request);
 }
 
 const char *
@@ -163,8 +161,9 @@ ced_remote_begin_inventory(CedLink *link, double *listed_after)
 	Ced__Inventory nothing = CED__INVENTORY__INIT;
 	const CedCall *call = send_inventory(link, &nothing);
 
-	*listed_after = failure_of(call) == NULL && uploads_are_visible() ? call->reply->clock : 0;
-	return failure_of(call);
+	*listed_after =
+		ced_call_failure(call) == NULL && uploads_are_visible() ? call->reply->clock : 0;
+	return ced_call_failure(call);
 }
 
 const char *
@@ -188,10 +187,10 @@ ced_remote_inventory(CedLink *link, double listed_after, List *listings, bool sw
 	inventory.listed_after = listed_after;
 
 	call = send_inventory(link, &inventory);
-	if (failure_of(call) == NULL && call->reply->held.len != count)
+	if (ced_call_failure(call) == NULL && call->reply->held.len != count)
 		ced_call_reject(call, "the cloud's reply is about other segments");
-	if (failure_of(call) != NULL)
-		return failure_of(call);
+	if (ced_call_failure(call) != NULL)
+		return ced_call_failure(call);
 	if (call->reply->spared)
 		ced_background_request(CED_TASK_UPLOAD, SPARED_MS);
 	count = 0;
@@ -233,6 +232,8 @@ send_piece(const CedUpload *upload, CedSource *source, uint32 offset, uint32 len
 	piece.segment = segment_ref(upload->file);
 	piece.offset = offset;
 	piece.urgent = upload->urgent;
+	piece.token = upload->token;
+	piece.is_commit = upload->is_commit;
 	piece.idle_seconds = upload->urgent ? 0 : idle_seconds(upload->file);
 	if (length > 0)
 	{
@@ -247,9 +248,10 @@ send_piece(const CedUpload *upload, CedSource *source, uint32 offset, uint32 len
 	}
 	*sent = piece.data.len;
 	request.table = upload->listing->ref;
-	request.body_case = CED__REQUEST__BODY_UPLOAD;
+	request.body_case =
+		request.table->archived ? CED__REQUEST__BODY_DEPOSIT : CED__REQUEST__BODY_UPLOAD;
 	request.upload = &piece;
-	return call_and_wait(upload->listing->link, &request);
+	return ced_link_call(upload->listing->link, &request);
 }
 
 static void
@@ -282,6 +284,10 @@ send_pieces(CedUpload *upload, CedSource *source, MemoryContext scratch)
 	uint32 length = 0;
 	int setbacks = 0;
 
+	/* Asking first where to resume would double the trips of steady archiving. */
+	if (upload->is_commit)
+		length = next_piece_length(upload, 0);
+
 	for (MemoryContextSwitchTo(scratch); setbacks < MAX_SETBACKS; MemoryContextReset(scratch))
 	{
 		size_t sent;
@@ -292,10 +298,11 @@ send_pieces(CedUpload *upload, CedSource *source, MemoryContext scratch)
 		adapt_piece_size(call, length, seconds);
 		if (received > source->size)
 			ced_call_reject(call, "the cloud's reply is about another segment");
-		upload->problem = failure_of(call);
+		upload->problem = ced_call_failure(call);
 		if (call->reply == NULL)
 			return CED_LINK_FAILED;
-		if (call->reply->status == CED__REPLY__STATUS__DAMAGED)
+		upload->sqlstate = (int) call->reply->sqlstate;
+		if (call->reply->status == CED__REPLY__STATUS__DAMAGED && source->bytes == NULL)
 		{
 			/* If the fault is not in our file, it was in the cloud's partial one. */
 			ced_segment_verify(ced_segment_open(source, upload->file->checksum), -1);
@@ -311,7 +318,9 @@ send_pieces(CedUpload *upload, CedSource *source, MemoryContext scratch)
 			return received == source->size ? CED_UPLOADED : CED_INTERRUPTED;
 		length = next_piece_length(upload, received);
 	}
-	upload->problem = "the cloud keeps losing the pieces of a segment";
+	upload->problem = upload->sqlstate == ERRCODE_DATA_CORRUPTED
+						  ? "the cloud finds a segment damaged"
+						  : "the cloud keeps losing the pieces of a segment";
 	return CED_LINK_FAILED;
 }
 
@@ -323,12 +332,15 @@ ced_remote_upload(CedUpload *upload)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	const CedSegmentInfo *file = upload->file;
 	CedSource *source =
-		ced_file_open(ced_store_segment_path(file),
-					  ced_store_segment_name(upload->listing->name, &file->id), file->size);
+		upload->source != NULL
+			? upload->source
+			: ced_file_open(ced_store_segment_path(file),
+							ced_store_segment_name(upload->listing->name, &file->id), file->size);
 	CedOutcome outcome = CED_INTERRUPTED;
 
 	upload->problem = NULL;
-	ced_ledger_note(ced_link_id(upload->listing->link)->server, upload->listing->owner);
+	if (!upload->listing->ref->archived)
+		ced_ledger_note(ced_link_id(upload->listing->link)->server, upload->listing->owner);
 	if (source != NULL)
 		outcome = send_pieces(upload, source,
 							  AllocSetContextCreate(context, "ced piece", ALLOCSET_DEFAULT_SIZES));
@@ -337,7 +349,7 @@ ced_remote_upload(CedUpload *upload)
 		upload->problem = pstrdup(upload->problem);
 	MemoryContextDelete(context);
 
-	if (outcome == CED_UPLOADED)
+	if (outcome == CED_UPLOADED && !upload->listing->ref->archived)
 		ced_heat_set_cached(&file->id, true);
 	if (outcome != CED_INTERRUPTED)
 		ced_health_uploaded(ced_link_endpoint(upload->listing->link), upload->problem,
@@ -357,13 +369,13 @@ ced_remote_download(const CedTableFiles *listing, const CedSegmentInfo *file, St
 	request.download = &download;
 	while (download.offset < file->size)
 	{
-		CedCall *call = call_and_wait(listing->link, &request);
+		CedCall *call = ced_link_call(listing->link, &request);
 
-		if (failure_of(call) == NULL &&
+		if (ced_call_failure(call) == NULL &&
 			(call->reply->data.len == 0 || call->reply->data.len > file->size - download.offset))
 			ced_call_reject(call, "the cloud's reply is about another segment");
-		if (failure_of(call) != NULL)
-			return failure_of(call);
+		if (ced_call_failure(call) != NULL)
+			return ced_call_failure(call);
 		appendBinaryStringInfo(out, (const char *) call->reply->data.data,
 							   (int) call->reply->data.len);
 		download.offset += call->reply->data.len;

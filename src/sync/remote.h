@@ -25,7 +25,13 @@ typedef struct CedUpload
 {
 	const CedTableFiles *listing;
 	const CedSegmentInfo *file;
+	CedSource *source; /* or NULL to read the file */
 	bool urgent;
+
+	/* For an archive */
+	uint64 token;
+	bool is_commit;
+	int sqlstate; /* of its refusal */
 
 	/* Called after each piece, if set.  Returns false to stop for now. */
 	bool (*pace)(size_t bytes, double seconds);
@@ -44,6 +50,7 @@ typedef enum CedOutcome
 
 /* NULL if the table has no cloud. */
 extern CedLink *ced_remote_link(const CedTable *table);
+extern CedLink *ced_remote_require_link(const CedTable *table);
 
 /* Lives in the current context. */
 extern CedTableFiles *ced_remote_list_files(const CedTable *table, Snapshot snapshot);

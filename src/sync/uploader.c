@@ -11,13 +11,10 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
-#include "storage/latch.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "collab/pressure.h"
-#include "server/activity.h"
 #include "server/background.h"
 #include "server/clock.h"
 #include "server/jobs.h"
@@ -25,6 +22,7 @@
 #include "store/heat.h"
 #include "store/upload_rule.h"
 #include "sync/ledger.h"
+#include "sync/pace.h"
 #include "sync/remote.h"
 
 /* After this long the worker lets other databases have their turn. */
@@ -42,9 +40,6 @@
 /* The wait after a failure doubles between these. */
 #define MIN_BACKOFF_MS 1000
 #define MAX_BACKOFF_MS 16000
-
-/* While scans need the link or the machine, the uploader works for this share of the time. */
-#define BUSY_SHARE 0.1
 
 typedef struct Visit
 {
@@ -69,9 +64,6 @@ typedef struct Backlog
 	int next;
 	const CedSegmentInfo *refused;
 } Backlog;
-
-static double turn_ends_at;
-static bool turn_is_over;
 
 PGDLLEXPORT void ced_uploader_main(Datum argument);
 
@@ -217,29 +209,6 @@ take_inventory(Visit *visit)
 		   !visit->problem;
 }
 
-static bool
-pace(size_t bytes, double seconds)
-{
-	double now = ced_clock();
-	double pause =
-		ced_sync_bandwidth > 0 ? (double) bytes / 1024 / ced_sync_bandwidth - seconds : 0;
-
-	if (ced_pressure_get(now).short_of != CED_CALM || ced_activity_uses_cloud())
-		pause = Max(pause, seconds / BUSY_SHARE);
-	while (ced_clock() < now + pause)
-	{
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 (long) ceil(Max(now + pause - ced_clock(), 0) * 1e3),
-						 ced_wait_event("CedUploadPause"));
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-	}
-
-	/* Asking where to resume must not use up a turn, however slow the link. */
-	turn_is_over = ConfigReloadPending || (bytes > 0 && ced_clock() >= turn_ends_at);
-	return !turn_is_over;
-}
-
 static void
 upload_file(void *arg)
 {
@@ -302,16 +271,16 @@ take_turn(Visit *visit, Backlog *backlog)
 {
 	const CedTableFiles *listing = backlog->listing;
 
-	for (turn_is_over = false; !turn_is_over && find_file(backlog);)
+	while (!ced_turn_is_over() && find_file(backlog))
 	{
 		const CedSegmentInfo *file = &listing->files[backlog->next];
 
-		visit->upload = (CedUpload){.listing = listing, .file = file, .pace = pace};
+		visit->upload = (CedUpload){.listing = listing, .file = file, .pace = ced_pace};
 		if (try_upload(visit) == 0)
 		{
 			if (visit->outcome == CED_LINK_FAILED)
 				return false;
-			if (visit->outcome == CED_INTERRUPTED && turn_is_over)
+			if (visit->outcome == CED_INTERRUPTED && ced_turn_is_over())
 				break;
 			if (visit->outcome == CED_NO_ROOM)
 				backlog->refused = file;
@@ -337,7 +306,7 @@ upload_backlogs(Visit *visit, List *backlogs)
 			ced_background_request(CED_TASK_UPLOAD, 0);
 			return;
 		}
-		turn_ends_at = list_length(backlogs) > 1 ? ced_clock() + TURN_SECONDS : ends_at;
+		ced_turn_begin(list_length(backlogs) > 1 ? ced_clock() + TURN_SECONDS : ends_at);
 		if (!take_turn(visit, backlog))
 		{
 			ced_background_request(CED_TASK_UPLOAD, MIN_BACKOFF_MS);

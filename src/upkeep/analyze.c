@@ -15,6 +15,7 @@
 #include "utils/sampling.h"
 #include "utils/snapmgr.h"
 
+#include "store/fleet.h"
 #include "store/row_reader.h"
 #include "store/heat.h"
 #include "store/segments.h"
@@ -83,6 +84,13 @@ sample_page(Sample *sample, CedRowReader *reader, int page)
 			add_row(sample, reader, row);
 }
 
+/* Cold rows are counted, but not worth the link. */
+static BlockNumber
+sampled_pages(const CedSegmentInfo *segment)
+{
+	return ced_is_cold(segment) ? 0 : CED_PIECES(segment->nrows, CED_PAGE_ROWS);
+}
+
 static BlockNumber
 count_pages(const CedSegmentList *list, double *rows)
 {
@@ -91,17 +99,28 @@ count_pages(const CedSegmentList *list, double *rows)
 	*rows = 0;
 	for (int i = 0; i < list->count; i++)
 	{
-		pages += CED_PIECES(list->items[i].nrows, CED_PAGE_ROWS);
+		pages += sampled_pages(&list->items[i]);
 		*rows += list->items[i].nrows - list->items[i].ndeleted;
 	}
 	return (BlockNumber) Min(pages, MaxBlockNumber);
+}
+
+static CedSegmentList *
+list_segments(const CedTable *table)
+{
+	Snapshot snapshot = GetActiveSnapshot();
+
+	if (table->options.paths == NULL)
+		return ced_manifest_list(table->relid, snapshot);
+	return ced_fleet_list(table, ced_fleet_archives(table, snapshot), NIL, snapshot, PG_INT64_MIN,
+						  PG_INT64_MAX);
 }
 
 static int
 sample_rows(Relation rel, int elevel, HeapTuple *rows, int wanted, double *live, double *dead)
 {
 	CedTable *table = ced_table_describe(rel);
-	CedSegmentList *list = ced_manifest_list(table->relid, GetActiveSnapshot());
+	CedSegmentList *list = list_segments(table);
 	Sample sample = {.context = CurrentMemoryContext, .rows = rows, .wanted = wanted};
 	MemoryContext reading =
 		AllocSetContextCreate(sample.context, "ced segment", ALLOCSET_DEFAULT_SIZES);
@@ -120,9 +139,9 @@ sample_rows(Relation rel, int elevel, HeapTuple *rows, int wanted, double *live,
 	{
 		BlockNumber page = BlockSampler_Next(&pages);
 
-		for (; page - first_page >= CED_PIECES(segment->nrows, CED_PAGE_ROWS); segment++)
+		for (; page - first_page >= sampled_pages(segment); segment++)
 		{
-			first_page += CED_PIECES(segment->nrows, CED_PAGE_ROWS);
+			first_page += sampled_pages(segment);
 			reader = NULL;
 			MemoryContextReset(reading);
 		}
@@ -144,7 +163,7 @@ sample_rows(Relation rel, int elevel, HeapTuple *rows, int wanted, double *live,
 bool
 ced_analyze_table(Relation rel, AcquireSampleRowsFunc *sample, BlockNumber *pages)
 {
-	CedSegmentList *list = ced_manifest_list(RelationGetRelid(rel), GetActiveSnapshot());
+	CedSegmentList *list = list_segments(ced_table_describe(rel));
 	uint64 bytes = 0;
 
 	for (int i = 0; i < list->count; i++)

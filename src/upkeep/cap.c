@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/xact.h"
 #include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
@@ -22,6 +24,7 @@
 #include "upkeep/cap.h"
 #include "upkeep/compact.h"
 #include "upkeep/expire.h"
+#include "upkeep/offload.h"
 #include "upkeep/oldest.h"
 #include "upkeep/patience.h"
 
@@ -35,6 +38,7 @@ typedef struct Cut
 {
 	Oid relid;
 	Datum doomed;
+	double bytes;
 	const char *obstacle;
 } Cut;
 
@@ -97,6 +101,19 @@ share_excess(const Round *round, List *stocks, double excess, double budget)
 		ced_choose_oldest(timed, excess * sum_bytes(timed, true) / total, budget);
 }
 
+static CedSegmentList *
+local_segments(Oid relid)
+{
+	CedSegmentList *list = ced_manifest_list(relid, GetActiveSnapshot());
+	int count = list->count;
+
+	list->count = 0;
+	for (int i = 0; i < count; i++)
+		if (!ced_is_cold(&list->items[i]))
+			list->items[list->count++] = list->items[i];
+	return list;
+}
+
 static List *
 take_stock(Round *round, double *budget)
 {
@@ -116,8 +133,8 @@ take_stock(Round *round, double *budget)
 			continue;
 		if (OidIsValid(round->relid))
 			*budget = (double) stock->table->options.max_size;
-		stock->segments = *budget > 0 ? ced_manifest_list(lfirst_oid(cell), GetActiveSnapshot())
-									  : palloc0(sizeof(CedSegmentList));
+		stock->segments =
+			*budget > 0 ? local_segments(lfirst_oid(cell)) : palloc0(sizeof(CedSegmentList));
 		stocks = lappend(stocks, stock);
 	}
 	return stocks;
@@ -140,7 +157,7 @@ decide(void *arg)
 	foreach(cell, stocks)
 	{
 		CedStock *stock = lfirst(cell);
-		Cut cut = {stock->table->relid, ced_spans_datum(&stock->doomed), NULL};
+		Cut cut = {stock->table->relid, ced_spans_datum(&stock->doomed), stock->doomed_bytes, NULL};
 
 		round->cuts = lappend(round->cuts, memcpy(palloc(sizeof(Cut)), &cut, sizeof(Cut)));
 		if (OidIsValid(round->relid) && ced_server_max_size(stock->table->server) > 0)
@@ -154,7 +171,8 @@ static void
 purge(CedTable *table)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	CedSegmentList *list = ced_manifest_list(table->relid, snapshot);
+	const CedSegmentList *list =
+		ced_choose_rewritable(table, ced_manifest_list(table->relid, snapshot));
 
 	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count; segment++)
 		if (segment->ndeleted >= segment->nrows * SLACK_SHARE / 2 &&
@@ -185,7 +203,13 @@ make_cut(void *arg)
 	if (table == NULL)
 		return;
 	ced_spans_read(&doomed, cut->doomed);
-	if (doomed.count > 0 && ced_expire(table, &doomed, open_time(table), CED_BY_CAP))
+	if (table->options.sync == CED_SYNC_ARCHIVE)
+	{
+		if (!ced_offload_times(table, &doomed, cut->bytes))
+			cut->obstacle =
+				"the table is over its cap, because its oldest rows are not archived yet";
+	}
+	else if (doomed.count > 0 && ced_expire(table, &doomed, open_time(table), CED_BY_CAP))
 		cut->obstacle = "the table is over its cap, because a rollup still needs its oldest rows";
 	purge(table);
 	ced_table_close(table);
@@ -236,4 +260,27 @@ ced_apply_caps(List *tables)
 	foreach(cell, list_difference_oid(tables, round.troubled))
 		ced_job_succeeded(MyDatabaseId, JOB, lfirst_oid(cell));
 	return fine;
+}
+
+/* It stops short of where a cut ends, so that nothing comes back only to leave again. */
+double
+ced_cap_room(const CedTable *table)
+{
+	Round rounds[] = {{.relid = table->relid}, {.server = table->server}};
+	double room = INFINITY;
+
+	if (ced_server_max_size(table->server) > 0)
+		rounds[1].tables = ced_all_tables();
+	for (size_t i = 0; i < lengthof(rounds); i++)
+	{
+		double budget;
+		List *stocks = take_stock(&rounds[i], &budget);
+		ListCell *cell;
+
+		if (budget > 0)
+			room = Min(room, budget * (1 - 2 * SLACK_SHARE) - sum_bytes(stocks, false));
+		foreach(cell, stocks)
+			ced_table_close(((CedStock *) lfirst(cell))->table);
+	}
+	return room;
 }

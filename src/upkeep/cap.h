@@ -7,7 +7,12 @@
 
 #include "nodes/pg_list.h"
 
+#include "store/table.h"
+
 /* For a worker, between its steps.  Returns false if it should try again soon. */
 extern bool ced_apply_caps(List *tables);
+
+/* The bytes that may come back from the archive. */
+extern double ced_cap_room(const CedTable *table);
 
 #endif

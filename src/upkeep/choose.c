@@ -9,9 +9,12 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
+#include "server/jobs.h"
 #include "store/heat.h"
 #include "store/segments.h"
+#include "store/shipment.h"
 #include "store/time_reader.h"
 #include "upkeep/choose.h"
 
@@ -146,6 +149,24 @@ choose_among(List *segments, uint32 max_rows)
 			return chosen;
 	}
 	return NIL;
+}
+
+const CedSegmentList *
+ced_choose_rewritable(const CedTable *table, const CedSegmentList *list)
+{
+	CedSegmentList *rest = palloc0(sizeof(CedSegmentList));
+	CedMarks settled = {0};
+
+	if (table->options.sync == CED_SYNC_ARCHIVE &&
+		(ced_shipment_read(table).as_of < PgStartTime ||
+		 ced_job_troubled_since(MyDatabaseId, "archive", table->relid) != DT_NOEND))
+		settled = ced_marks_read(table->relid, list->snapshot);
+	rest->snapshot = list->snapshot;
+	for (const CedSegmentInfo *segment = list->items; segment < list->items + list->count;
+		 segment++)
+		if (!ced_is_cold(segment) && !ced_is_archived(settled, segment))
+			*ced_segments_append(rest) = *segment;
+	return rest;
 }
 
 CedRewrite

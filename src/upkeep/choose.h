@@ -17,6 +17,14 @@ typedef struct CedRewrite
 	int64 cut; /* then the rows from this time on are kept apart from the earlier ones */
 } CedRewrite;
 
+/*
+ * The segments that may be rewritten.  Those that an archive has are left alone until it has
+ * taken a commit since the server started: the edge may be from a backup, and ced.recover()
+ * must then tell them from new ones.
+ */
+extern const CedSegmentList *ced_choose_rewritable(const CedTable *table,
+												   const CedSegmentList *list);
+
 /* For background maintenance.  Segments that end before "expiring" are not worth a purge. */
 extern CedRewrite ced_choose_next(const CedTable *table, const CedSegmentList *list,
 								  int64 expiring);

@@ -138,7 +138,7 @@ replace_sources(Merge *merge, List *sources)
 		const CedSegmentInfo *now = ced_manifest_find(current, source);
 		CedHeat heat = ced_heat_get(&source->id);
 
-		if (now == NULL || now->ndeleted != source->ndeleted)
+		if (now == NULL || now->ndeleted != source->ndeleted || ced_is_cold(now))
 			abandon_merge("its rows were changed concurrently");
 		ced_manifest_remove(relid, now, cid);
 		scans = Max(scans, heat.scans);
@@ -195,6 +195,7 @@ run(CedTable *table, CedRewrite rewrite, Snapshot snapshot, Occasion occasion)
 		((CedNewSegment *) lfirst(cell))->info.full |=
 			((CedNewSegment *) lfirst(cell))->info.nrows <= CED_PAGE_ROWS;
 	replace_sources(&merge, rewrite.sources);
+	ced_table_changed(table);
 	ereport(DEBUG1,
 			errmsg_internal("ced_fdw merged " INT64_FORMAT " rows of table \"%s\"",
 							(int64) merge.progress->done, RelationGetRelationName(table->rel)));
@@ -238,13 +239,13 @@ static bool
 compact_step(CedTable *table, bool splits)
 {
 	Snapshot snapshot;
-	CedSegmentList *list;
+	const CedSegmentList *list;
 	CedRewrite split = {0};
 	ListCell *cell;
 
 	CommandCounterIncrement();
 	snapshot = RegisterSnapshot(GetTransactionSnapshot());
-	list = ced_manifest_list(table->relid, snapshot);
+	list = ced_choose_rewritable(table, ced_manifest_list(table->relid, snapshot));
 	if (splits)
 		split = ced_choose_split(table, list, list->count);
 	if (split.splits)

@@ -20,6 +20,7 @@
 #include "store/time_reader.h"
 #include "store/times.h"
 #include "store/writer.h"
+#include "upkeep/cold.h"
 #include "upkeep/expire.h"
 
 /* Rows outlive their retention by about this share of it, within these bounds. */
@@ -111,7 +112,8 @@ expire_segment(Expiry *expiry, const CedSegmentInfo *segment)
 
 	if (ced_key_ranges_cover(within, span.low, span.high))
 		expiry->rows += ced_writer_delete_all(expiry->writer, number);
-	else if (within.count == 0 || ced_heat_get(&segment->id).damaged)
+	else if (within.count == 0 || ced_heat_get(&segment->id).damaged ||
+			 (ced_is_cold(segment) && !ced_cold_seems_near(ced_writer_table(expiry->writer))))
 		return;
 	else
 	{
@@ -226,6 +228,15 @@ ced_expire(CedTable *table, CedSpans *times, int64 open, CedCause cause)
 	return spared.count > 0;
 }
 
+void
+ced_revisit_for_age(int64 age)
+{
+	double slack_ms = (double) age * RETENTION_SLACK / 1000;
+
+	ced_background_request(CED_TASK_MAINTAIN,
+						   (int) Max(Min(slack_ms, MAX_RETENTION_MS), MIN_RETENTION_MS));
+}
+
 int64
 ced_apply_retention(CedTable *table)
 {
@@ -233,14 +244,11 @@ ced_apply_retention(CedTable *table)
 	TimestampTz cutoff =
 		table->options.retention != NULL ? ced_instant_ago(table->options.retention) : DT_NOBEGIN;
 	CedSpans expired = {0};
-	double slack_ms;
 	int64 first_kept;
 
 	if (cutoff == DT_NOBEGIN || ced_manifest_is_empty(table->relid))
 		return PG_INT64_MIN;
-	slack_ms = (double) (now - cutoff) * RETENTION_SLACK / 1000;
-	ced_background_request(CED_TASK_MAINTAIN,
-						   (int) Max(Min(slack_ms, MAX_RETENTION_MS), MIN_RETENTION_MS));
+	ced_revisit_for_age(now - cutoff);
 
 	first_kept = Max(ced_time_at(table, cutoff), PG_INT64_MIN + 1);
 	ced_spans_add(&expired, PG_INT64_MIN, first_kept - 1);

@@ -20,6 +20,9 @@ typedef enum CedCause
  */
 extern bool ced_expire(CedTable *table, CedSpans *times, int64 open, CedCause cause);
 
+/* Asks for the next visit to a table whose rows go after so many microseconds. */
+extern void ced_revisit_for_age(int64 age);
+
 /* Returns a time before which rows will expire soon.  Asks for the next visit. */
 extern int64 ced_apply_retention(CedTable *table);
 

@@ -25,11 +25,13 @@
 #include "server/background.h"
 #include "server/catalog.h"
 #include "server/settings.h"
+#include "store/fleet.h"
 #include "store/lock.h"
 #include "store/manifest.h"
 #include "upkeep/cap.h"
 #include "upkeep/compact.h"
 #include "upkeep/expire.h"
+#include "upkeep/offload.h"
 #include "upkeep/patience.h"
 
 /* After this long the worker lets other databases have their turn. */
@@ -80,21 +82,34 @@ apply_retention(void *arg)
 }
 
 static void
+apply_keep_local(void *arg)
+{
+	CedTable *table = ced_table_open(((Visit *) arg)->relid, AccessShareLock);
+
+	if (table == NULL)
+		return;
+	ced_apply_keep_local(table);
+	ced_table_close(table);
+}
+
+static void
 merge_once(void *arg)
 {
 	Visit *visit = arg;
 	CedTable *table = ced_table_open(visit->relid, AccessShareLock);
 	Snapshot snapshot;
 	CedSegmentList *list;
+	const CedSegmentList *rewritable;
 	CedRewrite rewrite;
 
 	if (table == NULL)
 		return;
 	snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	list = ced_manifest_list(table->relid, snapshot);
-	rewrite = ced_choose_split(table, list, INSPECTED_FILES);
+	rewritable = ced_choose_rewritable(table, list);
+	rewrite = ced_choose_split(table, rewritable, INSPECTED_FILES);
 	if (rewrite.sources == NIL)
-		rewrite = ced_choose_next(table, list, visit->expiring);
+		rewrite = ced_choose_next(table, rewritable, visit->expiring);
 	if (rewrite.sources != NIL)
 	{
 		/* Better to give up now than after writing, again and again while a writer lingers. */
@@ -169,6 +184,7 @@ analyze_if_stale(void *arg)
 	double newer = 0;
 	double known;
 	int64 latest;
+	ListCell *cell;
 
 	if (table == NULL)
 		return;
@@ -179,8 +195,11 @@ analyze_if_stale(void *arg)
 		uint32 live = list->items[i].nrows - list->items[i].ndeleted;
 
 		rows += live;
-		newer += list->items[i].min_time > latest ? live : 0;
+		newer += list->items[i].min_time > latest && !ced_is_cold(&list->items[i]) ? live : 0;
 	}
+	foreach(cell,
+			table->options.paths != NULL ? ced_fleet_archives(table, GetActiveSnapshot()) : NIL)
+		rows += (double) ((CedArchive *) lfirst(cell))->rows;
 	known = Max(table->rel->rd_rel->reltuples, 0);
 	ced_table_close(table);
 	if (Max(fabs(rows - known), newer) > known * ANALYZE_SHARE + ANALYZE_MIN_ROWS)
@@ -201,6 +220,7 @@ static void
 vacuum_manifest_if_bloated(void *arg)
 {
 	vacuum_if_bloated("change", 0);
+	vacuum_if_bloated("shipped", 0);
 	vacuum_if_bloated("segment", ((Visit *) arg)->removed_segments);
 }
 
@@ -210,6 +230,7 @@ maintain_table(Visit *visit, TimestampTz deadline)
 {
 	int expiry = ced_patient_step("retention", visit->relid, apply_retention, visit);
 	int merge;
+	int offload;
 
 	ced_background_report("retention", visit->relid, expiry);
 	do
@@ -219,8 +240,10 @@ maintain_table(Visit *visit, TimestampTz deadline)
 	} while (merge == 0 && visit->merged && GetCurrentTimestamp() < deadline);
 	ced_background_report("merge", visit->relid, merge);
 
+	offload = ced_patient_step("keep_local", visit->relid, apply_keep_local, visit);
+	ced_background_report("keep_local", visit->relid, offload);
 	ced_background_job("analyze", visit->relid, analyze_if_stale, visit);
-	return expiry == 0 && merge == 0;
+	return expiry == 0 && merge == 0 && offload == 0;
 }
 
 static void

@@ -139,6 +139,8 @@ doom(List *stocks, CedSpan span, double bytes)
 	{
 		CedStock *stock = lfirst(cell);
 
+		stock->doomed_bytes +=
+			take_samples(list_make1(stock), (CedSpan){span.low, cut - 1}, false).bytes;
 		ced_spans_add(&stock->doomed, ced_time_at(stock->table, span.low),
 					  Max(ced_time_at(stock->table, cut), PG_INT64_MIN + 1) - 1);
 	}

@@ -15,6 +15,7 @@ typedef struct CedStock
 	CedTable *table;
 	CedSegmentList *segments;
 	CedSpans doomed;
+	double doomed_bytes;
 } CedStock;
 
 /* The tables must share a clock.  "budget" is the cap that "excess" bytes are over. */

@@ -10,7 +10,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep time);
 
-our @EXPORT_OK = qw(eventually set_conf log_count digest_query %SCANS);
+our @EXPORT_OK = qw(becomes error_of eventually set_conf log_count digest_query %SCANS);
 
 our %SCANS = (
 	series => 'SELECT time, device, temp FROM readings WHERE rpm < 300',
@@ -35,6 +35,22 @@ sub eventually
 
 	sleep 0.05 while ($got = $function->()) ne $expected && time < $deadline;
 	return is($got, $expected, $name);
+}
+
+# The same for a query.
+sub becomes
+{
+	my ($node, $query, $expected, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	return eventually(sub { $node->safe_psql('postgres', $query) }, $expected, $name);
+}
+
+# What the statements print as an error, with its SQLSTATE.
+sub error_of
+{
+	my ($node, $sql) = @_;
+	return ($node->psql('postgres', "\\set VERBOSITY verbose\n$sql"))[2];
 }
 
 # Returns once new sessions have the setting.

@@ -3,7 +3,7 @@
 # It cuts each connection into exchanges: "startup", and then one for each request,
 # named by its kind.  A fault is a hash:
 #
-#   on      startup, probe, lease, upload, inventory or download; default: all
+#   on      startup, probe, lease, upload, inventory, download, deposit or survey; default: all
 #   nth     only this exchange of that kind on each connection, from 1
 #   chance  only this share of them
 #   side    request or reply (default)
@@ -31,7 +31,7 @@ use POSIX qw(_exit);
 use PostgreSQL::Test::Cluster;
 use Socket qw(AF_UNIX SOCK_STREAM IPPROTO_TCP TCP_NODELAY);
 
-my %kinds = (3 => 'probe', 4 => 'lease', 5 => 'upload', 6 => 'inventory', 7 => 'download');
+my %kinds = (3 => 'probe', 4 => 'lease', 5 => 'upload', 6 => 'inventory', 7 => 'download', 8 => 'deposit', 9 => 'survey');
 my %opposite = (request => 'reply', reply => 'request');
 
 # Applies a function to the field at the end of a path of field numbers.

@@ -6,7 +6,7 @@ use warnings;
 
 use Exporter 'import';
 
-our @EXPORT_OK = qw(encode decode seal unseal);
+our @EXPORT_OK = qw(crc encode decode seal unseal);
 
 my @crc_table;
 for my $byte (0 .. 255)
@@ -79,13 +79,19 @@ sub decode
 	return @fields;
 }
 
+sub crc
+{
+	my ($bytes) = @_;
+	my $crc = 0xffffffff;
+
+	$crc = $crc >> 8 ^ $crc_table[ ($crc ^ $_) & 255 ] for unpack 'C*', $bytes;
+	return $crc ^ 0xffffffff;
+}
+
 sub seal
 {
 	my ($message, $version) = @_;
-	my $crc = 0xffffffff;
-
-	$crc = $crc >> 8 ^ $crc_table[ ($crc ^ $_) & 255 ] for unpack 'C*', $message;
-	return pack('VV', $version // 1, $crc ^ 0xffffffff) . $message;
+	return pack('VV', $version // 1, crc($message)) . $message;
 }
 
 sub unseal

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
+#include "archive/ship.h"
 #include "backup/repair.h"
 #include "format/damage.h"
 #include "store/datadir.h"
@@ -15,22 +16,10 @@
 #include "store/segments.h"
 #include "sync/remote.h"
 
-static CedLink *
-require_link(const CedTable *table)
-{
-	CedLink *link = ced_remote_link(table);
-
-	if (link == NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("table \"%s\" has no cloud", RelationGetRelationName(table->rel)),
-				errhint("Give its server the cloud's address, and its owner a user mapping."));
-	return link;
-}
-
 static CedTableFiles *
 list_files(const CedTable *table)
 {
-	require_link(table);
+	ced_remote_require_link(table);
 	return ced_remote_list_files(table, SnapshotSelf);
 }
 
@@ -52,7 +41,7 @@ sync_table(const CedTable *table)
 	int64 uploaded = 0;
 	int refused = 0;
 
-	check_link(table, ced_remote_begin_inventory(require_link(table), &listed_after));
+	check_link(table, ced_remote_begin_inventory(ced_remote_require_link(table), &listed_after));
 	listing = list_files(table);
 	check_link(table,
 			   ced_remote_inventory(listing->link, listed_after, list_make1(listing), false, NIL));
@@ -100,7 +89,8 @@ ced_sync(PG_FUNCTION_ARGS)
 	{
 		CedTable *table = ced_table_open(lfirst_oid(cell), NoLock);
 
-		uploaded += sync_table(table);
+		uploaded +=
+			table->options.sync == CED_SYNC_ARCHIVE ? ced_ship_now(table) : sync_table(table);
 		ced_table_close(table);
 	}
 	PG_RETURN_INT64(uploaded);

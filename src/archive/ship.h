@@ -1,0 +1,25 @@
+/*
+ * ship.h
+ *		Brings a table's archive to the table's committed state.
+ */
+#ifndef CED_SHIP_H
+#define CED_SHIP_H
+
+#include "archive/survey.h"
+
+/* Keeps others from shipping or recovering the table until the transaction ends. */
+extern void ced_ship_lock(Oid relid);
+
+/* Whether this edge has all that an archive of that version has, or has removed it since. */
+extern bool ced_ship_may_advance(Oid relid, const CedShipment *own, const Ced__Version *cloud);
+
+/* For ced.sync().  Returns the number of segments that it has sent. */
+extern int64 ced_ship_now(CedTable *table);
+
+/*
+ * For a worker, whose turn may end first.  Closes the table, and holds no lock on it while
+ * it waits.  With "verify" it asks the cloud even if it has nothing new.
+ */
+extern CedRefusal ced_ship_in_background(CedTable *table, bool verify);
+
+#endif

@@ -1,0 +1,177 @@
+/*
+ * survey.c
+ *		A list comes in pages, which must all be of one version.
+ */
+#include "postgres.h"
+
+#include "archive/commit.h"
+#include "archive/survey.h"
+#include "archive/vet.h"
+#include "format/damage.h"
+#include "format/kernels.h"
+#include "format/protobuf.h"
+#include "link/message.h"
+
+uint64
+ced_random_token(void)
+{
+	uint64 token;
+
+	if (!pg_strong_random(&token, sizeof(token)))
+		elog(ERROR, "could not generate a random token");
+	return token | 1;
+}
+
+CedRefusal
+ced_refusal_of(const CedTableFiles *target, int sqlstate, const char *text)
+{
+	CedHealth health = ced_link_own_health(target->link);
+
+	if (text == NULL)
+		return (CedRefusal){0};
+	if (sqlstate == 0 && health.failures == 0 && health.cloud.level == 1)
+		return (CedRefusal){ERRCODE_FEATURE_NOT_SUPPORTED,
+							"the cloud has ced_fdw 0.1, which keeps no archives",
+							"Upgrade the cloud."};
+	return (CedRefusal){sqlstate != 0 ? sqlstate & 0x3fffffff : ERRCODE_CONNECTION_FAILURE,
+						pstrdup(text), NULL};
+}
+
+void
+ced_refusal_raise(CedRefusal refusal, const char *action, const CedTableFiles *target)
+{
+	if (refusal.text != NULL)
+		ereport(ERROR, errcode(refusal.sqlstate),
+				errmsg("could not %s table \"%s\" at path \"%s\": %s", action, target->name,
+					   target->ref->path, refusal.text),
+				refusal.hint != NULL ? errhint("%s", refusal.hint) : 0);
+}
+
+static CedRefusal
+ask(const CedTableFiles *target, Ced__Survey *question, Ced__SurveyResult **result)
+{
+	Ced__Request request = CED__REQUEST__INIT;
+	CedCall *call;
+
+	request.table = target->ref;
+	request.body_case = CED__REQUEST__BODY_SURVEY;
+	request.survey = question;
+	call = ced_link_call(target->link, &request);
+	if (ced_call_failure(call) == NULL && call->reply->survey == NULL)
+		ced_call_reject(call, "the cloud's reply is about something else");
+	if (ced_call_failure(call) != NULL)
+		return ced_refusal_of(target, call->reply != NULL ? (int) call->reply->sqlstate : 0,
+							  ced_call_failure(call));
+	*result = call->reply->survey;
+	if ((*result)->version == NULL)
+		(*result)->version = ced_message_new(&ced__version__descriptor);
+	return (CedRefusal){0};
+}
+
+static void
+read_description(CedSurvey *survey, ProtobufCBinaryData bytes)
+{
+	survey->description = ced_message_unpack(&ced__description__descriptor, bytes.data, bytes.len);
+	survey->description_crc = ced_kernels->crc((const char *) bytes.data, bytes.len);
+	if (survey->description == NULL)
+		ced_damaged("the cloud's reply", "The description of the table is malformed.");
+	ced_vet_description(survey->description);
+}
+
+/* Sets "last" to the id after which the next page starts. */
+static void
+read_page(CedSurvey *survey, ProtobufCBinaryData bytes, ProtobufCBinaryData *last)
+{
+	CedEntryReader entries = {.in = {(const char *) bytes.data, bytes.len, "the cloud's reply"}};
+
+	while (entries.in.left > 0)
+	{
+		CedSegmentInfo segment;
+		Ced__ArchiveSegment *entry = ced_entry_read(&entries, &segment);
+
+		if (last->len > 0 && memcmp(entry->id.data, last->data, UUID_LEN) <= 0)
+			ced_damaged(entries.in.name, "The segments are out of order.");
+		*last = entry->id;
+		segment.file_xid = CED_COLD;
+		if (entry->state == CED__ARCHIVE_SEGMENT__STATE__LIVE)
+			*ced_segments_append(&survey->live) = segment;
+		else
+			survey->loose = lappend(survey->loose, entry->id.data);
+	}
+}
+
+CedRefusal
+ced_survey(const CedTableFiles *target, bool list, CedSurvey *survey)
+{
+	Ced__Survey question = CED__SURVEY__INIT;
+	Ced__SurveyResult *page = NULL;
+
+	*survey = (CedSurvey){0};
+	question.list = list;
+	do
+	{
+		CedRefusal refusal = ask(target, &question, &page);
+
+		if (refusal.text != NULL)
+			return refusal;
+		if (question.after.len > 0 && page->version->token != survey->version.token)
+			return (CedRefusal){ERRCODE_T_R_SERIALIZATION_FAILURE,
+								"another edge is changing the archive", "Stop it, and try again."};
+		if (list && question.after.len == 0 && page->version->token != 0)
+			read_description(survey, page->description);
+		survey->version = *page->version;
+		read_page(survey, page->segments, &question.after);
+	} while (page->segments.len > 0);
+	ced_segments_sort(&survey->live);
+	return (CedRefusal){0};
+}
+
+CedRefusal
+ced_take_over(const CedTableFiles *target, Ced__Version *version)
+{
+	Ced__Survey question = CED__SURVEY__INIT;
+	Ced__SurveyResult *result;
+	CedRefusal refusal;
+
+	question.token = version->token;
+	question.successor = version;
+	version->epoch = ced_random_token();
+	version->token = ced_random_token();
+	version->sequence++;
+	refusal = ask(target, &question, &result);
+	if (refusal.sqlstate == CED_ERRCODE_OUT_OF_STEP)
+		return (CedRefusal){ERRCODE_T_R_SERIALIZATION_FAILURE,
+							"another edge is changing the archive", "Stop it, and try again."};
+	return refusal;
+}
+
+static bool
+are_alike(const CedSegmentInfo *a, const CedSegmentInfo *b)
+{
+	return a->nrows == b->nrows && a->ndeleted == b->ndeleted && a->ncolumns == b->ncolumns &&
+		   memcmp(a->attnums, b->attnums, a->ncolumns * sizeof(int16)) == 0 &&
+		   (a->ndeleted == 0 || memcmp(a->deleted, b->deleted, CED_BITMAP_BYTES(a->nrows)) == 0);
+}
+
+CedMarks
+ced_survey_marks(const CedSurvey *survey, const CedSegmentList *own)
+{
+	CedMarks marks = {0,
+					  palloc((survey->live.count + list_length(survey->loose)) * sizeof(CedMark))};
+	ListCell *cell;
+
+	for (const CedSegmentInfo *held = survey->live.items;
+		 held < survey->live.items + survey->live.count; held++)
+	{
+		const CedSegmentInfo *same = ced_manifest_find(own, held);
+
+		marks.items[marks.count++] = (CedMark){
+			held->id, held->max_time,
+			same == NULL || are_alike(same, held) ? (int32) held->ndeleted : CED_UNCOMMITTED};
+	}
+	foreach(cell, survey->loose)
+		marks.items[marks.count++] =
+			(CedMark){*(pg_uuid_t *) lfirst(cell), PG_INT64_MIN, CED_UNCOMMITTED};
+	ced_marks_sort(marks);
+	return marks;
+}

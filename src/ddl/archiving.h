@@ -1,0 +1,13 @@
+/*
+ * archiving.h
+ *		What a change of options means for a table's archive.
+ */
+#ifndef CED_ARCHIVING_H
+#define CED_ARCHIVING_H
+
+#include "utils/rel.h"
+
+/* "before" has the table's former options. */
+extern void ced_archiving_options_changed(Relation rel, List *before);
+
+#endif

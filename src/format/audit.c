@@ -1,0 +1,153 @@
+/*
+ * audit.c
+ *		Computes the statistics of a segment again.
+ *
+ * A scan believes them: it skips by them, and ends a window of time for all segments.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "format/audit.h"
+#include "format/kernels.h"
+#include "format/page.h"
+
+static void
+expect_stats(const CedSegment *segment, const CedStats *stated, const CedStats *real)
+{
+	if (stated->nvalues != real->nvalues ||
+		(real->nvalues > 0 && (stated->min != real->min || stated->max != real->max ||
+							   (stated->sum != real->sum && stated->sum != CED_NO_SUM))))
+		ced_damaged(segment->source->name,
+					"The statistics of a column are not those of its values.");
+}
+
+static CedStats
+measure_page(CedColumnReader *reader, CedVector *vector)
+{
+	CedStats stats = {.nvalues = ced_kernels->count(&vector->valid, 0, vector->nrows)};
+	CedPageValues page;
+
+	if (stats.nvalues == 0 || (vector->kind == CED_BYTES && ced_column_dictionary(reader) == NULL))
+		return stats;
+	page.nrows = vector->nrows;
+	page.valid = vector->valid;
+	memcpy(page.numbers,
+		   vector->kind == CED_FLOAT ? (const void *) ced_vector_floats(vector)
+									 : ced_vector_keys(vector),
+		   vector->nrows * sizeof(int64));
+	ced_page_measure(&page, vector->kind, &stats);
+	return stats;
+}
+
+static void
+audit_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows)
+{
+	CedColumnReader *reader = ced_column_open(segment, column, nrows);
+	CedVector *vector = ced_vector_create(segment->context, column->type);
+	int chunk_pages = (int) segment->footer->chunk_pages;
+	int npages = CED_PIECES((int) nrows, CED_PAGE_ROWS);
+	CedStats chunk = {0};
+
+	for (int page = 0; page < npages; page++)
+	{
+		CedStats stats;
+
+		CHECK_FOR_INTERRUPTS();
+		ced_column_read_page(reader, page, vector);
+		stats = measure_page(reader, vector);
+		expect_stats(segment, ced_column_page_stats(reader, page), &stats);
+		ced_stats_merge(&chunk, &stats, vector->kind);
+		if ((page + 1) % chunk_pages == 0 || page + 1 == npages)
+		{
+			expect_stats(segment, ced_column_chunk_stats(reader, page / chunk_pages), &chunk);
+			chunk = (CedStats){0};
+		}
+	}
+}
+
+/* Reads the values of a column in order. */
+typedef struct Walk
+{
+	CedColumnReader *reader;
+	CedVector *vector;
+	uint32 next;
+	int row; /* in the vector */
+} Walk;
+
+static Walk
+begin_walk(CedColumnReader *reader)
+{
+	return (Walk){reader, ced_vector_create(reader->segment->context, reader->column->type), 0, 0};
+}
+
+static void
+advance(Walk *walk)
+{
+	walk->row = (int) (walk->next % CED_PAGE_ROWS);
+	if (walk->row == 0)
+		ced_column_read_page(walk->reader, (int) (walk->next / CED_PAGE_ROWS), walk->vector);
+	walk->next++;
+}
+
+static bool
+are_same(const Walk *a, const Walk *b)
+{
+	const bytea *left;
+	const bytea *right;
+
+	if (ced_vector_isnull(a->vector, a->row) || ced_vector_isnull(b->vector, b->row))
+		return ced_vector_isnull(a->vector, a->row) == ced_vector_isnull(b->vector, b->row);
+	if (a->vector->kind != CED_BYTES)
+		return ced_vector_key(a->vector, a->row) == ced_vector_key(b->vector, b->row);
+	left = ced_vector_entry(a->vector, a->row);
+	right = ced_vector_entry(b->vector, b->row);
+	return ced_bytes_compare(VARDATA(left), ced_entry_length(left), VARDATA(right),
+							 ced_entry_length(right)) == 0;
+}
+
+static void
+audit_series(const CedSegment *segment, int number)
+{
+	const Ced__Footer *footer = segment->footer;
+	Walk rows = begin_walk(
+		ced_column_open(segment, footer->columns[footer->series_columns[number]], footer->rows));
+	Walk series = begin_walk(ced_segment_index_column(segment, number));
+	Walk ends = begin_walk(ced_segment_index_column(segment, (int) footer->n_series_columns));
+	bool honest = true;
+
+	while (honest && series.next < footer->series_count)
+	{
+		int64 end;
+
+		CHECK_FOR_INTERRUPTS();
+		advance(&series);
+		advance(&ends);
+		end = ced_vector_integer(ends.vector, ends.row);
+		honest = end > rows.next && end <= footer->rows;
+		for (; honest && rows.next < end; honest = are_same(&rows, &series))
+			advance(&rows);
+	}
+	if (!honest || rows.next != footer->rows)
+		ced_damaged(segment->source->name, "The series index is not that of the rows.");
+}
+
+void
+ced_segment_audit(const CedSegment *segment)
+{
+	const Ced__Footer *footer = segment->footer;
+	CedSegment scratch = *segment;
+	MemoryContext caller;
+
+	scratch.context = AllocSetContextCreate(segment->context, "ced audit", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(scratch.context);
+	for (size_t i = 0; i < footer->n_columns; i++, MemoryContextReset(scratch.context))
+		audit_column(&scratch, footer->columns[i], footer->rows);
+	for (size_t i = 0; i < footer->n_series_index; i++, MemoryContextReset(scratch.context))
+		audit_column(&scratch, footer->series_index[i], footer->series_count);
+	for (size_t i = 0; i < footer->n_series_columns; i++, MemoryContextReset(scratch.context))
+		audit_series(&scratch, (int) i);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch.context);
+}

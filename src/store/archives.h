@@ -1,0 +1,84 @@
+/*
+ * archives.h
+ *		The archives that a cloud keeps, their segments, and who may use which.
+ *
+ * Their files are the store's, like those of any table.
+ */
+#ifndef CED_ARCHIVES_H
+#define CED_ARCHIVES_H
+
+#include "proto/archive.pb-c.h"
+#include "store/manifest.h"
+
+/* A row of ced.archive */
+typedef struct CedArchive
+{
+	Oid id;
+	char *path;
+	Oid role; /* that last wrote it */
+	Ced__Version version;
+	TimestampTz as_of;
+
+	/* Of the live segments.  The times are bounds. */
+	int64 rows;
+	int64 segments;
+	int64 chunks;
+	int64 bytes;
+	int64 min_time;
+	int64 max_time;
+
+	int64 charged;		/* against the quota, for all that it holds */
+	bytea *description; /* empty before the first commit */
+} CedArchive;
+
+/* CedArchives.  Without a pattern, all of them. */
+extern List *ced_archives_matching(const char *pattern, Snapshot snapshot);
+extern CedArchive *ced_archive_find(const char *path, Snapshot snapshot);
+
+/* To change an archive, take this lock and then read with SnapshotSelf. */
+extern void ced_archive_lock(const char *path, bool patient);
+extern CedArchive *ced_archive_new(const char *path);
+extern void ced_archive_write(const CedArchive *archive);
+extern void ced_archive_drop(const CedArchive *archive);
+
+/* NULL before the first commit. */
+extern Ced__Description *ced_archive_description(const CedArchive *archive);
+
+/* A row of ced.archived.  A loose segment is one that the archive's state does not have. */
+typedef struct CedArchived
+{
+	CedSegmentInfo info;
+	TimestampTz expires; /* 0 if it is live */
+} CedArchived;
+
+/* Appends the live segments that overlap [low, high]. */
+extern void ced_archived_list(const CedArchive *archive, CedSegmentList *list, int64 low,
+							  int64 high);
+
+/* Up to "count" CedArchiveds in order of id, after one unless that is NULL. */
+extern List *ced_archived_after(const CedArchive *archive, const pg_uuid_t *id, int count,
+								Snapshot snapshot);
+extern List *ced_archived_loose(const CedArchive *archive, TimestampTz expired_by);
+extern CedArchived *ced_archived_find(const CedArchive *archive, const void *id, Snapshot snapshot);
+
+/* These keep the archive's totals. */
+extern void ced_archived_add(CedArchive *archive, const CedArchived *segment,
+							 const bytea *inline_bytes);
+extern void ced_archived_remove(CedArchive *archive, const CedArchived *segment);
+
+/* A row of ced.archive_grant */
+typedef struct CedGrant
+{
+	Oid role;
+	char *paths;
+	int64 quota; /* PG_INT64_MAX for none */
+} CedGrant;
+
+/* CedGrants, of a role or of CED_EVERY_OWNER */
+extern List *ced_grants_of(Oid role);
+extern void ced_grant_set(CedGrant grant, bool allowed);
+
+/* A grant that covers the path, or NULL. */
+extern const CedGrant *ced_grant_for(List *grants, const char *path);
+
+#endif
