@@ -15,7 +15,7 @@ my $rounds = $ENV{CED_LONG} ? 200 : 12;
 my $cloud = archiving_cloud();
 my $proxy = CedProxy->new($cloud->port, $seed);
 my $edge = gateway('edge', $proxy->port, q{, keep_local '10 days'},
-	conf => "ced.maintenance_delay = 5ms\nced.archive_delay = 5ms\nsynchronous_commit = off");
+	conf => "ced.maintenance_delay = 5ms\nced.archive_delay = 5ms\nsynchronous_commit = off\nced.cloud_timeout = 10s");
 my $definition = "CREATE FOREIGN TABLE readings ($COLUMNS) SERVER plant
 	OPTIONS (series_columns 'tag', path 'root.plant.gw1.readings', sync 'archive', keep_local '10 days')";
 my $note = 'INSERT INTO states ' . digest_query('SELECT time, tag, v, note FROM twin');
@@ -58,7 +58,6 @@ sub disturbed
 	$session->start($statements);
 	sleep rand 0.25;
 	kill_node($fault eq 'edge' ? $edge : $cloud) if $fault ne 'link';
-	local $SIG{PIPE} = 'IGNORE';
 	eval { $session->finish; $session->quit; 1 } or note 'the session was cut off';
 	$proxy->faults;
 	return $seen{$fault}++;
@@ -77,6 +76,7 @@ sub until_done
 	die "$statement: $error\n";
 }
 
+local $SIG{PIPE} = 'IGNORE';
 srand $seed;
 sql("CREATE TABLE twin ($COLUMNS); CREATE TABLE states (digest text); $note; SELECT ced.sync('readings')");
 for my $round (1 .. $rounds)

@@ -1,6 +1,6 @@
 /*
  * intent.h
- *		Remembers the commit that was last sent for a table, even if its transaction is lost.
+ *		Remembers the commits that were last sent for a table, even if their transactions are lost.
  *
  * The cloud commits before the edge does.  Without this, an edge that crashed in
  * between would look like one that was restored from a backup.
@@ -11,8 +11,10 @@
 #include "nodes/pg_list.h"
 
 /* Durable on return. */
-extern void ced_intent_write(Oid relid, uint64 base_token, uint64 next_token);
-extern bool ced_intent_has(Oid relid, uint64 token);
+extern void ced_intent_write(Oid relid, uint64 token);
+
+/* How many commits were sent after the one with this token, or -1 if it is not remembered. */
+extern int ced_intent_age(Oid relid, uint64 token);
 
 /* Removes those of the tables that are not in this list. */
 extern void ced_intent_keep_only(List *relids);

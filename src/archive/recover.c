@@ -184,7 +184,8 @@ earliest_row(const Recovery *r, const CedSegmentInfo *segment, CedSpan times)
 	return earliest;
 }
 
-/* Rows that lie among copies of archived ones may be new, or may have been deleted since. */
+/* In a table from a dump, rows among copies of archived ones may be new, or have been deleted
+ * since. */
 static void
 check_leftovers(const Recovery *r)
 {
@@ -230,7 +231,7 @@ settle_clashes(const Recovery *r, CedReconciliation found)
 	if (found.clashes != NIL && !is_rollup && (is_copy || duplicates == CED_DUPLICATES_ERROR))
 		report_doubt(r, earliest,
 					 "that the archive has with other values, and either may be the newer");
-	if (!is_rollup)
+	if (!is_rollup && !r->is_ancestor)
 		check_leftovers(r);
 	foreach(cell, found.clashes)
 	{
@@ -321,6 +322,7 @@ recover(CedTable *table)
 	gained = replace_manifest(&r);
 	tell_rollups(&r);
 
+	ForceSyncCommit();
 	r.shipment.version = r.survey.version;
 	r.shipment.description = r.survey.description_crc;
 	r.shipment.as_of = 0;

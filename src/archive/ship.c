@@ -71,7 +71,7 @@ bool
 ced_ship_may_advance(Oid relid, const CedShipment *own, const Ced__Version *cloud)
 {
 	return cloud->token == 0 || cloud->token == own->version.token ||
-		   ced_intent_has(relid, cloud->token) ||
+		   ced_intent_age(relid, cloud->token) >= 0 ||
 		   (cloud->epoch == own->version.epoch && cloud->sequence < own->version.sequence);
 }
 
@@ -235,9 +235,20 @@ send_commit(Shipping *s, Ced__Commit *commit, const StringInfoData *entries)
 	blob.checksum = ced_kernels->crc(bytes.data, bytes.len);
 
 	flush_commits();
-	ced_intent_write(s->relid, s->shipment.version.token, commit->version->token);
+	ced_intent_write(s->relid, commit->version->token);
 	ced_turn_begin(INFINITY);
 	return deposit(s, &blob, ced_memory_source("the commit", bytes.data, bytes.len), true);
+}
+
+static CedRefusal
+confirm_version(const Shipping *s)
+{
+	CedSurvey survey;
+	CedRefusal refusal = ced_survey(s->target, false, &survey);
+
+	if (refusal.text == NULL && survey.version.token != s->shipment.version.token)
+		return (CedRefusal){CED_ERRCODE_OUT_OF_STEP, "the archive has changed", NULL};
+	return refusal;
 }
 
 static CedRefusal
@@ -248,19 +259,19 @@ commit_state(Shipping *s, bool verify)
 	CedEntryWriter entries = {0};
 	CedRefusal refusal = {0};
 	CedMarks next;
-	CedSurvey survey;
+	bool is_empty;
 
 	initStringInfo(&entries.out);
 	next = write_entries(s, &commit, &entries);
 	if (version.token == 0 || s->description_crc != s->shipment.description)
 		commit.description = s->description;
-	if (entries.out.len == 0 && commit.description == NULL)
-	{
-		if (verify && (refusal = ced_survey(s->target, false, &survey)).text == NULL &&
-			survey.version.token != version.token)
-			refusal = (CedRefusal){CED_ERRCODE_OUT_OF_STEP, "the archive has changed", NULL};
+	is_empty = entries.out.len == 0 && commit.description == NULL;
+
+	/* While the last commit's fate is unknown, further ones would push it out of memory. */
+	if ((is_empty && verify) || ced_intent_age(s->relid, version.token) != 0)
+		refusal = confirm_version(s);
+	if (is_empty || refusal.text != NULL)
 		return refusal;
-	}
 
 	if (version.token == 0)
 		version.lineage = version.epoch = ced_random_token();

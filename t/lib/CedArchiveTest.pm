@@ -35,6 +35,7 @@ sub gateway
 	link_edge($edge, $port);
 	$edge->safe_psql(
 		'postgres', qq{
+		ALTER SERVER plant OPTIONS (sslmode 'disable', gssencmode 'disable');
 		CREATE FOREIGN TABLE readings ($COLUMNS) SERVER plant
 		OPTIONS (series_columns 'tag', path 'root.plant.gw1.readings', sync 'archive', chunk_rows '2048' $options)});
 	return $edge;
