@@ -367,9 +367,10 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 	Statement own = {plan->utilityStmt, NIL};
 	Statement *outer = statement;
 	volatile bool watched = !runs_transactions(own.tree);
-	bool drops_database = IsA(own.tree, DropdbStmt);
-	bool commits_prepared = IsA(own.tree, TransactionStmt) &&
-							((TransactionStmt *) own.tree)->kind == TRANS_STMT_COMMIT_PREPARED;
+	volatile bool drops_database = IsA(own.tree, DropdbStmt);
+	volatile bool commits_prepared =
+		IsA(own.tree, TransactionStmt) &&
+		((TransactionStmt *) own.tree)->kind == TRANS_STMT_COMMIT_PREPARED;
 
 	ced_databases_before(own.tree);
 	ced_rollups_before(own.tree);
