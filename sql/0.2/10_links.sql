@@ -13,3 +13,7 @@ FROM (SELECT server, owner, sum(pending_segments)::bigint AS backlog_segments,
       FROM ced.tables GROUP BY server, owner) AS t
 JOIN pg_foreign_server AS s ON s.srvname = t.server,
 ced.link_health(s.oid, t.owner) AS health;
+
+CREATE FUNCTION ced.ping(server name) RETURNS TABLE (cloud_version text, role text, round_trip_ms float8)
+AS 'MODULE_PATHNAME', 'ced_ping' LANGUAGE C STRICT ROWS 1;
+COMMENT ON FUNCTION ced.ping IS 'tries the link that your tables on a server would use';

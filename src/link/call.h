@@ -21,6 +21,7 @@ typedef struct CedCall
 	/* When it is done, one of these is set. */
 	Ced__Reply *reply;
 	char error[CED_ERROR_BYTES];
+	int sqlstate; /* of an error that the cloud raised */
 	size_t reply_bytes;
 
 	/* Private */

@@ -116,24 +116,32 @@ hash_string(uint32 hash, const char *text)
 	return hash_combine(hash, hash_bytes((const unsigned char *) text, (int) strlen(text)));
 }
 
+List *
+ced_endpoint_server_options(Oid server)
+{
+	List *options = NIL;
+	ListCell *cell;
+
+	foreach(cell, GetForeignServer(server)->options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "max_size") != 0)
+			options = lappend(options, lfirst(cell));
+	return options;
+}
+
 CedEndpoint *
 ced_endpoint_find(Oid server, Oid owner)
 {
-	const ForeignServer *entry = GetForeignServer(server);
-	List *options = NIL;
+	List *options = ced_endpoint_server_options(server);
 	UserMapping *mapping;
 	CedEndpoint *endpoint;
 	ListCell *cell;
 	uint32 hash = 0;
 
-	foreach(cell, entry->options)
-		if (strcmp(lfirst_node(DefElem, cell)->defname, "max_size") != 0)
-			options = lappend(options, lfirst(cell));
 	if (options == NIL || !(has_mapping(server, owner) || has_mapping(server, InvalidOid)))
 		return NULL;
 	mapping = GetUserMapping(owner, server);
 	endpoint = palloc0(sizeof(CedEndpoint));
-	namestrcpy(&endpoint->server_name, entry->servername);
+	namestrcpy(&endpoint->server_name, GetForeignServer(server)->servername);
 	endpoint->password_required = !superuser_arg(owner);
 	foreach(cell, list_concat(options, mapping->options))
 	{

@@ -24,6 +24,9 @@ typedef struct CedEndpoint
 	bool password_required;
 } CedEndpoint;
 
+/* The DefElems of a server that say where its cloud is. */
+extern List *ced_endpoint_server_options(Oid server);
+
 /* NULL if the server has no connection options, or "owner" no user mapping. */
 extern CedEndpoint *ced_endpoint_find(Oid server, Oid owner);
 

@@ -252,6 +252,9 @@ take_result(CedLink *link, Pending *pending, PGresult *result)
 
 	ced_copy_printable(error, message != NULL ? message : PQresultErrorMessage(result));
 	pending->answered = first && concerns_request(sqlstate);
+	if (pending->call != NULL && sqlstate != NULL && strlen(sqlstate) == 5)
+		pending->call->sqlstate =
+			MAKE_SQLSTATE(sqlstate[0], sqlstate[1], sqlstate[2], sqlstate[3], sqlstate[4]);
 	PQclear(result);
 	if (!pending->answered)
 		lose_connection(link, error);

@@ -1,6 +1,6 @@
 /*
  * pipeline.h
- *		The inside of a link, for link.c alone.
+ *		The inside of a link, for this module alone.
  */
 #ifndef CED_PIPELINE_H
 #define CED_PIPELINE_H
