@@ -13,7 +13,7 @@ PG_CPPFLAGS = -Isrc -Ibuild -I$(libpq_srcdir)
 # Fused multiply-add would make float results depend on the processor.
 PG_CFLAGS = -ffp-contract=off -MMD -MP
 SHLIB_LINK_INTERNAL = $(libpq)
-SHLIB_LINK = -lprotobuf-c -llz4 -lanl -lm
+SHLIB_LINK = -lprotobuf-c -llz4 -lzstd -lanl -lm
 EXTRA_CLEAN = build $(SOURCES:.c=.d)
 
 PG_CONFIG ?= pg_config

@@ -115,14 +115,16 @@ check_numbers(Random *random, Oid type)
 	int n = page_size(random);
 	int64 numbers[CED_PAGE_ROWS];
 	int64 keys[CED_PAGE_ROWS] = {0};
+	CedEncoder encoder = sample_encoder(random);
 	StringInfoData out;
 
 	sample_numbers(random, type, numbers, n);
 	initStringInfo(&out);
 	if (kind == CED_FLOAT)
-		ced_floats_encode(&out, type, numbers, n);
+		ced_floats_encode(&out, type, numbers, n, NULL, &encoder);
 	else
-		ced_integers_encode(&out, numbers, n);
+		ced_integers_encode(&out, numbers, n, &encoder);
+	CHECK(encoder.packing != CED_FORMAT_1 || !encoder.needs_format_2);
 	add_to_digest(out.data, out.len);
 
 	for_both_kernels(simd)
@@ -131,7 +133,10 @@ check_numbers(Random *random, Oid type)
 		CedCursor in = {out.data, out.len, "the page"};
 
 		vector->nrows = n;
-		(kind == CED_FLOAT ? ced_floats_decode : ced_integers_decode)(&in, vector);
+		if (kind == CED_FLOAT)
+			ced_floats_decode(&in, NULL, vector);
+		else
+			ced_integers_decode(&in, vector);
 		CHECK(in.left == 0);
 		for (int i = 0; i < n; i++)
 		{
@@ -185,6 +190,7 @@ check_dictionary(void *random)
 	uint32 count = random_below(random, 1 << random_below(random, 16));
 	bool compressible = random_below(random, 2) == 0;
 	uint64 stride = compressible ? 1 : random_bits(random) | 1;
+	CedEncoder encoder = sample_encoder(random);
 	CedDictionary read = {0};
 	CedDictionaryBuilder builder;
 	StringInfoData out;
@@ -199,7 +205,7 @@ check_dictionary(void *random)
 		CHECK(ced_dictionary_add(&builder, string, length) == i % count);
 	}
 	initStringInfo(&out);
-	ced_dictionary_encode(&out, &builder);
+	ced_dictionary_encode(&out, &builder, &encoder);
 	add_to_digest(out.data, out.len);
 	in = (CedCursor){out.data, out.len, "the dictionary"};
 	ced_dictionary_decode(&in, &read);
@@ -606,7 +612,7 @@ static void
 check_largest_segment(void *random)
 {
 	static uint32 series_column = 1;
-	CedLayout layout = {CED_MAX_CHUNK_PAGES, 0, 1, &series_column};
+	CedLayout layout = {CED_MAX_CHUNK_PAGES, 0, 1, &series_column, CED_QUICK};
 	CedBatch *batch = ced_batch_create(2, (Oid[]){INT8OID, INT4OID});
 	uint32 *rows = palloc(CED_MAX_SEGMENT_ROWS * sizeof(uint32));
 	StringInfoData out;
@@ -671,7 +677,8 @@ static void
 check_indexes(void *random)
 {
 	static uint32 series_column = 1;
-	CedLayout layout = {1 + (int) random_below(random, 8), 0, 1, &series_column};
+	CedLayout layout = {1 + (int) random_below(random, 8), 0, 1, &series_column,
+						sample_encoder(random).packing};
 	CedBatch *batch = identified_batch(random);
 	StringInfo bytes = write_segment(batch, &layout);
 	CedSource *source = sample_source(bytes->data, bytes->len, 0);

@@ -88,6 +88,6 @@ stored_batch(CedLayout *layout)
 		ced_batch_set_bytes(batch, DOCUMENT, document,
 							row % 1100 == 5 ? LONG_STRING_BYTES - row : row / 600);
 	}
-	*layout = (CedLayout){2, TIME, lengthof(series_columns), series_columns};
+	*layout = (CedLayout){2, TIME, lengthof(series_columns), series_columns, CED_FORMAT_1};
 	return batch;
 }

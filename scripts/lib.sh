@@ -41,7 +41,7 @@ need_packages() {
 
 # The server and what the build needs, and any further packages.
 need_build_packages() {
-	local packages=(build-essential libpq-dev libprotobuf-c-dev protobuf-c-compiler liblz4-dev) major
+	local packages=(build-essential libpq-dev libprotobuf-c-dev protobuf-c-compiler liblz4-dev libzstd-dev) major
 	if [ "$PG_CONFIG" = pg_config ] && command -v apt-cache >/dev/null; then
 		major=$(find /usr/lib/postgresql -path '*/bin/pg_config' 2>/dev/null | cut -d/ -f5 | sort -n | tail -1 || true)
 		if [ -n "$major" ]; then

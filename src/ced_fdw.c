@@ -30,6 +30,7 @@
 #include "store/heat.h"
 #include "store/symlinks.h"
 #include "store/writer.h"
+#include "sync/remote.h"
 #include "upkeep/cold.h"
 #include "upkeep/sweep.h"
 
@@ -65,6 +66,7 @@ _PG_init(void)
 	ced_edition_init();
 	ced_writer_init();
 	ced_cold_init();
+	ced_remote_init();
 	ced_archive_serve_init();
 	ced_ddl_init();
 	ced_dump_copy_init();

@@ -16,13 +16,14 @@ target_setup(Random *random)
 		Oid type = single ? FLOAT4OID : FLOAT8OID;
 		uint16 last_row = random_below(random, i % 4 == 0 ? CED_PAGE_ROWS : 80);
 		int64 numbers[CED_PAGE_ROWS];
+		CedEncoder encoder = sample_encoder(random);
 		StringInfoData seed;
 
 		initStringInfo(&seed);
 		CED_APPEND(&seed, single);
 		CED_APPEND(&seed, last_row);
 		sample_numbers(random, type, numbers, last_row + 1);
-		ced_floats_encode(&seed, type, numbers, last_row + 1);
+		ced_floats_encode(&seed, type, numbers, last_row + 1, NULL, &encoder);
 		fuzz_add_seed(&seed);
 	}
 }
@@ -44,10 +45,11 @@ encode_again(void *arg)
 		numbers[i] = ced_float_bits(vector->type == FLOAT4OID ? (float) value : value);
 	}
 	initStringInfo(&out);
-	ced_floats_encode(&out, vector->type, numbers, vector->nrows);
+	ced_floats_encode(&out, vector->type, numbers, vector->nrows, NULL,
+					  &(CedEncoder){.packing = vector->nrows % (CED_TIGHT + 1)});
 	in = (CedCursor){out.data, out.len, "the copy"};
 	again->nrows = vector->nrows;
-	ced_floats_decode(&in, again);
+	ced_floats_decode(&in, NULL, again);
 	FUZZ_REQUIRE(in.left == 0);
 	FUZZ_REQUIRE(memcmp(ced_vector_floats(again), numbers, vector->nrows * sizeof(int64)) == 0);
 }
@@ -59,7 +61,7 @@ target_run(const char *bytes, size_t length)
 	Oid type = *ced_cursor_take(&in, 1) & 1 ? FLOAT4OID : FLOAT8OID;
 	CedVector *vector = fuzz_read_vector(&in, type);
 
-	ced_floats_decode(&in, vector);
+	ced_floats_decode(&in, NULL, vector);
 	fuzz_observe_vector(vector);
 	FUZZ_REQUIRE(shim_try(encode_again, vector) == NULL);
 }

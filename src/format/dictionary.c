@@ -16,7 +16,10 @@
 
 /* Below this, compression saves less than it costs. */
 #define MIN_COMPRESSED_BYTES 128
-#define LZ4_MAX_RATIO 255
+#define MAX_RATIO 255
+
+/* In the count */
+#define IS_ZSTD 0x80000000
 
 typedef struct DictionaryHeader
 {
@@ -141,10 +144,31 @@ ced_dictionary_add_entry(CedDictionaryBuilder *builder, const bytea *entry)
 	return ced_dictionary_add(builder, VARDATA(entry), ced_entry_length(entry));
 }
 
+/* It takes three times as long to read as LZ4. */
+static void
+try_zstd(StringInfo out, int start, DictionaryHeader header, const char *raw, CedEncoder *encoder)
+{
+	int second = out->len;
+	size_t most = encoder->packing == CED_TIGHT ? header.stored_length - 1
+												: (size_t) header.stored_length * 2 / 3;
+
+	CED_APPEND(out, header);
+	header.stored_length = ced_zstd_append(out, raw, header.raw_length, most, encoder->packing);
+	if (header.raw_length > (uint64) header.stored_length * MAX_RATIO)
+	{
+		out->len = second;
+		return;
+	}
+	header.count |= IS_ZSTD;
+	memcpy(out->data + second, &header, sizeof(header));
+	encoder->needs_format_2 |= ced_keep_shorter(out, start, second, 1);
+}
+
 void
-ced_dictionary_encode(StringInfo out, const CedDictionaryBuilder *builder)
+ced_dictionary_encode(StringInfo out, const CedDictionaryBuilder *builder, CedEncoder *encoder)
 {
 	const CedDictionary *dictionary = &builder->dictionary;
+	int start = out->len;
 	int length = (int) builder->used;
 	DictionaryHeader header = {.count = dictionary->count, .raw_length = length};
 	char *raw = palloc(length);
@@ -167,6 +191,8 @@ ced_dictionary_encode(StringInfo out, const CedDictionaryBuilder *builder)
 	}
 	memcpy(out->data + out->len, &header, sizeof(header));
 	out->len += (int) (sizeof(header) + header.stored_length);
+	if (encoder != NULL && encoder->packing != CED_FORMAT_1 && length >= MIN_COMPRESSED_BYTES)
+		try_zstd(out, start, header, raw, encoder);
 	pfree(raw);
 }
 
@@ -175,6 +201,7 @@ ced_dictionary_decode(CedCursor *in, CedDictionary *dictionary)
 {
 	static uint64 generations = 0;
 	DictionaryHeader header;
+	bool is_zstd;
 	const char *stored;
 	CedCursor raw = {.name = in->name};
 
@@ -183,15 +210,20 @@ ced_dictionary_decode(CedCursor *in, CedDictionary *dictionary)
 	*dictionary = (CedDictionary){.generation = ++generations};
 
 	CED_READ(in, header);
+	is_zstd = (header.count & IS_ZSTD) != 0;
+	header.count &= ~IS_ZSTD;
 	stored = ced_cursor_take(in, header.stored_length);
 	if (header.stored_length > header.raw_length ||
-		header.raw_length > (uint64) header.stored_length * LZ4_MAX_RATIO ||
+		header.raw_length > (uint64) header.stored_length * MAX_RATIO ||
 		header.raw_length > MaxAllocSize / 2 || header.count > header.raw_length / VARHDRSZ)
 		ced_damaged(in->name, "A dictionary has an impossible size.");
 
 	dictionary->starts = palloc(header.count * sizeof(uint32) + header.raw_length);
 	dictionary->bytes = (char *) (dictionary->starts + header.count);
-	if (header.stored_length == header.raw_length)
+	if (is_zstd)
+		ced_zstd_take(&(CedCursor){stored, header.stored_length, in->name}, header.stored_length,
+					  dictionary->bytes, header.raw_length);
+	else if (header.stored_length == header.raw_length)
 		memcpy(dictionary->bytes, stored, header.raw_length);
 	else if (LZ4_decompress_safe(stored, dictionary->bytes, (int) header.stored_length,
 								 (int) header.raw_length) != (int) header.raw_length)

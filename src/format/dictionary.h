@@ -6,6 +6,7 @@
 #define CED_DICTIONARY_H
 
 #include "format/cursor.h"
+#include "format/packing.h"
 #include "format/types.h"
 
 /* Entries are aligned varlenas, so that a text value is a Datum as it stands. */
@@ -59,7 +60,9 @@ extern int ced_dictionary_find(const CedDictionaryBuilder *builder, const void *
 							   size_t length);
 extern size_t ced_dictionary_memory(const CedDictionaryBuilder *builder);
 
-extern void ced_dictionary_encode(StringInfo out, const CedDictionaryBuilder *builder);
+/* Without an encoder, it stays in format 1. */
+extern void ced_dictionary_encode(StringInfo out, const CedDictionaryBuilder *builder,
+								  CedEncoder *encoder);
 
 /* "dictionary" is zeroed or the result of an earlier call, whose memory is freed. */
 extern void ced_dictionary_decode(CedCursor *in, CedDictionary *dictionary);

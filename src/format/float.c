@@ -14,7 +14,12 @@
 
 #define MAX_EXPONENT 18
 #define RAW_BITS 0xff /* in place of an exponent */
+#define PALETTE 0xfe
+#define CORRECTED 0x20 /* added to an exponent */
 #define SAMPLES 24
+
+/* Arithmetic on decimals leaves values this few floats away from one. */
+#define NEAR_STEPS 8
 
 /* Below this, digits and their differences are exact as doubles. */
 #define MAX_DIGITS 0x1p51
@@ -36,9 +41,26 @@ to_digits(Oid type, int64 number, int exponent, int64 *digits)
 	return ced_float_bits(ced_decimal_value(type, *digits, powers_of_ten[exponent])) == number;
 }
 
+/* The steps from a decimal to a value.  Any value is some steps from the digits of 0. */
+static inline int64
+correction(Oid type, int64 number, int exponent, int64 digits)
+{
+	return (int64) ((uint64) number - (uint64) ced_float_bits(ced_decimal_value(
+										  type, digits, powers_of_ten[exponent])));
+}
+
+static inline bool
+to_near_digits(Oid type, int64 number, int exponent, int64 *digits)
+{
+	*digits = 0;
+	return to_digits(type, number, exponent, digits) ||
+		   (type == FLOAT8OID &&
+			(uint64) correction(type, number, exponent, *digits) + NEAR_STEPS <= 2 * NEAR_STEPS);
+}
+
 /* The exponent that takes the fewest bits for a sample of the page, or RAW_BITS. */
 static int
-choose_exponent(Oid type, const int64 *numbers, int n)
+choose_exponent(Oid type, const int64 *numbers, int n, bool near)
 {
 	int nsamples = Min(n, SAMPLES);
 	int best_bits = nsamples * (type == FLOAT4OID ? 26 : 56);
@@ -55,7 +77,8 @@ choose_exponent(Oid type, const int64 *numbers, int n)
 		{
 			int64 digits;
 
-			if (to_digits(type, numbers[i * n / nsamples], exponent, &digits))
+			if ((near ? to_near_digits : to_digits)(type, numbers[i * n / nsamples], exponent,
+													&digits))
 			{
 				low = Min(low, digits);
 				high = Max(high, digits);
@@ -79,7 +102,7 @@ choose_exponent(Oid type, const int64 *numbers, int n)
 }
 
 static void
-encode_raw(StringInfo out, Oid type, const int64 *numbers, int n)
+encode_raw(StringInfo out, Oid type, const int64 *numbers, int n, CedEncoder *encoder)
 {
 	int64 narrowed[CED_PAGE_ROWS];
 
@@ -96,13 +119,14 @@ encode_raw(StringInfo out, Oid type, const int64 *numbers, int n)
 		}
 		numbers = narrowed;
 	}
-	ced_integers_encode(out, numbers, n);
+	ced_integers_encode(out, numbers, n, encoder);
 }
 
-void
-ced_floats_encode(StringInfo out, Oid type, const int64 *numbers, int n)
+/* Returns whether all values were exact decimals. */
+static bool
+encode_decimals(StringInfo out, Oid type, const int64 *numbers, int n, CedEncoder *encoder)
 {
-	int exponent = choose_exponent(type, numbers, n);
+	int exponent = choose_exponent(type, numbers, n, false);
 	int64 digits[CED_PAGE_ROWS];
 	uint16 exceptions[CED_PAGE_ROWS];
 	uint16 nexceptions = 0;
@@ -120,20 +144,82 @@ ced_floats_encode(StringInfo out, Oid type, const int64 *numbers, int n)
 		}
 	if (exponent == RAW_BITS || nexceptions > n / 2)
 	{
-		encode_raw(out, type, numbers, n);
-		return;
+		encode_raw(out, type, numbers, n, encoder);
+		return false;
 	}
 	for (int i = 0; i < leading; i++)
 		digits[i] = digits[leading];
 
 	appendStringInfoChar(out, (char) exponent);
-	ced_integers_encode(out, digits, n);
+	ced_integers_encode(out, digits, n, encoder);
 	CED_APPEND(out, nexceptions);
 	for (int i = 0; i < nexceptions; i++)
 	{
 		CED_APPEND(out, exceptions[i]);
 		CED_APPEND(out, numbers[exceptions[i]]);
 	}
+	return nexceptions == 0;
+}
+
+/* Digits, then each value's steps from them.  Returns false if too many are not near a decimal. */
+static bool
+encode_corrected(StringInfo out, Oid type, const int64 *numbers, int n, CedEncoder *encoder)
+{
+	int exponent = choose_exponent(type, numbers, n, true);
+	int64 digits[CED_PAGE_ROWS];
+	int64 steps[CED_PAGE_ROWS];
+	int far = 0;
+
+	for (int i = 0; i < n && exponent != RAW_BITS; i++)
+	{
+		if (!to_near_digits(type, numbers[i], exponent, &digits[i]))
+		{
+			digits[i] = i > 0 ? digits[i - 1] : digits[i];
+			far++;
+		}
+		steps[i] = correction(type, numbers[i], exponent, digits[i]);
+	}
+	if (exponent == RAW_BITS || far > n / 8)
+		return false;
+	appendStringInfoChar(out, (char) (CORRECTED + exponent));
+	ced_integers_encode(out, digits, n, encoder);
+	ced_integers_encode(out, steps, n, encoder);
+	return true;
+}
+
+static void
+encode_codes(StringInfo out, const CedPalette *palette, const int64 *numbers, int n,
+			 CedEncoder *encoder)
+{
+	int64 codes[CED_PAGE_ROWS];
+
+	for (int i = 0; i < n; i++)
+		codes[i] = i > 0 && numbers[i] == numbers[i - 1] ? codes[i - 1]
+														 : ced_palette_code(palette, numbers[i]);
+	appendStringInfoChar(out, (char) PALETTE);
+	ced_integers_encode(out, codes, n, encoder);
+	encoder->needs_format_2 = true;
+}
+
+void
+ced_floats_encode(StringInfo out, Oid type, const int64 *numbers, int n, const CedPalette *palette,
+				  CedEncoder *encoder)
+{
+	int start = out->len;
+	int second;
+
+	if (palette != NULL)
+	{
+		encode_codes(out, palette, numbers, n, encoder);
+		return;
+	}
+	if (encode_decimals(out, type, numbers, n, encoder) || encoder->packing == CED_FORMAT_1 ||
+		type != FLOAT8OID)
+		return;
+	second = out->len;
+	if (encode_corrected(out, type, numbers, n, encoder))
+		encoder->needs_format_2 |= ced_keep_shorter(
+			out, start, second, encoder->packing == CED_TIGHT ? 1 : (second - start) / 8);
 }
 
 /* The integers that the floats came from must no longer pass for their keys. */
@@ -165,10 +251,38 @@ decode_raw(CedVector *vector)
 	keep_only_floats(vector);
 }
 
+static void
+decode_codes(const CedPalette *palette, CedVector *vector, const char *name)
+{
+	uint32 most = ced_kernels->largest(vector->offsets, vector->nrows);
+
+	if (palette == NULL || !vector->narrow || (uint64) vector->base >= palette->count ||
+		vector->scale > palette->count || vector->base + vector->scale * most >= palette->count)
+		ced_damaged(name, "A page refers to a value that its palette lacks.");
+	for (int i = 0; i < vector->nrows; i++)
+		vector->floats[i] = palette->values[vector->base + vector->scale * vector->offsets[i]];
+	keep_only_floats(vector);
+}
+
+static void
+apply_corrections(CedCursor *in, CedVector *vector)
+{
+	ced_vector_floats(vector);
+	ced_integers_decode(in, vector);
+	if (vector->narrow)
+		ced_kernels->widen(vector->offsets, vector->nrows, vector->base, vector->scale,
+						   vector->keys);
+	for (int i = 0; i < vector->nrows; i++)
+		vector->floats[i] = ced_bits_float(
+			(int64) ((uint64) ced_float_bits(vector->floats[i]) + (uint64) vector->keys[i]));
+	keep_only_floats(vector);
+}
+
 void
-ced_floats_decode(CedCursor *in, CedVector *vector)
+ced_floats_decode(CedCursor *in, const CedPalette *palette, CedVector *vector)
 {
 	uint8 exponent;
+	bool is_corrected;
 	uint16 nexceptions;
 
 	CED_READ(in, exponent);
@@ -178,6 +292,13 @@ ced_floats_decode(CedCursor *in, CedVector *vector)
 		decode_raw(vector);
 		return;
 	}
+	if (exponent == PALETTE)
+	{
+		decode_codes(palette, vector, in->name);
+		return;
+	}
+	is_corrected = exponent >= CORRECTED && vector->type == FLOAT8OID;
+	exponent -= is_corrected ? CORRECTED : 0;
 	if (exponent > MAX_EXPONENT)
 		ced_damaged(in->name, "A page has an impossible exponent.");
 
@@ -189,6 +310,11 @@ ced_floats_decode(CedCursor *in, CedVector *vector)
 		keep_only_floats(vector);
 	}
 
+	if (is_corrected)
+	{
+		apply_corrections(in, vector);
+		return;
+	}
 	CED_READ(in, nexceptions);
 	if (nexceptions > 0)
 	{

@@ -10,13 +10,15 @@
 #define CED_INTEGER_H
 
 #include "format/cursor.h"
+#include "format/packing.h"
 #include "format/vector.h"
 
 typedef enum CedIntegerEncoding
 {
 	CED_PACKED = 0, /* the offsets, bit-packed */
 	CED_DELTA = 1,	/* their differences, bit-packed; the few that don't fit are patches */
-	CED_RUNS = 2	/* the end and the offset of each run of equal values */
+	CED_RUNS = 2,	/* the end and the offset of each run of equal values */
+	CED_PLANES = 3	/* each byte of the offsets, or of their differences, through zstd */
 } CedIntegerEncoding;
 
 /* Bits of CedIntegerHeader.flags, above the encoding */
@@ -39,7 +41,7 @@ ced_packed_bytes(int n, int width)
 	return CED_BLOCK_BYTES(CED_PIECES(CED_PIECES(n, CED_LANES) * width, 32));
 }
 
-extern void ced_integers_encode(StringInfo out, const int64 *values, int n);
+extern void ced_integers_encode(StringInfo out, const int64 *values, int n, CedEncoder *encoder);
 
 /* Decodes vector->nrows values, into the narrow form or else into vector->keys. */
 extern void ced_integers_decode(CedCursor *in, CedVector *vector);

@@ -114,6 +114,46 @@ read_runs(CedCursor *in, const CedIntegerHeader *header, CedVector *vector)
 		ced_damaged(in->name, "The runs of a page do not cover it.");
 }
 
+static void
+read_plane(CedCursor *in, int n, int shift, uint64 *numbers)
+{
+	uint8 plane[CED_PAGE_ROWS];
+	uint16 length;
+
+	CED_READ(in, length);
+	if (length == 1)
+		memset(plane, *ced_cursor_take(in, 1), n);
+	else if (length == n)
+		ced_cursor_copy(in, plane, n);
+	else
+		ced_zstd_take(in, length, plane, n);
+	for (int i = 0; i < n; i++)
+		numbers[i] |= (uint64) plane[i] << shift;
+}
+
+static void
+read_planes(CedCursor *in, const CedIntegerHeader *header, CedVector *vector)
+{
+	uint64 *numbers = memset(vector->keys, 0, vector->nrows * sizeof(uint64));
+	size_t number_bytes =
+		header->count == 0 ? 0 : (vector->narrow ? sizeof(uint32) : sizeof(uint64));
+	uint64 step = 0;
+	uint64 first = 0;
+
+	ced_cursor_copy(in, &step, number_bytes);
+	ced_cursor_copy(in, &first, number_bytes);
+	for (int shift = 0; shift < header->width; shift += BITS_PER_BYTE)
+		read_plane(in, vector->nrows, shift, numbers);
+	if (header->count > 0)
+	{
+		numbers[0] = first;
+		for (int i = 1; i < vector->nrows; i++)
+			numbers[i] = numbers[i - 1] + step + (uint64) ced_unzigzag(numbers[i]);
+	}
+	for (int i = 0; vector->narrow && i < vector->nrows; i++)
+		vector->offsets[i] = (uint32) numbers[i];
+}
+
 void
 ced_integers_decode(CedCursor *in, CedVector *vector)
 {
@@ -148,6 +188,9 @@ ced_integers_decode(CedCursor *in, CedVector *vector)
 			break;
 		case CED_RUNS:
 			read_runs(in, &header, vector);
+			break;
+		case CED_PLANES:
+			read_planes(in, &header, vector);
 			break;
 		default:
 			ced_damaged(in->name, "A page has an unknown encoding.");

@@ -9,6 +9,9 @@
 /* The typical difference is the median of this many. */
 #define DELTA_SAMPLES 15
 
+/* Bytes that zstd must save on a page */
+#define LEAST_GAIN 12
+
 /* Differences in [step, step + 2^width) are packed; the others become patches. */
 typedef struct DeltaPlan
 {
@@ -94,7 +97,7 @@ typical_delta(const uint64 *offsets, int n)
 static inline int
 distance_width(int64 distance)
 {
-	return bit_width(((uint64) distance << 1) ^ (uint64) (distance >> 63));
+	return bit_width(ced_zigzag(distance));
 }
 
 /* Needs two values or more.  Returns the size of the plan in bytes. */
@@ -177,8 +180,9 @@ write_delta(StringInfo out, uint64 *offsets, int n, const DeltaPlan *plan, int n
 }
 
 static void
-write_runs(StringInfo out, uint64 *offsets, int n, int width)
+write_runs(StringInfo out, const uint64 *offsets, int n, int width)
 {
+	uint64 values[CED_PAGE_ROWS];
 	int nruns = 0;
 
 	for (int i = 0; i < n; i++)
@@ -187,13 +191,73 @@ write_runs(StringInfo out, uint64 *offsets, int n, int width)
 			uint16 end = i + 1;
 
 			CED_APPEND(out, end);
-			offsets[nruns++] = offsets[i];
+			values[nruns++] = offsets[i];
 		}
-	pack(out, offsets, nruns, width);
+	pack(out, values, nruns, width);
+}
+
+/* Each plane is its length, then one byte for all values, a frame, or a byte for each. */
+static void
+write_planes(StringInfo out, CedIntegerHeader *header, const uint64 *numbers, int n)
+{
+	uint64 any = 0;
+
+	for (int i = 0; i < n; i++)
+		any |= numbers[i];
+	header->width = CED_PIECES(bit_width(any), BITS_PER_BYTE) * BITS_PER_BYTE;
+	for (int shift = 0; shift < header->width; shift += BITS_PER_BYTE)
+	{
+		uint8 plane[CED_PAGE_ROWS];
+		int length_at = out->len;
+		uint16 length = 0;
+
+		for (int i = 0; i < n; i++)
+			plane[i] = (uint8) (numbers[i] >> shift);
+		CED_APPEND(out, length);
+		if (memcmp(plane, plane + 1, n - 1) == 0)
+			appendBinaryStringInfo(out, (const char *) plane, length = 1);
+		else if ((length = ced_zstd_append(out, plane, n, n - 1, CED_TIGHT)) == 0)
+			appendBinaryStringInfo(out, (const char *) plane, length = n);
+		memcpy(out->data + length_at, &length, sizeof(length));
+	}
+}
+
+/* "prefix" is the length of the header, the base and the scale of the page that starts at "start".
+ */
+static bool
+try_planes(StringInfo out, int start, int prefix, const uint64 *offsets, int n, bool of_differences)
+{
+	int second = out->len;
+	uint64 differences[CED_PAGE_ROWS] = {0};
+	CedIntegerHeader header;
+
+	enlargeStringInfo(out, prefix);
+	appendBinaryStringInfo(out, out->data + start, prefix);
+	memcpy(&header, out->data + start, sizeof(header));
+	header.flags = (header.flags & ~CED_ENCODING_MASK) | CED_PLANES;
+	header.count = of_differences;
+	if (of_differences)
+	{
+		int number_bytes = header.flags & CED_WIDE ? sizeof(uint64) : sizeof(uint32);
+		uint64 step = typical_delta(offsets, n);
+
+		appendBinaryStringInfo(out, (const char *) &step, number_bytes);
+		appendBinaryStringInfo(out, (const char *) &offsets[0], number_bytes);
+		for (int i = 1; i < n; i++)
+		{
+			uint64 distance = offsets[i] - offsets[i - 1] - step;
+
+			differences[i] =
+				ced_zigzag(header.flags & CED_WIDE ? (int64) distance : (int32) distance);
+		}
+	}
+	write_planes(out, &header, of_differences ? differences : offsets, n);
+	memcpy(out->data + second, &header, sizeof(header));
+	return ced_keep_shorter(out, start, second, LEAST_GAIN);
 }
 
 void
-ced_integers_encode(StringInfo out, const int64 *values, int n)
+ced_integers_encode(StringInfo out, const int64 *values, int n, CedEncoder *encoder)
 {
 	uint64 offsets[CED_PAGE_ROWS];
 	int64 base = values[0];
@@ -202,6 +266,7 @@ ced_integers_encode(StringInfo out, const int64 *values, int n)
 	int header_at = out->len;
 	CedIntegerHeader header = {0};
 	DeltaPlan delta = {0};
+	int prefix;
 	uint64 scale;
 	uint64 range;
 	int number_bytes;
@@ -231,6 +296,8 @@ ced_integers_encode(StringInfo out, const int64 *values, int n)
 	if (scale > 1)
 		CED_APPEND(out, scale);
 
+	prefix = out->len - header_at;
+
 	/* The other encodings are slower to read, so they have to save an eighth. */
 	packed_bytes = ced_packed_bytes(n, header.width) * 7 / 8;
 	run_bytes = nruns * sizeof(uint16) + ced_packed_bytes(nruns, header.width);
@@ -250,4 +317,10 @@ ced_integers_encode(StringInfo out, const int64 *values, int n)
 		header.count = write_delta(out, offsets, n, &delta, number_bytes);
 	}
 	memcpy(out->data + header_at, &header, sizeof(header));
+
+	if (encoder->packing == CED_TIGHT && out->len - header_at - prefix > 3 * LEAST_GAIN)
+	{
+		encoder->needs_format_2 |= try_planes(out, header_at, prefix, offsets, n, false);
+		encoder->needs_format_2 |= n > 1 && try_planes(out, header_at, prefix, offsets, n, true);
+	}
 }

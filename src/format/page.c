@@ -96,7 +96,7 @@ write_own_dictionary(StringInfo out, CedPageValues *page)
 	for (int i = 0; i < page->nrows; i++)
 		page->numbers[i] = ced_dictionary_add_entry(
 			&builder, ced_dictionary_entry(page->own_dictionary, page->numbers[i]));
-	ced_dictionary_encode(out, &builder);
+	ced_dictionary_encode(out, &builder, page->encoder);
 	ced_dictionary_clear(&builder);
 }
 
@@ -128,9 +128,10 @@ ced_page_encode(StringInfo out, CedPageValues *page, CedStats *stats)
 	}
 
 	if (kind == CED_FLOAT)
-		ced_floats_encode(out, page->type, page->numbers, page->nrows);
+		ced_floats_encode(out, page->type, page->numbers, page->nrows, page->palette,
+						  page->encoder);
 	else
-		ced_integers_encode(out, page->numbers, page->nrows);
+		ced_integers_encode(out, page->numbers, page->nrows, page->encoder);
 }
 
 static void
@@ -161,7 +162,7 @@ check_codes(const CedVector *vector, const char *name)
 
 void
 ced_page_decode(CedCursor *in, const CedStats *stats, int nrows, CedDictionary *own_dictionary,
-				CedVector *vector)
+				const CedPalette *palette, CedVector *vector)
 {
 	if (stats->nvalues == 0)
 	{
@@ -178,7 +179,7 @@ ced_page_decode(CedCursor *in, const CedStats *stats, int nrows, CedDictionary *
 		if (vector->kind == CED_BYTES && vector->dictionary == own_dictionary)
 			ced_dictionary_decode(in, own_dictionary);
 		if (vector->kind == CED_FLOAT)
-			ced_floats_decode(in, vector);
+			ced_floats_decode(in, palette, vector);
 		else
 			ced_integers_decode(in, vector);
 	}

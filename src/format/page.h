@@ -6,6 +6,7 @@
 #define CED_PAGE_H
 
 #include "format/cursor.h"
+#include "format/palette.h"
 #include "format/vector.h"
 
 /* In place of a sum that does not fit, or of a float sum that is not finite. */
@@ -35,6 +36,8 @@ typedef struct CedPageValues
 	CedRows valid;
 	int64 numbers[CED_PAGE_ROWS];
 	const CedDictionary *own_dictionary; /* set to store these codes' strings in the page */
+	const CedPalette *palette;			 /* set to store floats as its codes */
+	CedEncoder *encoder;
 } CedPageValues;
 
 /* Sets the least, the greatest and the sum of a page that has values. */
@@ -48,7 +51,8 @@ extern void ced_page_encode(StringInfo out, CedPageValues *page, CedStats *stats
  * it is read from the page.
  */
 extern void ced_page_decode(CedCursor *in, const CedStats *stats, int nrows,
-							CedDictionary *own_dictionary, CedVector *vector);
+							CedDictionary *own_dictionary, const CedPalette *palette,
+							CedVector *vector);
 
 /* Adds the values that "part" describes to "total". */
 extern void ced_stats_merge(CedStats *total, const CedStats *part, CedKind kind);

@@ -12,7 +12,7 @@
 #include "proto/segment.pb-c.h"
 
 #define CED_SEGMENT_MAGIC 0x53444543 /* "CEDS" */
-#define CED_FORMAT_VERSION 1
+#define CED_FORMAT_VERSION 2
 
 /* One row may be this large, and so may push a segment past CED_BATCH_BYTES. */
 #define CED_MAX_ROW_BYTES ((size_t) 256 * 1024 * 1024)
@@ -46,6 +46,7 @@ typedef struct CedLayout
 	int time_column; /* -1 keeps the rows in the order they came */
 	int nseries_columns;
 	uint32 *series_columns;
+	CedPacking packing;
 } CedLayout;
 
 /* Appends a segment to the empty "out", and returns its checksum.  Needs a row or more. */
@@ -88,6 +89,8 @@ typedef struct CedColumnReader
 	 * dictionary are still those of the strings. */
 	CedDecimalConverter *converter;
 
+	CedPalette *palette;
+
 	/* For ced_column_find_code() */
 	int searches;
 	CedDictionaryBuilder *hashed;
@@ -103,6 +106,9 @@ extern CedSegment *ced_segment_open(CedSource *source, uint32 checksum);
 
 /* Raises an error unless the segment is as its manifest row says. */
 extern void ced_segment_expect_shape(const CedSegment *segment, uint32 nrows, uint32 chunk_rows);
+
+/* The format that it needs a reader to know. */
+extern uint32 ced_segment_version(CedSource *source);
 
 /* The checksum that the segment states for itself. */
 extern uint32 ced_segment_stated_checksum(CedSource *source);

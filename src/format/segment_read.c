@@ -12,7 +12,9 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "format/float.h"
 #include "format/segment.h"
+#include "format/statistics.h"
 
 static void
 check_extent(const CedSource *source, uint32 offset, uint32 length)
@@ -70,6 +72,15 @@ read_ends(CedSource *source)
 				errhint("Install the version of ced_fdw that wrote the segment."));
 	copy_bytes(source, source->size - sizeof(trailer), sizeof(trailer), &trailer);
 	return trailer;
+}
+
+uint32
+ced_segment_version(CedSource *source)
+{
+	CedSegmentHeader header;
+
+	copy_bytes(source, 0, sizeof(header), &header);
+	return header.version;
 }
 
 uint32
@@ -201,15 +212,25 @@ ced_segment_index_column(const CedSegment *segment, int column)
 
 /* Loads the entries for "nrows" rows, of which each describes up to "step". */
 static CedStats *
-load_stats(const CedSegment *segment, uint32 offset, uint32 length, uint32 crc, uint32 nrows,
+load_stats(const CedColumnReader *reader, uint32 offset, uint32 length, uint32 crc, uint32 nrows,
 		   uint32 step)
 {
+	const CedSegment *segment = reader->segment;
 	uint32 count = CED_PIECES(nrows, step);
 	CedStats *stats;
 
-	if (length != count * sizeof(CedStats))
+	if (!segment->footer->tight && length != count * sizeof(CedStats))
 		ced_damaged(segment->source->name, "A column has the wrong number of statistics.");
 	stats = load_block(segment, offset, length, crc);
+	if (segment->footer->tight)
+	{
+		char *items = (char *) stats;
+
+		stats = MemoryContextAlloc(segment->context, count * sizeof(CedStats));
+		ced_stats_take_tight(&(CedCursor){items, length, segment->source->name}, stats, (int) count,
+							 reader->column->type);
+		pfree(items);
+	}
 	for (uint32 i = 0; i < count; i++)
 		if (stats[i].nvalues > Min(step, nrows - i * step) || stats[i].min > stats[i].max)
 			ced_damaged(segment->source->name, "A column has impossible statistics.");
@@ -225,9 +246,8 @@ ced_column_chunk_stats(CedColumnReader *reader, int chunk)
 
 		if (block == NULL)
 			ced_damaged(reader->segment->source->name, "A column has no statistics.");
-		reader->chunks =
-			load_stats(reader->segment, block->offset, block->length, block->crc, reader->nrows,
-					   reader->segment->footer->chunk_pages * CED_PAGE_ROWS);
+		reader->chunks = load_stats(reader, block->offset, block->length, block->crc, reader->nrows,
+									reader->segment->footer->chunk_pages * CED_PAGE_ROWS);
 	}
 	return &reader->chunks[chunk];
 }
@@ -250,8 +270,8 @@ ced_column_page_stats(CedColumnReader *reader, int page)
 
 		reader->pages[chunk] = nrows <= CED_PAGE_ROWS
 								   ? entry
-								   : load_stats(reader->segment, entry->offset, entry->length,
-												entry->crc, nrows, CED_PAGE_ROWS);
+								   : load_stats(reader, entry->offset, entry->length, entry->crc,
+												nrows, CED_PAGE_ROWS);
 	}
 	return &reader->pages[chunk][page - chunk * chunk_pages];
 }
@@ -369,6 +389,29 @@ ced_column_fetch_page(CedColumnReader *reader, int page)
 	return in;
 }
 
+/* "vector" serves to decode it. */
+static const CedPalette *
+load_palette(CedColumnReader *reader, CedVector *vector)
+{
+	const Ced__Block *block = reader->column->palette;
+	CedCursor in;
+	uint16 count;
+
+	if (block == NULL || reader->palette != NULL || vector->kind != CED_FLOAT)
+		return reader->palette;
+	in = (CedCursor){load_block(reader->segment, block->offset, block->length, block->crc),
+					 block->length, reader->segment->source->name};
+	CED_READ(&in, count);
+	if (count == 0 || count > CED_PAGE_ROWS)
+		ced_damaged(in.name, "A palette has an impossible size.");
+	vector->nrows = count;
+	ced_floats_decode(&in, NULL, vector);
+	reader->palette = palloc(sizeof(CedPalette));
+	reader->palette->count = count;
+	memcpy(reader->palette->values, ced_vector_floats(vector), count * sizeof(double));
+	return reader->palette;
+}
+
 void
 ced_column_read_page(CedColumnReader *reader, int page, CedVector *vector)
 {
@@ -380,7 +423,7 @@ ced_column_read_page(CedColumnReader *reader, int page, CedVector *vector)
 	Assert(stored->kind == ced_type_kind(reader->column->type));
 	stored->dictionary = &reader->dictionary;
 	ced_page_decode(&in, ced_column_page_stats(reader, page), ced_page_rows(reader->nrows, page),
-					shared ? NULL : &reader->dictionary, stored);
+					shared ? NULL : &reader->dictionary, load_palette(reader, stored), stored);
 	if (reader->converter != NULL)
 		ced_decimal_convert(reader->converter, in.name, vector);
 	MemoryContextSwitchTo(caller);

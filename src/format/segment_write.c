@@ -6,10 +6,24 @@
 
 #include "miscadmin.h"
 
+#include "format/float.h"
 #include "format/locator.h"
+#include "format/statistics.h"
 
 /* A larger dictionary would make every read of one row slow, so each page gets its own. */
 #define MAX_SHARED_DICTIONARY_BYTES ((size_t) 256 * 1024)
+
+/* A quick palette must halve a column's first pages, so it is sought only if these have few values.
+ */
+#define TRIAL_ROWS (2 * CED_PAGE_ROWS)
+#define TRIAL_VALUES (CED_PAGE_ROWS / 4)
+
+typedef struct Writer
+{
+	StringInfo out;
+	int chunk_pages;
+	CedEncoder encoder;
+} Writer;
 
 /* Points "stats" at what was appended to "out" since "start". */
 static void
@@ -47,8 +61,11 @@ gather_page(const CedBatchColumn *column, const uint32 *rows, uint32 first, CedP
 
 /* Writes the entries of the pages, chunk by chunk, then the entries of the chunks. */
 static Ced__Block *
-write_statistics(StringInfo out, const CedStats *pages, int npages, int chunk_pages, CedKind kind)
+write_statistics(Writer *w, const CedStats *pages, int npages, Oid type)
 {
+	StringInfo out = w->out;
+	int chunk_pages = w->chunk_pages;
+	bool tight = w->encoder.packing == CED_TIGHT;
 	int nchunks = CED_PIECES(npages, chunk_pages);
 	CedStats *chunks = palloc0(nchunks * sizeof(CedStats));
 	int start;
@@ -65,28 +82,45 @@ write_statistics(StringInfo out, const CedStats *pages, int npages, int chunk_pa
 			continue;
 		}
 		for (int i = first; i < first + count; i++)
-			ced_stats_merge(&chunks[chunk], &pages[i], kind);
+			ced_stats_merge(&chunks[chunk], &pages[i], ced_type_kind(type));
 		start = out->len;
-		appendBinaryStringInfo(out, (const char *) &pages[first], count * (int) sizeof(CedStats));
+		ced_stats_append(out, &pages[first], count, type, tight);
 		locate(&chunks[chunk], out, start);
 	}
 	start = out->len;
-	appendBinaryStringInfo(out, (const char *) chunks, nchunks * (int) sizeof(CedStats));
+	ced_stats_append(out, chunks, nchunks, type, tight);
 	pfree(chunks);
 	return make_block(out, start);
 }
 
+static Ced__Block *
+write_palette(Writer *w, Oid type, const CedPalette *palette)
+{
+	int start = w->out->len;
+	uint16 count = palette->count;
+
+	CED_APPEND(w->out, count);
+	ced_floats_encode(w->out, type, (const int64 *) palette->values, count, NULL, &w->encoder);
+	w->encoder.needs_format_2 = true;
+	return make_block(w->out, start);
+}
+
 /* Writes "nrows" values, picked by "rows".  Strings use "dictionary", if it is set. */
 static Ced__Column *
-write_column(StringInfo out, const CedBatchColumn *column, const uint32 *rows, uint32 nrows,
-			 int chunk_pages, Ced__Block *dictionary)
+write_column(Writer *w, const CedBatchColumn *column, const uint32 *rows, uint32 nrows,
+			 Ced__Block *dictionary, const CedPalette *palette)
 {
+	StringInfo out = w->out;
 	Ced__Column *result = ced_message_new(&ced__column__descriptor);
 	int npages = CED_PIECES((int) nrows, CED_PAGE_ROWS);
 	CedStats *stats = palloc(npages * sizeof(CedStats));
 	CedPageValues page;
 
+	if (palette != NULL)
+		result->palette = write_palette(w, column->type, palette);
 	page.type = column->type;
+	page.palette = palette;
+	page.encoder = &w->encoder;
 	page.own_dictionary =
 		column->kind == CED_BYTES && dictionary == NULL ? &column->strings.dictionary : NULL;
 	for (int i = 0; i < npages; i++)
@@ -107,24 +141,67 @@ write_column(StringInfo out, const CedBatchColumn *column, const uint32 *rows, u
 		result->decimal = ced_message_new(&ced__decimal__descriptor);
 		result->decimal->scale = column->scale;
 	}
-	result->chunks = write_statistics(out, stats, npages, chunk_pages, column->kind);
+	result->chunks = write_statistics(w, stats, npages, column->type);
 	pfree(stats);
 	return result;
 }
 
-static Ced__Block *
-write_dictionary(StringInfo out, const CedBatchColumn *column)
+/* What a column's first rows would take */
+static int
+trial_size(const Writer *w, const CedBatchColumn *column, const uint32 *rows, uint32 nrows,
+		   const CedPalette *palette)
 {
-	int start = out->len;
+	Writer trial = *w;
+	int start = w->out->len;
+	int size;
+
+	write_column(&trial, column, rows, nrows, NULL, palette);
+	size = w->out->len - start;
+	w->out->len = start;
+	return size;
+}
+
+static const CedPalette *
+choose_palette(const Writer *w, const CedBatchColumn *column, const uint32 *rows, uint32 nrows)
+{
+	bool tight = w->encoder.packing == CED_TIGHT;
+	uint32 tried = tight ? nrows : Min(nrows, TRIAL_ROWS);
+	CedPalette *palette;
+	int plain;
+
+	if (column->kind != CED_FLOAT || w->encoder.packing == CED_FORMAT_1 ||
+		(!tight && nrows < CED_PAGE_ROWS) ||
+		(palette = ced_palette_of(column, tried, tight ? CED_PAGE_ROWS : TRIAL_VALUES)) == NULL)
+		return NULL;
+
+	/* Decimals of two bytes or fewer are not worth a look at every row. */
+	plain = trial_size(w, column, rows, tried, NULL);
+	if (!tight)
+	{
+		pfree(palette);
+		palette = (uint32) plain > 2 * tried ? ced_palette_of(column, nrows, CED_PAGE_ROWS) : NULL;
+	}
+	return palette != NULL && palette->count > 0 &&
+				   trial_size(w, column, rows, tried, palette) * (tight ? 1 : 2) < plain
+			   ? palette
+			   : NULL;
+}
+
+/* A look-up reads all of a shared dictionary, so that gets zstd only if it is to be tight. */
+static Ced__Block *
+write_dictionary(Writer *w, const CedBatchColumn *column)
+{
+	int start = w->out->len;
 
 	if (column->kind != CED_BYTES || column->strings.used > MAX_SHARED_DICTIONARY_BYTES)
 		return NULL;
-	ced_dictionary_encode(out, &column->strings);
-	return make_block(out, start);
+	ced_dictionary_encode(w->out, &column->strings,
+						  w->encoder.packing == CED_TIGHT ? &w->encoder : NULL);
+	return make_block(w->out, start);
 }
 
 static void
-write_series_index(StringInfo out, const CedBatch *batch, const CedLayout *layout,
+write_series_index(Writer *w, const CedBatch *batch, const CedLayout *layout,
 				   const CedRowOrder *order, Ced__Footer *footer)
 {
 	uint32 *last_rows = palloc(order->nseries * sizeof(uint32));
@@ -149,18 +226,18 @@ write_series_index(StringInfo out, const CedBatch *batch, const CedLayout *layou
 		uint32 number = layout->series_columns[i];
 
 		footer->series_index[i] =
-			write_column(out, &batch->columns[number], last_rows, order->nseries,
-						 layout->chunk_pages, footer->columns[number]->dictionary);
+			write_column(w, &batch->columns[number], last_rows, order->nseries,
+						 footer->columns[number]->dictionary, NULL);
 	}
-	footer->series_index[nkeys] =
-		write_column(out, &ends, NULL, order->nseries, layout->chunk_pages, NULL);
+	footer->series_index[nkeys] = write_column(w, &ends, NULL, order->nseries, NULL, NULL);
 }
 
 /* Adds a locator for a column of "size" bytes, if it earns its own. */
 static void
-write_locator(StringInfo out, const CedBatch *batch, const CedLayout *layout,
-			  const CedRowOrder *order, int column, size_t size, Ced__Footer *footer)
+write_locator(Writer *w, const CedBatch *batch, const CedLayout *layout, const CedRowOrder *order,
+			  int column, size_t size, Ced__Footer *footer)
 {
+	StringInfo out = w->out;
 	CedBatchColumn entries = {.type = INT8OID, .kind = CED_INTEGER, .scale = -1};
 	CedLocatorPlan plan;
 	int start = out->len;
@@ -170,8 +247,7 @@ write_locator(StringInfo out, const CedBatch *batch, const CedLayout *layout,
 		return;
 	entries.numbers = plan.entries;
 	entries.nulls = palloc0(plan.locator->count * sizeof(bool));
-	plan.locator->entries =
-		write_column(out, &entries, NULL, plan.locator->count, layout->chunk_pages, NULL);
+	plan.locator->entries = write_column(w, &entries, NULL, plan.locator->count, NULL, NULL);
 	if ((size_t) (out->len - start) <= plan.max_bytes)
 		footer->locators[footer->n_locators++] = plan.locator;
 	else
@@ -183,7 +259,8 @@ write_locator(StringInfo out, const CedBatch *batch, const CedLayout *layout,
 uint32
 ced_segment_write(StringInfo out, const CedBatch *batch, const CedLayout *layout)
 {
-	CedSegmentHeader header = {CED_SEGMENT_MAGIC, CED_FORMAT_VERSION};
+	CedSegmentHeader header = {CED_SEGMENT_MAGIC, 1};
+	Writer w = {out, layout->chunk_pages, {layout->packing, layout->packing == CED_TIGHT}};
 	Ced__Footer footer = CED__FOOTER__INIT;
 	CedRowOrder order = ced_row_order(batch, layout);
 	CedSegmentTrailer trailer;
@@ -199,16 +276,21 @@ ced_segment_write(StringInfo out, const CedBatch *batch, const CedLayout *layout
 	for (int i = 0; i < batch->ncolumns; i++)
 	{
 		int start = out->len;
+		const CedBatchColumn *column = &batch->columns[i];
+		const CedPalette *palette = choose_palette(&w, column, order.rows, batch->nrows);
 
-		footer.columns[i] =
-			write_column(out, &batch->columns[i], order.rows, batch->nrows, layout->chunk_pages,
-						 write_dictionary(out, &batch->columns[i]));
+		footer.columns[i] = write_column(&w, column, order.rows, batch->nrows,
+										 write_dictionary(&w, column), palette);
 		if (order.rows != NULL)
-			write_locator(out, batch, layout, &order, i, out->len - start, &footer);
+			write_locator(&w, batch, layout, &order, i, out->len - start, &footer);
 	}
 	if (order.rows != NULL && layout->nseries_columns > 0 && batch->nrows > CED_PAGE_ROWS)
-		write_series_index(out, batch, layout, &order, &footer);
+		write_series_index(&w, batch, layout, &order, &footer);
 
+	/* Where nothing new has paid, release 0.1 can still read the segment. */
+	header.version = w.encoder.needs_format_2 ? 2 : 1;
+	memcpy(out->data, &header, sizeof(header));
+	footer.tight = layout->packing == CED_TIGHT;
 	footer_start = out->len;
 	ced_message_append(out, &footer.base);
 	trailer.footer_length = out->len - footer_start;

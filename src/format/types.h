@@ -112,6 +112,19 @@ ced_number_key(CedKind kind, int64 number)
 	return kind == CED_FLOAT ? ced_float_key(ced_bits_float(number)) : number;
 }
 
+/* Makes numbers near 0 small, whatever their sign. */
+static inline uint64
+ced_zigzag(int64 number)
+{
+	return (uint64) number << 1 ^ (uint64) (number >> 63);
+}
+
+static inline int64
+ced_unzigzag(uint64 number)
+{
+	return (int64) (number >> 1 ^ -(number & 1));
+}
+
 /* A set of the rows of one page.  Bits past the page's end are always clear. */
 typedef struct CedRows
 {

@@ -21,6 +21,7 @@
 /* What all the columns of one scan may read ahead together */
 #define READ_AHEAD_BUDGET ((size_t) 8 * 1024 * 1024)
 
+bool (*ced_has_old_cloud)(const CedTable *table);
 CedSource *(*ced_cold_source)(const CedTable *table, const CedSegmentInfo *info);
 
 CedBatch *
@@ -88,15 +89,19 @@ ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file)
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "ced encoding", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller;
+	CedLayout layout = table->layout;
 	StringInfoData bytes;
 
 	describe_batch(table, batch, info);
 	caller = MemoryContextSwitchTo(scratch);
 	initStringInfo(&bytes);
+	layout.packing = as_file && batch->nrows <= CED_MAX_TIGHT_ROWS ? CED_TIGHT : CED_QUICK;
+	if ((as_file || !ced_short_form_suits(batch)) && ced_has_old_cloud(table))
+		layout.packing = CED_FORMAT_1;
 	as_file |= info->full;
 	info->checksum = !as_file && ced_short_form_suits(batch)
 						 ? ced_short_form_write(&bytes, batch)
-						 : ced_segment_write(&bytes, batch, &table->layout);
+						 : ced_segment_write(&bytes, batch, &layout);
 	info->size = bytes.len;
 	MemoryContextSwitchTo(caller);
 	info->bytes = segment->inline_bytes =

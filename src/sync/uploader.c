@@ -232,13 +232,14 @@ upload_file(void *arg)
 static int
 try_upload(Visit *visit)
 {
+	static const char *const setbacks[] = {[CED_NO_ROOM] = "the cloud has no room",
+										   [CED_UNREADABLE] = "the cloud is too old",
+										   [CED_LINK_FAILED] = "the link has failed"};
 	Oid relid = visit->upload.listing->ref->relation;
 	int sqlstate = ced_background_step(upload_file, visit);
 
-	if (sqlstate == 0 && (visit->outcome == CED_LINK_FAILED || visit->outcome == CED_NO_ROOM))
-		ced_job_setback(MyDatabaseId, "upload", relid, CED_PUT_OFF,
-						visit->outcome == CED_NO_ROOM ? "the cloud has no room"
-													  : "the link has failed");
+	if (sqlstate == 0 && setbacks[visit->outcome] != NULL)
+		ced_job_setback(MyDatabaseId, "upload", relid, CED_PUT_OFF, setbacks[visit->outcome]);
 	else
 		ced_background_report("upload", relid, sqlstate);
 	return sqlstate;

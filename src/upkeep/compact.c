@@ -256,6 +256,49 @@ compact_step(CedTable *table, bool splits)
 	return split.splits;
 }
 
+/* Rewrites each file that is "due", on its own. */
+static void
+repack(CedTable *table, bool (*is_due)(const CedTable *table, const CedSegmentInfo *segment))
+{
+	Snapshot snapshot;
+	const CedSegmentList *list;
+
+	CommandCounterIncrement();
+	snapshot = RegisterSnapshot(GetTransactionSnapshot());
+	list = ced_choose_rewritable(table, ced_manifest_list(table->relid, snapshot));
+	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count; segment++)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(
+			AllocSetContextCreate(CurrentMemoryContext, "ced repacking", ALLOCSET_DEFAULT_SIZES));
+
+		if (ced_has_file(segment) && !ced_heat_get(&segment->id).damaged && is_due(table, segment))
+			run(table, (CedRewrite){.sources = list_make1(segment)}, snapshot, COMMAND);
+		MemoryContextDelete(MemoryContextSwitchTo(caller));
+	}
+	UnregisterSnapshot(snapshot);
+	CommandCounterIncrement();
+}
+
+static bool
+could_be_tight(const CedTable *table, const CedSegmentInfo *segment)
+{
+	return segment->nrows <= CED_MAX_TIGHT_ROWS && !segment->full &&
+		   !ced_store_open(table, segment, NULL)->footer->tight;
+}
+
+static bool
+is_too_new(const CedTable *table, const CedSegmentInfo *segment)
+{
+	return ced_segment_version(ced_store_source(table, segment, NULL)) > 1;
+}
+
+void
+ced_compact_for_old_cloud(CedTable *table)
+{
+	if (ced_writer_count(table->relid) == 0 && !ced_rows_are_pinned(table->relid))
+		repack(table, is_too_new);
+}
+
 /* What a split has freed may join its neighbours, and a merge may bring a gap to light. */
 static void
 compact_table(CedTable *table)
@@ -265,6 +308,8 @@ compact_table(CedTable *table)
 	compact_step(table, false);
 	while (compact_step(table, true))
 		;
+	if (!ced_has_old_cloud(table))
+		repack(table, could_be_tight);
 }
 
 PG_FUNCTION_INFO_V1(ced_compact);
