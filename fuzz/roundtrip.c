@@ -2,8 +2,8 @@
  * roundtrip.c
  *		Checks that what the writer stores, the readers give back.  Prints TAP.
  *
- *		roundtrip [-s seed] [-n iterations] [-r stored segment]
- *		roundtrip -w file		writes the segment that -r expects
+ *		roundtrip [-s seed] [-n iterations] [-r stored segment of format 1 [-r of format 2]]
+ *		roundtrip -w file		writes the segment that -r expects of the latest format
  *
  * Iteration i of each property uses seed + i, so a failure repeats with
  * "-s <its seed> -n 1".  The digests cover all bytes written and all kernel
@@ -43,7 +43,8 @@ typedef struct Property
 	int cost; /* it runs once for this many iterations */
 } Property;
 
-static const char *stored_path;
+static const char *stored_paths[CED_FORMAT_VERSION];
+static uint32 stored_formats;
 static uint32 digest;
 static int ntests;
 static int nfailed;
@@ -727,10 +728,10 @@ verify_damaged(void *arg)
 }
 
 static void
-check_damage_is_noticed(void *random)
+damage_each_byte(Random *random, uint32 format)
 {
 	CedLayout layout;
-	StringInfo bytes = write_segment(stored_batch(&layout), &layout);
+	StringInfo bytes = write_segment(stored_batch(format, &layout), &layout);
 	Damaged damaged = {.source = sample_source(bytes->data, bytes->len, 0)};
 
 	damaged.checksum = ced_segment_stated_checksum(damaged.source);
@@ -747,17 +748,24 @@ check_damage_is_noticed(void *random)
 		CHECK(shim_try(verify_damaged, &damaged) != NULL);
 }
 
-/* The stored segment */
+static void
+check_damage_is_noticed(void *random)
+{
+	for (uint32 format = 1; format <= CED_FORMAT_VERSION; format++)
+		damage_each_byte(random, format);
+}
+
+/* The stored segments */
 
 static StringInfo
-read_stored(void)
+read_stored(uint32 format)
 {
 	StringInfo bytes = palloc(sizeof(StringInfoData));
 	FILE *file;
 
 	initStringInfo(bytes);
 	enlargeStringInfo(bytes, MAX_STORED_BYTES);
-	file = fopen(stored_path, "rb");
+	file = fopen(stored_paths[format - 1], "rb");
 	CHECK(file != NULL);
 	bytes->len = (int) fread(bytes->data, 1, MAX_STORED_BYTES, file);
 	fclose(file);
@@ -769,15 +777,17 @@ check_stored_is_read(void *unused)
 {
 	CedLayout layout;
 
-	check_contents(read_stored(), stored_batch(&layout), &layout, 0);
+	for (uint32 format = 1; format <= stored_formats; format++)
+		check_contents(read_stored(format), stored_batch(format, &layout), &layout, 0);
 }
 
+/* Format 1 only: what zstd writes differs between its versions. */
 static void
 check_stored_is_written(void *unused)
 {
 	CedLayout layout;
-	StringInfo written = write_segment(stored_batch(&layout), &layout);
-	StringInfo stored = read_stored();
+	StringInfo written = write_segment(stored_batch(1, &layout), &layout);
+	StringInfo stored = read_stored(1);
 
 	CHECK(written->len == stored->len && memcmp(written->data, stored->data, stored->len) == 0);
 }
@@ -786,7 +796,7 @@ check_stored_is_written(void *unused)
 static void
 check_stored_is_varied(void *unused)
 {
-	StringInfo bytes = read_stored();
+	StringInfo bytes = read_stored(1);
 	CedSource *source = sample_source(bytes->data, bytes->len, 0);
 	CedSegment *segment = ced_segment_open(source, ced_segment_stated_checksum(source));
 	bool integers[2][CED_RUNS + 1] = {0}; /* by width and encoding */
@@ -826,7 +836,7 @@ static void
 write_stored(void *path)
 {
 	CedLayout layout;
-	StringInfo bytes = write_segment(stored_batch(&layout), &layout);
+	StringInfo bytes = write_segment(stored_batch(CED_FORMAT_VERSION, &layout), &layout);
 	FILE *file = fopen(path, "wb");
 
 	CHECK(file != NULL);
@@ -901,7 +911,9 @@ main(int argc, char **argv)
 				iterations = atoi(optarg);
 				break;
 			case 'r':
-				stored_path = optarg;
+				if (stored_formats == CED_FORMAT_VERSION)
+					return usage(argv[0]);
+				stored_paths[stored_formats++] = optarg;
 				break;
 			case 'w':
 				error = shim_try(write_stored, optarg);
@@ -916,7 +928,7 @@ main(int argc, char **argv)
 
 	for (size_t i = 0; i < lengthof(properties); i++)
 		run_property(&properties[i], seed, iterations);
-	for (size_t i = 0; stored_path != NULL && i < lengthof(stored_properties); i++)
+	for (size_t i = 0; stored_formats > 0 && i < lengthof(stored_properties); i++)
 		run_property(&stored_properties[i], seed, iterations);
 	printf("1..%d\n", ntests);
 	return nfailed > 0;

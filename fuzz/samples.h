@@ -43,7 +43,7 @@ extern CedSource *sample_source(const char *bytes, uint32 size, size_t read_ahea
 /* A valid spec over sample_types and two columns that segments lack.  In specs.c. */
 extern Ced__ScanSpec *sample_spec(Random *random, bool grouped);
 
-/* The rows of t/data/format_1.segment, which must never change.  In stored.c. */
-extern CedBatch *stored_batch(CedLayout *layout);
+/* The rows of t/data/format_N.segment, which must never change.  In stored.c. */
+extern CedBatch *stored_batch(uint32 format, CedLayout *layout);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * stored.c
- *		The rows of the segment that is kept in t/data.
+ *		The rows of the segments that are kept in t/data.
  *
  * Each column is made to get one encoding, and to take little room.  What LZ4
  * compresses is one repeated letter, which leaves its versions little choice.
@@ -29,12 +29,15 @@ typedef enum StoredColumn
 	RAW,
 	RAW4,
 	DOCUMENT, /* a compressed dictionary in each page */
+	FEW,	  /* from here on, only in format 2: a palette */
+	NEAR,	  /* decimals with corrections */
+	SKEWED,	  /* planes, and mostly NULL */
 	STORED_COLUMNS
 } StoredColumn;
 
 static const Oid stored_types[STORED_COLUMNS] = {
-	TIMESTAMPTZOID, TEXTOID,   BOOLOID,	  INT2OID,	 DATEOID,	INT8OID,   TIMESTAMPOID,
-	INT8OID,		FLOAT8OID, FLOAT4OID, FLOAT8OID, FLOAT4OID, InvalidOid};
+	TIMESTAMPTZOID, TEXTOID,   BOOLOID,	  INT2OID,	 DATEOID,	 INT8OID,	TIMESTAMPOID, INT8OID,
+	FLOAT8OID,		FLOAT4OID, FLOAT8OID, FLOAT4OID, InvalidOid, FLOAT8OID, FLOAT8OID,	  INT4OID};
 
 static int64
 stored_number(StoredColumn column, int64 row)
@@ -62,17 +65,23 @@ stored_number(StoredColumn column, int64 row)
 			return (row < 1500 ? ced_float_bits(1e300) : CED_NAN_KEY) + row;
 		case RAW4:
 			return ced_float_bits(0x1p-100) + (row << 29);
+		case FEW:
+			return ced_float_bits(1.0 / (double) (3 + row * row % 7));
+		case NEAR:
+			return ced_float_bits((double) (row + 100) / 10) + row % 2;
+		case SKEWED:
+			return row * row % 11 == 0 ? 100000 : row % 2;
 		default:
 			return -7;
 	}
 }
 
 CedBatch *
-stored_batch(CedLayout *layout)
+stored_batch(uint32 format, CedLayout *layout)
 {
 	static const char *const devices[] = {"pump", "", "Kühlung"};
 	static uint32 series_columns[] = {DEVICE};
-	CedBatch *batch = ced_batch_create(STORED_COLUMNS, stored_types);
+	CedBatch *batch = ced_batch_create(format == 1 ? FEW : STORED_COLUMNS, stored_types);
 	char *document = memset(palloc(LONG_STRING_BYTES), 'x', LONG_STRING_BYTES);
 
 	ced_batch_reserve(batch, STORED_ROWS);
@@ -81,13 +90,16 @@ stored_batch(CedLayout *layout)
 		uint32 row = batch->nrows;
 		const char *device = devices[row / 800];
 
-		for (int i = 0; i < STORED_COLUMNS; i++)
-			ced_batch_set_number(batch, i, i == ABSENT || (i == FLAG && row % 1500 == 3),
+		for (int i = 0; i < batch->ncolumns; i++)
+			ced_batch_set_number(batch, i,
+								 i == ABSENT || (i == FLAG && row % 1500 == 3) ||
+									 (i == SKEWED && row % 3 > 0),
 								 stored_number(i, row));
 		ced_batch_set_bytes(batch, DEVICE, device, strlen(device));
 		ced_batch_set_bytes(batch, DOCUMENT, document,
 							row % 1100 == 5 ? LONG_STRING_BYTES - row : row / 600);
 	}
-	*layout = (CedLayout){2, TIME, lengthof(series_columns), series_columns, CED_FORMAT_1};
+	*layout = (CedLayout){2, TIME, lengthof(series_columns), series_columns,
+						  format == 1 ? CED_FORMAT_1 : CED_TIGHT};
 	return batch;
 }

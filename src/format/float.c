@@ -179,7 +179,7 @@ encode_corrected(StringInfo out, Oid type, const int64 *numbers, int n, CedEncod
 		}
 		steps[i] = correction(type, numbers[i], exponent, digits[i]);
 	}
-	if (exponent == RAW_BITS || far > n / 8)
+	if (exponent == RAW_BITS || (far > n / 8 && encoder->packing != CED_TIGHT))
 		return false;
 	appendStringInfoChar(out, (char) (CORRECTED + exponent));
 	ced_integers_encode(out, digits, n, encoder);

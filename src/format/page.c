@@ -100,6 +100,37 @@ write_own_dictionary(StringInfo out, CedPageValues *page)
 	ced_dictionary_clear(&builder);
 }
 
+static void
+write_valid_rows(StringInfo out, const CedPageValues *page)
+{
+	size_t length = CED_BITMAP_BYTES(page->nrows);
+
+	if (page->encoder->packing == CED_TIGHT)
+	{
+		int start = out->len;
+		size_t stored;
+
+		appendStringInfoChar(out, 0);
+		stored = ced_zstd_append(out, &page->valid, length, length - 1, CED_TIGHT);
+		out->data[start] = (char) stored;
+		if (stored > 0)
+			return;
+	}
+	appendBinaryStringInfo(out, (const char *) &page->valid, (int) length);
+}
+
+/* Moves the values that are not NULL to the front. */
+static int
+close_gaps(CedPageValues *page)
+{
+	int count = 0;
+
+	for (int i = 0; i < page->nrows; i++)
+		if (ced_bit_test(page->valid.words, i))
+			page->numbers[count++] = page->numbers[i];
+	return count;
+}
+
 void
 ced_page_encode(StringInfo out, CedPageValues *page, CedStats *stats)
 {
@@ -112,7 +143,7 @@ ced_page_encode(StringInfo out, CedPageValues *page, CedStats *stats)
 	if (nvalues < page->nrows)
 	{
 		fill_nulls(page);
-		appendBinaryStringInfo(out, (const char *) &page->valid, CED_BITMAP_BYTES(page->nrows));
+		write_valid_rows(out, page);
 	}
 
 	if (page->own_dictionary != NULL)
@@ -127,15 +158,15 @@ ced_page_encode(StringInfo out, CedPageValues *page, CedStats *stats)
 			return;
 	}
 
+	nvalues = page->encoder->packing == CED_TIGHT ? close_gaps(page) : page->nrows;
 	if (kind == CED_FLOAT)
-		ced_floats_encode(out, page->type, page->numbers, page->nrows, page->palette,
-						  page->encoder);
+		ced_floats_encode(out, page->type, page->numbers, nvalues, page->palette, page->encoder);
 	else
-		ced_integers_encode(out, page->numbers, page->nrows, page->encoder);
+		ced_integers_encode(out, page->numbers, nvalues, page->encoder);
 }
 
 static void
-read_valid_rows(CedCursor *in, const CedStats *stats, CedVector *vector)
+read_valid_rows(CedCursor *in, const CedStats *stats, bool tight, CedVector *vector)
 {
 	CedRows stored = {{0}};
 
@@ -143,9 +174,33 @@ read_valid_rows(CedCursor *in, const CedStats *stats, CedVector *vector)
 	vector->has_nulls = stats->nvalues < (uint32) vector->nrows;
 	if (vector->has_nulls)
 	{
-		ced_cursor_copy(in, &stored, CED_BITMAP_BYTES(vector->nrows));
+		uint8 length = tight ? *ced_cursor_take(in, 1) : 0;
+
+		if (length > 0)
+			ced_zstd_take(in, length, &stored, CED_BITMAP_BYTES(vector->nrows));
+		else
+			ced_cursor_copy(in, &stored, CED_BITMAP_BYTES(vector->nrows));
 		ced_rows_intersect(&vector->valid, &stored);
 	}
+}
+
+/* Moves the vector's values to the valid ones of "nrows" rows.  A NULL gets a neighbour's. */
+static void
+open_gaps(CedVector *vector, int nrows)
+{
+	int from = vector->nrows - 1;
+
+	for (int row = nrows - 1; row > from; row--)
+	{
+		if (vector->narrow)
+			vector->offsets[row] = vector->offsets[from];
+		if (vector->has_keys)
+			vector->keys[row] = vector->keys[from];
+		if (vector->has_floats)
+			vector->floats[row] = vector->floats[from];
+		from -= from > 0 && ced_bit_test(vector->valid.words, row);
+	}
+	vector->nrows = nrows;
 }
 
 /* Codes are used as array indexes without another look. */
@@ -161,8 +216,8 @@ check_codes(const CedVector *vector, const char *name)
 }
 
 void
-ced_page_decode(CedCursor *in, const CedStats *stats, int nrows, CedDictionary *own_dictionary,
-				const CedPalette *palette, CedVector *vector)
+ced_page_decode(CedCursor *in, const CedStats *stats, int nrows, bool tight,
+				CedDictionary *own_dictionary, const CedPalette *palette, CedVector *vector)
 {
 	if (stats->nvalues == 0)
 	{
@@ -175,13 +230,16 @@ ced_page_decode(CedCursor *in, const CedStats *stats, int nrows, CedDictionary *
 	else
 	{
 		vector->nrows = nrows;
-		read_valid_rows(in, stats, vector);
+		read_valid_rows(in, stats, tight, vector);
+		if (tight && (vector->nrows = ced_kernels->count(&vector->valid, 0, nrows)) == 0)
+			ced_damaged(in->name, "A page's bitmap has no values.");
 		if (vector->kind == CED_BYTES && vector->dictionary == own_dictionary)
 			ced_dictionary_decode(in, own_dictionary);
 		if (vector->kind == CED_FLOAT)
 			ced_floats_decode(in, palette, vector);
 		else
 			ced_integers_decode(in, vector);
+		open_gaps(vector, nrows);
 	}
 	if (vector->kind == CED_BYTES)
 		check_codes(vector, in->name);

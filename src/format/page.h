@@ -50,7 +50,7 @@ extern void ced_page_encode(StringInfo out, CedPageValues *page, CedStats *stats
  * For strings, vector->dictionary must be set.  If that is "own_dictionary",
  * it is read from the page.
  */
-extern void ced_page_decode(CedCursor *in, const CedStats *stats, int nrows,
+extern void ced_page_decode(CedCursor *in, const CedStats *stats, int nrows, bool tight,
 							CedDictionary *own_dictionary, const CedPalette *palette,
 							CedVector *vector);
 

@@ -423,7 +423,8 @@ ced_column_read_page(CedColumnReader *reader, int page, CedVector *vector)
 	Assert(stored->kind == ced_type_kind(reader->column->type));
 	stored->dictionary = &reader->dictionary;
 	ced_page_decode(&in, ced_column_page_stats(reader, page), ced_page_rows(reader->nrows, page),
-					shared ? NULL : &reader->dictionary, load_palette(reader, stored), stored);
+					reader->segment->footer->tight, shared ? NULL : &reader->dictionary,
+					load_palette(reader, stored), stored);
 	if (reader->converter != NULL)
 		ced_decimal_convert(reader->converter, in.name, vector);
 	MemoryContextSwitchTo(caller);
