@@ -57,7 +57,80 @@ SELECT ced.create_rollup('n1', 'SELECT ts / 60 * 60 AS ts, sum(v) FROM n GROUP B
        ced.create_rollup('n2', 'SELECT ced.time_bucket(60, ts) AS ts, sum(v) FROM n GROUP BY 1');
 INSERT INTO n SELECT i * 7, i FROM generate_series(-100, 100) AS i;
 SELECT ced.refresh('n1'), wrong('n1'), ced.refresh('n2'), wrong('n2');
-DROP FOREIGN TABLE n, n1, n2;
+DROP FOREIGN TABLE n1, n2;
+
+-- Other ways to write a window.  Integer labels inherit the unit, if they have it.
+ALTER FOREIGN TABLE n OPTIONS (time_unit 's');
+CREATE FOREIGN TABLE b (ts bigint, v int) SERVER edge OPTIONS (time_column 'ts', time_unit 'ms');
+CREATE FOREIGN TABLE z (time timestamptz, v int) SERVER edge;
+CREATE TABLE forms AS SELECT 'form' || row_number() OVER () AS name, * FROM (VALUES
+    ('n', 'ts - ts % 60'), ('n', 'ts / 60'), ('n', 'to_timestamp(ts / 60 * 60)'), ('n', 'ced.time_bucket(60, ts)'),
+    ('b', 'ts - ts % 60000'), ('b', 'to_timestamp(ts / 60000 * 60)'),
+    ('z', 'to_timestamp(floor(extract(epoch FROM time) / 300) * 300)'),
+    ('z', '(floor(extract(epoch FROM time) / 300) * 300)::bigint'),
+    ('z', $$date_trunc('day', time) + interval '1 day'$$), ('z', $$date_trunc('month', time) + interval '1 month'$$),
+    ('z', $$date_trunc('hour', time)$$)) AS f (source, label);
+SET timezone = 'America/New_York';
+SELECT count(ced.create_rollup(name, format('SELECT %s AS t, sum(v) FROM %s GROUP BY 1', label, source))) FROM forms;
+INSERT INTO n SELECT i * 11, i FROM generate_series(-100, 100) AS i;
+INSERT INTO b SELECT 1700000000000 + i * 7000, i FROM generate_series(-100, 100) AS i;
+INSERT INTO z SELECT timestamptz '2024-11-01Z' + i * interval '97 min', i FROM generate_series(-100, 100) AS i;
+SELECT sum(ced.refresh(name)) FROM forms;
+DELETE FROM n WHERE v = -50;
+DELETE FROM b WHERE v = 50;
+DELETE FROM z WHERE v = 50;
+SELECT label, ced.refresh(name), wrong(name), ftoptions[2] FROM forms JOIN pg_foreign_table ON ftrelid = name::regclass ORDER BY source, label COLLATE "C";
+INSERT INTO z VALUES ('294276-12-31 23:30Z', 1), ('4713-01-01Z BC', 1);
+SELECT ced.refresh('form11'), wrong('form11');
+SET timezone = 'UTC';
+SET client_min_messages = warning;
+SELECT 'DROP FOREIGN TABLE n, b, z, ' || string_agg(name, ', ') FROM forms \gexec
+RESET client_min_messages;
+
+-- Imported history is frozen against stragglers.  A range can be computed again, and thawed.
+CREATE FOREIGN TABLE s (time timestamptz, v int) SERVER edge;
+SELECT ced.create_rollup('h', $$SELECT date_trunc('hour', time) AS time, sum(v) FROM s GROUP BY 1$$);
+INSERT INTO h VALUES ('2020-01-01 10:00Z', 1000), ('2020-01-01 11:00Z', 2000);
+SELECT ced.freeze('h', NULL, '2020-01-01 11:30Z');
+INSERT INTO s VALUES ('2020-01-01 10:10Z', 1), ('2020-01-01 11:50Z', 2), ('2020-01-01 12:00Z', 3), ('2020-01-01 13:00Z', 4);
+SELECT ced.refresh('h');
+SELECT frozen::tstzmultirange FROM ced.rollups WHERE relation = 'h'::regclass;
+CREATE VIEW sums AS SELECT array_agg(sum ORDER BY time) FROM h;
+TABLE sums;
+CREATE OR REPLACE VIEW h_query AS SELECT date_trunc('hour', time) AS time, sum(10 * v) FROM s GROUP BY 1;
+SELECT ced.refresh('h', NULL, timestamptz '2020-01-01 13:00Z');
+TABLE sums;
+SELECT ced.refresh('h', '2020-01-01 11:55Z', NULL, thaw => true);
+TABLE sums;
+BEGIN;
+TRUNCATE h;
+SELECT ced.refresh('h', NULL, NULL);
+TABLE sums;
+ROLLBACK;
+
+-- A table and a view become a rollup again.
+DROP VIEW h_query;
+CREATE VIEW h_query AS SELECT date_trunc('hour', time) AS time, sum(v) FROM s GROUP BY 1;
+CREATE VIEW unfit AS SELECT date_trunc('hour', time) AS time, avg(v) FROM s GROUP BY 1;
+SELECT ced.attach_rollup('h', 'unfit', now());
+SELECT ced.attach_rollup('h', 'h_query');
+SELECT ced.attach_rollup('h', 'h_query', '2020-01-01 12:00Z');
+INSERT INTO s VALUES ('2020-01-01 11:59Z', 100), ('2020-01-01 13:59Z', 100);
+SELECT ced.refresh('h');
+TABLE sums;
+SELECT ced.refresh('h', 1, 2);
+SELECT ced.freeze('h', now(), now());
+SELECT ced.freeze('s', NULL, NULL);
+CREATE TABLE child () INHERITS (s);
+CREATE TABLE child (LIKE s);
+ALTER TABLE child INHERIT s;
+CREATE OR REPLACE VIEW h_query AS SELECT date_trunc('hour', time) AS time, sum(v) FROM ONLY s GROUP BY 1;
+ALTER TABLE child INHERIT s;
+TRUNCATE s;
+ALTER FOREIGN TABLE s OPTIONS (time_column 'v');
+DROP TABLE child;
+DROP VIEW sums, unfit;
+DROP FOREIGN TABLE h, s;
 
 -- Refusals
 SELECT ced.create_rollup('bad', $$SELECT device, count(*) FROM r GROUP BY 1$$);
@@ -74,6 +147,8 @@ SELECT ced.create_rollup('bad', $$SELECT time::date FROM r WHERE rpm IN (SELECT 
 SELECT ced.create_rollup('bad', $$SELECT time::date, rank() OVER () FROM r GROUP BY 1$$);
 SELECT ced.create_rollup('bad', $$SELECT time::date FROM r GROUP BY 1 LIMIT 3$$);
 SELECT ced.create_rollup('bad', $$SELECT time::date FROM heap.r GROUP BY 1$$);
+SELECT ced.create_rollup('bad', $$SELECT time::date, pg_tablespace_location(0) FROM r GROUP BY 1$$);
+SELECT ced.create_rollup('bad', $$SELECT date_trunc('hour', time) + interval '1 month' FROM r GROUP BY 1$$);
 SELECT ced.create_rollup('bad', $$SELECT 1; DROP TABLE heap.r$$);
 SELECT ced.create_rollup('bad', $$SELECT ced.time_bucket('1 day', time, 'Mars') FROM r GROUP BY 1$$);
 SELECT ced.create_rollup('bad', $$SELECT ced.time_bucket('0', time) FROM r GROUP BY 1$$);
@@ -105,6 +180,10 @@ SELECT ced.refresh('hourly');
 SELECT count(*) FROM ced.rollups;
 RESET ROLE;
 GRANT SELECT ON r TO regress_analyst;
+SET ROLE regress_analyst;
+SELECT ced.create_rollup('mine', $$SELECT time::date, who() FROM r GROUP BY 1$$);
+RESET ROLE;
+GRANT TRIGGER ON r TO regress_analyst;
 SET ROLE regress_analyst;
 SELECT ced.create_rollup('mine', $$SELECT time::date, who() FROM r GROUP BY 1$$);
 RESET ROLE;

@@ -22,6 +22,7 @@
 #include "plan/paths_collapsed.h"
 #include "plan/paths_lag.h"
 #include "plan/paths_loops.h"
+#include "rollup/refresh.h"
 #include "server/activity.h"
 #include "server/background.h"
 #include "server/settings.h"
@@ -69,6 +70,7 @@ _PG_init(void)
 	ced_remote_init();
 	ced_archive_serve_init();
 	ced_ddl_init();
+	ced_rollups_init();
 	ced_dump_copy_init();
 	ced_dump_init();
 	ced_publication_init();

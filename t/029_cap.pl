@@ -51,6 +51,39 @@ becomes($edge, near_cap('r', 2**20), 't', 'rows from the future count');
 is(sql("$whole FROM r WHERE time BETWEEN now() - interval '1 day' AND now()"), 't|2999', 'but the present stays');
 sql('DROP FOREIGN TABLE r');
 
+# Floods from other wrong clocks, one of them beside a single row that is less wrong.
+for my $ahead ('10 min', '1 day', '1 year')
+{
+	sql(    create('r', q{, max_size '1MB'})
+		  . q{SELECT ced.create_rollup('m', $$SELECT date_trunc('minute', time) AS time, count(*), max(tag) FROM r GROUP BY 1$$);
+			  INSERT INTO r VALUES (now() + interval '2 hours', 0, 0, 0);}
+		  . rows('r', q{now() - interval '1 hour'}, 0, 3000)
+		  . qq{INSERT INTO r SELECT now() + interval '$ahead' + i * interval '5 ms', i % 50, NULL, random() FROM generate_series(1, 200000) AS i;
+			   SELECT ced.refresh('m'); ALTER FOREIGN TABLE r OPTIONS (SET max_size '1000kB')});
+	becomes($edge, near_cap('r', 1024_000), 't', "a flood that is $ahead ahead is cut");
+	is(sql("$whole FROM r WHERE time < now()"), 't|2999', 'and the present stays');
+	is( sql(q{INSERT INTO r SELECT min(time), 99, 0, 0 FROM m WHERE time > now() AND count > 1;
+			  SELECT ced.refresh('m') > 0; SELECT max(max) FROM m}),
+		"t\n99",
+		'a true row in a window that it has lost reaches the rollup');
+	sql('DROP FOREIGN TABLE m, r');
+}
+
+# One row of 1970 shares a segment with a month that has ended, and a few rows of the next.
+sql(    create('r', '')
+	  . q{SELECT ced.create_rollup('monthly', $$SELECT date_trunc('month', time) AS time, count(*) FROM r GROUP BY 1$$);
+		  INSERT INTO r SELECT CASE i WHEN 0 THEN 'epoch' ELSE timestamptz '2025-01-25Z' + i * interval '1 s' END, i % 50, i, random()
+		  FROM generate_series(0, 99999) AS i;}
+	  . rows('r', q{timestamptz '2025-01-25Z'}, 100_000, 200_000)
+	  . q{INSERT INTO r VALUES ('2025-02-01 00:01Z', 0, NULL, 0);
+		  SELECT ced.refresh('monthly'); ALTER FOREIGN TABLE r OPTIONS (max_size '1MB')});
+becomes($edge, near_cap('r', 2**20), 't', 'the cap cuts into a window as soon as it has ended');
+is( sql(q{INSERT INTO r VALUES ('2000-01-01Z', 0, NULL, 0), ('2025-01-02Z', 0, NULL, 0); SELECT ced.refresh('monthly') \gset
+		  SELECT array_agg(count ORDER BY time) FROM monthly}),
+	'{1,1,299999,1}',
+	'which is then frozen, unlike the years since 1970');
+sql('DROP FOREIGN TABLE monthly, r');
+
 # The tables of a server share a cap by age.  Its rollups lose nothing.
 sql(    create('early', '')
 	  . q{CREATE FOREIGN TABLE late (time bigint, tag int, i int, v float8) SERVER plant OPTIONS (time_column 'time', time_unit 'ms');
@@ -72,6 +105,10 @@ $blocker->quit;
 sql(q{SELECT ced.refresh('hourly'); ALTER SERVER plant OPTIONS (SET max_size '1000kB')});
 becomes($edge, near_cap('early|late|hourly', 1024_000), 't', 'and then holds again');
 is(sql('SELECT sum(count) FROM hourly'), 400_000, 'with every row counted');
+
+sql(q{INSERT INTO hourly SELECT timestamptz '2020-01-01Z' - i * interval '1 hour', random() * 1e15 FROM generate_series(1, 200000) AS i});
+becomes($edge, q{SELECT relation FROM ced.jobs WHERE reason ~ '^rollups take over'}, 'hourly', 'a rollup that fills the cap is reported');
+becomes($edge, near_cap('early|late', 256_000), 't', 'and leaves the raw rows a quarter of it');
 
 sql(q{ALTER SERVER plant OPTIONS (DROP max_size)});
 for my $case ([ 'bigint', q{, time_unit 'ns'}, 1e9 ], [ 'integer', q{, time_unit 'seconds'}, 1 ], [ 'date', '' ])

@@ -107,11 +107,37 @@ is(sql($wrong), 0, 'a straggler shrinks no window, and an old window that never 
 # A dump keeps what is frozen, and what is yet to be counted.
 set_conf($edge, 'ced.maintenance_delay', -1);
 sql(on_both(q{DELETE FROM r WHERE time > '2025-11-01Z'}) . ';COMMIT');
+my $old = CedLinkTest->session($edge);
+sql(q{SELECT ced.create_rollup('yearly', $$SELECT date_trunc('year', time), count(*) FROM r GROUP BY 1$$)});
+for my $level ('REPEATABLE READ', 'SERIALIZABLE')
+{
+	my $row = on_both(q{INSERT INTO r VALUES ('2030-01-01Z', 1, 1)}) . ';COMMIT;';
+
+	$old->run("BEGIN ISOLATION LEVEL $level; SELECT 1");
+	sql("$row SELECT ced.refresh('yearly'); $row");
+	like($old->sql(q{SELECT ced.refresh('yearly')}), qr/could not serialize/, "$level: a refresh cannot follow one that it does not see");
+	$old->run("ROLLBACK; BEGIN ISOLATION LEVEL $level; SELECT 1");
+	sql($row);
+	$old->run(q{SELECT ced.refresh('yearly')});
+	is($old->sql(q{SELECT count = (SELECT count(*) FROM r WHERE time >= '2030-01-01Z') FROM yearly WHERE date_trunc = '2030-01-01Z'}),
+		't', 'and otherwise counts what its snapshot shows');
+	$old->run('COMMIT');
+}
+$old->quit;
+sql('DROP FOREIGN TABLE yearly');
 my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
 sql('CREATE DATABASE restored');
 $edge->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'dump');
 $edge->command_ok([ 'pg_restore', '-j2', '-d', 'restored', $dump ], 'restore');
 is($edge->safe_psql('restored', "$stragglers SELECT ced.refresh('daily') \\gset\n$wrong"), 0, 'restored rollups go on');
+
+sql('CREATE DATABASE bare');
+$edge->command_ok([ 'pg_restore', '--schema-only', '-d', 'bare', $dump ], 'restore without data');
+is( $edge->safe_psql(
+		'bare', q{SELECT ced.attach_rollup('hourly', 'hourly_query') \gset
+				  INSERT INTO r VALUES (now(), 1, 1); SELECT ced.refresh('hourly')}),
+	1,
+	'after which a rollup can be attached');
 
 $edge->backup('base');
 my $standby = PostgreSQL::Test::Cluster->new('standby');

@@ -73,6 +73,15 @@ sql(insert_batch(2) . insert_batch(3) . insert_batch(4, 10) . q{
 my $digest = 'SELECT count(*), sum(hashtext(a::text)) FROM altered AS a';
 my $altered = sql($digest);
 
+# A rollup with a frozen window, and a change that it has yet to count
+sql(q{CREATE FOREIGN TABLE meter (gone integer, time timestamptz, v integer) SERVER plant;
+	  ALTER TABLE meter DROP gone;
+	  SET timezone = 'Asia/Tokyo';
+	  SELECT ced.create_rollup('daily', 'SELECT time::date, sum(v) FROM meter GROUP BY 1');
+	  INSERT INTO daily VALUES ('2025-01-01', 1000);
+	  SELECT ced.freeze('daily', NULL, '2025-01-02');
+	  INSERT INTO meter VALUES ('2025-01-02 01:00', 1)});
+
 my $blank = PostgreSQL::Test::Cluster->new('blank', install_path => $later);
 $blank->init(@initdb);
 note 'upgrading from ', $old->pg_version, ' to ', $blank->pg_version;
@@ -117,6 +126,13 @@ sub is_upgraded
 	is_whole($node, '1 2 4', "$name: the table is whole");
 	is($node->safe_psql('postgres', $digest), $altered, "$name: so is one with dropped and added columns");
 	is(batches_of($node, 'second'), '1 7', "$name: and one in another database");
+	is( $node->safe_psql(
+			'postgres', q{INSERT INTO meter VALUES ('2025-01-01 01:00+09', 10), ('2025-01-03 01:00+09', 100);
+						  SELECT ced.refresh('daily') \gset
+						  SELECT string_agg(d::text, '' ORDER BY time) FROM daily AS d;
+						  DROP FOREIGN TABLE daily; SELECT to_regclass('daily_query') IS NULL}),
+		"(2025-01-01,1000)(2025-01-02,1)(2025-01-03,100)\nt",
+		"$name: a rollup goes on in its zone");
 	return;
 }
 

@@ -27,7 +27,24 @@ COMMENT ON FUNCTION ced.create_rollup IS 'creates a ced_fdw table with the rows 
 
 CREATE FUNCTION ced.refresh(rollup regclass) RETURNS bigint
 AS 'MODULE_PATHNAME', 'ced_refresh' LANGUAGE C STRICT;
-COMMENT ON FUNCTION ced.refresh IS 'brings a rollup up to date now, and returns how many rows it wrote';
+COMMENT ON FUNCTION ced.refresh(regclass) IS 'brings a rollup up to date now, and returns how many rows it wrote';
+
+CREATE FUNCTION ced.refresh(rollup regclass, "from" anycompatible, "to" anycompatible, thaw boolean DEFAULT false)
+RETURNS bigint AS 'MODULE_PATHNAME', 'ced_refresh_range' LANGUAGE C;
+COMMENT ON FUNCTION ced.refresh(regclass, anycompatible, anycompatible, boolean)
+IS 'also computes the windows that overlap [from, to) again; frozen ones only if told to thaw them';
+
+CREATE FUNCTION ced.freeze(rollup regclass, "from" anycompatible, "to" anycompatible) RETURNS void
+AS 'MODULE_PATHNAME', 'ced_freeze' LANGUAGE C;
+COMMENT ON FUNCTION ced.freeze IS 'keeps refreshes away from the windows that overlap [from, to)';
+
+CREATE FUNCTION ced.attach_rollup(relation regclass, definition regclass, since anycompatible DEFAULT NULL::text)
+RETURNS void AS 'MODULE_PATHNAME', 'ced_attach_rollup' LANGUAGE C;
+COMMENT ON FUNCTION ced.attach_rollup IS 'makes a table the rollup of a view, and freezes its windows before a time';
+
+CREATE FUNCTION ced.frozen_times(regclass) RETURNS text
+AS 'MODULE_PATHNAME', 'ced_frozen_times' LANGUAGE C STRICT STABLE;
+COMMENT ON FUNCTION ced.frozen_times IS 'internal: a column of ced.rollups';
 
 CREATE FUNCTION ced.import_rollup(relation regclass, definition regclass, zone text, shortest bigint, longest bigint,
                                   frozen bytea, changed bytea) RETURNS void
@@ -42,7 +59,7 @@ COMMENT ON FUNCTION ced.list_rollups IS 'internal: the rollups, for their view a
 
 CREATE VIEW ced.rollups AS
 SELECT r.relation, source, definition, zone, greatest(clock_timestamp() - changed_since, '0') AS lag,
-       j.reason AS last_error
+       j.reason AS last_error, ced.frozen_times(r.relation) AS frozen
 FROM ced.list_rollups() AS r LEFT JOIN ced.jobs AS j ON (j.relation, j.job) = (r.relation, 'refresh');
 COMMENT ON VIEW ced.rollups IS 'source, lag and last error of each rollup';
 GRANT SELECT ON ced.rollups TO PUBLIC;

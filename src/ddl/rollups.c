@@ -4,10 +4,14 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "commands/tablecmds.h"
+
+#include "miscadmin.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -40,14 +44,11 @@ ced_rollups_follow_owner(Relation rel)
 }
 
 /* No dump and no upgrade would keep this dependency, so it is recorded only when it is needed. */
-void
-ced_rollups_before(const Node *statement)
+static void
+take_views_along(const DropStmt *drop)
 {
-	const DropStmt *drop = (const DropStmt *) statement;
 	ListCell *cell;
 
-	if (!IsA(statement, DropStmt) || drop->removeType != OBJECT_FOREIGN_TABLE || XactReadOnly)
-		return;
 	foreach(cell, drop->objects)
 	{
 		Oid relid = RangeVarGetRelid(makeRangeVarFromNameList(lfirst(cell)), NoLock, true);
@@ -58,4 +59,73 @@ ced_rollups_before(const Node *statement)
 							   &(ObjectAddress){RelationRelationId, relid, 0}, DEPENDENCY_AUTO);
 	}
 	CommandCounterIncrement();
+}
+
+static List *
+rollups_of(const RangeVar *name)
+{
+	Oid relid = RangeVarGetRelid(name, NoLock, true);
+
+	return OidIsValid(relid) && ced_is_our_table(relid) ? ced_rollups_of(relid, NULL) : NIL;
+}
+
+/* A rollup would read the child's rows, but not learn of their changes. */
+static void
+check_parent(const RangeVar *parent)
+{
+	ListCell *cell;
+
+	foreach(cell, rollups_of(parent))
+	{
+		const CedRollup *rollup = lfirst(cell);
+		Relation view = relation_open(rollup->view, AccessShareLock);
+		ListCell *entry;
+
+		foreach(entry, get_view_query(view)->rtable)
+			if (lfirst_node(RangeTblEntry, entry)->relid == rollup->source &&
+				lfirst_node(RangeTblEntry, entry)->inh)
+				ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+						errmsg("cannot inherit from \"%s\", which rollup \"%s\" follows",
+							   parent->relname, get_rel_name(rollup->relid)),
+						errhint("Replace view \"%s\" with one that reads FROM ONLY.",
+								RelationGetRelationName(view)));
+		relation_close(view, NoLock);
+	}
+}
+
+static void
+check_options(const RangeVar *table, List *options)
+{
+	ListCell *cell;
+
+	foreach(cell, options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "time_column") == 0 &&
+			rollups_of(table) != NIL)
+			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					errmsg("cannot change the time column of table \"%s\", which a rollup follows",
+						   table->relname));
+}
+
+void
+ced_rollups_before(const Node *statement)
+{
+	ListCell *cell;
+
+	if (XactReadOnly || IsBinaryUpgrade)
+		return;
+	if (IsA(statement, DropStmt) &&
+		((const DropStmt *) statement)->removeType == OBJECT_FOREIGN_TABLE)
+		take_views_along((const DropStmt *) statement);
+	if (IsA(statement, CreateStmt) || IsA(statement, CreateForeignTableStmt))
+		foreach(cell, ((const CreateStmt *) statement)->inhRelations)
+			check_parent(lfirst(cell));
+	foreach(cell, IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL)
+	{
+		const AlterTableCmd *command = lfirst(cell);
+
+		if (command->subtype == AT_AddInherit)
+			check_parent((const RangeVar *) command->def);
+		else if (command->subtype == AT_GenericOptions)
+			check_options(((const AlterTableStmt *) statement)->relation, (List *) command->def);
+	}
 }

@@ -11,7 +11,7 @@
 extern void ced_rollups_check_column(Oid relid, const FormData_pg_attribute *before);
 extern void ced_rollups_follow_owner(Relation rel);
 
-/* Call before any utility statement.  Has the view go with the table. */
+/* Call before any utility statement.  Has the view go with the table, and guards sources. */
 extern void ced_rollups_before(const Node *statement);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * create.c
- *		ced.create_rollup(), and the way of a rollup through a dump.
+ *		ced.create_rollup(), ced.attach_rollup(), and the way of a rollup through a dump.
  *
  * The query is kept as a view, which gives it dependencies and a place in dumps.
  */
@@ -26,6 +26,7 @@
 
 #include "compat.h"
 #include "rollup/definition.h"
+#include "rollup/frozen.h"
 #include "rollup/refresh.h"
 #include "server/catalog.h"
 #include "server/result.h"
@@ -50,6 +51,21 @@ static const char *
 quoted_column(const CedDefinition *definition, int attnum)
 {
 	return quote_identifier(NameStr(TupleDescAttr(definition->columns, attnum - 1)->attname));
+}
+
+/* Integer labels have the source's unit if they count its time, as t / 60 * 60 does and t / 60 does
+ * not. */
+static const char *
+unit_option(const CedDefinition *definition)
+{
+	int64 ticks = definition->source->options.ticks_per_second;
+
+	if (ticks == 0 || !ced_windows_count_time(definition->windows))
+		return "";
+	return psprintf(", time_unit '%s'", ticks == 1		   ? "s"
+										: ticks == 1000	   ? "ms"
+										: ticks == 1000000 ? "us"
+														   : "ns");
 }
 
 static Oid
@@ -81,8 +97,8 @@ create_table(const RangeVar *table, Oid schema, const CedDefinition *definition)
 						 quoted_column(definition, lfirst_int(cell)));
 	if (series.len > 0)
 		appendStringInfo(&sql, ", series_columns %s", quote_literal_cstr(series.data));
-	ced_run_command(
-		psprintf("%s%s)", sql.data, definition->is_unique ? ", duplicates 'replace'" : ""));
+	ced_run_command(psprintf("%s%s%s)", sql.data, unit_option(definition),
+							 definition->is_unique ? ", duplicates 'replace'" : ""));
 	return get_relname_relid(table->relname, schema);
 }
 
@@ -128,6 +144,55 @@ fill_and_enlist(CedRollup *rollup)
 	CommandCounterIncrement();
 }
 
+/* Checks that a table and a view of the user's can become a rollup, and finds its source. */
+static CedDefinition
+check_pair(CedRollup *rollup)
+{
+	CedDefinition definition;
+
+	ced_owned_tables(rollup->relid, ShareRowExclusiveLock);
+	if (!ced_owns_relation(rollup->view))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_VIEW, get_rel_name(rollup->view));
+	if (!ced_is_our_table(rollup->relid) || get_rel_relkind(rollup->view) != RELKIND_VIEW)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("a rollup consists of a ced_fdw table and a view"));
+	if (ced_rollup_find(rollup->relid, NULL) != NULL || ced_rollup_find(rollup->view, NULL) != NULL)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("rollup \"%s\" already exists", get_rel_name(rollup->relid)));
+
+	definition = ced_definition_read(rollup->view);
+	rollup->source = definition.source->relid;
+	ced_check_may_follow(rollup->source);
+	if (pg_class_aclcheck(rollup->source, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FOREIGN_TABLE, get_rel_name(rollup->source));
+	for (const CedRollup *above = rollup; above != NULL;
+		 above = ced_rollup_find(above->source, NULL))
+		if (above->source == rollup->relid)
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("rollup \"%s\" would follow itself", get_rel_name(rollup->relid)));
+	return definition;
+}
+
+static void
+check_columns(const CedRollup *rollup, const CedDefinition *definition)
+{
+	CedTable *table = ced_table_open(rollup->relid, AccessShareLock);
+	bool fits = ced_table_time_column(table)->attnum == definition->window;
+
+	for (int i = 0; i < definition->columns->natts; i++)
+		fits &= get_atttype(rollup->relid, (AttrNumber) (i + 1)) ==
+				TupleDescAttr(definition->columns, i)->atttypid;
+	if (!fits)
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("table \"%s\" does not fit view \"%s\"", get_rel_name(rollup->relid),
+				   get_rel_name(rollup->view)),
+			errdetail(
+				"It must start with columns of the view's types, and have the window as its time column."));
+	ced_table_close(table);
+}
+
+PG_FUNCTION_INFO_V1(ced_attach_rollup);
 PG_FUNCTION_INFO_V1(ced_create_rollup);
 PG_FUNCTION_INFO_V1(ced_import_rollup);
 
@@ -142,9 +207,41 @@ ced_create_rollup(PG_FUNCTION_ARGS)
 	rollup.view = create_view(table, schema, text_to_cstring(PG_GETARG_TEXT_PP(1)));
 	definition = ced_definition_read(rollup.view);
 	rollup.source = definition.source->relid;
+	ced_check_may_follow(rollup.source);
 	rollup.relid = create_table(table, schema, &definition);
 	fill_and_enlist(&rollup);
 	PG_RETURN_OID(rollup.relid);
+}
+
+/* ced.attach_rollup(relation, definition, since) */
+Datum
+ced_attach_rollup(PG_FUNCTION_ARGS)
+{
+	CedRollup rollup = {.relid = PG_GETARG_OID(0),
+						.view = PG_GETARG_OID(1),
+						.zone = pstrdup(pg_get_timezone_name(session_timezone))};
+	CedDefinition definition;
+
+	PreventCommandIfReadOnly("ced.attach_rollup()");
+	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("table and view must not be null"));
+	definition = check_pair(&rollup);
+	check_columns(&rollup, &definition);
+	if (!PG_ARGISNULL(2))
+	{
+		int64 since = ced_time_argument(fcinfo, 2, rollup.source);
+
+		if (since > PG_INT64_MIN)
+			ced_spans_add(&rollup.frozen, PG_INT64_MIN, since - 1);
+	}
+	else if (!ced_manifest_is_empty(rollup.relid))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("table \"%s\" has rows that its source may no longer have",
+					   get_rel_name(rollup.relid)),
+				errhint("Pass as \"since\" the time from which the source has all rows."));
+	fill_and_enlist(&rollup);
+	PG_RETURN_VOID();
 }
 
 /* ced.import_rollup(relation, definition, zone, shortest, longest, frozen, changed) */
@@ -159,25 +256,7 @@ ced_import_rollup(PG_FUNCTION_ARGS)
 	CedSpans changed = {0};
 
 	PreventCommandIfReadOnly("ced.import_rollup()");
-	ced_owned_tables(rollup.relid, ShareRowExclusiveLock);
-	if (!ced_owns_relation(rollup.view))
-		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_VIEW, get_rel_name(rollup.view));
-	if (!ced_is_our_table(rollup.relid) || get_rel_relkind(rollup.view) != RELKIND_VIEW)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("a rollup consists of a ced_fdw table and a view"));
-	if (ced_rollup_find(rollup.relid, NULL) != NULL || ced_rollup_find(rollup.view, NULL) != NULL)
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-				errmsg("rollup \"%s\" already exists", get_rel_name(rollup.relid)));
-
-	rollup.source = ced_definition_read(rollup.view).source->relid;
-	if (pg_class_aclcheck(rollup.source, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FOREIGN_TABLE, get_rel_name(rollup.source));
-	for (const CedRollup *above = &rollup; above != NULL;
-		 above = ced_rollup_find(above->source, NULL))
-		if (above->source == rollup.relid)
-			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-					errmsg("rollup \"%s\" would follow itself", get_rel_name(rollup.relid)));
-
+	check_pair(&rollup);
 	ced_spans_read(&rollup.frozen, PG_GETARG_DATUM(5));
 	ced_spans_read(&changed, PG_GETARG_DATUM(6));
 	enlist(&rollup);

@@ -68,7 +68,9 @@ open_source(const Query *query)
 	source = ced_is_our_table(entry->relid) ? ced_table_open(entry->relid, AccessShareLock) : NULL;
 	if (source == NULL)
 		refuse(psprintf("reads \"%s\", which is not a ced_fdw table", get_rel_name(entry->relid)),
-			   NULL);
+			   get_rel_relkind(entry->relid) == RELKIND_PARTITIONED_TABLE
+				   ? "Make a rollup of each partition, and read them with UNION ALL."
+				   : NULL);
 	ced_table_close(source);
 	if (source->options.paths != NULL)
 		refuse("reads a fleet table", "Make the rollup on each gateway, and archive it.");
@@ -82,6 +84,32 @@ open_source(const Query *query)
 static bool
 follows_settings(Oid function)
 {
+	static const char *const printers[] = {"anytextcat",
+										   "array_to_json",
+										   "array_to_string",
+										   "concat",
+										   "concat_ws",
+										   "format",
+										   "json_agg",
+										   "json_build_array",
+										   "json_build_object",
+										   "json_object_agg",
+										   "jsonb_agg",
+										   "jsonb_build_array",
+										   "jsonb_build_object",
+										   "jsonb_object_agg",
+										   "row_to_json",
+										   "textanycat",
+										   "to_char",
+										   "to_json",
+										   "to_jsonb",
+										   "array_out",
+										   "enum_out",
+										   "record_out",
+										   "range_out",
+										   "multirange_out",
+										   "json_populate_record",
+										   "jsonb_populate_record"};
 	const char *name = get_func_name(function);
 	Oid *types;
 	int count;
@@ -93,9 +121,10 @@ follows_settings(Oid function)
 	if (is_about_time)
 		return count > 0 && strncmp(name, "pg_", 3) != 0 &&
 			   !(strcmp(name, "age") == 0 && count == 1);
-	return strstr(name, "json") != NULL || strstr(name, "cat") != NULL ||
-		   strcmp(name, "to_char") == 0 || strcmp(name, "format") == 0 ||
-		   strcmp(name, "array_to_string") == 0 || strstr(name, "_out") != NULL;
+	for (size_t i = 0; i < lengthof(printers); i++)
+		if (strcmp(name, printers[i]) == 0)
+			return true;
+	return false;
 }
 
 static bool

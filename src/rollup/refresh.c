@@ -33,6 +33,7 @@
 
 #define SPANS_PER_STATEMENT 64
 #define RETRY_MS 10000
+#define NO_TIMES ((CedSpan){1, 0})
 
 PGDLLEXPORT void ced_refresher_main(Datum argument);
 
@@ -135,37 +136,64 @@ compute_windows(const CedRollup *rollup, const CedDefinition *definition, const 
 					   2 * count, types, values, snapshot);
 }
 
-void
-ced_rollup_fill(CedRollup *rollup, Snapshot snapshot)
+/* Call as the owner: this runs the functions of the query that have constant arguments. */
+static CedDefinition
+read_definition(const CedRollup *rollup)
 {
-	Identity user = become_owner(rollup);
 	CedDefinition definition = ced_definition_read(rollup->view);
-
-	rollup->shortest = definition.windows->shortest;
-	rollup->longest = definition.windows->longest;
-	compute_windows(rollup, &definition, &(CedSpan){PG_INT64_MIN, PG_INT64_MAX}, 1, snapshot);
-	resume(user);
-}
-
-static uint64
-compute_changes(const CedRollup *rollup, const CedSpans *times, Snapshot snapshot)
-{
-	Identity user = become_owner(rollup);
-	CedDefinition definition = ced_definition_read(rollup->view);
-	CedSpans changed = ced_windows_labels(definition.windows, times);
-	CedSpans frozen = ced_windows_labels(definition.windows, &rollup->frozen);
-	CedSpans due = ced_spans_subtract(&changed, &frozen);
-	uint64 rows = 0;
 
 	if (definition.source->relid != rollup->source || definition.windows->longest > rollup->longest)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("view \"%s\" no longer has the source and the windows of rollup \"%s\"",
 					   get_rel_name(rollup->view), get_rel_name(rollup->relid)));
+	return definition;
+}
+
+static CedSpans
+whole_windows(const CedRollup *rollup, const CedSpans *times)
+{
+	Identity user = become_owner(rollup);
+	CedSpans whole = ced_windows_widen(read_definition(rollup).windows, times);
+
+	resume(user);
+	return whole;
+}
+
+void
+ced_rollups_init(void)
+{
+	ced_whole_windows = whole_windows;
+}
+
+static uint64
+compute_times(const CedRollup *rollup, const CedSpans *times, Snapshot snapshot)
+{
+	Identity user = become_owner(rollup);
+	CedDefinition definition = read_definition(rollup);
+	CedSpans changed = ced_windows_labels(definition.windows, times);
+	CedSpans frozen = ced_windows_labels(definition.windows, &rollup->frozen);
+	CedSpans due = ced_spans_subtract(&changed, &frozen);
+	uint64 rows = 0;
+
 	for (int i = 0; i < due.count; i += SPANS_PER_STATEMENT)
 		rows += compute_windows(rollup, &definition, due.items + i,
 								Min(due.count - i, SPANS_PER_STATEMENT), snapshot);
 	resume(user);
 	return rows;
+}
+
+void
+ced_rollup_fill(CedRollup *rollup, Snapshot snapshot)
+{
+	Identity user = become_owner(rollup);
+	const CedWindows *windows = ced_definition_read(rollup->view).windows;
+	CedSpans all = {0};
+
+	resume(user);
+	rollup->shortest = windows->shortest;
+	rollup->longest = windows->longest;
+	ced_spans_add(&all, PG_INT64_MIN, PG_INT64_MAX);
+	compute_times(rollup, &all, snapshot);
 }
 
 /* Returns the rollup, or NULL if it is none any more; and a registered snapshot. */
@@ -175,34 +203,63 @@ lock_rollup(Oid relid, Snapshot *snapshot)
 	LockRelationOid(relid, RowExclusiveLock);
 	ced_lock_writers(relid, ExclusiveLock, true);
 	CommandCounterIncrement();
-	*snapshot = RegisterSnapshot(GetLatestSnapshot());
+	*snapshot = RegisterSnapshot(GetTransactionSnapshot());
+
+	/* A snapshot from before another refresh would go on showing the rows that that has replaced.
+	 */
+	if (IsolationUsesXactSnapshot())
+	{
+		const CedSegmentList *seen = ced_manifest_list(relid, *snapshot);
+		const CedSegmentList *current = ced_manifest_list(relid, SnapshotSelf);
+
+		if (seen->count != current->count || !ced_manifest_unchanged(seen, current))
+			ced_raise_concurrent_update();
+	}
 	return ced_rollup_find(relid, *snapshot);
 }
 
 static uint64
-refresh(Oid relid)
+refresh(Oid relid, CedSpan forced)
 {
 	Snapshot snapshot;
 	const CedRollup *rollup = lock_rollup(relid, &snapshot);
-	CedChanges changes =
-		rollup != NULL ? ced_changes_read(rollup, snapshot, true) : (CedChanges){0};
-	uint64 rows = changes.count > 0 ? compute_changes(rollup, &changes.times, snapshot) : 0;
+	uint64 rows = 0;
 
+	if (rollup != NULL)
+	{
+		CedSpans times = ced_changes_read(rollup, snapshot, true).times;
+
+		ced_spans_add(&times, forced.low, forced.high);
+		if (times.count > 0)
+			rows = compute_times(rollup, &times, snapshot);
+	}
 	UnregisterSnapshot(snapshot);
 	CommandCounterIncrement();
 	return rows;
 }
 
 /* Its source comes first, if that is a rollup of the user's too. */
-static uint64
-refresh_chain(const CedRollup *rollup)
+uint64
+ced_rollup_refresh(const CedRollup *rollup, CedSpan times)
 {
 	const CedRollup *source = ced_rollup_find(rollup->source, NULL);
 
 	check_stack_depth();
 	if (source != NULL && ced_owns_relation(source->relid))
-		refresh_chain(source);
-	return refresh(rollup->relid);
+		ced_rollup_refresh(source, NO_TIMES);
+	return refresh(rollup->relid, times);
+}
+
+CedRollup *
+ced_owned_rollup(Oid relid)
+{
+	CedRollup *rollup;
+
+	ced_owned_tables(relid, RowExclusiveLock);
+	if ((rollup = ced_rollup_find(relid, NULL)) == NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a rollup", get_rel_name(relid)));
+	return rollup;
 }
 
 PG_FUNCTION_INFO_V1(ced_refresh);
@@ -210,22 +267,15 @@ PG_FUNCTION_INFO_V1(ced_refresh);
 Datum
 ced_refresh(PG_FUNCTION_ARGS)
 {
-	Oid relid = PG_GETARG_OID(0);
-	const CedRollup *rollup;
-
 	PreventCommandIfReadOnly("ced.refresh()");
-	ced_owned_tables(relid, RowExclusiveLock);
-	if ((rollup = ced_rollup_find(relid, NULL)) == NULL)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" is not a rollup", get_rel_name(relid)));
-	PG_RETURN_INT64((int64) refresh_chain(rollup));
+	PG_RETURN_INT64((int64) ced_rollup_refresh(ced_owned_rollup(PG_GETARG_OID(0)), NO_TIMES));
 }
 
 static void
 refresh_step(void *relid)
 {
 	pgstat_report_activity(STATE_RUNNING, "refreshing a rollup");
-	refresh(*(Oid *) relid);
+	refresh(*(Oid *) relid, NO_TIMES);
 }
 
 /* While a rollup fails, its changes must not pile up. */
@@ -282,7 +332,8 @@ refresh_database(void)
 	if (ced_background_job("list rollups", InvalidOid, list_rollups, &relids) != 0)
 		ced_background_request(CED_TASK_REFRESH, RETRY_MS);
 	foreach(cell, relids)
-		if (ced_background_job("refresh", lfirst_oid(cell), refresh_step, &lfirst_oid(cell)) != 0)
+		if (ced_background_job(CED_REFRESH_JOB, lfirst_oid(cell), refresh_step,
+							   &lfirst_oid(cell)) != 0)
 		{
 			ced_background_step(pack_changes, &lfirst_oid(cell));
 			ced_background_request(CED_TASK_REFRESH, RETRY_MS);

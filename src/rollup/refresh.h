@@ -7,7 +7,15 @@
 
 #include "store/followers.h"
 
-/* Computes all of a rollup that is not yet listed, and sets the lengths of its windows. */
+extern void ced_rollups_init(void);
+
+/* Computes all windows but the frozen ones, and sets their lengths, before a rollup is listed. */
 extern void ced_rollup_fill(CedRollup *rollup, Snapshot snapshot);
+
+/* Counts what has changed, and computes the windows with "times" too.  Returns the rows written. */
+extern uint64 ced_rollup_refresh(const CedRollup *rollup, CedSpan times);
+
+/* Raises an error unless it is a rollup of the user's. */
+extern CedRollup *ced_owned_rollup(Oid relid);
 
 #endif

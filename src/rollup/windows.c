@@ -4,22 +4,51 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_oper.h"
+#include "parser/parser.h"
+#include "utils/builtins.h"
 #include "utils/date.h"
+#include "utils/fmgroids.h"
 #include "utils/timestamp.h"
 
 #include "engine/expr.h"
 #include "engine/scan.h"
 #include "engine/spec.h"
+#include "engine/window.h"
 #include "plan/translate.h"
 #include "rollup/windows.h"
+#include "store/times.h"
 
 /* In a January as a timestamp, and ordinary as any other type */
 #define SOME_TIME 1000000000
 #define SOME_DATE 15
+
+/* A delay of at most a year can be added to a time that is this near to the year 2000. */
+#define DELAY_RANGE (USECS_PER_DAY * 365 * 6000)
+
+static bool
+make_label(const CedWindows *windows, int64 value, int64 *label)
+{
+	int128 scaled = (int128) value * windows->multiplier;
+
+	scaled += (scaled < 0 ? -1 : 1) * (windows->divisor / 2);
+	*label = ced_saturate(scaled / windows->divisor + windows->offset);
+	if (windows->delay == NULL)
+		return true;
+	if (*label < -DELAY_RANGE || *label > DELAY_RANGE)
+		return false;
+	*label = DatumGetTimestamp(DirectFunctionCall2(
+		windows->type == TIMESTAMPOID ? timestamp_pl_interval : timestamptz_pl_interval,
+		TimestampGetDatum(*label), PointerGetDatum(windows->delay)));
+	return true;
+}
 
 static bool
 bound(const CedWindows *windows, CedSpan times, CedSpan *labels)
@@ -27,10 +56,9 @@ bound(const CedWindows *windows, CedSpan times, CedSpan *labels)
 	CedStats bounds;
 
 	ced_scan_judge_times(windows->scan, times.low, times.high);
-	if (!ced_expr_bounds(windows->scan, windows->expr, &bounds) || bounds.nvalues == 0)
-		return false;
-	*labels = (CedSpan){bounds.min, bounds.max};
-	return true;
+	return ced_expr_bounds(windows->scan, windows->expr, &bounds) && bounds.nvalues > 0 &&
+		   make_label(windows, bounds.min, &labels->low) &&
+		   make_label(windows, bounds.max, &labels->high);
 }
 
 /* The first distance from "time", in this direction, at which another window lies; or 0. */
@@ -47,7 +75,7 @@ reach(const CedWindows *windows, int64 time, int direction)
 	while (far == 0 || far - near > 1)
 	{
 		int64 next = far == 0 ? 2 * near + 1 : near + (far - near) / 2;
-		int64 other = time + direction * next;
+		int64 other = ced_saturate((int128) time + direction * next);
 
 		if (next > PG_INT64_MAX / 4 || !bound(windows, (CedSpan){other, other}, &there))
 			return 0;
@@ -68,6 +96,10 @@ measure(CedWindows *windows, Oid time_type)
 	/* Months and years differ in length, and so do days on which the clocks change. */
 	windows->shortest = length / 2;
 	windows->longest = length + length / 16;
+
+	/* Adding days or months keeps only such times in order as are that far apart. */
+	if (windows->delay != NULL && length < (windows->delay->month != 0 ? 28 : 1) * USECS_PER_DAY)
+		return false;
 	return forward > 0 && back > 0 && (length > 1 || time_type == DATEOID) &&
 		   bound(windows, (CedSpan){time - back, time + forward}, &labels);
 }
@@ -88,33 +120,112 @@ only_rises(const Ced__ScanSpec *spec)
 	return spec->n_columns == 1;
 }
 
+static Node *
+apply_operator(char *name, Node *left, Node *right)
+{
+	return (Node *) make_op(make_parsestate(NULL), SystemFuncName(name), left, right, NULL, -1);
+}
+
+/* The engine has no bounds for t - t % width, but has them for t / width * width. */
+static Node *
+avoid_remainder(Node *node, void *context)
+{
+	List *args = NIL;
+	List *inner = NIL;
+	Oid function = node != NULL ? ced_called_function(node, &args) : InvalidOid;
+
+	if (((function == F_INT8MI && ced_called_function(lsecond(args), &inner) == F_INT8MOD) ||
+		 (function == F_INT4MI && ced_called_function(lsecond(args), &inner) == F_INT4MOD)) &&
+		equal(linitial(args), linitial(inner)))
+		return apply_operator("*", apply_operator("/", linitial(inner), lsecond(inner)),
+							  lsecond(inner));
+	return expression_tree_mutator(node, avoid_remainder, NULL);
+}
+
+/* Takes a last step that the engine lacks off the expression, and leaves it to make_label(). */
+static Node *
+take_last_step(CedWindows *windows, Node *expr)
+{
+	List *args = NIL;
+	Oid function = ced_called_function(expr, &args);
+	const Interval *delay;
+
+	switch (function)
+	{
+		case F_TO_TIMESTAMP_FLOAT8:
+			function = ced_called_function(linitial(args), &args);
+			if (function != F_FLOAT8_NUMERIC && function != F_FLOAT8_INT8 &&
+				function != F_FLOAT8_INT4)
+				return expr;
+			windows->multiplier = USECS_PER_SEC;
+			windows->offset = CED_UNIX_EPOCH;
+			return linitial(args);
+		case F_INT8_NUMERIC:
+		case F_INT4_NUMERIC:
+			return linitial(args);
+		case F_TIMESTAMP_PL_INTERVAL:
+		case F_TIMESTAMPTZ_PL_INTERVAL:
+			if (!IsA(lsecond(args), Const) || lsecond_node(Const, args)->constisnull)
+				return expr;
+			delay = DatumGetIntervalP(lsecond_node(Const, args)->constvalue);
+			if ((delay->month == 0 && (delay->day == 0 || function == F_TIMESTAMP_PL_INTERVAL)) ||
+				fabs(delay->month * 30.0 + delay->day) +
+						fabs((double) delay->time / USECS_PER_DAY) >
+					366)
+				return expr;
+			windows->delay = delay;
+			return linitial(args);
+		default:
+			return expr;
+	}
+}
+
 CedWindows *
 ced_windows_of(CedTable *source, Node *expr)
 {
 	CedTranslator *t = ced_translator_create(source, palloc0(sizeof(NullableDatum)));
-	CedWindows *windows = palloc0(sizeof(CedWindows));
-	int number = ced_is_time_type(exprType(expr))
-					 ? ced_translate_expr(t, (Node *) expression_planner((Expr *) expr))
-					 : -1;
+	CedWindows *windows = palloc(sizeof(CedWindows));
+	int number;
 
-	if (number < 0)
+	*windows = (CedWindows){.type = exprType(expr), .multiplier = 1, .divisor = 1};
+	if (!ced_is_time_type(windows->type))
 		return NULL;
-	*windows = (CedWindows){
-		.scan = ced_scan_create(ced_translator_finish(t)), .expr = number, .type = exprType(expr)};
+	expr = avoid_remainder((Node *) expression_planner((Expr *) expr), NULL);
+	if ((number = ced_translate_expr(t, take_last_step(windows, expr))) < 0)
+		return NULL;
+	for (int digit = 0; digit < ced_digits(t, number)->scale; digit++)
+		windows->divisor *= 10;
+	windows->expr = number;
+	windows->scan = ced_scan_create(ced_translator_finish(t));
 	return only_rises(windows->scan->spec) &&
 				   measure(windows, ced_table_time_column(source)->codec.type)
 			   ? windows
 			   : NULL;
 }
 
-/* A time that has no label, such as infinity, stands for everything beyond it. */
+/* A time without a label, such as infinity, stands for all beyond the last one that has a label. */
 static void
 include_time(const CedWindows *windows, int64 time, CedSpan *labels)
 {
 	CedSpan one;
 
 	if (!bound(windows, (CedSpan){time, time}, &one))
-		one.low = one.high = time < 0 ? PG_INT64_MIN : PG_INT64_MAX;
+	{
+		int64 good = 0;
+
+		one = (CedSpan){0, 0};
+		for (int64 step = time / 2; step != 0; step /= 2)
+		{
+			CedSpan probe;
+
+			if (bound(windows, (CedSpan){good + step, good + step}, &probe))
+			{
+				good += step;
+				one = probe;
+			}
+		}
+		one = time < 0 ? (CedSpan){PG_INT64_MIN, one.high} : (CedSpan){one.low, PG_INT64_MAX};
+	}
 	*labels = (CedSpan){Min(labels->low, one.low), Max(labels->high, one.high)};
 }
 
@@ -134,6 +245,17 @@ include_between(const CedWindows *windows, CedSpan times, CedSpan *labels)
 	include_between(windows, (CedSpan){middle, times.high}, labels);
 }
 
+bool
+ced_windows_count_time(const CedWindows *windows)
+{
+	int64 time = windows->type == INT4OID ? SOME_TIME : PG_INT64_MAX / 8;
+	CedSpan label;
+
+	return (windows->type == INT8OID || windows->type == INT4OID) &&
+		   bound(windows, (CedSpan){time, time}, &label) &&
+		   fabs((double) label.low - (double) time) <= 2.0 * (double) windows->longest + 1024;
+}
+
 CedSpans
 ced_windows_labels(const CedWindows *windows, const CedSpans *times)
 {
@@ -148,5 +270,25 @@ ced_windows_labels(const CedWindows *windows, const CedSpans *times)
 		include_between(windows, times->items[i], &labels);
 		ced_spans_add(&result, labels.low, labels.high);
 	}
+	return result;
+}
+
+static int64
+window_end(const CedWindows *windows, int64 time, int direction)
+{
+	int64 distance = reach(windows, time, direction);
+
+	return ced_saturate((int128) time +
+						(int128) direction * (distance > 0 ? distance - 1 : windows->longest));
+}
+
+CedSpans
+ced_windows_widen(const CedWindows *windows, const CedSpans *times)
+{
+	CedSpans result = {0};
+
+	for (int i = 0; i < times->count; i++)
+		ced_spans_add(&result, window_end(windows, times->items[i].low, -1),
+					  window_end(windows, times->items[i].high, 1));
 	return result;
 }

@@ -15,7 +15,15 @@ typedef struct CedWindows
 {
 	CedScan *scan; /* that only judges times */
 	uint32 expr;
-	Oid type;		/* of a window's label */
+	Oid type; /* of a window's label */
+
+	/* A label is the engine's value times "multiplier", over "divisor", plus "offset" and "delay".
+	 */
+	int64 multiplier;
+	int64 divisor;
+	int64 offset;
+	const Interval *delay;
+
 	int64 shortest; /* in the source's time */
 	int64 longest;
 } CedWindows;
@@ -23,7 +31,13 @@ typedef struct CedWindows
 /* NULL unless the expression cuts the source's time into windows. */
 extern CedWindows *ced_windows_of(CedTable *source, Node *expr);
 
+/* Whether the labels are integers that lie near the times of their windows. */
+extern bool ced_windows_count_time(const CedWindows *windows);
+
 /* The labels of the windows that have these times. */
 extern CedSpans ced_windows_labels(const CedWindows *windows, const CedSpans *times);
+
+/* All the times of those windows. */
+extern CedSpans ced_windows_widen(const CedWindows *windows, const CedSpans *times);
 
 #endif

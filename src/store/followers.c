@@ -22,6 +22,8 @@
 #include "store/lock.h"
 #include "store/time_reader.h"
 
+#define MAX_FROZEN_SPANS 256
+
 /* Positions of the columns; see the extension's SQL script. */
 enum
 {
@@ -49,6 +51,8 @@ typedef struct Followers
 	int count;
 	CedRollup items[FLEXIBLE_ARRAY_MEMBER]; /* without their pointers */
 } Followers;
+
+CedSpans (*ced_whole_windows)(const CedRollup *rollup, const CedSpans *times);
 
 List *
 ced_rollups_of(Oid source, Snapshot snapshot)
@@ -104,6 +108,15 @@ remove_row(const CedRollup *rollup)
 	ced_catalog_end(&scan);
 }
 
+/* If there are too many spans, the narrowest gaps between them freeze too. */
+static Datum
+frozen_datum(CedSpans *frozen)
+{
+	for (ced_spans_pack(frozen); frozen->count > MAX_FROZEN_SPANS; ced_spans_pack(frozen))
+		frozen->gap = 2 * frozen->gap + 1;
+	return ced_spans_datum(frozen);
+}
+
 void
 ced_rollup_store(CedRollup *rollup)
 {
@@ -112,7 +125,7 @@ ced_rollup_store(CedRollup *rollup)
 		ObjectIdGetDatum(rollup->source), ObjectIdGetDatum(rollup->relid),
 		ObjectIdGetDatum(rollup->view),	  CStringGetTextDatum(rollup->zone),
 		Int64GetDatum(rollup->shortest),  Int64GetDatum(rollup->longest),
-		ced_spans_datum(&rollup->frozen)};
+		frozen_datum(&rollup->frozen)};
 
 	remove_row(rollup);
 	ced_catalog_insert("rollup", values, nulls, GetCurrentCommandId(true));
@@ -201,6 +214,13 @@ add_times(CedSpans *spans, const CedTable *table, const CedSegmentInfo *segment,
 	}
 }
 
+bool
+ced_counts_as_one_span(const CedSegmentInfo *segment, uint64 gap)
+{
+	return (uint64) segment->max_time - (uint64) segment->min_time <= gap || ced_is_cold(segment) ||
+		   ced_heat_get(&segment->id).damaged;
+}
+
 void
 ced_followers_note(const CedTable *table, const CedSegmentInfo *segment, const uint64 *rows,
 				   CommandId cid)
@@ -216,10 +236,8 @@ ced_followers_note(const CedTable *table, const CedSegmentInfo *segment, const u
 		 rollup++)
 	{
 		CedSpans spans = {.gap = rollup->shortest};
-		bool is_short = (uint64) segment->max_time - (uint64) segment->min_time <= spans.gap;
 
-		if (rows == NULL &&
-			(is_short || ced_is_cold(segment) || ced_heat_get(&segment->id).damaged))
+		if (rows == NULL && ced_counts_as_one_span(segment, spans.gap))
 			ced_spans_add(&spans, segment->min_time, segment->max_time);
 		else
 			add_times(&spans, table, segment, rows);

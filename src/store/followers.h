@@ -21,8 +21,16 @@ typedef struct CedRollup
 	char *zone;
 	int64 shortest; /* bounds on the length of a window */
 	int64 longest;
-	CedSpans frozen; /* where raw rows have been dropped */
+	CedSpans frozen; /* where raw rows have been dropped, or never were */
 } CedRollup;
+
+#define CED_REFRESH_JOB "refresh"
+
+/* Widens times to the windows that they lie in.  That needs the planner, so src/rollup sets it. */
+extern CedSpans (*ced_whole_windows)(const CedRollup *rollup, const CedSpans *times);
+
+/* Whether a segment's range must stand for its times: it has no such gap, or cannot be read. */
+extern bool ced_counts_as_one_span(const CedSegmentInfo *segment, uint64 gap);
 
 /* CedRollups, of a source or of CED_EVERY_OWNER.  Without a snapshot, as they are now. */
 extern List *ced_rollups_of(Oid source, Snapshot snapshot);

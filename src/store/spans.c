@@ -68,6 +68,13 @@ ced_spans_add(CedSpans *spans, int64 low, int64 high)
 }
 
 void
+ced_spans_add_all(CedSpans *spans, const CedSpans *other)
+{
+	for (int i = 0; i < other->count; i++)
+		ced_spans_add(spans, other->items[i].low, other->items[i].high);
+}
+
+void
 ced_spans_read(CedSpans *spans, Datum bytes)
 {
 	const bytea *stored = DatumGetByteaPP(bytes);

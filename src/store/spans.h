@@ -26,6 +26,8 @@ typedef struct CedSpans
 
 extern void ced_spans_add(CedSpans *spans, int64 low, int64 high);
 
+extern void ced_spans_add_all(CedSpans *spans, const CedSpans *other);
+
 /* Adds those of ced_spans_datum(). */
 extern void ced_spans_read(CedSpans *spans, Datum bytes);
 

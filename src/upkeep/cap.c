@@ -33,6 +33,9 @@
 /* A cut goes this far below the cap, so that the next is some time off. */
 #define SLACK_SHARE (1.0 / 16)
 
+/* However large the rollups of a server grow, its other tables may have this share of its cap. */
+#define FLOOR_SHARE 0.25
+
 /* What one table is to do */
 typedef struct Cut
 {
@@ -40,6 +43,7 @@ typedef struct Cut
 	Datum doomed;
 	double bytes;
 	const char *obstacle;
+	bool crowds; /* it is one of the rollups that leave less than the floor */
 } Cut;
 
 typedef struct Round
@@ -75,20 +79,16 @@ sum_bytes(List *stocks, bool live)
 	return bytes;
 }
 
-/* Rollups are there to outlive the raw rows, so only their own caps cut them. */
 static void
-share_excess(const Round *round, List *stocks, double excess, double budget)
+share_excess(List *givers, double budget)
 {
-	List *givers = NIL;
+	double total = sum_bytes(givers, true);
+	double excess = total - budget * (1 - SLACK_SHARE);
 	List *timed = NIL;
-	double total;
 	ListCell *cell;
 
-	foreach(cell, stocks)
-		if (OidIsValid(round->relid) ||
-			ced_rollup_find(((CedStock *) lfirst(cell))->table->relid, NULL) == NULL)
-			givers = lappend(givers, lfirst(cell));
-	total = Max(sum_bytes(givers, true), 1);
+	if (sum_bytes(givers, false) <= budget || excess <= 0)
+		return;
 
 	/* Integers of an unknown unit cannot be compared with anything, and give in proportion. */
 	foreach(cell, givers)
@@ -98,7 +98,21 @@ share_excess(const Round *round, List *stocks, double excess, double budget)
 			ced_choose_oldest(list_make1(lfirst(cell)),
 							  excess * stock_bytes(lfirst(cell), true) / total, budget);
 	if (timed != NIL)
-		ced_choose_oldest(timed, excess * sum_bytes(timed, true) / total, budget);
+		ced_choose_oldest(timed, excess * sum_bytes(timed, true) / total,
+						  budget * sum_bytes(timed, true) / total);
+}
+
+/* Rollups are there to outlive the raw rows, so only their own caps cut them. */
+static List *
+rollups_among(List *stocks)
+{
+	List *rollups = NIL;
+	ListCell *cell;
+
+	foreach(cell, stocks)
+		if (ced_rollup_find(((CedStock *) lfirst(cell))->table->relid, NULL) != NULL)
+			rollups = lappend(rollups, lfirst(cell));
+	return rollups;
 }
 
 static CedSegmentList *
@@ -146,19 +160,23 @@ decide(void *arg)
 	Round *round = arg;
 	double budget;
 	List *stocks = take_stock(round, &budget);
-	double excess = sum_bytes(stocks, true) - budget * (1 - SLACK_SHARE);
+	List *exempt = OidIsValid(round->relid) ? NIL : rollups_among(stocks);
+	double room = budget - sum_bytes(exempt, true);
 	ListCell *cell;
 
 	round->is_over = sum_bytes(stocks, false) > budget;
-	if (round->is_over && excess > 0)
-		share_excess(round, stocks, excess, budget);
+	if (round->is_over)
+		share_excess(list_difference_ptr(stocks, exempt), Max(room, budget * FLOOR_SHARE));
 
 	MemoryContextSwitchTo(round->context);
 	foreach(cell, stocks)
 	{
 		CedStock *stock = lfirst(cell);
-		Cut cut = {stock->table->relid, ced_spans_datum(&stock->doomed), stock->doomed_bytes, NULL};
+		Cut cut = {stock->table->relid, ced_spans_datum(&stock->doomed), stock->doomed_bytes, NULL,
+				   false};
 
+		if (room < budget * FLOOR_SHARE && list_member_ptr(exempt, stock))
+			cut.crowds = true;
 		round->cuts = lappend(round->cuts, memcpy(palloc(sizeof(Cut)), &cut, sizeof(Cut)));
 		if (OidIsValid(round->relid) && ced_server_max_size(stock->table->server) > 0)
 			round->servers = list_append_unique_oid(round->servers, stock->table->server);
@@ -228,11 +246,15 @@ apply_cap(Round *round)
 		Cut *cut = lfirst(cell);
 		int sqlstate = round->is_over ? ced_patient_step(JOB, cut->relid, make_cut, cut) : 0;
 
-		if (sqlstate == 0 && cut->obstacle != NULL)
+		if (sqlstate == 0 && cut->crowds)
+			ced_job_setback(
+				MyDatabaseId, JOB, cut->relid, CED_FAILED,
+				"rollups take over three quarters of the server's cap, and need a retention or a cap of their own");
+		else if (sqlstate == 0 && cut->obstacle != NULL)
 			ced_job_setback(MyDatabaseId, JOB, cut->relid, CED_PUT_OFF, cut->obstacle);
 		else if (sqlstate != 0)
 			ced_background_report(JOB, cut->relid, sqlstate);
-		if (sqlstate != 0 || cut->obstacle != NULL)
+		if (sqlstate != 0 || cut->obstacle != NULL || cut->crowds)
 			round->troubled = lappend_oid(round->troubled, cut->relid);
 		fine &= sqlstate == 0;
 	}

@@ -13,6 +13,7 @@
 
 #include "server/background.h"
 #include "server/catalog.h"
+#include "server/jobs.h"
 #include "server/result.h"
 #include "store/followers.h"
 #include "store/heat.h"
@@ -32,7 +33,6 @@
 #define GRACE_SHARE 10
 
 #define HELD_MS 10000
-#define MAX_FROZEN_SPANS 256
 
 /* Positions of the columns of ced.dropped.  The counts are in the order of CedCause. */
 enum
@@ -51,34 +51,36 @@ typedef struct Expiry
 	int64 rows;
 } Expiry;
 
-/* The times around each change that a rollup has yet to count. */
+/*
+ * The times that may go: not those in the open window of a rollup, or in one that it has yet
+ * to count.  Its query is asked for their bounds only if that matters, and if the query works.
+ */
 static CedSpans
-needed_times(List *rollups, Snapshot snapshot, int64 open)
+spare_windows(CedSpans *times, CedRollup *rollup, Snapshot snapshot, int64 open)
 {
+	CedChanges changes = ced_changes_read(rollup, snapshot, false);
+	CedSpans busy = ced_spans_subtract(&changes.times, &rollup->frozen);
 	CedSpans needed = {0};
-	ListCell *cell;
+	CedSpans rest;
 
-	foreach(cell, rollups)
-	{
-		CedRollup *rollup = lfirst(cell);
-		CedChanges changes = ced_changes_read(rollup, snapshot, false);
-		CedSpans uncounted = ced_spans_subtract(&changes.times, &rollup->frozen);
-
-		ced_spans_add(&uncounted, open, open);
-		for (int i = 0; i < uncounted.count; i++)
-			ced_spans_add(&needed, ced_saturate((int128) uncounted.items[i].low - rollup->longest),
-						  ced_saturate((int128) uncounted.items[i].high + rollup->longest));
-	}
-	return needed;
+	ced_spans_add(&busy, open, open);
+	for (int i = 0; i < busy.count; i++)
+		ced_spans_add(&needed, ced_saturate((int128) busy.items[i].low - rollup->longest),
+					  ced_saturate((int128) busy.items[i].high + rollup->longest));
+	rest = ced_spans_subtract(times, &needed);
+	if (ced_spans_subtract(times, &rest).count == 0 ||
+		ced_job_troubled_since(MyDatabaseId, CED_REFRESH_JOB, rollup->relid) != DT_NOEND)
+		return rest;
+	needed = ced_whole_windows(rollup, &busy);
+	return ced_spans_subtract(times, &needed);
 }
 
-/* Returns the times that it has deleted. */
-static CedSpan
-expire_some(Expiry *expiry, const CedSegmentInfo *segment, uint32 number)
+static void
+expire_some(Expiry *expiry, const CedSegmentInfo *segment, uint32 number, MemoryContext outer)
 {
 	CedTimeReader times =
 		ced_time_reader_open(ced_writer_table(expiry->writer), segment, SnapshotSelf);
-	CedSpan span = {PG_INT64_MAX, PG_INT64_MIN};
+	CedSpans dropped = {.gap = expiry->dropped.gap};
 
 	for (int page = 0; page < times.npages; page++)
 	{
@@ -95,12 +97,15 @@ expire_some(Expiry *expiry, const CedSegmentInfo *segment, uint32 number)
 		ced_foreach_row(row, &rows)
 		{
 			expiry->rows += ced_writer_delete(expiry->writer, number, page * CED_PAGE_ROWS + row);
-			span = (CedSpan){Min(span.low, keys[row]), Max(span.high, keys[row])};
+			ced_spans_add(&dropped, keys[row], keys[row]);
 		}
 	}
-	return span;
+	outer = MemoryContextSwitchTo(outer);
+	ced_spans_add_all(&expiry->dropped, &dropped);
+	MemoryContextSwitchTo(outer);
 }
 
+/* A segment that may skip a window is read even if all of it goes, to leave that one unfrozen. */
 static void
 expire_segment(Expiry *expiry, const CedSegmentInfo *segment)
 {
@@ -108,45 +113,47 @@ expire_segment(Expiry *expiry, const CedSegmentInfo *segment)
 	CedKeyRanges within =
 		ced_key_ranges_within(expiry->wanted, segment->min_time, segment->max_time);
 	uint32 number = ced_writer_number_segment(expiry->writer, segment);
-	CedSpan span = {segment->min_time, segment->max_time};
 
-	if (ced_key_ranges_cover(within, span.low, span.high))
-		expiry->rows += ced_writer_delete_all(expiry->writer, number);
-	else if (within.count == 0 || ced_heat_get(&segment->id).damaged ||
-			 (ced_is_cold(segment) && !ced_cold_seems_near(ced_writer_table(expiry->writer))))
-		return;
-	else
+	if (ced_key_ranges_cover(within, segment->min_time, segment->max_time) &&
+		ced_counts_as_one_span(segment, expiry->dropped.gap))
 	{
-		MemoryContextSwitchTo(AllocSetContextCreate(caller, "ced expiry", ALLOCSET_DEFAULT_SIZES));
-		PG_TRY();
-		{
-			span = expire_some(expiry, segment, number);
-		}
-		PG_CATCH();
-		{
-			ced_heat_note_error(&segment->id);
-			PG_RE_THROW();
-		}
-		PG_END_TRY();
-		MemoryContextDelete(MemoryContextSwitchTo(caller));
+		expiry->rows += ced_writer_delete_all(expiry->writer, number);
+		ced_spans_add(&expiry->dropped, segment->min_time, segment->max_time);
+		return;
 	}
-	for (size_t i = 0; i < within.count; i++)
-		ced_spans_add(&expiry->dropped, Max(span.low, within.bounds[2 * i]),
-					  Min(span.high, within.bounds[2 * i + 1]));
+	if (within.count == 0 || ced_heat_get(&segment->id).damaged ||
+		(ced_is_cold(segment) && !ced_cold_seems_near(ced_writer_table(expiry->writer))))
+		return;
+	MemoryContextSwitchTo(AllocSetContextCreate(caller, "ced expiry", ALLOCSET_DEFAULT_SIZES));
+	PG_TRY();
+	{
+		expire_some(expiry, segment, number, caller);
+	}
+	PG_CATCH();
+	{
+		ced_heat_note_error(&segment->id);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
+/* Rows ahead of the clock came from a wrong one: the true rows of their windows are yet to come. */
 static void
-freeze(CedRollup *rollup, const CedSpans *dropped)
+freeze(const CedTable *table, List *rollups, CedSpans *dropped)
 {
-	CedSpans *frozen = &rollup->frozen;
+	CedSpans ahead = {0};
+	CedSpans past;
+	ListCell *cell;
 
-	for (int i = 0; i < dropped->count; i++)
-		ced_spans_add(frozen, dropped->items[i].low, dropped->items[i].high);
-	ced_spans_pack(frozen);
-	if (frozen->count > MAX_FROZEN_SPANS)
-		ced_spans_add(frozen, frozen->items[0].low,
-					  frozen->items[frozen->count - MAX_FROZEN_SPANS].high);
-	ced_rollup_store(rollup);
+	if (ced_times_have_unit(table))
+		ced_spans_add(&ahead, ced_time_at(table, GetCurrentTimestamp()) + 1, PG_INT64_MAX);
+	past = ced_spans_subtract(dropped, &ahead);
+	foreach(cell, rollups)
+	{
+		ced_spans_add_all(&((CedRollup *) lfirst(cell))->frozen, &past);
+		ced_rollup_store(lfirst(cell));
+	}
 }
 
 /* Zeros if nothing has been dropped. */
@@ -188,11 +195,10 @@ tell(const CedTable *table, int64 rows, int64 until, CedCause cause)
 bool
 ced_expire(CedTable *table, CedSpans *times, int64 open, CedCause cause)
 {
-	Expiry expiry = {0};
+	Expiry expiry = {.dropped = {.gap = PG_UINT64_MAX}};
 	Snapshot snapshot;
 	List *rollups;
-	CedSpans needed;
-	CedSpans wanted;
+	CedSpans wanted = ced_spans_subtract(times, &(CedSpans){0});
 	CedSpans spared;
 	CedSegmentList *list;
 	ListCell *cell;
@@ -201,8 +207,12 @@ ced_expire(CedTable *table, CedSpans *times, int64 open, CedCause cause)
 	ced_lock_writers(table->relid, ExclusiveLock, true);
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	rollups = ced_rollups_of(table->relid, snapshot);
-	needed = needed_times(rollups, snapshot, open);
-	wanted = ced_spans_subtract(times, &needed);
+	foreach(cell, rollups)
+	{
+		wanted = spare_windows(&wanted, lfirst(cell), snapshot, open);
+		expiry.dropped.gap =
+			Min(expiry.dropped.gap, (uint64) ((CedRollup *) lfirst(cell))->shortest);
+	}
 	spared = ced_spans_subtract(times, &wanted);
 	list = ced_manifest_list_range(table->relid, snapshot, times->items[0].low,
 								   times->items[times->count - 1].high);
@@ -218,8 +228,7 @@ ced_expire(CedTable *table, CedSpans *times, int64 open, CedCause cause)
 	ced_spans_pack(&expiry.dropped);
 	if (expiry.dropped.count > 0)
 	{
-		foreach(cell, rollups)
-			freeze(lfirst(cell), &expiry.dropped);
+		freeze(table, rollups, &expiry.dropped);
 		tell(table, expiry.rows, expiry.dropped.items[expiry.dropped.count - 1].high, cause);
 	}
 	CommandCounterIncrement();

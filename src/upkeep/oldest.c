@@ -17,9 +17,8 @@
 
 #define SAMPLES_PER_SEGMENT 1024
 
-/* If no row is this far ahead of the clock, then those further ahead have another clock. */
-#define GAP_START USECS_PER_HOUR
-#define GAP_END (2 * USECS_PER_DAY)
+/* A clock that is further ahead than this has not just drifted. */
+#define DRIFT USECS_PER_HOUR
 
 typedef struct Sample
 {
@@ -141,31 +140,41 @@ doom(List *stocks, CedSpan span, double bytes)
 
 		stock->doomed_bytes +=
 			take_samples(list_make1(stock), (CedSpan){span.low, cut - 1}, false).bytes;
-		ced_spans_add(&stock->doomed, ced_time_at(stock->table, span.low),
+		ced_spans_add(&stock->doomed,
+					  span.low == DT_NOBEGIN ? PG_INT64_MIN
+											 : ced_time_at(stock->table, span.low - 1) + 1,
 					  Max(ced_time_at(stock->table, cut), PG_INT64_MIN + 1) - 1);
 	}
 }
 
 /*
- * Rows far ahead of the clock are from a wrong one, or else the clock has been set back.
- * Either way the present would seem oldest, so each side has a claim to half of the cap.
+ * Rows ahead of the clock are from a wrong one, or else the clock has been set back.  Either
+ * way the present would seem oldest.  So the past has a claim to half of the cap, the rows of
+ * clocks that have drifted to a quarter, and the oldest rows beyond a claim go first.
  */
 void
 ced_choose_oldest(List *stocks, double excess, double budget)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	CedSpan present = {DT_NOBEGIN, now + GAP_START};
-	CedSpan ahead = {now + GAP_END, DT_NOEND};
-	double from_present;
+	const struct
+	{
+		CedSpan span;
+		double claim;
+	} eras[] = {{{DT_NOBEGIN, now}, budget / 2},
+				{{now + 1, now + DRIFT}, budget / 4},
+				{{now + DRIFT + 1, DT_NOEND}, 0}};
 
-	if (!ced_times_have_unit(((CedStock *) linitial(stocks))->table) ||
-		take_samples(stocks, ahead, false).bytes == 0 ||
-		take_samples(stocks, (CedSpan){present.high, ahead.low}, false).bytes > 0)
+	if (!ced_times_have_unit(((CedStock *) linitial(stocks))->table))
 	{
 		doom(stocks, (CedSpan){DT_NOBEGIN, DT_NOEND}, excess);
 		return;
 	}
-	from_present = Min(Max(take_samples(stocks, present, false).bytes - budget / 2, 0), excess);
-	doom(stocks, present, from_present);
-	doom(stocks, ahead, excess - from_present);
+	for (size_t i = 0; i < lengthof(eras) && excess > 0; i++)
+	{
+		double share =
+			Min(Max(take_samples(stocks, eras[i].span, false).bytes - eras[i].claim, 0), excess);
+
+		doom(stocks, eras[i].span, share);
+		excess -= share;
+	}
 }
