@@ -44,6 +44,18 @@ SET work_mem = 64;
 SELECT same(:'by_device'), same(:'by_window'), same(:'mixed');
 RESET work_mem;
 
+-- Series that alternate, from many loads, with times that are bunched, equal, or far from the others
+CALL twins('u', '(time timestamptz, device text, v int)');
+SELECT same(format($$INSERT INTO u SELECT CASE WHEN i < 50 THEN 'epoch' WHEN i < 999 THEN to_timestamp(1e9 + i / 1000.0)
+    ELSE to_timestamp(1e9 + i) END, nullif('d' || (i + i / 5000) %% 5, 'd0'), nullif(i * 31 %% 97, 0)
+    FROM generate_series(%s, 20000, 3) AS i$$, load)) FROM generate_series(0, 2) AS load;
+SELECT same($$SELECT device, ced.increase(v, time), ced.duration(v > 9, time) FROM u GROUP BY 1$$),
+       same($$SELECT date_trunc('hour', time), device, ced.increase(v, time) FROM u GROUP BY 1, 2$$);
+SELECT device, growth, growth = (SELECT ced.increase(v, time) FROM u WHERE device = q.device)
+FROM (SELECT device, sum(CASE WHEN v >= before THEN v - before WHEN v < before THEN v END) AS growth
+      FROM (SELECT *, lag(v) OVER (PARTITION BY device ORDER BY time, v) AS before FROM heap.u WHERE v > 0) AS steps
+      WHERE device IS NOT NULL GROUP BY 1) AS q ORDER BY 1;
+
 -- Integer times
 CALL twins('n', '(time bigint, v numeric(8, 2))', $$time_column 'time'$$);
 SELECT same($$INSERT INTO n SELECT i * 7919 % 5000 - 2500, i % 100 / 4.0 FROM generate_series(1, 5000) AS i$$);

@@ -11,8 +11,12 @@
 #include "collab/untangle.h"
 #include "engine/expr.h"
 #include "engine/groups.h"
+#include "engine/shortcut.h"
 #include "engine/spec.h"
 #include "series/readings.h"
+
+/* If a page starts with so many runs of fewer rows than this, its rows are taken one by one. */
+#define SHORT_RUN 8
 
 typedef struct Tangle
 {
@@ -40,6 +44,9 @@ struct CedUntangler
 	CedWindow *windows;
 	CedAggregate *aggregates;
 	StringInfoData key;
+	CedVector *vectors[CED_MAX_KEYS];
+	CedShortcut *shortcut;
+	uint64 generations[CED_MAX_KEYS]; /* of the dictionaries whose codes it knows */
 };
 
 static void
@@ -144,16 +151,91 @@ collect_run(CedUntangler *u, Tangle *group, int start, int end)
 {
 	for (size_t i = 0; i < u->spec->n_aggregates; i++)
 	{
+		const CedAggregate *aggregate = &u->aggregates[i];
+		CedReadings *readings = &group->readings[i];
+		const double *values = aggregate->readings;
+		const int64 *times;
+
+		if (readings->items == NULL || ced_rows_empty(&aggregate->rows))
+			continue;
+		times = ced_vector_keys(aggregate->times);
+		for (int row = start; row < end;)
+		{
+			size_t count;
+			int stop;
+
+			if (readings->count == readings->allocated && ced_bit_test(aggregate->rows.words, row))
+				ced_readings_make_room(readings);
+			count = readings->count;
+			stop = row + (int) Max(Min((size_t) (end - row), readings->allocated - count), 1);
+			for (CedReading *items = readings->items; row < stop; row++)
+				if (ced_bit_test(aggregate->rows.words, row))
+					items[count++] = (CedReading){times[row], values[row]};
+			readings->count = count;
+		}
+	}
+}
+
+static CedWindow *
+window_of(CedUntangler *u, int key)
+{
+	return u->windows[key].spec != NULL ? &u->windows[key] : NULL;
+}
+
+/* One more than the number of the row's group, or 0 if that does not wait. */
+static uint32
+find_group(void *arg, int row)
+{
+	CedUntangler *u = arg;
+
+	resetStringInfo(&u->key);
+	for (int k = 0; k < u->nkeys; k++)
+		ced_key_append_row(&u->key, u->vectors[k], window_of(u, k), row);
+	ced_key_append_null(&u->key);
+	return ced_dictionary_find(&u->keys, u->key.data, u->key.len) + 1;
+}
+
+static void
+collect_scattered_rows(CedUntangler *u, int first)
+{
+	uint32 groups[CED_PAGE_ROWS];
+	CedRows rows = u->scan->keep;
+	CedRows done;
+
+	ced_rows_fill(&done, first);
+	ced_rows_subtract(&rows, &done);
+	if (u->shortcut == NULL)
+		u->shortcut = ced_shortcut_create(u->nkeys);
+	for (int k = 0; k < u->nkeys; k++)
+	{
+		CedVector *vector = u->vectors[k];
+
+		if (vector->kind == CED_BYTES && vector->dictionary->generation != u->generations[k])
+		{
+			ced_shortcut_forget(u->shortcut);
+			u->generations[k] = vector->dictionary->generation;
+		}
+		ced_shortcut_add_key(u->shortcut, vector, window_of(u, k), &rows);
+	}
+	ced_shortcut_find(u->shortcut, &rows, groups, find_group, u);
+
+	for (size_t i = 0; i < u->spec->n_aggregates; i++)
+	{
 		CedAggregate *aggregate = &u->aggregates[i];
 		const int64 *times;
 
-		if (group->readings[i].items == NULL || ced_rows_empty(&aggregate->rows))
+		ced_rows_subtract(&aggregate->rows, &done);
+		if (!ced_is_trend(aggregate->spec->op) || ced_rows_empty(&aggregate->rows))
 			continue;
 		times = ced_vector_keys(aggregate->times);
-		for (int row = start; row < end; row++)
-			if (ced_bit_test(aggregate->rows.words, row))
+		ced_foreach_row(row, &aggregate->rows)
+		{
+			Tangle *group = groups[row] > 0 ? list_nth(u->groups, (int) groups[row] - 1) : NULL;
+
+			if (group != NULL && group->readings[i].items != NULL)
 				ced_readings_add(&group->readings[i],
 								 (CedReading){times[row], aggregate->readings[row]});
+		}
 	}
 }
 
@@ -161,11 +243,11 @@ static void
 collect_page(CedUntangler *u)
 {
 	CedScan *scan = u->scan;
-	CedVector *vectors[CED_MAX_KEYS];
+	int runs = 0;
 	int end;
 
 	for (int k = 0; k < u->nkeys; k++)
-		vectors[k] = ced_expr_evaluate(scan, u->spec->keys[k]->expr, &scan->keep);
+		u->vectors[k] = ced_expr_evaluate(scan, u->spec->keys[k]->expr, &scan->keep);
 	for (size_t i = 0; i < u->spec->n_aggregates; i++)
 		if (ced_is_trend(u->spec->aggregates[i]->op))
 			ced_aggregate_load(&u->aggregates[i], scan);
@@ -173,20 +255,19 @@ collect_page(CedUntangler *u)
 	for (int row = ced_rows_next(&scan->keep, 0); row < scan->nrows;
 		 row = ced_rows_next(&scan->keep, end))
 	{
-		int group;
+		uint32 group;
 
-		resetStringInfo(&u->key);
+		if (++runs > SHORT_RUN && row < runs * SHORT_RUN)
+		{
+			collect_scattered_rows(u, row);
+			return;
+		}
+		group = find_group(u, row);
 		end = scan->nrows;
 		for (int k = 0; k < u->nkeys; k++)
-		{
-			CedWindow *window = u->windows[k].spec != NULL ? &u->windows[k] : NULL;
-
-			ced_key_append_row(&u->key, vectors[k], window, row);
-			end = ced_key_run_end(vectors[k], window, &scan->keep, row, end);
-		}
-		ced_key_append_null(&u->key);
-		if ((group = ced_dictionary_find(&u->keys, u->key.data, u->key.len)) >= 0)
-			collect_run(u, list_nth(u->groups, group), row, end);
+			end = ced_key_run_end(u->vectors[k], window_of(u, k), &scan->keep, row, end);
+		if (group > 0)
+			collect_run(u, list_nth(u->groups, (int) group - 1), row, end);
 	}
 }
 
@@ -210,6 +291,7 @@ collect(CedUntangler *u)
 	CedPartRange range = ced_part_set_find(u->parts, spec);
 
 	u->scan = ced_scan_create(spec);
+	u->shortcut = NULL;
 	u->windows = palloc0(u->nkeys * sizeof(CedWindow));
 	u->aggregates = palloc(spec->n_aggregates * sizeof(CedAggregate));
 	initStringInfo(&u->key);

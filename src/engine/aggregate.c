@@ -421,8 +421,22 @@ trend_add_run(CedAggregate *aggregate, int start, int end, CedAggState *state)
 static void
 trend_scatter(CedAggregate *aggregate, const uint32 *groups, CedAggState *states, size_t stride)
 {
+	Ced__Aggregate__Op op = aggregate->spec->op;
+	const int64 *times = ced_vector_keys(aggregate->times);
+
 	ced_foreach_row(row, &aggregate->rows)
-		trend_add_run(aggregate, row, row + 1, &states[groups[row] * stride]);
+	{
+		CedTrend *state = (CedTrend *) &states[groups[row] * stride];
+		CedReading next = {times[row], aggregate->readings[row]};
+
+		if (likely(state->count > 0 && next.time > state->last.time))
+		{
+			ced_trend_extend(op, state, next);
+			state->count++;
+		}
+		else
+			ced_trend_merge(op, state, &(CedTrend){.count = 1, .first = next, .last = next});
+	}
 }
 
 static const CedAggFunctions trend = {

@@ -9,6 +9,7 @@
 #include "catalog/pg_type.h"
 #include "executor/nodeHash.h"
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
 #include "utils/typcache.h"
 
@@ -16,6 +17,9 @@
 #include "series/readings.h"
 
 #define SIGN_BIT (UINT64CONST(1) << 63)
+
+/* So many readings are sorted by insertion. */
+#define FEW 16
 
 static size_t
 most_in_memory(const CedReadings *readings)
@@ -100,47 +104,102 @@ run_end(const CedReading *start, const CedReading *end)
 	return start;
 }
 
-/* Merges each two neighbouring runs.  Returns how many runs that leaves at most. */
-static size_t
-merge_runs(const CedReading *from, const CedReading *end, CedReading *to)
+/* From the back, so that only the second run needs a copy.  That is the short one of late rows. */
+static void
+merge_runs(CedReading *items, size_t first, size_t second)
 {
-	size_t runs = 0;
+	CedReading *late =
+		memcpy(MemoryContextAllocHuge(CurrentMemoryContext, second * sizeof(CedReading)),
+			   items + first, second * sizeof(CedReading));
 
-	for (; from < end; runs++)
+	while (second-- > 0)
 	{
-		const CedReading *middle = run_end(from, end);
-		const CedReading *stop = run_end(middle, end);
-		const CedReading *other = middle;
+		CedReading reading = late[second];
 
-		CHECK_FOR_INTERRUPTS();
-		while (from < middle || other < stop)
-			*to++ = from == middle || (other < stop && ced_reading_precedes(*other, *from))
-						? *other++
-						: *from++;
-		from = stop;
+		for (; first > 0 && ced_reading_precedes(reading, items[first - 1]); first--)
+			items[first + second] = items[first - 1];
+		items[first + second] = reading;
 	}
-	return runs;
+	pfree(late);
 }
 
 static void
-sort_in_memory(CedReadings *readings)
+sort_by_insertion(CedReading *items, size_t count)
 {
-	CedReading *items = readings->items;
-	size_t count = readings->count;
-	CedReading *spare;
-	size_t runs;
-
-	if (run_end(items, items + count) == items + count)
-		return;
-	spare = MemoryContextAllocHuge(readings->context, readings->allocated * sizeof(CedReading));
-	do
+	for (size_t i = 1; i < count; i++)
 	{
-		runs = merge_runs(items, items + count, spare);
-		readings->items = spare;
-		spare = items;
-		items = readings->items;
-	} while (runs > 1);
-	pfree(spare);
+		CedReading reading = items[i];
+		size_t place = i;
+
+		for (; place > 0 && ced_reading_precedes(reading, items[place - 1]); place--)
+			items[place] = items[place - 1];
+		items[place] = reading;
+	}
+}
+
+static int
+compare_readings(const void *a, const void *b)
+{
+	return ced_reading_precedes(*(const CedReading *) b, *(const CedReading *) a) -
+		   ced_reading_precedes(*(const CedReading *) a, *(const CedReading *) b);
+}
+
+/* Times are mostly spread evenly, so equal stretches of time get about one reading each. */
+static void
+sort_by_stretches(CedReading *items, size_t count)
+{
+	int64 low = PG_INT64_MAX;
+	int64 high = PG_INT64_MIN;
+	CedReading *copy;
+	size_t *places;
+	size_t stretches;
+	int shift;
+
+	CHECK_FOR_INTERRUPTS();
+	for (size_t i = 0; i < count; i++)
+	{
+		low = Min(low, items[i].time);
+		high = Max(high, items[i].time);
+	}
+	if (low == high)
+	{
+		qsort(items, count, sizeof(CedReading), compare_readings);
+		return;
+	}
+	shift =
+		Max(pg_leftmost_one_pos64((uint64) high - (uint64) low) - pg_leftmost_one_pos64(count), 0);
+	stretches = (((uint64) high - (uint64) low) >> shift) + 1;
+	places = palloc_extended((stretches + 1) * sizeof(size_t), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	copy = memcpy(palloc_extended(count * sizeof(CedReading), MCXT_ALLOC_HUGE), items,
+				  count * sizeof(CedReading));
+
+	for (size_t i = 0; i < count; i++)
+		places[(((uint64) copy[i].time - (uint64) low) >> shift) + 1]++;
+	for (size_t i = 1; i < stretches; i++)
+		places[i] += places[i - 1];
+	for (size_t i = 0; i < count; i++)
+		items[places[((uint64) copy[i].time - (uint64) low) >> shift]++] = copy[i];
+	pfree(copy);
+
+	for (size_t i = 0, start = 0; i < stretches; start = places[i++])
+		if (places[i] - start > FEW)
+			sort_by_stretches(items + start, places[i] - start);
+	pfree(places);
+	sort_by_insertion(items, count);
+}
+
+static void
+sort_in_memory(CedReading *items, size_t count)
+{
+	const CedReading *end = items + count;
+	const CedReading *middle = run_end(items, end);
+
+	if (middle == end)
+		return;
+	if (run_end(middle, end) == end)
+		merge_runs(items, middle - items, end - middle);
+	else
+		(count > FEW ? sort_by_stretches : sort_by_insertion)(items, count);
 }
 
 CedTrend
@@ -148,7 +207,7 @@ ced_readings_trend(CedReadings *readings, Ced__Aggregate__Op op)
 {
 	if (readings->spill != NULL)
 		return spilled_trend(readings, op);
-	sort_in_memory(readings);
+	sort_in_memory(readings->items, readings->count);
 	return readings->count > 0 ? ced_trend_of(op, readings->items, readings->count) : (CedTrend){0};
 }
 
