@@ -1,6 +1,7 @@
 # Builds src/format, src/engine and both ends of a lease without a server, entirely under OUT:
 #
 #   make -C fuzz OUT=/some/dir roundtrip    $(OUT)/roundtrip, with any C compiler
+#   make -C fuzz OUT=/some/dir instructions $(OUT)/instructions, for scripts/check-arm
 #   make -C fuzz OUT=/some/dir fuzzers      $(OUT)/fuzz_NAME for each targets/NAME.c
 
 ifndef OUT
@@ -36,12 +37,16 @@ FUZZERS = $(patsubst targets/%.c,$(OUT)/fuzz_%,$(wildcard targets/*.c))
 
 vpath %.c ../src $(OUT)
 
-.PHONY: roundtrip fuzzers
+.PHONY: roundtrip instructions fuzzers
 .SECONDARY:
 roundtrip: $(OUT)/roundtrip
+instructions: $(OUT)/instructions
 fuzzers: $(FUZZERS)
 
 $(OUT)/roundtrip: $(ROUNDTRIP_OBJS)
+	$(CC) $(CFLAGS) -o $@ $^ $(LIBS)
+
+$(OUT)/instructions: $(filter $(OUT)/plain/format/kernels_%,$(ROUNDTRIP_OBJS)) $(OUT)/plain/instructions.o
 	$(CC) $(CFLAGS) -o $@ $^ $(LIBS)
 
 $(OUT)/fuzz_request $(OUT)/fuzz_reply: $(LINK_OBJS)

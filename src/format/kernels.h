@@ -1,8 +1,8 @@
 /*
  * kernels.h
- *		The loops that touch every value, in a portable and an AVX2 version.
+ *		The loops that touch every value, in a portable, an AVX2 and a NEON version.
  *
- * Both versions give the same bits, float sums included.  Arrays always have
+ * All versions give the same bits, float sums included.  Arrays always have
  * room for a whole page, and a kernel may read and write past "n" within it.
  *
  * "Offsets" are a page's values less their minimum, below 2^31.
@@ -61,8 +61,8 @@ typedef struct CedKernels
 extern const CedKernels *ced_kernels;
 extern const CedKernels ced_portable_kernels;
 
-/* NULL where the processor lacks the instructions. */
-extern const CedKernels *ced_avx2_kernels(void);
+/* AVX2 or NEON; NULL where the processor lacks the instructions. */
+extern const CedKernels *ced_simd_kernels(void);
 
 extern void ced_kernels_choose(bool allow_simd);
 

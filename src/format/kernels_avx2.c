@@ -9,15 +9,7 @@
 
 #include "format/kernels_shared.h"
 
-#ifndef __x86_64__
-
-const CedKernels *
-ced_avx2_kernels(void)
-{
-	return NULL;
-}
-
-#else
+#ifdef __x86_64__
 
 #include <immintrin.h>
 
@@ -92,7 +84,7 @@ avx2_crc(const char *bytes, size_t length)
 AVX2 static void
 avx2_unpack(const char *packed, int width, int nblocks, uint32 *out)
 {
-	unpack_body(packed, width, nblocks, out);
+	UNPACK_BY_WIDTH(unpack_blocks);
 }
 
 AVX2 static void
@@ -449,7 +441,7 @@ static const CedKernels avx2_kernels = {
 };
 
 const CedKernels *
-ced_avx2_kernels(void)
+ced_simd_kernels(void)
 {
 	if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
 		!__builtin_cpu_supports("bmi2") || !__builtin_cpu_supports("pclmul"))

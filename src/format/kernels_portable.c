@@ -2,7 +2,7 @@
  * kernels_portable.c
  *		The kernels in plain C, and the choice between the versions.
  *
- * This is what ARM gateways run, vectorised as far as the compiler manages.
+ * They are vectorised as far as the compiler manages.
  */
 #include "postgres.h"
 
@@ -12,10 +12,18 @@
 
 const CedKernels *ced_kernels = &ced_portable_kernels;
 
+#if !defined(__x86_64__) && !defined(__aarch64__)
+const CedKernels *
+ced_simd_kernels(void)
+{
+	return NULL;
+}
+#endif
+
 void
 ced_kernels_choose(bool allow_simd)
 {
-	const CedKernels *simd = allow_simd ? ced_avx2_kernels() : NULL;
+	const CedKernels *simd = allow_simd ? ced_simd_kernels() : NULL;
 
 	ced_kernels = simd != NULL ? simd : &ced_portable_kernels;
 }
@@ -34,7 +42,7 @@ portable_crc(const char *bytes, size_t length)
 static void
 portable_unpack(const char *packed, int width, int nblocks, uint32 *out)
 {
-	unpack_body(packed, width, nblocks, out);
+	UNPACK_BY_WIDTH(unpack_blocks);
 }
 
 static void

@@ -43,30 +43,30 @@ unpack_blocks(const char *restrict packed, int width, int nblocks, uint32 *restr
 	}
 }
 
-#define UNPACK_CASE(width)                                                                         \
+#define UNPACK_CASE(blocks, width)                                                                 \
 	case width:                                                                                    \
-		unpack_blocks(packed, width, nblocks, out);                                                \
+		blocks(packed, width, nblocks, out);                                                       \
 		break;
-#define UNPACK_4_CASES(first)                                                                      \
-	UNPACK_CASE(first) UNPACK_CASE((first) + 1) UNPACK_CASE((first) + 2) UNPACK_CASE((first) + 3)
+#define UNPACK_4_CASES(blocks, first)                                                              \
+	UNPACK_CASE(blocks, first)                                                                     \
+	UNPACK_CASE(blocks, (first) + 1)                                                               \
+	UNPACK_CASE(blocks, (first) + 2) UNPACK_CASE(blocks, (first) + 3)
 
-static pg_attribute_always_inline void
-unpack_body(const char *packed, int width, int nblocks, uint32 *out)
-{
-	switch (width)
-	{
-		UNPACK_4_CASES(1)
-		UNPACK_4_CASES(5)
-		UNPACK_4_CASES(9)
-		UNPACK_4_CASES(13)
-		UNPACK_4_CASES(17)
-		UNPACK_4_CASES(21)
-		UNPACK_4_CASES(25)
-		UNPACK_4_CASES(29)
-		default:
-			memset(out, 0, (size_t) nblocks * CED_BLOCK_VALUES * sizeof(uint32));
+/* The body of an unpack kernel, which gives the function "blocks" a constant width. */
+#define UNPACK_BY_WIDTH(blocks)                                                                    \
+	switch (width)                                                                                 \
+	{                                                                                              \
+		UNPACK_4_CASES(blocks, 1)                                                                  \
+		UNPACK_4_CASES(blocks, 5)                                                                  \
+		UNPACK_4_CASES(blocks, 9)                                                                  \
+		UNPACK_4_CASES(blocks, 13)                                                                 \
+		UNPACK_4_CASES(blocks, 17)                                                                 \
+		UNPACK_4_CASES(blocks, 21)                                                                 \
+		UNPACK_4_CASES(blocks, 25)                                                                 \
+		UNPACK_4_CASES(blocks, 29)                                                                 \
+		default:                                                                                   \
+			memset(out, 0, (size_t) nblocks *CED_BLOCK_VALUES * sizeof(uint32));                   \
 	}
-}
 
 static pg_attribute_always_inline void
 widen_body(const uint32 *restrict offsets, int n, int64 base, uint64 scale, int64 *restrict out)

@@ -64,8 +64,8 @@ define_scan_settings(void)
 	DefineCustomEnumVariable(
 		"ced.transmission", "Chooses whether the cloud sends stored pages or results.", NULL,
 		&ced_transmission, CED_SEND_AUTO, transmissions, PGC_USERSET, 0, NULL, NULL, NULL);
-	DefineCustomBoolVariable("ced.enable_simd", "Uses the processor's AVX2 instructions if it can.",
-							 NULL, &enable_simd, true, PGC_USERSET, 0, NULL, assign_simd, NULL);
+	DefineCustomBoolVariable("ced.enable_simd", "Uses AVX2 or NEON instructions if it can.", NULL,
+							 &enable_simd, true, PGC_USERSET, 0, NULL, assign_simd, NULL);
 	DefineCustomBoolVariable("ced.enable_join_pushdown",
 							 "Lets scans aggregate rows before a join, or a grouping, above them.",
 							 NULL, &ced_enable_join_pushdown, true, PGC_USERSET, GUC_EXPLAIN, NULL,
