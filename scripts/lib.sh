@@ -16,6 +16,10 @@ die() {
 	exit 1
 }
 
+has_sources() {
+	[ -d "$SOURCE/src" ]
+}
+
 # Installs those of these Debian packages that are missing.
 need_packages() {
 	local missing=() package
@@ -131,12 +135,16 @@ install_copy() {
 }
 
 # Installs ced_fdw into a copy of PostgreSQL under $WORK.  Puts that copy's
-# programs ($BIN) first in PATH, and moves to $WORK.
+# programs ($BIN) first in PATH, and moves to $WORK.  The scripts in the Debian
+# package have no sources beside them, and use the installed ced_fdw instead.
 make_sandbox() {
 	make_workspace
 	PG_CONFIG=$(realpath -s "$(command -v "$PG_CONFIG")")
-	BIN=$WORK/pg$("$PG_CONFIG" --bindir)
-	install_copy "$PG_CONFIG" "$WORK/pg" "${CED_BUILD_DIR:-$WORK/build}"
+	BIN=$("$PG_CONFIG" --bindir)
+	if has_sources; then
+		BIN=$WORK/pg$BIN
+		install_copy "$PG_CONFIG" "$WORK/pg" "${CED_BUILD_DIR:-$WORK/build}"
+	fi
 
 	# libpq's variables could lead a client to somebody's real server.
 	local name
@@ -158,6 +166,8 @@ release_name() {
 	version=$(sed -n 's/^  "version": "\(.*\)",$/\1/p' "$SOURCE/META.json")
 	grep -qxF "default_version = '${version%.*}'" "$SOURCE/ced_fdw.control" ||
 		die "ced_fdw.control does not have version ${version%.*}"
+	grep -qxF "#define CED_VERSION \"${version%.*}\"" "$SOURCE/src/link/release.h" ||
+		die "src/link/release.h does not have version ${version%.*}"
 	head -1 "$SOURCE/debian/changelog" | grep -qF "($version)" || die "debian/changelog does not start with version $version"
 	echo "ced_fdw-$version"
 }

@@ -44,7 +44,7 @@ start_old_release() {
 
 # Builds the sandbox and copies the tests into it.  The arguments are further packages.
 prepare_suites() {
-	local inputs=(README.md docs expected fuzz proto sql_tests src t) input
+	local inputs=(README.md docs expected fuzz monitoring proto sql_tests src t) input
 	need_build_packages libipc-run-perl pgbouncer openssl procps python3-psycopg "$@"
 	PGXS_TESTS=$(dirname "$("$PG_CONFIG" --pgxs)")/../test
 	find_tap_modules
@@ -103,7 +103,7 @@ run_tap() {
 	as_server_user env PG_REGRESS="$PGXS_TESTS/regress/pg_regress" PG_CONFIG="$PG_CONFIG" TESTDIR="$WORK/out" \
 		TESTDATADIR="$WORK/out/tmp_check" TESTLOGDIR="$WORK/out/tmp_check/log" PERL_TEST_HARNESS_DUMP_TAP="$WORK/out/tap" \
 		prove --timer -j "${JOBS:-$(nproc)}" -I "$TAP_MODULES" -I t/lib "${files[@]}" || status=$?
-	tally "$status" "$(cat out/tap/t/* | grep -c '^ok ')" "$(cat out/tap/t/* | grep -c '^not ok ')"
+	tally "$status" "$(cat out/tap/t/* | grep '^ok ' | grep -c -v -E '^ok [0-9]+ # skip')" "$(cat out/tap/t/* | grep -c '^not ok ')"
 }
 
 keep_logs() {
@@ -124,6 +124,7 @@ run_suites() {
 
 report_suites() {
 	if [ $failed != 0 ]; then keep_logs; fi
+	grep -r -i -E '^(ok [0-9]+|1\.\.0) # skip' out/tap 2>/dev/null | sed -E 's|^out/tap/([^:]*):[^#]*# \w+|Skipped in \1:|' | sort -u || true
 	echo "$passed passed, $failed failed"
 	[ $failed = 0 ] && [ $passed != 0 ]
 }

@@ -28,3 +28,4 @@ BEGIN
 END
 $$;
 GRANT SELECT, INSERT ON ced.dump_state TO PUBLIC;
+GRANT SELECT ON ced.archive_grant TO pg_read_all_stats;

@@ -167,14 +167,12 @@ ced_job_troubled_since(Oid database, const char *name, Oid relid)
 	return since;
 }
 
-/* An error's message can quote a table's values, so it is for those who may read them. */
+/* A failure's message can quote a table's values, so it is for those who may read them. */
 static void
 return_job(FunctionCallInfo fcinfo, const Job *job)
 {
 	bool of_table = OidIsValid(job->relid);
-	bool missing = false;
-	bool may_read = of_table ? pg_class_aclcheck_ext(job->relid, GetUserId(), ACL_SELECT,
-													 &missing) == ACLCHECK_OK
+	bool may_read = of_table ? job->setback == CED_PUT_OFF || ced_may_read_table(job->relid)
 							 : has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
 	bool nulls[7] = {[0] = !of_table, [6] = !may_read};
 	Datum values[7] = {ObjectIdGetDatum(job->relid),

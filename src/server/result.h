@@ -27,13 +27,19 @@ ced_may_watch(Oid role)
 		   has_privs_of_role(GetUserId(), role);
 }
 
+/* For whatever shows a value of a row, even its time */
 static inline bool
-ced_may_watch_table(Oid relid)
+ced_may_read_table(Oid relid)
 {
 	bool missing = false;
 
-	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) ||
-		   pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &missing) == ACLCHECK_OK;
+	return pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &missing) == ACLCHECK_OK;
+}
+
+static inline bool
+ced_may_watch_table(Oid relid)
+{
+	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) || ced_may_read_table(relid);
 }
 
 #endif

@@ -40,7 +40,7 @@ row_width(const CedTable *table)
 
 static void
 return_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentInfo *segment,
-			   int64 width, CedMarks marks)
+			   int64 width, CedMarks marks, bool may_read)
 {
 	CedHeat heat = ced_heat_get(&segment->id);
 	bool archives = table->options.sync == CED_SYNC_ARCHIVE;
@@ -51,7 +51,8 @@ return_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentI
 								  ced_upload_is_wanted(table->options.sync, heat.scans);
 
 	/* The function of release 0.1 lacks the last. */
-	bool nulls[12] = {[1] = !ced_has_file(segment), [5] = width < 0};
+	bool nulls[12] = {
+		[1] = !ced_has_file(segment), [5] = width < 0, [6] = !may_read, [7] = !may_read};
 	Datum values[12] = {PointerGetDatum(&segment->id),
 						CStringGetTextDatum(ced_store_segment_path(segment)),
 						Int64GetDatum(segment->nrows - segment->ndeleted),
@@ -80,12 +81,13 @@ ced_list_segments(PG_FUNCTION_ARGS)
 	{
 		CedSegmentList *list = ced_manifest_list(table->relid, GetActiveSnapshot());
 		int64 width = row_width(table);
+		bool may_read = ced_may_read_table(table->relid);
 		CedMarks marks = table->options.sync == CED_SYNC_ARCHIVE
 							 ? ced_marks_read(table->relid, GetActiveSnapshot())
 							 : (CedMarks){0};
 
 		for (int i = 0; i < list->count; i++)
-			return_segment(fcinfo, table, &list->items[i], width, marks);
+			return_segment(fcinfo, table, &list->items[i], width, marks, may_read);
 		ced_table_close(table);
 	}
 	return (Datum) 0;

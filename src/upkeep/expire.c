@@ -285,7 +285,8 @@ ced_table_expiry(PG_FUNCTION_ARGS)
 		(Datum[]){Int64GetDatum(table->options.max_size), tally[DROPPED_ROWS + CED_BY_RETENTION],
 				  tally[DROPPED_ROWS + CED_BY_CAP],
 				  CStringGetTextDatum(ced_time_text(table, DatumGetInt64(tally[DROPPED_UNTIL])))},
-		(bool[]){table->options.max_size == 0, false, false, tally[DROPPED_RELID] == 0});
+		(bool[]){table->options.max_size == 0, false, false,
+				 tally[DROPPED_RELID] == 0 || !ced_may_read_table(table->relid)});
 	ced_table_close(table);
 	return (Datum) 0;
 }
