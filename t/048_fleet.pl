@@ -90,7 +90,7 @@ $edge->start;
 $edge->safe_psql('postgres', q{ALTER USER MAPPING FOR PUBLIC SERVER plant OPTIONS (SET user 'edge2')});
 like(error_of($edge, "SELECT ced.$_('a')"), qr/42501: .*ced.allow_archive/, "ced.$_ needs the path") for 'sync', 'recover';
 $edge->safe_psql('postgres', archive('e', 'root.other.e', $COLUMNS, days_of_rows(1, 1, 100)));
-like(error_of($edge, 'INSERT INTO e ' . days_of_rows(1, 1, 100_000) . q{; SELECT ced.sync('e')}), qr/53400: .*quota/, 'a quota holds');
+like(error_of($edge, 'INSERT INTO e ' . days_of_rows(1, 1, 100_000) . q{; SELECT ced.sync('e')}), qr/53400: .*at least \d+ kB, and their quota is 60 kB.*ced.allow_archive/s, 'a quota holds');
 is( sql(q{SET ROLE edge2; CREATE FOREIGN TABLE mine (path text, time timestamptz) SERVER here OPTIONS (paths '*', path_column 'path');
 		  SELECT path, count(*) FROM mine GROUP BY 1 UNION ALL SELECT path, rows FROM ced.archives}),
 	"root.other.e|100\nroot.other.e|100",

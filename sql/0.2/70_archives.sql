@@ -50,7 +50,8 @@ CREATE TABLE ced.archive (
     max_time bigint NOT NULL,
     charged bigint NOT NULL,
     path text NOT NULL,
-    description bytea NOT NULL
+    description bytea NOT NULL,
+    history bytea NOT NULL
 ) WITH (vacuum_truncate = off, toast.vacuum_truncate = off);
 CREATE INDEX archive_index ON ced.archive (hash);
 COMMENT ON TABLE ced.archive IS 'internal: one row for each archive';

@@ -10,15 +10,17 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
-#include "archive/intent.h"
 #include "archive/ship.h"
 #include "server/background.h"
 #include "server/clock.h"
 #include "server/jobs.h"
 #include "server/settings.h"
+#include "store/intent.h"
 #include "sync/pace.h"
 #include "upkeep/cap.h"
 #include "upkeep/cold.h"
@@ -33,11 +35,17 @@
 #define MAX_RETRY_MS 15000
 #define MAX_LINGER_MS 60000
 
+/* An idle table's archive is looked at after so many times ced.archive_delay. */
+#define VERIFY_DELAYS 60
+#define MIN_VERIFY_MS 1000
+#define MAX_VERIFY_MS (3600 * 1000)
+
 typedef struct Round
 {
 	MemoryContext context;
 	List *tables;
 	bool is_first;
+	bool verifies;
 
 	/* The table in hand */
 	Oid relid;
@@ -47,7 +55,17 @@ typedef struct Round
 	char *bytes;
 } Round;
 
+/* By ced_clock() */
+static double next_verification = 0;
+
 PGDLLEXPORT void ced_archiver_main(Datum argument);
+
+/* A table may have another cloud now, or have been without one for a while. */
+static void
+options_changed(Datum argument, int cache, uint32 hash)
+{
+	next_verification = 0;
+}
 
 static void
 list_tables(void *arg)
@@ -56,6 +74,12 @@ list_tables(void *arg)
 	List *all = ced_all_tables();
 	ListCell *cell;
 
+	round->verifies = ced_clock() >= next_verification;
+	if (round->verifies)
+		next_verification =
+			ced_clock() +
+			Max(Min((double) VERIFY_DELAYS * ced_archive_delay, MAX_VERIFY_MS), MIN_VERIFY_MS) /
+				1000;
 	if (round->is_first)
 		ced_intent_keep_only(all);
 	foreach(cell, all)
@@ -87,15 +111,14 @@ ship_table(void *arg)
 {
 	Round *round = arg;
 	CedTable *table = open_archived(round->relid);
+	bool is_troubled = ced_job_troubled_since(MyDatabaseId, "archive", round->relid) != DT_NOEND;
 	CedRefusal refusal;
 
 	if (table == NULL)
 		return;
 	pgstat_report_activity(STATE_RUNNING,
 						   psprintf("archiving %s", RelationGetRelationName(table->rel)));
-	refusal = ced_ship_in_background(
-		table, round->is_first ||
-				   ced_job_troubled_since(MyDatabaseId, "archive", round->relid) != DT_NOEND);
+	refusal = ced_ship_in_background(table, round->verifies || is_troubled);
 	MemoryContextSwitchTo(round->context);
 	if (refusal.text != NULL)
 		refusal.text = refusal.hint != NULL ? psprintf("%s. %s", refusal.text, refusal.hint)
@@ -178,6 +201,7 @@ static bool
 serve_table(Round *round)
 {
 	double turn = Max(ROUND_SECONDS / list_length(round->tables), 1);
+	bool was_troubled;
 	int sqlstate;
 
 	round->refusal = (CedRefusal){0};
@@ -192,7 +216,12 @@ serve_table(Round *round)
 						round->refusal.text);
 		return false;
 	}
+	was_troubled = ced_job_troubled_since(MyDatabaseId, "archive", round->relid) != DT_NOEND;
 	ced_background_report("archive", round->relid, sqlstate);
+
+	/* No rows have gone cold meanwhile. */
+	if (was_troubled && sqlstate == 0)
+		ced_background_request(CED_TASK_MAINTAIN, Max(ced_maintenance_delay, 0));
 	ced_turn_begin(ced_clock() + turn);
 	return sqlstate == 0 && fetch_regrets(round) == 0;
 }
@@ -204,6 +233,8 @@ archive_database(void)
 		.context = AllocSetContextCreate(TopMemoryContext, "ced archiver", ALLOCSET_DEFAULT_SIZES),
 		.is_first = true};
 
+	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, options_changed, 0);
+	CacheRegisterSyscacheCallback(FOREIGNTABLEREL, options_changed, 0);
 	while (ced_archive_delay >= 0)
 	{
 		bool fine;
@@ -220,6 +251,9 @@ archive_database(void)
 		if (!fine)
 			ced_background_request(CED_TASK_ARCHIVE,
 								   Max(Min(ced_archive_delay, MAX_RETRY_MS), MIN_RETRY_MS));
+		if (round.tables != NIL)
+			ced_background_request(CED_TASK_ARCHIVE,
+								   (int) (Max(next_verification - ced_clock(), 0) * 1000) + 1);
 		round.is_first = false;
 		pgstat_report_activity(STATE_IDLE, NULL);
 		pgstat_report_stat(false);

@@ -59,7 +59,16 @@ read_pieces(const CedArchive *archive, const Ced__SegmentRef *upload, char *to)
 	return received;
 }
 
-/* Other archives count as they were last committed. */
+static char *
+size_text(int64 bytes)
+{
+	return TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, Int64GetDatum(bytes)));
+}
+
+/*
+ * Other archives count as they were last committed.  Until its commit, an upload may take
+ * the room of the live segments too, since it may be about to replace them.
+ */
 static void
 check_quota(CedArchive *archive, const CedGrant *grant, int64 more)
 {
@@ -78,15 +87,17 @@ check_quota(CedArchive *archive, const CedGrant *grant, int64 more)
 		ced_archive_free_loose(archive, GetCurrentTimestamp() + CED_RETIRED_FOR);
 	if (archive->charged + more > room)
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-				errmsg("the archives of role \"%s\" would exceed their quota",
-					   GetUserNameFromId(grant->role, false)));
+				errmsg("the archives of role \"%s\" would take at least %s, and their quota is %s",
+					   GetUserNameFromId(grant->role, false),
+					   size_text(grant->quota - room + archive->charged + more),
+					   size_text(grant->quota)));
 }
 
 static void
 complete(CedArchive *archive, const Ced__Upload *upload, const char *bytes, const CedGrant *grant)
 {
 	CedSegmentInfo segment = {.size = upload->segment->size, .checksum = upload->segment->checksum};
-	int64 before = archive->charged;
+	CedArchive before = *archive;
 
 	memcpy(&segment.id, upload->segment->id.data, UUID_LEN);
 	if (!upload->is_commit)
@@ -97,8 +108,8 @@ complete(CedArchive *archive, const Ced__Upload *upload, const char *bytes, cons
 		ced_archive_commit(archive, bytes, segment.size);
 
 	/* One that frees room is welcome even over the quota. */
-	if (archive->charged > before)
-		check_quota(archive, grant, 0);
+	if (archive->charged > before.charged || archive->bytes > before.bytes)
+		check_quota(archive, grant, upload->is_commit ? 0 : -archive->bytes);
 }
 
 static ProtobufCBinaryData
@@ -141,7 +152,7 @@ ced_serve_deposit(CedRequest *request, CedArchive *archive, const CedGrant *gran
 	{
 		if (upload->offset == 0)
 			check_quota(archive, grant,
-						upload->is_commit ? (int64) whole->size - archive->charged : whole->size);
+						whole->size - (upload->is_commit ? archive->charged : archive->bytes));
 		ced_catalog_insert("piece",
 						   (Datum[]){ObjectIdGetDatum(archive->id), UInt32GetDatum(upload->offset),
 									 PointerGetDatum(whole->id.data),

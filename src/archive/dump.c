@@ -96,6 +96,7 @@ export_next(Export *export, MemoryContext lasting, DumpedRow *row)
 	}
 	head.version = &archive->version;
 	head.as_of = archive->as_of;
+	head.history = ced_archive_history(archive);
 	head.description = ced_archive_description(archive);
 	ced_entry_append(&row->data, &head.base);
 	caller = MemoryContextSwitchTo(lasting);
@@ -164,6 +165,8 @@ import_head(const char *path, const char *role, CedCursor *in)
 	archive = ced_archive_new(path);
 	archive->role = get_role_oid(role, true);
 	archive->as_of = head->as_of;
+	if (head->history != NULL)
+		ced_archive_set_history(archive, *head->history);
 	if (head->version != NULL && head->description != NULL)
 	{
 		archive->version = *head->version;

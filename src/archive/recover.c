@@ -19,7 +19,9 @@
 #include "store/edition.h"
 #include "store/fill.h"
 #include "store/followers.h"
+#include "store/intent.h"
 #include "store/lock.h"
+#include "store/stamp.h"
 #include "store/time_reader.h"
 #include "store/times.h"
 #include "store/writer.h"
@@ -29,11 +31,13 @@ typedef struct Recovery
 	CedTable *table;
 	const CedTableFiles *target;
 	CedShipment shipment;
+	CedMarks marks;
 	CedSurvey survey;
 	CedSegmentList *before; /* the table's segments */
 	CedSegmentList adopted; /* the archive's, as the table will have them */
 	List *own;				/* copies of those of "before" that the archive knows nothing of */
-	bool is_ancestor;		/* the archive comes from a state that this table had */
+	bool is_kin;			/* the table has had some version of this archive */
+	bool is_ancestor;		/* the archive comes from that version */
 } Recovery;
 
 static void refuse(const Recovery *r, int sqlstate, const char *reason, const char *hint)
@@ -46,19 +50,63 @@ refuse(const Recovery *r, int sqlstate, const char *reason, const char *hint)
 	pg_unreachable();
 }
 
-/* Older segments hold what the archive says, whatever the table's own columns began with. */
-static void
-adopt_fill(CedTable *table, int column, const Ced__Value *fill)
+static bool
+is_same_value(const Ced__Value *a, const Ced__Value *b)
 {
-	CedCodec *codec = &table->columns[column].codec;
+	return a == NULL || b == NULL
+			   ? a == b
+			   : a->number == b->number &&
+					 ced_bytes_compare(a->data.data, a->data.len, b->data.data, b->data.len) == 0;
+}
 
-	ced_fill_remove(table->relid, table->columns[column].attnum);
-	table->columns[column].fill = NULL;
+/* A table has one value for all the segments that are older than a column. */
+static void
+adopt_fill(const Recovery *r, int column, const Ced__Value *fill)
+{
+	CedTable *table = r->table;
+	CedTableColumn *own = &table->columns[column];
+	bool is_needed = false;
+	ListCell *cell;
+
+	for (int i = 0; i < r->adopted.count; i++)
+		is_needed |= ced_segment_find_column(&r->adopted.items[i], own->attnum) < 0;
+	if (!is_needed || is_same_value(own->fill, fill))
+		return;
+	foreach(cell, r->own)
+		if (ced_segment_find_column(lfirst(cell), own->attnum) < 0)
+		{
+			const char *name = quote_identifier(ced_table_column_name(table, column));
+
+			refuse(
+				r, ERRCODE_INVALID_TABLE_DEFINITION,
+				psprintf(
+					"column %s was added with one default here, and with another in the archive",
+					name),
+				psprintf(
+					"Have the table's own rows store their values, with UPDATE ... SET %s = %s. Then recover.",
+					name, name));
+		}
+	ced_fill_remove(table->relid, own->attnum);
+	own->fill = NULL;
 	if (fill != NULL)
-		ced_fill_add(table, column,
-					 codec->kind == CED_BYTES
-						 ? ced_bytes_datum(codec, (const char *) fill->data.data, fill->data.len)
-						 : ced_codec_datum(codec, fill->number));
+		ced_fill_add(
+			table, column,
+			own->codec.kind == CED_BYTES
+				? ced_bytes_datum(&own->codec, (const char *) fill->data.data, fill->data.len)
+				: ced_codec_datum(&own->codec, fill->number));
+}
+
+static void
+adopt_fills(const Recovery *r)
+{
+	const Ced__Description *description = r->survey.description;
+	const int16 *map = ced_description_map(r->table, description);
+
+	ced_fill_load(r->table);
+	for (size_t i = 0; i < description->n_columns; i++)
+		adopt_fill(r, ced_table_find_column(r->table, map[description->columns[i]->attnum]),
+				   description->columns[i]->fill);
+	CommandCounterIncrement();
 }
 
 static void
@@ -95,9 +143,7 @@ adopt_columns(Recovery *r)
 							quote_identifier(archived->name), ced_description_type_name(archived)),
 				   "Add that column, or rename the one that it used to be.");
 		ced_description_check_type(r->table, column, archived, r->shipment.path);
-		adopt_fill(r->table, column, archived->fill);
 	}
-	CommandCounterIncrement();
 	ced_description_check_time(r->table, description, r->shipment.path);
 	check_key(r, map);
 
@@ -132,8 +178,6 @@ unite(CedSegmentInfo *adopted, const CedSegmentInfo *own)
 static void
 sort_out_segments(Recovery *r)
 {
-	CedMarks marks = ced_marks_read(r->table->relid, SnapshotSelf);
-
 	for (int i = 0; i < r->adopted.count; i++)
 		with_own_bitmap(&r->adopted.items[i]);
 	for (const CedSegmentInfo *own = r->before->items; own < r->before->items + r->before->count;
@@ -143,12 +187,12 @@ sort_out_segments(Recovery *r)
 
 		if (same != NULL)
 			unite(same, own);
-		else if (r->is_ancestor && (ced_is_archived(marks, own) || ced_is_cold(own)))
+		else if (r->is_ancestor && (ced_is_archived(r->marks, own) || ced_is_cold(own)))
 			continue;
 		else if (ced_is_cold(own))
 			refuse(r, ERRCODE_DATA_CORRUPTED, "the table has cold rows that this archive lacks",
 				   "Restore the cloud, or give them up with ced.drop_segment().");
-		else
+		else if (own->ndeleted < own->nrows)
 			r->own = lappend(r->own, with_own_bitmap(memcpy(palloc(sizeof(CedSegmentInfo)), own,
 															sizeof(CedSegmentInfo))));
 	}
@@ -159,17 +203,17 @@ report_doubt(const Recovery *r, int64 time, const char *doubt)
 {
 	refuse(
 		r, ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION,
-		psprintf("it has a row at time %s %s", ced_time_text(r->table, time), doubt),
+		psprintf("the table has a row at time %s %s", ced_time_text(r->table, time), doubt),
 		"Copy the table's rows from that time on to another table, and delete them here, which leaves the archive alone. "
 		"Then recover, and insert those that you want.");
 }
 
-/* The earliest time of a live row within "times", or the end of time. */
-static int64
-earliest_row(const Recovery *r, const CedSegmentInfo *segment, CedSpan times)
+/* Lowers "earliest" to the time of each live row within "times".  Returns whether there is one. */
+static bool
+find_earliest_row(const Recovery *r, const CedSegmentInfo *segment, CedSpan times, int64 *earliest)
 {
 	CedTimeReader reader = ced_time_reader_open(r->table, segment, SnapshotSelf);
-	int64 earliest = PG_INT64_MAX;
+	bool found = false;
 
 	for (int page = 0; page < reader.npages; page++)
 	{
@@ -179,41 +223,57 @@ earliest_row(const Recovery *r, const CedSegmentInfo *segment, CedSpan times)
 		ced_page_live_rows(segment->nrows, page, segment->deleted, &rows);
 		ced_foreach_row(row, &rows)
 			if (keys[row] >= times.low && keys[row] <= times.high)
-				earliest = Min(earliest, keys[row]);
+			{
+				*earliest = Min(*earliest, keys[row]);
+				found = true;
+			}
 	}
-	return earliest;
+	return found;
 }
 
-/* In a table from a dump, rows among copies of archived ones may be new, or have been deleted
- * since. */
+/* The latest time at which a row of this segment may be one that the archive has deleted. */
+static int64
+end_of_doubt(const Recovery *r, const CedSegmentInfo *own)
+{
+	int64 latest =
+		r->adopted.count > 0 ? r->adopted.items[r->adopted.count - 1].max_time : PG_INT64_MIN;
+
+	/* It came with a backup, a standby or a dump; or was archived before or after a fork. */
+	if (!ced_is_stamped(&own->id) || (r->is_kin && ced_is_archived(r->marks, own)))
+		return PG_INT64_MAX;
+
+	/* This server has written the archive, or is an image of the disk of one that has. */
+	if (r->is_kin && ced_intent_owns(r->table->relid, r->shipment.version.epoch))
+		return ced_times_have_unit(r->table) ? Max(latest, ced_time_at(r->table, r->survey.as_of))
+											 : latest;
+
+	/* Rows among copies of archived ones may have been loaded from an export. */
+	if (own->ndeleted > ced_manifest_find(r->before, own)->ndeleted && latest > PG_INT64_MIN)
+		return latest - 1;
+	return PG_INT64_MIN;
+}
+
 static void
 check_leftovers(const Recovery *r)
 {
 	const Interval *retention = r->table->options.retention;
-	CedSpan doubtful = {retention != NULL ? ced_time_at(r->table, ced_instant_ago(retention))
-										  : PG_INT64_MIN,
-						PG_INT64_MIN};
+	int64 expired =
+		retention != NULL ? ced_time_at(r->table, ced_instant_ago(retention)) : PG_INT64_MIN;
+	bool found = false;
 	int64 earliest = PG_INT64_MAX;
 	ListCell *cell;
 
-	if (r->adopted.count > 0)
-		doubtful.high = Max(r->adopted.items[r->adopted.count - 1].max_time, PG_INT64_MIN + 1) - 1;
 	foreach(cell, r->own)
 	{
 		const CedSegmentInfo *own = lfirst(cell);
+		CedSpan doubtful = {expired, end_of_doubt(r, own)};
 
-		if (own->ndeleted < own->nrows &&
-			own->ndeleted > ced_manifest_find(r->before, own)->ndeleted)
-		{
-			int64 time = earliest_row(r, own, doubtful);
-
-			earliest = Min(earliest, time);
-		}
+		if (own->ndeleted < own->nrows && doubtful.high > PG_INT64_MIN)
+			found |= find_earliest_row(r, own, doubtful, &earliest);
 	}
-	if (earliest != PG_INT64_MAX)
-		report_doubt(
-			r, earliest,
-			"that the archive lacks, among rows that it has: it may be new, or have been deleted since");
+	if (found)
+		report_doubt(r, earliest,
+					 "that the archive lacks: it may be new, or have been deleted since");
 }
 
 /* What a table that is no copy of the archive holds, it has written later.  A rollup knows best. */
@@ -221,17 +281,20 @@ static void
 settle_clashes(const Recovery *r, CedReconciliation found)
 {
 	CedDuplicates duplicates = r->table->options.duplicates;
-	bool is_copy = r->is_ancestor || found.doubles > 0;
+	bool is_copy = r->is_kin || found.doubles > 0;
 	bool is_rollup = ced_rollup_find(r->table->relid, NULL) != NULL;
 	int64 earliest = PG_INT64_MAX;
 	ListCell *cell;
 
 	foreach(cell, found.clashes)
+	{
 		earliest = Min(earliest, ((CedClash *) lfirst(cell))->time);
+		is_copy |= !ced_is_stamped(&((CedClash *) lfirst(cell))->own->id);
+	}
 	if (found.clashes != NIL && !is_rollup && (is_copy || duplicates == CED_DUPLICATES_ERROR))
 		report_doubt(r, earliest,
 					 "that the archive has with other values, and either may be the newer");
-	if (!is_rollup && !r->is_ancestor)
+	if (!is_rollup)
 		check_leftovers(r);
 	foreach(cell, found.clashes)
 	{
@@ -244,24 +307,20 @@ settle_clashes(const Recovery *r, CedReconciliation found)
 	}
 }
 
-/* Returns the number of live rows. */
-static int64
-add_segment(Oid relid, const CedSegmentInfo *segment, const bytea *bytes)
+static void
+add_segment(Oid relid, const CedSegmentInfo *segment)
 {
 	if (segment->ndeleted == segment->nrows)
-		return 0;
-	ced_manifest_add(relid, segment, bytes, GetCurrentCommandId(true));
+		return;
+	ced_manifest_add(relid, segment, segment->bytes, GetCurrentCommandId(true));
 	if (segment->ndeleted > 0)
 		ced_manifest_add_deletion(relid, segment, segment->deleted, GetCurrentCommandId(true));
-	return segment->nrows - segment->ndeleted;
 }
 
-/* Returns the number of rows that the table has gained. */
-static int64
+static void
 replace_manifest(Recovery *r)
 {
 	Oid relid = r->table->relid;
-	int64 gained = 0;
 	ListCell *cell;
 
 	foreach(cell, r->own)
@@ -270,15 +329,12 @@ replace_manifest(Recovery *r)
 
 		own->bytes = own->file_xid == 0 ? ced_manifest_inline_bytes(own, SnapshotSelf) : NULL;
 	}
-	for (int i = 0; i < r->before->count; i++)
-		gained -= r->before->items[i].nrows - r->before->items[i].ndeleted;
 	ced_manifest_remove_all(relid, false);
 	for (int i = 0; i < r->adopted.count; i++)
-		gained += add_segment(relid, &r->adopted.items[i], r->adopted.items[i].bytes);
+		add_segment(relid, &r->adopted.items[i]);
 	foreach(cell, r->own)
-		gained += add_segment(relid, lfirst(cell), ((CedSegmentInfo *) lfirst(cell))->bytes);
+		add_segment(relid, lfirst(cell));
 	CommandCounterIncrement();
-	return gained;
 }
 
 /* The old edge's retention has cut through windows that this one's rollups know nothing of. */
@@ -298,38 +354,124 @@ tell_rollups(const Recovery *r)
 	}
 }
 
+/* The versions by which the archive came to be, the present one last. */
+static const Ced__Version *
+version_at(const Recovery *r, size_t i)
+{
+	return i < r->survey.history.n_versions ? r->survey.history.versions[i] : &r->survey.version;
+}
+
+static bool
+is_ancestor(const Recovery *r)
+{
+	const Ced__Version *own = &r->shipment.version;
+
+	for (size_t i = 0; r->is_kin && i <= r->survey.history.n_versions; i++)
+		if (version_at(r, i)->token == own->token ||
+			(version_at(r, i)->epoch == own->epoch && version_at(r, i)->sequence > own->sequence))
+			return true;
+	return false;
+}
+
+/* A takeover that no commit has followed has changed no row. */
+static bool
+has_every_commit(const Recovery *r)
+{
+	size_t i = r->survey.history.n_versions;
+
+	for (; !ced_ship_is_ahead(r->table->relid, &r->shipment, version_at(r, i)); i--)
+		if (i == 0 || version_at(r, i - 1)->sequence + 1 != version_at(r, i)->sequence)
+			return false;
+	return true;
+}
+
+/* The live rows of "list", in all its segments or in those that "among" has too. */
+static int64
+count_rows(const CedSegmentList *list, const CedSegmentList *among)
+{
+	int64 rows = 0;
+
+	for (const CedSegmentInfo *segment = list->items; segment < list->items + list->count;
+		 segment++)
+		if (among == NULL || ced_manifest_find(among, segment) != NULL)
+			rows += segment->nrows - segment->ndeleted;
+	return rows;
+}
+
+/* The table stays as it is.  But one that has been emptied may well be a copy for experiments. */
+static void
+check_successor(const Recovery *r)
+{
+	const CedSegmentList *archived = &r->survey.live;
+
+	ced_refusal_raise(ced_ship_check_cold(r->before, ced_survey_marks(&r->survey, r->before)),
+					  "recover", r->target);
+	if (count_rows(archived, r->before) == 0 &&
+		count_rows(r->before, NULL) < count_rows(archived, NULL))
+		refuse(
+			r, ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION,
+			"the table has been emptied or rewritten, and has fewer rows than the archive",
+			"To keep the archive's rows, create the table anew and recover that. To give them up, run ced.drop_archive() on the cloud.");
+}
+
+static void
+join_archive(Recovery *r)
+{
+	r->is_kin = r->shipment.version.lineage == r->survey.version.lineage;
+	r->is_ancestor = is_ancestor(r);
+	adopt_columns(r);
+	sort_out_segments(r);
+	adopt_fills(r);
+	settle_clashes(r, ced_reconcile(r->table, r->own, &r->adopted));
+	replace_manifest(r);
+	tell_rollups(r);
+}
+
+/* Returns the number of rows that the table has gained. */
 static int64
 recover(CedTable *table)
 {
 	Recovery r = {.table = table,
 				  .target = ced_remote_list_files(table, SnapshotSelf),
-				  .shipment = ced_shipment_read(table)};
-	int64 gained;
+				  .shipment = ced_shipment_read(table),
+				  .marks = ced_marks_read(table->relid, SnapshotSelf),
+				  .before = ced_manifest_list(table->relid, SnapshotSelf)};
+	const CedSegmentList *after;
 
 	ced_refusal_raise(ced_survey(r.target, true, &r.survey), "recover", r.target);
 	if (r.survey.version.token == 0)
 		refuse(&r, ERRCODE_UNDEFINED_OBJECT, "the cloud has no archive there",
 			   "View ced.archives on the cloud lists the paths.");
 	if (ced_ship_may_advance(table->relid, &r.shipment, &r.survey.version))
+	{
+		ereport(NOTICE,
+				errmsg("table \"%s\" already writes archive \"%s\", so there is nothing to recover",
+					   r.target->name, r.shipment.path));
 		return 0;
-
-	r.is_ancestor = r.shipment.version.lineage == r.survey.version.lineage &&
-					r.shipment.version.sequence <= r.survey.version.sequence;
-	r.before = ced_manifest_list(table->relid, SnapshotSelf);
-	adopt_columns(&r);
-	sort_out_segments(&r);
-	settle_clashes(&r, ced_reconcile(table, r.own, &r.adopted));
-	gained = replace_manifest(&r);
-	tell_rollups(&r);
+	}
+	if (has_every_commit(&r))
+		check_successor(&r);
+	else
+		join_archive(&r);
 
 	ForceSyncCommit();
+	after = ced_manifest_list(table->relid, SnapshotSelf);
 	r.shipment.version = r.survey.version;
 	r.shipment.description = r.survey.description_crc;
 	r.shipment.as_of = 0;
-	ced_refusal_raise(ced_take_over(r.target, &r.shipment.version), "recover", r.target);
-	ced_shipment_write(table->relid, &r.shipment,
-					   ced_survey_marks(&r.survey, ced_manifest_list(table->relid, SnapshotSelf)));
-	return gained;
+	ced_refusal_raise(ced_take_over(table->relid, r.target, &r.shipment.version), "recover",
+					  r.target);
+	ced_shipment_write(table->relid, &r.shipment, ced_survey_marks(&r.survey, after));
+	ereport(
+		NOTICE,
+		errmsg("table \"%s\" had " INT64_FORMAT " rows and its archive " INT64_FORMAT
+			   ", and now it has " INT64_FORMAT,
+			   r.target->name, count_rows(r.before, NULL), count_rows(&r.survey.live, NULL),
+			   count_rows(after, NULL)),
+		errdetail("Of its own rows, " INT64_FORMAT
+				  " were removed: the archive has them too, or has changed or deleted them since.",
+				  count_rows(r.before, NULL) - count_rows(after, r.before)));
+	return count_rows(after, NULL) - count_rows(r.before, NULL);
 }
 
 PG_FUNCTION_INFO_V1(ced_recover);

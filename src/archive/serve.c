@@ -137,8 +137,11 @@ list_segments(const CedArchive *archive, const Ced__Survey *survey, Ced__SurveyR
 	ListCell *cell;
 
 	if (after == NULL)
+	{
 		result->description =
 			ced_binary(VARDATA(archive->description), VARSIZE(archive->description) - VARHDRSZ);
+		result->history = ced_archive_history(archive);
+	}
 	initStringInfo(&entries.out);
 	foreach(cell, ced_archived_after(archive, after, LISTED_SEGMENTS, GetActiveSnapshot()))
 	{
@@ -158,12 +161,20 @@ take_over(const char *path, const Ced__Survey *survey)
 {
 	CedArchive *archive = begin_change(path, survey->token);
 	const Ced__Version *next = survey->successor;
+	Ced__History history = *ced_archive_history(archive);
+	Ced__Version **versions = palloc((history.n_versions + 1) * sizeof(Ced__Version *));
 
 	if (survey->token == 0 || next->token == 0 || next->lineage != archive->version.lineage ||
 		next->sequence != archive->version.sequence + 1)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 				errmsg("a takeover must name the archive's next version"));
+	for (size_t i = 0; i < history.n_versions; i++)
+		versions[i] = history.versions[i];
+	versions[history.n_versions++] = &archive->version;
+	history.versions = versions;
+	ced_archive_set_history(archive, history);
 	archive->version = *next;
+
 	ced_archive_write(archive);
 	return archive;
 }
@@ -181,6 +192,7 @@ serve_survey(CedRequest *request)
 	if (archive == NULL)
 		return;
 	result->version = unconstify(Ced__Version *, &archive->version);
+	result->as_of = archive->as_of;
 	if (survey->list)
 		list_segments(archive, survey, result);
 }

@@ -20,7 +20,6 @@
 #include "utils/timestamp.h"
 
 #include "archive/commit.h"
-#include "archive/intent.h"
 #include "archive/ship.h"
 #include "format/damage.h"
 #include "format/kernels.h"
@@ -29,6 +28,7 @@
 #include "server/background.h"
 #include "server/jobs.h"
 #include "store/description.h"
+#include "store/intent.h"
 #include "store/segments.h"
 #include "sync/pace.h"
 #include "upkeep/cold.h"
@@ -68,11 +68,17 @@ ced_ship_lock(Oid relid)
 }
 
 bool
+ced_ship_is_ahead(Oid relid, const CedShipment *own, const Ced__Version *cloud)
+{
+	return cloud->token == own->version.token || ced_intent_age(relid, cloud->token) >= 0 ||
+		   (cloud->epoch == own->version.epoch && cloud->sequence < own->version.sequence);
+}
+
+bool
 ced_ship_may_advance(Oid relid, const CedShipment *own, const Ced__Version *cloud)
 {
-	return cloud->token == 0 || cloud->token == own->version.token ||
-		   ced_intent_age(relid, cloud->token) >= 0 ||
-		   (cloud->epoch == own->version.epoch && cloud->sequence < own->version.sequence);
+	return cloud->token == 0 ||
+		   (ced_ship_is_ahead(relid, own, cloud) && ced_intent_owns(relid, cloud->epoch));
 }
 
 /* Sees all that is committed, and nothing of this transaction. */
@@ -103,9 +109,6 @@ begin_shipping(CedTable *table, bool paced)
 	s.marks = ced_marks_read(table->relid, SnapshotSelf);
 	s.description = ced_description_of(table);
 	s.description_crc = ced_description_crc(s.description);
-	for (int i = 0; i < s.segments->count; i++)
-		if (ced_is_cold(&s.segments->items[i]))
-			s.cold_until = Max(s.cold_until, s.segments->items[i].max_time);
 	return s;
 }
 
@@ -179,6 +182,29 @@ write_segment(Shipping *s, const CedSegmentInfo *segment, bool with_data, CedEnt
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
+/* An older snapshot, or a backup, may still want a segment that was cold. */
+static void
+write_removals(const Shipping *s, CedMarks next, CedEntryWriter *entries)
+{
+	CedMarks removed = {0, palloc(s->marks.count * sizeof(CedMark))};
+	const bool *was_cold;
+
+	for (const CedMark *mark = s->marks.items; mark < s->marks.items + s->marks.count; mark++)
+		if (ced_marks_find(next, &mark->id) == NULL)
+			removed.items[removed.count++] = *mark;
+	was_cold = ced_marks_were_cold(s->relid, removed);
+	for (int i = 0; i < removed.count; i++)
+	{
+		const CedMark *mark = &removed.items[i];
+		bool stays =
+			was_cold[i] || (mark->max_time <= s->cold_until && mark->ndeleted != CED_UNCOMMITTED);
+
+		ced_entry_write(entries, ced_entry_of(&(CedSegmentInfo){.id = mark->id},
+											  stays ? CED__ARCHIVE_SEGMENT__STATE__LOOSE
+													: CED__ARCHIVE_SEGMENT__STATE__GONE));
+	}
+}
+
 /* Returns the marks that the commit will make true. */
 static CedMarks
 write_entries(Shipping *s, Ced__Commit *commit, CedEntryWriter *entries)
@@ -198,14 +224,7 @@ write_entries(Shipping *s, Ced__Commit *commit, CedEntryWriter *entries)
 	}
 	ced_marks_sort(next);
 
-	/* An older snapshot may still want a segment that was cold. */
-	for (const CedMark *mark = s->marks.items; mark < s->marks.items + s->marks.count; mark++)
-		if (ced_marks_find(next, &mark->id) == NULL)
-			ced_entry_write(entries, ced_entry_of(&(CedSegmentInfo){.id = mark->id},
-												  mark->max_time <= s->cold_until &&
-														  mark->ndeleted != CED_UNCOMMITTED
-													  ? CED__ARCHIVE_SEGMENT__STATE__LOOSE
-													  : CED__ARCHIVE_SEGMENT__STATE__GONE));
+	write_removals(s, next, entries);
 	return next;
 }
 
@@ -235,7 +254,7 @@ send_commit(Shipping *s, Ced__Commit *commit, const StringInfoData *entries)
 	blob.checksum = ced_kernels->crc(bytes.data, bytes.len);
 
 	flush_commits();
-	ced_intent_write(s->relid, commit->version->token);
+	ced_intent_write(s->relid, commit->version->epoch, commit->version->token);
 	ced_turn_begin(INFINITY);
 	return deposit(s, &blob, ced_memory_source("the commit", bytes.data, bytes.len), true);
 }
@@ -265,10 +284,12 @@ commit_state(Shipping *s, bool verify)
 	next = write_entries(s, &commit, &entries);
 	if (version.token == 0 || s->description_crc != s->shipment.description)
 		commit.description = s->description;
-	is_empty = entries.out.len == 0 && commit.description == NULL;
+
+	/* An archive begins with its first row, so that a wrong path has none to recover. */
+	is_empty = entries.out.len == 0 && (commit.description == NULL || version.token == 0);
 
 	/* While the last commit's fate is unknown, further ones would push it out of memory. */
-	if ((is_empty && verify) || ced_intent_age(s->relid, version.token) != 0)
+	if (is_empty ? verify : ced_intent_age(s->relid, version.token) != 0)
 		refusal = confirm_version(s);
 	if (is_empty || refusal.text != NULL)
 		return refusal;
@@ -289,14 +310,16 @@ commit_state(Shipping *s, bool verify)
 	return refusal;
 }
 
-static bool
-lacks_cold_segment(const Shipping *s, CedMarks marks)
+CedRefusal
+ced_ship_check_cold(const CedSegmentList *segments, CedMarks marks)
 {
-	for (int i = 0; i < s->segments->count; i++)
-		if (ced_is_cold(&s->segments->items[i]) &&
-			ced_marks_find(marks, &s->segments->items[i].id) == NULL)
-			return true;
-	return false;
+	for (int i = 0; i < segments->count; i++)
+		if (ced_is_cold(&segments->items[i]) &&
+			ced_marks_find(marks, &segments->items[i].id) == NULL)
+			return (CedRefusal){
+				ERRCODE_DATA_CORRUPTED, "the archive has lost rows that were only there",
+				"Restore the cloud, or give them up with ced.drop_segment(). View ced.segments lists the cold segments."};
+	return (CedRefusal){0};
 }
 
 /* The marks are wrong after a crash between the two commits, or a restore of the cloud. */
@@ -313,13 +336,15 @@ learn_state(Shipping *s)
 		return refusal;
 	if (!ced_ship_may_advance(s->relid, &s->shipment, &survey.version))
 		return (CedRefusal){CED_ERRCODE_OUT_OF_STEP,
-							"the archive has commits that this table lacks", RECOVER_HINT};
+							ced_ship_is_ahead(s->relid, &s->shipment, &survey.version)
+								? "this server is a copy of the one that writes the archive"
+								: "the archive has commits that this table lacks",
+							RECOVER_HINT};
 
 	marks = ced_survey_marks(&survey, s->segments);
-	if (lacks_cold_segment(s, marks))
-		return (CedRefusal){
-			ERRCODE_DATA_CORRUPTED, "the archive has lost rows that were only there",
-			"Restore the cloud, or give them up with ced.drop_segment(). View ced.segments lists the cold segments."};
+	if ((refusal = ced_ship_check_cold(s->segments, marks)).text != NULL)
+		return refusal;
+	s->shipment.as_of = Min(s->shipment.as_of, survey.as_of);
 	survey.version.sequence = Max(survey.version.sequence, s->shipment.version.sequence);
 	s->shipment.version = survey.version;
 	s->shipment.description = survey.description_crc;
@@ -331,11 +356,12 @@ learn_state(Shipping *s)
 static CedRefusal
 attempt(Shipping *s, bool verify)
 {
-	CedRefusal refusal =
-		lacks_cold_segment(s, s->marks)
-			? (CedRefusal){CED_ERRCODE_OUT_OF_STEP, "the marks are incomplete", NULL}
-			: deposit_segments(s);
+	CedRefusal refusal;
 
+	if (!ced_ship_may_advance(s->relid, &s->shipment, &s->shipment.version) ||
+		ced_ship_check_cold(s->segments, s->marks).text != NULL)
+		return (CedRefusal){CED_ERRCODE_OUT_OF_STEP, "the archive's state is not known", NULL};
+	refusal = deposit_segments(s);
 	return refusal.text == NULL && s->is_complete ? commit_state(s, verify) : refusal;
 }
 
@@ -377,6 +403,7 @@ ced_ship_now(CedTable *table)
 	if (s.has_news)
 		record(&s);
 	ced_job_succeeded(MyDatabaseId, "archive", table->relid);
+	ced_background_request_at_end(CED_TASK_MAINTAIN);
 	return s.sent;
 }
 

@@ -10,8 +10,14 @@
 /* Keeps others from shipping or recovering the table until the transaction ends. */
 extern void ced_ship_lock(Oid relid);
 
-/* Whether this edge has all that an archive of that version has, or has removed it since. */
+/* Whether the table has all that an archive of that version has, or has removed it since. */
+extern bool ced_ship_is_ahead(Oid relid, const CedShipment *own, const Ced__Version *cloud);
+
+/* Whether it also is the one that writes the archive, and no backup or standby of that. */
 extern bool ced_ship_may_advance(Oid relid, const CedShipment *own, const Ced__Version *cloud);
+
+/* Why the table cannot go on with an archive that has these segments, if so. */
+extern CedRefusal ced_ship_check_cold(const CedSegmentList *segments, CedMarks marks);
 
 /* For ced.sync().  Returns the number of segments that it has sent. */
 extern int64 ced_ship_now(CedTable *table);

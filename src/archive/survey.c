@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "datatype/timestamp.h"
+
 #include "archive/commit.h"
 #include "archive/survey.h"
 #include "archive/vet.h"
@@ -11,6 +13,7 @@
 #include "format/kernels.h"
 #include "format/protobuf.h"
 #include "link/message.h"
+#include "store/intent.h"
 
 uint64
 ced_random_token(void)
@@ -33,6 +36,10 @@ ced_refusal_of(const CedTableFiles *target, int sqlstate, const char *text)
 		return (CedRefusal){ERRCODE_FEATURE_NOT_SUPPORTED,
 							"the cloud has ced_fdw 0.1, which keeps no archives",
 							"Upgrade the cloud."};
+	if (sqlstate == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED)
+		return (CedRefusal){
+			sqlstate, pstrdup(text),
+			"Raise the quota with ced.allow_archive() on the cloud, or delete rows."};
 	return (CedRefusal){sqlstate != 0 ? sqlstate & 0x3fffffff : ERRCODE_CONNECTION_FAILURE,
 						pstrdup(text), NULL};
 }
@@ -119,7 +126,10 @@ ced_survey(const CedTableFiles *target, bool list, CedSurvey *survey)
 								"another edge is changing the archive", "Stop it, and try again."};
 		if (list && question.after.len == 0 && page->version->token != 0)
 			read_description(survey, page->description);
+		if (page->history != NULL)
+			survey->history = *page->history;
 		survey->version = *page->version;
+		survey->as_of = IS_VALID_TIMESTAMP(page->as_of) ? page->as_of : 0;
 		read_page(survey, page->segments, &question.after);
 	} while (page->segments.len > 0);
 	ced_segments_sort(&survey->live);
@@ -127,7 +137,7 @@ ced_survey(const CedTableFiles *target, bool list, CedSurvey *survey)
 }
 
 CedRefusal
-ced_take_over(const CedTableFiles *target, Ced__Version *version)
+ced_take_over(Oid relid, const CedTableFiles *target, Ced__Version *version)
 {
 	Ced__Survey question = CED__SURVEY__INIT;
 	Ced__SurveyResult *result;
@@ -138,6 +148,9 @@ ced_take_over(const CedTableFiles *target, Ced__Version *version)
 	version->epoch = ced_random_token();
 	version->token = ced_random_token();
 	version->sequence++;
+
+	/* Not the token: if the transaction is lost, the table is behind this version. */
+	ced_intent_write(relid, version->epoch, 0);
 	refusal = ask(target, &question, &result);
 	if (refusal.sqlstate == CED_ERRCODE_OUT_OF_STEP)
 		return (CedRefusal){ERRCODE_T_R_SERIALIZATION_FAILURE,

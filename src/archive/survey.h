@@ -19,6 +19,8 @@ typedef struct CedRefusal
 typedef struct CedSurvey
 {
 	Ced__Version version; /* with token 0 if there is no archive */
+	TimestampTz as_of;
+	Ced__History history;
 	Ced__Description *description;
 	uint32 description_crc;
 	CedSegmentList live; /* as cold segments, with the archive's attribute numbers */
@@ -29,7 +31,7 @@ typedef struct CedSurvey
 extern CedRefusal ced_survey(const CedTableFiles *target, bool list, CedSurvey *survey);
 
 /* Has the archive refuse every edge that does not know the version that this sets. */
-extern CedRefusal ced_take_over(const CedTableFiles *target, Ced__Version *version);
+extern CedRefusal ced_take_over(Oid relid, const CedTableFiles *target, Ced__Version *version);
 
 /* What the cloud has of a table, given the table's own segments. */
 extern CedMarks ced_survey_marks(const CedSurvey *survey, const CedSegmentList *own);

@@ -164,6 +164,7 @@ import_segment(Relation rel, const Datum *values)
 	ResultRelInfo *checked = makeNode(ResultRelInfo);
 	ResultRelInfo *result = makeNode(ResultRelInfo);
 
+	ced_writer_table(writer)->copies_rows = true;
 	InitResultRelInfo(result, rel, 0, NULL, 0);
 	InitResultRelInfo(checked, with_valid_constraints(rel), 0, NULL, 0);
 	MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));

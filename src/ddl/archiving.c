@@ -69,6 +69,7 @@ ced_archiving_options_changed(Relation rel, List *before)
 {
 	CedTable *table = ced_table_describe(rel);
 	CedTableOptions old = ced_table_parse_options(before);
+	CedShipment shipment;
 	bool moves;
 
 	check_options(rel, &table->options, &old);
@@ -79,8 +80,8 @@ ced_archiving_options_changed(Relation rel, List *before)
 	if (!ced_catalog_has("shipment"))
 		return;
 
-	moves = table->options.path != NULL &&
-			strcmp(table->options.path, ced_shipment_read(table).path) != 0;
+	shipment = ced_shipment_read(table);
+	moves = table->options.path != NULL && strcmp(table->options.path, shipment.path) != 0;
 	if (old.sync == CED_SYNC_ARCHIVE && (moves || table->options.sync != CED_SYNC_ARCHIVE))
 	{
 		table->options.keep_local = NULL;
@@ -88,6 +89,10 @@ ced_archiving_options_changed(Relation rel, List *before)
 	}
 	else if (keeps_more(table->options.keep_local, old.keep_local))
 		fetch(table, ced_offload_regrets(table, ced_cap_room(table)));
+	if (moves && shipment.version.token != 0)
+		ereport(NOTICE, errmsg("archive \"%s\" stays on the cloud", shipment.path),
+				errdetail("A fleet table that covers both paths will show the rows twice."),
+				errhint("Remove it there with ced.drop_archive()."));
 	if (moves)
 		ced_shipment_forget(table->relid);
 }

@@ -30,6 +30,7 @@ lock_table(CedScanState *state)
 	if (plan->is_target)
 	{
 		ced_writer_state(state->writer)->scans = true;
+		state->table->yielder = state->writer;
 		ced_writer_lock(state->writer);
 		ced_writer_latch(state->writer, CED_WHOLE_TABLE);
 		return true;

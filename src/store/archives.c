@@ -25,6 +25,8 @@
 #define SEGMENT_CHARGE 200
 #define ARCHIVE_CHARGE 4096
 
+#define MAX_TAKEOVERS 32
+
 #define LOCK_ATTEMPTS 20
 #define LOCK_PAUSE_US 50000
 
@@ -48,6 +50,7 @@ enum
 	ARCHIVE_CHARGED,
 	ARCHIVE_PATH,
 	ARCHIVE_DESCRIPTION,
+	ARCHIVE_HISTORY,
 	ARCHIVE_COLUMNS
 };
 
@@ -90,7 +93,8 @@ read_archive(const Datum *values)
 							.min_time = DatumGetInt64(values[ARCHIVE_MIN_TIME]),
 							.max_time = DatumGetInt64(values[ARCHIVE_MAX_TIME]),
 							.charged = DatumGetInt64(values[ARCHIVE_CHARGED]),
-							.description = DatumGetByteaPCopy(values[ARCHIVE_DESCRIPTION])};
+							.description = DatumGetByteaPCopy(values[ARCHIVE_DESCRIPTION]),
+							.history = DatumGetByteaPCopy(values[ARCHIVE_HISTORY])};
 	archive->version.lineage = DatumGetUInt64(values[ARCHIVE_LINEAGE]);
 	archive->version.epoch = DatumGetUInt64(values[ARCHIVE_EPOCH]);
 	archive->version.sequence = DatumGetUInt64(values[ARCHIVE_SEQUENCE]);
@@ -173,7 +177,8 @@ ced_archive_new(const char *path)
 							.min_time = PG_INT64_MAX,
 							.max_time = PG_INT64_MIN,
 							.charged = ARCHIVE_CHARGE,
-							.description = cstring_to_text("")};
+							.description = cstring_to_text(""),
+							.history = cstring_to_text("")};
 	take_lock(0, 1, false);
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	foreach(cell, ced_archives_matching(NULL, snapshot))
@@ -202,7 +207,8 @@ ced_archive_write(const CedArchive *archive)
 									 Int64GetDatum(archive->max_time),
 									 Int64GetDatum(archive->charged),
 									 CStringGetTextDatum(archive->path),
-									 PointerGetDatum(archive->description)};
+									 PointerGetDatum(archive->description),
+									 PointerGetDatum(archive->history)};
 
 	visit_archive(archive->path, SnapshotSelf, true);
 	ced_catalog_insert("archive", values, nulls, GetCurrentCommandId(true));
@@ -227,6 +233,29 @@ ced_archive_description(const CedArchive *archive)
 	return length > 0 ? ced_message_unpack(&ced__description__descriptor,
 										   VARDATA(archive->description), length)
 					  : NULL;
+}
+
+Ced__History *
+ced_archive_history(const CedArchive *archive)
+{
+	Ced__History *history = ced_message_unpack(&ced__history__descriptor, VARDATA(archive->history),
+											   VARSIZE(archive->history) - VARHDRSZ);
+
+	return history != NULL ? history : ced_message_new(&ced__history__descriptor);
+}
+
+void
+ced_archive_set_history(CedArchive *archive, Ced__History history)
+{
+	size_t excess = history.n_versions - Min(history.n_versions, MAX_TAKEOVERS);
+	StringInfoData packed;
+
+	if (excess > 0)
+		history.versions += excess;
+	history.n_versions -= excess;
+	initStringInfo(&packed);
+	ced_message_append(&packed, &history.base);
+	archive->history = cstring_to_text_with_len(packed.data, packed.len);
 }
 
 static void

@@ -29,6 +29,7 @@ typedef struct CedArchive
 
 	int64 charged;		/* against the quota, for all that it holds */
 	bytea *description; /* empty before the first commit */
+	bytea *history;
 } CedArchive;
 
 /* CedArchives.  Without a pattern, all of them. */
@@ -43,6 +44,10 @@ extern void ced_archive_drop(const CedArchive *archive);
 
 /* NULL before the first commit. */
 extern Ced__Description *ced_archive_description(const CedArchive *archive);
+
+/* Of a longer history, only the end is kept. */
+extern Ced__History *ced_archive_history(const CedArchive *archive);
+extern void ced_archive_set_history(CedArchive *archive, Ced__History history);
 
 /* A row of ced.archived.  A loose segment is one that the archive's state does not have. */
 typedef struct CedArchived

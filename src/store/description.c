@@ -81,13 +81,29 @@ ced_description_column(const Ced__Description *description, uint32 attnum)
 	return NULL;
 }
 
+static bool
+has_length(const Ced__ArchiveColumn *column)
+{
+	return (column->type == VARCHAROID || column->type == BPCHAROID) && column->typmod >= 0;
+}
+
 char *
 ced_description_type_name(const Ced__ArchiveColumn *column)
 {
 	if (!OidIsValid(column->type))
 		return column->type_name;
-	return format_type_extended(column->type, column->type == NUMERICOID ? column->typmod : -1,
-								FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_ALLOW_INVALID);
+	return format_type_extended(
+		column->type, column->type == NUMERICOID || has_length(column) ? column->typmod : -1,
+		FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_ALLOW_INVALID);
+}
+
+/* A char(n) is padded to its length. */
+static bool
+length_fits(const Ced__ArchiveColumn *own, const Ced__ArchiveColumn *archived)
+{
+	return !has_length(own) ||
+		   (has_length(archived) && (own->type == BPCHAROID ? archived->typmod == own->typmod
+															: archived->typmod <= own->typmod));
 }
 
 void
@@ -97,7 +113,7 @@ ced_description_check_type(const CedTable *table, int column, const Ced__Archive
 	const Ced__ArchiveColumn *own = describe_column(table, column);
 
 	if (ced_stored_type(own->type) != ced_stored_type(archived->type) ||
-		strcmp(own->type_name, archived->type_name) != 0 ||
+		strcmp(own->type_name, archived->type_name) != 0 || !length_fits(own, archived) ||
 		ced_decimal_scale(own->type, own->typmod) !=
 			ced_decimal_scale(archived->type, archived->typmod) ||
 		ced_decimal_precision(own->type, own->typmod) <

@@ -13,6 +13,7 @@
 #include "store/datadir.h"
 #include "store/heat.h"
 #include "store/segments.h"
+#include "store/stamp.h"
 
 /* Up to both of these, a segment is not worth a file and two fsyncs. */
 #define MAX_INLINE_ROWS 8192
@@ -74,6 +75,8 @@ describe_batch(const CedTable *table, const CedBatch *batch, CedSegmentInfo *inf
 		.ncolumns = table->ncolumns,
 		.attnums = attnums,
 	};
+	if (!table->copies_rows)
+		ced_stamp_apply(&info->id);
 	for (uint32 row = 1; row < batch->nrows; row++)
 	{
 		info->min_time = Min(info->min_time, times[row]);

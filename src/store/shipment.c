@@ -36,6 +36,12 @@ enum
 	SHIPPED_COLUMNS
 };
 
+enum
+{
+	SEGMENT_FILE_XID = 3,
+	SEGMENT_ID
+};
+
 CedShipment
 ced_shipment_read(const CedTable *table)
 {
@@ -107,6 +113,31 @@ ced_marks_read(Oid relid, Snapshot snapshot)
 	marks = (CedMarks){(int) (items.len / sizeof(CedMark)), (CedMark *) items.data};
 	ced_marks_sort(marks);
 	return marks;
+}
+
+bool *
+ced_marks_were_cold(Oid relid, CedMarks marks)
+{
+	bool *cold = palloc0(marks.count);
+	int64 low = PG_INT64_MAX;
+	int64 high = PG_INT64_MIN;
+	CedCatalogScan scan;
+
+	for (int i = 0; i < marks.count; i++)
+	{
+		low = Min(low, marks.items[i].max_time);
+		high = Max(high, marks.items[i].max_time);
+	}
+	ced_manifest_begin_range(&scan, "segment", relid, SnapshotAny, low, high);
+	while (low <= high && ced_catalog_next(&scan))
+	{
+		const CedMark *mark = ced_marks_find(marks, DatumGetUUIDP(scan.values[SEGMENT_ID]));
+
+		if (mark != NULL && DatumGetUInt64(scan.values[SEGMENT_FILE_XID]) == CED_COLD)
+			cold[mark - marks.items] = true;
+	}
+	ced_catalog_end(&scan);
+	return cold;
 }
 
 static void

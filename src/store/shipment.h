@@ -43,6 +43,9 @@ extern void ced_shipment_forget(Oid relid);
 extern CedMarks ced_marks_read(Oid relid, Snapshot snapshot);
 extern void ced_marks_sort(CedMarks marks);
 
+/* For each, whether some snapshot may see its segment as a cold one. */
+extern bool *ced_marks_were_cold(Oid relid, CedMarks marks);
+
 /* NULL if the cloud lacks the segment. */
 extern CedMark *ced_marks_find(CedMarks marks, const pg_uuid_t *id);
 

@@ -64,6 +64,10 @@ typedef struct CedTable
 	bool fills_loaded;
 	int ncolumns;
 	CedTableColumn *columns; /* without dropped ones */
+
+	/* Set by whoever has opened it */
+	bool copies_rows;		   /* so its new segments get no stamp; see stamp.h */
+	struct CedWriter *yielder; /* is finished before each wait for cold rows */
 } CedTable;
 
 /* Raises an error for a name or a value that is wrong whatever the columns are. */

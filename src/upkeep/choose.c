@@ -15,6 +15,7 @@
 #include "store/heat.h"
 #include "store/segments.h"
 #include "store/shipment.h"
+#include "store/stamp.h"
 #include "store/time_reader.h"
 #include "upkeep/choose.h"
 
@@ -155,16 +156,17 @@ const CedSegmentList *
 ced_choose_rewritable(const CedTable *table, const CedSegmentList *list)
 {
 	CedSegmentList *rest = palloc0(sizeof(CedSegmentList));
-	CedMarks settled = {0};
-
-	if (table->options.sync == CED_SYNC_ARCHIVE &&
+	bool may_be_behind =
+		table->options.sync == CED_SYNC_ARCHIVE &&
 		(ced_shipment_read(table).as_of < PgStartTime ||
-		 ced_job_troubled_since(MyDatabaseId, "archive", table->relid) != DT_NOEND))
-		settled = ced_marks_read(table->relid, list->snapshot);
+		 ced_job_troubled_since(MyDatabaseId, "archive", table->relid) != DT_NOEND);
+	CedMarks settled = may_be_behind ? ced_marks_read(table->relid, list->snapshot) : (CedMarks){0};
+
 	rest->snapshot = list->snapshot;
 	for (const CedSegmentInfo *segment = list->items; segment < list->items + list->count;
 		 segment++)
-		if (!ced_is_cold(segment) && !ced_is_archived(settled, segment))
+		if (!ced_is_cold(segment) && !ced_is_archived(settled, segment) &&
+			(!may_be_behind || ced_is_stamped(&segment->id)))
 			*ced_segments_append(rest) = *segment;
 	return rest;
 }

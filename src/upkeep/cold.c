@@ -9,15 +9,21 @@
 
 #include "access/xact.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "format/damage.h"
 #include "format/short_form.h"
 #include "link/message.h"
+#include "server/background.h"
+#include "server/jobs.h"
+#include "store/intent.h"
 #include "store/lock.h"
 #include "store/segments.h"
 #include "store/shipment.h"
 #include "store/times.h"
+#include "store/writer.h"
 #include "upkeep/cold.h"
 
 #define BLOCK_BYTES ((size_t) 32 * 1024)
@@ -51,12 +57,51 @@ ced_cold_seems_near(const CedTable *table)
 	return health.failures == 0;
 }
 
+/* A later commit from here lacks only segments that the table has lost too. */
+static bool
+cloud_has(const CedTable *table, const Ced__Version *own)
+{
+	Ced__Survey survey = CED__SURVEY__INIT;
+	Ced__Request request = CED__REQUEST__INIT;
+	const Ced__Version *cloud;
+	CedCall *call;
+
+	request.table = ced_archive_ref(table);
+	request.body_case = CED__REQUEST__BODY_SURVEY;
+	request.survey = &survey;
+	call = ced_link_call(ced_link_get(table->server, table->rel->rd_rel->relowner), &request);
+	if (ced_call_failure(call) != NULL || call->reply->survey == NULL ||
+		(cloud = call->reply->survey->version) == NULL)
+		return false;
+	return ced_intent_owns(table->relid, cloud->epoch) &&
+		   (cloud->token == own->token ||
+			(cloud->sequence > own->sequence && ced_intent_age(table->relid, cloud->token) >= 0));
+}
+
+CedMarks
+ced_cold_confirmed_marks(const CedTable *table)
+{
+	CedShipment shipment = ced_shipment_read(table);
+	CedMarks marks = ced_marks_read(table->relid, SnapshotSelf);
+
+	if (ced_job_troubled_since(MyDatabaseId, "archive", table->relid) != DT_NOEND)
+		return (CedMarks){0};
+	if (ced_cold_seems_near(table) && cloud_has(table, &shipment.version))
+		return marks;
+	ced_job_setback(
+		MyDatabaseId, "archive", table->relid, CED_PUT_OFF,
+		"the cloud has not confirmed that it has the archive, so no rows leave the disk");
+	ced_background_request(CED_TASK_ARCHIVE, 0);
+	return (CedMarks){0};
+}
+
 CedColdSegment
 ced_cold_segment(const CedTable *table, const CedSegmentInfo *info)
 {
-	return (CedColdSegment){
-		ced_link_get(table->server, table->rel->rd_rel->relowner), ced_archive_ref(table),
-		ced_store_segment_name(RelationGetRelationName(table->rel), &info->id), *info};
+	return (CedColdSegment){ced_link_get(table->server, table->rel->rd_rel->relowner),
+							ced_archive_ref(table),
+							ced_store_segment_name(RelationGetRelationName(table->rel), &info->id),
+							*info, table->yielder};
 }
 
 /* Clients try again after this class of error, where they would drop a batch after most others. */
@@ -77,6 +122,10 @@ download(const CedColdSegment *cold, uint32 offset, uint32 end, char *segment)
 
 	if (cold->link == NULL)
 		report_unreachable(cold, "the table's server has no address, or its owner no user mapping");
+
+	/* An INSERT must not wait for the link, behind the latch of an UPDATE or a DELETE. */
+	if (cold->yielder != NULL)
+		ced_writer_finish(cold->yielder);
 	ref.id = ced_binary(&cold->info.id, sizeof(pg_uuid_t));
 	ref.size = cold->info.size;
 	ref.checksum = cold->info.checksum;
@@ -90,6 +139,12 @@ download(const CedColdSegment *cold, uint32 offset, uint32 end, char *segment)
 
 		part.length = end - part.offset;
 		call = ced_link_call(cold->link, &request);
+		if (call->reply != NULL && call->reply->status == CED__REPLY__STATUS__MISS)
+			ereport(
+				ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("cold %s is missing from archive \"%s\"", cold->name, cold->ref->path),
+				errhint(
+					"If this server is from a backup, run ced.recover(). Otherwise restore the cloud, or give up the segment's rows with ced.drop_segment()."));
 		if (ced_call_failure(call) == NULL &&
 			(call->reply->data.len == 0 || call->reply->data.len > part.length))
 			ced_call_reject(call, "the cloud's reply is about another segment");

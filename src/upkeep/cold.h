@@ -7,6 +7,7 @@
 
 #include "link/link.h"
 #include "store/manifest.h"
+#include "store/shipment.h"
 #include "store/table.h"
 
 extern void ced_cold_init(void);
@@ -17,6 +18,12 @@ extern Ced__TableRef *ced_archive_ref(const CedTable *table);
 /* False while the link is known to be down. */
 extern bool ced_cold_seems_near(const CedTable *table);
 
+/*
+ * The marks, if the cloud confirms now that it has their version; otherwise none.  In that
+ * case the archiver is asked to look, and has maintenance run again once all is well.
+ */
+extern CedMarks ced_cold_confirmed_marks(const CedTable *table);
+
 /* All that it takes to read a cold segment, so that no lock is needed meanwhile. */
 typedef struct CedColdSegment
 {
@@ -24,6 +31,7 @@ typedef struct CedColdSegment
 	Ced__TableRef *ref;
 	const char *name;
 	CedSegmentInfo info;
+	struct CedWriter *yielder;
 } CedColdSegment;
 
 extern CedColdSegment ced_cold_segment(const CedTable *table, const CedSegmentInfo *info);

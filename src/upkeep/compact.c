@@ -20,6 +20,7 @@
 #include "store/lock.h"
 #include "store/heat.h"
 #include "store/segments.h"
+#include "store/stamp.h"
 #include "store/writer.h"
 #include "upkeep/compact.h"
 
@@ -185,6 +186,8 @@ run(CedTable *table, CedRewrite rewrite, Snapshot snapshot, Occasion occasion)
 	foreach(cell, rewrite.sources)
 		merge.progress->total +=
 			((CedSegmentInfo *) lfirst(cell))->nrows - ((CedSegmentInfo *) lfirst(cell))->ndeleted;
+	foreach(cell, rewrite.sources)
+		table->copies_rows |= !ced_is_stamped(&((CedSegmentInfo *) lfirst(cell))->id);
 	if (rewrite.splits)
 		copy_times(&merge, rewrite.sources, snapshot, PG_INT64_MIN, rewrite.cut - 1);
 	copy_times(&merge, rewrite.sources, snapshot, rewrite.splits ? rewrite.cut : PG_INT64_MIN,
@@ -194,6 +197,7 @@ run(CedTable *table, CedRewrite rewrite, Snapshot snapshot, Occasion occasion)
 	foreach(cell, rewrite.splits ? merge.results : NIL)
 		((CedNewSegment *) lfirst(cell))->info.full |=
 			((CedNewSegment *) lfirst(cell))->info.nrows <= CED_PAGE_ROWS;
+	table->copies_rows = false;
 	replace_sources(&merge, rewrite.sources);
 	ced_table_changed(table);
 	ereport(DEBUG1,

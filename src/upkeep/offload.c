@@ -40,6 +40,19 @@ offload(CedTable *table, const CedSegmentInfo *segment)
 	CommandCounterIncrement();
 }
 
+/* Asks the cloud only if a segment that ends by "high" could go. */
+static CedMarks
+trusted_marks(const CedTable *table, const CedSegmentList *list, int64 high)
+{
+	CedMarks marks = ced_marks_read(table->relid, list->snapshot);
+
+	for (const CedSegmentInfo *segment = list->items; segment < list->items + list->count;
+		 segment++)
+		if (!ced_is_cold(segment) && segment->max_time <= high && ced_is_archived(marks, segment))
+			return ced_cold_confirmed_marks(table);
+	return (CedMarks){0};
+}
+
 static void
 split(CedTable *table, CedSegmentInfo *segment, int64 cut, Snapshot snapshot)
 {
@@ -70,7 +83,7 @@ ced_apply_keep_local(CedTable *table)
 
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	list = ced_manifest_list_range(table->relid, snapshot, PG_INT64_MIN, cutoff);
-	marks = ced_marks_read(table->relid, snapshot);
+	marks = trusted_marks(table, list, cutoff);
 	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count; segment++)
 		if (ced_is_cold(segment))
 			continue;
@@ -92,7 +105,7 @@ ced_offload_times(CedTable *table, const CedSpans *times, double bytes)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	CedSegmentList *list = ced_manifest_list(table->relid, snapshot);
-	CedMarks marks = ced_marks_read(table->relid, snapshot);
+	CedMarks marks = bytes > 0 ? trusted_marks(table, list, PG_INT64_MAX) : (CedMarks){0};
 	bool all = true;
 
 	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count && bytes > 0;

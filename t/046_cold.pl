@@ -1,0 +1,74 @@
+# Rows go cold only while the cloud has them, and waiting for them holds up no INSERT.
+use strict;
+use warnings;
+
+use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest);
+use CedLinkTest qw(becomes error_of eventually set_conf);
+use CedProxy;
+use Test::More;
+
+my $cloud = archiving_cloud();
+my $proxy = CedProxy->new($cloud->port, 1);
+my $edge = gateway('edge', $proxy->port, q{, duplicates 'ignore'},
+	conf => "ced.archive_delay = -1\nced.maintenance_delay = 10ms\nced.cloud_timeout = 10min");
+my $sync = q{SELECT ced.sync('readings')};
+my $cold = 'SELECT cold_rows > 0 FROM ced.tables';
+my $drop = q{SELECT ced.drop_archive('root.plant.gw1.readings')};
+
+sub sql { return $edge->safe_psql('postgres', shift) }
+sub options { return sql("ALTER FOREIGN TABLE readings OPTIONS ($_[0])") }
+
+sub stays_on_disk
+{
+	my ($option, $value, $when) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	options("$option '$value'");
+	becomes($edge, q{SELECT reason ~ 'not confirmed' FROM ced.jobs WHERE job = 'archive'}, 't', "$option asks the cloud $when");
+	is(sql($cold), 'f', 'and keeps the rows');
+	return options("DROP $option");
+}
+
+sql('INSERT INTO readings ' . days_of_rows(30, 10, 60_000) . "; $sync");
+my $rows = digest($edge, 'readings');
+
+$cloud->safe_psql('postgres', $drop);
+stays_on_disk(keep_local => '1 day', 'after ced.drop_archive');
+sql($sync);
+options(q{SET sync 'off'});
+$cloud->safe_psql('postgres', $drop);
+options(q{SET sync 'archive'});
+stays_on_disk(max_size => '64kB', 'after a time without an archive');
+sql($sync);
+$proxy->cut_all({ do => 'refuse' });
+stays_on_disk(keep_local => '1 day', 'while it is down');
+$proxy->faults;
+
+set_conf($edge, 'ced.archive_delay', '10ms');
+becomes($edge, 'SELECT count(*) FROM ced.jobs', 0, 'the archiver finds it again');
+$cloud->safe_psql('postgres', $drop);
+eventually(sub { digest($cloud, 'fleet') }, $rows, 'an idle table notices that its archive is gone');
+
+options(q{max_size '64kB'});
+becomes($edge, $cold, 't', 'confirmed rows go cold');
+
+my $other = CedLinkTest->session($edge);
+for my $statement ('UPDATE readings SET v = v + 1 WHERE tag = 1', 'DELETE FROM readings WHERE tag = 2')
+{
+	$proxy->faults({ do => 'stall', on => 'download', at => 0 });
+	$other->start("$statement AND note <> 'new';");
+	eventually(sub { $proxy->count('faults') > 0 }, 1, "$statement waits for the cloud");
+	is(error_of($edge, q{SET lock_timeout = '20s'; INSERT INTO readings VALUES (now(), 1, 0, 'new')}), '', 'a keyed INSERT does not');
+	$proxy->faults;
+	$other->finish;
+}
+
+$rows = sql('SELECT count(*), sum(v) FROM readings');
+$other->run('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+sql("DELETE FROM readings; $sync");
+is($other->sql('SELECT count(*), sum(v) FROM readings'), $rows, 'an older snapshot still reads what the cap had sent away');
+$cloud->safe_psql('postgres', $drop);
+like($other->sql('SELECT sum(v) FROM readings WHERE tag = 1'), qr/is missing from archive.*ced.drop_segment/s, 'a lost segment is no outage');
+$other->quit;
+
+done_testing();
