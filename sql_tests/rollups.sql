@@ -83,6 +83,12 @@ SELECT label, ced.refresh(name), wrong(name), ftoptions[2] FROM forms JOIN pg_fo
 INSERT INTO z VALUES ('294276-12-31 23:30Z', 1), ('4713-01-01Z BC', 1);
 SELECT ced.refresh('form11'), wrong('form11');
 SET timezone = 'UTC';
+
+-- A unit that a rollup shares changes there first.
+ALTER FOREIGN TABLE b OPTIONS (SET time_unit 'us');
+ALTER FOREIGN TABLE b OPTIONS (DROP time_unit);
+ALTER FOREIGN TABLE form5 OPTIONS (SET time_unit 'us');
+ALTER FOREIGN TABLE b OPTIONS (SET time_unit 'us');
 SET client_min_messages = warning;
 SELECT 'DROP FOREIGN TABLE n, b, z, ' || string_agg(name, ', ') FROM forms \gexec
 RESET client_min_messages;

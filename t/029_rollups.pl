@@ -139,6 +139,16 @@ is( $edge->safe_psql(
 	1,
 	'after which a rollup can be attached');
 
+sql('CREATE DATABASE part');
+$edge->command_ok([ 'pg_dump', '-Fc', '--schema=public', '--include-foreign-data=plant', '-f', $dump, 'postgres' ], 'dump one schema');
+$edge->safe_psql('part', 'CREATE EXTENSION ced_fdw; CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw; DROP SCHEMA public');
+$edge->command_ok([ 'pg_restore', '-d', 'part', $dump ], 'restore it');
+is( $edge->safe_psql(
+		'part', "SELECT ced.attach_rollup('hourly', 'hourly_query', '2025-10-25 14:00Z') \\gset\n$stragglers
+				 SELECT ced.refresh('hourly') \\gset\n" . differences('TABLE hourly', hourly_of('r_heap'))),
+	0,
+	'an attached rollup keeps its history, and counts what it had yet to');
+
 $edge->backup('base');
 my $standby = PostgreSQL::Test::Cluster->new('standby');
 $standby->init_from_backup($edge, 'base', has_streaming => 1);
@@ -156,5 +166,16 @@ my $state = q{SELECT lag > '0', last_error FROM ced.rollups WHERE relation = 'ra
 becomes($edge, $state, 't|division by zero', 'ced.rollups shows an error');
 sql('DELETE FROM r WHERE v = -1');
 becomes($edge, $state, 'f|', 'until its cause is gone');
+
+# The manual's examples.  A rollup with a retention freezes the windows of the one above it.
+sql('DROP FOREIGN TABLE ratio, daily, hourly');
+sql(join '', slurp_file('docs/keeping.md') =~ /^```sql\n(.*?)^```$/msg);
+sql(q{INSERT INTO samples VALUES ('2019-06-01 10:30Z', 1, 1); SELECT ced.refresh('hourly')});
+is(sql('SELECT count FROM hourly'), 3600, 'a straggler leaves imported history alone');
+sql(q{SELECT ced.create_rollup('daily', 'SELECT time::date, sum(count) FROM hourly GROUP BY 1');
+	  ALTER FOREIGN TABLE hourly OPTIONS (SET retention '1 year')});
+becomes($edge, 'SELECT count(*) FROM hourly', 0, 'a rollup expires');
+is( sql(q{INSERT INTO hourly VALUES ('2019-06-01 11:00Z', 1, 1, 1, 1); SELECT ced.refresh('daily'); SELECT sum FROM daily}),
+	"0\n3600", 'and the one above it keeps its window');
 
 done_testing();

@@ -93,17 +93,53 @@ check_parent(const RangeVar *parent)
 	}
 }
 
+static int64
+ticks_per_second(Oid relid)
+{
+	CedTable *table = ced_table_open(relid, AccessShareLock);
+	int64 ticks = table != NULL ? table->options.ticks_per_second : 0;
+
+	if (table != NULL)
+		ced_table_close(table);
+	return ticks;
+}
+
+/* A rollup that kept the old unit would misjudge the age of its rows, and could drop them all. */
+static void
+check_unit(const RangeVar *table)
+{
+	ListCell *cell;
+
+	foreach(cell, rollups_of(table))
+	{
+		const CedRollup *rollup = lfirst(cell);
+		int64 ticks = ticks_per_second(rollup->relid);
+
+		if (ticks != 0 && ticks == ticks_per_second(rollup->source))
+			ereport(
+				ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot change the time unit of table \"%s\", which rollup \"%s\" shares",
+					   table->relname, get_rel_name(rollup->relid)),
+				errhint("Change option \"time_unit\" of the rollup first."));
+	}
+}
+
 static void
 check_options(const RangeVar *table, List *options)
 {
 	ListCell *cell;
 
 	foreach(cell, options)
-		if (strcmp(lfirst_node(DefElem, cell)->defname, "time_column") == 0 &&
-			rollups_of(table) != NIL)
+	{
+		const char *name = lfirst_node(DefElem, cell)->defname;
+
+		if (strcmp(name, "time_unit") == 0)
+			check_unit(table);
+		else if (strcmp(name, "time_column") == 0 && rollups_of(table) != NIL)
 			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 					errmsg("cannot change the time column of table \"%s\", which a rollup follows",
 						   table->relname));
+	}
 }
 
 void
