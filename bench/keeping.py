@@ -3,9 +3,10 @@ import math
 import os
 import sys
 from functools import partial
+from itertools import count, product
 from pathlib import Path
 
-from harness import Cluster, Session, hardware, interleave, markdown, say, seconds
+from harness import Cluster, Session, hardware, interleave, markdown, say
 
 SCALE = float(os.environ.get("SCALE", "0.1"))
 SHARES = (0.1, 1)
@@ -17,8 +18,9 @@ ROW = f"timestamptz '2026-01-01' + n / {TAGS} * interval '30 s', n % {TAGS}, (n 
 LAYOUTS = {
     "in order": ["true"],
     "1% late": ["hashint4(n) % 100 <> 0", "hashint4(n) % 100 = 0"],
-    "overlapping segments": [f"n / {TAGS} % 2 = 0", f"n / {TAGS} % 2 = 1"],
+    "4 overlapping segments": [f"hashint4(n) & 3 = {load}" for load in range(4)],
 }
+GROUPS = {"tag": "tag", "tag and day": "tag, time::date"}
 
 # Each aggregate; what its other form takes from a neighbouring row; and how that form adds up.
 TRENDS = {
@@ -36,8 +38,8 @@ def create(db: Session, table: str) -> None:
     db.run(f"CREATE FOREIGN TABLE {table} {COLUMNS} SERVER plant OPTIONS (series_columns 'tag')")
 
 
-def insert(table: str, first: object, count: int, condition: str = "true") -> str:
-    return f"INSERT INTO {table} SELECT {ROW} FROM generate_series({first}, {first} + {count - 1}) AS n WHERE {condition}"
+def insert(table: str, first: int, rows: int, condition: str = "true") -> str:
+    return f"INSERT INTO {table} SELECT {ROW} FROM generate_series({first}, {first + rows - 1}) AS n WHERE {condition}"
 
 
 def trends(db: Session, rows: int, layout: str) -> list[list[object]]:
@@ -47,25 +49,42 @@ def trends(db: Session, rows: int, layout: str) -> list[list[object]]:
         db.run(insert("t", 0, rows, condition))
     db.run("ANALYZE t")
     lines: list[list[object]] = []
-    for name, (aggregate, other, total) in TRENDS.items():
-        ours = f"SELECT tag, time::date, {aggregate} FROM t GROUP BY 1, 2"
-        theirs = f"""SELECT tag, time::date, {total} FROM (SELECT *, {other} AS other FROM t
-                     WINDOW w AS (PARTITION BY tag, time::date ORDER BY time)) AS q GROUP BY 1, 2"""
-        if not all(a[:2] == b[:2] and math.isclose(a[2], b[2])
-                   for a, b in zip(sorted(db.rows(ours)), sorted(db.rows(theirs)), strict=True)):
+    for (group, keys), (name, (aggregate, other, total)) in product(GROUPS.items(), TRENDS.items()):
+        ours = f"SELECT {keys}, {aggregate} FROM t GROUP BY {keys}"
+        slow = db.cpu_seconds(f"""SELECT {keys}, {total} FROM (SELECT *, {other} AS other FROM t
+                                  WINDOW w AS (PARTITION BY {keys} ORDER BY time)) AS q GROUP BY {keys}""")
+        expected = sorted(db.cursor.fetchall())
+        if not all(a[:-1] == b[:-1] and math.isclose(a[-1], b[-1])
+                   for a, b in zip(expected, sorted(db.rows(ours)), strict=True)):
             sys.exit(f"the two forms of {name} differ")
-        slow = db.cpu_seconds(theirs)
         fast = interleave({name: partial(db.cpu_seconds, ours)}, 5)[name]
-        lines.append([f"{rows:,} rows, {layout}", name, fast * 1000, slow * 1000, slow / fast])
+        lines.append([f"{rows:,} rows, {layout}", name, group, fast * 1000, slow * 1000, slow / fast])
     db.run("DROP FOREIGN TABLE t")
     return lines
 
 
-def write(db: Session, table: str, size: int, statements: int) -> float:
-    """The seconds for so many commits at the end of a table."""
-    first = db.value(f"SELECT count(*) FROM {table}")
-    return seconds(lambda: [db.run(f"INSERT INTO {table} SELECT {ROW} FROM generate_series({start}, {start + size - 1}) AS n")
-                            for start in range(first, first + statements * size, size)])
+def write(db: Session, size: int, statements: int, durable: str) -> list[float]:
+    """Commits to each table in turn.  Returns the median seconds of each, and then its mean processor time."""
+    settings = f"SET synchronous_commit = {durable}"
+    sessions = {table: Session(db.connection.info.port, settings) for table in ("plain", "followed")}
+    first = db.value("SELECT count(*) FROM followed")
+    starts = {table: count(first, size) for table in sessions}
+
+    def commit(table: str) -> float:
+        return sessions[table].run(insert(table, next(starts[table]), size))
+
+    def used() -> list[float]:
+        return [int(Path(f"/proc/{session.connection.get_backend_pid()}/schedstat").read_text().split()[0]) / 1e9
+                for session in sessions.values()]
+
+    actions = {table: partial(commit, table) for table in sessions}
+    interleave(actions, 3)
+    before = used()
+    times = interleave(actions, statements)
+    spent = [(end - start) / (statements + 1) for start, end in zip(before, used())]
+    for session in sessions.values():
+        session.close()
+    return [*times.values(), *spent]
 
 
 def rollup(db: Session, rows: int) -> tuple[list[list[object]], list[object]]:
@@ -81,11 +100,10 @@ def rollup(db: Session, rows: int) -> tuple[list[list[object]], list[object]]:
 
     late = interleave({"refresh": refresh}, 9)["refresh"]
     lines: list[list[object]] = []
-    for size, statements, durable in (1, 200, "on"), (1, 200, "off"), (100, 100, "off"), (10_000, 2, "off"):
-        db.run(f"SET synchronous_commit = {durable}")
-        times = interleave({table: partial(write, db, table, size, statements) for table in ("plain", "followed")}, 9)
-        lines.append([f"{rows:,} rows", f"{size:,}", durable, size * statements / times["plain"],
-                      size * statements / times["followed"], f"{times['followed'] / times['plain'] - 1:.0%}"])
+    for size, statements, durable in (1, 500, "on"), (1, 2000, "off"), (100, 1000, "off"), (10_000, 40, "off"):
+        plain, followed, plain_cpu, followed_cpu = write(db, size, statements, durable)
+        lines.append([f"{rows:,} rows", f"{size:,}", durable, size / plain, f"{followed / plain - 1:.0%}",
+                      f"{followed_cpu / plain_cpu - 1:.0%}"])
     db.run("SELECT ced.refresh('hourly')")
     if sorted(db.rows("TABLE hourly")) != sorted(db.rows("TABLE hourly_query")):
         sys.exit("the rollup differs from its query")
@@ -94,15 +112,17 @@ def rollup(db: Session, rows: int) -> tuple[list[list[object]], list[object]]:
 
 
 def main(out: Path) -> None:
-    db = Cluster("keeping", settings="ced.maintenance_delay = -1\nshared_buffers = 256MB\ncheckpoint_timeout = 1d").session
+    settings = "ced.maintenance_delay = -1\nshared_buffers = 256MB\ncheckpoint_timeout = 1d"
+    db = Cluster("keeping", settings=settings).session
     db.run("CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw")
     sizes = [int(10_000_000 * SCALE * share) for share in SHARES]
     speeds = [line for rows in sizes for layout in LAYOUTS for line in trends(db, rows, layout)]
     rollups = [rollup(db, rows) for rows in sizes]
     report = "\n".join([
         f"SCALE={SCALE:g}; {hardware()}\n",
-        markdown(["Table", "By tag and day", "Processor ms", "With a window function", "Times as fast"], speeds),
-        markdown(["Table", "Rows a commit", "synchronous_commit", "Rows a second", "With a rollup", "Slower by"],
+        markdown(["Table", "Aggregate", "By", "Processor ms", "With a window function", "Times as fast"], speeds),
+        markdown(["Table", "Rows a commit", "synchronous_commit", "Rows a second", "A rollup slows it by",
+                  "And adds processor time"],
                  [line for lines, _ in rollups for line in lines]),
         markdown(["Table", "Processor ms to create a rollup", f"To refresh it after {TAGS} late rows"],
                  [line for _, line in rollups])])

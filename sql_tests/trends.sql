@@ -56,6 +56,25 @@ FROM (SELECT device, sum(CASE WHEN v >= before THEN v - before WHEN v < before T
       FROM (SELECT *, lag(v) OVER (PARTITION BY device ORDER BY time, v) AS before FROM heap.u WHERE v > 0) AS steps
       WHERE device IS NOT NULL GROUP BY 1) AS q ORDER BY 1;
 
+-- With the steps between them, the windows add up to the whole.
+SELECT count(*), sum(growth) = (SELECT ced.increase(rpm, time) FROM r WHERE device = 'd1')
+FROM (SELECT growth + CASE WHEN first >= lag(last) OVER w THEN first - lag(last) OVER w
+                           WHEN first < lag(last) OVER w THEN first ELSE 0 END AS growth
+      FROM (SELECT ced.time_bucket('1 hour', time) AS hour, ced.increase(rpm, time) AS growth,
+                   ced.first(rpm, time), ced.last(rpm, time) FROM r WHERE device = 'd1' GROUP BY 1) AS q
+      WINDOW w AS (ORDER BY hour)) AS q;
+
+-- Late rows in two loads, before, among and after the others.  Groups are read again in several
+-- batches, whose scans can skip the other groups if those are series, and otherwise cannot.
+CALL twins('l', '(time timestamptz, tag int, v int)', $$series_columns 'tag'$$);
+SELECT same(format($$INSERT INTO l SELECT to_timestamp(i / 10), i %% 10, i * 31 %% 97 FROM generate_series(%s) AS i$$, load))
+FROM unnest(ARRAY['0, 149999', '-70, 150100, 77', '-80, 150200, 91']) AS load;
+SELECT tag, growth = ours, growth = other
+FROM (SELECT tag, sum(CASE WHEN v >= before THEN v - before WHEN v < before THEN v END) AS growth
+      FROM (SELECT *, lag(v) OVER (PARTITION BY tag ORDER BY time, v) AS before FROM heap.l) AS steps GROUP BY 1) AS q
+JOIN (SELECT tag, ced.increase(v, time) AS ours FROM l GROUP BY 1) AS a USING (tag)
+JOIN (SELECT tag + 0 AS tag, ced.increase(v, time) AS other FROM l GROUP BY 1) AS b USING (tag) ORDER BY 1;
+
 -- Integer times
 CALL twins('n', '(time bigint, v numeric(8, 2))', $$time_column 'time'$$);
 SELECT same($$INSERT INTO n SELECT i * 7919 % 5000 - 2500, i % 100 / 4.0 FROM generate_series(1, 5000) AS i$$);

@@ -13,10 +13,17 @@
 #include "engine/groups.h"
 #include "engine/shortcut.h"
 #include "engine/spec.h"
+#include "format/kernels.h"
 #include "series/readings.h"
 
 /* If a page starts with so many runs of fewer rows than this, its rows are taken one by one. */
 #define SHORT_RUN 8
+
+/* Batches stay within the processor's cache, for as long as their scans can skip other groups. */
+#define SMALL_BATCH_BYTES (1024 * 1024)
+
+/* A part is small if the largest has this many times its rows. */
+#define SMALL_PART 8
 
 typedef struct Tangle
 {
@@ -31,16 +38,24 @@ struct CedUntangler
 	CedPartSet *parts;
 	int nkeys; /* without the one for the pieces */
 
+	double batch_bytes;
+
+	/* For the readings of each batch in turn: fresh memory would cost more than filling it. */
+	CedReading *room;
+	size_t room_size;
+
 	/* The groups that wait */
 	MemoryContext context;
 	CedDictionaryBuilder keys;
 	List *groups;
 	double memory;
+	size_t nreadings;
 	int64 low;
 	int64 high;
 
 	/* While they are read */
 	CedScan *scan;
+	size_t rows_read;
 	CedWindow *windows;
 	CedAggregate *aggregates;
 	StringInfoData key;
@@ -56,6 +71,7 @@ forget_groups(CedUntangler *u)
 	u->keys = (CedDictionaryBuilder){.context = u->context};
 	u->groups = NIL;
 	u->memory = 0;
+	u->nreadings = 0;
 	u->low = PG_INT64_MAX;
 	u->high = PG_INT64_MIN;
 }
@@ -69,6 +85,8 @@ ced_untangler_create(CedHost *host, const Ced__ScanSpec *spec, CedPartSet *parts
 						.spec = spec,
 						.parts = parts,
 						.nkeys = (int) spec->n_keys - 1,
+						.batch_bytes = (double) Min(SMALL_BATCH_BYTES, get_hash_memory_limit()),
+						.room = palloc(0),
 						.context = AllocSetContextCreate(CurrentMemoryContext, "ced tangled groups",
 														 ALLOCSET_DEFAULT_SIZES)};
 	forget_groups(u);
@@ -81,6 +99,13 @@ tangled_trend(const CedUntangler *u, const CedAggState *states, size_t i)
 	return ced_is_trend(u->spec->aggregates[i]->op) && states[i].count < 0
 			   ? (const CedTrend *) &states[i]
 			   : NULL;
+}
+
+/* Readings beyond this spill. */
+static size_t
+room_for(const CedTrend *trend)
+{
+	return Min(ced_trend_rows(trend), get_hash_memory_limit() / sizeof(CedReading));
 }
 
 void
@@ -96,8 +121,7 @@ ced_untangler_add(CedUntangler *u, const char *key, size_t length, const CedAggS
 	for (size_t i = 0; i < count; i++)
 		if ((trend = tangled_trend(u, states, i)) != NULL)
 			memory += (double) ced_trend_rows(trend) * sizeof(CedReading);
-	if (u->memory + memory > (double) get_hash_memory_limit() ||
-		list_length(u->groups) == CED_MAX_LIST)
+	if (u->memory + memory > u->batch_bytes || list_length(u->groups) == CED_MAX_LIST)
 		ced_untangler_flush(u, out);
 
 	caller = MemoryContextSwitchTo(u->context);
@@ -107,7 +131,7 @@ ced_untangler_add(CedUntangler *u, const char *key, size_t length, const CedAggS
 	for (size_t i = 0; i < count; i++)
 		if ((trend = tangled_trend(u, states, i)) != NULL)
 		{
-			ced_readings_init(&group->readings[i], ced_trend_rows(trend), true);
+			u->nreadings += room_for(trend);
 			u->low = Min(u->low, trend->first.time);
 			u->high = Max(u->high, trend->last.time);
 		}
@@ -115,6 +139,36 @@ ced_untangler_add(CedUntangler *u, const char *key, size_t length, const CedAggS
 	u->groups = lappend(u->groups, group);
 	u->memory += memory;
 	MemoryContextSwitchTo(caller);
+}
+
+static void
+share_room(CedUntangler *u)
+{
+	CedReading *next;
+	ListCell *cell;
+
+	if (u->room_size < u->nreadings)
+	{
+		MemoryContext context = GetMemoryChunkContext(u->room);
+
+		pfree(u->room);
+		u->room_size =
+			Max(u->nreadings, Min(2 * u->room_size, (size_t) u->batch_bytes / sizeof(CedReading)));
+		u->room = MemoryContextAllocHuge(context, u->room_size * sizeof(CedReading));
+	}
+	next = u->room;
+	foreach(cell, u->groups)
+	{
+		Tangle *group = lfirst(cell);
+		const CedTrend *trend;
+
+		for (size_t i = 0; i < u->spec->n_aggregates; i++)
+			if ((trend = tangled_trend(u, group->states, i)) != NULL)
+			{
+				ced_readings_init_in(&group->readings[i], next, room_for(trend));
+				next += room_for(trend);
+			}
+	}
 }
 
 /* Selects the rows of the waiting groups, and perhaps more. */
@@ -161,14 +215,19 @@ collect_run(CedUntangler *u, Tangle *group, int start, int end)
 		times = ced_vector_keys(aggregate->times);
 		for (int row = start; row < end;)
 		{
+			CedReading *items;
 			size_t count;
 			int stop;
 
 			if (readings->count == readings->allocated && ced_bit_test(aggregate->rows.words, row))
 				ced_readings_make_room(readings);
+			items = readings->items;
 			count = readings->count;
 			stop = row + (int) Max(Min((size_t) (end - row), readings->allocated - count), 1);
-			for (CedReading *items = readings->items; row < stop; row++)
+			if (ced_kernels->count(&aggregate->rows, row, stop) == stop - row)
+				for (; row < stop; row++)
+					items[count++] = (CedReading){times[row], values[row]};
+			for (; row < stop; row++)
 				if (ced_bit_test(aggregate->rows.words, row))
 					items[count++] = (CedReading){times[row], values[row]};
 			readings->count = count;
@@ -246,6 +305,7 @@ collect_page(CedUntangler *u)
 	int runs = 0;
 	int end;
 
+	u->rows_read += scan->nrows;
 	for (int k = 0; k < u->nkeys; k++)
 		u->vectors[k] = ced_expr_evaluate(scan, u->spec->keys[k]->expr, &scan->keep);
 	for (size_t i = 0; i < u->spec->n_aggregates; i++)
@@ -289,8 +349,10 @@ collect(CedUntangler *u)
 {
 	const Ced__ScanSpec *spec = narrow_spec(u);
 	CedPartRange range = ced_part_set_find(u->parts, spec);
+	uint32 largest = 0;
 
 	u->scan = ced_scan_create(spec);
+	u->rows_read = 0;
 	u->shortcut = NULL;
 	u->windows = palloc0(u->nkeys * sizeof(CedWindow));
 	u->aggregates = palloc(spec->n_aggregates * sizeof(CedAggregate));
@@ -302,8 +364,15 @@ collect(CedUntangler *u)
 		ced_aggregate_init(&u->aggregates[i], spec, i);
 
 	for (const CedPart *part = range.first; part < range.end; part++)
-		if (ced_scan_judge_times(u->scan, part->min_time, part->max_time) != CED_NONE)
-			collect_part(u, part);
+		largest = Max(largest, part->nrows);
+
+	/* Late rows are mostly in small parts.  With those last, the others form one run and need no
+	 * sorting. */
+	for (int small = 0; small <= 1; small++)
+		for (const CedPart *part = range.first; part < range.end; part++)
+			if ((part->nrows < largest / SMALL_PART) == small &&
+				ced_scan_judge_times(u->scan, part->min_time, part->max_time) != CED_NONE)
+				collect_part(u, part);
 }
 
 void
@@ -317,7 +386,10 @@ ced_untangler_flush(CedUntangler *u, StringInfo out)
 	ced_report_reason(&u->host->report, "read again: groups whose rows are stored out of order");
 	ced_part_set_expect_rereading(u->parts);
 	caller = MemoryContextSwitchTo(u->context);
+	share_room(u);
 	collect(u);
+	if (u->rows_read > 2 * u->nreadings)
+		u->batch_bytes = (double) get_hash_memory_limit();
 	foreach(cell, u->groups)
 	{
 		Tangle *group = lfirst(cell);

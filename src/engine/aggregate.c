@@ -382,18 +382,20 @@ follow_trend(Ced__Aggregate__Op op, CedAggregate *aggregate, int row, int end, C
 	const int64 *times = ced_vector_keys(aggregate->times);
 	const double *values = aggregate->readings;
 	CedTrend trend = {.count = 1, .first = {times[row], values[row]}};
+	CedWalk walk = {.last = trend.first};
 
-	for (trend.last = trend.first; ++row < end;)
+	while (++row < end)
 	{
 		CedReading next = {times[row], values[row]};
 
 		if (!ced_bit_test(aggregate->rows.words, row))
 			continue;
-		if (unlikely(ced_reading_precedes(next, trend.last)))
+		if (unlikely(ced_reading_precedes(next, walk.last)))
 			break;
-		ced_trend_extend(op, &trend, next);
+		ced_walk_step(op, &walk, next);
 		trend.count++;
 	}
+	ced_trend_add_walk(op, &trend, &walk);
 	*result = trend;
 	return row;
 }
@@ -454,15 +456,17 @@ static const double *
 load_readings(CedAggregate *aggregate, CedScan *scan)
 {
 	const int64 *truths;
+	double *readings;
 
 	if (aggregate->values->kind == CED_FLOAT)
 		return ced_vector_floats(aggregate->values);
 	if (aggregate->truths == NULL)
 		aggregate->truths = MemoryContextAlloc(scan->context, CED_PAGE_ROWS * sizeof(double));
 	truths = ced_vector_keys(aggregate->values);
-	for (int row = 0; row < scan->nrows; row++)
-		aggregate->truths[row] = truths[row] != 0;
-	return aggregate->truths;
+	readings = aggregate->truths;
+	for (int row = 0, nrows = scan->nrows; row < nrows; row++)
+		readings[row] = (int32) truths[row] & 1; /* a form that SSE2 can vectorize */
+	return readings;
 }
 
 void

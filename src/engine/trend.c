@@ -6,14 +6,39 @@
 
 #include "engine/trend.h"
 
-CedTrend
-ced_trend_of(Ced__Aggregate__Op op, const CedReading *readings, size_t count)
+static pg_attribute_always_inline CedTrend
+follow_runs(Ced__Aggregate__Op op, const CedReading *items, size_t split, size_t count)
 {
-	CedTrend trend = {.count = (int64) count, .first = readings[0], .last = readings[0]};
+	size_t i = 0;
+	size_t late = split;
+	CedReading first =
+		late < count && ced_reading_precedes(items[late], items[0]) ? items[late++] : items[i++];
+	CedTrend trend = {.count = (int64) count, .first = first};
+	CedWalk walk = {.last = first};
 
-	for (size_t i = 1; i < count; i++)
-		ced_trend_extend(op, &trend, readings[i]);
+	for (; late < count; late++)
+	{
+		CedReading next = items[late];
+
+		for (; i < split && ced_reading_precedes(items[i], next); i++)
+			ced_walk_step(op, &walk, items[i]);
+		ced_walk_step(op, &walk, next);
+	}
+	for (; i < split; i++)
+		ced_walk_step(op, &walk, items[i]);
+	ced_trend_add_walk(op, &trend, &walk);
 	return trend;
+}
+
+CedTrend
+ced_trend_of(Ced__Aggregate__Op op, const CedReading *items, size_t split, size_t count)
+{
+	/* One loop for each operation */
+	if (op == CED__AGGREGATE__OP__INCREASE)
+		return follow_runs(CED__AGGREGATE__OP__INCREASE, items, split, count);
+	if (op == CED__AGGREGATE__OP__DURATION)
+		return follow_runs(CED__AGGREGATE__OP__DURATION, items, split, count);
+	return follow_runs(CED__AGGREGATE__OP__TIME_WEIGHTED, items, split, count);
 }
 
 static CedTrend

@@ -48,25 +48,55 @@ ced_reading_precedes(CedReading a, CedReading b)
 									: ced_float_key(a.value) < ced_float_key(b.value);
 }
 
+/* What a loop over readings carries.  The union of a trend would not stay in its registers. */
+typedef struct CedWalk
+{
+	CedReading last;
+	double sum;
+	uint64 duration;
+} CedWalk;
+
+static pg_attribute_always_inline void
+ced_walk_step(Ced__Aggregate__Op op, CedWalk *walk, CedReading next)
+{
+	double last = walk->last.value;
+	uint64 span = (uint64) next.time - (uint64) walk->last.time;
+
+	if (op == CED__AGGREGATE__OP__INCREASE)
+		walk->sum +=
+			likely(next.value >= last) || isnan(next.value) ? next.value - last : next.value;
+	else if (op == CED__AGGREGATE__OP__DURATION)
+		walk->duration += last > 0 ? span : 0;
+	else if (span > 0)
+		walk->sum += last * (double) span;
+	walk->last = next;
+}
+
+/* Adds a walk that began at the trend's last reading.  Leaves the count. */
+static pg_attribute_always_inline void
+ced_trend_add_walk(Ced__Aggregate__Op op, CedTrend *trend, const CedWalk *walk)
+{
+	if (op == CED__AGGREGATE__OP__DURATION)
+		trend->duration += walk->duration;
+	else
+		trend->sum += walk->sum;
+	trend->last = walk->last;
+}
+
 /* For a trend that has readings, none of them later than this one.  Leaves the count. */
 static pg_attribute_always_inline void
 ced_trend_extend(Ced__Aggregate__Op op, CedTrend *trend, CedReading next)
 {
-	double last = trend->last.value;
-	uint64 span = (uint64) next.time - (uint64) trend->last.time;
+	CedWalk walk = {.last = trend->last};
 
-	if (op == CED__AGGREGATE__OP__INCREASE)
-		trend->sum +=
-			likely(next.value >= last) || isnan(next.value) ? next.value - last : next.value;
-	else if (op == CED__AGGREGATE__OP__DURATION)
-		trend->duration += last != 0 ? span : 0;
-	else if (span > 0)
-		trend->sum += last * (double) span;
-	trend->last = next;
+	ced_walk_step(op, &walk, next);
+	ced_trend_add_walk(op, trend, &walk);
 }
 
-/* The trend of some readings, which are in order. */
-extern CedTrend ced_trend_of(Ced__Aggregate__Op op, const CedReading *readings, size_t count);
+/* The trend of two runs of readings, each in order.  The second starts at "split", and may be
+ * empty. */
+extern CedTrend ced_trend_of(Ced__Aggregate__Op op, const CedReading *items, size_t split,
+							 size_t count);
 
 extern void ced_trend_merge(Ced__Aggregate__Op op, CedTrend *trend, const CedTrend *part);
 

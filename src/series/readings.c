@@ -36,6 +36,16 @@ ced_readings_init(CedReadings *readings, size_t expected, bool may_spill)
 		MemoryContextAllocHuge(CurrentMemoryContext, readings->allocated * sizeof(CedReading));
 }
 
+void
+ced_readings_init_in(CedReadings *readings, CedReading *room, size_t size)
+{
+	*readings = (CedReadings){.context = CurrentMemoryContext,
+							  .may_spill = true,
+							  .borrowed = true,
+							  .items = room,
+							  .allocated = size};
+}
+
 static void
 spill(CedReadings *readings)
 {
@@ -61,7 +71,7 @@ ced_readings_make_room(CedReadings *readings)
 {
 	size_t wanted = Min(2 * readings->allocated, most_in_memory(readings));
 
-	if (wanted <= readings->allocated)
+	if (readings->borrowed || wanted <= readings->allocated)
 		spill(readings);
 	else
 	{
@@ -94,33 +104,6 @@ spilled_trend(CedReadings *readings, Ced__Aggregate__Op op)
 		pfree(words);
 	}
 	return trend;
-}
-
-static const CedReading *
-run_end(const CedReading *start, const CedReading *end)
-{
-	while (start < end && ++start < end && !ced_reading_precedes(start[0], start[-1]))
-		;
-	return start;
-}
-
-/* From the back, so that only the second run needs a copy.  That is the short one of late rows. */
-static void
-merge_runs(CedReading *items, size_t first, size_t second)
-{
-	CedReading *late =
-		memcpy(MemoryContextAllocHuge(CurrentMemoryContext, second * sizeof(CedReading)),
-			   items + first, second * sizeof(CedReading));
-
-	while (second-- > 0)
-	{
-		CedReading reading = late[second];
-
-		for (; first > 0 && ced_reading_precedes(reading, items[first - 1]); first--)
-			items[first + second] = items[first - 1];
-		items[first + second] = reading;
-	}
-	pfree(late);
 }
 
 static void
@@ -188,27 +171,36 @@ sort_by_stretches(CedReading *items, size_t count)
 	sort_by_insertion(items, count);
 }
 
-static void
-sort_in_memory(CedReading *items, size_t count)
+static size_t
+run_length(const CedReading *items, size_t count)
 {
-	const CedReading *end = items + count;
-	const CedReading *middle = run_end(items, end);
+	size_t length = Min(count, 1);
 
-	if (middle == end)
-		return;
-	if (run_end(middle, end) == end)
-		merge_runs(items, middle - items, end - middle);
-	else
-		(count > FEW ? sort_by_stretches : sort_by_insertion)(items, count);
+	while (length < count && !ced_reading_precedes(items[length], items[length - 1]))
+		length++;
+	return length;
 }
 
+/* If most readings are in the first run, only the late ones after it are sorted. */
 CedTrend
 ced_readings_trend(CedReadings *readings, Ced__Aggregate__Op op)
 {
+	CedReading *items = readings->items;
+	size_t count = readings->count;
+	size_t sorted;
+	size_t rest;
+
 	if (readings->spill != NULL)
 		return spilled_trend(readings, op);
-	sort_in_memory(readings->items, readings->count);
-	return readings->count > 0 ? ced_trend_of(op, readings->items, readings->count) : (CedTrend){0};
+	if (count == 0)
+		return (CedTrend){0};
+	sorted = run_length(items, count);
+	if (sorted < count / 2)
+		sorted = 0;
+	rest = count - sorted;
+	if (run_length(items + sorted, rest) < rest)
+		(rest > FEW ? sort_by_stretches : sort_by_insertion)(items + sorted, rest);
+	return ced_trend_of(op, items, sorted > 0 ? sorted : count, count);
 }
 
 void
