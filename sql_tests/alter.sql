@@ -35,9 +35,7 @@ SELECT same($$ALTER TABLE u ADD broken integer DEFAULT 1 / 0$$);
 DROP DOMAIN level CASCADE;
 SELECT same($$TABLE u$$);
 
--- What would need a rewrite is refused while there are rows.
-ALTER TABLE u ALTER n TYPE bigint;
-ALTER TABLE u ALTER time TYPE varchar(1);
+-- A new value for each row is refused while there are rows.
 ALTER TABLE u ADD luck float8 DEFAULT random();
 ALTER TABLE u ADD twice integer GENERATED ALWAYS AS (n * 2) STORED;
 ALTER TABLE u ADD id serial;

@@ -76,7 +76,6 @@ COPY (SELECT * FROM r WHERE time >= '2026-01-01' ORDER BY time) TO STDOUT CSV;
 
 -- What PostgreSQL refuses for every foreign table
 \set VERBOSITY sqlstate
-COPY r TO STDOUT;
 MERGE INTO r USING (SELECT 1) AS s ON true WHEN MATCHED THEN DELETE;
 INSERT INTO r VALUES ('2025-01-01') ON CONFLICT (time) DO UPDATE SET rpm = 1;
 CREATE INDEX ON r (time);

@@ -53,7 +53,7 @@ SELECT same($$ALTER TABLE p ADD CHECK (n <> 5)$$);
 SELECT same($$INSERT INTO p VALUES ('2024-03-02', NULL, 1)$$);
 SELECT same($$ALTER TABLE p ALTER device SET NOT NULL$$);
 SELECT same($$ALTER TABLE p RENAME n TO number$$);
-ALTER TABLE p ALTER number TYPE bigint;
+SELECT same($$ALTER TABLE p ALTER number TYPE bigint$$);
 SELECT ced.compact('p');
 SELECT relation, files, segments FROM ced.tables ORDER BY relation::text;
 
@@ -79,7 +79,7 @@ SELECT same($$TRUNCATE p$$);
 SELECT same($$SELECT count(*) FROM p3$$);
 
 -- Plain inheritance
-SELECT same($$CREATE TABLE parent (time timestamptz, number integer)$$);
+SELECT same($$CREATE TABLE parent (time timestamptz, number bigint)$$);
 SELECT same($$ALTER TABLE p3 INHERIT parent$$);
 SELECT same($$UPDATE parent SET number = 0 WHERE number < 1500 RETURNING *$$);
 SELECT same($$ALTER TABLE parent ADD CHECK (number <> 0)$$);

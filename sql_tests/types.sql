@@ -159,10 +159,10 @@ CALL twins('t', '(time timestamp, m mood, p pair, n positive)');
 ALTER TABLE t ADD v regtype[];
 ALTER TYPE pair ADD ATTRIBUTE v regrole;
 
--- A type cannot change under its stored values.
+-- A type's fields and rules cannot change under its stored values.
 SELECT same($$INSERT INTO t VALUES ('epoch', 'up', (1, 'a'), 5)$$);
 ALTER TYPE mood RENAME VALUE 'up' TO 'high';
-ALTER TYPE mood ADD VALUE 'idle' BEFORE 'up';
+ALTER TYPE mood ADD VALUE 'idle' BEFORE 'high';
 ALTER TYPE pair RENAME ATTRIBUTE n TO number;
 SELECT same($$SELECT m, (p).number FROM t WHERE m > 'idle'$$);
 DROP TABLE heap.t;

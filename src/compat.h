@@ -26,6 +26,8 @@
 #define ced_adjust_for_partition(root, node, rel)                                                  \
 	adjust_appendrel_attrs_multilevel(root, node, rel, (rel)->top_parent)
 #define ced_owns_relation(relid) object_ownercheck(RelationRelationId, relid, GetUserId())
+#define ced_owns_schema(oid) object_ownercheck(NamespaceRelationId, oid, GetUserId())
+#define ced_owns_type(oid) object_ownercheck(TypeRelationId, oid, GetUserId())
 #define ced_owns_database(oid) object_ownercheck(DatabaseRelationId, oid, GetUserId())
 #define ced_resolve_snapshot_conflict(xid, database)                                               \
 	ResolveRecoveryConflictWithSnapshot(xid, false, (RelFileLocator){.dbOid = (database)})
@@ -55,6 +57,8 @@ ced_find_zone(const char *name)
 #define ced_adjust_for_partition(root, node, rel)                                                  \
 	adjust_appendrel_attrs_multilevel(root, node, (rel)->relids, (rel)->top_parent_relids)
 #define ced_owns_relation(relid) pg_class_ownercheck(relid, GetUserId())
+#define ced_owns_schema(oid) pg_namespace_ownercheck(oid, GetUserId())
+#define ced_owns_type(oid) pg_type_ownercheck(oid, GetUserId())
 #define ced_owns_database(oid) pg_database_ownercheck(oid, GetUserId())
 #define ced_resolve_snapshot_conflict(xid, database)                                               \
 	ResolveRecoveryConflictWithSnapshot(xid, (RelFileNode){.dbNode = (database)})

@@ -135,7 +135,7 @@ for my $case (
 	[ 'late ADD CHECK (n < 60)', qr/violates check constraint/ ],
 	[ 'readings ALTER heat SET NOT NULL', qr/violates not-null constraint/ ],
 	[ 'readings DROP note', qr/column "note" of relation "readings" does not exist/ ],
-	[ 'readings ALTER rpm TYPE bigint', qr/column "rpm" of relation "readings" has another type/ ],
+	[ 'readings ALTER rpm TYPE text', qr/column "rpm" of relation "readings" has another type/ ],
 	[ 'readings ADD extra integer DEFAULT 1', qr/"extra" of relation "readings" has a default/ ],
 	[ 'readings RENAME TO r; CREATE TABLE readings ()', qr/"readings" is not a ced_fdw table/ ])
 {

@@ -6,6 +6,7 @@ use CedTest qw(edge_and_cloud load_readings);
 use IPC::Run;
 use Test::More;
 
+my $PYTHON = '/usr/bin/python3';
 my $JDBC_DRIVER = '/usr/share/java/postgresql.jar';
 
 # The programs read the plans that ran from auto_explain's notices.
@@ -22,7 +23,7 @@ sub run_client
 	my @command = @_;
 	my ($out, $err);
 
-	ok(IPC::Run::run(\@command, '>', \$out, '2>', \$err), "$command[0] runs to its end") or diag($err);
+	ok(IPC::Run::run(\@command, '>', \$out, '2>', \$err), "@command runs to its end") or diag($err);
 	ok(/^ok/, s/^(not )?ok //r) for split /\n/, $out;
 	diag($err) if $out =~ /^not ok/m;
 	return;
@@ -37,12 +38,15 @@ sub can_run
 load_readings($edge);
 $edge->safe_psql('postgres', q{SELECT ced.compact('readings'), ced.sync('readings')});
 
-SKIP:
-{
-	my ($python) = grep { can_run($_, '-c', 'import psycopg') } '/usr/bin/python3', 'python3';
+run_client($PYTHON, '-B', 't/clients/with_psycopg.py', $edge->connstr('postgres'));
 
-	skip('psycopg 3 is not installed', 1) if !$python;
-	run_client($python, 't/clients/with_psycopg.py', $edge->connstr('postgres'));
+# These do the same in both databases, and find the server through the environment.
+$edge->safe_psql('postgres', 'CREATE DATABASE heap; CREATE DATABASE ours');
+for my $tool (qw(django sqlalchemy asyncpg))
+{
+	local @ENV{qw(PGHOST PGPORT)} = ($edge->host, $edge->port);
+
+	run_client($PYTHON, '-B', "t/clients/with_$tool.py");
 }
 
 SKIP:

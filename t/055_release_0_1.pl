@@ -229,6 +229,12 @@ is(sql('SELECT cloud_version FROM ced.links'), '0.1', "ced.links shows the cloud
 moves_all('an updated edge and a 0.1 cloud');
 same_as_heap($edge, $_, 'SET ced.placement = cloud', 'and what computes with numerics is right') for @numerics;
 
+my $widened = 'SELECT device, sum(rpm) FROM readings WHERE rpm <> 7 GROUP BY 1';
+on_both('ALTER TABLE readings ALTER rpm TYPE bigint');
+my $narrow = scan_report($edge, $widened, 'SET ced.placement = cloud');
+ok($narrow->{Fallbacks} == 0 && $narrow->{Reasons} =~ /narrower types/, 'a widened column stays off a 0.1 cloud');
+same_as_heap($edge, $widened, 'SET ced.placement = cloud', 'and the edge answers');
+
 my $proxy = CedProxy->new($clouds{old}->port);
 sql(q{ALTER FOREIGN TABLE readings OPTIONS (SET sync 'off'); ALTER SERVER plant OPTIONS (ADD sslmode 'disable')});
 use_cloud($proxy);

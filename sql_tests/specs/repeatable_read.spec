@@ -19,6 +19,7 @@ step a_update { UPDATE t SET n = n + 1 WHERE time = 1; }
 step a_truncate { TRUNCATE t; }
 step a_compact { SELECT FROM ced.compact('t'); }
 step a_check { ALTER TABLE t ADD CHECK (n < 100); }
+step a_convert { ALTER TABLE t ALTER n TYPE integer USING -n; }
 step a_commit { COMMIT; }
 
 session b
@@ -28,11 +29,15 @@ step b_insert { INSERT INTO t VALUES (3, 30); }
 step b_compact { SELECT FROM ced.compact('t'); }
 step b_add_column { ALTER TABLE t ADD added integer DEFAULT 5; }
 step b_retype { TRUNCATE t; ALTER TABLE t ALTER n TYPE text; }
+step b_convert { ALTER TABLE t ALTER n TYPE text; }
 step b_read { SELECT * FROM t ORDER BY time; }
 
 permutation a_read b_update b_insert b_compact b_delete b_compact a_insert a_read a_commit b_read
 permutation a_snapshot b_add_column b_compact a_read a_commit
 permutation a_snapshot b_retype a_read a_commit
+permutation a_snapshot b_convert a_read a_commit b_read
+permutation a_snapshot b_update b_insert a_convert a_read a_commit
+permutation a_insert b_convert a_commit b_read
 permutation a_snapshot b_update a_update a_commit b_read
 permutation a_snapshot b_insert b_delete a_update a_commit b_read
 permutation a_snapshot b_update a_compact a_commit b_read

@@ -133,6 +133,9 @@ begin_table(Export *export, Oid relid)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for foreign table %s", NameStr(class->relname)),
 				errhint("To dump only some tables, use -t or -n with --include-foreign-data."));
+
+	/* A rewrite may have ended since the first listing, and then this one fails. */
+	export->segments = ced_manifest_list(relid, GetActiveSnapshot());
 	export->name = dumped_name(class);
 	export->columns = dumped_columns(class, table);
 	ced_table_close(table);

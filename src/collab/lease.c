@@ -62,7 +62,7 @@ take_range(CedHost *host, CedQueue *queue, int chunks, CedRange *range)
 			ced_queue_set_cached(queue, range->part, false);
 			ced_report_reason(&host->report,
 							  "stayed: the cloud has ced_fdw %s, which cannot compute with the "
-							  "numerics of older segments",
+							  "numerics or narrower types of older segments",
 							  host->cloud.version);
 		}
 	}

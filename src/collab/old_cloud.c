@@ -4,6 +4,7 @@
  *
  * A later engine converts those to digits as it reads them.  One of level 1 can
  * only pass them on and tell them from NULL, so the edge converts its reply.
+ * Nor can it read a column that has been widened since the segment was written.
  */
 #include "postgres.h"
 
@@ -34,33 +35,34 @@ needs_digits(const Ced__ScanSpec *spec, uint32 column)
 	return uses > 0;
 }
 
-/* The numbers of the columns that the spec reads as digits and the part holds as strings. */
-static List *
-columns_of_strings(CedHost *host, const CedPart *part, const Ced__ScanSpec *spec)
+/*
+ * Lists the columns that the spec reads as digits and the part holds as strings.
+ * Returns false if the part holds a column in a narrower type than the spec's.
+ */
+static bool
+compare_columns(CedHost *host, const CedPart *part, const Ced__ScanSpec *spec, List **strings)
 {
-	MemoryContext reading = NULL;
-	const CedSegment *segment = NULL;
-	List *columns = NIL;
+	MemoryContext reading =
+		AllocSetContextCreate(CurrentMemoryContext, "ced footer", ALLOCSET_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(reading);
+	const CedSegment *segment = ced_segment_open(host->open(host, part), part->checksum);
+	bool is_narrower = false;
 
+	MemoryContextSwitchTo(caller);
 	for (int i = 0; i < (int) spec->n_columns; i++)
 	{
-		if (ced_scan_column_scale(spec->columns[i]) < 0 || part->column_map[i] < 0)
-			continue;
-		if (segment == NULL)
-		{
-			MemoryContext caller = CurrentMemoryContext;
+		int column = part->column_map[i];
 
-			reading = AllocSetContextCreate(caller, "ced footer", ALLOCSET_SMALL_SIZES);
-			MemoryContextSwitchTo(reading);
-			segment = ced_segment_open(host->open(host, part), part->checksum);
-			MemoryContextSwitchTo(caller);
-		}
-		if (ced_segment_has_column(segment, part->column_map[i], NUMERICOID, -1))
-			columns = lappend_int(columns, i);
+		if (column < 0 || (size_t) column >= segment->footer->n_columns ||
+			segment->footer->columns[column]->type == spec->columns[i]->type)
+			continue;
+		if (ced_scan_column_scale(spec->columns[i]) >= 0)
+			*strings = lappend_int(*strings, i);
+		else
+			is_narrower = true;
 	}
-	if (reading != NULL)
-		MemoryContextDelete(reading);
-	return columns;
+	MemoryContextDelete(reading);
+	return !is_narrower;
 }
 
 static Ced__ScanSpec *
@@ -76,10 +78,12 @@ copy_spec(const Ced__ScanSpec *spec)
 const Ced__ScanSpec *
 ced_old_cloud_spec(CedHost *host, const CedPart *part, const Ced__ScanSpec *spec)
 {
-	List *columns = columns_of_strings(host, part, spec);
+	List *columns = NIL;
 	Ced__ScanSpec *copy;
 	ListCell *cell;
 
+	if (!compare_columns(host, part, spec, &columns))
+		return NULL;
 	if (columns == NIL)
 		return spec;
 	copy = copy_spec(spec);

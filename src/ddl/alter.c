@@ -47,22 +47,21 @@ segment_passes(CedRowReader *reader, ExprState *condition, ExprContext *context)
 	return true;
 }
 
-static bool
-is_virtual(Relation rel, AttrNumber attnum)
+bool
+ced_alter_is_virtual(Relation rel, AttrNumber attnum)
 {
 	char generated = TupleDescAttr(RelationGetDescr(rel), attnum - 1)->attgenerated;
 
 	return generated != '\0' && generated != ATTRIBUTE_GENERATED_STORED;
 }
 
-/* A virtual generated column is stored as NULL, so a condition must use its expression. */
-static Node *
-expand_virtual_columns(Node *node, Relation rel)
+Node *
+ced_alter_expand_virtual(Node *node, Relation rel)
 {
 	if (node != NULL && IsA(node, Var) && ((Var *) node)->varattno > 0 &&
-		is_virtual(rel, ((Var *) node)->varattno))
+		ced_alter_is_virtual(rel, ((Var *) node)->varattno))
 		return build_column_default(rel, ((Var *) node)->varattno);
-	return expression_tree_mutator(node, expand_virtual_columns, rel);
+	return expression_tree_mutator(node, ced_alter_expand_virtual, rel);
 }
 
 /* Whether no committed row, nor one of this transaction, makes the conditions false. */
@@ -74,7 +73,7 @@ all_rows_pass(Relation rel, List *conditions)
 	MemoryContext reading =
 		AllocSetContextCreate(CurrentMemoryContext, "ced segment", ALLOCSET_DEFAULT_SIZES);
 	ExprState *condition =
-		ExecPrepareCheck((List *) expand_virtual_columns((Node *) conditions, rel), estate);
+		ExecPrepareCheck((List *) ced_alter_expand_virtual((Node *) conditions, rel), estate);
 	ExprContext *context = GetPerTupleExprContext(estate);
 	CedTable *table = ced_table_describe(rel);
 	CedSegmentList *list = ced_manifest_list(table->relid, RegisterSnapshot(GetLatestSnapshot()));
@@ -95,8 +94,8 @@ all_rows_pass(Relation rel, List *conditions)
 	return passes;
 }
 
-static void
-report_null_values(Relation rel, const FormData_pg_attribute *column)
+void
+ced_alter_report_nulls(Relation rel, const FormData_pg_attribute *column)
 {
 	ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
 			errmsg("column \"%s\" of relation \"%s\" contains null values",
@@ -114,7 +113,7 @@ ced_alter_validate_not_null(Relation rel, AttrNumber attnum)
 								 column->attcollation, 0);
 	test->nulltesttype = IS_NOT_NULL;
 	if (!all_rows_pass(rel, list_make1(test)))
-		report_null_values(rel, column);
+		ced_alter_report_nulls(rel, column);
 }
 
 void
@@ -164,7 +163,7 @@ store_fill(Relation rel, const FormData_pg_attribute *column, Expr *expr)
 	else if (!ced_manifest_is_empty(table->relid))
 	{
 		if (column->attnotnull)
-			report_null_values(rel, column);
+			ced_alter_report_nulls(rel, column);
 		if (get_typtype(column->atttypid) == TYPTYPE_DOMAIN)
 			domain_check(0, true, column->atttypid, NULL, NULL);
 	}
@@ -211,34 +210,23 @@ ced_alter_default_set(Relation rel, AttrNumber attnum)
 			errhint("Create a table as you want it, and copy the rows with INSERT ... SELECT."));
 }
 
-static bool
-keeps_values(const FormData_pg_attribute *before, const FormData_pg_attribute *after)
-{
-	bool was_text = before->atttypid == TEXTOID || before->atttypid == VARCHAROID;
-
-	if (was_text && (after->atttypid == TEXTOID || after->atttypid == VARCHAROID))
-		return after->atttypmod < 0 ||
-			   (before->atttypmod >= 0 && after->atttypmod >= before->atttypmod);
-	return before->atttypid == after->atttypid && before->atttypmod == after->atttypmod;
-}
-
 void
-ced_alter_column_changed(Relation rel, const FormData_pg_attribute *before)
+ced_alter_column_changed(Relation rel, const FormData_pg_attribute *before, bool converted)
 {
 	FormData_pg_attribute after = *TupleDescAttr(RelationGetDescr(rel), before->attnum - 1);
 
 	if (after.attisdropped)
 		return;
-	if (!keeps_values(before, &after))
+	if (!converted && (before->atttypid != after.atttypid || before->atttypmod != after.atttypmod))
 	{
 		if (!ced_manifest_is_empty(RelationGetRelid(rel)))
 			ereport(
 				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot change the type of column \"%s\" of table \"%s\", which has rows",
-					   NameStr(after.attname), RelationGetRelationName(rel)),
-				errhint("Add a column of the new type, UPDATE it, and drop the old one."));
+				errmsg(
+					"only ALTER TABLE can change the type of column \"%s\" of table \"%s\", which has rows",
+					NameStr(after.attname), RelationGetRelationName(rel)));
 		ced_fill_remove(RelationGetRelid(rel), after.attnum);
-		ced_rewrite_mark(RelationGetRelid(rel));
+		ced_rewrite_mark(RelationGetRelid(rel), false);
 	}
 	if (strcmp(NameStr(before->attname), NameStr(after.attname)) != 0)
 		ced_alter_follow_column(rel, NameStr(before->attname), NameStr(after.attname));
@@ -307,7 +295,7 @@ ced_alter_follow_column(Relation rel, const char *old_name, const char *new_name
 static void
 check_not_virtual(const CedTable *table, int column, const char *role)
 {
-	if (is_virtual(table->rel, table->columns[column].attnum))
+	if (ced_alter_is_virtual(table->rel, table->columns[column].attnum))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("virtual generated column \"%s\" cannot be %s of table \"%s\"",
 					   ced_table_column_name(table, column), role,
@@ -316,11 +304,8 @@ check_not_virtual(const CedTable *table, int column, const char *role)
 }
 
 void
-ced_alter_check_definition(Relation rel)
+ced_alter_check_columns(const CedTable *table)
 {
-	CedTable *table = ced_table_describe(rel);
-	AttrNumber stored = ced_manifest_time_column(table->relid);
-
 	for (int i = 0; i < table->ncolumns; i++)
 		ced_type_check_storable(table->columns[i].codec.base_type, ced_table_column_name(table, i));
 	check_not_virtual(table, table->layout.time_column, "the time column");
@@ -328,14 +313,28 @@ ced_alter_check_definition(Relation rel)
 		check_not_virtual(table, (int) table->layout.series_columns[i], "a series column");
 	if (table->options.duplicates != CED_DUPLICATES_KEEP)
 		ced_key_check_types(table);
-	if (stored == InvalidAttrNumber)
-		ced_rewrite_mark_if_retimed(table->relid, ced_table_time_column(table)->attnum);
-	else if (stored != ced_table_time_column(table)->attnum)
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+}
+
+void
+ced_alter_refuse_time_column(Relation rel)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("cannot change the time column of table \"%s\", which has rows",
 				   RelationGetRelationName(rel)),
 			errhint("Create a table as you want it, and copy the rows with INSERT ... SELECT."));
+}
+
+void
+ced_alter_check_definition(Relation rel)
+{
+	CedTable *table = ced_table_describe(rel);
+	AttrNumber stored = ced_manifest_time_column(table->relid);
+
+	ced_alter_check_columns(table);
+	if (stored == InvalidAttrNumber)
+		ced_rewrite_mark_if_retimed(table->relid, ced_table_time_column(table)->attnum);
+	else if (stored != ced_table_time_column(table)->attnum)
+		ced_alter_refuse_time_column(rel);
 }
 
 static bool
@@ -344,18 +343,18 @@ is_type(Oid type, void *wanted)
 	return type == *(Oid *) wanted;
 }
 
-/* Reads the catalog, because most tables need not be locked to be ruled out. */
-static bool
-has_column_involving(Oid relid, Oid type)
+Bitmapset *
+ced_alter_columns_of_type(Oid relid, Oid type)
 {
+	Bitmapset *columns = NULL;
 	Oid column_type;
 
 	for (AttrNumber attnum = 1;
 		 SearchSysCacheExists2(ATTNUM, ObjectIdGetDatum(relid), Int16GetDatum(attnum)); attnum++)
 		if ((column_type = get_atttype(relid, attnum)) >= FirstNormalObjectId &&
 			ced_type_involves(column_type, is_type, &type))
-			return true;
-	return false;
+			columns = bms_add_member(columns, attnum);
+	return columns;
 }
 
 void
@@ -365,7 +364,7 @@ ced_alter_check_type_unused(Oid type)
 
 	foreach(cell, ced_all_tables())
 	{
-		Relation rel = has_column_involving(lfirst_oid(cell), type)
+		Relation rel = ced_alter_columns_of_type(lfirst_oid(cell), type) != NULL
 						   ? try_table_open(lfirst_oid(cell), ShareLock)
 						   : NULL;
 
@@ -377,7 +376,7 @@ ced_alter_check_type_unused(Oid type)
 						   format_type_be(type), RelationGetRelationName(rel)),
 					errhint("Add a column of another type, UPDATE it, and drop the old one."));
 		ced_alter_check_definition(rel);
-		ced_rewrite_mark(RelationGetRelid(rel));
+		ced_rewrite_mark(RelationGetRelid(rel), false);
 		table_close(rel, NoLock);
 	}
 }

@@ -30,11 +30,13 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "ddl/aliases.h"
 #include "ddl/alter.h"
 #include "ddl/archiving.h"
 #include "ddl/databases.h"
 #include "ddl/ddl.h"
 #include "ddl/keys.h"
+#include "ddl/retype.h"
 #include "ddl/rollups.h"
 #include "server/background.h"
 #include "store/fill.h"
@@ -70,6 +72,7 @@ typedef struct Statement
 {
 	Node *tree;
 	List *events;
+	CedRetype *retype;
 } Statement;
 
 static Statement *statement = NULL;
@@ -147,7 +150,10 @@ at_object_access(ObjectAccessType access, Oid class, Oid object, int column, voi
 		 get_rel_relkind(object) == RELKIND_FOREIGN_TABLE))
 		ced_rollups_forget(object);
 	if (access == OAT_POST_ALTER && class == ForeignServerRelationId)
+	{
 		ced_background_request_at_end(CED_TASK_MAINTAIN);
+		ced_background_request_at_end(CED_TASK_ARCHIVE);
+	}
 	if (statement == NULL || IsBinaryUpgrade)
 		return;
 	if (access == OAT_POST_CREATE && class == DatabaseRelationId)
@@ -172,7 +178,7 @@ sets_default_of(const Node *tree, const char *column)
 }
 
 static void
-handle_table_event(const Event *event, const Node *tree)
+handle_table_event(const Event *event, const Statement *finished)
 {
 	Relation rel = table_open(event->object, AccessShareLock);
 	AttrNumber attnum = event->column.attnum;
@@ -185,10 +191,12 @@ handle_table_event(const Event *event, const Node *tree)
 			break;
 		case COLUMN_ADDED:
 			ced_alter_column_added(
-				rel, attnum, sets_default_of(tree, get_attname(event->object, attnum, false)));
+				rel, attnum,
+				sets_default_of(finished->tree, get_attname(event->object, attnum, false)));
 			break;
 		case COLUMN_CHANGED:
-			ced_alter_column_changed(rel, &event->column);
+			ced_alter_column_changed(rel, &event->column,
+									 ced_retype_covers(finished->retype, event->object));
 			break;
 		case DEFAULT_SET:
 			ced_alter_default_set(rel, attnum);
@@ -259,7 +267,7 @@ handle_constraint(Oid constraint, const Statement *finished)
 
 /* A new partition takes its range away from the default partition. */
 static void
-handle_attachment(Oid child, const Node *tree)
+handle_attachment(Oid child, const Statement *finished)
 {
 	List *tables;
 	Oid sibling;
@@ -275,7 +283,7 @@ handle_attachment(Oid child, const Node *tree)
 	foreach(cell, tables)
 		if (ced_is_our_table(lfirst_oid(cell)))
 			handle_table_event(&(Event){.kind = PARTITION_ATTACHED, .object = lfirst_oid(cell)},
-							   tree);
+							   finished);
 }
 
 /* A stored row value has one field for each column, in that column's type. */
@@ -297,14 +305,12 @@ changes_row_type(const Event *event)
 static void
 handle_event(const Event *event, const Statement *finished)
 {
-	const Node *tree = finished->tree;
-
 	if (event->kind == CONSTRAINT_CHANGED)
 		handle_constraint(event->object, finished);
 	else if (event->kind == PARTITION_ATTACHED)
-		handle_attachment(event->object, tree);
+		handle_attachment(event->object, finished);
 	else if (ced_is_our_table(event->object))
-		handle_table_event(event, tree);
+		handle_table_event(event, finished);
 
 	if (changes_row_type(event))
 	{
@@ -313,14 +319,12 @@ handle_event(const Event *event, const Statement *finished)
 	}
 }
 
-/* Enums are stored as their labels, and core checks a domain's new rules on heaps only. */
+/* Core checks a domain's new rules on heaps only. */
 static List *
 type_with_new_meaning(const Node *tree)
 {
 	const AlterDomainStmt *domain = (AlterDomainStmt *) tree;
 
-	if (IsA(tree, AlterEnumStmt) && ((AlterEnumStmt *) tree)->oldVal != NULL)
-		return ((AlterEnumStmt *) tree)->typeName;
 	if (IsA(tree, AlterDomainStmt) &&
 		(domain->subtype == 'O' || domain->subtype == 'V' ||
 		 (domain->subtype == 'C' && !castNode(Constraint, domain->def)->skip_validation)))
@@ -334,16 +338,23 @@ finish_statement(const Statement *finished)
 	List *type = type_with_new_meaning(finished->tree);
 	ListCell *cell;
 
-	if ((finished->events == NIL && type == NIL) || !OidIsValid(get_extension_oid("ced_fdw", true)))
+	if ((finished->events == NIL && type == NIL && finished->retype == NULL) ||
+		!OidIsValid(get_extension_oid("ced_fdw", true)))
 		return;
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	if (type != NIL)
 		ced_alter_check_type_unused(typenameTypeId(NULL, makeTypeNameFromNameList(type)));
 	for (EventKind kind = 0; kind < NUM_EVENT_KINDS; kind++)
+	{
+		if (kind == COLUMN_ADDED && finished->retype != NULL)
+			ced_retype_rows(finished->retype);
 		foreach(cell, finished->events)
 			if (((Event *) lfirst(cell))->kind == kind)
 				handle_event(lfirst(cell), finished);
+	}
+	if (finished->retype != NULL)
+		ced_retype_end(finished->retype);
 	PopActiveSnapshot();
 }
 
@@ -360,11 +371,11 @@ runs_transactions(const Node *tree)
 }
 
 static void
-process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
-				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
-				DestReceiver *destination, QueryCompletion *completion)
+run_watched(PlannedStmt *plan, CedRetype *retype, const char *text, bool read_only_tree,
+			ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
+			DestReceiver *destination, QueryCompletion *completion)
 {
-	Statement own = {plan->utilityStmt, NIL};
+	Statement own = {plan->utilityStmt, NIL, retype};
 	Statement *outer = statement;
 	volatile bool watched = !runs_transactions(own.tree);
 	volatile bool drops_database = IsA(own.tree, DropdbStmt);
@@ -393,6 +404,17 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 		ced_background_database_dropped();
 	for (int task = 0; commits_prepared && task < CED_NUM_TASKS; task++)
 		ced_background_request_at_end(task);
+}
+
+static void
+process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
+				DestReceiver *destination, QueryCompletion *completion)
+{
+	CedRetype *retype = ced_retype_begin(&plan, text);
+
+	run_watched(ced_aliases_resolve(plan), retype, text, read_only_tree, context, params,
+				environment, destination, completion);
 }
 
 void

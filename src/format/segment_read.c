@@ -179,7 +179,7 @@ ced_segment_has_column(const CedSegment *segment, int column, Oid type, int scal
 		return false;
 	stored = segment->footer->columns[column];
 	if (scale < 0)
-		return stored->type == type;
+		return ced_type_fits(stored->type, type);
 	return type == INT8OID && scale <= CED_DECIMAL_DIGITS &&
 		   (stored->type == NUMERICOID || ced_column_scale(stored) == scale);
 }
@@ -192,7 +192,7 @@ ced_segment_column_as(const CedSegment *segment, int column, Oid type, int scale
 	if (!ced_segment_has_column(segment, column, type, scale))
 		ced_damaged(segment->source->name, "A column is missing or has another type.");
 	reader = ced_column_open(segment, segment->footer->columns[column], segment->footer->rows);
-	if (reader->column->type != type)
+	if (scale >= 0 && reader->column->type == NUMERICOID)
 		reader->converter = ced_decimal_converter(segment->context, scale);
 	return reader;
 }
@@ -421,6 +421,7 @@ ced_column_read_page(CedColumnReader *reader, int page, CedVector *vector)
 	bool shared = stored->kind != CED_BYTES || ced_column_dictionary(reader) != NULL;
 
 	Assert(stored->kind == ced_type_kind(reader->column->type));
+	stored->type = reader->column->type;
 	stored->dictionary = &reader->dictionary;
 	ced_page_decode(&in, ced_column_page_stats(reader, page), ced_page_rows(reader->nrows, page),
 					reader->segment->footer->tight, shared ? NULL : &reader->dictionary,

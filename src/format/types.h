@@ -56,6 +56,15 @@ ced_type_kind(Oid type)
 	}
 }
 
+/* Whether what is stored as one type can be read as another: the same, or a wider one. */
+static inline bool
+ced_type_fits(Oid stored, Oid wanted)
+{
+	return stored == wanted || (stored == INT2OID && wanted == INT4OID) ||
+		   ((stored == INT2OID || stored == INT4OID) && wanted == INT8OID) ||
+		   (stored == FLOAT4OID && wanted == FLOAT8OID);
+}
+
 static inline int64
 ced_float_bits(double value)
 {

@@ -1,6 +1,7 @@
 /*
  * rewrite.c
  *		The mark of a rewrite: a row of ced.fill for no column, whose xmin tells when.
+ *		Its value is empty if the table was.
  */
 #include "postgres.h"
 
@@ -23,10 +24,10 @@ next_mark(CedCatalogScan *scan)
 }
 
 void
-ced_rewrite_mark(Oid relid)
+ced_rewrite_mark(Oid relid, bool has_rows)
 {
 	Datum values[] = {ObjectIdGetDatum(relid), Int16GetDatum(InvalidAttrNumber),
-					  CStringGetTextDatum("")};
+					  CStringGetTextDatum(has_rows ? "rows" : "")};
 	bool nulls[lengthof(values)] = {false};
 	CedCatalogScan scan;
 
@@ -51,7 +52,7 @@ ced_rewrite_mark_if_retimed(Oid relid, AttrNumber time_column)
 		retimed = DatumGetInt16(scan.values[field - 1]) != time_column;
 	ced_catalog_end(&scan);
 	if (retimed)
-		ced_rewrite_mark(relid);
+		ced_rewrite_mark(relid, false);
 }
 
 static bool
@@ -64,8 +65,16 @@ predates_mark(Oid relid, Snapshot snapshot)
 	while (next_mark(&scan))
 	{
 		TransactionId xid = HeapTupleHeaderGetXmin(scan.tuple->t_data);
+		bool is_own = TransactionIdIsCurrentTransactionId(xid);
 
-		predates |= TransactionIdIsCurrentTransactionId(xid) || XidInMVCCSnapshot(xid, snapshot);
+		predates |= is_own || XidInMVCCSnapshot(xid, snapshot);
+		if (predates && !is_own && VARSIZE_ANY_EXHDR(DatumGetPointer(scan.values[2])) > 0)
+			ereport(
+				ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg(
+					"could not serialize access, because the rows of a ced_fdw table were rewritten concurrently"),
+				errdetail("The table is %s.", DatumGetCString(DirectFunctionCall1(
+												  regclassout, ObjectIdGetDatum(relid)))));
 	}
 	ced_catalog_end(&scan);
 	return predates;

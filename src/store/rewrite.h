@@ -2,9 +2,9 @@
  * rewrite.h
  *		Hides from old snapshots the rows that a table's definition no longer fits.
  *
- * Some changes, such as a column's type, are allowed only while a table is empty.
- * An older snapshot would still find the removed segments, and misread them.  As
- * after the rewrite of a heap, it sees no rows instead.
+ * After a change such as that of a column's type, an older snapshot would still find the
+ * removed segments, and misread them.  If the table was empty by then, it sees no rows, as
+ * after TRUNCATE.  If its rows were stored anew, it gets a serialization failure.
  */
 #ifndef CED_REWRITE_H
 #define CED_REWRITE_H
@@ -21,8 +21,8 @@ typedef struct CedRewriteCheck
 	bool predates; /* the snapshot is from before the last rewrite */
 } CedRewriteCheck;
 
-/* The table is empty, and the caller has locked out its writers. */
-extern void ced_rewrite_mark(Oid relid);
+/* All segments have been removed, and the caller has locked out the table's writers. */
+extern void ced_rewrite_mark(Oid relid, bool has_rows);
 
 /* The same, if removed segments were timed by another column than this. */
 extern void ced_rewrite_mark_if_retimed(Oid relid, AttrNumber time_column);

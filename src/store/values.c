@@ -48,7 +48,7 @@ bool
 ced_codec_adopt(CedCodec *codec, Oid stored_type, int scale)
 {
 	if (codec->base_type != NUMERICOID)
-		return stored_type == codec->type && scale < 0;
+		return ced_type_fits(stored_type, codec->type) && scale < 0;
 	if (stored_type != NUMERICOID && scale < 0)
 		return false;
 	codec->type = stored_type;

@@ -47,7 +47,7 @@ extern Datum ced_codec_numeric(const CedCodec *codec, int64 digits);
 
 /*
  * Makes the codec read a column that another table has stored, if that holds the
- * same type.  Its values must then pass through ced_codec_fit().
+ * same type or a narrower one.  Its values must then pass through ced_codec_fit().
  */
 extern bool ced_codec_adopt(CedCodec *codec, Oid stored_type, int scale);
 extern Datum ced_codec_fit(const CedCodec *codec, Datum datum);

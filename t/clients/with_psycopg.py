@@ -7,6 +7,8 @@ from decimal import Decimal
 import psycopg
 from psycopg.types.json import Jsonb
 
+from checks import check
+
 START = datetime(2025, 1, 1, 1, tzinfo=timezone.utc)
 END = START + timedelta(hours=5)
 GRAFANA_RANGE = "\"time\" BETWEEN '2025-01-01T01:00:00.123Z' AND '2025-01-01T06:00:00Z'"
@@ -14,12 +16,6 @@ GRAFANA_RANGE = "\"time\" BETWEEN '2025-01-01T01:00:00.123Z' AND '2025-01-01T06:
 connection = psycopg.connect(sys.argv[1], autocommit=True)
 plans = []
 connection.add_notice_handler(lambda notice: plans.append(notice.message_primary))
-
-
-def check(passed, name, details=""):
-    print("ok" if passed else "not ok", name)
-    if not passed:
-        print(name, details, file=sys.stderr)
 
 
 def check_query(name, query, parameters=None, pushed="Pushed Aggregates", table="readings"):

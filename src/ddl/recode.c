@@ -1,0 +1,262 @@
+/*
+ * recode.c
+ *		Replaces each segment of a table by one with its live rows in the new form.
+ *
+ * The rows keep their segments' bounds, so merges and retention go on as before.  Rollups
+ * are not told: their views keep the columns that they read from changing.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "rewrite/rewriteHandler.h"
+#include "storage/predicate.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "ddl/alter.h"
+#include "ddl/recode.h"
+#include "store/fill.h"
+#include "store/heat.h"
+#include "store/rewrite.h"
+#include "store/row_reader.h"
+#include "store/rows.h"
+#include "store/segments.h"
+
+struct CedRecoding
+{
+	CedTable *old;
+	TupleDesc old_desc;
+	Expr **exprs; /* by attribute; NULL where the value stays */
+
+	/* Rows in the order of the segments, which are NULL but for some columns */
+	Tuplestorestate *aside;
+	const Bitmapset *aside_attnums;
+};
+
+typedef struct Pass
+{
+	const CedRecoding *recoding;
+	CedTable *table;
+	ExprContext *context; /* whose scan tuple is the old row */
+	ExprState **exprs;
+	TupleTableSlot *aside;
+	TupleTableSlot *row;
+	MemoryContext batch_context;
+} Pass;
+
+CedRecoding *
+ced_recoding_begin(Relation rel)
+{
+	CedRecoding *recoding = palloc0(sizeof(CedRecoding));
+
+	recoding->old = ced_table_describe(rel);
+	recoding->old_desc = CreateTupleDescCopy(RelationGetDescr(rel));
+	recoding->exprs = palloc0(recoding->old_desc->natts * sizeof(Expr *));
+	ced_fill_load(recoding->old);
+	return recoding;
+}
+
+void
+ced_recoding_compute(CedRecoding *recoding, AttrNumber attnum, Expr *expr)
+{
+	recoding->exprs[attnum - 1] = expr;
+}
+
+/* Leaves a table good only for a row reader, which then skips the other columns. */
+static void
+choose_columns(CedTable *table, const Bitmapset *attnums, bool members)
+{
+	int count = 0;
+
+	for (int i = 0; i < table->ncolumns; i++)
+		if (bms_is_member(table->columns[i].attnum, attnums) == members)
+			table->columns[count++] = table->columns[i];
+	table->ncolumns = count;
+}
+
+static CedSegmentList *
+list_segments(Relation rel)
+{
+	CommandCounterIncrement();
+	return ced_manifest_list(RelationGetRelid(rel), RegisterSnapshot(GetLatestSnapshot()));
+}
+
+void
+ced_recoding_set_aside(CedRecoding *recoding, Relation rel, const Bitmapset *attnums)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext reading = AllocSetContextCreate(caller, "ced segment", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext values = AllocSetContextCreate(caller, "ced row", ALLOCSET_DEFAULT_SIZES);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(recoding->old_desc, &TTSOpsVirtual);
+	CedTable *table = ced_table_describe(rel);
+	CedSegmentList *list = list_segments(rel);
+
+	choose_columns(table, attnums, true);
+	choose_columns(recoding->old, attnums, false);
+	recoding->aside_attnums = attnums;
+	recoding->aside = tuplestore_begin_heap(false, false, work_mem);
+	for (int i = 0; i < list->count; i++)
+	{
+		CedRowReader *reader;
+
+		MemoryContextSwitchTo(reading);
+		reader = ced_row_reader_open(table, &list->items[i], list->snapshot);
+		while (ced_row_reader_next(reader))
+			ced_foreach_row(row, &reader->rows)
+			{
+				MemoryContextSwitchTo(values);
+				ced_row_reader_store(reader, row, slot);
+				tuplestore_puttupleslot(recoding->aside, slot);
+				MemoryContextSwitchTo(reading);
+				MemoryContextReset(values);
+			}
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(reading);
+	}
+	UnregisterSnapshot(list->snapshot);
+}
+
+/* A column that the same statement adds gets its default, unless it is generated. */
+static Expr *
+new_value(const CedRecoding *recoding, Relation rel, int place)
+{
+	const FormData_pg_attribute *column = TupleDescAttr(RelationGetDescr(rel), place);
+
+	if (place < recoding->old_desc->natts)
+		return recoding->exprs[place];
+	return column->attgenerated ? NULL : (Expr *) build_column_default(rel, place + 1);
+}
+
+static void
+compute_row(Pass *pass)
+{
+	const CedRecoding *recoding = pass->recoding;
+	TupleTableSlot *row = ExecClearTuple(pass->row);
+
+	if (recoding->aside != NULL)
+	{
+		if (!tuplestore_gettupleslot(recoding->aside, true, false, pass->aside))
+			elog(ERROR, "the table has more rows than were set aside");
+		slot_getallattrs(pass->aside);
+	}
+	for (int i = 0; i < pass->table->ncolumns; i++)
+	{
+		int place = pass->table->columns[i].attnum - 1;
+		const FormData_pg_attribute *column = TupleDescAttr(row->tts_tupleDescriptor, place);
+		const TupleTableSlot *from = bms_is_member(place + 1, recoding->aside_attnums)
+										 ? pass->aside
+										 : pass->context->ecxt_scantuple;
+
+		if (pass->exprs[place] != NULL)
+		{
+			row->tts_values[place] =
+				ExecEvalExpr(pass->exprs[place], pass->context, &row->tts_isnull[place]);
+			if (row->tts_isnull[place] && column->attnotnull)
+				ced_alter_report_nulls(pass->table->rel, column);
+		}
+		else if (place < recoding->old_desc->natts)
+		{
+			row->tts_values[place] = from->tts_values[place];
+			row->tts_isnull[place] = from->tts_isnull[place];
+		}
+	}
+	ced_row_check(pass->table, ExecStoreVirtualTuple(row));
+}
+
+static void
+store_batch(const Pass *pass, const CedBatch *batch, const CedSegmentInfo *source)
+{
+	CedNewSegment *segment = ced_store_batch(pass->table, batch, source->file_xid != 0);
+	CedHeat heat = ced_heat_get(&source->id);
+
+	segment->info.full |= source->full && batch->nrows == source->nrows;
+	ced_manifest_add(pass->table->relid, &segment->info, segment->inline_bytes,
+					 GetCurrentCommandId(true));
+	if (heat.scans > 0)
+		ced_heat_add(&segment->info.id, heat.scans);
+	MemoryContextReset(pass->batch_context);
+}
+
+static void
+recode_segment(Pass *pass, const CedSegmentInfo *source, Snapshot snapshot)
+{
+	CedRowReader *reader = ced_row_reader_open(pass->recoding->old, source, snapshot);
+	MemoryContext reading = CurrentMemoryContext;
+	CedBatch *batch = NULL;
+
+	while (ced_row_reader_next(reader))
+		ced_foreach_row(row, &reader->rows)
+		{
+			MemoryContextSwitchTo(pass->batch_context);
+			if (batch != NULL && ced_batch_full(batch))
+			{
+				store_batch(pass, batch, source);
+				batch = NULL;
+			}
+			if (batch == NULL)
+				batch = ced_store_new_batch(pass->table);
+			ced_batch_reserve(batch, 1);
+
+			MemoryContextSwitchTo(pass->context->ecxt_per_tuple_memory);
+			ced_row_reader_store(reader, row, pass->context->ecxt_scantuple);
+			compute_row(pass);
+			ced_row_set(pass->table, pass->row, batch);
+			batch->nrows++;
+			ExecClearTuple(pass->aside);
+			MemoryContextSwitchTo(reading);
+			ResetExprContext(pass->context);
+		}
+	if (batch != NULL)
+		store_batch(pass, batch, source);
+}
+
+void
+ced_recoding_finish(CedRecoding *recoding, Relation rel)
+{
+	EState *estate = CreateExecutorState();
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	MemoryContext reading =
+		AllocSetContextCreate(CurrentMemoryContext, "ced segment", ALLOCSET_DEFAULT_SIZES);
+	TupleDesc desc = RelationGetDescr(rel);
+	Pass pass = {.recoding = recoding, .table = ced_table_describe(rel)};
+	CedSegmentList *list = list_segments(rel);
+
+	recoding->old->rel = rel;
+	pass.batch_context =
+		AllocSetContextCreate(CurrentMemoryContext, "ced batch", ALLOCSET_DEFAULT_SIZES);
+	pass.context = GetPerTupleExprContext(estate);
+	pass.context->ecxt_scantuple =
+		ExecInitExtraTupleSlot(estate, recoding->old_desc, &TTSOpsVirtual);
+	pass.aside = ExecInitExtraTupleSlot(estate, recoding->old_desc, &TTSOpsMinimalTuple);
+	pass.row = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(estate, desc, &TTSOpsVirtual));
+	pass.exprs = palloc0(desc->natts * sizeof(ExprState *));
+
+	CheckTableForSerializableConflictIn(rel);
+	ced_manifest_remove_all(pass.table->relid, false);
+	for (int i = 0; i < pass.table->ncolumns; i++)
+	{
+		AttrNumber attnum = pass.table->columns[i].attnum;
+
+		pass.exprs[attnum - 1] = ExecPrepareExpr(new_value(recoding, rel, attnum - 1), estate);
+		if (pass.exprs[attnum - 1] != NULL || bms_is_member(attnum, recoding->aside_attnums))
+			ced_fill_remove(pass.table->relid, attnum);
+	}
+	ced_rewrite_mark(pass.table->relid, list->count > 0);
+
+	MemoryContextSwitchTo(reading);
+	for (int i = 0; i < list->count; i++)
+	{
+		recode_segment(&pass, &list->items[i], list->snapshot);
+		MemoryContextReset(reading);
+	}
+	MemoryContextSwitchTo(caller);
+	ced_table_changed(pass.table);
+	UnregisterSnapshot(list->snapshot);
+	ExecResetTupleTable(estate->es_tupleTable, false);
+	FreeExecutorState(estate);
+	if (recoding->aside != NULL)
+		tuplestore_end(recoding->aside);
+	CommandCounterIncrement();
+}

@@ -1,0 +1,31 @@
+/*
+ * recode.h
+ *		Stores a table's rows again, with new values in some columns.
+ */
+#ifndef CED_RECODE_H
+#define CED_RECODE_H
+
+#include "nodes/execnodes.h"
+#include "utils/tuplestore.h"
+
+#include "store/table.h"
+
+/* How to read a table's segments once its definition has changed, and what to make of the rows */
+typedef struct CedRecoding CedRecoding;
+
+/*
+ * Call before the definition changes, with an AccessExclusiveLock.  The result lives in
+ * the current context, and does not keep the table open.
+ */
+extern CedRecoding *ced_recoding_begin(Relation rel);
+
+/* The column's new value is an expression of the old row. */
+extern void ced_recoding_compute(CedRecoding *recoding, AttrNumber attnum, Expr *expr);
+
+/* These columns keep their values, but their stored forms are about to mean something else. */
+extern void ced_recoding_set_aside(CedRecoding *recoding, Relation rel, const Bitmapset *attnums);
+
+/* Replaces all segments.  It checks NOT NULL, but neither the key nor CHECK constraints. */
+extern void ced_recoding_finish(CedRecoding *recoding, Relation rel);
+
+#endif

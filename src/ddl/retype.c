@@ -1,0 +1,366 @@
+/*
+ * retype.c
+ *		Finds the tables whose stored values change, and how.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
+#include "commands/tablecmds.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_expr.h"
+#include "parser/parse_relation.h"
+#include "parser/parse_type.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "ddl/alter.h"
+#include "ddl/keys.h"
+#include "ddl/partitions.h"
+#include "ddl/recode.h"
+#include "ddl/retype.h"
+#include "store/key.h"
+#include "store/manifest.h"
+
+typedef struct Target
+{
+	Oid relid;
+	CedRecoding *recoding;	/* NULL if the stored values can stay */
+	AttrNumber time_attnum; /* 0 without rows */
+	bool changes_key;
+} Target;
+
+struct CedRetype
+{
+	List *targets;
+	List *detached;
+	bool renames_label;
+};
+
+static Target *
+add_target(CedRetype *retype, Relation rel)
+{
+	Target *target = palloc0(sizeof(Target));
+
+	CheckTableNotInUse(rel, "ALTER TABLE");
+	target->relid = RelationGetRelid(rel);
+	target->time_attnum = ced_manifest_time_column(target->relid);
+	retype->targets = lappend(retype->targets, target);
+	return target;
+}
+
+/* The column's new value, as an expression of the old row.  A virtual one stays NULL. */
+static Node *
+parse_conversion(Relation rel, const FormData_pg_attribute *column, const ColumnDef *definition,
+				 const char *text)
+{
+	ParseState *parser = make_parsestate(NULL);
+	Node *value = (Node *) makeVar(1, column->attnum, column->atttypid, column->atttypmod,
+								   column->attcollation, 0);
+	Oid type;
+	int32 typmod;
+
+	parser->p_sourcetext = text;
+	typenameTypeIdAndMod(parser, definition->typeName, &type, &typmod);
+	addNSItemToQuery(parser,
+					 addRangeTableEntryForRelation(parser, rel, AccessShareLock, NULL, false, true),
+					 false, true, true);
+	if (definition->raw_default != NULL && column->attgenerated)
+		ereport(ERROR, errcode(ERRCODE_INVALID_COLUMN_DEFINITION),
+				errmsg("cannot change the type of generated column \"%s\" with USING",
+					   NameStr(column->attname)));
+	if (ced_alter_is_virtual(rel, column->attnum))
+		return (Node *) makeNullConst(type, typmod, InvalidOid);
+	if (definition->raw_default != NULL)
+		value = transformExpr(parser, copyObjectImpl(definition->raw_default),
+							  EXPR_KIND_ALTER_COL_TRANSFORM);
+	value = coerce_to_target_type(parser, value, exprType(value), type, typmod, COERCION_ASSIGNMENT,
+								  COERCE_IMPLICIT_CAST, -1);
+	/* Like any foreign table, an empty one may take a type to which there is no cast. */
+	if (value == NULL && ced_manifest_is_empty(RelationGetRelid(rel)))
+		return (Node *) makeNullConst(type, typmod, InvalidOid);
+	if (value == NULL)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" of table \"%s\" needs an explicit cast to type %s",
+					   NameStr(column->attname), RelationGetRelationName(rel),
+					   format_type_be(type)),
+				errhint("Write USING (...)::%s.", format_type_with_typemod(type, typmod)));
+	assign_expr_collations(parser, value);
+	return (Node *) expression_planner((Expr *) ced_alter_expand_virtual(value, rel));
+}
+
+static bool
+is_widening_cast(Oid function)
+{
+	return function == F_INT4_INT2 || function == F_INT8_INT2 || function == F_INT8_INT4 ||
+		   function == F_FLOAT8_FLOAT4;
+}
+
+/* Looks through the casts that can neither fail nor change a value. */
+static const Node *
+strip_exact_casts(const Node *value)
+{
+	if (IsA(value, RelabelType))
+		return strip_exact_casts((Node *) ((RelabelType *) value)->arg);
+	if (IsA(value, CoerceToDomain) && !DomainHasConstraints(exprType(value)))
+		return strip_exact_casts((Node *) ((CoerceToDomain *) value)->arg);
+	if (IsA(value, FuncExpr) && is_widening_cast(((FuncExpr *) value)->funcid))
+		return strip_exact_casts(linitial(((FuncExpr *) value)->args));
+	return value;
+}
+
+/* Whether the expression is the column itself, in a type as which its segments can be read. */
+static bool
+values_can_stay(const CedTableColumn *column, const Node *value, const TypeName *name)
+{
+	CedCodec codec;
+	Oid type;
+	int32 typmod;
+
+	typenameTypeIdAndMod(NULL, name, &type, &typmod);
+	ced_codec_init(&codec, type, typmod);
+	value = strip_exact_casts(value);
+	return IsA(value, Var) && ((Var *) value)->varattno == column->attnum &&
+		   ced_type_fits(column->codec.type, codec.type) && codec.scale == column->codec.scale &&
+		   (OidIsValid(codec.type) || codec.base_type == column->codec.base_type);
+}
+
+static void
+plan_table(CedRetype *retype, Oid relid, List *commands, const char *text)
+{
+	CedTable *table = ced_table_open(relid, NoLock);
+	Target *target = add_target(retype, table->rel);
+	CedRecoding *recoding = ced_recoding_begin(table->rel);
+	ListCell *cell;
+
+	foreach(cell, commands)
+	{
+		const AlterTableCmd *command = lfirst(cell);
+		const ColumnDef *definition = (ColumnDef *) command->def;
+		int column = command->subtype == AT_AlterColumnType
+						 ? ced_table_find_column(table, get_attnum(relid, command->name))
+						 : -1;
+		const FormData_pg_attribute *attribute;
+		Node *value;
+
+		if (column < 0)
+			continue;
+		attribute = TupleDescAttr(RelationGetDescr(table->rel), table->columns[column].attnum - 1);
+
+		value = parse_conversion(table->rel, attribute, definition, text);
+		ced_recoding_compute(recoding, attribute->attnum, (Expr *) value);
+		if (values_can_stay(&table->columns[column], value, definition->typeName))
+			continue;
+		target->recoding = recoding;
+		target->changes_key |= bms_is_member(attribute->attnum, ced_key_columns(table));
+	}
+	ced_table_close(table);
+}
+
+static bool
+changes_type(const AlterTableStmt *alter, bool with_using)
+{
+	ListCell *cell;
+
+	foreach(cell, alter->cmds)
+	{
+		const AlterTableCmd *command = lfirst(cell);
+
+		if (command->subtype == AT_AlterColumnType &&
+			(!with_using || ((ColumnDef *) command->def)->raw_default != NULL))
+			return true;
+	}
+	return false;
+}
+
+static PlannedStmt *
+without_using(const PlannedStmt *original)
+{
+	PlannedStmt *plan = copyObjectImpl(original);
+	ListCell *cell;
+
+	foreach(cell, ((AlterTableStmt *) plan->utilityStmt)->cmds)
+		if (lfirst_node(AlterTableCmd, cell)->subtype == AT_AlterColumnType)
+			((ColumnDef *) lfirst_node(AlterTableCmd, cell)->def)->raw_default = NULL;
+	return plan;
+}
+
+static CedRetype *
+begin_alter_table(PlannedStmt **plan, const char *text)
+{
+	AlterTableStmt *alter = (AlterTableStmt *) (*plan)->utilityStmt;
+	Oid root = AlterTableLookupRelation(alter, AccessExclusiveLock);
+	List *family = OidIsValid(root) && alter->relation->inh
+					   ? find_all_inheritors(root, AccessExclusiveLock, NULL)
+					   : list_make1_oid(root);
+	CedRetype *retype;
+	List *ours = NIL;
+	ListCell *cell;
+
+	foreach(cell, family)
+		if (ced_is_our_table(lfirst_oid(cell)))
+			ours = lappend_oid(ours, lfirst_oid(cell));
+	if (ours == NIL)
+		return NULL;
+	retype = palloc0(sizeof(CedRetype));
+
+	/* The heaps of a family need USING, and core would hand it to every member. */
+	if (changes_type(alter, true) && list_length(ours) < list_length(family))
+	{
+		retype->detached = ced_partitions_alter_apart(ours, *plan, text);
+		return retype;
+	}
+	foreach(cell, ours)
+		plan_table(retype, lfirst_oid(cell), alter->cmds, text);
+	*plan = without_using(*plan);
+	return retype;
+}
+
+/* Reading a value may run a domain's checks, which whoever owns the enum has no cause to trust. */
+static void
+as_owner(Relation rel, CedRecoding *recoding, const Bitmapset *set_aside)
+{
+	int settings = NewGUCNestLevel();
+	Oid user;
+	int security;
+
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(rel->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
+	if (set_aside != NULL)
+		ced_recoding_set_aside(recoding, rel, set_aside);
+	else
+		ced_recoding_finish(recoding, rel);
+	AtEOXact_GUC(false, settings);
+	SetUserIdAndSecContext(user, security);
+}
+
+/* An enum is stored as its label, but held in memory as an OID, which outlasts the label. */
+static CedRetype *
+begin_rename_label(const AlterEnumStmt *alter)
+{
+	Oid type = typenameTypeId(NULL, makeTypeNameFromNameList(alter->typeName));
+	CedRetype *retype = palloc0(sizeof(CedRetype));
+	ListCell *cell;
+
+	retype->renames_label = true;
+	if (!ced_owns_type(type) || !type_is_enum(type))
+		return NULL;
+	foreach(cell, ced_all_tables())
+	{
+		Relation rel = ced_alter_columns_of_type(lfirst_oid(cell), type) != NULL
+						   ? try_table_open(lfirst_oid(cell), AccessExclusiveLock)
+						   : NULL;
+		const Bitmapset *columns =
+			rel != NULL ? ced_alter_columns_of_type(lfirst_oid(cell), type) : NULL;
+
+		if (columns != NULL)
+		{
+			Target *target = add_target(retype, rel);
+
+			target->recoding = ced_recoding_begin(rel);
+			as_owner(rel, target->recoding, columns);
+		}
+		if (rel != NULL)
+			table_close(rel, NoLock);
+	}
+	return retype;
+}
+
+CedRetype *
+ced_retype_begin(PlannedStmt **plan, const char *text)
+{
+	const Node *tree = (*plan)->utilityStmt;
+
+	if (XactReadOnly || IsBinaryUpgrade)
+		return NULL;
+	if (IsA(tree, AlterTableStmt) && changes_type((AlterTableStmt *) tree, false))
+		return begin_alter_table(plan, text);
+	if (IsA(tree, AlterEnumStmt) && ((AlterEnumStmt *) tree)->oldVal != NULL)
+		return begin_rename_label((AlterEnumStmt *) tree);
+	return NULL;
+}
+
+bool
+ced_retype_covers(const CedRetype *retype, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, retype != NULL ? retype->targets : NIL)
+		if (((Target *) lfirst(cell))->relid == relid)
+			return true;
+	return false;
+}
+
+/* Without the option, the time column is found by its type, and another might take its place. */
+static void
+keep_time_column(Relation rel, AttrNumber attnum)
+{
+	const FormData_pg_attribute *time = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+	Oid type = time->attisdropped ? InvalidOid : getBaseType(time->atttypid);
+	bool is_first = type == TIMESTAMPTZOID || type == TIMESTAMPOID;
+
+	if (time->attisdropped)
+		ced_alter_refuse_time_column(rel);
+	for (AttrNumber other = 1; other < attnum; other++)
+	{
+		Oid other_type = TupleDescAttr(RelationGetDescr(rel), other - 1)->atttypid;
+
+		is_first &= !OidIsValid(other_type) || (getBaseType(other_type) != TIMESTAMPTZOID &&
+												getBaseType(other_type) != TIMESTAMPOID);
+	}
+	if (!is_first &&
+		ced_table_parse_options(GetForeignTable(RelationGetRelid(rel))->options).time_column ==
+			NULL)
+		ced_alter_change_option(
+			rel, makeDefElem("time_column",
+							 (Node *) makeString(pstrdup(quote_identifier(NameStr(time->attname)))),
+							 -1));
+}
+
+void
+ced_retype_rows(const CedRetype *retype)
+{
+	ListCell *cell;
+
+	foreach(cell, retype->targets)
+	{
+		const Target *target = lfirst(cell);
+		Relation rel = target->recoding != NULL ? table_open(target->relid, NoLock) : NULL;
+
+		if (rel == NULL)
+			continue;
+		if (retype->renames_label)
+			as_owner(rel, target->recoding, NULL);
+		else
+		{
+			if (target->time_attnum != InvalidAttrNumber)
+				keep_time_column(rel, target->time_attnum);
+			ced_alter_check_columns(ced_table_describe(rel));
+			ced_recoding_finish(target->recoding, rel);
+		}
+		if (target->changes_key)
+			ced_keys_validate(rel, NIL);
+		table_close(rel, NoLock);
+	}
+}
+
+void
+ced_retype_end(const CedRetype *retype)
+{
+	ced_partitions_attach(retype->detached);
+}
