@@ -1,11 +1,11 @@
-# Fleet tables, who may use an archive, and what a cloud does with bad uploads.
+# Fleet tables, and who may use an archive.
 use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud days_of_rows $COLUMNS);
 use CedLinkTest qw(error_of digest_query);
 use CedTest qw(new_node link_edge scan_report same_as_heap);
-use CedWire qw(crc encode decode seal unseal);
+use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $cloud = archiving_cloud();
@@ -67,26 +67,36 @@ like(error_of($cloud, $_), qr/42809: fleet table "readings" is read-only/, "refu
 like(error_of($cloud, "ALTER FOREIGN TABLE readings OPTIONS ($_)"), qr/22023/, "refused: $_")
   for q{SET paths 'root.gw*'}, q{retention '1 day'};
 
-# Several clouds behind one table
-sql(qq{CREATE EXTENSION postgres_fdw;
-	   CREATE SERVER node FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '127.0.0.1', port '${\$cloud->port}', dbname 'postgres', async_capable 'on');
-	   CREATE USER MAPPING FOR CURRENT_USER SERVER node;
-	   CREATE TABLE world (path text, $COLUMNS) PARTITION BY LIST (path);
-	   CREATE FOREIGN TABLE near (path text, $COLUMNS) SERVER here OPTIONS (paths 'root.plant.a.*', path_column 'path');
-	   CREATE FOREIGN TABLE far (path text, $COLUMNS) SERVER here OPTIONS (paths 'root.plant.b.*', path_column 'path');
-	   CREATE FOREIGN TABLE world_1 PARTITION OF world FOR VALUES IN ('root.plant.a.readings') SERVER node OPTIONS (table_name 'near');
-	   CREATE FOREIGN TABLE world_2 PARTITION OF world FOR VALUES IN ('root.plant.b.readings') SERVER node OPTIONS (table_name 'far')});
-my $windowed = q{SELECT path, date_bin('1 hour', time, '2000-01-01Z'), avg(v) FROM world GROUP BY 1, 2};
-is(scalar(() = sql("SET enable_partitionwise_aggregate = on; EXPLAIN (VERBOSE) $windowed") =~ /Remote SQL: .*avg.*GROUP BY/g),
+# Several clouds behind one table, by the manual's recipe.  Each database is a node.
+my ($recipe) = slurp_file('docs/archive.md') =~ /^(CREATE TABLE world .*?)^```/ms;
+my $sample = 'time timestamptz, tag integer, value float8';
+$edge->start;
+$edge->safe_psql('postgres', 'CREATE EXTENSION postgres_fdw');
+for my $node (qw(east west))
+{
+	my $address = "OPTIONS (host '127.0.0.1', port '${\$cloud->port}', dbname '$node')";
+
+	sql("CREATE DATABASE $node");
+	$cloud->safe_psql($node, qq{CREATE EXTENSION ced_fdw; CREATE SERVER here FOREIGN DATA WRAPPER ced_fdw;
+		CREATE FOREIGN TABLE fleet (path text, $sample) SERVER here OPTIONS (paths 'root.*', path_column 'path')});
+	$edge->safe_psql('postgres', qq{
+		CREATE SERVER $node FOREIGN DATA WRAPPER postgres_fdw $address; CREATE USER MAPPING FOR PUBLIC SERVER $node;
+		CREATE SERVER to_$node FOREIGN DATA WRAPPER ced_fdw $address;
+		CREATE USER MAPPING FOR PUBLIC SERVER to_$node OPTIONS (user '${\sql('SELECT current_user')}');}
+		  . archive($node, "root.$node.gw1", $sample, "SELECT t, tag, v FROM ($rows) AS q (t, tag, v)") =~ s/plant/to_$node/r);
+}
+my ($setup, $windowed) = $recipe =~ /(.*;)\s*(SELECT .*);/s;
+my ($partitionwise) = $setup =~ /(SET .*)/;
+my $both = q{(SELECT 'root.east.gw1' AS path, * FROM east UNION ALL SELECT 'root.west.gw1', * FROM west) AS q};
+is(scalar(() = $edge->safe_psql('postgres', "$setup EXPLAIN (VERBOSE) $windowed") =~ /Remote SQL: .*avg.*GROUP BY/g),
 	2, 'postgres_fdw has each node compute its windows');
-is( sql('SET enable_partitionwise_aggregate = on;' . digest_query($windowed)),
-	sql(digest_query($windowed =~ s/world/readings_heap WHERE v IS NOT NULL/r)),
+is( $edge->safe_psql('postgres', $partitionwise . digest_query($windowed)),
+	$edge->safe_psql('postgres', digest_query($windowed =~ s/world/$both/r)),
 	'with the right answer');
 
 # Rights and quotas
 sql(q{CREATE ROLE edge2 LOGIN; GRANT USAGE ON FOREIGN SERVER here TO edge2; GRANT CREATE ON SCHEMA public TO edge2;
 	  SELECT ced.allow_edge('edge2'), ced.allow_archive('edge2', 'root.other.*', '60kB')});
-$edge->start;
 $edge->safe_psql('postgres', q{ALTER USER MAPPING FOR PUBLIC SERVER plant OPTIONS (SET user 'edge2')});
 like(error_of($edge, "SELECT ced.$_('a')"), qr/42501: .*ced.allow_archive/, "ced.$_ needs the path") for 'sync', 'recover';
 $edge->safe_psql('postgres', archive('e', 'root.other.e', $COLUMNS, days_of_rows(1, 1, 100)));
@@ -98,59 +108,8 @@ is( sql(q{SET ROLE edge2; CREATE FOREIGN TABLE mine (path text, time timestamptz
 like(error_of($cloud, "SET ROLE edge2; SELECT ced.$_"), qr/42501/, "and may not run $_")
   for q{drop_archive('root.other.e')}, q{allow_archive('edge2', '*')}, 'export_archives()';
 
-# A commit of one small segment, made by hand
-my $short = pack('H*', $edge->safe_psql('postgres',
-	qq{CREATE FOREIGN TABLE f (time timestamptz, tag int, note text, j jsonb) SERVER plant;
-	   INSERT INTO f VALUES ('2025-01-01', 1, 'text', '{"a": 1}'), ('infinity', NULL, 'more', '[]');
-	   SELECT encode(data, 'hex') FROM ced.segment WHERE relid = 'f'::regclass}));
-
-sub fixed { return { fixed => pack $_[0], $_[1] } }
-sub framed { return pack 'V/a*', encode(@_) }
-
-sub commit_of
-{
-	my ($segment) = @_;
-	my $number = 0;
-	my @columns = map { (1 => [ 1 => ++$number, 2 => \$_->[0], 3 => $_->[1], 5 => 1 ]) } [ time => 1184 ], [ tag => 23 ], [ note => 25 ], [ j => 3802 ];
-
-	return framed(1 => [ 3 => 1, 4 => fixed('Q', 1) ], 3 => [ @columns, 2 => 1, 4 => \'UTF8' ], 4 => 1, 5 => 2)
-	  . framed(2 => \('i' x 16), 3 => length $segment, 4 => fixed('V', crc($segment)), 5 => 2, 6 => 1024,
-		7 => \pack('v*', 1 .. 4), 9 => \$segment);
-}
-
-sub mutated
-{
-	my ($bytes) = @_;
-
-	vec($bytes, rand length $bytes, 8) = rand() < 0.5 ? rand 256 : rand 8 for 0 .. rand 2;
-	return $bytes;
-}
-
-my $session = CedLinkTest->session($cloud);
-$session->run(q{CREATE FOREIGN TABLE victim (time timestamptz) SERVER here OPTIONS (paths 'root.other.x')});
-
-# Returns whether the cloud took it.  Whatever it takes must then be readable, under its own columns.
-sub deposit
-{
-	my ($commit) = @_;
-	my $request = encode(1 => [ 4 => 1 ], 2 => [ 4 => \'root.other.x', 5 => 1 ],
-		8 => [ 1 => [ 1 => \('c' x 16), 2 => length $commit, 3 => fixed('V', crc($commit)) ], 3 => \$commit, 8 => 1 ]);
-	my %reply = decode(unseal(pack 'H*', $session->run(
-		sprintf q{BEGIN; SET LOCAL ROLE edge2; SELECT encode(ced.serve('\x%s'), 'hex'); RESET ROLE}, unpack 'H*', seal($request))));
-	my $read = $session->sql(q{SELECT format('CREATE FOREIGN TABLE x (%s) SERVER here OPTIONS (paths %L)', columns, path), 'TABLE x'
-		FROM ced.archives WHERE path = 'root.other.x' \gexec} . "\nROLLBACK");
-
-	die "a fleet query has failed: $read\n" if $read =~ /ERROR/ && $read !~ /time column|zero-length|does not exist|syntax error/;
-	return !$reply{2};
-}
-
-srand($ENV{CED_SEED} // 17);
-ok(deposit(commit_of($short)), 'a sound commit is taken');
-ok(!deposit(commit_of($short =~ s/\{"a/["a/r)), 'one with a malformed value is not');
-ok(!deposit(commit_of($short =~ s/text/te\xfft/r)), 'nor one with invalid text');
-my $rounds = $ENV{CED_LONG} ? 100_000 : 1500;
-my $taken = grep { deposit($_ % 2 ? mutated(commit_of($short)) : commit_of(mutated($short))) } 1 .. $rounds;
-ok($taken > 0 && $taken < $rounds / 2, "of $rounds random changes, the $taken that are taken do no harm");
-$session->quit;
+$edge->safe_psql('postgres', 'TRUNCATE e; INSERT INTO e ' . days_of_rows(2, 1, 9000) . '; INSERT INTO e ' . days_of_rows(1, 1, 9000) . q{; SELECT ced.sync('e')});
+sql(q{SELECT ced.allow_archive('edge2', 'root.other.*', (charged_bytes + 1000)::text) FROM ced.archives WHERE path = 'root.other.e'});
+is($edge->safe_psql('postgres', q{SELECT FROM ced.compact('e'); SELECT ced.sync('e')}), 1, 'a merge needs no room in the quota');
 
 done_testing();

@@ -22,7 +22,7 @@ package CedProxy;
 use strict;
 use warnings;
 
-use CedWire qw(encode decode seal unseal);
+use CedWire qw(encode decode mutated seal unseal);
 use IO::Select;
 use IO::Socket::INET;
 use JSON::PP qw(decode_json encode_json);
@@ -67,6 +67,7 @@ my %rewrites = (
 	rows => [ $flip_middle, 5, 2 ],
 	groups => [ sub { \(${ $_[0] } =~ s/.\z//sr) }, 5, 3 ],
 	spec => [ sub { \(${ $_[0] } . encode(9 => [ 99 => 1 ])) }, 4, 2 ],
+	survey => [ sub { \mutated(${ $_[0] }) }, 10 ],
 	received => [ sub { $_[0] + 2**30 }, 6 ]
 );
 

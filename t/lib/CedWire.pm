@@ -6,7 +6,7 @@ use warnings;
 
 use Exporter 'import';
 
-our @EXPORT_OK = qw(crc encode decode seal unseal);
+our @EXPORT_OK = qw(crc encode decode mutated seal unseal);
 
 my @crc_table;
 for my $byte (0 .. 255)
@@ -77,6 +77,15 @@ sub decode
 		  :              { fixed => $take->($type == 1 ? 8 : 4) };
 	}
 	return @fields;
+}
+
+# Changes a byte or two.
+sub mutated
+{
+	my ($bytes) = @_;
+
+	vec($bytes, rand length $bytes, 8) = rand() < 0.5 ? rand 256 : rand 8 for 0 .. rand 2;
+	return $bytes;
 }
 
 sub crc
