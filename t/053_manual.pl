@@ -18,6 +18,9 @@ sub blocks
 	return $text =~ /^```$language\n(.*?)^```$/msg;
 }
 
+sub sql_of { return join '', blocks($pages{"docs/$_[0].md"}, 'sql') }
+sub rows_of { return join "\n", sort split /\n/, shift }
+
 # Runs a command in $home, and returns its output.
 sub run_example
 {
@@ -65,16 +68,45 @@ is(@on_cloud + @on_edge, scalar(() = blocks($tutorial, 'sql')), "each of the tut
 
 run_sql($cloud, 'postgres', shift @on_cloud, 'the cloud is set up');
 my $output = run_sql($edge, 'postgres', join('', @on_edge), "the edge's steps run");
+like($output, qr/^[\d.]+\|edge1\|[\d.]+$/m, 'the link is tested');
 like($output, qr/^readings\|3000000\|.*\|100$/m, 'the readings are stored and cached');
 like($output, qr/Edge Chunks: 0\s+Cloud Chunks: [1-9].*?to the cloud: ced\.placement/s, 'the query moves, over TLS');
 like(run_sql($cloud, 'cache', join('', @on_cloud), "the cloud's steps run"),
 	qr/^root\.plant\.readings\|edge1\|/, 'the cloud lists the table');
 
-like(run_sql($edge, 'plant', join('', blocks($pages{'docs/operations.md'}, 'sql')), 'the monitoring queries run'),
-	qr/^cloud\|t\|/m, 'and find the link healthy');
+like(run_sql($edge, 'plant', sql_of('operations'), 'the monitoring queries run'),
+	qr/^plant\|t\|/m, 'and find the link healthy');
+like(run_sql($cloud, 'cache', sql_of('cloud'), "the cloud's examples run"), qr/^root\.plant\.readings\|edge1\|/m, 'and find the table');
+
+# Tag 1 has the number of minutes since 2025 as its value, and tag 2 twice that, for two days.
+like(run_sql($edge, 'first', sql_of('tables'), 'the examples of tables run'), qr/^5760\|1\|1\|/m, 'and leave one file');
+my @queries = blocks($pages{'docs/queries.md'}, 'sql');
+$edge->safe_psql(
+	'first', q{DELETE FROM samples WHERE time BETWEEN '2025-01-02 00:00Z' AND '2025-01-02 00:59Z'
+										OR time BETWEEN '2025-01-02 02:00Z' AND '2025-01-02 02:59Z';
+			   CREATE SCHEMA heap; CREATE TABLE heap.samples AS TABLE samples; ANALYZE samples});
+my %answers;
+for my $query (@queries)
+{
+	my ($name) = $query =~ /^(.{40})/;
+
+	$answers{$query} = run_sql($edge, 'first', $query, "$name runs");
+	is(rows_of($answers{$query}), rows_of($edge->safe_psql('first', "SET search_path = heap; $query")), 'as on a heap');
+	like($edge->safe_psql('first', "EXPLAIN $query"), qr/Aggregates On: samples/, 'with its aggregates in the scan');
+}
+is($answers{ (grep { /locf/ } @queries)[0] }, <<~'END', 'gaps are filled');
+	2025-01-02 00:00:00+00||1439
+	2025-01-02 01:00:00+00|1529.5|1529.5
+	2025-01-02 02:00:00+00|1589.5|1529.5
+	2025-01-02 03:00:00+00|1649.5|1649.5
+	END
+is($answers{ (grep { /increase/ } @queries)[0] }, <<~'END', "the days' growth adds up to the whole");
+	2025-01-01 00:00:00+00|1439
+	2025-01-02 00:00:00+00|1440
+	END
 
 $edge->safe_psql('plant', 'DROP FOREIGN TABLE readings');
-run_sql($edge, 'plant', join('', blocks($pages{'docs/clients.md'}, 'sql')), "the clients' recipes run");
+run_sql($edge, 'plant', sql_of('clients') =~ s/\bcloud\b/plant/gr, "the clients' recipes run");
 is(slurp_file("$home/history.csv"), "time,device,temp\n2025-01-01 00:00:00+00,press-1,61.5\n", 'a table moves in and out');
 
 my $reference = $pages{'docs/reference.md'};
@@ -95,5 +127,23 @@ my $defaults = $edge->safe_psql('postgres',
 	q{SELECT name, set_config(name, boot_val, true) FROM pg_settings WHERE name LIKE 'ced.%' AND context = 'user'
 	  UNION ALL SELECT name, current_setting(name) FROM pg_settings WHERE name LIKE 'ced.%' AND context = 'sighup'});
 is_deeply(\%defaults, { split /[|\n]/, $defaults }, "and the settings' defaults");
+
+# The hint of the error lists the options.
+my ($options) = ($edge->psql('first', q{ALTER FOREIGN TABLE samples OPTIONS (ADD wrong '')}))[2] =~ /context are: (.+)\./;
+is_deeply([ grep { $reference !~ /^\| [^|]*`$_`/m } split /, /, $options ], [], "and the tables' options");
+
+my @broken;
+for my $page (sort keys %pages)
+{
+	for my $link (grep { !/^https?:/ } $pages{$page} =~ /\]\(([^)]*(?:\.md|#)[^)]*)\)/g)
+	{
+		my ($file, $anchor) = split /#/, $link;
+		my $target = $pages{ $file eq '' ? $page : $file =~ m{README|docs/} ? $file =~ s{^\.\./}{}r : "docs/$file" };
+		my @anchors = map { lc =~ s/[^\w -]//gr =~ tr/ /-/r } ($target // '') =~ /^#+ (.*)/mg;
+
+		push @broken, "$page: $link" if !$target || ($anchor && !grep { $_ eq $anchor } @anchors);
+	}
+}
+is_deeply(\@broken, [], 'links lead to a page and a heading');
 
 done_testing();
