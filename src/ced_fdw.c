@@ -26,6 +26,7 @@
 #include "server/activity.h"
 #include "server/background.h"
 #include "server/settings.h"
+#include "server/trim.h"
 #include "store/datadir.h"
 #include "store/edition.h"
 #include "store/heat.h"
@@ -59,6 +60,7 @@ _PG_init(void)
 	ced_settings_init();
 	ced_background_init(tidy_cluster, ced_evict_urgency);
 	ced_activity_init();
+	ced_trim_init();
 	ced_pressure_init();
 	ced_health_init();
 	ced_heat_init();

@@ -12,6 +12,7 @@
 #include "cloud/admission.h"
 #include "cloud/requests.h"
 #include "server/result.h"
+#include "server/trim.h"
 
 PG_FUNCTION_INFO_V1(ced_serve);
 
@@ -29,6 +30,7 @@ ced_serve(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("the edge's request is larger than %zu bytes", CED_MAX_REQUEST_BYTES));
 	request = PG_GETARG_BYTEA_PP(0);
+	ced_trim_at_commit();
 
 	initStringInfo(&out);
 	appendStringInfoSpaces(&out, VARHDRSZ);

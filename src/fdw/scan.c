@@ -18,6 +18,7 @@
 #include "backup/dump.h"
 #include "engine/spec.h"
 #include "fdw/executor.h"
+#include "server/trim.h"
 #include "store/lock.h"
 
 /* A pass that fits into this needs no call of malloc(). */
@@ -48,6 +49,7 @@ ced_begin_scan(ForeignScanState *node, int eflags)
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
 
+	ced_trim_at_commit();
 	state->table = ced_table_open(state->plan->relid, AccessShareLock);
 	prepare_params(node, plan->fdw_exprs);
 	state->snapshot = state->estate->es_snapshot;
