@@ -12,8 +12,10 @@ OBJS = $(SOURCES:.c=.o) $(PROTO_SOURCES:.c=.o)
 PG_CPPFLAGS = -Isrc -Ibuild -I$(libpq_srcdir)
 # Fused multiply-add would make float results depend on the processor.
 PG_CFLAGS = -ffp-contract=off -MMD -MP
+# Calls within the library are direct, and may be inlined.
+PG_CFLAGS += -fno-semantic-interposition
 SHLIB_LINK_INTERNAL = $(libpq)
-SHLIB_LINK = -lprotobuf-c -llz4 -lzstd -lanl -lm
+SHLIB_LINK = -Wl,-Bsymbolic-functions -lprotobuf-c -llz4 -lzstd -lanl -lm
 EXTRA_CLEAN = build $(SOURCES:.c=.d)
 
 PG_CONFIG ?= pg_config

@@ -1,13 +1,19 @@
-"""Part of make bench: steady writes beside an indexed heap, while a dashboard reads."""
+"""Part of make bench: COPY beside its parser and DuckDB; steady writes beside an indexed heap."""
 import os
+import shutil
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
-from harness import Cluster, Session, hardware, markdown, say
+import queries
+from harness import Cluster, Session, hardware, interleave, markdown, say
+from speed import DuckDB
 
 SCALE = float(os.environ.get("SCALE", "0.1"))
+ROUNDS = int(os.environ.get("ROUNDS", "5"))
+SHARES = (0.1, 1)
 COLUMNS = "(time timestamptz NOT NULL, device text NOT NULL, m1 float8, m2 float8, m3 float8)"
 DEVICES = 1000
 DASHBOARD = """SELECT date_trunc('minute', time), avg(m1) FROM {table}
@@ -19,6 +25,59 @@ WRITES = """DO $$ BEGIN FOR i IN 0 .. {statements} - 1 LOOP
            n % 31, (n / {devices} + n % 7) / 4::float8
     FROM generate_series(i * {size}, (i + 1) * {size} - 1) AS n {clause};
     COMMIT; END LOOP; END $$"""
+
+
+def copy(db: Session, file: Path, rows: int, parse_only: bool) -> float:
+    """The processor time of a COPY, with its commit."""
+    db.run("TRUNCATE loaded")
+    used = db.cpu_seconds(f"COPY loaded FROM '{file}' (FORMAT {file.suffix[1:]}) {'WHERE false' * parse_only}")
+    if db.value("SELECT count(*) FROM loaded") != (0 if parse_only else rows):
+        sys.exit("COPY has loaded the wrong number of rows")
+    return used
+
+
+def copy_to_duckdb(duck: DuckDB, file: Path, columns: str) -> float:
+    """The same for DuckDB, which compresses at a checkpoint."""
+    def used() -> float:
+        time.sleep(0.005)
+        return sum(int(path.read_text().split()[0])
+                   for path in Path(f"/proc/{duck.process.pid}/task").glob("*/schedstat")) / 1e9
+
+    duck.run(f"CREATE OR REPLACE TABLE loaded ({columns.replace('timestamptz', 'timestamp')}); CHECKPOINT")
+    before = used()
+    duck.run(f"COPY loaded FROM '{file}' (HEADER false); CHECKPOINT")
+    return used() - before
+
+
+def load(db: Session, duck: DuckDB | None, data: str, rows: int) -> list[object]:
+    say(f"COPY of {rows:,} rows of data set {data.upper()}")
+    source, options = ((f"device_readings({rows})", "") if data == "a" else
+                       (f"fleet_readings({DEVICES}, {rows // DEVICES})", "OPTIONS (series_columns 'device')"))
+    files = {kind: Path(f"loaded.{kind}").resolve() for kind in ("csv", "binary")}
+    db.run(f"CREATE FOREIGN TABLE loaded ({queries.COLUMNS[data]}) SERVER plant {options}")
+    for kind, file in files.items():
+        db.run(f"SELECT setseed(0.42); COPY (SELECT * FROM {source}) TO '{file}' (FORMAT {kind})")
+    actions = {kind + " parser" * parse_only: partial(copy, db, file, rows, parse_only)
+               for kind, file in files.items() for parse_only in (True, False)}
+    if duck:
+        actions["duck"] = partial(copy_to_duckdb, duck, files["csv"], queries.COLUMNS[data])
+    used = interleave(actions, ROUNDS)
+    size = db.value("SELECT bytes::float8 / rows FROM ced.tables WHERE relation = 'loaded'::regclass")
+    db.run("DROP FOREIGN TABLE loaded")
+    for file in files.values():
+        file.unlink()
+    return [f"{data.upper()}, {rows:,} rows", rows / 1000 / used["csv"], used["csv"] / used["csv parser"],
+            rows / 1000 / used["binary"], used["binary"] / used["binary parser"],
+            *(used[kind] / used["duck"] if duck else "" for kind in files), size]
+
+
+def loads(db: Session) -> str:
+    program = shutil.which(os.environ.get("DUCKDB", "duckdb"))
+    duck = DuckDB(program) if program else None
+    return markdown(["Processor time of COPY", "CSV, k rows/s", "Times its parser's", "Binary, k rows/s",
+                     "Times its parser's", "CSV, times DuckDB's", "Binary, times DuckDB's for CSV", "Bytes a row"],
+                    [load(db, duck, data, max(round(5000 * SCALE * share), 1) * DEVICES)
+                     for data in "ab" for share in SHARES])
 
 
 def create(db: Session, table: str, keyed: bool) -> None:
@@ -82,9 +141,10 @@ def main(out: Path) -> None:
     cluster = Cluster("ingest", settings="synchronous_commit = off\nced.maintenance_delay = 500ms\n"
                                          "shared_buffers = 1GB\ncheckpoint_timeout = 1d")
     cluster.session.run("CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw")
-    lines = [line for size, rows in ((1, 50_000), (DEVICES, 2_000_000)) for share in (0.1, 1) for keyed in (False, True)
+    copies = loads(cluster.session)
+    lines = [line for size, rows in ((1, 50_000), (DEVICES, 2_000_000)) for share in SHARES for keyed in (False, True)
              for line in compare(cluster, size, int(rows * SCALE * share), keyed)]
-    report = f"SCALE={SCALE:g}; {hardware()}\n\n" + markdown(
+    report = f"SCALE={SCALE:g}; {hardware()}\n\n{copies}\n" + markdown(
         ["Writes", "Rows a second", "Heap", "Share of the heap's processor time", "WAL bytes a row", "Heap"], lines)
     (out / "ingest.md").write_text(report)
     print(report)

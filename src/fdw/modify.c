@@ -31,6 +31,7 @@ typedef struct Modify
 	CedWriter *writer;
 	ModifyTableState *statement;
 	CedUpsert *upsert; /* for ON CONFLICT */
+	bool has_key;
 
 	/* In the plan's output */
 	AttrNumber row_id;
@@ -98,6 +99,7 @@ begin_insert(ModifyTableState *state, ResultRelInfo *result)
 	modify->writer =
 		ced_writer_get(result->ri_RelationDesc, estate->es_query_cxt,
 					   state->ps.plan != NULL ? estate->es_output_cid : GetCurrentCommandId(true));
+	modify->has_key = ced_writer_table(modify->writer)->options.duplicates != CED_DUPLICATES_KEEP;
 	modify->upsert = ced_upsert_begin(state, result, modify->writer);
 	ced_writer_state(modify->writer)->copies =
 		state->ps.plan == NULL &&
@@ -157,6 +159,18 @@ policy_kind(const ModifyTableState *state)
 	return updates ? WCO_RLS_UPDATE_CHECK : WCO_RLS_INSERT_CHECK;
 }
 
+/* A row without NULLs can only break a CHECK constraint. */
+static bool
+may_break_constraints(Relation rel, TupleTableSlot *slot)
+{
+	const TupleConstr *constraints = rel->rd_att->constr;
+
+	if (constraints == NULL)
+		return false;
+	slot_getallattrs(slot);
+	return constraints->num_check > 0 || memchr(slot->tts_isnull, true, slot->tts_nvalid) != NULL;
+}
+
 static void
 check_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, bool routed)
 {
@@ -165,7 +179,7 @@ check_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, bool rout
 
 	if (result->ri_WithCheckOptions != NIL)
 		ExecWithCheckOptions(policy_kind(modify->statement), result, slot, estate);
-	if (rel->rd_att->constr != NULL)
+	if (may_break_constraints(rel, slot))
 		ExecConstraints(result, slot, estate);
 	if (rel->rd_rel->relispartition && (!routed || result->ri_TrigDesc != NULL))
 		ExecPartitionCheck(result, slot, estate, true);
@@ -181,6 +195,8 @@ insert_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTab
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 	if (modify->upsert != NULL)
 		slot = ced_upsert_row(modify->upsert, slot);
+	else if (!modify->has_key)
+		ced_writer_insert(modify->writer, slot);
 	else if (!ced_keeper_insert(modify->writer, slot, choose_duplicates(result)))
 		slot = NULL;
 	MemoryContextSwitchTo(caller);

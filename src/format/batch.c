@@ -4,7 +4,11 @@
  */
 #include "postgres.h"
 
+#include <sys/mman.h>
+
 #include "format/batch.h"
+
+#define HUGE_PAGE_BYTES ((size_t) 2 * 1024 * 1024)
 
 uint32
 ced_batch_max_rows(int ncolumns)
@@ -45,6 +49,8 @@ ced_batch_reserve(CedBatch *batch, uint32 count)
 
 	if (batch->nrows + count <= batch->capacity)
 		return;
+	if (batch->is_fixed)
+		elog(ERROR, "batch is full");
 	capacity = Max(batch->nrows + count, Min(batch->capacity * 4, batch->max_rows));
 	for (int i = 0; i < batch->ncolumns; i++)
 	{
@@ -54,6 +60,50 @@ ced_batch_reserve(CedBatch *batch, uint32 count)
 		column->nulls = resize(batch, column->nulls, capacity * sizeof(bool));
 	}
 	batch->capacity = capacity;
+}
+
+/* With a round stride, the cells of a row would all compete for one set of the cache. */
+static size_t
+cell_stride(const CedBatch *batch)
+{
+	return batch->max_rows + PG_CACHE_LINE_SIZE + PG_CACHE_LINE_SIZE / sizeof(int64);
+}
+
+void *
+ced_batch_allocate_cells(const CedBatch *batch, MemoryContext context)
+{
+	size_t bytes = cell_stride(batch) * batch->ncolumns * (sizeof(int64) + sizeof(bool));
+	void *cells = MemoryContextAlloc(context, bytes + HUGE_PAGE_BYTES);
+
+	/* Faults on small pages would cost as much as encoding does. */
+	(void) madvise((void *) TYPEALIGN(HUGE_PAGE_BYTES, cells), bytes, MADV_HUGEPAGE);
+	return cells;
+}
+
+void
+ced_batch_move_to_cells(CedBatch *batch, void *cells)
+{
+	size_t stride = cell_stride(batch);
+	int64 *numbers = (int64 *) TYPEALIGN(HUGE_PAGE_BYTES, cells);
+	bool *nulls = (bool *) (numbers + stride * batch->ncolumns);
+
+	Assert(!batch->is_fixed && batch->nrows <= batch->max_rows);
+	for (int i = 0; i < batch->ncolumns; i++, numbers += stride, nulls += stride)
+	{
+		CedBatchColumn *column = &batch->columns[i];
+
+		if (column->numbers != NULL)
+		{
+			memcpy(numbers, column->numbers, batch->nrows * sizeof(int64));
+			memcpy(nulls, column->nulls, batch->nrows * sizeof(bool));
+			pfree(column->numbers);
+			pfree(column->nulls);
+		}
+		column->numbers = numbers;
+		column->nulls = nulls;
+	}
+	batch->capacity = batch->max_rows;
+	batch->is_fixed = true;
 }
 
 static uint32
@@ -66,11 +116,34 @@ add_string(CedBatch *batch, CedBatchColumn *column, const void *bytes, size_t le
 	return code;
 }
 
+/* Collectors repeat a name, or go through names in turn.  Returns the likely code, or -1. */
+static inline int64
+foretell_code(const CedBatchColumn *column, uint32 row)
+{
+	const uint64 *next = (const uint64 *) column->numbers + row;
+	uint64 step;
+
+	if (row < 3)
+		return -1;
+	step = next[-1] - next[-2];
+
+	/* One test, which random strings seldom pass, so that its branch is predictable */
+	if ((step >> 1 | (step ^ (next[-2] - next[-3]))) != 0)
+		return -1;
+	return next[-1] + step < column->strings.dictionary.count ? (int64) (next[-1] + step) : -1;
+}
+
 void
 ced_batch_set_bytes(CedBatch *batch, int column, const void *bytes, size_t length)
 {
-	ced_batch_set_number(batch, column, false,
-						 add_string(batch, &batch->columns[column], bytes, length));
+	CedBatchColumn *to = &batch->columns[column];
+	int64 code = foretell_code(to, batch->nrows);
+	const bytea *entry = code >= 0 ? ced_dictionary_entry(&to->strings.dictionary, code) : NULL;
+
+	if (entry == NULL ||
+		ced_bytes_compare(VARDATA(entry), ced_entry_length(entry), bytes, length) != 0)
+		code = add_string(batch, to, bytes, length);
+	ced_batch_set_number(batch, column, false, code);
 }
 
 void

@@ -28,6 +28,7 @@ typedef struct CedBatch
 	uint32 nrows;
 	uint32 capacity;
 	uint32 max_rows;
+	bool is_fixed; /* the capacity */
 	size_t string_bytes;
 	int ncolumns;
 	CedBatchColumn columns[FLEXIBLE_ARRAY_MEMBER];
@@ -41,6 +42,13 @@ extern uint32 ced_batch_max_rows(int ncolumns);
 
 /* Makes room for "count" rows.  The caller sets their columns, then advances nrows. */
 extern void ced_batch_reserve(CedBatch *batch, uint32 count);
+
+/*
+ * A long load keeps its rows in one block of cells, and passes that on from batch to batch.
+ * All of it may be resident.  A batch that has moved there never has room for more than max_rows.
+ */
+extern void *ced_batch_allocate_cells(const CedBatch *batch, MemoryContext context);
+extern void ced_batch_move_to_cells(CedBatch *batch, void *cells);
 
 /* Sets a column of row batch->nrows. */
 extern void ced_batch_set_bytes(CedBatch *batch, int column, const void *bytes, size_t length);

@@ -30,22 +30,25 @@ bit_width(uint64 value)
 static void
 pack_plane(StringInfo out, const uint64 *values, int n, int shift, int width)
 {
+	uint32 bits[CED_PAGE_ROWS];
 	uint32 words[CED_PAGE_ROWS + CED_LANES];
 	size_t bytes = ced_packed_bytes(n, width);
 
 	if (width == 0)
 		return;
+	for (int i = 0; i < n; i++)
+		bits[i] = (uint32) (values[i] >> shift);
+	memset(bits + n, 0, (TYPEALIGN(CED_LANES, n) - n) * sizeof(uint32));
 	memset(words, 0, bytes + CED_LANES * sizeof(uint32));
 	for (int first = 0, bit = 0; first < n; first += CED_LANES, bit += width)
 	{
 		uint32 *row = words + (size_t) (bit / 32) * CED_LANES;
 
-		for (int lane = 0; lane < Min(CED_LANES, n - first); lane++)
+#pragma GCC unroll 1 /* or GCC does not vectorise it */
+		for (int lane = 0; lane < CED_LANES; lane++)
 		{
-			uint64 moved = (uint64) (uint32) (values[first + lane] >> shift) << (bit % 32);
-
-			row[lane] |= (uint32) moved;
-			row[lane + CED_LANES] |= (uint32) (moved >> 32);
+			row[lane] |= bits[first + lane] << (bit % 32);
+			row[lane + CED_LANES] = bits[first + lane] >> 1 >> (31 - bit % 32);
 		}
 	}
 	appendBinaryStringInfo(out, (const char *) words, (int) bytes);
@@ -60,19 +63,65 @@ pack(StringInfo out, const uint64 *values, int n, int width)
 }
 
 static uint64
-common_factor(const uint64 *offsets, int n)
+greatest_common_divisor(uint64 a, uint64 b)
 {
-	uint64 factor = 0;
+	while (b != 0)
+	{
+		uint64 rest = a % b;
 
-	for (int i = 0; i < n && factor != 1; i++)
-		for (uint64 other = offsets[i]; other != 0;)
-		{
-			uint64 larger = Max(factor, other);
+		a = b;
+		b = rest;
+	}
+	return a;
+}
 
-			factor = factor == 0 ? other : Min(factor, other);
-			other = larger % factor;
-		}
-	return Max(factor, 1);
+/*
+ * Divides each value's distance from "base" by "factor", up to the first that is no
+ * multiple of it.  Returns how many were.
+ *
+ * Multiplying by the inverse modulo 2^64 of the factor's odd part, and rotating the
+ * power of two away, maps the multiples to their quotients.  That is one to one, so
+ * all other numbers go above the greatest quotient (Granlund and Montgomery).
+ */
+static int
+divide_exactly(const int64 *values, int n, int64 base, uint64 factor, uint64 *quotients)
+{
+	int twos = pg_rightmost_one_pos64(factor);
+	uint64 odd = factor >> twos;
+	uint64 greatest = PG_UINT64_MAX / factor;
+	uint64 inverse = odd;
+
+	/* Each of Newton's steps doubles the bits that are right. */
+	while (odd * inverse != 1)
+		inverse *= 2 - odd * inverse;
+	for (int i = 0; i < n; i++)
+	{
+		uint64 product = ((uint64) values[i] - (uint64) base) * inverse;
+
+		quotients[i] = product >> twos | product << (-twos & 63);
+		if (quotients[i] > greatest)
+			return i;
+	}
+	return n;
+}
+
+/* Sets offsets so that each value is base + scale * offset, and returns the greatest such scale. */
+static uint64
+find_offsets(const int64 *values, int n, int64 base, int64 max, uint64 *offsets)
+{
+	uint64 scale = (uint64) max - (uint64) base;
+
+	while (scale > 1)
+	{
+		int row = divide_exactly(values, n, base, scale, offsets);
+
+		if (row == n)
+			return scale;
+		scale = greatest_common_divisor(scale, (uint64) values[row] - (uint64) base);
+	}
+	for (int i = 0; i < n; i++)
+		offsets[i] = (uint64) values[i] - (uint64) base;
+	return 1;
 }
 
 static int64
@@ -93,54 +142,77 @@ typical_delta(const uint64 *offsets, int n)
 	return sorted[DELTA_SAMPLES / 2];
 }
 
-/* The bits needed for a signed distance from the typical difference. */
-static inline int
-distance_width(int64 distance)
+/* Counts the distances above "most", and finds the bits that the others need. */
+static int
+count_above(const uint32 *distances, int n, uint32 most, int *width)
 {
-	return bit_width(ced_zigzag(distance));
+	uint32 others = 0;
+	int count = 0;
+
+	for (int i = 0; i < n; i++)
+	{
+		uint32 above = -(uint32) (distances[i] > most);
+
+		count -= (int) above;
+		others |= distances[i] & ~above;
+	}
+	*width = bit_width(others);
+	return count;
 }
 
-/* Needs two values or more.  Returns the size of the plan in bytes. */
+/*
+ * Needs two values or more.  Returns the size of the plan in bytes.  The loops over
+ * the values have no branches, so that the compiler vectorises them.
+ */
 static size_t
 plan_delta(const uint64 *offsets, int n, size_t patch_bytes, DeltaPlan *plan)
 {
 	uint64 typical = typical_delta(offsets, n);
-	int histogram[65] = {0};
-	int outside = n - 1;
-	int cutoff = 0;
+	uint32 distances[CED_PAGE_ROWS]; /* from the typical difference, in zigzag form */
+	int far = 0;					 /* those that need more than 32 bits, and stand as 0 */
+	uint32 cutoff = 0;
 	size_t best = SIZE_MAX;
-	int64 lowest = 0;
-	int64 highest = 0;
+	int32 lowest = 0;
+	int32 highest = 0;
 
-	for (int i = 1; i < n; i++)
-		histogram[distance_width((int64) (offsets[i] - offsets[i - 1] - typical))]++;
-	for (int width = 0; width <= 32; width++)
+	for (int i = 0; i < n - 1; i++)
 	{
-		size_t bytes;
+		uint64 distance = ced_zigzag((int64) (offsets[i + 1] - offsets[i] - typical));
+		uint32 is_far = -(uint32) ((uint32) (distance >> 32) != 0);
 
-		outside -= histogram[width];
-		bytes = ced_packed_bytes(n, width) + outside * patch_bytes;
-		if (bytes < best)
+		far -= (int) is_far;
+		distances[i] = (uint32) distance & ~is_far;
+	}
+
+	/* Give up one bit after another, until the patches alone are too large. */
+	for (uint32 most = PG_UINT32_MAX;;)
+	{
+		int width;
+		int npatches = far + count_above(distances, n - 1, most, &width);
+		size_t bytes = ced_packed_bytes(n, width) + npatches * patch_bytes;
+
+		if (bytes <= best)
 		{
 			best = bytes;
-			cutoff = width;
-			plan->npatches = outside;
+			cutoff = most;
+			plan->npatches = npatches;
 		}
+		if (width == 0 || npatches * patch_bytes >= best)
+			break;
+		most = ((uint32) 1 << (width - 1)) - 1;
 	}
 
 	/* The differences that made the cut need not be centred on the typical one. */
-	for (int i = 1; i < n; i++)
+	for (int i = 0; i < n - 1; i++)
 	{
-		int64 distance = (int64) (offsets[i] - offsets[i - 1] - typical);
+		uint32 kept = distances[i] & -(uint32) (distances[i] <= cutoff);
+		int32 distance = (int32) (kept >> 1 ^ -(kept & 1));
 
-		if (distance_width(distance) <= cutoff)
-		{
-			lowest = Min(lowest, distance);
-			highest = Max(highest, distance);
-		}
+		lowest = Min(lowest, distance);
+		highest = Max(highest, distance);
 	}
 	plan->step = typical + lowest;
-	plan->width = bit_width(highest - lowest);
+	plan->width = bit_width((int64) highest - lowest);
 	return 2 * patch_bytes + ced_packed_bytes(n, plan->width) + plan->npatches * patch_bytes;
 }
 
@@ -153,28 +225,28 @@ static int
 write_delta(StringInfo out, uint64 *offsets, int n, const DeltaPlan *plan, int number_bytes)
 {
 	uint64 small[CED_PAGE_ROWS];
+	uint16 patched[CED_PAGE_ROWS];
 	int npatches = 0;
 
 	small[0] = 0;
 	for (int i = 1; i < n; i++)
 	{
 		small[i] = offsets[i] - offsets[i - 1] - plan->step;
-		if (small[i] >> plan->width != 0)
+		if (unlikely(small[i] >> plan->width != 0))
+		{
 			small[i] = 0;
+			patched[npatches++] = i;
+		}
 	}
 	appendBinaryStringInfo(out, (const char *) &plan->step, number_bytes);
 	appendBinaryStringInfo(out, (const char *) &offsets[0], number_bytes);
 	pack(out, small, n, plan->width);
-	for (int i = 1; i < n; i++)
+	for (int i = 0; i < npatches; i++)
 	{
-		uint64 patch = offsets[i] - offsets[i - 1] - plan->step;
-		uint16 row = i;
+		uint64 patch = offsets[patched[i]] - offsets[patched[i] - 1] - plan->step;
 
-		if (patch == small[i])
-			continue;
-		CED_APPEND(out, row);
+		CED_APPEND(out, patched[i]);
 		appendBinaryStringInfo(out, (const char *) &patch, number_bytes);
-		npatches++;
 	}
 	return npatches;
 }
@@ -280,12 +352,7 @@ ced_integers_encode(StringInfo out, const int64 *values, int n, CedEncoder *enco
 		max = Max(max, values[i]);
 		nruns += values[i] != values[i - 1];
 	}
-	for (int i = 0; i < n; i++)
-		offsets[i] = (uint64) values[i] - (uint64) base;
-	scale = common_factor(offsets, n);
-	if (scale > 1)
-		for (int i = 0; i < n; i++)
-			offsets[i] /= scale;
+	scale = find_offsets(values, n, base, max, offsets);
 	range = ((uint64) max - (uint64) base) / scale;
 
 	header.width = bit_width(range);

@@ -55,8 +55,9 @@ fill_nulls(CedPageValues *page)
 			page->numbers[i] = last;
 }
 
-void
-ced_page_measure(const CedPageValues *page, CedKind kind, CedStats *stats)
+/* Its callers give constants for the last two arguments. */
+static pg_attribute_always_inline void
+measure(const CedPageValues *page, CedStats *stats, bool is_float, bool has_nulls)
 {
 	int64 min = PG_INT64_MAX;
 	int64 max = PG_INT64_MIN;
@@ -67,9 +68,9 @@ ced_page_measure(const CedPageValues *page, CedKind kind, CedStats *stats)
 	{
 		int64 key = page->numbers[i];
 
-		if (!ced_bit_test(page->valid.words, i))
+		if (has_nulls && !ced_bit_test(page->valid.words, i))
 			continue;
-		if (kind == CED_FLOAT)
+		if (is_float)
 		{
 			float_sum += ced_bits_float(key);
 			key = ced_float_key(ced_bits_float(key));
@@ -81,10 +82,21 @@ ced_page_measure(const CedPageValues *page, CedKind kind, CedStats *stats)
 	}
 	stats->min = min;
 	stats->max = max;
-	if (kind == CED_FLOAT)
+	if (is_float)
 		stats->sum = float_sum_number(float_sum);
 	else
 		stats->sum = integer_sum == (int64) integer_sum ? (int64) integer_sum : CED_NO_SUM;
+}
+
+void
+ced_page_measure(const CedPageValues *page, CedKind kind, CedStats *stats)
+{
+	if (ced_kernels->count(&page->valid, 0, page->nrows) < page->nrows)
+		measure(page, stats, kind == CED_FLOAT, true);
+	else if (kind == CED_FLOAT)
+		measure(page, stats, true, false);
+	else
+		measure(page, stats, false, false);
 }
 
 static void

@@ -53,9 +53,60 @@ ced_radix_sort(uint64 *items, uint32 count, int low_bit)
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
-/* Numbers each row's series, and returns how many series there are. */
+/*
+ * Gives each row the place of its series in a table with an axis for each series
+ * column.  Returns the size of that, or 0 if it would have more places than rows.
+ */
 static uint32
-number_series(const CedBatch *batch, const CedLayout *layout, uint32 *series)
+place_series(const CedBatch *batch, const CedLayout *layout, uint32 *places)
+{
+	uint32 nrows = batch->nrows;
+	uint32 size = 1;
+
+	for (int i = 0; i < layout->nseries_columns; i++)
+	{
+		const int64 *numbers = batch->columns[layout->series_columns[i]].numbers;
+		const bool *nulls = batch->columns[layout->series_columns[i]].nulls;
+		int64 min = PG_INT64_MAX;
+		int64 max = PG_INT64_MIN;
+		uint64 span;
+
+		for (uint32 row = 0; row < nrows; row++)
+			if (!nulls[row])
+			{
+				min = Min(min, numbers[row]);
+				max = Max(max, numbers[row]);
+			}
+		span = (uint64) max - (uint64) min;
+		if (span >= nrows || (span + 2) * size > nrows)
+			return 0;
+		for (uint32 row = 0; row < nrows; row++)
+			places[row] += nulls[row] ? 0 : size * (uint32) (numbers[row] - min + 1);
+		size *= span + 2;
+	}
+	return size;
+}
+
+/* Numbers the places in the order of their first rows. */
+static uint32
+number_places(uint32 *series, uint32 nrows, uint32 nplaces)
+{
+	uint32 *numbers = palloc0(nplaces * sizeof(uint32)); /* plus 1 */
+	uint32 count = 0;
+
+	for (uint32 row = 0; row < nrows; row++)
+	{
+		if (numbers[series[row]] == 0)
+			numbers[series[row]] = ++count;
+		series[row] = numbers[series[row]] - 1;
+	}
+	pfree(numbers);
+	return count;
+}
+
+/* The same for keys of any range */
+static uint32
+number_keys(const CedBatch *batch, const CedLayout *layout, uint32 *series)
 {
 	size_t key_length = layout->nseries_columns * (sizeof(int64) + sizeof(bool));
 	char *key = palloc(key_length);
@@ -81,6 +132,16 @@ number_series(const CedBatch *batch, const CedLayout *layout, uint32 *series)
 	count = known.dictionary.count;
 	ced_dictionary_clear(&known);
 	return count;
+}
+
+/* Numbers each row's series in a zeroed array, and returns how many series there are. */
+static uint32
+number_series(const CedBatch *batch, const CedLayout *layout, uint32 *series)
+{
+	uint32 nplaces = place_series(batch, layout, series);
+
+	return nplaces > 0 ? number_places(series, batch->nrows, nplaces)
+					   : number_keys(batch, layout, series);
 }
 
 /* Renumbers the series in the order of their keys, by sorting on each half of each, last first. */

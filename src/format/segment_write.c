@@ -21,6 +21,7 @@
 typedef struct Writer
 {
 	StringInfo out;
+	uint32 batch_rows;
 	int chunk_pages;
 	CedEncoder encoder;
 } Writer;
@@ -46,17 +47,25 @@ make_block(StringInfo out, int start)
 }
 
 static void
-gather_page(const CedBatchColumn *column, const uint32 *rows, uint32 first, CedPageValues *page)
+gather_page(const CedBatchColumn *column, bool has_nulls, const uint32 *rows, uint32 first,
+			CedPageValues *page)
 {
-	ced_rows_fill(&page->valid, page->nrows);
-	for (int i = 0; i < page->nrows; i++)
-	{
-		uint32 row = rows != NULL ? rows[first + i] : first + i;
+	int nrows = page->nrows;
 
-		page->numbers[i] = column->numbers[row];
-		if (column->nulls[row])
-			ced_bit_clear(page->valid.words, i);
+	if (rows == NULL)
+		memcpy(page->numbers, column->numbers + first, nrows * sizeof(int64));
+	else
+	{
+		const int64 *numbers = column->numbers;
+
+		rows += first;
+		for (int i = 0; i < nrows; i++)
+			page->numbers[i] = numbers[rows[i]];
 	}
+	ced_rows_fill(&page->valid, nrows);
+	for (int i = 0; has_nulls && i < nrows; i++)
+		if (column->nulls[rows != NULL ? rows[i] : first + i])
+			ced_bit_clear(page->valid.words, i);
 }
 
 /* Writes the entries of the pages, chunk by chunk, then the entries of the chunks. */
@@ -114,6 +123,7 @@ write_column(Writer *w, const CedBatchColumn *column, const uint32 *rows, uint32
 	Ced__Column *result = ced_message_new(&ced__column__descriptor);
 	int npages = CED_PIECES((int) nrows, CED_PAGE_ROWS);
 	CedStats *stats = palloc(npages * sizeof(CedStats));
+	bool has_nulls = memchr(column->nulls, true, rows != NULL ? w->batch_rows : nrows) != NULL;
 	CedPageValues page;
 
 	if (palette != NULL)
@@ -129,7 +139,7 @@ write_column(Writer *w, const CedBatchColumn *column, const uint32 *rows, uint32
 
 		CHECK_FOR_INTERRUPTS();
 		page.nrows = ced_page_rows(nrows, i);
-		gather_page(column, rows, i * CED_PAGE_ROWS, &page);
+		gather_page(column, has_nulls, rows, i * CED_PAGE_ROWS, &page);
 		ced_page_encode(out, &page, &stats[i]);
 		locate(&stats[i], out, start);
 	}
@@ -260,7 +270,8 @@ uint32
 ced_segment_write(StringInfo out, const CedBatch *batch, const CedLayout *layout)
 {
 	CedSegmentHeader header = {CED_SEGMENT_MAGIC, 1};
-	Writer w = {out, layout->chunk_pages, {layout->packing, layout->packing == CED_TIGHT}};
+	Writer w = {
+		out, batch->nrows, layout->chunk_pages, {layout->packing, layout->packing == CED_TIGHT}};
 	Ced__Footer footer = CED__FOOTER__INIT;
 	CedRowOrder order = ced_row_order(batch, layout);
 	CedSegmentTrailer trailer;

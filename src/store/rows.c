@@ -21,32 +21,40 @@ ced_row_check(const CedTable *table, TupleTableSlot *slot)
 				errtablecol(table->rel, attnum));
 }
 
+/* Returns the length of the value. */
+static size_t
+set_bytes(CedTable *table, CedBatch *batch, int column, Datum value, size_t row_bytes)
+{
+	const bytea *bytes = ced_datum_bytes(&table->columns[column].codec, value);
+	size_t length = VARSIZE_ANY_EXHDR(bytes);
+
+	if (row_bytes + length > CED_MAX_ROW_BYTES)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("row is too big for table \"%s\"", RelationGetRelationName(table->rel)),
+				errdetail("A row may hold up to %zu bytes.", CED_MAX_ROW_BYTES));
+	ced_batch_set_bytes(batch, column, VARDATA_ANY(bytes), length);
+	return length;
+}
+
 void
 ced_row_set(CedTable *table, const TupleTableSlot *slot, CedBatch *batch)
 {
+	const Datum *values = slot->tts_values;
+	const bool *nulls = slot->tts_isnull;
+	const CedTableColumn *column = table->columns;
+	int ncolumns = table->ncolumns;
 	size_t row_bytes = 0;
 
-	for (int i = 0; i < table->ncolumns; i++)
+	for (int i = 0; i < ncolumns; i++, column++)
 	{
-		CedTableColumn *column = &table->columns[i];
-		Datum value = slot->tts_values[column->attnum - 1];
-		bytea *bytes;
+		Datum value = values[column->attnum - 1];
 
-		if (slot->tts_isnull[column->attnum - 1])
+		if (unlikely(nulls[column->attnum - 1]))
 			ced_batch_set_number(batch, i, true, 0);
 		else if (column->codec.kind != CED_BYTES)
 			ced_batch_set_number(batch, i, false, ced_codec_number(&column->codec, value));
 		else
-		{
-			bytes = ced_datum_bytes(&column->codec, value);
-			row_bytes += VARSIZE_ANY_EXHDR(bytes);
-			if (row_bytes > CED_MAX_ROW_BYTES)
-				ereport(
-					ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					errmsg("row is too big for table \"%s\"", RelationGetRelationName(table->rel)),
-					errdetail("A row may hold up to %zu bytes.", CED_MAX_ROW_BYTES));
-			ced_batch_set_bytes(batch, i, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
-		}
+			row_bytes += set_bytes(table, batch, i, value, row_bytes);
 	}
 }
 

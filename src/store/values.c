@@ -127,25 +127,6 @@ ced_type_check_storable(Oid type, const char *column)
 			errhint("Store the values as text."));
 }
 
-int64
-ced_datum_number(Oid type, Datum datum)
-{
-	switch (type)
-	{
-		case BOOLOID:
-			return DatumGetBool(datum);
-		case INT2OID:
-			return DatumGetInt16(datum);
-		case INT4OID:
-		case DATEOID:
-			return DatumGetInt32(datum);
-		case FLOAT4OID:
-			return ced_float_bits(DatumGetFloat4(datum));
-		default:
-			return DatumGetInt64(datum);
-	}
-}
-
 /* Send and receive functions convert text to and from client_encoding, so pin that. */
 static Datum
 call_in_encoding(CedCodec *codec, Datum (*call)(CedCodec *, Datum), Datum argument)

@@ -58,11 +58,28 @@ extern bool ced_type_involves(Oid type, bool (*test)(Oid type, void *arg), void 
 /* Raises an error if values of the type would not come back as they went in. */
 extern void ced_type_check_storable(Oid type, const char *column);
 
-extern int64 ced_datum_number(Oid type, Datum datum);
-
 /* The result may be the Datum itself, with a short header. */
 extern bytea *ced_datum_bytes(CedCodec *codec, Datum datum);
 extern Datum ced_bytes_datum(CedCodec *codec, const char *bytes, size_t length);
+
+static inline int64
+ced_datum_number(Oid type, Datum datum)
+{
+	switch (type)
+	{
+		case BOOLOID:
+			return DatumGetBool(datum);
+		case INT2OID:
+			return DatumGetInt16(datum);
+		case INT4OID:
+		case DATEOID:
+			return DatumGetInt32(datum);
+		case FLOAT4OID:
+			return ced_float_bits(DatumGetFloat4(datum));
+		default:
+			return DatumGetInt64(datum);
+	}
+}
 
 static inline Datum
 ced_number_datum(Oid type, int64 number)

@@ -20,6 +20,7 @@
 #include "utils/snapmgr.h"
 
 #include "server/catalog.h"
+#include "server/trim.h"
 #include "store/claims.h"
 #include "store/followers.h"
 #include "store/latch.h"
@@ -60,6 +61,7 @@ struct CedWriter
 	CedTable *table;
 
 	MemoryContext batch_context;
+	void *cells; /* for the batches of a long load */
 
 	CedDictionaryBuilder segment_numbers; /* by segment id */
 	List *marks;
@@ -213,6 +215,7 @@ ced_writer_get(Relation rel, MemoryContext statement, CommandId cid)
 	MemoryContextRegisterResetCallback(statement, &writer->on_reset);
 	dlist_push_head(&writers, &writer->link);
 	writer->active = true;
+	ced_trim_at_commit();
 	MemoryContextSwitchTo(caller);
 	return writer;
 }
@@ -431,6 +434,30 @@ publish_held(CedWriter *writer)
 	}
 }
 
+/* Whether the batch is large, mostly numbers, and has the memory for batches to itself. */
+static bool
+is_long_load(const CedBatch *batch)
+{
+	return batch->nrows >= batch->max_rows / 16 &&
+		   batch->string_bytes < ced_batch_memory(batch) / 4 &&
+		   dlist_head_node(&writers) == dlist_tail_node(&writers);
+}
+
+static void
+drop_batch(CedWriter *writer)
+{
+	const CedBatch *batch = writer->state.batch;
+
+	if (writer->cells != NULL && !(ced_batch_full(batch) && is_long_load(batch)))
+	{
+		pfree(writer->cells);
+		writer->cells = NULL;
+	}
+	writer->state.batch = NULL;
+	writer->state.batches++;
+	MemoryContextReset(writer->batch_context);
+}
+
 /* An error at any point leaves the unpublished changes as they were. */
 void
 ced_writer_flush(CedWriter *writer)
@@ -447,9 +474,7 @@ ced_writer_flush(CedWriter *writer)
 		publish_new(writer,
 					(Change){.added = ced_store_batch(writer->table, writer->state.batch, false)},
 					NULL);
-		writer->state.batch = NULL;
-		writer->state.batches++;
-		MemoryContextReset(writer->batch_context);
+		drop_batch(writer);
 	}
 	MemoryContextSwitchTo(caller);
 	if (in_own_subtransaction(writer))
@@ -550,19 +575,24 @@ static void
 flush_largest_if_crowded(const CedWriter *current)
 {
 	CedWriter *largest = NULL;
+	size_t most = 0;
 	size_t total = 0;
 	dlist_iter iter;
 
 	dlist_foreach(iter, &writers)
 	{
 		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
+		size_t memory;
 
 		if (writer->state.batch == NULL || writer->state.statement != current->state.statement)
 			continue;
-		total += ced_batch_memory(writer->state.batch);
-		if (largest == NULL ||
-			ced_batch_memory(writer->state.batch) > ced_batch_memory(largest->state.batch))
+		memory = writer->cells != NULL ? CED_BATCH_BYTES : ced_batch_memory(writer->state.batch);
+		total += memory;
+		if (memory > most)
+		{
+			most = memory;
 			largest = writer;
+		}
 	}
 	if (total > CED_BATCH_BYTES)
 		ced_writer_flush(largest);
@@ -584,19 +614,29 @@ ced_writer_insert(CedWriter *writer, TupleTableSlot *slot)
 		MemoryContext caller = MemoryContextSwitchTo(writer->batch_context);
 
 		writer->state.batch = ced_store_new_batch(table);
+		if (writer->cells != NULL)
+			ced_batch_move_to_cells(writer->state.batch, writer->cells);
 		MemoryContextSwitchTo(caller);
 	}
 	batch = writer->state.batch;
 	before = ced_batch_memory(batch);
 
-	ced_batch_reserve(batch, 1);
+	if (unlikely(batch->nrows == batch->capacity))
+		ced_batch_reserve(batch, 1);
 	ced_row_set(table, slot, batch);
 	batch->nrows++;
 
 	if (ced_batch_full(batch))
 		ced_writer_flush(writer);
 	else if (ced_batch_memory(batch) / growth_step != before / growth_step)
+	{
+		if (writer->cells == NULL && is_long_load(batch))
+		{
+			writer->cells = ced_batch_allocate_cells(batch, writer->state.statement);
+			ced_batch_move_to_cells(batch, writer->cells);
+		}
 		flush_largest_if_crowded(writer);
+	}
 }
 
 uint32
