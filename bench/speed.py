@@ -45,6 +45,10 @@ class DuckDB:
     def run(self, sql: str) -> float:
         return seconds(lambda: self.rows(sql, "trash"))
 
+    def load(self, table: str, file: Path) -> None:
+        columns = COLUMNS[table[-1]].replace("timestamptz", "timestamp")
+        self.run(f"CREATE TABLE {table} ({columns}); COPY {table} FROM '{file}' (HEADER false); CHECKPOINT")
+
 
 def on(sql: str, kind: str) -> str:
     return sql.format(a=f"{kind}_a", b=f"{kind}_b")
@@ -68,8 +72,7 @@ def load(db: Session, duck: DuckDB | None, data: str) -> list[object]:
     for columns in INDEXES[data]:
         db.run(f"CREATE INDEX ON heap_{data} ({columns})")
     if duck:
-        columns = COLUMNS[data].replace("timestamptz", "timestamp")
-        duck.run(f"CREATE TABLE duck_{data} ({columns}); COPY duck_{data} FROM '{file}' (HEADER false); CHECKPOINT")
+        duck.load(f"duck_{data}", file)
     file.unlink()
 
     say("Streaming it in batches of 1,000 rows")
@@ -93,6 +96,11 @@ def prepare(db: Session, duck: DuckDB | None) -> str:
     lines = [load(db, duck, data) for data in "ab"]
     create(db, "wide_b")
     db.run(f"INSERT INTO wide_b SELECT * FROM fleet_readings(100000, {max(ROWS['b'] // 100_000, 1)})")
+    if duck:
+        file = Path("wide.csv").resolve()
+        db.run(f"COPY (SELECT * FROM wide_b ORDER BY time) TO '{file}' CSV")
+        duck.load("wide_b", file)
+        file.unlink()
 
     # Without these the planner sorts the heap's rows to group them.
     for width in (1, 300):
@@ -154,9 +162,8 @@ def measure(cluster: Cluster, duck: DuckDB | None, query: Query) -> dict[str, fl
     actions["portable"] = partial(portable.run, explain + on(query.sql, "ced"))
     if "{b}" in query.sql:
         actions["wide"] = partial(db.run, on(query.sql, "wide"))
-    if query.name in ("Q6", "F2"):
-        parallel = Session(cluster.port, "SET max_parallel_workers_per_gather = 2")
-        actions["parallel"] = partial(parallel.run, on(query.sql, "ced"))
+        if duck:
+            actions["wide duck"] = partial(duck.run, on(query.duckdb or query.sql, "wide"))
     if duck and not explain:
         actions["duck"] = partial(duck.run, on(query.duckdb or query.sql, "duck"))
     actions["heap"] = partial(cluster.session.run, explain + on(query.heap or query.sql, "heap"))
@@ -202,8 +209,8 @@ def tabulate(results: dict[Query, dict[str, float]]) -> list[str]:
         markdown(["Times DuckDB's speed", "Bulk load", "Streamed", "Portable path"],
                  [["geometric mean, without Q3, F1 and F4", *means]]),
         markdown(["Query, ms", "Streamed", "Portable path", "A tenth of the rows", "100,000 devices",
-                  "Speed-up with 2 workers", "Peak MB"],
-                 [[q.name, t["live"], t["portable"], t["tenth"], t.get("wide", ""), ratio(t, "ced", "parallel"),
+                  "There, times DuckDB's speed", "Peak MB"],
+                 [[q.name, t["live"], t["portable"], t["tenth"], t.get("wide", ""), ratio(t, "wide duck", "wide"),
                    t["memory"]] for q, t in results.items()])]
 
 

@@ -186,5 +186,5 @@ lease_send(uint8 scene, const Ced__ScanSpec **spec)
 	queue = ced_queue_create(ced_scan_create(*spec), chosen, count, NULL);
 	for (int i = 0; i < queue->nparts; i++)
 		ced_queue_set_cached(queue, queue->parts[i], true);
-	return ced_lease_send(&lease_host, queue, 2 * count, scene & PAGES, false);
+	return ced_lease_send(&lease_host, NULL, queue, 2 * count, scene & PAGES, false);
 }

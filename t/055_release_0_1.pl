@@ -229,6 +229,14 @@ is(sql('SELECT cloud_version FROM ced.links'), '0.1', "ced.links shows the cloud
 moves_all('an updated edge and a 0.1 cloud');
 same_as_heap($edge, $_, 'SET ced.placement = cloud', 'and what computes with numerics is right') for @numerics;
 
+# Segments of format 2, written while the cloud was a new one, are rewritten for an old one.
+use_cloud($clouds{new});
+my $bytes = q{SELECT bytes FROM ced.tables WHERE relation = 'readings'::regclass};
+my $tight = sql("SELECT FROM ced.compact('readings'); $bytes");
+use_cloud($clouds{old});
+cmp_ok(sql($bytes), '>', $tight, 'ced.sync gives up tight packing for a 0.1 cloud');
+moves_all('a 0.1 cloud, after format 2');
+
 my $widened = 'SELECT device, sum(rpm) FROM readings WHERE rpm <> 7 GROUP BY 1';
 on_both('ALTER TABLE readings ALTER rpm TYPE bigint');
 my $narrow = scan_report($edge, $widened, 'SET ced.placement = cloud');

@@ -7,6 +7,9 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "optimizer/cost.h"
+#include "storage/procarray.h"
 #include "utils/memutils.h"
 
 #include "cloud/requests.h"
@@ -302,6 +305,15 @@ prepare_reply(Run *run, const Ced__Lease *lease, const Ced__ScanSpec *spec)
 		run->rows = ced_batch_create((int) spec->n_outputs, types);
 }
 
+/* Each takes a processor.  They must not keep other edges from getting a first connection. */
+static uint32
+lanes_to_offer(void)
+{
+	if (CountDBConnections(InvalidOid) >= MaxConnections / 2)
+		return 1;
+	return Min(ced_cpu_count(), max_parallel_workers_per_gather + 1);
+}
+
 static void
 finish_reply(Run *run, Ced__LeaseResult *result)
 {
@@ -320,6 +332,7 @@ finish_reply(Run *run, Ced__LeaseResult *result)
 		result->rows = ced_binary(out.data, out.len);
 	}
 	result->microseconds = (uint32) ((ced_clock() - run->started_at) * 1e6);
+	result->lanes = lanes_to_offer();
 	run->request->reply->lease = result;
 }
 

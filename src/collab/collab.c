@@ -26,7 +26,7 @@ struct CedCollab
 	CedHost *host;
 	CedScan *scan;
 	CedPartSet *parts;
-	pg_atomic_flag *claims;
+	pg_atomic_uint32 *claims;
 
 	/* Until there is a queue: the parts ahead, and the next step in the first of them */
 	CedPartRange ahead;
@@ -77,7 +77,7 @@ skip_parts(CedCollab *collab, CedPart *first, CedPart *end)
 
 CedCollab *
 ced_collab_create(CedHost *host, const Ced__ScanSpec *spec, CedPartSet *parts,
-				  pg_atomic_flag *claims, bool partial)
+				  pg_atomic_uint32 *claims, bool partial)
 {
 	CedCollab *collab = palloc0(sizeof(CedCollab));
 	CedPartRange all = ced_part_set_all(parts);

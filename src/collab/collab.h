@@ -27,7 +27,7 @@ typedef struct CedBlock
  * parallel scan share "claims", and their groups are then only partial.
  */
 extern CedCollab *ced_collab_create(CedHost *host, const Ced__ScanSpec *spec, CedPartSet *parts,
-									pg_atomic_flag *claims, bool partial);
+									pg_atomic_uint32 *claims, bool partial);
 
 /* For a series scan.  NULL at the end. */
 extern const CedBlock *ced_collab_next_block(CedCollab *collab);

@@ -110,6 +110,7 @@ ced_gauge_situation(const CedGauge *gauge, const CedQueue *queue, const CedHealt
 		.short_of = pressure.short_of,
 		.cpu_share = Max(1 - pressure.cpu, 0.01),
 		.grouped = queue->scan->spec->grouped,
+		.guessed = gauge->edge_chunks + gauge->cloud_chunks == 0,
 		.unassigned = (double) queue->unassigned,
 		.cached = (double) queue->cached,
 		.round_trip = health->round_trip > 0 ? health->round_trip : DEFAULT_ROUND_TRIP,
@@ -132,11 +133,14 @@ ced_gauge_situation(const CedGauge *gauge, const CedQueue *queue, const CedHealt
 		situation.edge_read = Max(situation.edge_read, situation.edge_cpu * pressure.disk /
 														   Max(1 - pressure.disk, 0.01));
 
+	/* A side that has not been timed counts as being as fast as the other. */
 	situation.cloud_time = situation.edge_cpu;
 	if (gauge->cloud_chunks > 0)
 	{
 		situation.cloud_time = gauge->cloud_time / gauge->cloud_chunks;
 		situation.result_bytes = gauge->cloud_result_bytes / gauge->cloud_chunks;
+		if (gauge->edge_chunks == 0)
+			situation.edge_cpu = situation.cloud_time;
 	}
 	if (gauge->page_chunks > 0)
 		situation.page_bytes = gauge->page_bytes / gauge->page_chunks;

@@ -9,10 +9,11 @@
 #include "miscadmin.h"
 
 #include "collab/handover.h"
+#include "collab/lanes.h"
 #include "server/clock.h"
 #include "server/settings.h"
 
-#define MAX_LEASES 16
+#define MAX_LEASES 16 /* for each lane */
 #define MAX_PROBED_SEGMENTS 65536
 
 /* A reply of this size may not fit into the sockets' buffers. */
@@ -60,6 +61,7 @@ struct CedHandover
 	CedCall *probe; /* while PROBING or REPROBING */
 	CedSituation situation;
 	CedDecision decision;
+	CedLanes *lanes;
 	List *leases; /* oldest first */
 	int leased;	  /* chunks in them */
 	double heard_at;
@@ -95,6 +97,9 @@ ced_handover_create(CedHost *host, CedQueue *queue, CedGauge *gauge)
 	h->turn_length = h->turn_left = ced_debug_switch_every;
 	h->steering =
 		h->turn_length > 0 ? EDGES_TURN : (ced_placement == CED_PLACE_CLOUD ? FORCED : BY_POLICY);
+
+	/* Each process of a parallel scan has a connection already. */
+	h->lanes = ced_lanes_create(host->link, queue->claims != NULL ? 1 : CED_MAX_LANES);
 	if (h->steering == BY_POLICY && host->link != NULL)
 		find_cold_parts(h);
 	return h;
@@ -281,6 +286,7 @@ assess(CedHandover *h, const CedHealth *health, CedPressure pressure)
 {
 	h->situation = ced_gauge_situation(h->gauge, h->queue, health, pressure);
 	h->situation.leased = h->leased;
+	h->situation.lanes = h->lanes->ready;
 }
 
 /* Tops up the leases to what the decision allows. */
@@ -291,17 +297,19 @@ send_leases(CedHandover *h, const char *reason)
 
 	if (ced_transmission != CED_SEND_AUTO)
 		decision->send_pages = ced_transmission == CED_SEND_PAGES;
-	while (list_length(h->leases) < MAX_LEASES &&
+	if (ced_policy_wants_lanes(&h->situation, decision->send_pages))
+		ced_lanes_widen(h->lanes);
+	while (h->queue->cached > 0 && list_length(h->leases) < MAX_LEASES * h->lanes->ready &&
 		   h->leased + decision->lease_chunks <= decision->max_leased)
 	{
 		int chunks = h->steering == CLOUDS_TURN ? Min(decision->lease_chunks, h->turn_left)
 												: decision->lease_chunks;
 		double bytes = decision->send_pages ? h->situation.page_bytes : h->situation.result_bytes;
-		bool bulky =
-			bytes * chunks > BULKY_BYTES || (h->gauge->edge_chunks + h->gauge->cloud_chunks) == 0;
-		CedLease *lease =
-			chunks > 0 ? ced_lease_send(h->host, h->queue, chunks, decision->send_pages, bulky)
-					   : NULL;
+		bool bulky = bytes * chunks > BULKY_BYTES || h->situation.guessed;
+		CedLink *lane = ced_lanes_choose(h->lanes, h->leases);
+		CedLease *lease = chunks > 0 ? ced_lease_send(h->host, lane, h->queue, chunks,
+													  decision->send_pages, bulky)
+									 : NULL;
 
 		if (lease == NULL)
 			return;
@@ -309,6 +317,7 @@ send_leases(CedHandover *h, const char *reason)
 			h->heard_at = h->now;
 		h->leases = lappend(h->leases, lease);
 		h->leased += lease->chunks;
+		h->host->report.lanes = Max(h->host->report.lanes, h->lanes->ready);
 		h->turn_left -= h->steering == CLOUDS_TURN ? lease->chunks : 0;
 		migrate(h, true, reason);
 	}
@@ -457,6 +466,7 @@ settle(CedHandover *h, CedLease *lease)
 	}
 	if (chunks > 0)
 		ced_gauge_add_reply(h->gauge, lease, chunks);
+	h->lanes->offered = (int) Min(lease->result->lanes, CED_MAX_LANES);
 	h->leases = list_delete_first(h->leases);
 	h->leased -= lease->chunks;
 	h->heard_at = ced_clock();

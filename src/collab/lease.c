@@ -91,7 +91,7 @@ take_ranges(CedLease *lease, CedHost *host, CedQueue *queue, int chunks)
 }
 
 static CedCall *
-send_request(const CedLease *lease, CedHost *host, bool bulky)
+send_request(const CedLease *lease, CedHost *host, CedLink *lane, bool bulky)
 {
 	Ced__Stretch *stretches[CED_MAX_STRETCHES];
 	Ced__Lease body = CED__LEASE__INIT;
@@ -111,11 +111,12 @@ send_request(const CedLease *lease, CedHost *host, bool bulky)
 	request.table = host->table;
 	request.body_case = CED__REQUEST__BODY_LEASE;
 	request.lease = &body;
-	return ced_link_send(host->link, &request, host->fragment, bulky);
+	return ced_link_send(lane, &request, host->fragment, bulky);
 }
 
 CedLease *
-ced_lease_send(CedHost *host, CedQueue *queue, int chunks, bool send_pages, bool bulky)
+ced_lease_send(CedHost *host, CedLink *lane, CedQueue *queue, int chunks, bool send_pages,
+			   bool bulky)
 {
 	MemoryContext caller;
 	CedLease *lease;
@@ -129,7 +130,7 @@ ced_lease_send(CedHost *host, CedQueue *queue, int chunks, bool send_pages, bool
 	lease->send_pages = send_pages;
 	take_ranges(lease, host, queue, chunks);
 	if (lease->nranges > 0)
-		lease->call = send_request(lease, host, bulky);
+		lease->call = send_request(lease, host, lane, bulky);
 	MemoryContextSwitchTo(caller);
 	if (lease->nranges > 0)
 		return lease;

@@ -23,8 +23,8 @@ typedef struct CedLease
 } CedLease;
 
 /* Takes up to "chunks" from the queue, and sends them off.  NULL if the cloud can do none. */
-extern CedLease *ced_lease_send(CedHost *host, CedQueue *queue, int chunks, bool send_pages,
-								bool bulky);
+extern CedLease *ced_lease_send(CedHost *host, CedLink *lane, CedQueue *queue, int chunks,
+								bool send_pages, bool bulky);
 
 /*
  * For a lease whose call is done.  Returns why its reply cannot be used, or NULL

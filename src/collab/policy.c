@@ -28,6 +28,13 @@
 #define QUEUE_TIME 0.100
 #define QUEUE_BYTES (8 * LEASE_BYTES)
 
+/* Chunks to lease on a guess, if asking again costs less than a lease takes */
+#define FIRST_CHUNKS 32
+
+/* To open a connection: a new process on the cloud, and round trips for TLS and SCRAM */
+#define CONNECT_TIME 0.020
+#define CONNECT_TRIPS 8
+
 /* What a move must be expected to save */
 #define MIN_GAIN 0.002
 #define MIN_GAIN_SHARE 0.05
@@ -44,15 +51,19 @@ reply_bytes(const CedSituation *s, bool send_pages)
 	return Max(send_pages ? s->page_bytes : s->result_bytes, 1);
 }
 
+static double
+computing_time(const CedSituation *s, bool send_pages)
+{
+	if (send_pages)
+		return s->page_bytes * RECEIVE_COST;
+	return (s->cloud_time + (s->grouped ? 0 : s->result_bytes * ENCODE_COST)) / Max(s->lanes, 1);
+}
+
 /* Computing and sending overlap, so the slower one sets the pace. */
 static double
 cloud_time(const CedSituation *s, bool send_pages)
 {
-	double computing = send_pages
-						   ? s->page_bytes * RECEIVE_COST
-						   : s->cloud_time + (s->grouped ? 0 : s->result_bytes * ENCODE_COST);
-
-	return Max(Max(computing, reply_bytes(s, send_pages) / s->bandwidth), 1e-7);
+	return Max(Max(computing_time(s, send_pages), reply_bytes(s, send_pages) / s->bandwidth), 1e-7);
 }
 
 /* What a chunk that the cloud has done still costs the edge */
@@ -88,7 +99,21 @@ move(const CedSituation *s, bool send_pages, double share)
 CedDecision
 ced_policy_force(const CedSituation *s)
 {
-	return move(s, pages_are_cheaper(s), s->cached + s->leased);
+	double share = s->cached + s->leased;
+
+	if (s->guessed && s->round_trip < LEASE_TIME)
+		share = Min(share, FIRST_CHUNKS);
+	return move(s, pages_are_cheaper(s), share);
+}
+
+/* The measured bandwidth includes the cloud's computing, so a tie speaks for more lanes. */
+bool
+ced_policy_wants_lanes(const CedSituation *s, bool send_pages)
+{
+	double computing = computing_time(s, send_pages);
+
+	return !send_pages && computing > cloud_time(s, false) / 2 &&
+		   (s->cached + s->leased) * computing > CONNECT_TIME + CONNECT_TRIPS * s->round_trip;
 }
 
 CedDecision

@@ -14,6 +14,8 @@ typedef struct CedSituation
 	CedResource short_of;
 	double cpu_share; /* of a processor, that the scan gets on the edge */
 	bool grouped;
+	bool guessed; /* neither tier has been measured */
+	int lanes;
 
 	/* Chunks */
 	double unassigned;
@@ -52,6 +54,9 @@ extern CedDecision ced_policy_decide(const CedSituation *situation);
 
 /* How a scan that must use the cloud should do so. */
 extern CedDecision ced_policy_force(const CedSituation *situation);
+
+/* Whether further connections to the cloud would repay opening them. */
+extern bool ced_policy_wants_lanes(const CedSituation *situation, bool send_pages);
 
 /*
  * For an edge with nothing else to do: how much longer to wait for a lease of

@@ -7,6 +7,9 @@
  * with the time it waited for a processor or a read.  Waits for clients, locks
  * and the cloud are in neither.  A container's CPU quota shows as the first.
  *
+ * The processes of a parallel query may wait for each other.  That is no pressure,
+ * so the waiting counts only up to the share of the processors that they did not get.
+ *
  * Each measurement is judged twice: by the server's settings for everybody, and by
  * the session's for its own scans, if those differ.
  */
@@ -17,6 +20,7 @@
 #include <unistd.h>
 
 #include "funcapi.h"
+#include "storage/proc.h"
 #include "utils/builtins.h"
 
 #include "collab/pressure.h"
@@ -68,6 +72,7 @@ typedef struct Times
 	double running;
 	double queued;
 	double reading;
+	double others; /* the running of the parallel query's other processes */
 	long sleeps;
 } Times;
 
@@ -112,10 +117,37 @@ read_queued_time(double *seconds)
 	return true;
 }
 
+static double
+read_others_time(void)
+{
+	PGPROC *leader = MyProc->lockGroupLeader;
+	double seconds = 0;
+	dlist_iter iter;
+
+	if (leader == NULL)
+		return 0;
+	LWLockAcquire(LockHashPartitionLockByProc(leader), LW_SHARED);
+	dlist_foreach(iter, &leader->lockGroupMembers)
+	{
+		const PGPROC *member = dlist_container(PGPROC, lockGroupLink, iter.cur);
+		clockid_t clock;
+
+		if (member != MyProc && clock_getcpuclockid(member->pid, &clock) == 0)
+			seconds += ced_read_clock(clock);
+	}
+	LWLockRelease(LockHashPartitionLockByProc(leader));
+	return seconds;
+}
+
 static Times
 read_times(double now)
 {
-	Times times = {now, ced_cpu_clock(), last.queued, (double) ced_file_read_nanoseconds * 1e-9, 0};
+	Times times = {now,
+				   ced_cpu_clock(),
+				   last.queued,
+				   (double) ced_file_read_nanoseconds * 1e-9,
+				   read_others_time(),
+				   0};
 	struct rusage usage;
 
 	if (read_queued_time(&times.queued))
@@ -202,6 +234,15 @@ publish(CedPressure measured, double length, double now)
 	SpinLockRelease(&shared->mutex);
 }
 
+static double
+cpu_pressure(Times times)
+{
+	double waiting = times.queued / Max(times.running + times.queued, WINDOW / 2);
+	double withheld = 1 - (times.running + times.others) / (times.wall * ced_cpu_count());
+
+	return Min(waiting, Max(withheld, 0));
+}
+
 static void
 take_sample(double now)
 {
@@ -212,6 +253,8 @@ take_sample(double now)
 	double reading = Min(times.reading - last.reading, asleep);
 	double busy;
 
+	window.wall += now - last.wall;
+	window.others += Max(times.others - last.others, 0); /* a worker may have left */
 	last = times;
 	if (asleep - reading > MIN_MEMORY)
 	{
@@ -225,9 +268,7 @@ take_sample(double now)
 	busy = window.running + window.queued + window.reading;
 	if (busy < WINDOW)
 		return;
-	publish((CedPressure){.cpu = window.queued / Max(window.running + window.queued, WINDOW / 2),
-						  .disk = window.reading / busy},
-			busy, now);
+	publish((CedPressure){.cpu = cpu_pressure(window), .disk = window.reading / busy}, busy, now);
 	window = (Times){0};
 }
 

@@ -1,6 +1,11 @@
 /*
  * queue.c
  *		The order of a scan's work, and who has which part of it.
+ *
+ * The processes of a parallel scan share a counter for each part: zero until one of
+ * them claims it, and then one more than the chunks that have been handed out.  To
+ * each, what the others have taken counts as finished.  Opening a segment takes time,
+ * so a process helps with another's part only when none is left to claim.
  */
 #include "postgres.h"
 
@@ -31,9 +36,12 @@ newest_first(const void *a, const void *b)
 }
 
 static bool
-claim(const CedQueue *queue, const CedPart *part)
+claim(const CedQueue *queue, const CedPart *part, int chunks)
 {
-	return queue->claims == NULL || pg_atomic_test_set_flag(&queue->claims[part->number]);
+	uint32 unclaimed = 0;
+
+	return queue->claims == NULL ||
+		   pg_atomic_compare_exchange_u32(&queue->claims[part->number], &unclaimed, 1 + chunks);
 }
 
 static bool
@@ -43,7 +51,7 @@ is_ruled_out(const CedQueue *queue, const CedPart *part)
 }
 
 CedQueue *
-ced_queue_create(CedScan *scan, CedPart *parts, int nparts, pg_atomic_flag *claims)
+ced_queue_create(CedScan *scan, CedPart *parts, int nparts, pg_atomic_uint32 *claims)
 {
 	CedQueue *queue = palloc0(sizeof(CedQueue));
 	const Ced__Limit *limit = scan->spec->limit;
@@ -55,14 +63,14 @@ ced_queue_create(CedScan *scan, CedPart *parts, int nparts, pg_atomic_flag *clai
 	{
 		part->nchunks = (int) CED_PIECES(part->nrows, part->chunk_rows);
 		part->earliest = part->min_time;
-		part->cached = part->begun = false;
+		part->cached = part->begun = part->foreign = false;
 		part->assigned = part->finished = part->settled = 0;
 		if (!is_ruled_out(queue, part))
 		{
 			queue->parts[queue->nparts++] = part;
 			queue->total += part->nchunks;
 		}
-		else if (claim(queue, part))
+		else if (claim(queue, part, part->nchunks))
 			queue->skipped += part->nchunks;
 	}
 	queue->unassigned = queue->total;
@@ -86,23 +94,54 @@ suits(const CedPart *part, CedWanted wanted)
 	return wanted == CED_ANY_CHUNK || part->cached == (wanted == CED_CACHED_CHUNKS);
 }
 
+/* Takes the part's steps below "end" out of this process's work. */
+static void
+pass_over(CedQueue *queue, CedPart *part, int end)
+{
+	count_unassigned(queue, part, part->assigned - end);
+	part->finished += end - part->assigned;
+	if (part->settled == part->assigned)
+		part->settled = end;
+	part->assigned = end;
+}
+
 /* Another process may have taken the part, or a limit may have been reached without it. */
 static bool
 has_chunks(CedQueue *queue, CedPart *part)
 {
 	if (!part->begun)
 	{
-		bool mine = claim(queue, part);
+		int skipped = queue->scan->limit != NULL && is_ruled_out(queue, part) ? part->nchunks : 0;
 
 		part->begun = true;
-		if (!mine || (queue->scan->limit != NULL && is_ruled_out(queue, part)))
-		{
-			part->assigned = part->finished = part->nchunks;
-			count_unassigned(queue, part, -part->nchunks);
-			queue->skipped += mine ? part->nchunks : 0;
-		}
+		part->foreign = !claim(queue, part, skipped);
+		pass_over(queue, part, part->foreign ? part->nchunks : skipped);
+		queue->skipped += part->foreign ? 0 : skipped;
 	}
 	return part->assigned < part->nchunks;
+}
+
+/* Reopens a part that another process is still reading, unless that may ask the cloud for it. */
+static CedPart *
+help_with_part(CedQueue *queue)
+{
+	for (int i = queue->nparts - 1; i >= 0; i--)
+	{
+		CedPart *part = queue->parts[i];
+		int taken;
+
+		if (!part->foreign || part->cached || part->is_cold)
+			continue;
+		part->foreign = false;
+		taken = (int) pg_atomic_read_u32(&queue->claims[part->number]) - 1;
+		if (taken >= part->nchunks)
+			continue;
+		part->assigned = part->finished = part->settled = taken;
+		count_unassigned(queue, part, part->nchunks - taken);
+		queue->next_any = queue->next_miss = queue->next_hit = queue->first_unfinished = 0;
+		return part;
+	}
+	return NULL;
 }
 
 /* The edge stays with its segment, and the cloud avoids that one: opening takes time. */
@@ -155,18 +194,34 @@ take_returned(CedQueue *queue, CedWanted wanted, int max, CedRange *range)
 	return false;
 }
 
-bool
-ced_queue_take(CedQueue *queue, CedWanted wanted, int max, CedRange *range)
+static bool
+take_new(CedQueue *queue, CedWanted wanted, int max, CedRange *range)
 {
-	if (!take_returned(queue, wanted, max, range))
+	do
 	{
 		CedPart *part = find_part(queue, wanted);
 
+		if (part == NULL && wanted == CED_ANY_CHUNK && queue->claims != NULL)
+			part = help_with_part(queue);
 		if (part == NULL)
 			return false;
+		if (queue->claims != NULL)
+		{
+			int taken = (int) pg_atomic_fetch_add_u32(&queue->claims[part->number], max) - 1;
+
+			pass_over(queue, part, Min(taken, part->nchunks));
+		}
 		*range = (CedRange){part, part->assigned, Min(part->nchunks, part->assigned + max)};
 		part->assigned = range->end;
-	}
+	} while (range->first == range->end);
+	return true;
+}
+
+bool
+ced_queue_take(CedQueue *queue, CedWanted wanted, int max, CedRange *range)
+{
+	if (!take_returned(queue, wanted, max, range) && !take_new(queue, wanted, max, range))
+		return false;
 	Assert(range->first < range->end && range->end <= range->part->assigned);
 	count_unassigned(queue, range->part, range->first - range->end);
 	if (wanted != CED_CACHED_CHUNKS)

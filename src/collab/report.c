@@ -35,6 +35,7 @@ ced_report_merge(CedReport *total, const CedReport *part)
 {
 	for (int i = 0; i < CED_NUM_COUNTERS; i++)
 		total->counters[i] += part->counters[i];
+	total->lanes = Max(total->lanes, part->lanes);
 	for (int i = 0; i < part->nreasons; i++)
 		add_reason(total, part->reasons[i]);
 }

@@ -13,6 +13,7 @@
 typedef struct CedReport
 {
 	int64 counters[CED_NUM_COUNTERS];
+	int lanes; /* the most that a process used at once */
 	int nreasons;
 	char reasons[CED_MAX_REASONS][CED_REASON_BYTES];
 } CedReport;

@@ -42,6 +42,7 @@ struct CedGroups
 	CedDictionaryBuilder table; /* numbers the groups by key */
 	CedAggState *states;
 	uint32 allocated;
+	uint32 likely; /* the group after the last one that was found */
 
 	CedShortcut *shortcut;
 	StringInfoData shortcut_context; /* what its numbers meant, and the keys that it left out */
@@ -116,12 +117,25 @@ ced_groups_follow_time(const CedGroups *groups)
 	return groups->time_key >= 0;
 }
 
+static inline bool
+has_key(const CedGroups *groups, uint32 group, const char *key, size_t length)
+{
+	const bytea *entry = ced_dictionary_entry(&groups->table.dictionary, group);
+
+	return ced_bytes_compare(VARDATA(entry), ced_entry_length(entry), key, length) == 0;
+}
+
+/* Each segment has its series in the same order, and a guess saves the hash table's cache misses.
+ */
 static uint32
 find_group(CedGroups *groups, const char *key, size_t length)
 {
 	uint32 count = ced_groups_count(groups);
-	uint32 group = ced_dictionary_add(&groups->table, key, length);
+	uint32 group = groups->likely;
 
+	if (group >= count || !has_key(groups, group, key, length))
+		group = ced_dictionary_add(&groups->table, key, length);
+	groups->likely = group + 1;
 	if (group == count)
 	{
 		if (count == groups->allocated)
@@ -416,12 +430,24 @@ window_label_of(const CedGroups *groups, const bytea *key)
 	return part.number;
 }
 
+static bool
+any_is_final(const CedGroups *groups, int64 first_open)
+{
+	for (uint32 group = 0; group < ced_groups_count(groups); group++)
+		if (window_label_of(groups, ced_dictionary_entry(&groups->table.dictionary, group)) <
+			first_open)
+			return true;
+	return false;
+}
+
 void
 ced_groups_take_final(CedGroups *groups, int64 time, StringInfo out)
 {
 	int64 first_open = ced_window_lowest_label(groups->keys[groups->time_key].window, time);
 	CedDictionaryBuilder old = groups->table;
 
+	if (!any_is_final(groups, first_open))
+		return;
 	groups->table = (CedDictionaryBuilder){.context = old.context};
 	for (uint32 group = 0; group < old.dictionary.count; group++)
 	{

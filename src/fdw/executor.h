@@ -20,7 +20,7 @@ typedef struct CedSharedScan
 	slock_t mutex;
 	CedReport report; /* of the workers */
 	int nparts;
-	pg_atomic_flag claims[FLEXIBLE_ARRAY_MEMBER];
+	pg_atomic_uint32 claims[FLEXIBLE_ARRAY_MEMBER];
 } CedSharedScan;
 
 /* The segments that the passes so far have needed */

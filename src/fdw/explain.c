@@ -95,6 +95,8 @@ show_report(const CedScanState *state, ExplainState *es)
 	ced_report_merge(&report, &state->workers);
 	for (int i = 0; i < CED_NUM_COUNTERS; i++)
 		ExplainPropertyInteger(labels[i], NULL, report.counters[i], es);
+	if (report.lanes > 1)
+		ExplainPropertyInteger("Cloud Connections", NULL, report.lanes, es);
 	initStringInfo(&reasons);
 	for (int i = 0; i < report.nreasons; i++)
 		appendStringInfo(&reasons, "%s%s", i > 0 ? "; " : "", report.reasons[i]);

@@ -1,9 +1,9 @@
 /*
  * parallel.c
- *		Lets the processes of a parallel query share a scan, a segment at a time.
+ *		Lets the processes of a parallel query share a scan.
  *
- * Each lists the same segments under the same snapshot, and claims one by
- * setting its flag.  Each also has its own link, and moves on its own.
+ * Each lists the same segments under the same snapshot, and takes their chunks
+ * through shared counters; see queue.c.  Each also has its own link, and moves on its own.
  */
 #include "postgres.h"
 
@@ -21,7 +21,7 @@ static Size
 estimate_shared(ForeignScanState *node, ParallelContext *context)
 {
 	return offsetof(CedSharedScan, claims) +
-		   ced_parts_count(node->fdw_state) * sizeof(pg_atomic_flag);
+		   ced_parts_count(node->fdw_state) * sizeof(pg_atomic_uint32);
 }
 
 static void
@@ -30,7 +30,7 @@ reset_shared(ForeignScanState *node, ParallelContext *context, void *memory)
 	CedSharedScan *shared = ((CedScanState *) node->fdw_state)->shared = memory;
 
 	for (int i = 0; i < shared->nparts; i++)
-		pg_atomic_init_flag(&shared->claims[i]);
+		pg_atomic_init_u32(&shared->claims[i], 0);
 }
 
 static void
@@ -41,7 +41,7 @@ create_shared(ForeignScanState *node, ParallelContext *context, void *memory)
 	memset(shared, 0, offsetof(CedSharedScan, claims));
 	SpinLockInit(&shared->mutex);
 	shared->nparts =
-		(int) ((node->pscan_len - offsetof(CedSharedScan, claims)) / sizeof(pg_atomic_flag));
+		(int) ((node->pscan_len - offsetof(CedSharedScan, claims)) / sizeof(pg_atomic_uint32));
 	reset_shared(node, context, memory);
 }
 

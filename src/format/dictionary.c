@@ -18,6 +18,9 @@
 #define MIN_COMPRESSED_BYTES 128
 #define MAX_RATIO 255
 
+/* Shorter entries are names and labels, which scans group by.  They get zstd only to be tight. */
+#define LONG_ENTRY_BYTES 32
+
 /* In the count */
 #define IS_ZSTD 0x80000000
 
@@ -191,7 +194,8 @@ ced_dictionary_encode(StringInfo out, const CedDictionaryBuilder *builder, CedEn
 	}
 	memcpy(out->data + out->len, &header, sizeof(header));
 	out->len += (int) (sizeof(header) + header.stored_length);
-	if (encoder != NULL && encoder->packing != CED_FORMAT_1 && length >= MIN_COMPRESSED_BYTES)
+	if (encoder != NULL && encoder->packing != CED_FORMAT_1 && length >= MIN_COMPRESSED_BYTES &&
+		(encoder->packing == CED_TIGHT || (uint32) length / dictionary->count >= LONG_ENTRY_BYTES))
 		try_zstd(out, start, header, raw, encoder);
 	pfree(raw);
 }

@@ -24,7 +24,18 @@ close_all(int code, Datum arg)
 	ListCell *cell;
 
 	foreach(cell, links)
-		ced_connection_close(&((CedLink *) lfirst(cell))->connection);
+		for (CedLink *lane = lfirst(cell); lane != NULL; lane = lane->next_lane)
+			ced_connection_close(&lane->connection);
+}
+
+static CedLink *
+new_link(const CedEndpoint *endpoint)
+{
+	CedLink *link = MemoryContextAllocZero(TopMemoryContext, sizeof(CedLink));
+
+	link->endpoint = *endpoint;
+	dlist_init(&link->queue);
+	return link;
 }
 
 CedLink *
@@ -43,9 +54,8 @@ ced_link_get(Oid server, Oid owner)
 
 		if (memcmp(&known->endpoint.id, &endpoint->id, sizeof(CedLinkId)) == 0)
 			link = known;
-		else if (ced_endpoint_supersedes(endpoint, &known->endpoint) &&
-				 !ced_pipeline_is_awaited(known))
-			ced_pipeline_close(known, NULL);
+		else if (ced_endpoint_supersedes(endpoint, &known->endpoint))
+			ced_link_hang_up(known);
 	}
 	if (link != NULL)
 		return link;
@@ -53,13 +63,40 @@ ced_link_get(Oid server, Oid owner)
 	if (links == NIL)
 		on_proc_exit(close_all, 0);
 	caller = MemoryContextSwitchTo(TopMemoryContext);
-	link = palloc0(sizeof(CedLink));
-	link->endpoint = *endpoint;
+	link = new_link(endpoint);
 	link->endpoint.options = copyObject(endpoint->options);
-	dlist_init(&link->queue);
 	links = lappend(links, link);
 	MemoryContextSwitchTo(caller);
 	return link;
+}
+
+CedLink *
+ced_link_next_lane(CedLink *link)
+{
+	if (link->next_lane == NULL)
+		link->next_lane = new_link(&link->endpoint);
+	return link->next_lane;
+}
+
+bool
+ced_link_try_connecting(CedLink *link, bool *ready)
+{
+	CedConnection *connection = &link->connection;
+	bool progress;
+	bool failed = !connection->ready && !ced_pipeline_is_awaited(link) &&
+				  ced_connection_advance(connection, &link->endpoint, &progress) != NULL;
+
+	if (failed)
+		ced_link_hang_up(link);
+	*ready = connection->ready;
+	return !failed;
+}
+
+void
+ced_link_hang_up(CedLink *link)
+{
+	if (!ced_pipeline_is_awaited(link))
+		ced_pipeline_close(link, NULL);
 }
 
 const CedLinkId *

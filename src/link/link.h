@@ -16,6 +16,15 @@ extern CedLink *ced_link_get(Oid server, Oid owner);
 extern const CedLinkId *ced_link_id(const CedLink *link);
 extern const CedEndpoint *ced_link_endpoint(const CedLink *link);
 
+/* A further connection to the same cloud, which also lasts as long as the process. */
+extern CedLink *ced_link_next_lane(CedLink *link);
+
+/* Never waits.  Returns false on a failure, which does not count against the link's health. */
+extern bool ced_link_try_connecting(CedLink *link, bool *ready);
+
+/* Closes the connection, unless a call is waiting on it.  Cannot fail. */
+extern void ced_link_hang_up(CedLink *link);
+
 /* The link's shared health, or worse if this session has had a shorter ced.cloud_timeout pass. */
 extern CedHealth ced_link_own_health(const CedLink *link);
 

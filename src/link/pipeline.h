@@ -35,6 +35,7 @@ typedef struct OwnSilence
 struct CedLink
 {
 	CedEndpoint endpoint;
+	CedLink *next_lane;
 	CedConnection connection;
 	dlist_head queue;
 	bool may_be_stale; /* the connection has sat idle since it last worked */

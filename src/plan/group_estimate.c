@@ -116,7 +116,11 @@ ced_estimate_aggregation(RelOptInfo *rel, const CedTranslator *t, int nresults,
 	bool filtered = rows < effort->rows_read * 0.9 || t->can_fail || t->predicates != NIL;
 	double decoded =
 		Min(effort->rows_read, (filtered ? rows : estimate->groups - 1) * CED_PAGE_ROWS);
+	int computed = 0;
+	ListCell *cell;
 
-	return (decoded * columns + Min(decoded, rows) * nresults) * ced_value_cost() +
+	foreach(cell, t->exprs)
+		computed += ((const Ced__Expr *) lfirst(cell))->n_args > 0;
+	return (decoded * columns + Min(decoded, rows) * (computed + nresults)) * ced_value_cost() +
 		   estimate->groups * nresults * cpu_operator_cost / 4;
 }

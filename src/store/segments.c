@@ -98,7 +98,8 @@ ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file)
 	describe_batch(table, batch, info);
 	caller = MemoryContextSwitchTo(scratch);
 	initStringInfo(&bytes);
-	layout.packing = as_file && batch->nrows <= CED_MAX_TIGHT_ROWS ? CED_TIGHT : CED_QUICK;
+	if (!as_file && batch->nrows <= MAX_INLINE_ROWS)
+		layout.packing = CED_QUICK;
 	if ((as_file || !ced_short_form_suits(batch)) && ced_has_old_cloud(table))
 		layout.packing = CED_FORMAT_1;
 	as_file |= info->full;

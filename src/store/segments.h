@@ -17,13 +17,10 @@ typedef struct CedNewSegment
 /* An empty batch with the table's columns, in the current context. */
 extern CedBatch *ced_store_new_batch(const CedTable *table);
 
-/* Reading a tight page takes many times as long, which matters little for this few. */
-#define CED_MAX_TIGHT_ROWS (128 * 1024)
-
 /* Whether the table's cloud is known to read only format 1.  Set when the library is loaded. */
 extern bool (*ced_has_old_cloud)(const CedTable *table);
 
-/* A small segment is kept for the manifest row, or with "as_file" packed tightly. */
+/* A small segment is kept for the manifest row, unless "as_file". */
 extern CedNewSegment *ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file);
 
 /* Sets info->file_xid.  Returns the bytes for the manifest row, or NULL if they went into a file.

@@ -161,6 +161,7 @@ plan_layout(CedTable *table)
 	ListCell *cell;
 
 	layout->chunk_pages = table->options.chunk_rows / CED_PAGE_ROWS;
+	layout->packing = table->options.compression == CED_COMPRESSION_TIGHT ? CED_TIGHT : CED_QUICK;
 	layout->time_column = find_time_column(table);
 	layout->series_columns = palloc(list_length(table->options.series_columns) * sizeof(uint32));
 	foreach(cell, table->options.series_columns)

@@ -30,6 +30,13 @@ typedef enum CedDuplicates
 	CED_DUPLICATES_REPLACE
 } CedDuplicates;
 
+typedef enum CedCompression
+{
+	CED_COMPRESSION_AUTO, /* quick, unless ced.compact() finds the table small */
+	CED_COMPRESSION_QUICK,
+	CED_COMPRESSION_TIGHT
+} CedCompression;
+
 typedef struct CedTableOptions
 {
 	char *time_column; /* NULL for the default */
@@ -44,6 +51,7 @@ typedef struct CedTableOptions
 	CedSyncMode sync;
 	CedDuplicates duplicates;
 	int chunk_rows;
+	CedCompression compression;
 } CedTableOptions;
 
 typedef struct CedTableColumn

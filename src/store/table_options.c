@@ -249,12 +249,14 @@ ced_table_parse_options(List *options)
 			result.sync = parse_choice(option, "hot, all, off, archive");
 		else if (strcmp(option->defname, "duplicates") == 0)
 			result.duplicates = parse_choice(option, "keep, error, ignore, replace");
+		else if (strcmp(option->defname, "compression") == 0)
+			result.compression = parse_choice(option, "auto, quick, tight");
 		else if (strcmp(option->defname, "chunk_rows") == 0)
 			result.chunk_rows = parse_chunk_rows(option);
 		else
 			ced_option_unknown(
 				option->defname,
-				"time_column, time_unit, series_columns, duplicates, path, retention, max_size, sync, keep_local, chunk_rows, paths, path_column");
+				"time_column, time_unit, series_columns, duplicates, path, retention, max_size, sync, keep_local, compression, chunk_rows, paths, path_column");
 	}
 	check_fleet_options(&result, options);
 	return result;

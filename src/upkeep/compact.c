@@ -27,6 +27,9 @@
 /* A transaction merges its own segments after this many statements on a table. */
 #define OWN_STATEMENTS 32
 
+/* Reading a tight page takes many times as long, which matters little for this few. */
+#define SMALL_TABLE_ROWS (256 * 1024)
+
 typedef enum Occasion
 {
 	BACKGROUND,
@@ -284,10 +287,10 @@ repack(CedTable *table, bool (*is_due)(const CedTable *table, const CedSegmentIn
 }
 
 static bool
-could_be_tight(const CedTable *table, const CedSegmentInfo *segment)
+is_packed_otherwise(const CedTable *table, const CedSegmentInfo *segment)
 {
-	return segment->nrows <= CED_MAX_TIGHT_ROWS && !segment->full &&
-		   !ced_store_open(table, segment, NULL)->footer->tight;
+	return ced_store_open(table, segment, NULL)->footer->tight !=
+		   (table->layout.packing == CED_TIGHT);
 }
 
 static bool
@@ -303,17 +306,30 @@ ced_compact_for_old_cloud(CedTable *table)
 		repack(table, is_too_new);
 }
 
+static bool
+is_small(const CedTable *table)
+{
+	const CedSegmentList *list = ced_manifest_list(table->relid, SnapshotSelf);
+	int64 rows = 0;
+
+	for (int i = 0; i < list->count; i++)
+		rows += list->items[i].nrows - list->items[i].ndeleted;
+	return rows <= SMALL_TABLE_ROWS;
+}
+
 /* What a split has freed may join its neighbours, and a merge may bring a gap to light. */
 static void
 compact_table(CedTable *table)
 {
+	if (is_small(table) && table->options.compression == CED_COMPRESSION_AUTO)
+		table->layout.packing = CED_TIGHT;
 	while (compact_step(table, true))
 		;
 	compact_step(table, false);
 	while (compact_step(table, true))
 		;
 	if (!ced_has_old_cloud(table))
-		repack(table, could_be_tight);
+		repack(table, is_packed_otherwise);
 }
 
 PG_FUNCTION_INFO_V1(ced_compact);

@@ -1,0 +1,80 @@
+# Several processes work on one scan: parallel workers on the edge, and further connections on the cloud.
+use strict;
+use warnings;
+
+use CedLinkTest qw(becomes eventually);
+use CedTest qw(edge_and_cloud load_readings same_as_heap);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my ($edge, $cloud) = edge_and_cloud(conf => "ced.maintenance_delay = -1\nmax_parallel_workers_per_gather = 0");
+
+$cloud->append_conf('postgresql.conf', 'max_connections = 40');
+$cloud->restart;
+
+sub sql { return $edge->safe_psql('postgres', shift) }
+
+load_readings($edge, rows => 100_000, batches => 1);
+sql('ANALYZE readings');
+is(sql('SELECT count(*) FROM ced.segments'), 1, 'there is one segment');
+
+# Whoever gets the first row waits until another process has read the last.
+my $log = $edge->logfile;
+sql(qq{CREATE FUNCTION meet(at timestamptz) RETURNS boolean PARALLEL SAFE LANGUAGE plpgsql AS \$\$
+	BEGIN
+		IF at = timestamptz '2025-01-01' + interval '99999 s' THEN
+			RAISE LOG 'reached the %', 'end';
+		END IF;
+		WHILE at = '2025-01-01' AND position('reached the ' || 'end' IN pg_read_file('$log')) = 0 LOOP
+			PERFORM pg_sleep(0.01);
+		END LOOP;
+		RETURN true;
+	END \$\$});
+my $parallel = qq{SET max_parallel_workers_per_gather = 2; SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
+				  SET min_parallel_table_scan_size = 0; SET statement_timeout = '${PostgreSQL::Test::Utils::timeout_default}s'};
+is( sql("$parallel; SELECT count(*), sum(temp * rpm) FROM readings WHERE meet(time)"),
+	sql('SELECT count(*), sum(temp * rpm) FROM readings_heap'),
+	'the processes of a parallel scan share a segment');
+
+my $terms = join ' + ', map { "floor(temp / $_ / 3)" } 1 .. 40;
+my $groups = "SELECT device, date_trunc('hour', time), rpm, count(*), sum($terms) FROM readings GROUP BY 1, 2, 3";
+like(sql("$parallel; EXPLAIN $groups"), qr/Parallel Foreign Scan.*Pushed Groups/s, 'groups are computed in parallel');
+same_as_heap($edge, $groups, "$parallel; SET work_mem = $_", "and add up, with work_mem $_") for 64, 65_536;
+
+sql(q{INSERT INTO readings SELECT time + n * interval '10 days', device, temp, rpm
+	  FROM readings_heap, generate_series(1, 19) AS n;
+	  SELECT ced.sync('readings')});
+my $totals = "SELECT count(*), sum($terms) FROM readings WHERE $terms > 0";
+my $expected = sql("SELECT 20 * count(*), 20 * sum($terms) FROM readings_heap WHERE $terms > 0");
+my $explain = "SET ced.placement = cloud; EXPLAIN ANALYZE $totals";
+my $sessions = q{SELECT count(*) FROM pg_stat_activity WHERE usename = 'edge1'};
+
+SKIP:
+{
+	skip 'the cloud has one processor', 6 if (run_command(['nproc']))[0] < 2;
+	my $user = CedLinkTest->session($edge);
+
+	$cloud->safe_psql('postgres', 'ALTER ROLE edge1 SET max_parallel_workers_per_gather = 1');
+	eventually(sub { $user->run($explain) =~ /Edge Chunks: 0.*Fallbacks: 0.*Cloud Connections: 2/s },
+		1, 'a long scan takes as many connections as the cloud offers');
+	is($user->run($totals), $expected, 'and has the same answer');
+	becomes($cloud, $sessions, 1, 'it leaves only the first open');
+
+	$cloud->safe_psql('postgres', 'ALTER ROLE edge1 CONNECTION LIMIT 1');
+	eventually(
+		sub {
+			my $plan = $user->run($explain);
+			return $plan if $plan !~ /Edge Chunks: 0.*Fallbacks: 0\s+Cloud Bytes: \d+\s+Reasons/s;
+			return slurp_file($cloud->logfile) =~ /too many connections for role/;
+		},
+		1,
+		'a further connection that is refused is not missed');
+	is(sql('SELECT last_error IS NULL FROM ced.links'), 't', 'nor held against the link');
+	$user->quit;
+
+	$cloud->safe_psql('postgres',
+		'ALTER ROLE edge1 CONNECTION LIMIT -1; ALTER ROLE edge1 SET max_parallel_workers_per_gather = 0');
+	like(sql($explain), qr/Edge Chunks: 0.*Cloud Bytes: \d+\s+Reasons/s, 'a cloud may offer just one');
+}
+
+done_testing();
