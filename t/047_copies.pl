@@ -28,7 +28,7 @@ sub add
 	return "INSERT INTO $name VALUES " . join(', ', map { "(timestamptz '2020-01-01Z' + interval '$_ days', $_)" } @days) . ';';
 }
 
-sub sync { return join '', map { "SELECT FROM ced.sync('$_');" } @_ }
+sub sync { my @names = @_; return join '', map { "SELECT FROM ced.sync('$_');" } @names }
 sub recover { return "SET client_min_messages = warning; SELECT FROM ced.recover('$_[0]'); RESET client_min_messages;" }
 sub values_of { return "SELECT string_agg(v::text, ' ' ORDER BY v) FROM $_[0];" }
 sub archived { return $cloud->safe_psql('postgres', "SELECT rows FROM ced.archives WHERE path = 'root.plant.$_[0]'") }

@@ -33,8 +33,8 @@ my $short = pack('H*', $edge->safe_psql('postgres',
 	   INSERT INTO f VALUES ('2025-01-01', 1, 'text', '{"a": 1}'), ('infinity', NULL, 'more', '[]');
 	   SELECT encode(data, 'hex') FROM ced.segment WHERE relid = 'f'::regclass}));
 
-sub fixed { return { fixed => pack $_[0], $_[1] } }
-sub framed { return pack 'V/a*', encode(@_) }
+sub fixed { my ($format, $number) = @_; return { fixed => pack $format, $number } }
+sub framed { my @fields = @_; return pack 'V/a*', encode(@fields) }
 
 sub commit_of
 {
@@ -49,8 +49,8 @@ sub commit_of
 
 my $session = CedLinkTest->session($cloud);
 
-sub request { return encode(1 => [ 4 => 1 ], 2 => [ 4 => \'root.plant.x', 5 => 1 ], @_) }
-sub serve { return sprintf q{SELECT encode(ced.serve('\x%s'), 'hex');}, unpack 'H*', seal($_[0]) }
+sub request { my @body = @_; return encode(1 => [ 4 => 1 ], 2 => [ 4 => \'root.plant.x', 5 => 1 ], @body) }
+sub serve { return sprintf q{SELECT encode(ced.serve('\x%s'), 'hex');}, unpack 'H*', seal(shift) }
 
 sub whole
 {
