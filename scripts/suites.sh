@@ -51,7 +51,7 @@ prepare_suites() {
 	find_tap_modules
 	make_sandbox
 	if [ -n "${CED_OTHER_PG_CONFIG:-}" ]; then
-		install_copy "$CED_OTHER_PG_CONFIG" "$WORK/pg_other" "$WORK/build_other"
+		install_copy "$CED_OTHER_PG_CONFIG" "$WORK/pg_other" "${CED_BUILD_DIR:-$WORK/build}_other"
 		CED_OTHER_POSTGRES=$(dirname "$WORK/pg_other$("$CED_OTHER_PG_CONFIG" --bindir)")
 		export CED_OTHER_POSTGRES
 	fi
