@@ -23,6 +23,7 @@ typedef struct LagState
 	CustomScanState base;
 	List *offsets;
 	List *expressions;
+	List *partition_columns;
 	ExprState *same_partition; /* or NULL */
 	int inputs;				   /* columns */
 	bool has_pointers;
@@ -38,7 +39,7 @@ typedef struct LagState
 static ExprState *
 compare_partitions(LagState *state, const List *private)
 {
-	const List *numbers = list_nth(private, CED_LAG_PARTITION_COLUMNS);
+	const List *numbers = state->partition_columns;
 	int count = list_length(numbers);
 	AttrNumber *columns = palloc(count * sizeof(AttrNumber));
 	Oid *operators = palloc(count * sizeof(Oid));
@@ -65,6 +66,7 @@ begin(CustomScanState *node, EState *estate, int eflags)
 
 	state->offsets = list_nth(plan->custom_private, CED_LAG_OFFSETS);
 	state->expressions = ExecInitExprList(plan->custom_exprs, &node->ss.ps);
+	state->partition_columns = list_nth(plan->custom_private, CED_LAG_PARTITION_COLUMNS);
 	state->same_partition = compare_partitions(state, plan->custom_private);
 	state->inputs = shape->natts - list_length(state->offsets);
 	for (int i = 0; i < state->inputs; i++)
@@ -85,6 +87,26 @@ static inline Row *
 row_at(const LagState *state, int64 number)
 {
 	return &state->ring[number & state->mask];
+}
+
+/* Mostly the Datums are the same, and no operator need be asked. */
+static bool
+in_same_partition(const LagState *state, TupleTableSlot *a, TupleTableSlot *b, ExprContext *context)
+{
+	ListCell *cell;
+
+	foreach(cell, state->partition_columns)
+	{
+		int i = lfirst_int(cell) - 1;
+
+		if (a->tts_values[i] != b->tts_values[i] || a->tts_isnull[i] != b->tts_isnull[i])
+		{
+			context->ecxt_innertuple = a;
+			context->ecxt_outertuple = b;
+			return ExecQual(state->same_partition, context);
+		}
+	}
+	return true;
 }
 
 static void
@@ -109,10 +131,9 @@ read_row(LagState *state, ExprContext *context)
 		memset(row->slot->tts_isnull + state->inputs, true, list_length(state->offsets));
 		ExecMaterializeSlot(row->slot);
 	}
-	context->ecxt_innertuple = previous->slot;
-	context->ecxt_outertuple = row->slot;
 	row->partition =
-		previous->partition + (state->read > 0 && !ExecQual(state->same_partition, context));
+		previous->partition +
+		(state->read > 0 && !in_same_partition(state, previous->slot, row->slot, context));
 	state->read++;
 }
 
