@@ -83,6 +83,12 @@ ced_find_zone(const char *name)
 #define CED_PATH_PRIVATE(list) (list)
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define ced_sets_expression(command) ((command)->subtype == AT_SetExpression)
+#else
+#define ced_sets_expression(command) false
+#endif
+
 #if PG_VERSION_NUM >= 180000
 #define CED_TRIGGER_OUTCOME NULL, NULL, false
 #define ced_returns_old_row(result)                                                                \

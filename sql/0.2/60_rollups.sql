@@ -70,7 +70,8 @@ CREATE TABLE ced.dropped (
     relid regclass NOT NULL,
     expired_rows bigint NOT NULL,
     capped_rows bigint NOT NULL,
-    until bigint NOT NULL
+    until bigint NOT NULL,
+    time_type oid NOT NULL
 ) WITH (vacuum_truncate = off);
 CREATE INDEX dropped_index ON ced.dropped (relid);
 COMMENT ON TABLE ced.dropped IS 'internal: what retention and the cap have dropped';

@@ -30,6 +30,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "ddl/aliases.h"
 #include "ddl/alter.h"
 #include "ddl/archiving.h"
@@ -171,7 +172,8 @@ sets_default_of(const Node *tree, const char *column)
 	{
 		const AlterTableCmd *command = lfirst(cell);
 
-		if (command->subtype == AT_ColumnDefault && strcmp(command->name, column) == 0)
+		if ((command->subtype == AT_ColumnDefault || ced_sets_expression(command)) &&
+			strcmp(command->name, column) == 0)
 			return true;
 	}
 	return false;
@@ -199,7 +201,9 @@ handle_table_event(const Event *event, const Statement *finished)
 									 ced_retype_covers(finished->retype, event->object));
 			break;
 		case DEFAULT_SET:
-			ced_alter_default_set(rel, attnum);
+			/* A change of type, too, stores the column's expression anew. */
+			if (sets_default_of(finished->tree, get_attname(event->object, attnum, false)))
+				ced_alter_default_set(rel, attnum);
 			break;
 		case KEY_CHANGED:
 			ced_keys_validate(rel, event->key);

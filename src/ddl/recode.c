@@ -3,7 +3,8 @@
  *		Replaces each segment of a table by one with its live rows in the new form.
  *
  * The rows keep their segments' bounds, so merges and retention go on as before.  Rollups
- * are not told: their views keep the columns that they read from changing.
+ * are told only of values that were set aside: their views keep the columns that they read
+ * from changing type, but a query can make text of a label.
  */
 #include "postgres.h"
 
@@ -18,6 +19,7 @@
 #include "ddl/alter.h"
 #include "ddl/recode.h"
 #include "store/fill.h"
+#include "store/followers.h"
 #include "store/heat.h"
 #include "store/rewrite.h"
 #include "store/row_reader.h"
@@ -244,6 +246,8 @@ ced_recoding_finish(CedRecoding *recoding, Relation rel)
 			ced_fill_remove(pass.table->relid, attnum);
 	}
 	ced_rewrite_mark(pass.table->relid, list->count > 0);
+	if (recoding->aside != NULL)
+		ced_followers_note_all(pass.table, list);
 
 	MemoryContextSwitchTo(reading);
 	for (int i = 0; i < list->count; i++)

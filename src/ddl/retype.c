@@ -166,6 +166,8 @@ plan_table(CedRetype *retype, Oid relid, List *commands, const char *text)
 		ced_recoding_compute(recoding, attribute->attnum, (Expr *) value);
 		if (values_can_stay(&table->columns[column], value, definition->typeName))
 			continue;
+		if (definition->raw_default != NULL)
+			ced_table_check_own_rows(table);
 		target->recoding = recoding;
 		target->changes_key |= bms_is_member(attribute->attnum, ced_key_columns(table));
 	}

@@ -1,6 +1,6 @@
 /*
  * description.c
- *		Columns match by name, and types by their stored forms.
+ *		Columns match by name, and types by their stored forms.  A table's type may be wider.
  */
 #include "postgres.h"
 
@@ -112,7 +112,7 @@ ced_description_check_type(const CedTable *table, int column, const Ced__Archive
 {
 	const Ced__ArchiveColumn *own = describe_column(table, column);
 
-	if (ced_stored_type(own->type) != ced_stored_type(archived->type) ||
+	if (!ced_type_fits(ced_stored_type(archived->type), ced_stored_type(own->type)) ||
 		strcmp(own->type_name, archived->type_name) != 0 || !length_fits(own, archived) ||
 		ced_decimal_scale(own->type, own->typmod) !=
 			ced_decimal_scale(archived->type, archived->typmod) ||

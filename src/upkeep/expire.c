@@ -40,6 +40,7 @@ enum
 	DROPPED_RELID,
 	DROPPED_ROWS,
 	DROPPED_UNTIL = DROPPED_ROWS + 2,
+	DROPPED_TIME_TYPE,
 	DROPPED_COLUMNS
 };
 
@@ -169,6 +170,14 @@ read_tally(Oid relid, Snapshot snapshot, Datum values[DROPPED_COLUMNS])
 	ced_catalog_end(&scan);
 }
 
+/* The tally's time means nothing once the time column has taken another kind of type. */
+static bool
+has_time(const CedTable *table, const Datum tally[DROPPED_COLUMNS])
+{
+	return ced_type_fits(DatumGetObjectId(tally[DROPPED_TIME_TYPE]),
+						 ced_table_time_column(table)->codec.type);
+}
+
 static void
 tell(const CedTable *table, int64 rows, int64 until, CedCause cause)
 {
@@ -182,12 +191,13 @@ tell(const CedTable *table, int64 rows, int64 until, CedCause cause)
 	if (!ced_catalog_has("dropped"))
 		return;
 	read_tally(table->relid, SnapshotSelf, values);
-	if (OidIsValid(DatumGetObjectId(values[DROPPED_RELID])))
+	if (has_time(table, values))
 		until = Max(until, DatumGetInt64(values[DROPPED_UNTIL]));
 	values[DROPPED_RELID] = ObjectIdGetDatum(table->relid);
 	values[DROPPED_ROWS + cause] =
 		Int64GetDatum(DatumGetInt64(values[DROPPED_ROWS + cause]) + rows);
 	values[DROPPED_UNTIL] = Int64GetDatum(until);
+	values[DROPPED_TIME_TYPE] = ObjectIdGetDatum(ced_table_time_column(table)->codec.type);
 	ced_catalog_delete_all("dropped", table->relid);
 	ced_catalog_insert("dropped", values, nulls, GetCurrentCommandId(true));
 }
@@ -286,7 +296,7 @@ ced_table_expiry(PG_FUNCTION_ARGS)
 				  tally[DROPPED_ROWS + CED_BY_CAP],
 				  CStringGetTextDatum(ced_time_text(table, DatumGetInt64(tally[DROPPED_UNTIL])))},
 		(bool[]){table->options.max_size == 0, false, false,
-				 tally[DROPPED_RELID] == 0 || !ced_may_read_table(table->relid)});
+				 !has_time(table, tally) || !ced_may_read_table(table->relid)});
 	ced_table_close(table);
 	return (Datum) 0;
 }
