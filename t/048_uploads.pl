@@ -93,7 +93,7 @@ my @bodies = (
 	[ probe => 3, 1 => \('i' x 32) ],
 	[ download => 7, 1 => $segment, 2 => 1, 3 => 10 ],
 	[ segment => 8, 1 => [ 1 => \('j' x 16), @$segment[ 2 .. 5 ] ], 3 => \$short, 7 => $token ],
-	[ piece => 8, 1 => [ 1 => \('j' x 16), 2 => 5000 ], 3 => \("\x1fa\1\0\xff\xff\xff\xea\x50aaaaa"), 4 => 1024, 7 => $token ],
+	[ piece => 8, 1 => [ 1 => \('j' x 16), 2 => 5000 ], 3 => \pack('H*', '60000303200061'), 4 => 1024, 7 => $token ],
 	[ list => 9, 1 => 1, 2 => \('a' x 16) ],
 	[ takeover => 9, 1 => 1, 3 => [ 2 => $token, 3 => 2, 4 => fixed('Q', 2) ], 4 => $token ]);
 for my $body (@bodies)

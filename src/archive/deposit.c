@@ -16,6 +16,7 @@
 #include "archive/commit.h"
 #include "archive/deposit.h"
 #include "format/kernels.h"
+#include "format/packing.h"
 #include "link/message.h"
 
 /* Keeps an upload from taking ever more rows. */
@@ -116,14 +117,18 @@ static ProtobufCBinaryData
 piece_of(const Ced__Upload *upload)
 {
 	size_t length = upload->raw_length > 0 ? upload->raw_length : upload->data.len;
-	const void *bytes = upload->data.data;
+	CedCursor packed = {(const char *) upload->data.data, upload->data.len, "the upload"};
+	char *bytes;
 
 	if (length > CED_MAX_PIECE_BYTES ||
 		length > upload->segment->size - Min(upload->offset, upload->segment->size) ||
-		(length > 0 && length < Min(MIN_PIECE_BYTES, upload->segment->size - upload->offset)) ||
-		(upload->raw_length > 0 && (bytes = ced_message_expand(upload->data, length)) == NULL))
+		(length > 0 && length < Min(MIN_PIECE_BYTES, upload->segment->size - upload->offset)))
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("a piece of the upload is malformed, or has an impossible size"));
+				errmsg("a piece of the upload has an impossible size"));
+	if (upload->raw_length == 0)
+		return upload->data;
+	bytes = palloc(length);
+	ced_zstd_take(&packed, packed.left, bytes, length);
 	return ced_binary(bytes, length);
 }
 

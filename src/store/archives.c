@@ -23,6 +23,7 @@
 
 /* What a segment costs besides its bytes, and an archive besides its segments */
 #define SEGMENT_CHARGE 200
+#define FILE_CHARGE 4096
 #define ARCHIVE_CHARGE 4096
 
 #define MAX_TAKEOVERS 32
@@ -361,7 +362,7 @@ count_segment(CedArchive *archive, const CedArchived *segment, int64 sign)
 {
 	const CedSegmentInfo *info = &segment->info;
 
-	archive->charged += sign * (info->size + SEGMENT_CHARGE +
+	archive->charged += sign * (info->size + (ced_has_file(info) ? FILE_CHARGE : SEGMENT_CHARGE) +
 								(info->deleted != NULL ? info->nrows / BITS_PER_BYTE : 0));
 	if (segment->expires != 0)
 		return;

@@ -108,8 +108,7 @@ ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file)
 						 : ced_segment_write(&bytes, batch, &layout);
 	info->size = bytes.len;
 	MemoryContextSwitchTo(caller);
-	info->bytes = segment->inline_bytes =
-		ced_store_bytes(info, bytes.data, as_file || info->nrows > MAX_INLINE_ROWS);
+	info->bytes = segment->inline_bytes = ced_store_bytes(info, bytes.data, as_file);
 	if (ced_has_file(info))
 		ced_heat_add(&info->id, 0);
 	MemoryContextDelete(scratch);
@@ -188,7 +187,7 @@ ced_store_source(const CedTable *table, const CedSegmentInfo *info, Snapshot sna
 bytea *
 ced_store_bytes(CedSegmentInfo *info, const char *bytes, bool as_file)
 {
-	as_file |= info->size > MAX_INLINE_BYTES;
+	as_file |= info->size > MAX_INLINE_BYTES || info->nrows > MAX_INLINE_ROWS;
 	info->file_xid = as_file ? ced_datadir_create(&info->id, bytes, info->size) : 0;
 	return as_file ? NULL : cstring_to_text_with_len(bytes, (int) info->size);
 }

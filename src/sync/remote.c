@@ -240,6 +240,19 @@ segment_ref(const CedSegmentInfo *file)
 	return ref;
 }
 
+/* An archive is sent mostly small segments, which are stored for speed and have much to give. */
+static ProtobufCBinaryData
+compress_piece(const CedUpload *upload, const char *bytes, uint32 length)
+{
+	StringInfoData packed;
+
+	if (!upload->listing->ref->archived)
+		return ced_message_compress(bytes, length);
+	initStringInfo(&packed);
+	ced_zstd_append(&packed, bytes, length, length - 1, CED_QUICK);
+	return ced_binary(packed.data, packed.len);
+}
+
 /* A "length" of 0 asks where to resume. */
 static CedCall *
 send_piece(const CedUpload *upload, CedSource *source, uint32 offset, uint32 length, size_t *sent)
@@ -258,7 +271,7 @@ send_piece(const CedUpload *upload, CedSource *source, uint32 offset, uint32 len
 		char *bytes = palloc(length);
 
 		source->read(source, offset, length, bytes);
-		piece.data = ced_message_compress(bytes, length);
+		piece.data = compress_piece(upload, bytes, length);
 		if (piece.data.len > 0)
 			piece.raw_length = length;
 		else
