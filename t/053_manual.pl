@@ -106,7 +106,7 @@ is($answers{ (grep { /increase/ } @queries)[0] }, <<~'END', "the days' growth ad
 	END
 
 $edge->safe_psql('plant', 'DROP FOREIGN TABLE readings');
-run_sql($edge, 'plant', sql_of('clients') =~ s/\bcloud\b/plant/gr, "the clients' recipes run");
+run_sql($edge, 'plant', sql_of('clients'), "the clients' recipes run");
 is(slurp_file("$home/history.csv"), "time,device,temp\n2025-01-01 00:00:00+00,press-1,61.5\n", 'a table moves in and out');
 
 my $reference = $pages{'docs/reference.md'};

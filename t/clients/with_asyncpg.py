@@ -32,7 +32,7 @@ async def run(database):
     connection = await asyncpg.connect(database=database)
     await connection.execute("CREATE TABLE samples (time timestamptz, device text, temp float8, counts int[])")
     if database == "ours":
-        await connection.execute("SELECT ced.convert($1::text::regclass, $2)", "samples", "cloud")
+        await connection.execute("SELECT ced.convert($1::text::regclass, $2)", "samples", "plant")
     foreign = await connection.fetch("TABLE pg_foreign_table")
     check(len(foreign) == (database == "ours"), f"asyncpg: the table's kind in {database}")
     results = [result async for result in operations(connection)]
