@@ -96,6 +96,25 @@ SELECT same($$ALTER TABLE e ALTER device TYPE text USING lower(device)$$);
 SELECT same($$INSERT INTO e SELECT NULL, time, device FROM e ON CONFLICT (device, time) DO UPDATE SET noted = NULL$$);
 ALTER TABLE e ALTER device TYPE float8 USING 1;
 
+-- Options that need a kind of time hold it to that kind.
+CALL twins('k', '(time date, n integer, twice integer GENERATED ALWAYS AS (n * 2) STORED)', $$retention '1000 years', chunk_rows '1024'$$);
+SELECT same($$INSERT INTO k SELECT date '2024-01-01' + i / 10, i FROM generate_series(1, 3000) AS i$$);
+SELECT same($$SELECT time, sum(n) FROM k WHERE time > '2024-09-01' GROUP BY 1$$), chunks($$TABLE k$$), chunks($$SELECT n FROM k WHERE time > '2024-09-01'$$);
+ALTER TABLE k ALTER time TYPE integer USING extract(epoch FROM time);
+ALTER TABLE k ALTER time TYPE integer USING extract(epoch FROM time), OPTIONS (time_unit 's');
+ALTER TABLE heap.k ALTER time TYPE integer USING extract(epoch FROM time);
+SELECT same($$SELECT time / 604800, sum(n) FROM k WHERE time > 1725148800 GROUP BY 1$$), chunks($$SELECT n FROM k WHERE time > 1725148800$$);
+ALTER TABLE k ALTER time TYPE timestamptz USING to_timestamp(time);
+ALTER TABLE k OPTIONS (DROP time_unit), ALTER time TYPE timestamptz USING to_timestamp(time);
+ALTER TABLE heap.k ALTER time TYPE timestamptz USING to_timestamp(time);
+
+-- A generated column
+SELECT rewrites($$ALTER TABLE k ALTER twice TYPE bigint$$, 'k');
+SELECT rewrites($$ALTER TABLE k ALTER twice TYPE numeric(9, 1)$$, 'k');
+SELECT rewrites($$ALTER TABLE k ALTER n TYPE bigint$$, 'k');
+SELECT same($$INSERT INTO k VALUES ('2025-01-01', 4) RETURNING twice$$);
+DROP TABLE k, heap.k;
+
 -- Partitions of both kinds, with columns in another order
 CREATE TABLE heap.p (time date NOT NULL, n text CHECK (n IS NOT NULL), v real) PARTITION BY RANGE (time);
 CREATE TABLE twins.rest PARTITION OF heap.p DEFAULT;
@@ -160,3 +179,10 @@ SELECT same($$TABLE s$$);
 RESET work_mem;
 CREATE TYPE twins.next_state AS ENUM ('broken', 'idle', 'on');
 SELECT same($$ALTER TABLE s ALTER state TYPE next_state USING state::text::next_state$$);
+
+-- A rollup follows the label, also where it has made text of it.
+SELECT ced.create_rollup('states', $$SELECT date_trunc('year', time) AS time, state, state::text AS label, count(*) FROM s GROUP BY 1, 2$$);
+ALTER TYPE next_state RENAME VALUE 'idle' TO 'resting';
+SELECT ced.refresh('states') > 0;
+SELECT * FROM states ORDER BY 1, 2;
+DROP TABLE states;

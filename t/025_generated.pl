@@ -23,6 +23,7 @@ $edge->safe_psql(
 	INSERT INTO t VALUES ('epoch', 5)});
 like(error_of('ALTER TABLE t ALTER twice SET EXPRESSION AS (n * 3)'),
 	qr/cannot change generated column "twice"/, 'stored values cannot get a new expression');
+is($edge->safe_psql('postgres', 'ALTER TABLE t ALTER twice TYPE numeric(4, 1); SELECT twice FROM t'), '10.0', 'but a new type');
 
 SKIP:
 {

@@ -94,4 +94,55 @@ $next->safe_psql(
 	SELECT ced.recover('readings')});
 is(digest($next, 'readings', '*'), digest($edge, 'readings_heap', '*'), 'and so has a rebuilt gateway');
 
+# A fleet table's own type
+$cloud->safe_psql('postgres', 'ALTER TABLE fleet ALTER note TYPE bigint');
+is(digest($cloud, 'fleet'), digest($edge, 'readings_heap'), 'a fleet table may be wider than an archive');
+like(error_of($cloud, 'ALTER TABLE fleet ALTER note TYPE bigint USING note + 1'), qr/42809/, 'but has no rows for USING');
+$cloud->safe_psql('postgres', 'ALTER TABLE fleet ALTER note TYPE smallint');
+like(error_of($cloud, 'SELECT max(note) FROM fleet'), qr/42804/, 'and may not be narrower');
+
+# A converted table with a key and a rollup, whose time then changes its type
+sql(q{
+	CREATE TABLE log (clock integer, tag integer, v float8, PRIMARY KEY (tag, clock));
+	INSERT INTO log SELECT extract(epoch FROM time), tag, v FROM (} . days_of_rows(40, 39, 12_000) . q{) AS d (time, tag, v);
+	CREATE TABLE log_heap AS TABLE log;
+	SELECT ced.convert('log', 'plant', 'time_column', 'clock', 'time_unit', 's', 'sync', 'archive', 'path', 'root.plant.gw1.log');
+	SELECT ced.create_rollup('log_daily', 'SELECT clock / 86400 * 86400 AS clock, sum(v) FROM log GROUP BY 1');
+	ALTER TABLE log OPTIONS (keep_local '1 hour')});
+$cloud->safe_psql('postgres',
+	q{CREATE FOREIGN TABLE logs (clock bigint, tag bigint, v float8) SERVER here OPTIONS (paths 'root.plant.*.log', time_column 'clock')});
+
+sub log_agrees
+{
+	my ($name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	sql(q{SELECT ced.sync('log')});
+	becomes($edge, q{SELECT cold_rows = rows FROM ced.tables WHERE relation = 'log'::regclass}, 't', "$name: the rows go cold");
+	is(digest($edge, 'log', '*'), digest($edge, 'log_heap', '*'), "$name: and are the heap's");
+	is(digest($cloud, 'logs', '*'), digest($edge, 'log_heap', '*'), "$name: in the fleet table too");
+	like(error_of($edge, 'INSERT INTO log TABLE log_heap LIMIT 1'), qr/23505/, "$name: the key holds");
+	return;
+}
+
+log_agrees('converted');
+sql("ALTER TABLE $_ ALTER tag TYPE bigint USING tag + 1; UPDATE $_ SET v = 0 WHERE tag = 1") for qw(log log_heap);
+sql(q{SELECT ced.refresh('log_daily')});
+is( digest($edge, 'log_daily', '*'),
+	digest($edge, '(SELECT clock / 86400 * 86400, sum(v) FROM log_heap GROUP BY 1) AS q', '*'),
+	'a rollup follows its source past a rewrite');
+sql('DROP TABLE log_daily; ALTER TABLE log ALTER clock TYPE bigint; ALTER TABLE log_heap ALTER clock TYPE bigint');
+log_agrees('a wider time');
+
+my $dropped = q{SELECT expired_rows > 0, dropped_until IS NOT NULL FROM ced.tables WHERE relation = 'log'::regclass};
+my $to_timestamp = 'ALTER clock TYPE timestamptz USING to_timestamp(clock)';
+sql(q{
+	INSERT INTO log VALUES (0, 0, 0);
+	ALTER TABLE log OPTIONS (retention '1 year')});
+becomes($edge, $dropped, 't|t', 'retention drops a row');
+sql("ALTER TABLE log OPTIONS (DROP time_unit), $to_timestamp; ALTER TABLE log_heap $to_timestamp");
+is(sql($dropped), 't|f', 'whose time is not read as another type');
+$cloud->safe_psql('postgres', 'ALTER TABLE logs ALTER clock TYPE timestamptz');
+log_agrees('another kind of time');
+
 done_testing();
