@@ -26,6 +26,9 @@ SELECT same($$SELECT line, count(*) FILTER (WHERE temp > hi), sum(temp * factor)
 SELECT same($$SELECT upper(device), count(*), count(DISTINCT rpm), max(device) FROM r WHERE device ~* '^D[12]' GROUP BY 1$$);
 SELECT same($$SELECT DISTINCT device, temp > 50 FROM r$$);
 SELECT same($$SELECT variance(rpm), stddev(rpm), var_pop(rpm::bigint), stddev_pop(rpm / 7) FROM r$$);
+SELECT fields($$SELECT device, variance(rpm) FROM r GROUP BY 1$$, 'Collapsed By');
+SELECT same($$SELECT device, variance(rpm * 4000000000), variance(rpm * 1.5) FROM r GROUP BY 1$$);
+SELECT fields($$SELECT device, variance(rpm * 4000000000) FROM r GROUP BY 1$$, 'Not Collapsed');
 SELECT same($$SELECT line, round(stddev(temp)::numeric, 6), stddev(rpm * 0) FROM devices LEFT JOIN r USING (device) GROUP BY 1$$);
 SELECT same($$SELECT device, percentile_cont(0.37) WITHIN GROUP (ORDER BY temp), percentile_disc(ARRAY[1, NULL, 0, 0.5]) WITHIN GROUP (ORDER BY rpm DESC),
     percentile_cont('{{0.9, 0.1}, {0, 1}}'::float8[]) WITHIN GROUP (ORDER BY rpm) FILTER (WHERE temp > 99.5), percentile_disc(0.5) WITHIN GROUP (ORDER BY device) FROM r GROUP BY 1$$);

@@ -184,13 +184,17 @@ sum_type(Oid type)
 	}
 }
 
+/* An operator, since the translator knows arithmetic by those. */
 static Node *
 product(Node *a, Node *b)
 {
 	Oid type = exprType(a);
+	Oid times = OpernameGetOprid(list_make2(makeString("pg_catalog"), makeString("*")), type, type);
+	Expr *result =
+		make_opclause(times, type, false, (Expr *) a, (Expr *) b, InvalidOid, InvalidOid);
 
-	return ced_call2(
-		type == INT8OID ? F_INT8MUL : (type == FLOAT8OID ? F_FLOAT8MUL : F_NUMERIC_MUL), a, b);
+	set_opfuncid((OpExpr *) result);
+	return (Node *) result;
 }
 
 /* "scanned" is "value" in the form that the engine takes. */
