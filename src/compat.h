@@ -14,6 +14,8 @@
 #error "ced_fdw needs a 64-bit, little-endian processor"
 #endif
 
+#include "utils/datetime.h"
+
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 
@@ -33,7 +35,6 @@
 	ResolveRecoveryConflictWithSnapshot(xid, false, (RelFileLocator){.dbOid = (database)})
 #else
 #include "parser/scansup.h"
-#include "utils/datetime.h"
 
 /* The zone that date_trunc takes a name or an abbreviation for, once it has accepted it. */
 static inline pg_tz *

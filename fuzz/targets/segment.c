@@ -40,7 +40,8 @@ target_setup(Random *random)
 {
 	CedLayout layout;
 
-	add_segment(stored_batch(&layout), &layout);
+	for (uint32 format = 1; format <= CED_FORMAT_VERSION; format++)
+		add_segment(stored_batch(format, &layout), &layout);
 	add_located_segment();
 	for (int i = 0; i < 60; i++)
 	{

@@ -54,10 +54,12 @@ ced_refusal_raise(CedRefusal refusal, const char *action, const CedTableFiles *t
 				refusal.hint != NULL ? errhint("%s", refusal.hint) : 0);
 }
 
-static CedRefusal
-ask(const CedTableFiles *target, Ced__Survey *question, Ced__SurveyResult **result)
+/* Returns NULL if it sets "refusal". */
+static Ced__SurveyResult *
+ask(const CedTableFiles *target, Ced__Survey *question, CedRefusal *refusal)
 {
 	Ced__Request request = CED__REQUEST__INIT;
+	Ced__SurveyResult *result;
 	CedCall *call;
 
 	request.table = target->ref;
@@ -67,12 +69,15 @@ ask(const CedTableFiles *target, Ced__Survey *question, Ced__SurveyResult **resu
 	if (ced_call_failure(call) == NULL && call->reply->survey == NULL)
 		ced_call_reject(call, "the cloud's reply is about something else");
 	if (ced_call_failure(call) != NULL)
-		return ced_refusal_of(target, call->reply != NULL ? (int) call->reply->sqlstate : 0,
-							  ced_call_failure(call));
-	*result = call->reply->survey;
-	if ((*result)->version == NULL)
-		(*result)->version = ced_message_new(&ced__version__descriptor);
-	return (CedRefusal){0};
+	{
+		*refusal = ced_refusal_of(target, call->reply != NULL ? (int) call->reply->sqlstate : 0,
+								  ced_call_failure(call));
+		return NULL;
+	}
+	result = call->reply->survey;
+	if (result->version == NULL)
+		result->version = ced_message_new(&ced__version__descriptor);
+	return result;
 }
 
 static void
@@ -111,15 +116,16 @@ CedRefusal
 ced_survey(const CedTableFiles *target, bool list, CedSurvey *survey)
 {
 	Ced__Survey question = CED__SURVEY__INIT;
-	Ced__SurveyResult *page = NULL;
+	Ced__SurveyResult *page;
 
 	*survey = (CedSurvey){0};
 	question.list = list;
 	do
 	{
-		CedRefusal refusal = ask(target, &question, &page);
+		CedRefusal refusal;
 
-		if (refusal.text != NULL)
+		page = ask(target, &question, &refusal);
+		if (page == NULL)
 			return refusal;
 		if (question.after.len > 0 && page->version->token != survey->version.token)
 			return (CedRefusal){ERRCODE_T_R_SERIALIZATION_FAILURE,
