@@ -170,7 +170,7 @@ becomes($edge, $state, 'f|', 'until its cause is gone');
 # The manual's examples.  A rollup with a retention freezes the windows of the one above it.
 sql('DROP FOREIGN TABLE ratio, daily, hourly');
 sql(join '', slurp_file('docs/keeping.md') =~ /^```sql\n(.*?)^```$/msg);
-sql(q{INSERT INTO samples VALUES ('2019-06-01 10:30Z', 1, 1); SELECT ced.refresh('hourly')});
+sql(q{INSERT INTO signals VALUES ('2019-06-01 10:30Z', 1, 1); SELECT ced.refresh('hourly')});
 is(sql('SELECT count FROM hourly'), 3600, 'a straggler leaves imported history alone');
 sql(q{SELECT ced.create_rollup('daily', 'SELECT time::date, sum(count) FROM hourly GROUP BY 1');
 	  ALTER FOREIGN TABLE hourly OPTIONS (SET retention '1 year')});

@@ -78,8 +78,14 @@ like(run_sql($edge, 'plant', sql_of('operations'), 'the monitoring queries run')
 	qr/^plant\|t\|/m, 'and find the link healthy');
 like(run_sql($cloud, 'cache', sql_of('cloud'), "the cloud's examples run"), qr/^root\.plant\.readings\|edge1\|/m, 'and find the table');
 
+# The blocks of archives alternate between the tiers.
+$output = join '', map { run_sql(/^-- On the cloud/ ? ($cloud, 'cache') : ($edge, 'plant'), $_, 'an example of archives runs') }
+  blocks($pages{'docs/archive.md'}, 'sql');
+like($output, qr/^root\.plant\.gw7\.trends\|20\.5$/m, "and the fleet table has the gateway's row");
+
 # Tag 1 has the number of minutes since 2025 as its value, and tag 2 twice that, for two days.
 like(run_sql($edge, 'first', sql_of('tables'), 'the examples of tables run'), qr/^5760\|1\|1\|/m, 'and leave one file');
+like(run_sql($edge, 'first', sql_of('writes') . 'TABLE meters', 'the examples of writes run'), qr/\|hall\|17\.5$/m, 'and store the row');
 my @queries = blocks($pages{'docs/queries.md'}, 'sql');
 $edge->safe_psql(
 	'first', q{DELETE FROM samples WHERE time BETWEEN '2025-01-02 00:00Z' AND '2025-01-02 00:59Z'
