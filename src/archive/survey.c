@@ -146,8 +146,7 @@ CedRefusal
 ced_take_over(Oid relid, const CedTableFiles *target, Ced__Version *version)
 {
 	Ced__Survey question = CED__SURVEY__INIT;
-	Ced__SurveyResult *result;
-	CedRefusal refusal;
+	CedRefusal refusal = {0};
 
 	question.token = version->token;
 	question.successor = version;
@@ -157,7 +156,7 @@ ced_take_over(Oid relid, const CedTableFiles *target, Ced__Version *version)
 
 	/* Not the token: if the transaction is lost, the table is behind this version. */
 	ced_intent_write(relid, version->epoch, 0);
-	refusal = ask(target, &question, &result);
+	ask(target, &question, &refusal);
 	if (refusal.sqlstate == CED_ERRCODE_OUT_OF_STEP)
 		return (CedRefusal){ERRCODE_T_R_SERIALIZATION_FAILURE,
 							"another edge is changing the archive", "Stop it, and try again."};
