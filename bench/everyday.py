@@ -1,5 +1,4 @@
 """Part of make bench: SQL as people write it, beside an indexed heap; and how much of it the cloud takes."""
-import math
 import os
 import re
 import statistics
@@ -8,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import loads
-from harness import HERE, Cluster, Session, hardware, interleave, markdown, say
+from harness import HERE, Cluster, Session, check_answer, hardware, interleave, markdown, say
 
 SCALE = float(os.environ.get("SCALE", "0.1"))
 ROUNDS = int(os.environ.get("ROUNDS", "5"))
@@ -45,13 +44,6 @@ def load(db: Session) -> None:
     db.run("VACUUM ANALYZE")
 
 
-def check_answer(db: Session, name: str, sql: str) -> None:
-    ours, heap = (sorted(db.rows(sql.format(t=schema))) for schema in ("ced_large", "heap_large"))
-    if len(ours) != len(heap) or not all(a == b or (isinstance(a, float) and math.isclose(a, b, rel_tol=1e-9))
-                                         for x, y in zip(ours, heap) for a, b in zip(x, y)):
-        sys.exit(f"{name}: the answer differs from the heap's")
-
-
 def planning_ms(db: Session, sql: str) -> float:
     return float(min(db.value(f"EXPLAIN (SUMMARY, FORMAT JSON) {sql}")[0]["Planning Time"] for _ in range(5)))
 
@@ -61,7 +53,7 @@ def beside_heap(db: Session) -> str:
     gains: dict[str, list[tuple[float, float]]] = {}
     for name, sql in QUERIES:
         say(name)
-        check_answer(db, name, sql)
+        check_answer(name, db.rows(sql.format(t="ced_large")), db.rows(sql.format(t="heap_large")))
         schemas = [f"{kind}_{size}" for size in SIZES for kind in ("heap", "ced")]
         t = interleave({schema: partial(db.second_run, sql.format(t=schema)) for schema in schemas}, ROUNDS)
         gain = (t["heap_large"] / t["ced_large"], t["heap_small"] / t["ced_small"])

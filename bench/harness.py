@@ -1,4 +1,5 @@
 """Throwaway clusters and timing, for all benchmarks.  scripts/lib.sh stops the clusters."""
+import math
 import os
 import platform
 import re
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,6 +42,22 @@ def interleave(actions: Mapping[Key, Callable[[], float]], rounds: int) -> dict[
         for key, action in actions.items():
             results[key].append(action())
     return {key: statistics.median(values[1:]) for key, values in results.items()}
+
+
+def check_answer(name: str, rows: Sequence[Sequence[Any]], expected: Sequence[Sequence[Any]]) -> None:
+    """Ends the benchmark unless the rows are the heap's, in any order.  DuckDB's values are all text."""
+    def comparable(value: Any) -> tuple[str, float]:
+        if isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d ", value):
+            value = datetime.fromisoformat(value + "+00:00")
+        try:
+            return "", value.timestamp() if isinstance(value, datetime) else float(value)
+        except (TypeError, ValueError):
+            return str(value), 0
+
+    ours, heap = (sorted([comparable(value) for value in row] for row in answer) for answer in (rows, expected))
+    if len(ours) != len(heap) or not all(a[0] == b[0] and math.isclose(a[1], b[1], rel_tol=1e-10, abs_tol=1e-9)
+                                         for x, y in zip(ours, heap) for a, b in zip(x, y)):
+        sys.exit(f"{name}: the answer differs from the heap's")
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

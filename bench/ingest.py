@@ -1,6 +1,5 @@
 """Part of make bench: COPY beside its parser and DuckDB; steady writes beside an indexed heap."""
 import os
-import shutil
 import sys
 import threading
 import time
@@ -8,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 import queries
+from duck import DuckDB, find_duckdb
 from harness import Cluster, Session, hardware, interleave, markdown, say
-from speed import DuckDB
 
 SCALE = float(os.environ.get("SCALE", "0.1"))
 ROUNDS = int(os.environ.get("ROUNDS", "5"))
@@ -72,8 +71,7 @@ def load(db: Session, duck: DuckDB | None, data: str, rows: int) -> list[object]
 
 
 def loads(db: Session) -> str:
-    program = shutil.which(os.environ.get("DUCKDB", "duckdb"))
-    duck = DuckDB(program) if program else None
+    duck = find_duckdb()
     return markdown(["Processor time of COPY", "CSV, k rows/s", "Times its parser's", "Binary, k rows/s",
                      "Times its parser's", "CSV, times DuckDB's", "Binary, times DuckDB's for CSV", "Bytes a row"],
                     [load(db, duck, data, max(round(5000 * SCALE * share), 1) * DEVICES)

@@ -18,14 +18,14 @@ from queries import QUERIES
 
 ROWS = int(200_000_000 * float(os.environ.get("SCALE", "1")))
 ROUNDS = max(int(os.environ.get("ROUNDS", "4")), 2)  # a margin needs two
-CELL_SECONDS, WANTED_MARGIN = 30, 0.03
+CELL_SECONDS, WANTED_MARGIN = float(os.environ.get("CELL_SECONDS", "30")), 0.03
 EDGE_CORE, CLOUD_CORE = sorted(os.sched_getaffinity(0))[0], sorted(os.sched_getaffinity(0))[-1]
 SQL = {query.name: query.sql.format(a="dev") for query in QUERIES[:6]}
 SQL["Q3"] += f" WHERE time < timestamptz '2026-01-01' + interval '{ROWS // 40} ms'"
 SHORT_QUERY = SQL["Q2"] + f" AND time < timestamptz '2026-01-01' + interval '{ROWS // 20} ms'"
 LONG_QUERY = "SELECT t1, avg(t3 * t4), stddev(t3) FROM dev GROUP BY 1"
 
-Times = dict[str, float]  # milliseconds by placement, and perhaps the "margin" of auto / edge
+Times = dict[str, float]  # milliseconds by placement, and the "margin" of auto / edge
 Cases = dict[str, Times]
 Samples = list[tuple[float, float, bool]]  # seconds, share done, on the cloud
 Schedule = Callable[[float, float], bool]  # of the seconds and the share done
@@ -128,8 +128,8 @@ class Lab:
         if not loads.can_throttle():
             say("Skipped: throttling a disk needs root")
             return {}
-        return {f"{name}, {rate} MB/s": {placement: self.cold(placement, sql, rate) for placement in ("edge", "auto")}
-                for rate in (300, 100, 30) for name, sql in SQL.items()}
+        return {f"{name}, {rate} MB/s": compare({p: partial(self.cold, p, sql, rate) for p in ("edge", "auto")})
+                for rate in (100, 30) for name, sql in SQL.items()}
 
     def links(self) -> Cases:
         cases: Cases = {}
@@ -191,13 +191,18 @@ class Lab:
 
     def onset(self, out: Path) -> Cases:
         length = min(timed(self.session("edge"), LONG_QUERY) for _ in range(2)) / 1000
-        cases, reactions = {}, []
+        reactions = []
+
+        def loaded_from(share: float, placement: str) -> float:
+            run = self.watch(placement, run_hogs, lambda now, done: done >= share)
+            if placement == "auto":
+                start = next(s[0] for s in run if s[1] >= share)
+                reactions.append(next((s[0] for s in run if s[2]), float("inf")) - start)
+            return 1000 * run[-1][0]
+
         with loads.hogs(EDGE_CORE, running=False) as run_hogs:
-            for percent in (10, 35, 60, 85):
-                runs = {p: self.watch(p, run_hogs, lambda now, done: done >= percent / 100) for p in ("edge", "auto")}
-                start = next(s[0] for s in runs["auto"] if s[1] >= percent / 100)
-                cases[f"load from {percent}%"] = {placement: 1000 * run[-1][0] for placement, run in runs.items()}
-                reactions.append(next((s[0] for s in runs["auto"] if s[2]), float("inf")) - start)
+            cases = {f"load from {share:.0%}": compare({p: partial(loaded_from, share, p) for p in ("edge", "auto")})
+                     for share in (0.1, 0.5, 0.85)}
             load = (length * 0.2, length * 0.65)
             charts.timeline(out / "timeline.svg", load,
                             {p: self.watch(p, run_hogs, lambda now, done: load[0] <= now < load[1])
@@ -211,8 +216,7 @@ class Lab:
 
 def tabulate(title: str, cases: Cases) -> str:
     def change(times: Times) -> str:
-        text = f"{times['auto'] / times['edge'] - 1:+.0%}"
-        return f"{text} ± {100 * times['margin']:.0f}" if "margin" in times else text
+        return f"{times['auto'] / times['edge'] - 1:+.0%} ± {100 * times['margin']:.0f}"
 
     placements = [key for key in next(iter(cases.values())) if key != "margin"]
     return markdown([f"{title}, ms", *placements, "Change with auto"],

@@ -1,21 +1,15 @@
 """make bench: ced_fdw beside an indexed heap table and DuckDB, on one core, in one run."""
-import csv
-import math
 import os
-import re
-import shutil
-import statistics
-import subprocess
 import sys
 import time
-from collections.abc import Callable
-from datetime import datetime
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import charts
-from harness import Cluster, Session, hardware, interleave, markdown, say, seconds
+from duck import DuckDB, find_duckdb
+from harness import Cluster, Session, check_answer, hardware, interleave, markdown, say
 from queries import COLUMNS, QUERIES, Query
 
 SCALE = float(os.environ.get("SCALE", "0.1"))
@@ -24,30 +18,6 @@ ROWS = {"a": int(20_000_000 * SCALE), "b": int(10_000 * SCALE) * 1000}
 SOURCES = {"a": f"device_readings({ROWS['a']})", "b": f"fleet_readings(1000, {ROWS['b'] // 1000})"}
 INDEXES = {"a": ["time"], "b": ["time", "device, time DESC"]}
 STEPS = {"a": "1 s", "b": "10 s"}  # 1,000 rows each
-
-
-class DuckDB:
-    def __init__(self, program: str) -> None:
-        self.process = subprocess.Popen([program, "-bail", "-csv", "-noheader", "bench.duckdb"], text=True,
-                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self.rows("SET threads = 1")
-
-    def rows(self, sql: str, mode: str = "csv") -> list[list[str]]:
-        assert self.process.stdin and self.process.stdout
-        print(f".mode {mode}\n{sql};\n.print END", file=self.process.stdin, flush=True)
-        lines = []
-        while (line := self.process.stdout.readline()) != "END\n":
-            if not line:
-                sys.exit("DuckDB failed")
-            lines.append(line)
-        return list(csv.reader(lines))
-
-    def run(self, sql: str) -> float:
-        return seconds(lambda: self.rows(sql, "trash"))
-
-    def load(self, table: str, file: Path) -> None:
-        columns = COLUMNS[table[-1]].replace("timestamptz", "timestamp")
-        self.run(f"CREATE TABLE {table} ({columns}); COPY {table} FROM '{file}' (HEADER false); CHECKPOINT")
 
 
 def on(sql: str, kind: str) -> str:
@@ -72,7 +42,7 @@ def load(db: Session, duck: DuckDB | None, data: str) -> list[object]:
     for columns in INDEXES[data]:
         db.run(f"CREATE INDEX ON heap_{data} ({columns})")
     if duck:
-        duck.load(f"duck_{data}", file)
+        duck.load(f"duck_{data}", COLUMNS[data], file)
     file.unlink()
 
     say("Streaming it in batches of 1,000 rows")
@@ -99,7 +69,7 @@ def prepare(db: Session, duck: DuckDB | None) -> str:
     if duck:
         file = Path("wide.csv").resolve()
         db.run(f"COPY (SELECT * FROM wide_b ORDER BY time) TO '{file}' CSV")
-        duck.load("wide_b", file)
+        duck.load("wide_b", COLUMNS["b"], file)
         file.unlink()
 
     # Without these the planner sorts the heap's rows to group them.
@@ -117,31 +87,15 @@ def prepare(db: Session, duck: DuckDB | None) -> str:
                      "ced_fdw, streamed"], lines)
 
 
-def comparable(value: Any) -> float | str:
-    """Times become seconds since 1970, and DuckDB's text becomes numbers where it can."""
-    if isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d ", value):
-        value = datetime.fromisoformat(value + "+00:00")
-    if isinstance(value, datetime):
-        return value.timestamp()
-    try:
-        return float(value)
-    except ValueError:
-        return str(value)
-
-
 def check_answers(db: Session, duck: DuckDB | None, query: Query) -> None:
-    def answer(engine: Session | DuckDB, sql: str, kind: str) -> list[list[Any]]:
-        rows = engine.rows(f"SELECT {query.compare} FROM ({on(sql, kind)}) AS q")
-        return sorted([comparable(value) for value in row] for row in rows)
+    def answer(engine: Session | DuckDB, sql: str, kind: str) -> Sequence[Sequence[Any]]:
+        return engine.rows(f"SELECT {query.compare} FROM ({on(sql, kind)}) AS q")
 
     expected = answer(db, query.heap or query.sql, "heap")
-    answers = {kind: answer(db, query.sql, kind) for kind in ("ced", "live")}
+    for kind in ("ced", "live"):
+        check_answer(f"{query.name} on {kind}", answer(db, query.sql, kind), expected)
     if duck:
-        answers["DuckDB"] = answer(duck, query.duckdb or query.sql, "duck")
-    for kind, rows in answers.items():
-        if len(rows) != len(expected) or not all(a == b or math.isclose(a, b, rel_tol=1e-11, abs_tol=1e-9)
-                                                 for x, y in zip(rows, expected) for a, b in zip(x, y)):
-            sys.exit(f"{query.name}: the answer of {kind} differs from the heap's")
+        check_answer(f"{query.name} on DuckDB", answer(duck, query.duckdb or query.sql, "duck"), expected)
 
 
 def peak_memory(port: int, sql: str) -> float:
@@ -199,15 +153,10 @@ def tabulate(results: dict[Query, dict[str, float]]) -> list[str]:
     def ratio(times: dict[str, float], slow: str, fast: str) -> float | str:
         return times[slow] / times[fast] if slow in times and fast in times else ""
 
-    raced = [times for query, times in results.items() if "duck" in times and query.name not in ("F1", "F4")]
-    means = [statistics.geometric_mean(t["duck"] / t[kind] for t in raced) if raced else ""
-             for kind in ("ced", "live", "portable")]
     return [
         markdown(["Query, ms", "ced_fdw", "Heap", "DuckDB", "Times the heap's speed", "Times DuckDB's"],
                  [[f"{q.name} {q.about}", t["ced"], t["heap"], t.get("duck", ""), ratio(t, "heap", "ced"),
                    ratio(t, "duck", "ced")] for q, t in results.items()]),
-        markdown(["Times DuckDB's speed", "Bulk load", "Streamed", "Portable path"],
-                 [["geometric mean, without Q3, F1 and F4", *means]]),
         markdown(["Query, ms", "Streamed", "Portable path", "A tenth of the rows", "100,000 devices",
                   "There, times DuckDB's speed", "Peak MB"],
                  [[q.name, t["live"], t["portable"], t["tenth"], t.get("wide", ""), ratio(t, "wide duck", "wide"),
@@ -215,10 +164,7 @@ def tabulate(results: dict[Query, dict[str, float]]) -> list[str]:
 
 
 def main(out: Path) -> None:
-    program = shutil.which(os.environ.get("DUCKDB", "duckdb"))
-    duck = DuckDB(program) if program else None
-    if not duck:
-        say("Leaving DuckDB out: install conda-forge's duckdb-cli, and put it in PATH or in DUCKDB")
+    duck = find_duckdb()
     cluster = Cluster("edge", settings="shared_buffers = 512MB\nmaintenance_work_mem = 1GB")
     sizes = prepare(cluster.session, duck)
     results = {}
