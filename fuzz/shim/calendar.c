@@ -28,6 +28,19 @@ pg_tzset(const char *tzname)
 	return strcmp(tzname, SHIM_ZONE) == 0 ? &zone : NULL;
 }
 
+const char *
+pg_get_timezone_name(pg_tz *tz)
+{
+	return SHIM_ZONE;
+}
+
+/* The zone has more than one offset. */
+bool
+pg_get_timezone_offset(const pg_tz *tz, long int *gmtoff)
+{
+	return false;
+}
+
 static int64
 season_at(pg_time_t time)
 {

@@ -103,7 +103,7 @@ column_list(const CedRollup *rollup, const CedDefinition *definition)
 	StringInfoData names;
 
 	initStringInfo(&names);
-	for (AttrNumber attnum = 1; attnum <= definition->columns->natts; attnum++)
+	for (int attnum = 1; attnum <= definition->columns->natts; attnum++)
 		appendStringInfo(&names, "%s%s", attnum > 1 ? ", " : "",
 						 quote_identifier(get_attname(rollup->relid, attnum, false)));
 	return names.data;

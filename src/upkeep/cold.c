@@ -139,7 +139,9 @@ download(const CedColdSegment *cold, uint32 offset, uint32 end, char *segment)
 
 		part.length = end - part.offset;
 		call = ced_link_call(cold->link, &request);
-		if (call->reply != NULL && call->reply->status == CED__REPLY__STATUS__MISS)
+		if (call->reply == NULL)
+			report_unreachable(cold, ced_call_failure(call));
+		if (call->reply->status == CED__REPLY__STATUS__MISS)
 			ereport(
 				ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("cold %s is missing from archive \"%s\"", cold->name, cold->ref->path),
