@@ -139,6 +139,17 @@ is( $edge->safe_psql(
 	1,
 	'after which a rollup can be attached');
 
+# In a parallel restore, one job loads the rows while another brings back the rollups.
+sql('CREATE DATABASE racing');
+$edge->command_ok([ 'pg_restore', '--schema-only', '-d', 'racing', $dump ], 'restore the schema');
+my ($rows_job, $state_job) = map { CedLinkTest->session($edge, '-d', $edge->connstr('racing')) } 1 .. 2;
+$rows_job->run('BEGIN; LOCK ced.dump IN ROW EXCLUSIVE MODE; INSERT INTO r VALUES (now(), 1, 1)');
+$state_job->start((run_command([ qw(pg_restore -n ced -t dump_state -f -), $dump ]))[0] . "\nSELECT count(*) FROM ced.rollups");
+becomes($edge, 'SELECT count(*) FROM pg_locks WHERE NOT granted AND pid = ' . $state_job->pid, 1, 'the rollups wait for the rows');
+is($rows_job->sql('INSERT INTO hourly (time) VALUES (now()); INSERT INTO daily (time) VALUES (now()); COMMIT'), '', 'which go on');
+like($state_job->finish, qr/\A\s*2\z/, 'and then the rollups come back');
+$_->quit for $rows_job, $state_job;
+
 sql('CREATE DATABASE part');
 $edge->command_ok([ 'pg_dump', '-Fc', '--schema=public', '--include-foreign-data=plant', '-f', $dump, 'postgres' ], 'dump one schema');
 $edge->safe_psql('part', 'CREATE EXTENSION ced_fdw; CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw; DROP SCHEMA public');

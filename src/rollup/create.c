@@ -256,6 +256,9 @@ ced_import_rollup(PG_FUNCTION_ARGS)
 	CedSpans changed = {0};
 
 	PreventCommandIfReadOnly("ced.import_rollup()");
+
+	/* A parallel restore's other job locks the same tables in another order, so take turns. */
+	LockRelationOid(ced_catalog_oid("dump", false), ShareLock);
 	check_pair(&rollup);
 	ced_spans_read(&rollup.frozen, PG_GETARG_DATUM(5));
 	ced_spans_read(&changed, PG_GETARG_DATUM(6));
