@@ -328,7 +328,7 @@ try_planes(StringInfo out, int start, int prefix, const uint64 *offsets, int n, 
 	return ced_keep_shorter(out, start, second, LEAST_GAIN);
 }
 
-void
+CED_VECTORISED void
 ced_integers_encode(StringInfo out, const int64 *values, int n, CedEncoder *encoder)
 {
 	uint64 offsets[CED_PAGE_ROWS];

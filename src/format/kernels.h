@@ -20,6 +20,16 @@
 #define CED_BLOCK_VALUES (CED_LANES * 32)
 #define CED_BLOCK_BYTES(width) ((size_t) (width) *CED_LANES * sizeof(uint32))
 
+/*
+ * For an encoder whose loops the compiler vectorises, and better with AVX2.
+ * Other files could not link to clang 14's clones.
+ */
+#if defined(__x86_64__) && !defined(__clang__)
+#define CED_VECTORISED __attribute__((target_clones("avx2", "default"), flatten))
+#else
+#define CED_VECTORISED
+#endif
+
 typedef struct CedKernels
 {
 	const char *name;

@@ -88,7 +88,7 @@ measure(const CedPageValues *page, CedStats *stats, bool is_float, bool has_null
 		stats->sum = integer_sum == (int64) integer_sum ? (int64) integer_sum : CED_NO_SUM;
 }
 
-void
+CED_VECTORISED void
 ced_page_measure(const CedPageValues *page, CedKind kind, CedStats *stats)
 {
 	if (ced_kernels->count(&page->valid, 0, page->nrows) < page->nrows)
