@@ -15,6 +15,7 @@
 
 #include "mb/pg_wchar.h"
 
+#include "format/audit.h"
 #include "format/float.h"
 #include "format/index.h"
 #include "format/integer.h"
@@ -574,6 +575,7 @@ check_contents(StringInfo bytes, const CedBatch *batch, const CedLayout *layout,
 		segment = ced_segment_open(source, ced_segment_stated_checksum(source));
 		ced_segment_expect_shape(segment, batch->nrows, layout->chunk_pages * CED_PAGE_ROWS);
 		ced_segment_verify(segment, PG_UTF8);
+		ced_segment_audit(segment);
 		for (int i = 0; i < batch->ncolumns; i++)
 			check_column(ced_segment_column(segment, i, batch->columns[i].type),
 						 &(Expected){&batch->columns[i], order, batch->nrows}, variant & 2);
@@ -690,6 +692,7 @@ check_indexes(void *random)
 
 	CHECK(segment->footer->n_locators == 3);
 	ced_segment_verify(segment, -1);
+	ced_segment_audit(segment);
 	for (uint32 i = random_below(random, 20); i < batch->nrows; i += 20)
 		for (int number = 1; number < batch->ncolumns; number++)
 		{

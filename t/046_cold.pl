@@ -1,4 +1,4 @@
-# Rows go cold only while the cloud has them, and waiting for them holds up no INSERT.
+# Rows go cold only while the cloud has them, and waiting for the cloud holds up no INSERT.
 use strict;
 use warnings;
 
@@ -48,6 +48,14 @@ set_conf($edge, 'ced.archive_delay', '10ms');
 becomes($edge, 'SELECT count(*) FROM ced.jobs', 0, 'the archiver finds it again');
 $cloud->safe_psql('postgres', $drop);
 eventually(sub { digest($cloud, 'fleet') }, $rows, 'an idle table notices that its archive is gone');
+
+$proxy->faults({ do => 'stall', on => 'deposit', at => 0 });
+sql(q{INSERT INTO readings VALUES (now(), 3, 0, 'sent')});
+eventually(sub { $proxy->count('faults') > 0 }, 1, 'the archiver waits for the cloud');
+is(error_of($edge, q{SET lock_timeout = '20s'; INSERT INTO readings VALUES (now(), 3, 0, 'next'); ALTER FOREIGN TABLE readings ADD x int}),
+	'', 'an INSERT does not, nor does a change of columns');
+$proxy->faults;
+eventually(sub { digest($cloud, 'fleet') }, digest($edge, 'readings'), 'and the archive then has both rows');
 
 options(q{max_size '64kB'});
 becomes($edge, $cold, 't', 'confirmed rows go cold');

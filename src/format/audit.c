@@ -11,6 +11,7 @@
 
 #include "format/audit.h"
 #include "format/kernels.h"
+#include "format/locator.h"
 #include "format/page.h"
 
 static void
@@ -133,6 +134,63 @@ audit_series(const CedSegment *segment, int number)
 		ced_damaged(segment->source->name, "The series index is not that of the rows.");
 }
 
+static int
+compare_entries(const void *left, const void *right)
+{
+	return (*(const int64 *) left > *(const int64 *) right) -
+		   (*(const int64 *) left < *(const int64 *) right);
+}
+
+static int64
+located_number(const Walk *walk)
+{
+	const bytea *string;
+
+	if (walk->vector->kind != CED_BYTES)
+		return ced_vector_key(walk->vector, walk->row);
+	string = ced_vector_entry(walk->vector, walk->row);
+	return ced_locator_hash(VARDATA(string), ced_entry_length(string));
+}
+
+/* An entry too many only costs time, but one that a search would miss hides rows. */
+static void
+audit_locator(const CedSegment *segment, const Ced__Locator *locator)
+{
+	const Ced__Footer *footer = segment->footer;
+	Walk stored = begin_walk(ced_column_open(segment, locator->entries, locator->count));
+	Walk rows =
+		begin_walk(ced_column_open(segment, footer->columns[locator->column], footer->rows));
+	int64 *entries = palloc(locator->count * sizeof(int64));
+	int page_bits = ced_locator_page_bits(footer->rows);
+	uint64 last_slot = ((uint64) locator->max - (uint64) locator->min) >> locator->shift;
+	bool honest = last_slot <= (uint64) PG_INT64_MAX >> page_bits;
+
+	audit_column(segment, locator->entries, locator->count);
+	for (uint32 i = 0; honest && i < locator->count; i++)
+	{
+		advance(&stored);
+		entries[i] = ced_vector_integer(stored.vector, stored.row);
+		honest = !ced_vector_isnull(stored.vector, stored.row) &&
+				 (i == 0 || entries[i - 1] < entries[i]);
+	}
+	for (uint32 i = 0; honest && i < footer->rows; i++)
+	{
+		int64 number;
+		int64 entry;
+
+		CHECK_FOR_INTERRUPTS();
+		advance(&rows);
+		if (ced_vector_isnull(rows.vector, rows.row))
+			continue;
+		number = located_number(&rows);
+		entry = ced_locator_entry(locator, page_bits, number) | i / CED_PAGE_ROWS;
+		honest = number >= locator->min && number <= locator->max &&
+				 bsearch(&entry, entries, locator->count, sizeof(int64), compare_entries) != NULL;
+	}
+	if (!honest)
+		ced_damaged(segment->source->name, "A locator does not lead to every row.");
+}
+
 void
 ced_segment_audit(const CedSegment *segment)
 {
@@ -148,6 +206,8 @@ ced_segment_audit(const CedSegment *segment)
 		audit_column(&scratch, footer->series_index[i], footer->series_count);
 	for (size_t i = 0; i < footer->n_series_columns; i++, MemoryContextReset(scratch.context))
 		audit_series(&scratch, (int) i);
+	for (size_t i = 0; i < footer->n_locators; i++, MemoryContextReset(scratch.context))
+		audit_locator(&scratch, footer->locators[i]);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch.context);
 }

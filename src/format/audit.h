@@ -7,7 +7,7 @@
 
 #include "format/segment.h"
 
-/* Raises an error unless its statistics and its series index are those of its values. */
+/* Raises an error unless its statistics, series index and locators are those of its values. */
 extern void ced_segment_audit(const CedSegment *segment);
 
 #endif

@@ -22,7 +22,7 @@ package CedProxy;
 use strict;
 use warnings;
 
-use CedWire qw(encode decode mutated seal unseal);
+use CedWire qw(changed encode decode mutated seal unseal);
 use IO::Select;
 use IO::Socket::INET;
 use JSON::PP qw(decode_json encode_json);
@@ -33,19 +33,6 @@ use Socket qw(AF_UNIX SOCK_STREAM IPPROTO_TCP TCP_NODELAY);
 
 my %kinds = (3 => 'probe', 4 => 'lease', 5 => 'upload', 6 => 'inventory', 7 => 'download', 8 => 'deposit', 9 => 'survey');
 my %opposite = (request => 'reply', reply => 'request');
-
-# Applies a function to the field at the end of a path of field numbers.
-sub change
-{
-	my ($message, $function, $number, @path) = @_;
-	my @fields = decode($message);
-
-	for my $i (grep { $_ % 2 == 1 && $fields[ $_ - 1 ] == $number } 0 .. $#fields)
-	{
-		$fields[$i] = @path ? \change(${ $fields[$i] }, $function, @path) : $function->($fields[$i]);
-	}
-	return encode(@fields);
-}
 
 sub flip
 {
@@ -156,7 +143,7 @@ sub apply
 	$at = int($at < 0 ? length($exchange) + $at : $at < 1 ? length($exchange) * $at : $at);
 	return flip($exchange, $at) if $action eq 'flip';
 	return with_payload($exchange, $side, sub { pack('V', 2) . substr $_[0], 4 }) if $action eq 'version';
-	return with_payload($exchange, $side, sub { seal(change(unseal($_[0]), @{ $rewrites{ $fault->{with} } })) })
+	return with_payload($exchange, $side, sub { seal(changed(unseal($_[0]), @{ $rewrites{ $fault->{with} } })) })
 	  if $action eq 'rewrite';
 	return with_payload($exchange, $side, sub { seal(unseal($_[0]) . encode(@{ $fault->{fields} })) })
 	  if $action eq 'append';

@@ -6,7 +6,7 @@ use warnings;
 
 use Exporter 'import';
 
-our @EXPORT_OK = qw(crc encode decode mutated seal unseal);
+our @EXPORT_OK = qw(changed crc encode decode mutated seal unseal);
 
 my @crc_table;
 for my $byte (0 .. 255)
@@ -77,6 +77,19 @@ sub decode
 		  :              { fixed => $take->($type == 1 ? 8 : 4) };
 	}
 	return @fields;
+}
+
+# Applies a function to the field at the end of a path of field numbers.
+sub changed
+{
+	my ($message, $function, $number, @path) = @_;
+	my @fields = decode($message);
+
+	for my $i (grep { $_ % 2 == 1 && $fields[ $_ - 1 ] == $number } 0 .. $#fields)
+	{
+		$fields[$i] = @path ? \changed(${ $fields[$i] }, $function, @path) : $function->($fields[$i]);
+	}
+	return encode(@fields);
 }
 
 # Changes a byte or two.
