@@ -15,6 +15,7 @@
 #include "archive/vet.h"
 #include "format/protobuf.h"
 #include "server/background.h"
+#include "store/description.h"
 #include "store/segments.h"
 
 /* For a backlog to drain */
@@ -32,46 +33,52 @@ out_of_step(const char *detail)
 			errmsg("the commit does not fit the archive: %s", detail));
 }
 
+/* Vets a segment and stores its bytes.  The archive has no row for it yet. */
+static CedSegmentInfo
+receive(CedSegmentInfo segment, const char *bytes)
+{
+	static const int16 no_columns[1];
+	CedSegmentInfo stored = {.id = segment.id,
+							 .size = segment.size,
+							 .checksum = segment.checksum,
+							 .attnums = no_columns};
+
+	ced_vet_bytes(&stored, bytes);
+	stored.bytes = ced_store_bytes(&stored, bytes, false);
+	return stored;
+}
+
+/* The reverse of ced_archived_add(). */
+static CedSegmentInfo
+take_out(CedArchive *archive, const CedArchived *segment)
+{
+	CedSegmentInfo stored = segment->info;
+
+	stored.bytes = stored.file_xid == 0 ? ced_manifest_inline_bytes(&stored, SnapshotSelf) : NULL;
+	ced_archived_remove(archive, segment);
+	return stored;
+}
+
+static void
+add_loose(CedArchive *archive, CedSegmentInfo stored, int64 microseconds)
+{
+	ced_archived_add(archive, &(CedArchived){stored, GetCurrentTimestamp() + microseconds},
+					 stored.bytes);
+}
+
 void
 ced_archive_hold(CedArchive *archive, CedSegmentInfo segment, const char *bytes)
 {
-	static const int16 no_columns[1];
-	CedArchived held = {{.id = segment.id,
-						 .size = segment.size,
-						 .checksum = segment.checksum,
-						 .attnums = no_columns},
-						GetCurrentTimestamp() + HELD_FOR};
-
-	ced_vet_bytes(&held.info, bytes);
-	ced_archived_add(archive, &held, ced_store_bytes(&held.info, bytes, false));
+	add_loose(archive, receive(segment, bytes), HELD_FOR);
 }
 
 static void
-replace(CedArchive *archive, const CedArchived *old, CedSegmentInfo segment, TimestampTz expires)
+add_live(CedArchive *archive, const Ced__Description *description, CedSegmentInfo segment,
+		 CedSegmentInfo stored)
 {
-	const bytea *bytes =
-		old->info.file_xid == 0 ? ced_manifest_inline_bytes(&old->info, SnapshotSelf) : NULL;
-
-	segment.file_xid = old->info.file_xid;
-	ced_archived_remove(archive, old);
-	ced_archived_add(archive, &(CedArchived){segment, expires}, bytes);
-}
-
-static void
-make_live(CedArchive *archive, const Ced__Description *description,
-		  const Ced__ArchiveSegment *entry, CedSegmentInfo segment)
-{
-	CedArchived *stored = ced_archived_find(archive, &segment.id, SnapshotSelf);
-
-	if (stored == NULL && entry->data.len == segment.size)
-	{
-		ced_archive_hold(archive, segment, (const char *) entry->data.data);
-		stored = ced_archived_find(archive, &segment.id, SnapshotSelf);
-	}
-	if (stored == NULL)
-		out_of_step("the cloud lacks one of its segments");
-	ced_vet_entry(&segment, &stored->info, description);
-	replace(archive, stored, segment, 0);
+	ced_vet_entry(&segment, &stored, description);
+	segment.file_xid = stored.file_xid;
+	ced_archived_add(archive, &(CedArchived){segment, 0}, stored.bytes);
 }
 
 void
@@ -81,17 +88,21 @@ ced_archive_apply(CedArchive *archive, const Ced__Description *description, CedE
 	const Ced__ArchiveSegment *entry = ced_entry_read(entries, &segment);
 	MemoryContext caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(CurrentMemoryContext, "ced entry", ALLOCSET_DEFAULT_SIZES));
-	const CedArchived *stored;
+	const CedArchived *held = ced_archived_find(archive, &segment.id, SnapshotSelf);
 
 	CHECK_FOR_INTERRUPTS();
 	if (entry->state == CED__ARCHIVE_SEGMENT__STATE__LIVE)
-		make_live(archive, description, entry, segment);
-	else if ((stored = ced_archived_find(archive, &segment.id, SnapshotSelf)) == NULL)
-		;
-	else if (entry->state == CED__ARCHIVE_SEGMENT__STATE__LOOSE && stored->expires == 0)
-		replace(archive, stored, stored->info, GetCurrentTimestamp() + CED_RETIRED_FOR);
-	else if (entry->state == CED__ARCHIVE_SEGMENT__STATE__GONE)
-		ced_archived_remove(archive, stored);
+	{
+		if (held == NULL && entry->data.len != segment.size)
+			out_of_step("the cloud lacks one of its segments");
+		add_live(archive, description, segment,
+				 held != NULL ? take_out(archive, held)
+							  : receive(segment, (const char *) entry->data.data));
+	}
+	else if (held != NULL && entry->state == CED__ARCHIVE_SEGMENT__STATE__GONE)
+		ced_archived_remove(archive, held);
+	else if (held != NULL && held->expires == 0)
+		add_loose(archive, take_out(archive, held), CED_RETIRED_FOR);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
@@ -104,6 +115,22 @@ ced_archive_describe(CedArchive *archive, const Ced__Description *description)
 	initStringInfo(&packed);
 	ced_message_append(&packed, &description->base);
 	archive->description = cstring_to_text_with_len(packed.data, packed.len);
+}
+
+/* Whether a segment that fits the first is sure to fit the second. */
+static bool
+still_fits(const Ced__Description *before, const Ced__Description *after,
+		   const CedSegmentInfo *segment)
+{
+	for (int i = 0; i < segment->ncolumns; i++)
+	{
+		const Ced__ArchiveColumn *then = ced_description_column(before, segment->attnums[i]);
+		const Ced__ArchiveColumn *now = ced_description_column(after, segment->attnums[i]);
+
+		if (now != NULL && (then == NULL || then->type != now->type || then->typmod != now->typmod))
+			return false;
+	}
+	return before->time_attnum == after->time_attnum;
 }
 
 /* The segments that the commit has left alone must fit the new columns too. */
@@ -119,7 +146,7 @@ check_old_segments(const CedArchive *archive, const Ced__Description *before,
 	{
 		CedSegmentInfo vetted = *segment;
 
-		if (segment->attnums == fitting || ced_description_extends(before, after, segment))
+		if (segment->attnums == fitting || still_fits(before, after, segment))
 		{
 			fitting = segment->attnums;
 			continue;

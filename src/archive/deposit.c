@@ -143,11 +143,10 @@ ced_serve_deposit(CedRequest *request, CedArchive *archive, const CedGrant *gran
 	/* Even an empty archive takes room. */
 	if (archive->version.token == 0)
 		check_quota(archive, grant, 0);
-	request->reply->received =
-		!upload->is_commit && ced_archived_find(archive, whole->id.data, SnapshotSelf) != NULL
-			? whole->size
-		: upload->offset == 0 && piece.len > 0 ? 0
-											   : read_pieces(archive, whole, NULL);
+	if (!upload->is_commit && ced_archived_find(archive, whole->id.data, SnapshotSelf) != NULL)
+		request->reply->received = whole->size;
+	else if (upload->offset > 0 || piece.len == 0)
+		request->reply->received = read_pieces(archive, whole, NULL);
 	if (piece.len == 0 || upload->offset != request->reply->received)
 		return;
 	request->reply->received += piece.len;

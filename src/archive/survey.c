@@ -15,6 +15,10 @@
 #include "link/message.h"
 #include "store/intent.h"
 
+static const CedRefusal contested = {ERRCODE_T_R_SERIALIZATION_FAILURE,
+									 "another edge is changing the archive",
+									 "Stop it, and try again."};
+
 uint64
 ced_random_token(void)
 {
@@ -128,8 +132,7 @@ ced_survey(const CedTableFiles *target, bool list, CedSurvey *survey)
 		if (page == NULL)
 			return refusal;
 		if (question.after.len > 0 && page->version->token != survey->version.token)
-			return (CedRefusal){ERRCODE_T_R_SERIALIZATION_FAILURE,
-								"another edge is changing the archive", "Stop it, and try again."};
+			return contested;
 		if (list && question.after.len == 0 && page->version->token != 0)
 			read_description(survey, page->description);
 		if (page->history != NULL)
@@ -158,8 +161,7 @@ ced_take_over(Oid relid, const CedTableFiles *target, Ced__Version *version)
 	ced_intent_write(relid, version->epoch, 0);
 	ask(target, &question, &refusal);
 	if (refusal.sqlstate == CED_ERRCODE_OUT_OF_STEP)
-		return (CedRefusal){ERRCODE_T_R_SERIALIZATION_FAILURE,
-							"another edge is changing the archive", "Stop it, and try again."};
+		return contested;
 	return refusal;
 }
 

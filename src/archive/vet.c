@@ -266,18 +266,3 @@ ced_vet_entry(CedSegmentInfo *segment, const CedSegmentInfo *stored,
 	measure_times(segment, opened, description);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
-
-bool
-ced_description_extends(const Ced__Description *before, const Ced__Description *after,
-						const CedSegmentInfo *segment)
-{
-	for (int i = 0; i < segment->ncolumns; i++)
-	{
-		const Ced__ArchiveColumn *then = ced_description_column(before, segment->attnums[i]);
-		const Ced__ArchiveColumn *now = ced_description_column(after, segment->attnums[i]);
-
-		if (now != NULL && (then == NULL || then->type != now->type || then->typmod != now->typmod))
-			return false;
-	}
-	return before->time_attnum == after->time_attnum;
-}

@@ -21,8 +21,4 @@ extern void ced_vet_bytes(CedSegmentInfo *segment, const char *bytes);
 extern void ced_vet_entry(CedSegmentInfo *segment, const CedSegmentInfo *stored,
 						  const Ced__Description *description);
 
-/* Whether a segment that fits the first is sure to fit the second. */
-extern bool ced_description_extends(const Ced__Description *before, const Ced__Description *after,
-									const CedSegmentInfo *segment);
-
 #endif
