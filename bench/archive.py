@@ -33,9 +33,10 @@ COLD_QUERIES = {
     "Count with a filter": FLEET_QUERIES["Count with a filter"],
 }
 
-# Steady writes commit each second and are archived every five, as by default; but this many times as fast.
+# Steady writes commit each second, and are archived every few; but all this many times as fast.
 HASTE = 200
-COMMITS_PER_SYNC = 5
+STEADY = ((10, 5), (10, 60), (100, 5), (1000, 5))  # rows a second, and seconds of delay
+LAG_SECONDS = 12
 
 
 class Meter(socketserver.ThreadingTCPServer):
@@ -142,7 +143,18 @@ def traffic(db: Session, label: str, table: str, meter: Meter) -> list[object]:
     return [label, f"{rows:,}", stored / rows, sent / rows, sent / stored]
 
 
-def cold(db: Session, cloud_port: int, copies: int) -> tuple[list[object], list[list[object]]]:
+def cpu_seconds_with_cloud(db: Session, cloud: Session, sql: str) -> float:
+    """Of the edge's backend and of those that serve it, so without the waits for round trips."""
+    def used() -> dict[int, int]:
+        pids = cloud.rows("SELECT pid FROM pg_stat_activity WHERE query = 'SELECT ced.serve($1)'")
+        return {pid: int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for pid, in pids}
+
+    db.run(sql)
+    before = used()
+    return db.cpu_seconds(sql) + sum(after - before.get(pid, 0) for pid, after in used().items()) / 1e9
+
+
+def cold(db: Session, cloud: Session, cloud_port: int, copies: int) -> tuple[list[object], list[list[object]]]:
     """Loads copies of table "readings" in bulk, and then queries them from afar."""
     say(f"{copies * state(db, 'readings', 'rows'):,} cold rows")
     name, meter = f"cold_{copies}", Meter(cloud_port)
@@ -162,17 +174,20 @@ def cold(db: Session, cloud_port: int, copies: int) -> tuple[list[object], list[
         for label, sql in COLD_QUERIES.items():
             db.run(f"ALTER SERVER {name} OPTIONS (SET port '{cloud_port}')")
             check_answers(db, sql, name, "warm")
-            t = interleave({table: partial(db.second_run, sql.format(t=table)) for table in (name, "warm")}, ROUNDS)
+            t = interleave({table: partial(cpu_seconds_with_cloud, db, cloud, sql.format(t=table))
+                            for table in (name, "warm")}, ROUNDS)
+            near = interleave({name: partial(db.run, sql.format(t=name))}, ROUNDS)[name]
             db.run(f"ALTER SERVER {name} OPTIONS (SET port '{far_port}')")
             far = interleave({name: partial(db.run, sql.format(t=name))}, ROUNDS)[name]
             lines.append([f"{bulk[1]} rows", label, 1000 * t[name], 1000 * t["warm"], t[name] / t["warm"],
-                          (far - t[name]) / ROUND_TRIP])
+                          (far - near) / ROUND_TRIP])
     db.run(f"DROP FOREIGN TABLE warm, {name}")
     return bulk, lines
 
 
-def steady(edge_port: int, cloud_port: int, rate: int, commits: int) -> list[object]:
-    db, name, meter = Session(edge_port), f"steady_{rate}", Meter(cloud_port)
+def steady(edge_port: int, cloud_port: int, rate: int, delay: int) -> list[object]:
+    db, name, meter = Session(edge_port), f"steady_{rate}_{delay}", Meter(cloud_port)
+    commits = int(min(110_000, 22_000_000 / rate) * SCALE)
     link(db, name, meter.server_address[1])
     create(db, name, name)
     db.run(f"CREATE TEMP TABLE source AS SELECT * FROM fleet_readings({rate}, {commits})")
@@ -180,13 +195,30 @@ def steady(edge_port: int, cloud_port: int, rate: int, commits: int) -> list[obj
     for commit in range(commits):
         taken = db.run(f"""INSERT INTO {name} SELECT * FROM source
                            WHERE time = timestamptz '2026-01-01' + interval '{10 * commit} s'""")
-        if commit % COMMITS_PER_SYNC == 0:
+        if commit % delay == 0:
             taken += db.run(f"SELECT ced.sync('{name}')")
         time.sleep(max(1 / HASTE - taken, 0))
     time.sleep(1)
     while db.rows("TABLE ced.activity"):
         time.sleep(0.1)
-    return traffic(db, f"{rate:,} rows a second", name, meter)
+    return traffic(db, f"{rate:,} rows a second, delay {delay} s", name, meter)
+
+
+def lag(db: Session, cloud: Session) -> float:
+    """The longest that a committed row is missing from the cloud, with the default delay."""
+    default = db.value("SELECT boot_val FROM pg_settings WHERE name = 'ced.archive_delay'")
+    db.run(f"ALTER SYSTEM SET ced.archive_delay = {default}")
+    db.run("SELECT pg_reload_conf()")
+    create(db, "lagging")
+    written: list[float] = []
+    worst = 0.0
+    for _ in range(10 * LAG_SECONDS):
+        db.run("INSERT INTO lagging VALUES (now())")
+        written.append(time.monotonic())
+        archived = cloud.value("SELECT coalesce(max(rows), 0) FROM ced.archives WHERE path = 'root.lagging'")
+        worst = max([worst, *(time.monotonic() - then for then in written[archived:])])
+        time.sleep(0.1)
+    return worst
 
 
 def main(out: Path) -> None:
@@ -203,21 +235,20 @@ def main(out: Path) -> None:
     db.run(f"ALTER SYSTEM SET ced.maintenance_delay = {2000 // HASTE}")
     db.run("SELECT pg_reload_conf()")
     generate(db, "readings", 100, int(100_000 * SCALE))
-    colds = [cold(db, cloud.port, copies) for copies in (1, 10)]
+    colds = [cold(db, cloud.session, cloud.port, copies) for copies in (1, 10)]
 
     say("Steady writes")
-    commits = int(110_000 * SCALE)
     with ThreadPoolExecutor() as pool:
-        steadies = list(pool.map(partial(steady, edge.port, cloud.port), (10, 100, 1000),
-                                 (commits, commits, commits // 5)))
+        steadies = list(pool.map(partial(steady, edge.port, cloud.port), *zip(*STEADY)))
     report = "\n".join([
         f"SCALE={SCALE:g}, medians of {ROUNDS}; {hardware()}\n",
         markdown([f"{PATHS} paths", "Query", "Processor ms", "In one table", "Ratio"], fleets),
         markdown(["Archived segments", "Planning, ms", "Processor ms for a day", "For all"], plans),
-        markdown(["Table", "Query", "Cold, ms", "Local", "Ratio", "Round trips"],
+        markdown(["Table", "Query", "Cold, processor ms", "Local", "Ratio", "Round trips"],
                  [line for _, lines in colds for line in lines]),
         markdown(["Writes", "Rows", "Stored bytes a row", "On the link", "Ratio"],
-                 [bulk for bulk, _ in colds] + steadies)])
+                 [bulk for bulk, _ in colds] + steadies),
+        f"With the default delay, the archive is at most {lag(db, cloud.session):.1f} s behind.\n"])
     (out / "archive.md").write_text(report)
     print(report)
 
