@@ -108,6 +108,7 @@ is( sql(q{SET ROLE edge2; CREATE FOREIGN TABLE mine (path text, time timestamptz
 like(error_of($cloud, "SET ROLE edge2; SELECT ced.$_"), qr/42501/, "and may not run $_")
   for q{drop_archive('root.other.e')}, q{allow_archive('edge2', '*')}, 'export_archives()';
 
+sql(q{SELECT ced.allow_archive('edge2', 'root.other.*', '1MB')});
 $edge->safe_psql('postgres', 'TRUNCATE e; INSERT INTO e ' . days_of_rows(2, 1, 9000) . '; INSERT INTO e ' . days_of_rows(1, 1, 9000) . q{; SELECT ced.sync('e')});
 sql(q{SELECT ced.allow_archive('edge2', 'root.other.*', (charged_bytes + 1000)::text) FROM ced.archives WHERE path = 'root.other.e'});
 is($edge->safe_psql('postgres', q{SELECT FROM ced.compact('e'); SELECT ced.sync('e')}), 1, 'a merge needs no room in the quota');
