@@ -11,8 +11,9 @@ QUERIES = int(os.environ.get("QUERIES", "1000000"))
 SAMPLES = 10
 ROWS = 20_000
 TAGS = 20
-WRITE_EVERY = 500  # queries
-WRITE_ROWS = 100
+WRITE_EVERY = 2000  # queries
+SENT_TOGETHER = 20
+WRITE_ROWS = 400
 
 # Each query with its weight.  {n} is a stored row, and {at} its time.
 MIX = {
@@ -33,6 +34,12 @@ PREPARE = """PREPARE reading AS SELECT value FROM readings WHERE tag = $1 AND ti
 
 def time_of(row: object) -> str:
     return f"timestamptz '2026-01-01' + {row} * interval '1 s'"
+
+
+def transaction(end: int) -> str:
+    sql, = random.choices(list(MIX), list(MIX.values()))
+    row = random.randrange(end - ROWS, end)
+    return f"BEGIN; {sql.format(n=row, tag=row % TAGS, at=time_of(row))}; COMMIT;"
 
 
 def write(db: Session, first: int, end: int) -> None:
@@ -66,9 +73,8 @@ def main(out: Path) -> None:
     for sample in range(1, SAMPLES + 1):
         sizes = []
         for _ in range(QUERIES // SAMPLES // WRITE_EVERY):
-            for sql in random.choices(list(MIX), list(MIX.values()), k=WRITE_EVERY):
-                row = random.randrange(end - ROWS, end)
-                reader.run(sql.format(n=row, tag=row % TAGS, at=time_of(row)))
+            for _ in range(WRITE_EVERY // SENT_TOGETHER):
+                reader.run("".join(transaction(end) for _ in range(SENT_TOGETHER)))
             sizes.append(private_kilobytes(reader.connection.get_backend_pid()))
             write(writer, end, end + WRITE_ROWS)
             end += WRITE_ROWS

@@ -72,4 +72,21 @@ for my $case (@cases)
 	is($ours, $heaps, "$name: as for a heap table");
 }
 
+# A long load reuses the memory of its first batch, whatever the setting says later.
+for my $change ([qw(4MB 64MB)], [qw(8MB 4MB)])
+{
+	my ($before, $after) = @$change;
+
+	is( $edge->safe_psql(
+			'postgres', qq{
+			BEGIN; SET LOCAL maintenance_work_mem = '$before';
+			INSERT INTO ours (time, temp)
+			SELECT to_timestamp(n), n FROM generate_series(1, 600000) AS n
+			WHERE n <> 100000 OR set_config('maintenance_work_mem', '$after', true) IS NOT NULL;
+			SELECT count(*), sum(temp), count(day) FROM ours WHERE time = to_timestamp(temp) AND device = 'none';
+			SELECT count(*) > 2 FROM ced.segments}),
+		"600000|180000300000|0\nt",
+		"maintenance_work_mem goes from $before to $after during a load");
+}
+
 done_testing();

@@ -10,6 +10,12 @@
 
 #define HUGE_PAGE_BYTES ((size_t) 2 * 1024 * 1024)
 
+/* The arrays follow, at the next huge page. */
+struct CedCells
+{
+	uint32 max_rows;
+};
+
 uint32
 ced_batch_max_rows(int ncolumns)
 {
@@ -64,30 +70,32 @@ ced_batch_reserve(CedBatch *batch, uint32 count)
 
 /* With a round stride, the cells of a row would all compete for one set of the cache. */
 static size_t
-cell_stride(const CedBatch *batch)
+cell_stride(uint32 max_rows)
 {
-	return batch->max_rows + PG_CACHE_LINE_SIZE + PG_CACHE_LINE_SIZE / sizeof(int64);
+	return max_rows + PG_CACHE_LINE_SIZE + PG_CACHE_LINE_SIZE / sizeof(int64);
 }
 
-void *
+CedCells *
 ced_batch_allocate_cells(const CedBatch *batch, MemoryContext context)
 {
-	size_t bytes = cell_stride(batch) * batch->ncolumns * (sizeof(int64) + sizeof(bool));
-	void *cells = MemoryContextAlloc(context, bytes + HUGE_PAGE_BYTES);
+	size_t bytes = cell_stride(batch->max_rows) * batch->ncolumns * (sizeof(int64) + sizeof(bool));
+	CedCells *cells = MemoryContextAlloc(context, sizeof(CedCells) + HUGE_PAGE_BYTES + bytes);
+
+	cells->max_rows = batch->max_rows;
 
 	/* Faults on small pages would cost as much as encoding does. */
-	(void) madvise((void *) TYPEALIGN(HUGE_PAGE_BYTES, cells), bytes, MADV_HUGEPAGE);
+	(void) madvise((void *) TYPEALIGN(HUGE_PAGE_BYTES, cells + 1), bytes, MADV_HUGEPAGE);
 	return cells;
 }
 
 void
-ced_batch_move_to_cells(CedBatch *batch, void *cells)
+ced_batch_move_to_cells(CedBatch *batch, CedCells *cells)
 {
-	size_t stride = cell_stride(batch);
-	int64 *numbers = (int64 *) TYPEALIGN(HUGE_PAGE_BYTES, cells);
+	size_t stride = cell_stride(cells->max_rows);
+	int64 *numbers = (int64 *) TYPEALIGN(HUGE_PAGE_BYTES, cells + 1);
 	bool *nulls = (bool *) (numbers + stride * batch->ncolumns);
 
-	Assert(!batch->is_fixed && batch->nrows <= batch->max_rows);
+	Assert(!batch->is_fixed && batch->nrows <= cells->max_rows);
 	for (int i = 0; i < batch->ncolumns; i++, numbers += stride, nulls += stride)
 	{
 		CedBatchColumn *column = &batch->columns[i];
@@ -102,7 +110,7 @@ ced_batch_move_to_cells(CedBatch *batch, void *cells)
 		column->numbers = numbers;
 		column->nulls = nulls;
 	}
-	batch->capacity = batch->max_rows;
+	batch->capacity = batch->max_rows = cells->max_rows;
 	batch->is_fixed = true;
 }
 

@@ -45,10 +45,13 @@ extern void ced_batch_reserve(CedBatch *batch, uint32 count);
 
 /*
  * A long load keeps its rows in one block of cells, and passes that on from batch to batch.
- * All of it may be resident.  A batch that has moved there never has room for more than max_rows.
+ * All of it may be resident; pfree() frees it.  A batch that moves there takes the max_rows of
+ * the first, since maintenance_work_mem may have changed, and never has room for more.
  */
-extern void *ced_batch_allocate_cells(const CedBatch *batch, MemoryContext context);
-extern void ced_batch_move_to_cells(CedBatch *batch, void *cells);
+typedef struct CedCells CedCells;
+
+extern CedCells *ced_batch_allocate_cells(const CedBatch *batch, MemoryContext context);
+extern void ced_batch_move_to_cells(CedBatch *batch, CedCells *cells);
 
 /* Sets a column of row batch->nrows. */
 extern void ced_batch_set_bytes(CedBatch *batch, int column, const void *bytes, size_t length);

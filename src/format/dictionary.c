@@ -195,7 +195,8 @@ ced_dictionary_encode(StringInfo out, const CedDictionaryBuilder *builder, CedEn
 	memcpy(out->data + out->len, &header, sizeof(header));
 	out->len += (int) (sizeof(header) + header.stored_length);
 	if (encoder != NULL && encoder->packing != CED_FORMAT_1 && length >= MIN_COMPRESSED_BYTES &&
-		(encoder->packing == CED_TIGHT || (uint32) length / dictionary->count >= LONG_ENTRY_BYTES))
+		(encoder->packing == CED_TIGHT ||
+		 (uint64) length >= (uint64) LONG_ENTRY_BYTES * dictionary->count))
 		try_zstd(out, start, header, raw, encoder);
 	pfree(raw);
 }

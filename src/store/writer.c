@@ -61,7 +61,7 @@ struct CedWriter
 	CedTable *table;
 
 	MemoryContext batch_context;
-	void *cells; /* for the batches of a long load */
+	CedCells *cells; /* for the batches of a long load */
 
 	CedDictionaryBuilder segment_numbers; /* by segment id */
 	List *marks;
