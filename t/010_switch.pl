@@ -77,6 +77,17 @@ for my $scan (sort keys %queries)
 	same_as_heap($edge, $queries{$scan}, 'SET ced.placement = cloud', "$scan scan with a partial hit");
 }
 
+# The palette of a column of floats comes with its pages.
+sql(q{CREATE FOREIGN TABLE winds (time timestamptz, speed float8) SERVER plant;
+	  INSERT INTO winds SELECT time, rpm % 40 * 1.1507794480235425 FROM readings_heap;
+	  SELECT ced.sync('winds')});
+my $file = $edge->data_dir . '/' . sql(q{SELECT file FROM ced.segments WHERE relation = 'winds'::regclass});
+rename $file, "$file.away" or die "could not rename $file: $!";
+is( sql('SET ced.placement = cloud; SET ced.transmission = pages; SELECT count(*) FROM winds WHERE speed > 3'),
+	sql('SELECT count(*) FROM readings_heap WHERE rpm % 40 > 2'),
+	'a reply of pages needs nothing from the file on the edge');
+rename "$file.away", $file or die "could not rename $file: $!";
+
 my $stop = sprintf q{\! pg_ctl stop -s -m immediate -D '%s'}, $cloud->data_dir;
 my @rows = split /\n/, sql(qq{
 	SELECT ced.reset_totals() \\gset

@@ -36,7 +36,7 @@ is( sql("$parallel; SELECT count(*), sum(temp * rpm) FROM readings WHERE meet(ti
 	sql('SELECT count(*), sum(temp * rpm) FROM readings_heap'),
 	'the processes of a parallel scan share a segment');
 
-my $terms = join ' + ', map { "floor(temp / $_ / 3)" } 1 .. 40;
+my $terms = join ' + ', map { "floor(temp / $_ / 3)" } 1 .. 20;
 my $groups = "SELECT device, date_trunc('hour', time), rpm, count(*), sum($terms) FROM readings GROUP BY 1, 2, 3";
 like(sql("$parallel; EXPLAIN $groups"), qr/Parallel Foreign Scan.*Pushed Groups/s, 'groups are computed in parallel');
 same_as_heap($edge, $groups, "$parallel; SET work_mem = $_", "and add up, with work_mem $_") for 64, 65_536;
@@ -51,7 +51,7 @@ my $sessions = q{SELECT count(*) FROM pg_stat_activity WHERE usename = 'edge1'};
 
 SKIP:
 {
-	skip 'the cloud has one processor', 6 if (run_command(['nproc']))[0] < 2;
+	skip 'the cloud has one processor', 9 if (run_command(['nproc']))[0] < 2;
 	my $user = CedLinkTest->session($edge);
 
 	$cloud->safe_psql('postgres', 'ALTER ROLE edge1 SET max_parallel_workers_per_gather = 1');
@@ -60,20 +60,44 @@ SKIP:
 	is($user->run($totals), $expected, 'and has the same answer');
 	becomes($cloud, $sessions, 1, 'it leaves only the first open');
 
-	$cloud->safe_psql('postgres', 'ALTER ROLE edge1 CONNECTION LIMIT 1');
+	$cloud->safe_psql('postgres', 'ALTER ROLE edge1 CONNECTION LIMIT 3');
+	like($user->run($explain), qr/Edge Chunks: 0.*Cloud Bytes: \d+\s+Reasons/s, 'a role near its limit gets one');
+
+	$cloud->safe_psql('postgres', 'ALTER ROLE edge1 CONNECTION LIMIT -1 NOLOGIN');
 	eventually(
 		sub {
 			my $plan = $user->run($explain);
 			return $plan if $plan !~ /Edge Chunks: 0.*Fallbacks: 0\s+Cloud Bytes: \d+\s+Reasons/s;
-			return slurp_file($cloud->logfile) =~ /too many connections for role/;
+			return slurp_file($cloud->logfile) =~ /is not permitted to log in/;
 		},
 		1,
 		'a further connection that is refused is not missed');
 	is(sql('SELECT last_error IS NULL FROM ced.links'), 't', 'nor held against the link');
+
+	# The cloud ends the second connection of a cursor that has both at work.
+	my $rows = "SELECT time FROM readings WHERE $terms > 0 AND rpm < 5";
+	my $count = sql("SELECT count(*) FROM ($rows) AS q");
+	my $moved;
+
+	$cloud->safe_psql('postgres', 'ALTER ROLE edge1 LOGIN');
+	eventually(
+		sub {
+			$user->run("BEGIN; SELECT ced.reset_totals(); DECLARE c CURSOR FOR $rows");
+			($moved) = $user->run(sprintf 'MOVE %d IN c; SELECT :ROW_COUNT', $count / 2);
+			return 1 if $cloud->safe_psql('postgres', $sessions) == 2;
+			$user->run('ROLLBACK');
+			return 0;
+		},
+		1,
+		'a cursor holds two connections');
+	$cloud->safe_psql(
+		'postgres', q{SELECT pg_terminate_backend(pid, 60000) FROM
+					  (SELECT pid FROM pg_stat_activity WHERE usename = 'edge1' ORDER BY backend_start DESC LIMIT 1) AS q});
+	is($user->run("MOVE ALL IN c; SELECT $moved + :ROW_COUNT; COMMIT; SELECT edge_chunks, fallbacks FROM ced.totals"),
+		"$count\n0|0", 'and stays on the cloud when it loses the second');
 	$user->quit;
 
-	$cloud->safe_psql('postgres',
-		'ALTER ROLE edge1 CONNECTION LIMIT -1; ALTER ROLE edge1 SET max_parallel_workers_per_gather = 0');
+	$cloud->safe_psql('postgres', 'ALTER ROLE edge1 SET max_parallel_workers_per_gather = 0');
 	like(sql($explain), qr/Edge Chunks: 0.*Cloud Bytes: \d+\s+Reasons/s, 'a cloud may offer just one');
 }
 

@@ -44,7 +44,10 @@ my @level_2 = (
 	'SELECT extract(minute FROM time), sum(CASE WHEN temp > 50 THEN rpm END) FROM readings GROUP BY 1');
 
 # What needs the SQL objects of this version
-my @features = ();
+my @features = map { "BEGIN; CREATE FOREIGN TABLE later $_; ROLLBACK" }
+  q{(time timestamptz) SERVER plant OPTIONS (max_size '1GB')},
+  q{(time bigint) SERVER plant OPTIONS (time_column 'time', time_unit 's')},
+  q{(time timestamptz) SERVER plant OPTIONS (sync 'archive')};
 
 sub sql { return $edge->safe_psql('postgres', shift) }
 
@@ -236,6 +239,11 @@ my $tight = sql("SELECT FROM ced.compact('readings'); $bytes");
 use_cloud($clouds{old});
 cmp_ok(sql($bytes), '>', $tight, 'ced.sync gives up tight packing for a 0.1 cloud');
 moves_all('a 0.1 cloud, after format 2');
+
+use_cloud($clouds{new});
+sql(sprintf q{SELECT ced.compact('readings'); ALTER SERVER plant OPTIONS (SET port '%d')}, $clouds{old}->port);
+eventually(sub { sql("SELECT ($bytes) > $tight, cached_percent FROM ced.tables WHERE relation = 'readings'::regclass") },
+	't|100', 'so does the background');
 
 my $widened = 'SELECT device, sum(rpm) FROM readings WHERE rpm <> 7 GROUP BY 1';
 on_both('ALTER TABLE readings ALTER rpm TYPE bigint');

@@ -493,8 +493,14 @@ receive(CedHandover *h, double seconds)
 		settle(h, lease);
 		return lease;
 	}
-	if (lease->call->reply != NULL && lease->call->reply->status == CED__REPLY__STATUS__MISS &&
-		h->spoiled++ < h->queue->nparts)
+	if (lease->call->reply == NULL && lease->call->link != h->host->link)
+	{
+		h->lanes->ready = h->lanes->limit = 1;
+		ced_report_reason(&h->host->report, "lost a further connection: %s", problem);
+		take_back(h, lease);
+	}
+	else if (lease->call->reply != NULL && lease->call->reply->status == CED__REPLY__STATUS__MISS &&
+			 h->spoiled++ < h->queue->nparts)
 	{
 		count_fallback(h, problem);
 		take_back(h, lease);

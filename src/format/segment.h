@@ -89,6 +89,7 @@ typedef struct CedColumnReader
 	 * dictionary are still those of the strings. */
 	CedDecimalConverter *converter;
 
+	const char *stored_palette;
 	CedPalette *palette;
 
 	/* For ced_column_find_code() */
@@ -142,7 +143,7 @@ extern const CedDictionary *ced_column_dictionary(CedColumnReader *reader);
 /* A string's code in the column's shared dictionary, or -1. */
 extern int ced_column_find_code(CedColumnReader *reader, const void *bytes, size_t length);
 
-/* Fetches and checks a page without decoding it. */
+/* Fetches and checks a page, and the palette that it needs, without decoding them. */
 extern CedCursor ced_column_fetch_page(CedColumnReader *reader, int page);
 extern void ced_column_read_page(CedColumnReader *reader, int page, CedVector *vector);
 

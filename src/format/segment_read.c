@@ -378,8 +378,12 @@ ced_column_fetch_page(CedColumnReader *reader, int page)
 {
 	CedSource *source = reader->segment->source;
 	const CedStats *stats = ced_column_page_stats(reader, page);
+	const Ced__Block *palette = reader->column->palette;
 	CedCursor in = {.left = stats->length, .name = source->name};
 
+	if (palette != NULL && reader->stored_palette == NULL)
+		reader->stored_palette =
+			load_block(reader->segment, palette->offset, palette->length, palette->crc);
 	if (stats->length == 0)
 		return in;
 	check_extent(source, stats->offset, stats->length);
@@ -391,7 +395,7 @@ ced_column_fetch_page(CedColumnReader *reader, int page)
 
 /* "vector" serves to decode it. */
 static const CedPalette *
-load_palette(CedColumnReader *reader, CedVector *vector)
+decode_palette(CedColumnReader *reader, CedVector *vector)
 {
 	const Ced__Block *block = reader->column->palette;
 	CedCursor in;
@@ -399,8 +403,7 @@ load_palette(CedColumnReader *reader, CedVector *vector)
 
 	if (block == NULL || reader->palette != NULL || vector->kind != CED_FLOAT)
 		return reader->palette;
-	in = (CedCursor){load_block(reader->segment, block->offset, block->length, block->crc),
-					 block->length, reader->segment->source->name};
+	in = (CedCursor){reader->stored_palette, block->length, reader->segment->source->name};
 	CED_READ(&in, count);
 	if (count == 0 || count > CED_PAGE_ROWS)
 		ced_damaged(in.name, "A palette has an impossible size.");
@@ -425,7 +428,7 @@ ced_column_read_page(CedColumnReader *reader, int page, CedVector *vector)
 	stored->dictionary = &reader->dictionary;
 	ced_page_decode(&in, ced_column_page_stats(reader, page), ced_page_rows(reader->nrows, page),
 					reader->segment->footer->tight, shared ? NULL : &reader->dictionary,
-					load_palette(reader, stored), stored);
+					decode_palette(reader, stored), stored);
 	if (reader->converter != NULL)
 		ced_decimal_convert(reader->converter, in.name, vector);
 	MemoryContextSwitchTo(caller);

@@ -376,8 +376,10 @@ ced_remote_upload(CedUpload *upload)
 		ced_segment_version(source) > 1)
 	{
 		upload->problem =
-			"the cloud has ced_fdw 0.1, which cannot read some segments: upgrade it, or have ced.sync() rewrite them";
+			"the cloud has ced_fdw 0.1, which cannot read some segments until they are rewritten";
 		outcome = CED_UNREADABLE;
+		ced_heat_set_too_new(&file->id);
+		ced_background_request(CED_TASK_MAINTAIN, 0);
 	}
 	else if (source != NULL)
 		outcome = send_pieces(upload, source,

@@ -175,24 +175,26 @@ CedRewrite
 ced_choose_next(const CedTable *table, const CedSegmentList *list, int64 expiring)
 {
 	uint32 max_rows = ced_batch_max_rows(table->ncolumns);
-	CedSegmentInfo *to_purge = NULL;
+	CedSegmentInfo *alone = NULL;
 	List *small = NIL;
 
 	for (int i = 0; i < list->count; i++)
 	{
 		CedSegmentInfo *segment = &list->items[i];
+		CedHeat heat = ced_heat_get(&segment->id);
 
-		if (ced_heat_get(&segment->id).damaged)
+		if (heat.damaged)
 			continue;
-		if (segment->ndeleted >= segment->nrows * PURGE_SHARE && segment->max_time >= expiring)
-			to_purge = segment;
+		if ((segment->ndeleted >= segment->nrows * PURGE_SHARE && segment->max_time >= expiring) ||
+			(heat.too_new && ced_has_old_cloud(table)))
+			alone = segment;
 
 		/* Added columns make a batch hold fewer rows than when the segment was written. */
 		if (!segment->full && live_rows(segment) < max_rows / 2)
 			small = lappend(small, segment);
 	}
 	small = choose_among(small, max_rows);
-	return (CedRewrite){.sources = small == NIL && to_purge != NULL ? list_make1(to_purge) : small};
+	return (CedRewrite){.sources = small == NIL && alone != NULL ? list_make1(alone) : small};
 }
 
 CedRewrite

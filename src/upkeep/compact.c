@@ -306,6 +306,7 @@ ced_compact_for_old_cloud(CedTable *table)
 		repack(table, is_too_new);
 }
 
+/* A partition is only a part of what a query reads. */
 static bool
 is_small(const CedTable *table)
 {
@@ -314,21 +315,26 @@ is_small(const CedTable *table)
 
 	for (int i = 0; i < list->count; i++)
 		rows += list->items[i].nrows - list->items[i].ndeleted;
-	return rows <= SMALL_TABLE_ROWS;
+	return rows <= SMALL_TABLE_ROWS && !table->rel->rd_rel->relispartition;
 }
 
 /* What a split has freed may join its neighbours, and a merge may bring a gap to light. */
 static void
 compact_table(CedTable *table)
 {
-	if (is_small(table) && table->options.compression == CED_COMPRESSION_AUTO)
+	bool repacks = table->options.compression != CED_COMPRESSION_AUTO;
+
+	if (!repacks && is_small(table))
+	{
 		table->layout.packing = CED_TIGHT;
+		repacks = true;
+	}
 	while (compact_step(table, true))
 		;
 	compact_step(table, false);
 	while (compact_step(table, true))
 		;
-	if (!ced_has_old_cloud(table))
+	if (repacks && !ced_has_old_cloud(table))
 		repack(table, is_packed_otherwise);
 }
 
