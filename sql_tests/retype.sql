@@ -130,7 +130,9 @@ SELECT rewrites($$ALTER TABLE p ALTER n TYPE integer USING n::integer + v, ALTER
 SELECT rewrites($$ALTER TABLE p ALTER n TYPE integer USING 1 / (n - 60)$$, 'p_old');
 SELECT pg_get_expr(relpartbound, tgrelid), tgenabled FROM pg_trigger JOIN pg_class AS c ON c.oid = tgrelid WHERE relname = 'p_old';
 ALTER TABLE p ALTER n TYPE text USING n, ADD other integer;
+\set VERBOSITY sqlstate
 ALTER TABLE p_old ALTER n TYPE text USING n;
+\set VERBOSITY default
 
 -- Inheritance
 CALL twins('parent', '(time date, n text)');

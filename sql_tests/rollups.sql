@@ -145,6 +145,7 @@ SELECT ced.create_rollup('bad', $$SELECT time, count(*) FROM r GROUP BY 1$$);
 SELECT ced.create_rollup('bad', $$SELECT extract(hour FROM time)::int, count(*) FROM r GROUP BY 1$$);
 SELECT ced.create_rollup('bad', $$SELECT count(*) FROM r GROUP BY time::date$$);
 SELECT ced.create_rollup('bad', $$SELECT time::date, sum(random()) FROM r GROUP BY 1$$);
+SELECT ced.create_rollup('bad', $$SELECT time::date, max(r::text) FROM r GROUP BY 1$$);
 SELECT ced.create_rollup('bad', $$SELECT time::date, count(*) FROM r WHERE time < now() GROUP BY 1$$);
 SELECT ced.create_rollup('bad', $$SELECT time::date FROM r GROUP BY 1 HAVING max(time) < current_date$$);
 SELECT ced.create_rollup('bad', $$SELECT time::date FROM r WHERE device = current_setting('role') GROUP BY 1$$);

@@ -17,6 +17,9 @@
 #include "store/row_reader.h"
 #include "store/writer.h"
 
+#define CHANGE_HINT                                                                                \
+	"To keep one row of each key, drop option \"duplicates\", make the change, and call ced.deduplicate()."
+
 typedef struct Search
 {
 	CedTable *table;
@@ -24,6 +27,7 @@ typedef struct Search
 	TupleTableSlot *slot;
 	CedKey key;
 	CedWriter *writer; /* deletes the duplicates; without it, the first is an error */
+	const char *hint;
 	int64 count;
 } Search;
 
@@ -38,8 +42,7 @@ handle_duplicate(Search *search, const CedSegmentInfo *segment, CedRowReader *re
 		return;
 	}
 	ced_row_reader_store(reader, row, search->slot);
-	ced_key_report_duplicate(search->table, search->slot,
-							 "Remove the duplicates with ced.deduplicate(), then add the key.");
+	ced_key_report_duplicate(search->table, search->slot, search->hint);
 }
 
 /* A search for a key always leads to the same row, so any other row with it is a duplicate. */
@@ -69,13 +72,13 @@ search_segment(Search *search, const CedSegmentInfo *segment, Snapshot snapshot)
 }
 
 static int64
-search_table(Relation rel, Snapshot snapshot, bool removes)
+search_table(Relation rel, Snapshot snapshot, bool removes, const char *hint)
 {
 	MemoryContext whole =
 		AllocSetContextCreate(CurrentMemoryContext, "ced duplicates", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext reading = AllocSetContextCreate(whole, "ced segment", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(whole);
-	Search search = {.table = ced_table_describe(rel)};
+	Search search = {.table = ced_table_describe(rel), .hint = hint};
 	CedSegmentList *list;
 
 	ced_key_check_types(search.table);
@@ -120,7 +123,17 @@ ced_keys_validate(Relation rel, List *before)
 	List *now = ced_keys_remember(RelationGetRelid(rel));
 
 	if (now != NIL && (before == NIL || list_difference(before, now) != NIL))
-		search_table(rel, GetLatestSnapshot(), false);
+		search_table(rel, GetLatestSnapshot(), false,
+					 before == NIL
+						 ? "Remove the duplicates with ced.deduplicate(), then add the key."
+						 : CHANGE_HINT);
+}
+
+void
+ced_keys_recheck(Relation rel)
+{
+	if (ced_keys_remember(RelationGetRelid(rel)) != NIL)
+		search_table(rel, GetLatestSnapshot(), false, CHANGE_HINT);
 }
 
 PG_FUNCTION_INFO_V1(ced_deduplicate);
@@ -139,7 +152,7 @@ ced_deduplicate(PG_FUNCTION_ARGS)
 		ced_writer_check_idle(table->rel, "ced.deduplicate()");
 		ced_lock_writers(table->relid, ExclusiveLock, true);
 		CommandCounterIncrement();
-		count += search_table(table->rel, GetTransactionSnapshot(), true);
+		count += search_table(table->rel, GetTransactionSnapshot(), true, NULL);
 		ced_table_close(table);
 	}
 	CommandCounterIncrement();

@@ -13,4 +13,7 @@ extern List *ced_keys_remember(Oid relid);
 /* Raises an error for a duplicate, unless the table had the same key "before". */
 extern void ced_keys_validate(Relation rel, List *before);
 
+/* The same for a table whose key has new values. */
+extern void ced_keys_recheck(Relation rel);
+
 #endif

@@ -356,7 +356,7 @@ ced_retype_rows(const CedRetype *retype)
 			ced_recoding_finish(target->recoding, rel);
 		}
 		if (target->changes_key)
-			ced_keys_validate(rel, NIL);
+			ced_keys_recheck(rel);
 		table_close(rel, NoLock);
 	}
 }

@@ -150,6 +150,9 @@ check_expression(Node *node, void *context)
 	if (IsA(node, SQLValueFunction))
 		refuse("uses the current time, user or schema",
 			   "Its result could change while the rows stay the same.");
+	if (IsA(node, Var) && ((Var *) node)->varattno == InvalidAttrNumber)
+		refuse("reads a whole row",
+			   "Name the columns, so that their types cannot change under it.");
 	check_functions_in_node(node, check_function, NULL);
 	return expression_tree_walker(node, check_expression, NULL);
 }
