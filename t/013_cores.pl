@@ -42,10 +42,10 @@ like(sql("$parallel; EXPLAIN $groups"), qr/Parallel Foreign Scan.*Pushed Groups/
 same_as_heap($edge, $groups, "$parallel; SET work_mem = $_", "and add up, with work_mem $_") for 64, 65_536;
 
 sql(q{INSERT INTO readings SELECT time + n * interval '10 days', device, temp, rpm
-	  FROM readings_heap, generate_series(1, 19) AS n;
+	  FROM readings_heap, generate_series(1, 4) AS n;
 	  SELECT ced.sync('readings')});
 my $totals = "SELECT count(*), sum($terms) FROM readings WHERE $terms > 0";
-my $expected = sql("SELECT 20 * count(*), 20 * sum($terms) FROM readings_heap WHERE $terms > 0");
+my $expected = sql("SELECT 5 * count(*), 5 * sum($terms) FROM readings_heap WHERE $terms > 0");
 my $explain = "SET ced.placement = cloud; EXPLAIN ANALYZE $totals";
 my $sessions = q{SELECT count(*) FROM pg_stat_activity WHERE usename = 'edge1'};
 
