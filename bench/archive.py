@@ -146,8 +146,11 @@ def traffic(db: Session, label: str, table: str, meter: Meter) -> list[object]:
 def cpu_seconds_with_cloud(db: Session, cloud: Session, sql: str) -> float:
     """Of the edge's backend and of those that serve it, so without the waits for round trips."""
     def used() -> dict[int, int]:
-        pids = cloud.rows("SELECT pid FROM pg_stat_activity WHERE query = 'SELECT ced.serve($1)'")
-        return {pid: int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for pid, in pids}
+        nanoseconds = {}
+        for pid, in cloud.rows("SELECT pid FROM pg_stat_activity WHERE query = 'SELECT ced.serve($1)'"):
+            with suppress(FileNotFoundError, ProcessLookupError):  # it served a worker, which has left
+                nanoseconds[pid] = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
+        return nanoseconds
 
     db.run(sql)
     before = used()
