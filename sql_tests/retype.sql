@@ -90,6 +90,20 @@ SELECT ftoptions FROM pg_foreign_table WHERE ftrelid = 'e'::regclass;
 SELECT same($$SELECT count(*) FROM e WHERE time > 1705000000$$);
 ALTER TABLE e ALTER time TYPE bigint USING NULL;
 
+ALTER TABLE e ALTER device TYPE varchar(9), OPTIONS (DROP time_column);
+CREATE FOREIGN TABLE filled (noted text, day date, n integer) SERVER edge OPTIONS (retention '1000 years');
+CREATE FOREIGN TABLE bare (noted text, day date, n integer) SERVER edge;
+CREATE FOREIGN TABLE bare_clock (time timestamp, seen timestamp) SERVER edge;
+INSERT INTO filled VALUES ('2020-01-01', '2024-01-01', 1);
+ALTER TABLE filled ADD other date;
+SELECT ftoptions FROM pg_foreign_table WHERE ftrelid = 'filled'::regclass;
+ALTER TABLE filled ADD updated timestamp DEFAULT '1000-01-01';
+ALTER TABLE bare ADD updated timestamp;
+ALTER TABLE bare_clock ALTER time TYPE bigint USING extract(epoch FROM time);
+SELECT ftrelid::regclass::text, ftoptions FROM pg_foreign_table WHERE ftrelid::regclass::text ~ '^(filled|bare)' ORDER BY 1;
+SELECT min_time::date = day, updated < day FROM ced.segments, filled WHERE relation = 'filled'::regclass;
+DROP TABLE filled, bare, bare_clock;
+
 -- Rows whose keys become equal are not merged, whatever "duplicates" says.
 SELECT same($$ALTER TABLE e ALTER time TYPE bigint USING time / 86400$$);
 SELECT same($$ALTER TABLE e ALTER device TYPE text USING lower(device)$$);

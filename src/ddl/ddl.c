@@ -375,11 +375,13 @@ runs_transactions(const Node *tree)
 }
 
 static void
-run_watched(PlannedStmt *plan, CedRetype *retype, const char *text, bool read_only_tree,
-			ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
-			DestReceiver *destination, QueryCompletion *completion)
+process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
+				DestReceiver *destination, QueryCompletion *completion)
 {
-	Statement own = {plan->utilityStmt, NIL, retype};
+	CedRetype *retype = ced_retype_begin(&plan, text);
+	PlannedStmt *resolved = ced_aliases_resolve(plan);
+	Statement own = {resolved->utilityStmt, NIL, retype};
 	Statement *outer = statement;
 	volatile bool watched = !runs_transactions(own.tree);
 	volatile bool drops_database = IsA(own.tree, DropdbStmt);
@@ -395,7 +397,7 @@ run_watched(PlannedStmt *plan, CedRetype *retype, const char *text, bool read_on
 	PG_TRY();
 	{
 		(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
-			plan, text, read_only_tree, context, params, environment, destination, completion);
+			resolved, text, read_only_tree, context, params, environment, destination, completion);
 	}
 	PG_FINALLY();
 	{
@@ -408,17 +410,6 @@ run_watched(PlannedStmt *plan, CedRetype *retype, const char *text, bool read_on
 		ced_background_database_dropped();
 	for (int task = 0; commits_prepared && task < CED_NUM_TASKS; task++)
 		ced_background_request_at_end(task);
-}
-
-static void
-process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
-				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
-				DestReceiver *destination, QueryCompletion *completion)
-{
-	CedRetype *retype = ced_retype_begin(&plan, text);
-
-	run_watched(ced_aliases_resolve(plan), retype, text, read_only_tree, context, params,
-				environment, destination, completion);
 }
 
 void

@@ -40,8 +40,9 @@
 typedef struct Target
 {
 	Oid relid;
-	CedRecoding *recoding;	/* NULL if the stored values can stay */
-	AttrNumber time_attnum; /* 0 without rows */
+	CedRecoding *recoding;	 /* NULL if the stored values can stay */
+	AttrNumber time_attnum;	 /* 0 without rows */
+	AttrNumber default_time; /* 0 if an option names the time column */
 	bool changes_key;
 } Target;
 
@@ -148,6 +149,8 @@ plan_table(CedRetype *retype, Oid relid, List *commands, const char *text)
 	CedRecoding *recoding = ced_recoding_begin(table->rel);
 	ListCell *cell;
 
+	if (table->options.time_column == NULL)
+		target->default_time = ced_table_time_column(table)->attnum;
 	foreach(cell, commands)
 	{
 		const AlterTableCmd *command = lfirst(cell);
@@ -175,7 +178,7 @@ plan_table(CedRetype *retype, Oid relid, List *commands, const char *text)
 }
 
 static bool
-changes_type(const AlterTableStmt *alter, bool with_using)
+has_command(const AlterTableStmt *alter, AlterTableType type, bool with_using)
 {
 	ListCell *cell;
 
@@ -183,7 +186,7 @@ changes_type(const AlterTableStmt *alter, bool with_using)
 	{
 		const AlterTableCmd *command = lfirst(cell);
 
-		if (command->subtype == AT_AlterColumnType &&
+		if (command->subtype == type &&
 			(!with_using || ((ColumnDef *) command->def)->raw_default != NULL))
 			return true;
 	}
@@ -222,7 +225,7 @@ begin_alter_table(PlannedStmt **plan, const char *text)
 	retype = palloc0(sizeof(CedRetype));
 
 	/* The heaps of a family need USING, and core would hand it to every member. */
-	if (changes_type(alter, true) && list_length(ours) < list_length(family))
+	if (has_command(alter, AT_AlterColumnType, true) && list_length(ours) < list_length(family))
 	{
 		retype->detached = ced_partitions_alter_apart(ours, *plan, text);
 		return retype;
@@ -290,7 +293,9 @@ ced_retype_begin(PlannedStmt **plan, const char *text)
 
 	if (XactReadOnly || IsBinaryUpgrade)
 		return NULL;
-	if (IsA(tree, AlterTableStmt) && changes_type((AlterTableStmt *) tree, false))
+	if (IsA(tree, AlterTableStmt) &&
+		(has_command((AlterTableStmt *) tree, AT_AlterColumnType, false) ||
+		 has_command((AlterTableStmt *) tree, AT_AddColumn, false)))
 		return begin_alter_table(plan, text);
 	if (IsA(tree, AlterEnumStmt) && ((AlterEnumStmt *) tree)->oldVal != NULL)
 		return begin_rename_label((AlterEnumStmt *) tree);
@@ -310,28 +315,38 @@ ced_retype_covers(const CedRetype *retype, Oid relid)
 
 /* Without the option, the time column is found by its type, and another might take its place. */
 static void
-keep_time_column(Relation rel, AttrNumber attnum)
+keep_time_column(Relation rel, const Target *target)
 {
-	const FormData_pg_attribute *time = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
-	Oid type = time->attisdropped ? InvalidOid : getBaseType(time->atttypid);
-	bool is_first = type == TIMESTAMPTZOID || type == TIMESTAMPOID;
+	const FormData_pg_attribute *time =
+		TupleDescAttr(RelationGetDescr(rel), target->default_time - 1);
+	bool has_rows = target->time_attnum != InvalidAttrNumber;
 
-	if (time->attisdropped)
+	if (time->attisdropped || ced_table_default_time(rel) == time->attnum ||
+		!(has_rows || ced_is_time_type(getBaseType(time->atttypid))) ||
+		ced_table_parse_options(GetForeignTable(target->relid)->options).time_column != NULL)
+		return;
+	ced_alter_change_option(
+		rel,
+		makeDefElem("time_column",
+					(Node *) makeString(pstrdup(quote_identifier(NameStr(time->attname)))), -1));
+}
+
+static void
+store_anew(Relation rel, const Target *target)
+{
+	const CedTable *table;
+
+	if (target->time_attnum != InvalidAttrNumber &&
+		TupleDescAttr(RelationGetDescr(rel), target->time_attnum - 1)->attisdropped)
 		ced_alter_refuse_time_column(rel);
-	for (AttrNumber other = 1; other < attnum; other++)
-	{
-		Oid other_type = TupleDescAttr(RelationGetDescr(rel), other - 1)->atttypid;
-
-		is_first &= !OidIsValid(other_type) || (getBaseType(other_type) != TIMESTAMPTZOID &&
-												getBaseType(other_type) != TIMESTAMPOID);
-	}
-	if (!is_first &&
-		ced_table_parse_options(GetForeignTable(RelationGetRelid(rel))->options).time_column ==
-			NULL)
-		ced_alter_change_option(
-			rel, makeDefElem("time_column",
-							 (Node *) makeString(pstrdup(quote_identifier(NameStr(time->attname)))),
-							 -1));
+	table = ced_table_describe(rel);
+	if (target->time_attnum != InvalidAttrNumber &&
+		target->time_attnum != ced_table_time_column(table)->attnum)
+		ced_alter_refuse_time_column(rel);
+	ced_alter_check_columns(table);
+	ced_recoding_finish(target->recoding, rel);
+	if (target->changes_key)
+		ced_keys_recheck(rel);
 }
 
 void
@@ -342,21 +357,14 @@ ced_retype_rows(const CedRetype *retype)
 	foreach(cell, retype->targets)
 	{
 		const Target *target = lfirst(cell);
-		Relation rel = target->recoding != NULL ? table_open(target->relid, NoLock) : NULL;
+		Relation rel = table_open(target->relid, NoLock);
 
-		if (rel == NULL)
-			continue;
+		if (target->default_time != InvalidAttrNumber)
+			keep_time_column(rel, target);
 		if (retype->renames_label)
 			as_owner(rel, target->recoding, NULL);
-		else
-		{
-			if (target->time_attnum != InvalidAttrNumber)
-				keep_time_column(rel, target->time_attnum);
-			ced_alter_check_columns(ced_table_describe(rel));
-			ced_recoding_finish(target->recoding, rel);
-		}
-		if (target->changes_key)
-			ced_keys_recheck(rel);
+		else if (target->recoding != NULL)
+			store_anew(rel, target);
 		table_close(rel, NoLock);
 	}
 }

@@ -12,8 +12,9 @@
 typedef struct CedRetype CedRetype;
 
 /*
- * Call before any utility statement.  Returns NULL if that changes no stored type.
- * Otherwise it locks the tables, and may replace *plan by what core should run.
+ * Call before any utility statement.  Returns NULL if that changes no stored type, and
+ * adds no column that could pass for the time.  Otherwise it locks the tables, and may
+ * replace *plan by what core should run.
  */
 extern CedRetype *ced_retype_begin(PlannedStmt **plan, const char *text);
 

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "access/genam.h"
 #include "access/table.h"
 #include "access/xlog.h"
@@ -94,20 +95,21 @@ column_named(const CedTable *table, const char *name, const char *option)
 			errhint("The columns are: %s.", names.data));
 }
 
-/* The first timestamp, or else the first date, or else the number of columns. */
-static int
-default_time_column(const CedTable *table)
+AttrNumber
+ced_table_default_time(Relation rel)
 {
-	int date = table->ncolumns;
+	AttrNumber date = InvalidAttrNumber;
 
-	for (int i = 0; i < table->ncolumns; i++)
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
 	{
-		Oid type = table->columns[i].codec.type;
+		const FormData_pg_attribute *column = TupleDescAttr(RelationGetDescr(rel), i);
+		Oid type = column->atttypid >= FirstGenbkiObjectId ? getBaseType(column->atttypid)
+														   : column->atttypid;
 
 		if (type == TIMESTAMPTZOID || type == TIMESTAMPOID)
-			return i;
-		if (type == DATEOID)
-			date = Min(date, i);
+			return column->attnum;
+		if (type == DATEOID && date == InvalidAttrNumber)
+			date = column->attnum;
 	}
 	return date;
 }
@@ -133,11 +135,11 @@ static int
 find_time_column(const CedTable *table)
 {
 	const char *name = table->options.time_column;
-	int column =
-		name != NULL ? column_named(table, name, "time_column") : default_time_column(table);
+	int column = name != NULL ? column_named(table, name, "time_column")
+							  : ced_table_find_column(table, ced_table_default_time(table->rel));
 	Oid type;
 
-	if (column == table->ncolumns)
+	if (column < 0)
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 			errmsg("table \"%s\" has no time column", RelationGetRelationName(table->rel)),

@@ -123,6 +123,9 @@ extern void ced_table_changed(const CedTable *table);
 extern void ced_table_check_own_rows(const CedTable *table);
 extern const char *ced_table_path(const CedTable *table);
 
+/* The time column if no option names one: the first timestamp, or else the first date, or 0. */
+extern AttrNumber ced_table_default_time(Relation rel);
+
 static inline bool
 ced_is_time_type(Oid type)
 {
