@@ -78,8 +78,11 @@ SELECT count(*) FROM pg_class WHERE relnamespace = 'ours'::regnamespace;
 CREATE TABLE a (item integer, clock integer, UNIQUE (item, clock));
 INSERT INTO a VALUES (1, 1), (NULL, 1);
 SELECT converted('a');
+SELECT converted('a', 'time_column', 'clocks');
+ALTER TABLE a ALTER item SET (n_distinct = 5);
 SELECT converted('a', 'time_column', 'clock', 'duplicates', 'keep');
 SELECT converted('a', 'time_column', 'clock', 'series_columns', 'item');
+SELECT 'n_distinct=5' = ANY (attoptions) FROM pg_attribute WHERE (attrelid, attname) = ('a'::regclass, 'item');
 CREATE TABLE b (day date PRIMARY KEY, n integer);
 SELECT converted('b', 'series_columns', 'n');
 SELECT converted('b');
@@ -93,6 +96,7 @@ SELECT converted('c', 'duplicates', 'Replace');
 SELECT ced.convert('c', 'missing');
 SELECT ced.convert('c', 'edge', 'sync');
 SELECT ced.convert('c', 'edge', 'sync', NULL);
+SELECT ced.convert('c', 'edge', 'paths', 'root.*');
 \set VERBOSITY sqlstate
 SELECT ced.convert('c', 'edge', 'sync', $$off'); SELECT 1; --$$);
 \set VERBOSITY default
@@ -126,6 +130,9 @@ CREATE INDEX ON p (time);
 CREATE TRIGGER cloned BEFORE INSERT ON p FOR EACH ROW EXECUTE FUNCTION stamp();
 INSERT INTO p VALUES ('2024-01-05');
 SELECT ced.convert('p', 'edge');
+ALTER TABLE p ADD PRIMARY KEY (time);
+SELECT converted('p1');
+ALTER TABLE p DROP CONSTRAINT p_pkey;
 SELECT converted('p1');
 TABLE p;
 

@@ -52,6 +52,8 @@ LANGUAGE sql STABLE AS $$
           WHERE (schemaname, tablename) = ((SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname)
     UNION SELECT 'its place in a subscription' FROM pg_subscription_rel WHERE srrelid = heap
     UNION SELECT 'its parent ' || inhparent::regclass FROM pg_inherits, class WHERE inhrelid = heap AND NOT relispartition
+    UNION SELECT 'the unique index ' || indexrelid::regclass || ' of its parent ' || indrelid::regclass
+          FROM pg_partition_ancestors(heap) AS a JOIN pg_index ON indrelid = a.relid WHERE indrelid <> heap AND indisunique
     UNION SELECT 'its type ' || reloftype::regtype FROM class WHERE reloftype <> 0
     UNION SELECT 'its row security' FROM class WHERE relrowsecurity
     UNION SELECT 'its security label ' || quote_literal(label) FROM pg_seclabel, class
@@ -84,6 +86,8 @@ LANGUAGE sql STABLE AS $$
               WHERE attnotnull AND NOT EXISTS (SELECT FROM checks WHERE contype = 'n' AND conkey = ARRAY[attnum])
     UNION ALL SELECT 1, alter_table || format('ALTER %I SET STATISTICS %s', attname, attstattarget) FROM class, attribute
               WHERE attstattarget >= 0
+    UNION ALL SELECT 1, alter_table || format('ALTER %I SET (%I = %L)', attname, option_name, option_value)
+              FROM class, attribute, pg_options_to_table(attoptions) WHERE option_name LIKE 'n\_distinct%'
     UNION ALL SELECT 2, format('ALTER SEQUENCE %s OWNED BY %s.%I', name, heap, attname) FROM sequences WHERE NOT is_identity
     UNION ALL SELECT 3, alter_table || format(
                      'ALTER %I ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s START %s INCREMENT %s MINVALUE %s MAXVALUE %s CACHE %s %s)',
@@ -123,9 +127,9 @@ AS $$
 DECLARE
     name text := relation;
     heap pg_class;
-    wanted jsonb := jsonb_object(options);
-    time_column name := (parse_ident(wanted ->> 'time_column'))[1];
-    lenient text := CASE WHEN wanted ->> 'duplicates' ~* 'ignore|replace' THEN wanted ->> 'duplicates' END;
+    wanted jsonb;
+    time_column name;
+    lenient text;
     key record;
     obstacles text;
     definition text;
@@ -137,9 +141,12 @@ DECLARE
     sequence regclass;
 BEGIN
     SELECT * INTO heap FROM pg_class WHERE oid = relation;
-    IF heap.relkind IS DISTINCT FROM 'r' OR heap.relpersistence = 't' THEN
-        RAISE wrong_object_type USING MESSAGE = format('%s is not a permanent heap table', name),
-              HINT = 'Convert a partitioned table one partition at a time.';
+    IF heap.relkind = 'p' THEN
+        RAISE wrong_object_type USING MESSAGE = format('%s is a partitioned table', name), HINT = 'Convert one partition at a time.';
+    ELSIF heap.relkind = 'f' THEN
+        RAISE wrong_object_type USING MESSAGE = format('%s is a foreign table already', name);
+    ELSIF heap.relkind IS DISTINCT FROM 'r' OR heap.relpersistence = 't' THEN
+        RAISE wrong_object_type USING MESSAGE = format('%s is not a permanent heap table', name);
     ELSIF NOT pg_has_role(heap.relowner, 'USAGE') THEN
         RAISE insufficient_privilege USING MESSAGE = format('must be owner of table %s', name);
     ELSIF NOT EXISTS (SELECT FROM pg_foreign_server AS s JOIN pg_foreign_data_wrapper AS w ON w.oid = s.srvfdw
@@ -148,19 +155,29 @@ BEGIN
     ELSIF current_setting('transaction_isolation') NOT LIKE 'read %' THEN
         RAISE invalid_transaction_state USING MESSAGE = 'ced.convert needs isolation level READ COMMITTED',
               DETAIL = 'An older snapshot could miss rows.';
-    ELSIF array_position(options, NULL) IS NOT NULL OR wanted ?| ARRAY['paths', 'path_column'] THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'the options must not be null, nor those of a fleet table';
+    ELSIF cardinality(options) % 2 = 1 OR array_position(options, NULL) IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'each option needs a name and a value',
+              HINT = 'For example: ced.convert(''readings'', ''plant'', ''series_columns'', ''device'').';
+    END IF;
+    wanted := jsonb_object(options);
+    time_column := (parse_ident(wanted ->> 'time_column'))[1];
+    lenient := CASE WHEN wanted ->> 'duplicates' ~* 'ignore|replace' THEN wanted ->> 'duplicates' END;
+    IF wanted ?| ARRAY['paths', 'path_column'] THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'a table cannot be converted into a fleet table';
     END IF;
     EXECUTE format('LOCK TABLE ONLY %s', name);
     IF name::regclass <> relation THEN
         RAISE serialization_failure USING MESSAGE = format('table %s was replaced concurrently', name);
+    ELSIF time_column IS NOT NULL AND NOT EXISTS (SELECT FROM pg_attribute WHERE (attrelid, attname) = (relation, time_column)) THEN
+        RAISE undefined_column USING MESSAGE = format('column "%s" in option "time_column" of table %s does not exist', time_column, name);
     END IF;
 
     SELECT * INTO key FROM ced.convert_key(relation, time_column);
     SELECT string_agg(o, ', ' ORDER BY o COLLATE "C") INTO obstacles FROM ced.convert_obstacles(relation, key.indexes) AS o;
     IF obstacles IS NOT NULL THEN
         RAISE feature_not_supported USING MESSAGE = format('cannot convert table %s, because of %s', name, obstacles),
-              HINT = 'Drop these first.  A unique index becomes the key only if it has the time column, and no expression or WHERE.';
+              HINT = 'Drop these first.  A unique index becomes the key only if it has the time column, and no expression or WHERE.  '
+                     'Name an integer time in option "time_column".';
     END IF;
     IF key.time_column IS NOT NULL THEN
         wanted := jsonb_strip_nulls(jsonb_build_object(
