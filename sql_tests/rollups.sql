@@ -140,6 +140,11 @@ DROP FOREIGN TABLE h, s;
 
 -- Refusals
 SELECT ced.create_rollup('bad', $$SELECT device, count(*) FROM r GROUP BY 1$$);
+CREATE FOREIGN TABLE days (day date, clock integer) SERVER edge;
+SELECT ced.create_rollup('bad', $$SELECT date_trunc('month', day), count(*) FROM days GROUP BY 1$$);
+ALTER FOREIGN TABLE days OPTIONS (time_column 'clock');
+SELECT ced.create_rollup('bad', $$SELECT date_trunc('hour', to_timestamp(clock)), count(*) FROM days GROUP BY 1$$);
+DROP TABLE days;
 \set VERBOSITY terse
 SELECT ced.create_rollup('bad', $$SELECT time, count(*) FROM r GROUP BY 1$$);
 SELECT ced.create_rollup('bad', $$SELECT extract(hour FROM time)::int, count(*) FROM r GROUP BY 1$$);

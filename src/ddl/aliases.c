@@ -93,6 +93,7 @@ restate_drop(const DropStmt *original)
 {
 	ObjectAddress carrier = {RelationRelationId, InvalidOid, 0};
 	bool has_ours = false;
+	List *carrier_name = NIL;
 	List *relids = NIL;
 	DropStmt *ours;
 	DropStmt *others;
@@ -118,13 +119,18 @@ restate_drop(const DropStmt *original)
 			others->objects = foreach_delete_current(others->objects, cell);
 		}
 		else if (OidIsValid(relid))
+		{
 			carrier.objectId = relid;
+			carrier_name = lfirst(cell);
+		}
 	}
 	if (!OidIsValid(carrier.objectId))
 		return (Node *) ours;
 	foreach(cell, relids)
 		recordDependencyOn(&(ObjectAddress){RelationRelationId, lfirst_oid(cell), 0}, &carrier,
 						   DEPENDENCY_AUTO);
+	/* Were it the only name, core would blame it for whatever depends on our tables. */
+	others->objects = lappend(others->objects, carrier_name);
 	ced_rollups_before((Node *) ours);
 	CommandCounterIncrement();
 	return (Node *) others;

@@ -21,9 +21,6 @@
 #include "plan/translate.h"
 #include "rollup/definition.h"
 
-#define WINDOW_HINT                                                                                \
-	"Group by a column such as date_trunc('hour', time), or ced.time_bucket('1 day', time, 'Europe/Vienna')."
-
 static void refuse(const char *reason, const char *hint) __attribute__((noreturn));
 
 static void
@@ -175,6 +172,21 @@ add_key(CedDefinition *definition, const TargetEntry *entry)
 							 ced_equality_is_plain(exprType(expr), exprCollation(expr));
 }
 
+static const char *
+window_hint(const CedTable *source)
+{
+	switch (ced_table_time_column(source)->codec.type)
+	{
+		case DATEOID:
+			return "The time is a date: group by it as it is, and form longer windows in the queries that read the rollup.";
+		case INT4OID:
+		case INT8OID:
+			return "The time is an integer: group by a column such as time / 3600 * 3600.";
+		default:
+			return "Group by a column such as date_trunc('hour', time), or ced.time_bucket('1 day', time, 'Europe/Vienna').";
+	}
+}
+
 CedDefinition
 ced_definition_read(Oid view)
 {
@@ -192,6 +204,7 @@ ced_definition_read(Oid view)
 	foreach(cell, query->groupClause)
 		add_key(&definition, get_sortgroupclause_tle(lfirst(cell), targets));
 	if (definition.windows == NULL)
-		refuse("does not group by a window of time that it also returns", WINDOW_HINT);
+		refuse("does not group by a window of time that it also returns",
+			   window_hint(definition.source));
 	return definition;
 }
