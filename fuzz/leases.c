@@ -50,6 +50,12 @@ ced_admission_quota(Oid role)
 	return PG_INT64_MAX;
 }
 
+uint32
+ced_admission_lanes(void)
+{
+	return 2;
+}
+
 void
 ced_agenda_wake(void)
 {

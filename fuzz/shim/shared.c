@@ -4,10 +4,7 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "optimizer/cost.h"
 #include "storage/lock.h"
-#include "storage/procarray.h"
 #include "storage/spin.h"
 #include "utils/dsa.h"
 #include "utils/guc.h"
@@ -17,14 +14,6 @@
 #include "server/shared.h"
 
 MemoryContext TopMemoryContext = NULL;
-int MaxConnections = 100;
-int max_parallel_workers_per_gather = 2;
-
-int
-CountDBConnections(Oid databaseid)
-{
-	return 1;
-}
 
 void
 ced_shared_request(const char *name, size_t size, void *pointer)

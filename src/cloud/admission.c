@@ -1,17 +1,24 @@
 /*
  * admission.c
- *		Reads and writes ced.edge.  Superusers need no row there.
+ *		Reads and writes ced.edge, where superusers need no row, and shares out connections.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xact.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_database.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "optimizer/cost.h"
+#include "storage/procarray.h"
 #include "utils/acl.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "cloud/admission.h"
 #include "server/catalog.h"
+#include "server/clock.h"
 
 /* Position of the column in ced.edge */
 #define EDGE_QUOTA 1
@@ -27,6 +34,30 @@ ced_admission_quota(Oid role)
 		quota = scan.nulls[EDGE_QUOTA] ? PG_INT64_MAX : DatumGetInt64(scan.values[EDGE_QUOTA]);
 	ced_catalog_end(&scan);
 	return quota;
+}
+
+/* Fewer lanes, if they would take the connections past half of a limit.  -1 is no limit. */
+static int
+lanes_within(int lanes, int limit, int connections)
+{
+	return limit < 0 ? lanes : Min(lanes, 1 + Max(limit / 2 - connections, 0));
+}
+
+/* Each takes a processor.  They must not keep other sessions from getting a first connection. */
+uint32
+ced_admission_lanes(void)
+{
+	int lanes = Min(ced_cpu_count(), max_parallel_workers_per_gather + 1);
+	Oid role = GetAuthenticatedUserId();
+	HeapTuple tuple;
+
+	if ((tuple = SearchSysCacheCopy1(AUTHOID, ObjectIdGetDatum(role))) != NULL)
+		lanes = lanes_within(lanes, ((Form_pg_authid) GETSTRUCT(tuple))->rolconnlimit,
+							 CountUserBackends(role));
+	if ((tuple = SearchSysCacheCopy1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId))) != NULL)
+		lanes = lanes_within(lanes, ((Form_pg_database) GETSTRUCT(tuple))->datconnlimit,
+							 CountDBConnections(MyDatabaseId));
+	return lanes_within(lanes, MaxConnections, CountDBConnections(InvalidOid));
 }
 
 PG_FUNCTION_INFO_V1(ced_set_edge);

@@ -7,15 +7,10 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "catalog/pg_authid.h"
-#include "catalog/pg_database.h"
 #include "miscadmin.h"
-#include "optimizer/cost.h"
-#include "storage/procarray.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 
+#include "cloud/admission.h"
 #include "cloud/requests.h"
 #include "engine/groups.h"
 #include "format/damage.h"
@@ -309,30 +304,6 @@ prepare_reply(Run *run, const Ced__Lease *lease, const Ced__ScanSpec *spec)
 		run->rows = ced_batch_create((int) spec->n_outputs, types);
 }
 
-/* Fewer lanes, if they would take the connections past half of a limit.  -1 is no limit. */
-static int
-lanes_within(int lanes, int limit, int connections)
-{
-	return limit < 0 ? lanes : Min(lanes, 1 + Max(limit / 2 - connections, 0));
-}
-
-/* Each takes a processor.  They must not keep other sessions from getting a first connection. */
-static uint32
-lanes_to_offer(void)
-{
-	int lanes = Min(ced_cpu_count(), max_parallel_workers_per_gather + 1);
-	Oid role = GetAuthenticatedUserId();
-	HeapTuple tuple;
-
-	if ((tuple = SearchSysCacheCopy1(AUTHOID, ObjectIdGetDatum(role))) != NULL)
-		lanes = lanes_within(lanes, ((Form_pg_authid) GETSTRUCT(tuple))->rolconnlimit,
-							 CountUserBackends(role));
-	if ((tuple = SearchSysCacheCopy1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId))) != NULL)
-		lanes = lanes_within(lanes, ((Form_pg_database) GETSTRUCT(tuple))->datconnlimit,
-							 CountDBConnections(MyDatabaseId));
-	return lanes_within(lanes, MaxConnections, CountDBConnections(InvalidOid));
-}
-
 static void
 finish_reply(Run *run, Ced__LeaseResult *result)
 {
@@ -351,7 +322,7 @@ finish_reply(Run *run, Ced__LeaseResult *result)
 		result->rows = ced_binary(out.data, out.len);
 	}
 	result->microseconds = (uint32) ((ced_clock() - run->started_at) * 1e6);
-	result->lanes = lanes_to_offer();
+	result->lanes = ced_admission_lanes();
 	run->request->reply->lease = result;
 }
 
