@@ -434,33 +434,64 @@ watermark(CedCollab *collab)
 	return ced_queue_watermark(collab->queue);
 }
 
-bool
-ced_collab_next_groups(CedCollab *collab, CedCursor *records)
+/* Aggregates at most one chunk or reply. */
+static void
+aggregate_some(CedCollab *collab)
 {
-	MemoryContext caller = MemoryContextSwitchTo(collab->context);
+	CedGroupStream *stream = collab->stream;
+	int ready = stream->out.len;
+
+	if (collab->chunk.part != NULL && !aggregate_chunk(collab))
+	{
+		ced_group_stream_make_room(stream);
+		return;
+	}
+	leave_chunk(collab);
+	if (collab->lease != NULL && !collab->lease->send_pages)
+		finish_lease(collab);
+	if (ced_group_stream_is_crowded(stream))
+		ced_group_stream_advance(stream, watermark(collab));
+	if (stream->out.len == ready)
+		collab->input_ended = !advance(collab);
+}
+
+static CedCursor
+next_final_groups(CedCollab *collab)
+{
 	CedGroupStream *stream = collab->stream;
 
 	resetStringInfo(&stream->out);
 	while (stream->out.len == 0 && !collab->input_ended)
-	{
-		if (collab->chunk.part != NULL && !aggregate_chunk(collab))
-		{
-			ced_group_stream_make_room(stream);
-			continue;
-		}
-		leave_chunk(collab);
-		if (collab->lease != NULL && !collab->lease->send_pages)
-			finish_lease(collab);
-		if (ced_group_stream_is_crowded(stream))
-			ced_group_stream_advance(stream, watermark(collab));
-		if (stream->out.len == 0)
-			collab->input_ended = !advance(collab);
-	}
+		aggregate_some(collab);
 	if (stream->out.len == 0)
 		ced_group_stream_drain(stream);
+	return (CedCursor){stream->out.data, stream->out.len, "a list of groups"};
+}
+
+/*
+ * A worker stalls when its queue is full, and Gather empties the queues only between the
+ * leader's own tuples.  So each process returns after every chunk, with little or nothing.
+ */
+static CedCursor
+next_partial_groups(CedCollab *collab)
+{
+	CedGroupStream *stream = collab->stream;
+
+	if (!collab->input_ended && !ced_group_stream_is_backed_up(stream))
+		aggregate_some(collab);
+	if (collab->input_ended && stream->handed == stream->out.len)
+		ced_group_stream_drain(stream);
+	return ced_group_stream_next_piece(stream);
+}
+
+bool
+ced_collab_next_groups(CedCollab *collab, CedCursor *records)
+{
+	MemoryContext caller = MemoryContextSwitchTo(collab->context);
+
+	*records = collab->claims != NULL ? next_partial_groups(collab) : next_final_groups(collab);
 	MemoryContextSwitchTo(caller);
-	*records = (CedCursor){stream->out.data, stream->out.len, "a list of groups"};
-	return records->left > 0;
+	return records->left > 0 || !collab->input_ended;
 }
 
 void

@@ -32,7 +32,10 @@ extern CedCollab *ced_collab_create(CedHost *host, const Ced__ScanSpec *spec, Ce
 /* For a series scan.  NULL at the end. */
 extern const CedBlock *ced_collab_next_block(CedCollab *collab);
 
-/* For an aggregation scan: some more records (see groups.h), or false at the end. */
+/*
+ * For an aggregation scan: some more records (see groups.h), or false at the end.
+ * In a parallel scan there may be none.
+ */
 extern bool ced_collab_next_groups(CedCollab *collab, CedCursor *records);
 
 /* Needed unless the transaction aborts, and before another scan of the same parts. */

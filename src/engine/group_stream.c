@@ -16,6 +16,9 @@
 /* Small enough to stay in the processor's cache */
 #define GROUPS_PER_BATCH 1024
 
+/* Half of the queue from a parallel worker to its leader */
+#define PIECE_BYTES 32768
+
 /* Leaves a string of all the records far below the limit of an allocation. */
 #define MAX_TABLE_BYTES ((size_t) 256 * 1024 * 1024)
 
@@ -165,12 +168,40 @@ load_spilled(CedGroupStream *stream)
 bool
 ced_group_stream_drain(CedGroupStream *stream)
 {
-	if (stream->spill != NULL)
+	if (stream->spill != NULL && stream->drained == 0)
 		load_spilled(stream);
 	if (ced_groups_count(stream->groups) == 0)
 		return false;
-	ced_groups_take_all(stream->groups, &stream->out);
+	stream->drained =
+		ced_groups_take_some(stream->groups, stream->drained, GROUPS_PER_BATCH, &stream->out);
 	return true;
+}
+
+bool
+ced_group_stream_is_backed_up(const CedGroupStream *stream)
+{
+	return (size_t) (stream->out.len - stream->handed) > memory_limit();
+}
+
+CedCursor
+ced_group_stream_next_piece(CedGroupStream *stream)
+{
+	StringInfo out = &stream->out;
+	CedCursor rest;
+	const char *start;
+
+	if (stream->handed > out->len / 4)
+	{
+		out->len -= stream->handed;
+		memmove(out->data, out->data + stream->handed, out->len);
+		stream->handed = 0;
+	}
+	start = out->data + stream->handed;
+	rest = (CedCursor){start, out->len - stream->handed, "a list of groups"};
+	while (rest.left > 0 && rest.next - start < PIECE_BYTES)
+		ced_group_record_read(stream->spec, &rest, NULL, NULL);
+	stream->handed += (int) (rest.next - start);
+	return (CedCursor){start, rest.next - start, rest.name};
 }
 
 void

@@ -15,7 +15,9 @@ typedef struct CedGroupStream
 	CedGroups *groups;
 	bool partial;		/* someone else merges the output, so a group may come out twice */
 	uint32 still_open;	/* groups that outlived the last look for final ones */
-	StringInfoData out; /* records that are ready; the caller empties it */
+	StringInfoData out; /* records that are ready; the caller empties it, or takes pieces */
+	int handed;			/* of those, the bytes that have gone as pieces */
+	uint32 drained;		/* groups of the table */
 
 	Tuplesortstate *spill;
 	bool spill_sorted;
@@ -41,6 +43,12 @@ extern void ced_group_stream_advance(CedGroupStream *stream, int64 time);
 
 /* After the last input: adds some more records to "out", or returns false. */
 extern bool ced_group_stream_drain(CedGroupStream *stream);
+
+/* Takes some records from "out", which are valid until the next use of the stream. */
+extern CedCursor ced_group_stream_next_piece(CedGroupStream *stream);
+
+/* Whether more than work_mem is waiting to be taken in that way. */
+extern bool ced_group_stream_is_backed_up(const CedGroupStream *stream);
 
 extern void ced_group_stream_end(CedGroupStream *stream);
 

@@ -410,13 +410,24 @@ append_record(const CedGroups *groups, const bytea *key, uint32 group, StringInf
 						   (int) states_size(groups));
 }
 
+uint32
+ced_groups_take_some(CedGroups *groups, uint32 first, uint32 most, StringInfo out)
+{
+	uint32 end = first + Min(most, ced_groups_count(groups) - first);
+
+	for (uint32 group = first; group < end; group++)
+		append_record(groups, ced_dictionary_entry(&groups->table.dictionary, group), group, out);
+	if (end < ced_groups_count(groups))
+		return end;
+	ced_dictionary_clear(&groups->table);
+	resetStringInfo(&groups->shortcut_context);
+	return 0;
+}
+
 void
 ced_groups_take_all(CedGroups *groups, StringInfo out)
 {
-	for (uint32 group = 0; group < ced_groups_count(groups); group++)
-		append_record(groups, ced_dictionary_entry(&groups->table.dictionary, group), group, out);
-	ced_dictionary_clear(&groups->table);
-	resetStringInfo(&groups->shortcut_context);
+	ced_groups_take_some(groups, 0, PG_UINT32_MAX, out);
 }
 
 static int64

@@ -36,6 +36,9 @@ extern bool ced_groups_follow_time(const CedGroups *groups);
 extern void ced_groups_take_all(CedGroups *groups, StringInfo out);
 extern void ced_groups_take_final(CedGroups *groups, int64 time, StringInfo out);
 
+/* The same for all, in portions.  Returns the next "first", or 0 once the table is empty. */
+extern uint32 ced_groups_take_some(CedGroups *groups, uint32 first, uint32 most, StringInfo out);
+
 /*
  * Steps over the next record and returns the length of its key.  "parts" and
  * "states", unless NULL, receive its contents.

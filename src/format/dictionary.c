@@ -24,6 +24,12 @@
 /* In the count */
 #define IS_ZSTD 0x80000000
 
+/*
+ * A slot holds a code plus one, which the limit on allocations keeps within these
+ * bits.  The others are from the hash, and save most looks at another string.
+ */
+#define SLOT_CODE 0x07ffffffU
+
 typedef struct DictionaryHeader
 {
 	uint32 count;
@@ -57,16 +63,20 @@ ced_dictionary_memory(const CedDictionaryBuilder *builder)
 
 /* The slot that holds this string, or the empty one where it belongs. */
 static inline uint32 *
-find_slot(const CedDictionaryBuilder *builder, const void *bytes, size_t length)
+find_slot(const CedDictionaryBuilder *builder, const void *bytes, size_t length, uint32 *tag)
 {
-	for (uint32 at = hash_bytes(bytes, (int) length);; at++)
+	uint32 at = hash_bytes(bytes, (int) length);
+
+	for (*tag = at & ~SLOT_CODE;; at++)
 	{
 		uint32 *slot = &builder->slots[at & (builder->nslots - 1)];
 		const bytea *entry;
 
 		if (*slot == 0)
 			return slot;
-		entry = ced_dictionary_entry(&builder->dictionary, *slot - 1);
+		if ((*slot & ~SLOT_CODE) != *tag)
+			continue;
+		entry = ced_dictionary_entry(&builder->dictionary, (*slot & SLOT_CODE) - 1);
 		if (ced_bytes_compare(VARDATA(entry), ced_entry_length(entry), bytes, length) == 0)
 			return slot;
 	}
@@ -95,8 +105,10 @@ grow_slots(CedDictionaryBuilder *builder)
 	for (uint32 code = 0; code < dictionary->count; code++)
 	{
 		const bytea *entry = ced_dictionary_entry(dictionary, code);
+		uint32 tag;
+		uint32 *slot = find_slot(builder, VARDATA(entry), ced_entry_length(entry), &tag);
 
-		*find_slot(builder, VARDATA(entry), ced_entry_length(entry)) = code + 1;
+		*slot = tag | (code + 1);
 	}
 }
 
@@ -106,6 +118,7 @@ ced_dictionary_add(CedDictionaryBuilder *builder, const void *bytes, size_t leng
 	CedDictionary *dictionary = &builder->dictionary;
 	size_t size = INTALIGN(VARHDRSZ + length);
 	uint32 *slot;
+	uint32 tag;
 	char *entry;
 
 	if (length == 0)
@@ -113,9 +126,9 @@ ced_dictionary_add(CedDictionaryBuilder *builder, const void *bytes, size_t leng
 	if (dictionary->count >= builder->nslots / 2)
 		grow_slots(builder);
 	Assert(dictionary->count < builder->nslots / 2);
-	slot = find_slot(builder, bytes, length);
+	slot = find_slot(builder, bytes, length, &tag);
 	if (*slot != 0)
-		return *slot - 1;
+		return (*slot & SLOT_CODE) - 1;
 
 	if (builder->used + size > builder->allocated)
 	{
@@ -130,15 +143,18 @@ ced_dictionary_add(CedDictionaryBuilder *builder, const void *bytes, size_t leng
 	memcpy(VARDATA(entry), bytes, length);
 	dictionary->starts[dictionary->count] = builder->used;
 	builder->used += size;
-	*slot = ++dictionary->count;
-	return *slot - 1;
+	*slot = tag | ++dictionary->count;
+	return dictionary->count - 1;
 }
 
 int
 ced_dictionary_find(const CedDictionaryBuilder *builder, const void *bytes, size_t length)
 {
-	return builder->slots != NULL ? (int) *find_slot(builder, length > 0 ? bytes : "", length) - 1
-								  : -1;
+	uint32 tag;
+
+	if (builder->slots == NULL)
+		return -1;
+	return (int) (*find_slot(builder, length > 0 ? bytes : "", length, &tag) & SLOT_CODE) - 1;
 }
 
 uint32
