@@ -1,7 +1,7 @@
 EXTENSION = ced_fdw
 MODULE_big = ced_fdw
 DATA = $(wildcard sql/ced_fdw--*.sql)
-DATA_built = build/ced_fdw--0.1--0.2.sql
+DATA_built = build/ced_fdw--0.1--0.2.sql build/ced_fdw--0.2--0.3.sql
 PGFILEDESC = "ced_fdw - time series on an edge gateway and its cloud"
 
 PROTOS = $(wildcard proto/*.proto)
@@ -42,6 +42,8 @@ $(OBJS): | build/xlocale.h
 endif
 
 build/ced_fdw--0.1--0.2.sql: $(sort $(wildcard sql/0.2/*.sql))
+build/ced_fdw--0.2--0.3.sql: $(sort $(wildcard sql/0.3/*.sql))
+$(DATA_built):
 	@mkdir -p build
 	cat $^ >$@
 

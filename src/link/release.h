@@ -8,7 +8,7 @@
 #include "proto/link.pb-c.h"
 
 /* The same as default_version in ced_fdw.control */
-#define CED_VERSION "0.2"
+#define CED_VERSION "0.3"
 
 typedef struct CedRelease
 {

@@ -1,0 +1,1 @@
+\echo Use "ALTER EXTENSION ced_fdw UPDATE" to load this file. \quit
