@@ -10,7 +10,8 @@
 passed=0
 failed=0
 
-RELEASE_0_1=1c91b9264b1d1ea6921a350631b6f4723323992c
+declare -A RELEASES=([0_1]=1c91b9264b1d1ea6921a350631b6f4723323992c [0_2]=044963fe6ed51ec2197185c4d1768eaa777110c3)
+declare -A release_builds=()
 
 # Our own assertions work even in a server that was built without them.
 COPT="${COPT:-} -DUSE_ASSERT_CHECKING"
@@ -27,24 +28,25 @@ find_tap_modules() {
 	die "PostgreSQL's TAP modules are missing; Debian has them in postgresql-server-dev-all"
 }
 
-# Starts to install release 0.1 from the repository's history, if a chosen test uses it.
-start_old_release() {
-	local name wanted=
+# Starts to install a release from the repository's history, if a chosen test names
+# its variable: CED_0_1_POSTGRES for 0_1.
+start_release() {
+	local release=$1 variable=CED_$1_POSTGRES commit=${RELEASES[$1]} name wanted=
 	for name in $(chosen t/*.pl); do
-		if grep -q 'CED_0_1_POSTGRES' "t/$name.pl"; then wanted=1; fi
+		if grep -q "$variable" "t/$name.pl"; then wanted=1; fi
 	done
-	[ -n "$wanted" ] && git -C "$SOURCE" cat-file -e "$RELEASE_0_1" 2>/dev/null || return 0
-	mkdir source_0_1
-	git -C "$SOURCE" archive "$RELEASE_0_1" | tar -C source_0_1 -xf -
-	COPT='-O0 -g0' install_copy "$PG_CONFIG" "$WORK/pg_0_1" "${CED_BUILD_DIR:-$WORK/build}_0_1" source_0_1 >/dev/null &
-	old_release_build=$!
-	CED_0_1_POSTGRES=$(dirname "$WORK/pg_0_1$("$PG_CONFIG" --bindir)")
-	export CED_0_1_POSTGRES
+	[ -n "$wanted" ] && git -C "$SOURCE" cat-file -e "$commit" 2>/dev/null || return 0
+	mkdir "source_$release"
+	git -C "$SOURCE" archive "$commit" | tar -C "source_$release" -xf -
+	COPT='-O0 -g0' install_copy "$PG_CONFIG" "$WORK/pg_$release" "${CED_BUILD_DIR:-$WORK/build}_$release" \
+		"source_$release" >/dev/null &
+	release_builds[$release]=$!
+	export "$variable=$(dirname "$WORK/pg_$release$("$PG_CONFIG" --bindir)")"
 }
 
 # Builds the sandbox and copies the tests into it.  The arguments are further packages.
 prepare_suites() {
-	local inputs=(README.md docs expected fuzz monitoring proto sql_tests src t) input
+	local inputs=(README.md docs expected fuzz monitoring proto sql_tests src t) input release
 	need_build_packages libipc-run-perl pgbouncer openssl procps python3-psycopg \
 		python3-psycopg2 python3-asyncpg python3-django python3-alembic "$@"
 	PGXS_TESTS=$(dirname "$("$PG_CONFIG" --pgxs)")/../test
@@ -66,7 +68,7 @@ prepare_suites() {
 	echo '#include <locale.h>' >include/xlocale.h
 	export C_INCLUDE_PATH=$WORK/include${C_INCLUDE_PATH:+:$C_INCLUDE_PATH}
 	give_to_server_user
-	start_old_release
+	for release in "${!RELEASES[@]}"; do start_release "$release"; done
 }
 
 # Prints the chosen names among these files.
@@ -117,9 +119,12 @@ keep_logs() {
 
 # shellcheck disable=SC2046 # the names have no spaces
 run_suites() {
+	local release
 	run_regress regress/pg_regress regress $(chosen sql_tests/*.sql)
 	run_regress isolation/pg_isolation_regress isolation $(chosen specs/*.spec)
-	[ -z "${old_release_build:-}" ] || wait "$old_release_build" || die "release 0.1 does not build"
+	for release in "${!release_builds[@]}"; do
+		wait "${release_builds[$release]}" || die "release ${release/_/.} does not build"
+	done
 	run_tap $(chosen t/*.pl)
 }
 
