@@ -131,7 +131,7 @@ ced_serve_inventory(CedRequest *request)
 		ced_refuse(request, "the inventory names too many tables");
 		return;
 	}
-	request->reply->clock = ced_cache_file_clock();
+	request->reply->file_clock = ced_cache_file_clock();
 	initStringInfo(&held);
 	for (size_t i = 0; i < inventory->n_tables; i++)
 	{

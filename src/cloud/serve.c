@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include "utils/timestamp.h"
+
 #include "cloud/requests.h"
 #include "engine/spec.h"
 #include "link/release.h"
@@ -81,5 +83,6 @@ ced_serve_request(const char *bytes, size_t length, StringInfo out)
 	dispatch(&(CedRequest){.message = message,
 						   .directory = ced_cache_table_directory(message->table),
 						   .reply = &reply});
+	reply.clock = GetCurrentTimestamp();
 	ced_message_seal(out, &reply.base);
 }

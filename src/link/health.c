@@ -13,6 +13,7 @@
 
 #include "link/health.h"
 #include "server/background.h"
+#include "server/clock.h"
 #include "server/result.h"
 #include "server/settings.h"
 #include "server/shared.h"
@@ -37,7 +38,7 @@ ced_health_init(void)
 	ced_shared_request("ced_fdw links", sizeof(HealthTable), &table);
 }
 
-static TimestampTz
+static double
 last_news(const CedHealth *health)
 {
 	return Max(health->last_success, health->last_failure);
@@ -90,7 +91,8 @@ ced_health_succeeded(const CedEndpoint *endpoint, const Ced__Reply *reply, doubl
 					 double bandwidth)
 {
 	CedRelease cloud = ced_reply_release(reply);
-	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz time = GetCurrentTimestamp();
+	double now = ced_clock();
 	CedHealth *health;
 	bool log;
 
@@ -102,7 +104,10 @@ ced_health_succeeded(const CedEndpoint *endpoint, const Ced__Reply *reply, doubl
 	health->logged = false;
 	health->failures = 0;
 	health->cloud = cloud;
+	if (reply->clock != 0 && IS_VALID_TIMESTAMP(reply->clock))
+		health->cloud_time = (CedCloudTime){reply->clock, reply->clock - time, now};
 	health->last_success = now;
+	health->success_time = time;
 	health->round_trip = blend(health->round_trip, round_trip, round_trip < health->round_trip);
 	health->bandwidth = blend(health->bandwidth, bandwidth, bandwidth > health->bandwidth);
 	SpinLockRelease(&table->mutex);
@@ -116,17 +121,17 @@ ced_health_succeeded(const CedEndpoint *endpoint, const Ced__Reply *reply, doubl
  * at every attempt.  That is one outage, not news each time.
  */
 static bool
-is_relapse(const CedHealth *health, const char *error, TimestampTz now)
+is_relapse(const CedHealth *health, const char *error, double now)
 {
 	return health->failures == 0 && strcmp(health->last_error, error) == 0 &&
-		   now < TimestampTzPlusMilliseconds(health->recovered_at,
-											 (int64) ced_server_wide->cloud_timeout + RETRY_MS);
+		   now < health->recovered_at + ((double) ced_server_wide->cloud_timeout + RETRY_MS) * 1e-3;
 }
 
 void
 ced_health_failed(const CedEndpoint *endpoint, const char *error, bool silent)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz time = GetCurrentTimestamp();
+	double now = ced_clock();
 	CedHealth *health;
 	bool first;
 	bool log;
@@ -139,6 +144,7 @@ ced_health_failed(const CedEndpoint *endpoint, const char *error, bool silent)
 	health->failures = Min(health->failures, PG_INT16_MAX) + 1;
 	health->silent = silent;
 	health->last_failure = now;
+	health->failure_time = time;
 	strlcpy(health->last_error, error, CED_ERROR_BYTES);
 	SpinLockRelease(&table->mutex);
 	if (log)
@@ -153,7 +159,8 @@ ced_health_failed(const CedEndpoint *endpoint, const char *error, bool silent)
 void
 ced_health_uploaded(const CedEndpoint *endpoint, const char *error, bool no_room)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz time = GetCurrentTimestamp();
+	double now = ced_clock();
 	CedHealth *health;
 	bool log = false;
 
@@ -161,13 +168,14 @@ ced_health_uploaded(const CedEndpoint *endpoint, const char *error, bool no_room
 	health = find(&endpoint->id, true);
 	if (error == NULL)
 	{
-		health->last_upload = now;
+		health->upload_time = time;
 		health->failed_uploads = 0;
 	}
 	else
 	{
 		log = strncmp(health->last_error, error, CED_ERROR_BYTES - 1) != 0;
 		health->last_failure = now;
+		health->failure_time = time;
 		strlcpy(health->last_error, error, CED_ERROR_BYTES);
 		if (!no_room)
 			health->failed_uploads = Min(health->failed_uploads, PG_INT16_MAX) + 1;
@@ -180,10 +188,27 @@ ced_health_uploaded(const CedEndpoint *endpoint, const char *error, bool no_room
 				errhidestmt(true));
 }
 
+bool
+ced_health_cloud_time(Oid server, Oid owner, CedCloudTime *result)
+{
+	const CedEndpoint *endpoint = NULL;
+
+	*result = (CedCloudTime){0};
+	if (OidIsValid(server) && (endpoint = ced_endpoint_find(server, owner)) == NULL)
+		return false;
+	SpinLockAcquire(&table->mutex);
+	for (const CedHealth *health = table->links; health < table->links + LINKS; health++)
+		if (health->cloud_time.heard_at > result->heard_at &&
+			(endpoint == NULL || memcmp(&health->id, &endpoint->id, sizeof(CedLinkId)) == 0))
+			*result = health->cloud_time;
+	SpinLockRelease(&table->mutex);
+	return result->heard_at > 0;
+}
+
 static bool
 failed_within(const CedHealth *health, int milliseconds)
 {
-	return !TimestampDifferenceExceeds(health->last_failure, GetCurrentTimestamp(), milliseconds);
+	return ced_clock() < health->last_failure + milliseconds * 1e-3;
 }
 
 bool
@@ -212,12 +237,12 @@ ced_link_health(PG_FUNCTION_ARGS)
 	{
 		CedHealth health = ced_health_get(&endpoint->id);
 		bool nulls[] = {last_news(&health) == 0,  health.round_trip == 0,  health.bandwidth == 0,
-						health.last_success == 0, health.last_upload == 0, health.last_failure == 0,
+						health.last_success == 0, health.upload_time == 0, health.last_failure == 0,
 						health.last_failure == 0};
 		Datum values[] = {
 			BoolGetDatum(health.failures == 0),		 Float8GetDatum(health.round_trip * 1e3),
-			Int64GetDatum((int64) health.bandwidth), TimestampTzGetDatum(health.last_success),
-			TimestampTzGetDatum(health.last_upload), TimestampTzGetDatum(health.last_failure),
+			Int64GetDatum((int64) health.bandwidth), TimestampTzGetDatum(health.success_time),
+			TimestampTzGetDatum(health.upload_time), TimestampTzGetDatum(health.failure_time),
 			CStringGetTextDatum(health.last_error)};
 
 		ced_return_row(fcinfo, values, nulls);

@@ -12,6 +12,14 @@
 
 #define CED_ERROR_BYTES 256
 
+/* What a cloud said that the time was */
+typedef struct CedCloudTime
+{
+	TimestampTz time;
+	int64 ahead;	 /* of this machine's clock at that moment, in microseconds */
+	double heard_at; /* by ced_clock(); 0 if never */
+} CedCloudTime;
+
 typedef struct CedHealth
 {
 	CedLinkId id;
@@ -22,10 +30,17 @@ typedef struct CedHealth
 	double round_trip;	/* seconds; 0 if unknown */
 	double bandwidth;	/* from the cloud, in bytes a second; 0 if unknown */
 	CedRelease cloud;	/* as of the last reply */
-	TimestampTz last_success;
-	TimestampTz recovered_at;
-	TimestampTz last_upload;
-	TimestampTz last_failure;
+	CedCloudTime cloud_time;
+
+	/* By ced_clock(), so that setting the machine's clock changes no wait; 0 if never */
+	double last_success;
+	double recovered_at;
+	double last_failure;
+
+	/* Only for people to read */
+	TimestampTz success_time;
+	TimestampTz upload_time;
+	TimestampTz failure_time;
 	char last_error[CED_ERROR_BYTES];
 } CedHealth;
 
@@ -39,6 +54,13 @@ extern void ced_health_failed(const CedEndpoint *endpoint, const char *error, bo
 
 /* A NULL error means that a segment has arrived.  An error here leaves the link healthy. */
 extern void ced_health_uploaded(const CedEndpoint *endpoint, const char *error, bool no_room);
+
+/*
+ * The time that was last heard on the link of "owner"'s tables on "server", or with
+ * InvalidOid on any link.  Returns false if there is none.  It is never later than the cloud's
+ * clock was at "heard_at".  Naming a server needs a transaction.
+ */
+extern bool ced_health_cloud_time(Oid server, Oid owner, CedCloudTime *result);
 
 /* Whether to send to the cloud without waiting for it; whether to wait for it too. */
 extern bool ced_health_worth_trying(const CedHealth *health);

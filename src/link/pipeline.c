@@ -10,7 +10,6 @@
 
 #include "catalog/pg_type_d.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "link/pipeline.h"
 #include "server/clock.h"
@@ -310,7 +309,7 @@ check_silence(CedLink *link, double now)
 	if (!overdue && ced_cloud_timeout < ced_server_wide->cloud_timeout)
 	{
 		break_off(link, error);
-		link->own_silence = (OwnSilence){GetCurrentTimestamp(), ced_cloud_timeout, error};
+		link->own_silence = (OwnSilence){now, ced_cloud_timeout, error};
 	}
 	else if (ced_connection_fail_over(connection, &link->endpoint))
 		link->progress_at = now;

@@ -27,7 +27,7 @@ typedef struct Pending
 /* A silence that was too short to count for the whole server */
 typedef struct OwnSilence
 {
-	TimestampTz at;
+	double at;
 	int timeout;
 	const char *error;
 } OwnSilence;

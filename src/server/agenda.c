@@ -2,22 +2,24 @@
  * agenda.c
  *		Which background task is due in which database.
  *
- * The agenda is only a hint: each task finds its work in the manifest.
+ * The agenda is only a hint: each task finds its work in the manifest.  Its times are
+ * those of ced_clock(), so setting the machine's clock holds nothing up.
  */
 #include "postgres.h"
 
+#include <math.h>
 #include <signal.h>
 
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
-#include "utils/timestamp.h"
 
 #include "server/agenda.h"
+#include "server/clock.h"
 #include "server/shared.h"
 
 #define AGENDA_SIZE 1024
-#define NEVER DT_NOEND
+#define NEVER INFINITY
 #define RETRY_MS 10000	 /* after a worker failed or could not start */
 #define EVICTION_MS 2000 /* until the command that evicted us has its lock */
 
@@ -25,9 +27,9 @@ typedef struct Appointment
 {
 	Oid database;
 	CedTask task;
-	TimestampTz due;
-	TimestampTz retry; /* set while a worker has not reported success */
-	TimestampTz not_before;
+	double due;
+	double retry; /* set while a worker has not reported success */
+	double not_before;
 } Appointment;
 
 typedef struct Agenda
@@ -59,7 +61,7 @@ find_appointment(Oid database, CedTask task)
 void
 ced_agenda_add(Oid database, CedTask task, int delay)
 {
-	TimestampTz due = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay);
+	double due = ced_clock() + delay * 1e-3;
 	Appointment *item;
 	Latch *wake = NULL;
 
@@ -100,7 +102,7 @@ ced_agenda_database_dropped(void)
 void
 ced_agenda_evict(Oid database)
 {
-	TimestampTz until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), EVICTION_MS);
+	double until = ced_clock() + EVICTION_MS * 1e-3;
 
 	for (int task = 0; task < CED_NUM_TASKS; task++)
 	{
@@ -143,7 +145,7 @@ forget_worker(int code, Datum task)
 static bool
 is_kept_out(Oid database, CedTask task)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	double now = ced_clock();
 	Appointment *item;
 	bool kept_out;
 
@@ -190,17 +192,17 @@ ced_agenda_listen(void)
 }
 
 Oid
-ced_agenda_take(CedTask task, TimestampTz now, TimestampTz *wake)
+ced_agenda_take(CedTask task, double now, double *wake)
 {
 	Appointment *first = NULL;
-	TimestampTz first_due = NEVER;
+	double first_due = NEVER;
 	Oid database = InvalidOid;
 
 	SpinLockAcquire(&agenda->mutex);
 	for (int i = 0; i < agenda->count; i++)
 	{
 		Appointment *item = &agenda->items[i];
-		TimestampTz due = Max(Min(item->due, item->retry), item->not_before);
+		double due = Max(Min(item->due, item->retry), item->not_before);
 
 		if (due == NEVER && item->not_before < now)
 			agenda->items[i--] = agenda->items[--agenda->count];
@@ -214,7 +216,7 @@ ced_agenda_take(CedTask task, TimestampTz now, TimestampTz *wake)
 	{
 		database = first->database;
 		first->due = NEVER;
-		first->retry = TimestampTzPlusMilliseconds(now, RETRY_MS);
+		first->retry = now + RETRY_MS * 1e-3;
 	}
 	else
 		*wake = Min(*wake, first_due);
@@ -237,7 +239,7 @@ ced_agenda_cancel(Oid database, CedTask task)
 bool
 ced_agenda_take_own(Oid database, CedTask task, bool *others_wait)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	double now = ced_clock();
 	Appointment *own = NULL;
 
 	*others_wait = false;
@@ -250,7 +252,7 @@ ced_agenda_take_own(Oid database, CedTask task, bool *others_wait)
 	if (own != NULL && !*others_wait)
 	{
 		own->due = NEVER;
-		own->retry = TimestampTzPlusMilliseconds(now, RETRY_MS);
+		own->retry = now + RETRY_MS * 1e-3;
 	}
 	SpinLockRelease(&agenda->mutex);
 	return own != NULL && !*others_wait;

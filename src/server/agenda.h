@@ -5,8 +5,6 @@
 #ifndef CED_AGENDA_H
 #define CED_AGENDA_H
 
-#include "datatype/timestamp.h"
-
 typedef enum CedTask
 {
 	CED_TASK_MAINTAIN, /* compaction, retention, statistics */
@@ -31,7 +29,7 @@ extern bool ced_agenda_listen(void);
  * Takes the most overdue appointment for a task, and returns its database.  If
  * none is due, lowers "wake" to when one will be.
  */
-extern Oid ced_agenda_take(CedTask task, TimestampTz now, TimestampTz *wake);
+extern Oid ced_agenda_take(CedTask task, double now, double *wake);
 
 /* For a worker, which must keep out if this fails.  Without "done", it is tried again. */
 extern bool ced_agenda_begin(Oid database, CedTask task);

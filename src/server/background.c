@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/heapam.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -22,10 +24,10 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "server/background.h"
+#include "server/clock.h"
 #include "server/jobs.h"
 #include "server/settings.h"
 
@@ -327,15 +329,14 @@ list_databases(void *arg)
 
 /* Starts the task's next worker, if one is due. */
 static BackgroundWorkerHandle *
-launch(CedTask task, TimestampTz *wake)
+launch(CedTask task, double *wake)
 {
 	BackgroundWorker worker =
 		describe_worker(tasks[task].type, tasks[task].function, BGW_NEVER_RESTART);
 	BackgroundWorkerHandle *handle = NULL;
 	Oid database;
 
-	while (handle == NULL &&
-		   OidIsValid(database = ced_agenda_take(task, GetCurrentTimestamp(), wake)))
+	while (handle == NULL && OidIsValid(database = ced_agenda_take(task, ced_clock(), wake)))
 	{
 		List *databases = NIL;
 
@@ -379,7 +380,7 @@ void
 ced_launcher_main(Datum argument)
 {
 	BackgroundWorkerHandle *workers[CED_NUM_TASKS] = {NULL};
-	TimestampTz next_round = 0;
+	double next_round = 0;
 	int delay_in_force = ced_maintenance_delay;
 	int archive_delay_in_force = ced_archive_delay;
 
@@ -387,11 +388,10 @@ ced_launcher_main(Datum argument)
 	MemoryContextSwitchTo(TopMemoryContext);
 	for (;;)
 	{
-		bool round = GetCurrentTimestamp() >= next_round ||
-					 delay_in_force != ced_maintenance_delay ||
+		bool round = ced_clock() >= next_round || delay_in_force != ced_maintenance_delay ||
 					 archive_delay_in_force != ced_archive_delay;
 		bool dropped = ced_agenda_listen();
-		TimestampTz wake;
+		double wake;
 
 		if (round || dropped || launcher_urgency() == CED_DUE)
 			ced_background_step(run_idle, NULL);
@@ -399,13 +399,11 @@ ced_launcher_main(Datum argument)
 		{
 			delay_in_force = ced_maintenance_delay;
 			archive_delay_in_force = ced_archive_delay;
-			next_round = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), ROUND_MS);
+			next_round = ced_clock() + ROUND_MS * 1e-3;
 			request_everything();
 		}
 
-		wake = launcher_urgency() == CED_AT_REST
-				   ? next_round
-				   : TimestampTzPlusMilliseconds(GetCurrentTimestamp(), WATCH_MS);
+		wake = launcher_urgency() == CED_AT_REST ? next_round : ced_clock() + WATCH_MS * 1e-3;
 		for (int task = 0; task < CED_NUM_TASKS; task++)
 		{
 			pid_t pid;
@@ -419,7 +417,7 @@ ced_launcher_main(Datum argument)
 		}
 
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 TimestampDifferenceMilliseconds(GetCurrentTimestamp(), wake),
+						 (long) ceil(Max(wake - ced_clock(), 0) * 1e3),
 						 ced_wait_event("CedLauncher"));
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();

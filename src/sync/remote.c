@@ -180,7 +180,7 @@ ced_remote_begin_inventory(CedLink *link, double *listed_after)
 	const CedCall *call = send_inventory(link, &nothing);
 
 	*listed_after =
-		ced_call_failure(call) == NULL && uploads_are_visible() ? call->reply->clock : 0;
+		ced_call_failure(call) == NULL && uploads_are_visible() ? call->reply->file_clock : 0;
 	return ced_call_failure(call);
 }
 

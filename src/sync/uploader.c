@@ -13,7 +13,6 @@
 #include "postmaster/interrupt.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "server/background.h"
 #include "server/clock.h"
@@ -324,10 +323,10 @@ upload_backlogs(Visit *visit, List *backlogs)
 
 /* If it is too soon after the last of so many failures, asks for a later visit. */
 static bool
-backs_off(int failures, TimestampTz last_failure)
+backs_off(int failures, double last_failure)
 {
 	long left = Min(MIN_BACKOFF_MS << Min(Max(failures - 1, 0), 8), MAX_BACKOFF_MS) -
-				TimestampDifferenceMilliseconds(last_failure, GetCurrentTimestamp());
+				(long) ((ced_clock() - last_failure) * 1e3);
 
 	if (failures == 0 || left <= 0)
 		return false;
