@@ -12,6 +12,7 @@
 
 #include "engine/aggregate.h"
 #include "engine/expr.h"
+#include "engine/failure.h"
 #include "engine/filter.h"
 #include "engine/trend.h"
 
@@ -216,7 +217,11 @@ float_stats(const CedStats *stats, CedAggState *state)
 static inline void
 add_floats(CedAggState *state, const CedAggState *part)
 {
-	state->float_sum = float8_pl(state->float_sum, part->float_sum);
+	double sum = state->float_sum + part->float_sum;
+
+	if (unlikely(isinf(sum)) && !isinf(state->float_sum) && !isinf(part->float_sum))
+		ced_fail(CED_FLOAT_OVERFLOW);
+	state->float_sum = sum;
 	add_counts(state, part);
 }
 
@@ -251,7 +256,7 @@ add_variances(CedAggState *state, const CedAggState *part)
 	if (isinf(squares))
 	{
 		if (isfinite(state->float_sum) && isfinite(part->float_sum))
-			float_overflow_error();
+			ced_fail(CED_FLOAT_OVERFLOW);
 		squares = get_float8_nan();
 	}
 	state->squares = squares;

@@ -25,9 +25,11 @@ static int64
 checked_integer(Oid type, int128 value)
 {
 	if (!fits(type, value))
-		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-				errmsg("%s out of range",
-					   type == INT2OID ? "smallint" : (type == INT4OID ? "integer" : "bigint")));
+	{
+		ced_fail(type == INT2OID ? CED_INT2_RANGE
+								 : (type == INT4OID ? CED_INT4_RANGE : CED_INT8_RANGE));
+		return 0;
+	}
 	return (int64) value;
 }
 
@@ -45,7 +47,10 @@ integer_result(Ced__Expr__Op op, int64 a, int64 b)
 		case CED__EXPR__OP__DIVIDE:
 		case CED__EXPR__OP__MODULO:
 			if (b == 0)
-				ereport(ERROR, errcode(ERRCODE_DIVISION_BY_ZERO), errmsg("division by zero"));
+			{
+				ced_fail(CED_ZERO_DIVISOR);
+				return 0;
+			}
 			/* The processor traps on the lowest integer divided by -1. */
 			if (b == -1)
 				return op == CED__EXPR__OP__DIVIDE ? -(int128) a : 0;
@@ -59,19 +64,50 @@ integer_result(Ced__Expr__Op op, int64 a, int64 b)
 	}
 }
 
+/* Rounding a double's result to float gives what float arithmetic would. */
+static pg_attribute_always_inline double
+unchecked_float(Ced__Expr__Op op, bool single, double a, double b)
+{
+	double x = single ? (float) a : a;
+	double y = single ? (float) b : b;
+	double value = op == CED__EXPR__OP__ADD		   ? x + y
+				   : op == CED__EXPR__OP__SUBTRACT ? x - y
+				   : op == CED__EXPR__OP__MULTIPLY ? x * y
+												   : x / y;
+
+	return single ? (float) value : value;
+}
+
+static inline bool
+scales(Ced__Expr__Op op)
+{
+	return op == CED__EXPR__OP__MULTIPLY || op == CED__EXPR__OP__DIVIDE;
+}
+
+static inline double
+checked_float(Ced__Expr__Op op, bool single, double a, double b)
+{
+	double value = unchecked_float(op, single, a, b);
+
+	if (op == CED__EXPR__OP__DIVIDE && b == 0 && !isnan(a))
+		ced_fail(CED_ZERO_DIVISOR);
+	else if (isinf(value) && !isinf(a) && !isinf(b))
+		ced_fail(CED_FLOAT_OVERFLOW);
+	else if (scales(op) && value == 0 && a != 0 && b != 0 && !isinf(b))
+		ced_fail(CED_FLOAT_UNDERFLOW);
+	return value;
+}
+
 static inline double
 float_result(Ced__Expr__Op op, bool single, double a, double b)
 {
 	switch (op)
 	{
 		case CED__EXPR__OP__ADD:
-			return single ? float4_pl((float) a, (float) b) : float8_pl(a, b);
 		case CED__EXPR__OP__SUBTRACT:
-			return single ? float4_mi((float) a, (float) b) : float8_mi(a, b);
 		case CED__EXPR__OP__MULTIPLY:
-			return single ? float4_mul((float) a, (float) b) : float8_mul(a, b);
 		case CED__EXPR__OP__DIVIDE:
-			return single ? float4_div((float) a, (float) b) : float8_div(a, b);
+			return checked_float(op, single, a, b);
 		case CED__EXPR__OP__ABS:
 			return fabs(a);
 		case CED__EXPR__OP__NEGATE:
@@ -87,13 +123,11 @@ float_result(Ced__Expr__Op op, bool single, double a, double b)
 		default:
 			Assert(op == CED__EXPR__OP__ROOT);
 			if (a < 0)
-				ereport(ERROR, errcode(ERRCODE_INVALID_ARGUMENT_FOR_POWER_FUNCTION),
-						errmsg("cannot take square root of a negative number"));
+				ced_fail(CED_NEGATIVE_ROOT);
 			return sqrt(a);
 	}
 }
 
-/* Rounding a double's result to float gives what float arithmetic would. */
 static pg_attribute_always_inline bool
 quick_floats(Ced__Expr__Op op, bool single, const double *restrict a, const double *restrict b,
 			 int n, double *restrict out)
@@ -102,16 +136,9 @@ quick_floats(Ced__Expr__Op op, bool single, const double *restrict a, const doub
 
 	for (int i = 0; i < n; i++)
 	{
-		double x = single ? (float) a[i] : a[i];
-		double y = single ? (float) b[i] : b[i];
-		double value = op == CED__EXPR__OP__ADD		   ? x + y
-					   : op == CED__EXPR__OP__SUBTRACT ? x - y
-					   : op == CED__EXPR__OP__MULTIPLY ? x * y
-													   : x / y;
-		bool scales = op == CED__EXPR__OP__MULTIPLY || op == CED__EXPR__OP__DIVIDE;
+		double value = out[i] = unchecked_float(op, single, a[i], b[i]);
 
-		out[i] = value = single ? (float) value : value;
-		if ((!(fabs(value) <= DBL_MAX)) | (scales & (value == 0) & (x != 0) & (y != 0)))
+		if ((!(fabs(value) <= DBL_MAX)) | (scales(op) & (value == 0) & (a[i] != 0) & (b[i] != 0)))
 			trouble = 1;
 	}
 	return trouble == 0;
@@ -317,9 +344,9 @@ narrow_floats(const double *floats, CedVector *result)
 		}
 		result->floats[row] = (float) value;
 		if (isinf(result->floats[row]) && !isinf(value))
-			float_overflow_error();
+			ced_fail(CED_FLOAT_OVERFLOW);
 		if (result->floats[row] == 0 && value != 0)
-			float_underflow_error();
+			ced_fail(CED_FLOAT_UNDERFLOW);
 	}
 }
 
@@ -403,8 +430,7 @@ rank_apply(CedComputed *computed, CedVector *a, CedVector *b)
 	ced_foreach_row(row, &computed->result->valid)
 	{
 		if (unlikely(refuses_nan && keys[row] == CED_NAN_KEY))
-			ereport(ERROR, errcode(ERRCODE_INVALID_ARGUMENT_FOR_WIDTH_BUCKET_FUNCTION),
-					errmsg("operand, lower bound, and upper bound cannot be NaN"));
+			ced_fail(CED_NAN_BUCKET);
 
 		/* A reading is mostly close to the one before. */
 		if ((rank > 0 && keys[row] < bounds[rank - 1]) ||

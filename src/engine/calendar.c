@@ -16,10 +16,10 @@
 static int64
 checked_time(int128 time)
 {
-	if (!IS_VALID_TIMESTAMP(time))
-		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
-				errmsg("timestamp out of range"));
-	return (int64) time;
+	if (IS_VALID_TIMESTAMP(time))
+		return (int64) time;
+	ced_fail(CED_TIME_RANGE);
+	return 0;
 }
 
 static bool

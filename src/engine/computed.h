@@ -7,6 +7,7 @@
 #ifndef CED_COMPUTED_H
 #define CED_COMPUTED_H
 
+#include "engine/failure.h"
 #include "engine/window.h"
 #include "format/decimal.h"
 
@@ -33,7 +34,7 @@ typedef struct CedOperation
 
 	/*
 	 * Fills in the kind's own array of the result, or makes it narrow.  Only the
-	 * rows in result->valid matter, and only they may raise an error.
+	 * rows in result->valid matter, and only they may fail; see failure.h.
 	 */
 	void (*apply)(CedComputed *computed, CedVector *a, CedVector *b);
 

@@ -12,6 +12,7 @@
 #include "utils/fmgrprotos.h"
 
 #include "engine/expr.h"
+#include "engine/failure.h"
 #include "engine/filter.h"
 #include "engine/json.h"
 
@@ -64,6 +65,20 @@ is_like(CedScan *scan, const Ced__Predicate *predicate, CedMatches *matches, byt
 	return DatumGetBool(DirectFunctionCall2Coll(scan->spec->utf8 ? textlike : bytealike,
 												C_COLLATION_OID, PointerGetDatum(entry),
 												PointerGetDatum(matches->pattern)));
+}
+
+/* Such a pattern matches nothing, and is an error for a string that gets as far as its end. */
+static bool
+ends_in_escape(const Ced__Predicate *predicate)
+{
+	const ProtobufCBinaryData *pattern = predicate->strings;
+	size_t escapes = 0;
+
+	if (predicate->op != CED__PREDICATE__OP__LIKE)
+		return false;
+	while (escapes < pattern->len && pattern->data[pattern->len - 1 - escapes] == '\\')
+		escapes++;
+	return escapes % 2 == 1;
 }
 
 static bool
@@ -162,7 +177,7 @@ judge_leaf(CedScan *scan, uint32 number)
 	const CedStats *stats = &bounds;
 	CedVerdict verdict;
 
-	if (predicate->op == CED__PREDICATE__OP__COMPARE ||
+	if (predicate->op == CED__PREDICATE__OP__COMPARE || ends_in_escape(predicate) ||
 		!ced_expr_bounds(scan, predicate->args[0], &bounds))
 		return CED_SOME;
 	if (stats->nvalues == 0)
@@ -247,6 +262,19 @@ apply_strings(const CedMatches *matches, CedVector *vector, CedRows *keep)
 				ced_bit_clear(keep->words, row);
 }
 
+/* Goes by rows, because the dictionary also has the strings of those that must not fail. */
+static void
+apply_broken_pattern(CedScan *scan, uint32 number, CedVector *vector, CedRows *keep)
+{
+	const Ced__Predicate *predicate = scan->spec->predicates[number];
+
+	if (!ced_fail_if_ahead())
+		ced_foreach_row(row, keep)
+			is_like(scan, predicate, &scan->matches[number], ced_vector_entry(vector, row));
+	if (!predicate->negated)
+		ced_rows_fill(keep, 0);
+}
+
 static void
 apply_comparison(uint32 outcomes, CedVector *left, CedVector *right, CedRows *keep)
 {
@@ -292,6 +320,8 @@ apply_leaf(CedScan *scan, uint32 number, CedRows *keep)
 		return;
 	if (predicate->op == CED__PREDICATE__OP__RANGES)
 		apply_ranges(predicate, ced_expr_stats(scan, predicate->args[0]), vector, keep);
+	else if (ends_in_escape(predicate))
+		apply_broken_pattern(scan, number, vector, keep);
 	else if (vector->kind == CED_BYTES && predicate->op != CED__PREDICATE__OP__NOT_NULL)
 		apply_strings(match_dictionary(scan, number, vector->dictionary), vector, keep);
 }

@@ -317,15 +317,51 @@ parse_accepts(const Ced__Expr *node, Oid a, Oid b)
 		   (node->type == INT4OID || node->type == INT8OID || node->type == FLOAT8OID);
 }
 
+/* Reads the spellings that mean the same to every version of PostgreSQL. */
+static bool
+parse_plain_number(Oid type, const char *string, int64 *number)
+{
+	const char *alphabet = type == FLOAT8OID ? "0123456789+-.eE" : "0123456789+-";
+	char *end;
+
+	if (string[strspn(string, alphabet)] != '\0' && strcmp(string, "NaN") != 0)
+		return false;
+	errno = 0;
+	*number = type == FLOAT8OID ? ced_float_bits(strtod(string, &end)) : strtoll(string, &end, 10);
+	return errno == 0 && end > string && *end == '\0' &&
+		   (type != INT4OID || *number == (int32) *number);
+}
+
+/*
+ * Others, such as 0x10 and 1_000, are up to the version that runs the statement, which
+ * is the node's constant.  A cloud of another version fails, and the edge takes over.
+ */
 static int64
-parse_number(Oid type, const bytea *text)
+parse_unusual_number(const Ced__Expr *node, const char *string)
+{
+	Oid type = node->type;
+	Datum number;
+
+	if (ced_fail_if_ahead())
+		return 0;
+	if (node->constant == NULL || node->constant->number != PG_MAJORVERSION_NUM)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+				errmsg("a text may spell another number in the edge's version of PostgreSQL"));
+	number = DirectFunctionCall1(type == INT4OID ? int4in : (type == INT8OID ? int8in : float8in),
+								 CStringGetDatum(string));
+	return type == INT4OID ? DatumGetInt32(number) : DatumGetInt64(number);
+}
+
+static int64
+parse_number(const Ced__Expr *node, const bytea *text)
 {
 	char *string = pnstrdup(VARDATA(text), ced_entry_length(text));
-	Datum number = DirectFunctionCall1(
-		type == INT4OID ? int4in : (type == INT8OID ? int8in : float8in), CStringGetDatum(string));
+	int64 number;
 
+	if (!parse_plain_number(node->type, string, &number))
+		number = parse_unusual_number(node, string);
 	pfree(string);
-	return type == INT4OID ? DatumGetInt32(number) : DatumGetInt64(number);
+	return number;
 }
 
 static void
@@ -339,7 +375,7 @@ parse_apply(CedComputed *computed, CedVector *a, CedVector *b)
 		int earlier = recall(&memo, (uint32) ced_vector_integer(a, row), row);
 
 		result->keys[row] = earlier < row ? result->keys[earlier]
-										  : parse_number(result->type, ced_vector_entry(a, row));
+										  : parse_number(computed->node, ced_vector_entry(a, row));
 		result->floats[row] = ced_bits_float(result->keys[row]);
 	}
 }

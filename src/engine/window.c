@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "engine/failure.h"
 #include "engine/window.h"
 
 #define UNIX_TO_POSTGRES_SECONDS ((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY)
@@ -119,7 +120,8 @@ split_timestamp(int128 time, struct pg_tm *tm)
 {
 	fsec_t fraction;
 
-	if (!IS_VALID_TIMESTAMP(time) ||
+	/* On the last day, clocks in the east show a time past the last valid one. */
+	if (time < MIN_TIMESTAMP || time >= END_TIMESTAMP + CED_MAX_CLOCK_CHANGE ||
 		timestamp2tm((int64) time, NULL, tm, &fraction, NULL, NULL) != 0)
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
 				errmsg("timestamp out of range"));
@@ -205,7 +207,7 @@ ced_window_move(CedWindow *window, int64 time)
 	int64 offset;
 	int64 until;
 
-	if (TIMESTAMP_NOT_FINITE(time))
+	if (TIMESTAMP_NOT_FINITE(time) || (ced_window_may_fail(window, time) && ced_fail_if_ahead()))
 	{
 		window->first = window->last = window->label = time;
 		return;

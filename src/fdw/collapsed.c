@@ -20,28 +20,6 @@ struct CedCollapsed
 	TupleTableSlot *slot; /* of one string of records */
 };
 
-bool
-ced_survives_data(void (*work)(void *arg), void *arg)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	volatile bool survived = true;
-
-	PG_TRY();
-	{
-		work(arg);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
-			PG_RE_THROW();
-		FlushErrorState();
-		survived = false;
-	}
-	PG_END_TRY();
-	return survived;
-}
-
 CedCollapsed *
 ced_collapsed_create(void)
 {

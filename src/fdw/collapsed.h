@@ -13,9 +13,6 @@
 
 typedef struct CedCollapsed CedCollapsed;
 
-/* Calls "work", and returns false if that raises a data exception.  It must hold no lock then. */
-extern bool ced_survives_data(void (*work)(void *arg), void *arg);
-
 /* Lives in the current context. */
 extern CedCollapsed *ced_collapsed_create(void);
 

@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 
 #include "backup/dump.h"
+#include "engine/failure.h"
 #include "engine/spec.h"
 #include "fdw/executor.h"
 #include "server/trim.h"
@@ -128,7 +129,6 @@ collapse_rows(void *arg)
 	CedScanState *state = arg;
 	CedPass *pass = &state->pass;
 
-	prepare_query(state);
 	pass->collab =
 		ced_collab_create(&state->host, pass->query->spec, state->listing.parts, NULL, true);
 	ced_collapsed_fill(pass->collapsed, pass->collab);
@@ -141,10 +141,9 @@ ced_scan_collapse(ForeignScanState *node)
 	MemoryContext caller = MemoryContextSwitchTo(state->pass_context);
 	bool collapsed;
 
-	prepare_host(state);
-	state->pass.params = evaluate_params(node);
+	ced_begin_pass(node);
 	state->pass.collapsed = ced_collapsed_create();
-	collapsed = ced_survives_data(collapse_rows, state);
+	collapsed = ced_run_ahead(collapse_rows, state);
 	MemoryContextSwitchTo(caller);
 	return collapsed;
 }

@@ -3,6 +3,7 @@
  *		Runs a scan's sieve: a pass that collapses by the column, and a test of each value.
  *
  * The scan's own conditions still test each row, so a sieve may let too much through.
+ * They would meet every value that is tested here, so an error here is the query's.
  */
 #include "postgres.h"
 
@@ -14,46 +15,39 @@
 #include "fdw/executor.h"
 #include "plan/sieve.h"
 
-typedef struct Sieving
+/* Collects the values that pass in the current context.  Returns false if there are too many. */
+static bool
+test_values(ForeignScanState *node, List **passed)
 {
-	ForeignScanState *node;
-	MemoryContext context;
-	List *values; /* that pass */
-	int tested;
-} Sieving;
-
-static void
-test_values(void *arg)
-{
-	Sieving *sieving = arg;
-	CedScanState *state = sieving->node->fdw_state;
+	CedScanState *state = node->fdw_state;
 	const Var *column = state->unsieved->sieve;
-	TupleTableSlot *slot = sieving->node->ss.ss_ScanTupleSlot;
-	ExprContext *context = CreateStandaloneExprContext();
+	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
+	MemoryContext caller = CurrentMemoryContext;
 	int16 length;
 	bool by_value;
+	int tested = 0;
+
+	/* It must be the node's own: the conditions keep hashed lists and subqueries' results there. */
+	ExprContext *context = node->ss.ps.ps_ExprContext;
 
 	get_typlenbyval(column->vartype, &length, &by_value);
 	context->ecxt_scantuple = slot;
-	context->ecxt_param_list_info = state->estate->es_param_list_info;
-	context->ecxt_param_exec_vals = state->estate->es_param_exec_vals;
 	MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-	for (; sieving->tested <= CED_MAX_SIEVE && ced_scan_next_group(state, ExecClearTuple(slot));
-		 sieving->tested++)
+	for (; tested <= CED_MAX_SIEVE && ced_scan_next_group(state, ExecClearTuple(slot)); tested++)
 	{
 		Datum value = slot->tts_values[column->varattno - 1] = slot->tts_values[0];
 
 		slot->tts_isnull[column->varattno - 1] = slot->tts_isnull[0];
-		if (!slot->tts_isnull[0] && ExecQual(sieving->node->ss.ps.qual, context))
+		if (!slot->tts_isnull[0] && ExecQual(node->ss.ps.qual, context))
 		{
-			MemoryContextSwitchTo(sieving->context);
-			sieving->values =
-				lappend(sieving->values, DatumGetPointer(datumCopy(value, by_value, length)));
+			MemoryContextSwitchTo(caller);
+			*passed = lappend(*passed, DatumGetPointer(datumCopy(value, by_value, length)));
 			MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 		}
 		ResetExprContext(context);
 	}
-	MemoryContextSwitchTo(sieving->context);
+	MemoryContextSwitchTo(caller);
+	return tested <= CED_MAX_SIEVE;
 }
 
 CedPlan *
@@ -63,16 +57,15 @@ ced_sieve_plan(ForeignScanState *node)
 	const CedPlan *plan = state->unsieved;
 	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
 	MemoryContext caller = CurrentMemoryContext;
-	Sieving sieving = {.node = node};
+	List *passed = NIL;
 	CedPlan *result;
 	bool sieved;
 
 	/* The pass before may have left its own. */
 	if (state->plan != plan)
 		MemoryContextDelete(GetMemoryChunkContext(state->plan));
-	sieving.context =
-		AllocSetContextCreate(state->estate->es_query_cxt, "ced sieve", ALLOCSET_DEFAULT_SIZES);
-	MemoryContextSwitchTo(sieving.context);
+	MemoryContextSwitchTo(
+		AllocSetContextCreate(state->estate->es_query_cxt, "ced sieve", ALLOCSET_DEFAULT_SIZES));
 	result = state->plan = palloc(sizeof(CedPlan));
 	*result = (CedPlan){.kind = CED_PLAN_COLLAPSED,
 						.relid = plan->relid,
@@ -80,16 +73,14 @@ ced_sieve_plan(ForeignScanState *node)
 						.outputs = list_make1_int(plan->sieve->varattno),
 						.keys = list_make1(plan->sieve),
 						.has_group_by = true};
-	sieved = ced_scan_collapse(node) && ced_survives_data(test_values, &sieving) &&
-			 sieving.tested <= CED_MAX_SIEVE;
+	sieved = ced_scan_collapse(node) && test_values(node, &passed);
 	ced_rescan(node);
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 	state->listing.segments = NULL; /* so that the next pass is not taken for a look-up */
 
 	*result = *plan;
 	if (sieved)
-		result->quals =
-			lappend(list_copy(plan->quals), ced_sieve_clause(plan->sieve, sieving.values));
+		result->quals = lappend(list_copy(plan->quals), ced_sieve_clause(plan->sieve, passed));
 	MemoryContextSwitchTo(caller);
 	return result;
 }

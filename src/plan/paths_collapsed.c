@@ -304,6 +304,22 @@ estimate_groups(const Collapsing *c, const ParamPathInfo *parameters, double row
 	return estimate;
 }
 
+/*
+ * Whether a policy or a barrier view's condition is among these clauses.  Until it has
+ * been tested, nothing may be computed of a row: EXPLAIN would tell whether that failed,
+ * and into how many groups it put the hidden rows.
+ */
+static bool
+hides_rows(const PlannerInfo *root, List *clauses)
+{
+	ListCell *cell;
+
+	foreach(cell, clauses)
+		if (lfirst_node(RestrictInfo, cell)->security_level < root->qual_security_level)
+			return true;
+	return false;
+}
+
 void
 ced_add_collapsed_path(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 {
@@ -326,6 +342,8 @@ ced_add_collapsed_path(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 	c.clauses =
 		list_concat_copy(rel->baserestrictinfo, parameters != NULL ? parameters->ppi_clauses : NIL);
 	split = ced_split_clauses(root, rel, c.clauses);
+	if (hides_rows(root, split.local))
+		return;
 	use(&c, (Node *) weights->uses);
 	use_in_joins(&c);
 	choose_partials(&c, weights->partials, outer);

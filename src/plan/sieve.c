@@ -26,7 +26,7 @@ is_foreign(Oid function, void *unused)
 	return function >= FirstGenbkiObjectId;
 }
 
-/* Only from PostgreSQL's own functions is it safe to catch an error. */
+/* A user's function may claim to be immutable, and yet notice how often it is called. */
 static bool
 calls_foreign_code(Node *node, void *unused)
 {

@@ -462,13 +462,19 @@ static int
 translate_parse(CedTranslator *t, const CoerceViaIO *cast)
 {
 	Oid type = cast->resulttype;
+	int number;
 
 	if (exprType((Node *) cast->arg) != TEXTOID ||
 		(type != INT4OID && type != INT8OID && type != FLOAT8OID))
 		return -1;
 	t->can_fail = true;
-	return ced_add_expr(t, CED__EXPR__OP__PARSE, type,
-						list_make1_int(ced_translate_expr(t, (Node *) cast->arg)));
+	number = ced_add_expr(t, CED__EXPR__OP__PARSE, type,
+						  list_make1_int(ced_translate_expr(t, (Node *) cast->arg)));
+	if (number < 0)
+		return -1;
+	ced_translated(t, number)->constant = ced_message_new(&ced__value__descriptor);
+	ced_translated(t, number)->constant->number = PG_MAJORVERSION_NUM;
+	return number;
 }
 
 static int
