@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "archive/ownership.h"
 #include "archive/reconcile.h"
 #include "archive/ship.h"
 #include "store/description.h"
@@ -449,6 +450,7 @@ recover(CedTable *table)
 					   r.target->name, r.shipment.path));
 		return 0;
 	}
+	ced_refusal_raise(ced_ownership_check(GetUserId(), r.target, &r.survey), "recover", r.target);
 	if (has_every_commit(&r))
 		check_successor(&r);
 	else

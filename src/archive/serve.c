@@ -188,11 +188,14 @@ serve_survey(CedRequest *request)
 									: request->archive;
 	Ced__SurveyResult *result = request->reply->survey =
 		ced_message_new(&ced__survey_result__descriptor);
+	const Ced__Description *description;
 
 	if (archive == NULL)
 		return;
 	result->version = unconstify(Ced__Version *, &archive->version);
 	result->as_of = archive->as_of;
+	description = ced_archive_description(archive);
+	result->owner = description != NULL ? description->owner : NULL;
 	if (survey->list)
 		list_segments(archive, survey, result);
 }

@@ -20,6 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "archive/commit.h"
+#include "archive/ownership.h"
 #include "archive/ship.h"
 #include "format/damage.h"
 #include "format/kernels.h"
@@ -52,6 +53,7 @@ typedef struct Shipping
 	Ced__Description *description;
 	uint32 description_crc;
 	int64 cold_until;
+	CedRefusal path_is_taken; /* why it may not begin an archive */
 
 	/* The cloud's */
 	CedShipment shipment;
@@ -109,6 +111,8 @@ begin_shipping(CedTable *table, bool paced)
 	s.marks = ced_marks_read(table->relid, SnapshotSelf);
 	s.description = ced_description_of(table);
 	s.description_crc = ced_description_crc(s.description);
+	if (s.shipment.version.token == 0 && s.segments->count > 0)
+		s.path_is_taken = ced_ownership_check_path(table, s.shipment.path);
 	return s;
 }
 
@@ -332,6 +336,8 @@ learn_state(Shipping *s)
 
 	if (refusal.text == NULL && ced_ship_may_advance(s->relid, &s->shipment, &survey.version))
 		refusal = ced_survey(s->target, true, &survey);
+	else if (refusal.text == NULL)
+		refusal = ced_ownership_check(s->target->owner, s->target, &survey);
 	if (refusal.text != NULL)
 		return refusal;
 	if (!ced_ship_may_advance(s->relid, &s->shipment, &survey.version))
@@ -368,7 +374,7 @@ attempt(Shipping *s, bool verify)
 static CedRefusal
 ship(Shipping *s, bool verify)
 {
-	CedRefusal refusal = attempt(s, verify);
+	CedRefusal refusal = s->path_is_taken.text != NULL ? s->path_is_taken : attempt(s, verify);
 
 	if (refusal.sqlstate == CED_ERRCODE_OUT_OF_STEP && (refusal = learn_state(s)).text == NULL)
 		refusal = attempt(s, false);

@@ -40,6 +40,11 @@ ced_refusal_of(const CedTableFiles *target, int sqlstate, const char *text)
 		return (CedRefusal){ERRCODE_FEATURE_NOT_SUPPORTED,
 							"the cloud has ced_fdw 0.1, which keeps no archives",
 							"Upgrade the cloud."};
+	/* It takes a commit that names an owner for a damaged one. */
+	if (sqlstate == ERRCODE_DATA_CORRUPTED && strcmp(health.cloud.version, "0.2") == 0)
+		return (CedRefusal){ERRCODE_FEATURE_NOT_SUPPORTED,
+							"the cloud has ced_fdw 0.2, which cannot keep an archive's owner",
+							"Upgrade the cloud."};
 	if (sqlstate == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED)
 		return (CedRefusal){
 			sqlstate, pstrdup(text),
@@ -138,6 +143,7 @@ ced_survey(const CedTableFiles *target, bool list, CedSurvey *survey)
 		if (page->history != NULL)
 			survey->history = *page->history;
 		survey->version = *page->version;
+		survey->owner = page->owner;
 		survey->as_of = IS_VALID_TIMESTAMP(page->as_of) ? page->as_of : 0;
 		read_page(survey, page->segments, &question.after);
 	} while (page->segments.len > 0);

@@ -20,6 +20,7 @@ typedef struct CedSurvey
 {
 	Ced__Version version; /* with token 0 if there is no archive */
 	TimestampTz as_of;
+	Ced__Owner *owner; /* NULL if only release 0.2 has written it */
 	Ced__History history;
 	Ced__Description *description;
 	uint32 description_crc;

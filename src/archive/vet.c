@@ -119,6 +119,8 @@ ced_vet_description(const Ced__Description *description)
 	if (time == NULL || !ced_is_time_type(time->type) ||
 		Max(description->n_columns, description->n_key) > CED_MAX_COLUMNS)
 		ced_damaged(DESCRIPTION, "It has no time column, or too many others.");
+	if (description->owner != NULL && strlen(description->owner->name) >= NAMEDATALEN)
+		ced_damaged(DESCRIPTION, "Its owner has an impossible name.");
 	ced_dictionary_init(&names);
 	for (size_t i = 0; i < description->n_columns; i++)
 	{

@@ -110,6 +110,12 @@ has_mapping(Oid server, Oid user)
 								 ObjectIdGetDatum(server));
 }
 
+bool
+ced_endpoint_is_own(Oid server, Oid owner)
+{
+	return has_mapping(server, owner);
+}
+
 static uint32
 hash_string(uint32 hash, const char *text)
 {

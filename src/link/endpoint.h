@@ -30,6 +30,9 @@ extern List *ced_endpoint_server_options(Oid server);
 /* NULL if the server has no connection options, or "owner" no user mapping. */
 extern CedEndpoint *ced_endpoint_find(Oid server, Oid owner);
 
+/* Whether "owner" has a user mapping of its own, rather than the one for PUBLIC. */
+extern bool ced_endpoint_is_own(Oid server, Oid owner);
+
 /* Whether "old" was made from the same user mapping, when that or its server had other options. */
 extern bool ced_endpoint_supersedes(const CedEndpoint *endpoint, const CedEndpoint *old);
 

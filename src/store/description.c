@@ -7,6 +7,7 @@
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -16,6 +17,7 @@
 #include "format/segment.h"
 #include "store/description.h"
 #include "store/fill.h"
+#include "store/stamp.h"
 
 static Ced__ArchiveColumn *
 describe_column(const CedTable *table, int number)
@@ -37,6 +39,17 @@ describe_column(const CedTable *table, int number)
 	return result;
 }
 
+static Ced__Owner *
+describe_owner(const CedTable *table)
+{
+	Ced__Owner *owner = ced_message_new(&ced__owner__descriptor);
+
+	owner->oid = table->rel->rd_rel->relowner;
+	owner->name = GetUserNameFromId(owner->oid, false);
+	owner->stamp = ced_stamp();
+	return owner;
+}
+
 Ced__Description *
 ced_description_of(CedTable *table)
 {
@@ -49,6 +62,7 @@ ced_description_of(CedTable *table)
 		description->columns[description->n_columns++] = describe_column(table, i);
 	description->time_attnum = ced_table_time_column(table)->attnum;
 	description->encoding = pstrdup(GetDatabaseEncodingName());
+	description->owner = describe_owner(table);
 	if (table->options.duplicates == CED_DUPLICATES_KEEP)
 		return description;
 

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -106,8 +107,11 @@ is_all_archived(CedTable *table, const CedShipment *shipment)
 		if (mark == NULL || mark->ndeleted != (int32) list->items[i].ndeleted)
 			return false;
 	}
+
+	/* A description has the stamp of the primary, which a standby does not know. */
 	return marks.count == list->count && shipment->version.token != 0 &&
-		   shipment->description == ced_description_crc(ced_description_of(table));
+		   (RecoveryInProgress() ||
+			shipment->description == ced_description_crc(ced_description_of(table)));
 }
 
 PG_FUNCTION_INFO_V1(ced_archived_until);

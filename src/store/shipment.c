@@ -68,6 +68,22 @@ ced_shipment_read(const CedTable *table)
 	return shipment;
 }
 
+Oid
+ced_shipment_writer(uint64 epoch)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	Oid relid = InvalidOid;
+	CedCatalogScan scan;
+
+	ced_catalog_begin(&scan, "shipment", AccessShareLock, snapshot, CED_EVERY_OWNER, 0, NULL);
+	while (!OidIsValid(relid) && ced_catalog_next(&scan))
+		if (DatumGetUInt64(scan.values[SHIPMENT_EPOCH]) == epoch)
+			relid = DatumGetObjectId(scan.values[SHIPMENT_RELID]);
+	ced_catalog_end(&scan);
+	UnregisterSnapshot(snapshot);
+	return relid;
+}
+
 static int
 by_id(const void *a, const void *b)
 {

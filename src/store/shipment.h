@@ -40,6 +40,9 @@ extern CedShipment ced_shipment_read(const CedTable *table);
 extern void ced_shipment_write(Oid relid, const CedShipment *shipment, CedMarks marks);
 extern void ced_shipment_forget(Oid relid);
 
+/* The table of this database that has that epoch of an archive, or InvalidOid. */
+extern Oid ced_shipment_writer(uint64 epoch);
+
 extern CedMarks ced_marks_read(Oid relid, Snapshot snapshot);
 extern void ced_marks_sort(CedMarks marks);
 
