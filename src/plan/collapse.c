@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
@@ -16,10 +15,10 @@
 #include "optimizer/prep.h"
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
-#include "partitioning/partdesc.h"
 #include "utils/lsyscache.h"
 
 #include "plan/collapse.h"
+#include "plan/partitions.h"
 #include "plan/paths_grouped.h"
 #include "server/settings.h"
 
@@ -37,23 +36,6 @@ static RelOptInfo *
 keeper_of(PlannerInfo *root, Relids table)
 {
 	return fetch_upper_rel(root, UPPERREL_PARTIAL_GROUP_AGG, table);
-}
-
-static bool
-has_segments(Oid relid)
-{
-	Relation parent;
-	PartitionDesc partitions;
-	bool found = false;
-
-	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
-		return ced_is_our_table(relid);
-	parent = table_open(relid, AccessShareLock);
-	partitions = RelationGetPartitionDesc(parent, true);
-	for (int i = 0; i < partitions->nparts && !found; i++)
-		found = has_segments(partitions->oids[i]);
-	table_close(parent, NoLock);
-	return found;
 }
 
 /* Appends a CedWeights for each of our tables whose rows the joins count. */
@@ -84,7 +66,7 @@ find_tables(PlannerInfo *root, Node *node, Relids nulling_joins, List *found)
 		const RangeTblEntry *entry = planner_rt_fetch(relid, root);
 		CedWeights table = {.root = root, .relid = relid, .nulling_joins = nulling_joins};
 
-		if (entry->rtekind == RTE_RELATION && has_segments(entry->relid))
+		if (entry->rtekind == RTE_RELATION && ced_has_segments(entry->relid))
 			found = lappend(found, memcpy(palloc(sizeof(table)), &table, sizeof(table)));
 	}
 	return found;

@@ -14,6 +14,7 @@
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
+#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 #include "utils/snapmgr.h"
@@ -155,6 +156,12 @@ ced_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	int64 high = PG_INT64_MAX;
 	double own_rows;
 	ListCell *cell;
+
+	/* Core refuses this for a foreign table, but overlooks it for a partition or a child. */
+	if (planner_rt_fetch(rel->relid, root)->tablesample != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot apply TABLESAMPLE to ced_fdw table \"%s\"", get_rel_name(relid)),
+				errhint("Use a condition such as random() < 0.01."));
 
 	info->table = ced_table_open(relid, NoLock);
 	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &info->needed);

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <ctype.h>
+
 #include "nodes/nodeFuncs.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
@@ -55,12 +57,27 @@ literal_text(const Node *node)
 			   : NULL;
 }
 
-/* An abbreviation whose meaning has changed, such as MSK, is not quite any zone. */
+/*
+ * What an abbreviation means depends on timezone_abbreviations, and from PostgreSQL 18
+ * on the session's zone.  A cached plan outlasts a change of those, after which it may
+ * be one like MSK, whose meaning has changed over time and which is not quite any zone.
+ */
+static bool
+may_be_abbreviation(const char *name)
+{
+	size_t letters = 0;
+
+	while (isalpha((unsigned char) name[letters]))
+		letters++;
+	return name[letters] == '\0' && letters <= TOKMAXLEN && pg_strcasecmp(name, "UTC") != 0 &&
+		   pg_strcasecmp(name, "GMT") != 0;
+}
+
 static int
 translate_at_time_zone(CedTranslator *t, List *args)
 {
 	const char *name = literal_text(linitial(args));
-	pg_tz *zone = name != NULL ? ced_find_zone(name) : NULL;
+	pg_tz *zone = name != NULL && !may_be_abbreviation(name) ? ced_find_zone(name) : NULL;
 	long offset;
 
 	if (zone == NULL || (!pg_get_timezone_offset(zone, &offset) &&
