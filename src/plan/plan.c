@@ -4,10 +4,13 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 
 #include "plan/plan.h"
 
@@ -16,7 +19,8 @@ typedef struct Lifting
 	PlannerInfo *root;
 	Index relid;
 	List *lifted;
-	List *guards; /* conditions, each of which makes the current node irrelevant */
+	List *guards;	/* conditions, each of which makes the current node irrelevant */
+	bool in_branch; /* it is in a part of a CASE or COALESCE that only some rows reach */
 } Lifting;
 
 List *
@@ -101,21 +105,63 @@ is_constant_in_scan(const Lifting *lifting, Node *node)
 		   !expression_returns_set(node) && !has_open_test(node, NULL);
 }
 
+/* Whether asking for a parameter's value may run a subquery. */
+static bool
+runs_subquery(const PlannerInfo *root, const Node *node)
+{
+	const Param *param = (const Param *) node;
+	ListCell *cell;
+
+	for (; root != NULL && IsA(node, Param) && param->paramkind == PARAM_EXEC;
+		 root = root->parent_root)
+		foreach(cell, root->init_plans)
+			if (list_member_int(lfirst_node(SubPlan, cell)->setParam, param->paramid))
+				return true;
+	return false;
+}
+
+static bool
+is_about_time(Oid type)
+{
+	return type == TIMESTAMPTZOID || type == TIMESTAMPOID || type == DATEOID || type == INTERVALOID;
+}
+
+/* Sums such as now() - '1 hour' count as safe: they overflow only after millennia. */
+static bool
+function_may_fail(Oid function, void *node)
+{
+	return !get_func_leakproof(function) &&
+		   (function >= FirstGenbkiObjectId || !is_about_time(exprType(node)) ||
+			(IsA(node, FuncExpr) && ((FuncExpr *) node)->args != NIL &&
+			 !is_about_time(exprType(llast(((FuncExpr *) node)->args)))));
+}
+
+static bool
+may_fail(Node *node, PlannerInfo *root)
+{
+	if (node == NULL)
+		return false;
+	return runs_subquery(root, node) || IsA(node, CoerceViaIO) || IsA(node, CoerceToDomain) ||
+		   check_functions_in_node(node, function_may_fail, node) ||
+		   expression_tree_walker(node, may_fail, root);
+}
+
 /* A lifted expression is computed up front, and must not fail if it would never be reached. */
 static Node *
-guarded(Node *node, List *guards)
+guarded(Node *node, const Lifting *lifting)
 {
 	CaseExpr *choice;
 	ListCell *cell;
 
-	if (guards == NIL || IsA(node, Param) || IsA(node, Var))
+	if (lifting->guards == NIL || IsA(node, Var) ||
+		(IsA(node, Param) && !runs_subquery(lifting->root, node)))
 		return node;
 	choice = makeNode(CaseExpr);
 	choice->casetype = exprType(node);
 	choice->casecollid = exprCollation(node);
 	choice->defresult = (Expr *) node;
 	choice->location = -1;
-	foreach(cell, guards)
+	foreach(cell, lifting->guards)
 	{
 		CaseWhen *when = makeNode(CaseWhen);
 
@@ -154,6 +200,7 @@ lift_case(const CaseExpr *choice, Lifting *lifting)
 {
 	CaseExpr *result = memcpy(makeNode(CaseExpr), choice, sizeof(CaseExpr));
 	List *outer_guards = lifting->guards;
+	bool in_branch = lifting->in_branch;
 	ListCell *cell;
 
 	result->arg = NULL;
@@ -169,6 +216,8 @@ lift_case(const CaseExpr *choice, Lifting *lifting)
 		when->expr = (Expr *) lift((Node *) condition, lifting);
 		if (IsA(when->expr, Param))
 			add_guard(lifting, condition, IS_NOT_TRUE);
+		else
+			lifting->in_branch = true;
 		when->result = (Expr *) lift((Node *) when->result, lifting);
 		lifting->guards = before;
 		if (IsA(when->expr, Param))
@@ -177,7 +226,37 @@ lift_case(const CaseExpr *choice, Lifting *lifting)
 	}
 	result->defresult = (Expr *) lift((Node *) choice->defresult, lifting);
 	lifting->guards = outer_guards;
+	lifting->in_branch = in_branch;
 	return (Node *) result;
+}
+
+static Node *
+lift_coalesce(const CoalesceExpr *choice, Lifting *lifting)
+{
+	CoalesceExpr *result = memcpy(makeNode(CoalesceExpr), choice, sizeof(CoalesceExpr));
+	bool in_branch = lifting->in_branch;
+	ListCell *cell;
+
+	result->args = NIL;
+	foreach(cell, choice->args)
+	{
+		result->args = lappend(result->args, lift(lfirst(cell), lifting));
+		lifting->in_branch = true;
+	}
+	lifting->in_branch = in_branch;
+	return (Node *) result;
+}
+
+/* Stands for a value that cannot be had.  The translator refuses it. */
+static Node *
+unavailable(const Node *node)
+{
+	CaseTestExpr *stub = makeNode(CaseTestExpr);
+
+	stub->typeId = exprType(node);
+	stub->typeMod = exprTypmod(node);
+	stub->collation = exprCollation(node);
+	return (Node *) stub;
 }
 
 /* The arguments of AND or OR, where one that is constant and "decisive" ends the evaluation. */
@@ -209,18 +288,25 @@ lift(Node *node, Lifting *lifting)
 		return node;
 	if (IsA(node, List) || IsA(node, TargetEntry) || IsA(node, Aggref))
 		return expression_tree_mutator(node, lift, lifting);
-	if (!is_constant_in_scan(lifting, node))
+
+	/* What may fail in a branch is left to the engine, which computes it for the rows that take it.
+	 */
+	if (!is_constant_in_scan(lifting, node) ||
+		(lifting->in_branch && may_fail(node, lifting->root)))
 	{
 		/* The translator will refuse any other node, whatever is in it. */
 		bool known = IsA(node, OpExpr) || IsA(node, FuncExpr) || IsA(node, BoolExpr) ||
 					 IsA(node, ScalarArrayOpExpr) || IsA(node, NullTest) ||
-					 IsA(node, BooleanTest) || IsA(node, RelabelType) || IsA(node, CoalesceExpr) ||
-					 IsA(node, MinMaxExpr) || IsA(node, NullIfExpr) || IsA(node, DistinctExpr) ||
+					 IsA(node, BooleanTest) || IsA(node, RelabelType) || IsA(node, MinMaxExpr) ||
+					 IsA(node, NullIfExpr) || IsA(node, DistinctExpr) ||
 					 IsA(node, RowCompareExpr) || IsA(node, CoerceViaIO);
 
 		if (IsA(node, CaseExpr))
 			return lift_case((CaseExpr *) node, lifting);
-
+		if (IsA(node, CoalesceExpr))
+			return lift_coalesce((CoalesceExpr *) node, lifting);
+		if (IsA(node, Param))
+			return unavailable(node);
 		if (is_andclause(node) || is_orclause(node))
 			return (Node *) makeBoolExpr(((BoolExpr *) node)->boolop,
 										 lift_in_order(((BoolExpr *) node)->args,
@@ -237,14 +323,14 @@ lift(Node *node, Lifting *lifting)
 	param->paramtypmod = exprTypmod(node);
 	param->paramcollid = exprCollation(node);
 	param->location = -1;
-	lifting->lifted = lappend(lifting->lifted, guarded(node, lifting->guards));
+	lifting->lifted = lappend(lifting->lifted, guarded(node, lifting));
 	return (Node *) param;
 }
 
 Node *
 ced_plan_lift(PlannerInfo *root, Index relid, Node *node, List **lifted)
 {
-	Lifting lifting = {root, relid, *lifted, NIL};
+	Lifting lifting = {.root = root, .relid = relid, .lifted = *lifted};
 	Node *result = node != NULL && IsA(node, List)
 					   ? (Node *) lift_in_order((List *) node, IS_NOT_TRUE, &lifting)
 					   : lift(node, &lifting);
@@ -271,5 +357,5 @@ unlift(Node *node, Lifting *lifting)
 Node *
 ced_plan_unlift(Node *node, List *lifted, Index relid)
 {
-	return unlift(node, &(Lifting){NULL, relid, lifted, NIL});
+	return unlift(node, &(Lifting){.relid = relid, .lifted = lifted});
 }
