@@ -86,13 +86,11 @@ SELECT same($$SELECT count(*) FROM e GROUP BY date_trunc('year', time)$$);
 SELECT same($$SELECT count(*) FROM e GROUP BY date_bin('1000 days', time, '2000-01-01')$$);
 SELECT same($$SELECT floor(extract(epoch from time)/2.592e+06), count(*) FROM e GROUP BY 1$$);
 
--- The differences in arithmetic that docs/limits.md lists
+-- Where PostgreSQL's arithmetic is less exact than it could be
 SELECT same($$TRUNCATE e$$);
 SELECT same($$INSERT INTO e VALUES ('2700-01-01 00:03:19.999999', 1, 1e200, 16777216), ('2700-01-01 00:03:20', 1, 0, 1),
     ('2700-01-01 00:03:20', 1, 0, 1)$$);
-SELECT schema, summary FROM unnest('{ours,heap}'::text[]) AS schema,
-    outcome('SELECT avg(x) FROM e', schema);
-SELECT schema, summary FROM unnest('{ours,heap}'::text[]) AS schema,
-    outcome('SELECT sum(y) FROM e', schema);
+SELECT same($$SELECT avg(x) FROM e$$);
+SELECT same($$SELECT sum(y) FROM e$$);
 SELECT schema, summary FROM unnest('{ours,heap}'::text[]) AS schema,
     outcome('SELECT count(*) FROM e GROUP BY floor(extract(epoch from time)/200)', schema);

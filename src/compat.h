@@ -113,6 +113,13 @@ ced_find_zone(const char *name)
 #define ced_expand_group_keys(query, node) (node)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define ced_function_aclcheck(oid)                                                                 \
+	object_aclcheck(ProcedureRelationId, oid, GetUserId(), ACL_EXECUTE)
+#else
+#define ced_function_aclcheck(oid) pg_proc_aclcheck(oid, GetUserId(), ACL_EXECUTE)
+#endif
+
 /* The connection limit of a half-dropped database, which has no name before 15.4 */
 #define CED_INVALID_DATABASE (-2)
 

@@ -12,12 +12,14 @@
 
 #include "engine/aggregate.h"
 #include "engine/expr.h"
-#include "engine/failure.h"
 #include "engine/filter.h"
 #include "engine/trend.h"
 
 /* A kernel takes as long to start as this many rows take one by one. */
 #define FEW_ROWS 4
+
+/* Floats below this are too small for the squares of their distances to overflow. */
+#define HUGE_FLOAT 1e140
 
 /* The form in which an aggregate reads its values */
 typedef enum Reads
@@ -202,16 +204,24 @@ float_row(Row row, CedAggState *part)
 static inline bool
 float_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
 {
+	if (aggregate->may_be_huge)
+		return false;
 	part->float_sum =
 		ced_kernels->sum_floats(ced_vector_floats(aggregate->values), &aggregate->rows, start, end);
 	return isfinite(part->float_sum);
 }
 
 static bool
+has_huge_floats(const CedStats *stats)
+{
+	return stats->min < ced_float_key(-HUGE_FLOAT) || stats->max > ced_float_key(HUGE_FLOAT);
+}
+
+static bool
 float_stats(const CedStats *stats, CedAggState *state)
 {
 	state->float_sum = ced_bits_float(stats->sum);
-	return stats->sum != CED_NO_SUM;
+	return stats->sum != CED_NO_SUM && (stats->nvalues == 0 || !has_huge_floats(stats));
 }
 
 static inline void
@@ -225,8 +235,45 @@ add_floats(CedAggState *state, const CedAggState *part)
 	add_counts(state, part);
 }
 
-DEFINE_AGGREGATE(float_sum, READS_FLOATS, float_row, float_run, add_floats,
-				 .from_stats = float_stats);
+/* PostgreSQL's mean also sums the squares of the distances, and fails if those overflow. */
+static inline void
+add_sums(CedAggState *state, const CedAggState *part)
+{
+	bool is_huge = fabs(state->float_sum) + fabs(part->float_sum) > HUGE_FLOAT;
+
+	add_floats(state, part);
+	state->squares += part->squares;
+	if (unlikely(is_huge) && isfinite(state->float_sum))
+	{
+		double gap =
+			part->float_sum / (double) part->count * (double) state->count - state->float_sum;
+
+		if (isinf(gap * gap))
+		{
+			ced_fail_if_ahead();
+			state->squares = get_float8_infinity();
+		}
+	}
+}
+
+DEFINE_AGGREGATE(float_sum, READS_FLOATS, float_row, float_run, add_sums, .from_stats = float_stats,
+				 .sums_floats = true);
+
+static bool
+may_be_huge(CedAggregate *aggregate, CedScan *scan)
+{
+	const double *floats;
+	double huge = 0;
+	CedStats bounds;
+
+	if (ced_expr_bounds(scan, aggregate->spec->args[0], &bounds))
+		return has_huge_floats(&bounds);
+	floats = ced_vector_floats(aggregate->values);
+	for (int row = 0, nrows = scan->nrows; row < nrows; row++)
+		if (fabs(floats[row]) > HUGE_FLOAT)
+			huge = 1; /* a form that SSE2 can vectorize */
+	return huge != 0;
+}
 
 static bool
 variance_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
@@ -545,6 +592,8 @@ ced_aggregate_load(CedAggregate *aggregate, CedScan *scan)
 	}
 	if (!aggregate->functions->takes_nulls)
 		ced_rows_intersect(&aggregate->rows, &aggregate->values->valid);
+	if (aggregate->functions->sums_floats)
+		aggregate->may_be_huge = may_be_huge(aggregate, scan);
 	if (ced_is_trend(spec->op))
 		aggregate->readings = load_readings(aggregate, scan);
 }

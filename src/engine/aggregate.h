@@ -5,6 +5,9 @@
 #ifndef CED_AGGREGATE_H
 #define CED_AGGREGATE_H
 
+#include <math.h>
+
+#include "engine/failure.h"
 #include "engine/scan.h"
 
 /* All zeros is the empty state.  States cross the link as these bytes. */
@@ -17,7 +20,7 @@ typedef struct CedAggState
 		struct
 		{
 			double float_sum;
-			double squares; /* of the distances from the mean */
+			double squares; /* of the distances from the mean; a sum only tells if they overflow */
 		};
 		struct
 		{
@@ -41,6 +44,7 @@ typedef struct CedAggregate
 	CedVector *values;
 	CedVector *times;
 	const double *readings; /* the values of a trend */
+	bool may_be_huge;		/* of a float sum's values */
 	double *truths;			/* room for those of a condition */
 } CedAggregate;
 
@@ -54,6 +58,7 @@ typedef struct CedAggFunctions
 					size_t stride);
 	void (*merge)(const CedAggregate *aggregate, CedAggState *state, const CedAggState *part);
 	bool takes_nulls; /* a NULL value is an input like any other */
+	bool sums_floats;
 } CedAggFunctions;
 
 extern void ced_aggregate_init(CedAggregate *aggregate, const Ced__ScanSpec *spec, int number);
@@ -84,6 +89,8 @@ ced_aggregate_scatter(CedAggregate *aggregate, const uint32 *groups, CedAggState
 static inline void
 ced_aggregate_merge(const CedAggregate *aggregate, CedAggState *state, const CedAggState *part)
 {
+	if (aggregate->functions->sums_floats && unlikely(isinf(part->squares)))
+		ced_fail_if_ahead();
 	aggregate->functions->merge(aggregate, state, part);
 }
 

@@ -4,8 +4,13 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "engine/groups.h"
@@ -187,6 +192,34 @@ output_attnums(const CedPlan *plan)
 			attnums = lappend_int(list_copy(attnums), attnum);
 	}
 	return attnums;
+}
+
+static bool
+check_function(Oid function, void *kind)
+{
+	AclResult result =
+		function < FirstGenbkiObjectId ? ACLCHECK_OK : ced_function_aclcheck(function);
+
+	if (result != ACLCHECK_OK)
+		aclcheck_error(result, *(ObjectType *) kind, get_func_name(function));
+	return false;
+}
+
+static bool
+check_functions(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	check_functions_in_node(node, check_function,
+							&(ObjectType){IsA(node, Aggref) ? OBJECT_AGGREGATE : OBJECT_FUNCTION});
+	return expression_tree_walker(node, check_functions, NULL);
+}
+
+void
+ced_query_check_rights(const CedPlan *plan)
+{
+	check_functions((Node *) list_make4(plan->quals, plan->keys, plan->aggregates, plan->limit_key),
+					NULL);
 }
 
 CedQuery *

@@ -25,6 +25,9 @@ typedef struct CedQuery
 	CedAggState *states;
 } CedQuery;
 
+/* Raises core's error if the user may not run a function that the engine stands in for. */
+extern void ced_query_check_rights(const CedPlan *plan);
+
 /* Lives in the current context. */
 extern CedQuery *ced_query_create(const CedPlan *plan, CedTable *table,
 								  const NullableDatum *params);

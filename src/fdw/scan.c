@@ -47,6 +47,7 @@ ced_begin_scan(ForeignScanState *node, int eflags)
 	state->estate = node->ss.ps.state;
 	state->plan = ced_plan_unpack(plan->fdw_private);
 	state->unsieved = state->plan->sieve != NULL ? state->plan : NULL;
+	ced_query_check_rights(state->plan);
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
 

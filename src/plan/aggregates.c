@@ -153,6 +153,10 @@ ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedResult *resul
 		return false;
 	if (known[found].op != CED__AGGREGATE__OP__SUM)
 		return ced_has_value(t, input);
+
+	/* PostgreSQL adds reals in single precision, which loses far more than the last digits. */
+	if (aggref->aggtype == FLOAT4OID)
+		return false;
 	result->type = aggref->aggtype;
 	return result->scale < 0 ||
 		   (ced_digits(t, input)->precision <= CED_DECIMAL_DIGITS &&
@@ -199,10 +203,6 @@ sum_of(const CedResult *result, const CedAggState *states)
 			return decimal_sum(result, states);
 		case INT8OID:
 			return Int64GetDatum((int64) state->integer_sum);
-		case FLOAT4OID:
-			if (isinf((float) state->float_sum) && !isinf(state->float_sum))
-				float_overflow_error();
-			return Float4GetDatum((float) state->float_sum);
 		default:
 			return Float8GetDatum(state->float_sum);
 	}
@@ -216,6 +216,9 @@ mean_of(const CedResult *result, const CedAggState *states)
 	if (result->type == NUMERICOID)
 		return DirectFunctionCall2(numeric_div, decimal_sum(result, states),
 								   ced_decimal_datum(state->count, 0));
+
+	if (isinf(state->squares))
+		float_overflow_error();
 
 	/* PostgreSQL's sum for a mean starts at 0, so it is never -0. */
 	return Float8GetDatum((state->float_sum + 0.0) / (double) state->count);

@@ -9,6 +9,7 @@
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_statistic.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -17,6 +18,7 @@
 #include "parser/parse_func.h"
 #include "parser/parse_oper.h"
 #include "parser/parsetree.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -51,13 +53,17 @@ builtin(const char *name, Node *arg, Expr *filter)
 							   arg != NULL ? list_make1(arg) : NIL, filter);
 }
 
-/* InvalidOid until the extension has been updated. */
+/* InvalidOid if the user may not run it, since core checks that as if the user had named it. */
 static Oid
-own_function(const char *name, int ntypes, const Oid *types)
+own_function(const Call *call, const char *name, int ntypes, const Oid *types)
 {
-	return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
-						   PointerGetDatum(buildoidvector(types, ntypes)),
-						   ObjectIdGetDatum(get_namespace_oid("ced", true)));
+	Oid function = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+								   PointerGetDatum(buildoidvector(types, ntypes)),
+								   ObjectIdGetDatum(get_namespace_oid("ced", true)));
+
+	call->weights->root->glob->dependsOnRole = true;
+	return OidIsValid(function) && ced_function_aclcheck(function) == ACLCHECK_OK ? function
+																				  : InvalidOid;
 }
 
 static Node *
@@ -212,22 +218,57 @@ weighted_sum(const Call *call, Node *scanned, Node *value)
 static Node *
 weigh_sum(const Call *call)
 {
+	/* As in ced_translate_aggregate() */
+	if (call->aggref->aggtype == FLOAT4OID)
+		return NULL;
 	return ced_build_cast(weighted_sum(call, call->value, call->value), call->aggref->aggtype);
+}
+
+/* PostgreSQL's sum for a mean starts at 0, so it is never -0. */
+static Node *
+plus_zero(Node *sum)
+{
+	return ced_call2(F_FLOAT8PL, sum, ced_build_cast(ced_build_int4(0), FLOAT8OID));
+}
+
+/* Applies one of PostgreSQL's final functions to the states that aggregate "scanned" has. */
+static Node *
+weigh_moments(const Call *call, const char *scanned, Oid final)
+{
+	Oid combine = own_function(call, "combine_moments", 1, (Oid[]){FLOAT8ARRAYOID});
+	Node *value = ced_build_cast(call->value, FLOAT8OID);
+	Aggref *partial = builtin(scanned, call->value, call->filter);
+	ArrayExpr *moments = makeNode(ArrayExpr);
+	Node *each;
+
+	if (!OidIsValid(combine))
+		return NULL;
+	partial->aggtype = moments->array_typeid = FLOAT8ARRAYOID;
+	moments->element_typeid = FLOAT8OID;
+	moments->location = -1;
+
+	/* Equal values do not spread, except that infinite ones give NaN. */
+	moments->elements =
+		list_make3(weight(call, FLOAT8OID), plus_zero(product(value, weight(call, FLOAT8OID))),
+				   ced_call2(F_FLOAT8MI, value, value));
+	each = ced_build_case(list_make2(ced_build_known(value), moments), NULL);
+	return ced_call1(final, ced_build_aggregate(combine, FLOAT8ARRAYOID,
+												list_make1(term(call, partial, each)), NULL));
 }
 
 static Node *
 weigh_mean(const Call *call)
 {
-	Node *sum = weighted_sum(call, call->value, call->value);
-	Node *count = ced_build_cast(weigh_count(call), exprType(sum));
+	Node *sum;
+	Node *count;
 
-	if (exprType(sum) == NUMERICOID)
-		return ced_call2(F_NUMERIC_DIV, sum, count);
-
-	/* PostgreSQL's sum for a mean starts at 0, so it is never -0. */
-	return ced_call2(F_FLOAT8DIV,
-					 ced_call2(F_FLOAT8PL, sum, ced_build_cast(ced_build_int4(0), FLOAT8OID)),
-					 count);
+	/* Only doubles can lie so far apart that their mean is an error. */
+	if (exprType(call->value) == FLOAT8OID)
+		return weigh_moments(call, "avg", F_FLOAT8_AVG);
+	sum = weighted_sum(call, call->value, call->value);
+	count = ced_build_cast(weigh_count(call), exprType(sum));
+	return exprType(sum) == NUMERICOID ? ced_call2(F_NUMERIC_DIV, sum, count)
+									   : ced_call2(F_FLOAT8DIV, plus_zero(sum), count);
 }
 
 static bool
@@ -242,29 +283,11 @@ is_root(const Call *call)
 	return strstr(call->name, "stddev") != NULL;
 }
 
-static Node *
-weigh_float_spread(const Call *call)
+static Oid
+float_spread_function(const Call *call)
 {
-	Oid combine = own_function("combine_moments", 1, (Oid[]){FLOAT8ARRAYOID});
-	Node *value = ced_build_cast(call->value, FLOAT8OID);
-	Aggref *partial = builtin("var_pop", call->value, call->filter);
-	ArrayExpr *moments = makeNode(ArrayExpr);
-	Node *each;
-
-	if (!OidIsValid(combine))
-		return NULL;
-	partial->aggtype = moments->array_typeid = FLOAT8ARRAYOID;
-	moments->element_typeid = FLOAT8OID;
-	moments->location = -1;
-
-	/* Equal values do not spread, except that infinite ones give NaN. */
-	moments->elements = list_make3(weight(call, FLOAT8OID), product(value, weight(call, FLOAT8OID)),
-								   ced_call2(F_FLOAT8MI, value, value));
-	each = ced_build_case(list_make2(ced_build_known(value), moments), NULL);
-	return ced_call1(
-		is_root(call) ? (is_of_sample(call) ? F_FLOAT8_STDDEV_SAMP : F_FLOAT8_STDDEV_POP)
-					  : (is_of_sample(call) ? F_FLOAT8_VAR_SAMP : F_FLOAT8_VAR_POP),
-		ced_build_aggregate(combine, FLOAT8ARRAYOID, list_make1(term(call, partial, each)), NULL));
+	return is_root(call) ? (is_of_sample(call) ? F_FLOAT8_STDDEV_SAMP : F_FLOAT8_STDDEV_POP)
+						 : (is_of_sample(call) ? F_FLOAT8_VAR_SAMP : F_FLOAT8_VAR_POP);
 }
 
 static Node *
@@ -272,12 +295,12 @@ weigh_spread(const Call *call)
 {
 	Oid type = exprType(call->value);
 	Oid spread =
-		own_function("spread", 5, (Oid[]){INT8OID, NUMERICOID, NUMERICOID, BOOLOID, BOOLOID});
+		own_function(call, "spread", 5, (Oid[]){INT8OID, NUMERICOID, NUMERICOID, BOOLOID, BOOLOID});
 	Node *scanned;
 	Node *exact;
 
 	if (sum_type(type) == FLOAT8OID)
-		return weigh_float_spread(call);
+		return weigh_moments(call, "var_pop", float_spread_function(call));
 	if (!OidIsValid(spread))
 		return NULL;
 	scanned = type == NUMERICOID ? call->value : ced_build_cast(call->value, INT8OID);
@@ -345,7 +368,7 @@ weigh_percentile(const Call *call)
 	TargetEntry *entry = makeTargetEntry((Expr *) weight(call, INT8OID), 2, NULL, false);
 
 	result->aggfnoid =
-		own_function(psprintf("weighted_%s", call->name), 3,
+		own_function(call, psprintf("weighted_%s", call->name), 3,
 					 (Oid[]){linitial_oid(result->aggargtypes),
 							 is_continuous ? exprType(call->value) : ANYELEMENTOID, INT8OID});
 	if (!OidIsValid(result->aggfnoid) || !has_few_values(call->weights, call->value))

@@ -1,0 +1,81 @@
+-- What the planner relies on, and what it must not leave out.
+\i sql_tests/twins.psql
+CALL load_readings();
+CREATE TABLE twins.devices AS SELECT 'd1' AS device;
+ANALYZE devices;
+
+-- A prepared conflict target is checked again when a partition's key changes, at any depth.
+CREATE TABLE p (time timestamptz NOT NULL, device text, site int) PARTITION BY RANGE (time);
+CREATE TABLE p1 PARTITION OF p DEFAULT PARTITION BY LIST (device);
+CREATE FOREIGN TABLE p1a PARTITION OF p1 FOR VALUES IN ('a') SERVER edge OPTIONS (series_columns 'device', duplicates 'error');
+SET plan_cache_mode = force_generic_plan;
+PREPARE upsert(int) AS INSERT INTO p VALUES ('2025-01-01', 'a', $1) ON CONFLICT (device, time) DO UPDATE SET site = excluded.site;
+EXECUTE upsert(1);
+BEGIN;
+ALTER FOREIGN TABLE p1a OPTIONS (SET series_columns 'device, site');
+EXECUTE upsert(2);
+ROLLBACK;
+EXECUTE upsert(3);
+BEGIN;
+CREATE FOREIGN TABLE p1b PARTITION OF p1 FOR VALUES IN ('b') SERVER edge;
+EXECUTE upsert(4);
+ROLLBACK;
+TABLE p;
+
+-- TABLESAMPLE is refused for our partitions and children, unless they are pruned.
+CREATE TABLE p0 PARTITION OF p FOR VALUES FROM (MINVALUE) TO ('2000-01-01');
+SELECT count(*) FROM p TABLESAMPLE BERNOULLI (1);
+SELECT count(*) FROM p TABLESAMPLE BERNOULLI (1) WHERE time < '1999-01-01';
+CREATE TABLE parent (time timestamptz NOT NULL);
+CREATE FOREIGN TABLE child () INHERITS (parent) SERVER edge;
+SELECT * FROM parent TABLESAMPLE SYSTEM (1);
+
+-- Planning locks no heap partition that it prunes.
+CREATE TABLE shops (year int, shop int) PARTITION BY LIST (year);
+CREATE TABLE shops_24 PARTITION OF shops FOR VALUES IN (2024) PARTITION BY LIST (shop);
+CREATE TABLE shops_25 PARTITION OF shops FOR VALUES IN (2025);
+BEGIN;
+SELECT count(*) FROM shops WHERE year = 2025;
+SELECT relation::regclass::text FROM pg_locks WHERE pid = pg_backend_pid() AND relation::regclass::text ~ 'shops' ORDER BY 1;
+COMMIT;
+
+-- A cached plan outlasts a change in the meaning of a zone's abbreviation.
+PREPARE ours AS SELECT count(*) FROM ours.r WHERE time AT TIME ZONE 'KST' > '2024-11-03 12:00';
+EXECUTE ours;
+SET timezone = 'Asia/Seoul';
+EXECUTE ours;
+SET timezone = 'UTC';
+SELECT same(format($$SELECT count(*) FROM r WHERE time AT TIME ZONE %L > '2024-11-03 06:00'$$, zone))
+FROM unnest('{KST, UTC, Asia/Seoul}'::text[]) AS zone;
+
+-- A branch that no row takes does not fail, even if it has no columns.
+CREATE TABLE twins.zero AS SELECT 0 AS zero;
+SELECT same(format('SELECT (SELECT max(%s) FROM r) FROM zero', e))
+FROM unnest(ARRAY['CASE WHEN rpm > 5000 THEN 1 / zero ELSE 1 END', 'CASE WHEN rpm > 500 THEN 1 / zero END', 'coalesce(rpm + 0, 1 / zero)',
+                  'CASE WHEN rpm > 5000 THEN (SELECT 1 / zero FROM zero) END', 'CASE WHEN zero > 0 THEN (SELECT 1 / zero FROM zero) ELSE rpm END',
+                  $$CASE WHEN rpm > 5 THEN 1 WHEN time > now() - interval '1 h' THEN 2 END$$]) AS e;
+
+-- Sums of reals are PostgreSQL's, and so is the overflow of a mean.
+CALL twins('f', '(time timestamptz NOT NULL, device text, tenth real, huge float8, even float8)');
+SELECT same($$INSERT INTO f SELECT time, 'd1', 0.1, 1e200 * (row_number() OVER (ORDER BY time) % 2 * 2 - 1), 2 ^ 600 FROM r$$);
+ANALYZE f;
+SELECT same(format('SELECT %s FROM f %s', e, j))
+FROM unnest(ARRAY['sum(tenth)', 'avg(huge)', 'avg(huge + even)', 'avg(even)', 'avg(-0.0::float8 * even)', 'sum(abs(sign(huge)) * even)']) AS e,
+     unnest(ARRAY['', 'JOIN devices USING (device)']) AS j;
+
+-- The planner puts in no function that the user may not run, and skips the check of none.
+CREATE ROLE regress_planner;
+GRANT SELECT ON ours.r, heap.r, devices TO regress_planner;
+BEGIN;
+REVOKE EXECUTE ON ALL FUNCTIONS IN SCHEMA ced FROM PUBLIC;
+PREPARE spread AS SELECT round(stddev(rpm), 3) FROM r JOIN devices USING (device);
+SELECT pushed('EXECUTE spread');
+SET LOCAL ROLE regress_planner;
+EXECUTE spread;
+SELECT same(format('SELECT %s FROM r JOIN devices USING (device)', e))
+FROM unnest(ARRAY['avg(temp)', 'round(stddev(temp))', 'percentile_disc(0.5) WITHIN GROUP (ORDER BY rpm)']) AS e;
+SELECT same($$SELECT ced.last(temp, time) FROM r$$);
+SELECT same($$SELECT count(*) FROM r GROUP BY ced.time_bucket('1 h', time)$$);
+ROLLBACK;
+DROP OWNED BY regress_planner;
+DROP ROLE regress_planner;
