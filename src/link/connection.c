@@ -12,11 +12,13 @@
 #include "miscadmin.h"
 #include "storage/fd.h"
 #include "storage/latch.h"
+#include "utils/memutils.h"
 #include "utils/wait_event.h"
 
 #include "compat.h"
 #include "link/addresses.h"
 #include "link/connection.h"
+#include "link/tls.h"
 
 /* A lookup cannot wake us, and TLS may hold bytes that the socket no longer shows. */
 #define LOOKUP_POLL_MS 2
@@ -31,9 +33,8 @@ ignore_notice(void *arg, const char *message)
 }
 
 static const char *
-start(CedConnection *connection, const CedEndpoint *endpoint, const List *addresses)
+open_with(CedConnection *connection, const CedEndpoint *endpoint, const List *options)
 {
-	List *options = ced_addresses_apply(addresses, endpoint->options);
 	const char **keywords = palloc0((list_length(options) + 2) * sizeof(char *));
 	const char **values = palloc0((list_length(options) + 2) * sizeof(char *));
 	const char *password = ced_endpoint_option(endpoint, "password");
@@ -60,6 +61,24 @@ start(CedConnection *connection, const CedEndpoint *endpoint, const List *addres
 	PQsetNoticeProcessor(connection->conn, ignore_notice, NULL);
 	connection->polling = PGRES_POLLING_WRITING;
 	return PQstatus(connection->conn) == CONNECTION_BAD ? PQerrorMessage(connection->conn) : NULL;
+}
+
+/* Takes the place of any attempt under way, whose "later" the addresses may be. */
+static const char *
+start(CedConnection *connection, const CedEndpoint *endpoint, const List *addresses)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "ced addresses", ALLOCSET_SMALL_SIZES);
+	CedTlsPlan plan = ced_tls_plan(endpoint, addresses, context);
+	const char *problem;
+
+	ced_connection_close(connection);
+	MemoryContextSetParent(context, TopMemoryContext);
+	connection->context = context;
+	connection->later = plan.later;
+	connection->stays_local = plan.stays_local;
+	problem = open_with(connection, endpoint, plan.options);
+	return problem != NULL && plan.later != NIL ? start(connection, endpoint, plan.later) : problem;
 }
 
 static const char *
@@ -90,6 +109,19 @@ socket_allows(const CedConnection *connection, short events)
 	return poll(&socket, 1, 0) > 0;
 }
 
+/* libpq says only in words that TLS was the obstacle, and not that it was our choice. */
+static const char *
+explain_failure(const CedConnection *connection, const CedEndpoint *endpoint)
+{
+	const char *message = PQerrorMessage(connection->conn);
+
+	if (!connection->stays_local && ced_endpoint_option(endpoint, "sslmode") == NULL &&
+		strstr(message, "does not support SSL") != NULL)
+		return "the cloud does not support SSL, which a link to another machine requires: "
+			   "turn \"ssl\" on there, or allow plain text with the server option sslmode 'disable'";
+	return message;
+}
+
 const char *
 ced_connection_advance(CedConnection *connection, const CedEndpoint *endpoint, bool *progress)
 {
@@ -104,10 +136,18 @@ ced_connection_advance(CedConnection *connection, const CedEndpoint *endpoint, b
 
 		if (!socket_allows(connection, reading ? POLLIN : POLLOUT))
 			return NULL;
+
+		/* libpq has the last word on the address, and has sent nothing to a new one yet. */
+		if (connection->stays_local && !ced_tls_is_local(PQhostaddr(connection->conn)))
+			return "the environment leads the link to another machine, so its server needs the option \"sslmode\"";
 		*progress = true;
 		connection->polling = PQconnectPoll(connection->conn);
-		if (connection->polling == PGRES_POLLING_FAILED)
-			return PQerrorMessage(connection->conn);
+		if (connection->polling != PGRES_POLLING_FAILED)
+			continue;
+		if (connection->later == NIL)
+			return explain_failure(connection, endpoint);
+		if ((problem = start(connection, endpoint, connection->later)) != NULL)
+			return problem;
 	}
 
 	/* Otherwise the owner would be borrowing this server's own identity. */
@@ -140,11 +180,8 @@ ced_connection_fail_over(CedConnection *connection, const CedEndpoint *endpoint)
 
 	if (connection->conn == NULL || connection->ready)
 		return false;
-	others = ced_addresses_but_current(connection->conn);
-	if (others == NIL)
-		return false;
-	ced_connection_close(connection);
-	return start(connection, endpoint, others) == NULL;
+	others = list_concat(ced_addresses_but_current(connection->conn), connection->later);
+	return others != NIL && start(connection, endpoint, others) == NULL;
 }
 
 static size_t
@@ -212,5 +249,7 @@ ced_connection_close(CedConnection *connection)
 		PQfinish(connection->conn);
 		ReleaseExternalFD();
 	}
+	if (connection->context != NULL)
+		MemoryContextDelete(connection->context);
 	*connection = (CedConnection){.lookup = connection->lookup};
 }

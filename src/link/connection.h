@@ -14,6 +14,9 @@ typedef struct CedConnection
 {
 	CedLookup *lookup; /* outlives a close, and serves the next attempt */
 	PGconn *conn;
+	MemoryContext context; /* of "later" */
+	List *later;		   /* addresses to try if those of "conn" fail; see tls.h */
+	bool stays_local;	   /* "conn" may do without TLS only on this machine */
 	PostgresPollingStatusType polling;
 	bool ready;	   /* for requests, in pipeline mode */
 	bool flushing; /* libpq holds bytes that the socket has not taken */

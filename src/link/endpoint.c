@@ -7,7 +7,6 @@
 #include "commands/defrem.h"
 #include "common/hashfn.h"
 #include "foreign/foreign.h"
-#include "libpq-fe.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/syscache.h"
@@ -46,15 +45,22 @@ belongs_in(const PQconninfoOption *option, bool mapping)
 	return personal == mapping || is_certificate_option(option->keyword);
 }
 
-List *
-ced_endpoint_option_names(bool mapping)
+const PQconninfoOption *
+ced_libpq_defaults(void)
 {
 	static PQconninfoOption *known = NULL;
-	List *names = mapping ? list_make1(PASSWORD_REQUIRED) : NIL;
 
 	if (known == NULL && (known = PQconndefaults()) == NULL)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("could not list libpq's options"));
-	for (const PQconninfoOption *option = known; option->keyword != NULL; option++)
+	return known;
+}
+
+List *
+ced_endpoint_option_names(bool mapping)
+{
+	List *names = mapping ? list_make1(PASSWORD_REQUIRED) : NIL;
+
+	for (const PQconninfoOption *option = ced_libpq_defaults(); option->keyword != NULL; option++)
 		if (belongs_in(option, mapping))
 			names = lappend(names, option->keyword);
 	return names;

@@ -5,6 +5,7 @@
 #ifndef CED_ENDPOINT_H
 #define CED_ENDPOINT_H
 
+#include "libpq-fe.h"
 #include "nodes/parsenodes.h"
 
 /* Tells links apart.  Changing an option makes a new one. */
@@ -38,6 +39,9 @@ extern bool ced_endpoint_supersedes(const CedEndpoint *endpoint, const CedEndpoi
 
 /* NULL if it is not set. */
 extern const char *ced_endpoint_option(const CedEndpoint *endpoint, const char *name);
+
+/* All of libpq's options, with the values that it has built in or finds in the environment. */
+extern const PQconninfoOption *ced_libpq_defaults(void);
 
 /* The options that a user mapping or a server may have, as strings. */
 extern List *ced_endpoint_option_names(bool mapping);

@@ -2,8 +2,8 @@
  * fake_resolver.c
  *		Preloaded into a test cluster, so that no name reaches a real resolver.
  *
- * "cloud.test" is the loopback address, "slow.test" is never answered, and no
- * other name exists.  A blocking lookup of a name aborts the process.
+ * "cloud.test" is the loopback address, "far.test" is $CED_FAR_ADDRESS, "slow.test"
+ * is never answered, and no other name exists.  A blocking lookup of a name aborts the process.
  */
 #include <arpa/inet.h>
 #include <dlfcn.h>
@@ -29,9 +29,17 @@ int
 getaddrinfo_a(int mode, struct gaicb *list[], int ent, struct sigevent *sig)
 {
 	for (int i = 0; i < ent; i++)
-		if (strcmp(list[i]->ar_name, "cloud.test") == 0 &&
-			getaddrinfo("127.0.0.1", NULL, list[i]->ar_request, &list[i]->ar_result) != 0)
+	{
+		const char *address = NULL;
+
+		if (strcmp(list[i]->ar_name, "cloud.test") == 0)
+			address = "127.0.0.1";
+		else if (strcmp(list[i]->ar_name, "far.test") == 0)
+			address = getenv("CED_FAR_ADDRESS");
+		if (address != NULL &&
+			getaddrinfo(address, NULL, list[i]->ar_request, &list[i]->ar_result) != 0)
 			abort();
+	}
 	return 0;
 }
 
