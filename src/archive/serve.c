@@ -277,6 +277,15 @@ serve(CedRequest *request)
 
 	request->reply->received = 0;
 	request->reply->sqlstate = error->sqlerrcode;
+
+	/* A type's complaint may quote the value, and all who watch the link see a refusal. */
+	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION &&
+		request->message->body_case == CED__REQUEST__BODY_DEPOSIT)
+	{
+		ereport(LOG, errmsg("refusing an upload to an archive: %s", error->message));
+		error->message = "the cloud finds a value invalid, and its log says why";
+		error->detail = NULL;
+	}
 	ced_refuse(request, error->detail != NULL ? psprintf("%s: %s", error->message, error->detail)
 											  : error->message);
 	if (error->sqlerrcode == ERRCODE_DATA_CORRUPTED &&
