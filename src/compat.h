@@ -145,4 +145,10 @@ typedef char CedAppendedBytes;
 #define CED_DSA_CREATE dsa_create(int tranche_id)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define ced_make_range(type, lower, upper, empty) make_range(type, lower, upper, empty, NULL)
+#else
+#define ced_make_range(type, lower, upper, empty) make_range(type, lower, upper, empty)
+#endif
+
 #endif

@@ -12,7 +12,6 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
-#include "utils/typcache.h"
 
 #include "store/values.h"
 
@@ -65,15 +64,20 @@ ced_codec_fit(const CedCodec *codec, Datum datum)
 	return DirectFunctionCall2(numeric, datum, Int32GetDatum(codec->typmod));
 }
 
+/* Not through the type cache, which would wait for a lock on the table of a row type. */
 static bool
 fields_involve(Oid type, bool (*test)(Oid type, void *arg), void *arg)
 {
-	TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
+	Oid relid = get_typ_typrelid(type);
 
-	for (int i = 0; i < fields->natts; i++)
-		if (!TupleDescAttr(fields, i)->attisdropped &&
-			ced_type_involves(TupleDescAttr(fields, i)->atttypid, test, arg))
+	for (AttrNumber attnum = 1;
+		 SearchSysCacheExists2(ATTNUM, ObjectIdGetDatum(relid), Int16GetDatum(attnum)); attnum++)
+	{
+		Oid field = get_atttype(relid, attnum);
+
+		if (OidIsValid(field) && ced_type_involves(field, test, arg))
 			return true;
+	}
 	return false;
 }
 
@@ -160,9 +164,20 @@ sent_as(const CedCodec *codec)
 	return codec->base_type == XMLOID ? TEXTOID : codec->base_type;
 }
 
+static bool
+is_nested(CedCodec *codec)
+{
+	if (!codec->examined)
+		codec->nested = ced_nested_create(codec);
+	codec->examined = true;
+	return codec->nested != NULL;
+}
+
 static Datum
 call_send(CedCodec *codec, Datum value)
 {
+	if (is_nested(codec))
+		return PointerGetDatum(ced_nested_send(codec, value));
 	if (!OidIsValid(codec->send.fn_oid))
 	{
 		Oid function;
@@ -177,6 +192,8 @@ call_send(CedCodec *codec, Datum value)
 static Datum
 call_receive(CedCodec *codec, Datum buffer)
 {
+	if (is_nested(codec))
+		return ced_nested_receive(codec, (StringInfo) DatumGetPointer(buffer));
 	if (!OidIsValid(codec->receive.fn_oid))
 	{
 		Oid function;
@@ -213,6 +230,12 @@ ced_bytes_datum(CedCodec *codec, const char *bytes, size_t length)
 		SET_VARSIZE(empty, HDRSIZETQ);
 		return PointerGetDatum(empty);
 	}
+
+	/* Likewise an empty vector, which is a header of five words. */
+	if (codec->type == INT2VECTOROID && length == 5 * sizeof(int32))
+		return PointerGetDatum(buildint2vector(NULL, 0));
+	if (codec->type == OIDVECTOROID && length == 5 * sizeof(int32))
+		return PointerGetDatum(buildoidvector(NULL, 0));
 	buffer.data = palloc(length + 1);
 	memcpy(buffer.data, bytes, length);
 	buffer.data[length] = '\0';

@@ -10,6 +10,7 @@
 #define CED_VALUES_H
 
 #include "fmgr.h"
+#include "lib/stringinfo.h"
 
 #include "format/decimal.h"
 #include "proto/scan.pb-c.h"
@@ -25,6 +26,8 @@ typedef struct CedCodec
 	FmgrInfo send;
 	FmgrInfo receive;
 	Oid io_parameter;
+	bool examined;			  /* "nested" is known */
+	struct CedNested *nested; /* NULL if core's functions can send and receive the type */
 	MemoryContext context;
 } CedCodec;
 
@@ -61,6 +64,11 @@ extern void ced_type_check_storable(Oid type, const char *column);
 /* The result may be the Datum itself, with a short header. */
 extern bytea *ced_datum_bytes(CedCodec *codec, Datum datum);
 extern Datum ced_bytes_datum(CedCodec *codec, const char *bytes, size_t length);
+
+/* For those two: arrays, rows and ranges, part by part.  The first may return NULL. */
+extern struct CedNested *ced_nested_create(const CedCodec *codec);
+extern bytea *ced_nested_send(CedCodec *codec, Datum datum);
+extern Datum ced_nested_receive(CedCodec *codec, StringInfo in);
 
 static inline int64
 ced_datum_number(Oid type, Datum datum)
