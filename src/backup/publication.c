@@ -1,25 +1,194 @@
 /*
  * publication.c
- *		Keeps the tables in schema "ced" out of a subscriber's first copy.
- *
- * A publication FOR ALL TABLES cannot leave them out, and their rows name files
- * and OIDs that mean something else on another server.  A subscriber asks a WAL
- * sender to COPY each table, and is shown these as empty.
+ *		Refuses publications, subscriptions and writes that would leave a subscriber behind.
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_publication.h"
+#include "catalog/pg_type.h"
 #include "commands/extension.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
+#include "replication/slot.h"
 #include "replication/walsender.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
 
 #include "backup/publication.h"
+#include "store/table.h"
 
 static post_parse_analyze_hook_type next_analyze_hook;
+
+/* What a subscriber's query reads */
+typedef struct Inquiry
+{
+	bool reads_publications;
+	List *names;
+} Inquiry;
+
+/* The publications that would have the relation, were it a heap table and no partition */
+static List *
+publications_of(Oid relid)
+{
+	return list_concat_unique_oid(
+		list_concat_unique_oid(GetRelationPublications(relid),
+							   GetSchemaPublications(get_rel_namespace(relid))),
+		GetAllTablesPublications());
+}
+
+/* The publications that have a table of which this is a partition */
+static List *
+publications_above(Oid relid)
+{
+	List *publications = NIL;
+	ListCell *cell;
+
+	foreach(cell, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL)
+		publications = list_concat_unique_oid(publications, publications_of(lfirst_oid(cell)));
+	return publications;
+}
+
+/* Each subscriber has a slot, which does not say what it subscribes to. */
+static bool
+may_have_subscribers(void)
+{
+	int slots;
+	int active;
+
+	return ReplicationSlotsCountDBSlots(MyDatabaseId, &slots, &active);
+}
+
+static void
+report_partition(int level, Oid relid, const Publication *publication)
+{
+	ereport(
+		level, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		errmsg("publication \"%s\" cannot send the changes of ced_fdw partition \"%s\"",
+			   publication->name, get_rel_name(relid)),
+		errdetail("A subscriber would get only a part of table \"%s\".",
+				  get_rel_name(get_partition_parent(relid, true))),
+		errhint(
+			"Publish the heap partitions by name instead of their parent, or keep the ced_fdw table detached."));
+}
+
+/* With "only", other publications are left alone. */
+static void
+check_table(Oid relid, Oid only)
+{
+	/* pg_dump's scripts turn this off, for what must not stop a restore. */
+	bool restoring = !check_function_bodies;
+	List *above = publications_above(relid);
+	ListCell *cell;
+
+	foreach(cell, list_concat_unique_oid(publications_of(relid), above))
+	{
+		const Publication *publication;
+
+		if (OidIsValid(only) && lfirst_oid(cell) != only)
+			continue;
+		publication = GetPublication(lfirst_oid(cell));
+		if (list_member_oid(above, publication->oid))
+			report_partition(
+				(restoring || publication->alltables) && !may_have_subscribers() ? WARNING : ERROR,
+				relid, publication);
+		else
+			ereport(WARNING,
+					errmsg("publication \"%s\" leaves out ced_fdw table \"%s\"", publication->name,
+						   get_rel_name(relid)),
+					errdetail("Logical replication does not send foreign tables."));
+	}
+}
+
+void
+ced_publication_check(const char *name)
+{
+	Oid publication = get_publication_oid(name, true);
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(publication) ? ced_all_tables() : NIL)
+		check_table(lfirst_oid(cell), publication);
+}
+
+void
+ced_publication_check_tables(List *relids)
+{
+	ListCell *cell;
+
+	foreach(cell, relids)
+		check_table(lfirst_oid(cell), InvalidOid);
+}
+
+/* A publication FOR ALL TABLES cannot leave the parent out, so it must not stop the writes. */
+void
+ced_publication_check_write(Relation rel)
+{
+	static bool warned = false;
+	ListCell *cell;
+
+	if (!rel->rd_rel->relispartition || !XLogLogicalInfoActive() || !may_have_subscribers())
+		return;
+	foreach(cell, publications_above(RelationGetRelid(rel)))
+	{
+		const Publication *publication = GetPublication(lfirst_oid(cell));
+
+		if (!publication->alltables || !warned)
+			report_partition(publication->alltables ? WARNING : ERROR, RelationGetRelid(rel),
+							 publication);
+		warned = true;
+	}
+}
+
+static bool
+examine(Node *node, Inquiry *inquiry)
+{
+	const Const *constant = (Const *) node;
+	const RangeTblEntry *entry = (RangeTblEntry *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, examine, inquiry, QTW_EXAMINE_RTES_BEFORE);
+	if (IsA(node, RangeTblEntry))
+	{
+		inquiry->reads_publications |=
+			entry->relid == PublicationRelationId ||
+			(entry->rtekind == RTE_RELATION &&
+			 entry->relid == get_relname_relid("pg_publication_tables", PG_CATALOG_NAMESPACE));
+		return false;
+	}
+	if (IsA(node, Const) && constant->consttype == NAMEOID && !constant->constisnull)
+		inquiry->names = lappend(inquiry->names, DatumGetName(constant->constvalue));
+	return expression_tree_walker(node, examine, inquiry);
+}
+
+/* To create or refresh a subscription, a subscriber asks a WAL sender about its publications by
+ * name. */
+static void
+check_subscriber(Query *query)
+{
+	Inquiry inquiry = {false, NIL};
+	ListCell *name;
+	ListCell *cell;
+
+	examine((Node *) query, &inquiry);
+	foreach(name, inquiry.reads_publications ? inquiry.names : NIL)
+	{
+		const Publication *publication = GetPublicationByName(NameStr(*(Name) lfirst(name)), true);
+
+		foreach(cell, publication != NULL ? ced_all_tables() : NIL)
+			if (list_member_oid(publications_above(lfirst_oid(cell)), publication->oid))
+				report_partition(ERROR, lfirst_oid(cell), publication);
+	}
+}
 
 static bool
 is_ours(const RangeVar *table)
@@ -31,6 +200,11 @@ is_ours(const RangeVar *table)
 			   extension;
 }
 
+/*
+ * A publication FOR ALL TABLES cannot leave out the tables in schema "ced", whose rows name
+ * files and OIDs that mean something else on another server.  A subscriber asks a WAL sender
+ * to COPY each table, and is shown these as empty.
+ */
 static void
 after_analysis(ParseState *pstate, Query *query, JumbleState *jumble)
 {
@@ -38,6 +212,8 @@ after_analysis(ParseState *pstate, Query *query, JumbleState *jumble)
 
 	if (next_analyze_hook != NULL)
 		next_analyze_hook(pstate, query, jumble);
+	if (am_walsender && query->commandType == CMD_SELECT)
+		check_subscriber(query);
 	if (am_walsender && copy != NULL && IsA(copy, CopyStmt) && !copy->is_from &&
 		is_ours(copy->relation))
 	{

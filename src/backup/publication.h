@@ -1,10 +1,26 @@
 /*
  * publication.h
- *		Keeps the tables in schema "ced" out of a subscriber's first copy.
+ *		Keeps logical subscribers from missing rows of ours unawares, and from getting our own
+ *tables.
+ *
+ * No change of a foreign table is ever sent, yet core publishes a partitioned table that has
+ * one as a partition.  We refuse the step that would lead there.  A restore, and a publication
+ * FOR ALL TABLES, are only warned while the database has no subscriber, and then get none.
  */
 #ifndef CED_PUBLICATION_H
 #define CED_PUBLICATION_H
 
+#include "utils/rel.h"
+
 extern void ced_publication_init(void);
+
+/* Call when a publication has gained tables. */
+extern void ced_publication_check(const char *name);
+
+/* Call when these ced_fdw tables are new, or have new ancestors or a new schema. */
+extern void ced_publication_check_tables(List *relids);
+
+/* Call before a statement changes rows.  An earlier release may have let a subscriber in. */
+extern void ced_publication_check_write(Relation rel);
 
 #endif
