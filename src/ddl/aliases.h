@@ -5,9 +5,9 @@
 #ifndef CED_ALIASES_H
 #define CED_ALIASES_H
 
-#include "nodes/plannodes.h"
+#include "nodes/parsenodes.h"
 
-/* The statement to run in place of this one, which is left as it is. */
-extern PlannedStmt *ced_aliases_resolve(PlannedStmt *plan);
+/* Changes a statement for which ced_scope_is_ours() holds. */
+extern void ced_aliases_restate(Node *statement);
 
 #endif

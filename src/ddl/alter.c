@@ -195,6 +195,9 @@ ced_alter_column_added(Relation rel, AttrNumber attnum, bool default_is_later)
 			errhint(
 				"Add the column with a constant default or none, then set the default or UPDATE "
 				"the rows."));
+	else if (!ced_alter_is_virtual(rel, attnum))
+		ced_rewrite_mark(RelationGetRelid(rel),
+						 default_is_later ? CED_REWRITE_UNFIT : CED_REWRITE_EMPTY);
 }
 
 void
@@ -208,6 +211,8 @@ ced_alter_default_set(Relation rel, AttrNumber attnum)
 			errmsg("cannot change generated column \"%s\" of table \"%s\", which has rows",
 				   NameStr(column->attname), RelationGetRelationName(rel)),
 			errhint("Create a table as you want it, and copy the rows with INSERT ... SELECT."));
+	if (column->attgenerated == ATTRIBUTE_GENERATED_STORED)
+		ced_rewrite_mark(RelationGetRelid(rel), CED_REWRITE_EMPTY);
 }
 
 void
@@ -224,9 +229,11 @@ ced_alter_column_changed(Relation rel, const FormData_pg_attribute *before, bool
 				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg(
 					"only ALTER TABLE can change the type of column \"%s\" of table \"%s\", which has rows",
-					NameStr(after.attname), RelationGetRelationName(rel)));
+					NameStr(after.attname), RelationGetRelationName(rel)),
+				errhint(
+					"If the table was converted or attached while ALTER TABLE waited, run that again."));
 		ced_fill_remove(RelationGetRelid(rel), after.attnum);
-		ced_rewrite_mark(RelationGetRelid(rel), false);
+		ced_rewrite_mark(RelationGetRelid(rel), CED_REWRITE_UNFIT);
 	}
 	if (strcmp(NameStr(before->attname), NameStr(after.attname)) != 0)
 		ced_alter_follow_column(rel, NameStr(before->attname), NameStr(after.attname));
@@ -376,7 +383,8 @@ ced_alter_check_type_unused(Oid type)
 						   format_type_be(type), RelationGetRelationName(rel)),
 					errhint("Add a column of another type, UPDATE it, and drop the old one."));
 		ced_alter_check_definition(rel);
-		ced_rewrite_mark(RelationGetRelid(rel), false);
+		if (get_typtype(type) != TYPTYPE_DOMAIN)
+			ced_rewrite_mark(RelationGetRelid(rel), CED_REWRITE_UNFIT);
 		table_close(rel, NoLock);
 	}
 }

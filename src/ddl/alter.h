@@ -46,7 +46,7 @@ extern Node *ced_alter_expand_virtual(Node *node, Relation rel);
 /* The numbers of the columns that are made of the type.  This needs no lock. */
 extern Bitmapset *ced_alter_columns_of_type(Oid relid, Oid type);
 
-/* Refuses a change to a type if values of it are stored. */
+/* Refuses new fields of a row type, or new rules of a domain, if values of it are stored. */
 extern void ced_alter_check_type_unused(Oid type);
 
 #endif

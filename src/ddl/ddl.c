@@ -23,22 +23,25 @@
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "parser/parse_type.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "backup/publication.h"
 #include "compat.h"
 #include "ddl/aliases.h"
 #include "ddl/alter.h"
 #include "ddl/archiving.h"
 #include "ddl/databases.h"
 #include "ddl/ddl.h"
+#include "ddl/drop.h"
+#include "ddl/event_triggers.h"
 #include "ddl/keys.h"
 #include "ddl/retype.h"
 #include "ddl/rollups.h"
+#include "ddl/scope.h"
 #include "server/background.h"
 #include "store/fill.h"
 #include "store/followers.h"
@@ -75,6 +78,22 @@ typedef struct Statement
 	List *events;
 	CedRetype *retype;
 } Statement;
+
+/* The arguments of the utility hook */
+typedef struct Call
+{
+	PlannedStmt *plan;
+	const char *text;
+	bool read_only_tree;
+	ProcessUtilityContext context;
+	ParamListInfo params;
+	QueryEnvironment *environment;
+	DestReceiver *destination;
+	QueryCompletion *completion;
+
+	bool is_ours; /* see scope.h */
+	bool is_step; /* of an outer statement, which takes its events */
+} Call;
 
 static Statement *statement = NULL;
 static object_access_hook_type next_access_hook;
@@ -147,8 +166,7 @@ at_object_access(ObjectAccessType access, Oid class, Oid object, int column, voi
 		ced_is_our_table(object))
 		ced_manifest_remove_all(object, true);
 	if (access == OAT_DROP && class == RelationRelationId && column == 0 &&
-		(get_rel_relkind(object) == RELKIND_VIEW ||
-		 get_rel_relkind(object) == RELKIND_FOREIGN_TABLE))
+		(get_rel_relkind(object) == RELKIND_VIEW || ced_is_our_table(object)))
 		ced_rollups_forget(object);
 	if (access == OAT_POST_ALTER && class == ForeignServerRelationId)
 	{
@@ -280,14 +298,14 @@ handle_attachment(Oid child, const Statement *finished)
 	if (!get_rel_relispartition(child) || get_rel_relkind(child) == RELKIND_INDEX ||
 		get_rel_relkind(child) == RELKIND_PARTITIONED_INDEX)
 		return;
-	tables = find_all_inheritors(child, NoLock, NULL);
+	tables = ced_scope_tables_below(child);
+	ced_publication_check_tables(tables);
 	sibling = get_default_partition_oid(get_partition_parent(child, true));
 	if (OidIsValid(sibling) && sibling != child)
-		tables = list_concat(tables, find_all_inheritors(sibling, NoLock, NULL));
+		tables = list_concat(tables, ced_scope_tables_below(sibling));
 	foreach(cell, tables)
-		if (ced_is_our_table(lfirst_oid(cell)))
-			handle_table_event(&(Event){.kind = PARTITION_ATTACHED, .object = lfirst_oid(cell)},
-							   finished);
+		handle_table_event(&(Event){.kind = PARTITION_ATTACHED, .object = lfirst_oid(cell)},
+						   finished);
 }
 
 /* A stored row value has one field for each column, in that column's type. */
@@ -324,7 +342,7 @@ handle_event(const Event *event, const Statement *finished)
 }
 
 /* Core checks a domain's new rules on heaps only. */
-static List *
+static Oid
 type_with_new_meaning(const Node *tree)
 {
 	const AlterDomainStmt *domain = (AlterDomainStmt *) tree;
@@ -332,23 +350,45 @@ type_with_new_meaning(const Node *tree)
 	if (IsA(tree, AlterDomainStmt) &&
 		(domain->subtype == 'O' || domain->subtype == 'V' ||
 		 (domain->subtype == 'C' && !castNode(Constraint, domain->def)->skip_validation)))
-		return domain->typeName;
-	return NIL;
+		return ced_scope_type(domain->typeName);
+	return InvalidOid;
+}
+
+/* The other ways into a publication are new partitions: see handle_attachment(). */
+static void
+check_publications(const Node *tree)
+{
+	const AlterPublicationStmt *alter = (const AlterPublicationStmt *) tree;
+	const AlterObjectSchemaStmt *move = (const AlterObjectSchemaStmt *) tree;
+	const CreateForeignTableStmt *create = (const CreateForeignTableStmt *) tree;
+
+	if (IsA(tree, CreatePublicationStmt))
+		ced_publication_check(((const CreatePublicationStmt *) tree)->pubname);
+	else if (IsA(tree, AlterPublicationStmt) && alter->pubobjects != NIL &&
+			 alter->action != AP_DropObjects)
+		ced_publication_check(alter->pubname);
+	else if (IsA(tree, AlterObjectSchemaStmt) && move->relation != NULL)
+		ced_publication_check_tables(ced_scope_tables_below(
+			ced_scope_relation(makeRangeVar(move->newschema, move->relation->relname, -1))));
+	else if (IsA(tree, CreateForeignTableStmt) && create->base.partbound == NULL)
+		ced_publication_check_tables(
+			ced_scope_tables_below(ced_scope_relation(create->base.relation)));
 }
 
 static void
 finish_statement(const Statement *finished)
 {
-	List *type = type_with_new_meaning(finished->tree);
+	Oid type = type_with_new_meaning(finished->tree);
 	ListCell *cell;
 
-	if ((finished->events == NIL && type == NIL && finished->retype == NULL) ||
+	check_publications(finished->tree);
+	if ((finished->events == NIL && !OidIsValid(type) && finished->retype == NULL) ||
 		!OidIsValid(get_extension_oid("ced_fdw", true)))
 		return;
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	if (type != NIL)
-		ced_alter_check_type_unused(typenameTypeId(NULL, makeTypeNameFromNameList(type)));
+	if (OidIsValid(type))
+		ced_alter_check_type_unused(type);
 	for (EventKind kind = 0; kind < NUM_EVENT_KINDS; kind++)
 	{
 		if (kind == COLUMN_ADDED && finished->retype != NULL)
@@ -375,37 +415,89 @@ runs_transactions(const Node *tree)
 }
 
 static void
+call_core(const Call *call, PlannedStmt *plan)
+{
+	(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
+		plan, call->text, call->read_only_tree, call->context, call->params, call->environment,
+		call->destination, call->completion);
+}
+
+/* Core's part of a statement, with ours before and after it */
+static void
+run_watched(void *arg)
+{
+	const Call *call = arg;
+	PlannedStmt *plan = call->is_ours ? copyObjectImpl(call->plan) : call->plan;
+	Statement own = {plan->utilityStmt, NIL, NULL};
+	Statement *outer = statement;
+	const ObjectAddresses *dropped = NULL;
+
+	statement = NULL;
+	if (call->is_ours)
+	{
+		ced_rollups_before(own.tree);
+		own.retype = ced_retype_begin(plan, call->text);
+		ced_aliases_restate(own.tree);
+		dropped = IsA(own.tree, DropStmt) ? ced_drop_begin((DropStmt *) own.tree) : NULL;
+	}
+	statement = call->is_step ? outer : &own;
+	call_core(call, plan);
+	if (dropped != NULL)
+		performMultipleDeletions(dropped, ((DropStmt *) own.tree)->behavior, 0);
+	statement = NULL;
+	if (!IsBinaryUpgrade)
+		finish_statement(&own);
+}
+
+static void
+run_statement(Call *call)
+{
+	Node *tree = call->plan->utilityStmt;
+
+	call->is_step = call->context == PROCESS_UTILITY_SUBCOMMAND && statement != NULL &&
+					!IsA(tree, CreateForeignTableStmt);
+	if (runs_transactions(tree))
+	{
+		if (!call->is_step)
+			statement = NULL;
+		call_core(call, call->plan);
+		return;
+	}
+
+	/* Where nothing may be written, core refuses all but COPY TO at once. */
+	call->is_ours =
+		(IsA(tree, CopyStmt) || !(XactReadOnly || IsInParallelMode())) && ced_scope_is_ours(tree);
+	if (call->is_ours && ced_event_triggers_apply(tree, call->context))
+	{
+		call->context = PROCESS_UTILITY_SUBCOMMAND;
+		ced_event_triggers_around(tree, run_watched, call);
+	}
+	else
+		run_watched(call);
+}
+
+static void
 process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
 				DestReceiver *destination, QueryCompletion *completion)
 {
-	CedRetype *retype = ced_retype_begin(&plan, text);
-	PlannedStmt *resolved = ced_aliases_resolve(plan);
-	Statement own = {resolved->utilityStmt, NIL, retype};
+	const Node *tree = plan->utilityStmt;
 	Statement *outer = statement;
-	volatile bool watched = !runs_transactions(own.tree);
-	volatile bool drops_database = IsA(own.tree, DropdbStmt);
-	volatile bool commits_prepared =
-		IsA(own.tree, TransactionStmt) &&
-		((TransactionStmt *) own.tree)->kind == TRANS_STMT_COMMIT_PREPARED;
+	volatile bool drops_database = IsA(tree, DropdbStmt);
+	volatile bool commits_prepared = IsA(tree, TransactionStmt) &&
+									 ((TransactionStmt *) tree)->kind == TRANS_STMT_COMMIT_PREPARED;
 
-	ced_databases_before(own.tree);
-	ced_rollups_before(own.tree);
-	if (context != PROCESS_UTILITY_SUBCOMMAND || outer == NULL ||
-		IsA(own.tree, CreateForeignTableStmt))
-		statement = watched ? &own : NULL;
+	ced_databases_before(tree);
 	PG_TRY();
 	{
-		(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
-			resolved, text, read_only_tree, context, params, environment, destination, completion);
+		run_statement(&(Call){plan, text, read_only_tree, context, params, environment, destination,
+							  completion, false, false});
 	}
 	PG_FINALLY();
 	{
 		statement = outer;
 	}
 	PG_END_TRY();
-	if (watched && !IsBinaryUpgrade)
-		finish_statement(&own);
 	if (drops_database)
 		ced_background_database_dropped();
 	for (int task = 0; commits_prepared && task < CED_NUM_TASKS; task++)

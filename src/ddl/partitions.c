@@ -5,12 +5,12 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "commands/trigger.h"
 #include "nodes/makefuncs.h"
-#include "tcop/utility.h"
+#include "parser/parser.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
@@ -18,6 +18,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "ddl/event_triggers.h"
 #include "ddl/partitions.h"
 #include "server/sql.h"
 
@@ -50,12 +51,13 @@ check_commands(const AlterTableStmt *alter, Oid relid)
 }
 
 static void
-run_statement(const PlannedStmt *plan, const char *text)
+run_command(const char *text)
 {
-	CommandCounterIncrement();
-	ProcessUtility(unconstify(PlannedStmt *, plan), text, true, PROCESS_UTILITY_QUERY, NULL, NULL,
-				   None_Receiver, NULL);
-	CommandCounterIncrement();
+	PlannedStmt *plan = makeNode(PlannedStmt);
+
+	plan->commandType = CMD_UTILITY;
+	plan->utilityStmt = linitial_node(RawStmt, raw_parser(text, RAW_PARSE_DEFAULT))->stmt;
+	ced_event_triggers_hide(plan, text);
 }
 
 /* The commands that attach the partition as it is now */
@@ -122,12 +124,12 @@ ced_partitions_alter_apart(List *relids, const PlannedStmt *plan, const char *te
 
 		check_commands(alter, relid);
 		detached = list_concat(detached, describe_exactly(relid));
-		ced_run_command(psprintf("ALTER TABLE %s DETACH PARTITION %s",
-								 ced_quoted_relation(get_partition_parent(relid, false)),
-								 ced_quoted_relation(relid)));
+		run_command(psprintf("ALTER TABLE %s DETACH PARTITION %s",
+							 ced_quoted_relation(get_partition_parent(relid, false)),
+							 ced_quoted_relation(relid)));
 		alter->relation =
 			makeRangeVar(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid), -1);
-		run_statement(own, text);
+		ced_event_triggers_hide(own, text);
 	}
 	return detached;
 }
@@ -138,5 +140,14 @@ ced_partitions_attach(List *detached)
 	ListCell *cell;
 
 	foreach(cell, detached)
-		ced_run_command(lfirst(cell));
+		run_command(lfirst(cell));
+}
+
+void
+ced_partitions_lock_ancestors(Oid relid)
+{
+	List *ancestors = get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
+
+	for (int i = list_length(ancestors); i > 0; i--)
+		LockRelationOid(list_nth_oid(ancestors, i - 1), AccessExclusiveLock);
 }

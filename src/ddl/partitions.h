@@ -13,4 +13,7 @@ extern List *ced_partitions_alter_apart(List *relids, const PlannedStmt *plan, c
 /* Takes the result of that, once the ancestor has been altered too. */
 extern void ced_partitions_attach(List *detached);
 
+/* Keeps out, from the root down, the queries that would lock this partition among others. */
+extern void ced_partitions_lock_ancestors(Oid relid);
+
 #endif

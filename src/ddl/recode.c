@@ -215,7 +215,7 @@ recode_segment(Pass *pass, const CedSegmentInfo *source, Snapshot snapshot)
 }
 
 void
-ced_recoding_finish(CedRecoding *recoding, Relation rel)
+ced_recoding_finish(CedRecoding *recoding, Relation rel, bool heap_rewrites)
 {
 	EState *estate = CreateExecutorState();
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
@@ -245,7 +245,10 @@ ced_recoding_finish(CedRecoding *recoding, Relation rel)
 		if (pass.exprs[attnum - 1] != NULL || bms_is_member(attnum, recoding->aside_attnums))
 			ced_fill_remove(pass.table->relid, attnum);
 	}
-	ced_rewrite_mark(pass.table->relid, list->count > 0);
+	if (list->count > 0)
+		ced_rewrite_mark(pass.table->relid, CED_REWRITE_STORED);
+	else
+		ced_rewrite_mark(pass.table->relid, heap_rewrites ? CED_REWRITE_EMPTY : CED_REWRITE_UNFIT);
 	if (recoding->aside != NULL)
 		ced_followers_note_all(pass.table, list);
 

@@ -25,7 +25,10 @@ extern void ced_recoding_compute(CedRecoding *recoding, AttrNumber attnum, Expr 
 /* These columns keep their values, but their stored forms are about to mean something else. */
 extern void ced_recoding_set_aside(CedRecoding *recoding, Relation rel, const Bitmapset *attnums);
 
-/* Replaces all segments.  It checks NOT NULL, but neither the key nor CHECK constraints. */
-extern void ced_recoding_finish(CedRecoding *recoding, Relation rel);
+/*
+ * Replaces all segments.  It checks NOT NULL, but neither the key nor CHECK constraints.
+ * "heap_rewrites" says that the same change would rewrite a heap table.
+ */
+extern void ced_recoding_finish(CedRecoding *recoding, Relation rel, bool heap_rewrites);
 
 #endif

@@ -30,6 +30,7 @@
 
 #include "compat.h"
 #include "ddl/alter.h"
+#include "ddl/event_triggers.h"
 #include "ddl/keys.h"
 #include "ddl/partitions.h"
 #include "ddl/recode.h"
@@ -44,6 +45,7 @@ typedef struct Target
 	AttrNumber time_attnum;	 /* 0 without rows */
 	AttrNumber default_time; /* 0 if an option names the time column */
 	bool changes_key;
+	bool heap_rewrites;
 } Target;
 
 struct CedRetype
@@ -60,9 +62,17 @@ add_target(CedRetype *retype, Relation rel)
 
 	CheckTableNotInUse(rel, "ALTER TABLE");
 	target->relid = RelationGetRelid(rel);
-	target->time_attnum = ced_manifest_time_column(target->relid);
 	retype->targets = lappend(retype->targets, target);
 	return target;
+}
+
+/* The triggers run while the table can still be read and written, so its rows count only now. */
+static void
+announce(Target *target, const Node *statement)
+{
+	if (target->recoding != NULL)
+		ced_event_triggers_rewrite(statement, target->relid);
+	target->time_attnum = ced_manifest_time_column(target->relid);
 }
 
 /* The column's new value, as an expression of the old row.  A virtual one stays NULL. */
@@ -141,8 +151,22 @@ values_can_stay(const CedTableColumn *column, const Node *value, const TypeName 
 		   (OidIsValid(codec.type) || codec.base_type == column->codec.base_type);
 }
 
+/* False where a heap table might keep its rows, which older snapshots then still see. */
+static bool
+heap_would_rewrite(const Node *value)
+{
+	const FuncExpr *call;
+
+	value = strip_exact_casts(value);
+	call = IsA(value, FuncExpr) ? (const FuncExpr *) value : NULL;
+	if (call != NULL &&
+		(call->funcid == F_TIMESTAMPTZ_TIMESTAMP || call->funcid == F_TIMESTAMP_TIMESTAMPTZ))
+		return heap_would_rewrite(linitial(call->args));
+	return !IsA(value, Var);
+}
+
 static void
-plan_table(CedRetype *retype, Oid relid, List *commands, const char *text)
+plan_table(CedRetype *retype, Oid relid, const AlterTableStmt *alter, const char *text)
 {
 	CedTable *table = ced_table_open(relid, NoLock);
 	Target *target = add_target(retype, table->rel);
@@ -151,7 +175,7 @@ plan_table(CedRetype *retype, Oid relid, List *commands, const char *text)
 
 	if (table->options.time_column == NULL)
 		target->default_time = ced_table_time_column(table)->attnum;
-	foreach(cell, commands)
+	foreach(cell, alter->cmds)
 	{
 		const AlterTableCmd *command = lfirst(cell);
 		const ColumnDef *definition = (ColumnDef *) command->def;
@@ -172,8 +196,10 @@ plan_table(CedRetype *retype, Oid relid, List *commands, const char *text)
 		if (definition->raw_default != NULL)
 			ced_table_check_own_rows(table);
 		target->recoding = recoding;
+		target->heap_rewrites |= heap_would_rewrite(value);
 		target->changes_key |= bms_is_member(attribute->attnum, ced_key_columns(table));
 	}
+	announce(target, (const Node *) alter);
 	ced_table_close(table);
 }
 
@@ -193,22 +219,20 @@ has_command(const AlterTableStmt *alter, AlterTableType type, bool with_using)
 	return false;
 }
 
-static PlannedStmt *
-without_using(const PlannedStmt *original)
+static void
+remove_using(AlterTableStmt *alter)
 {
-	PlannedStmt *plan = copyObjectImpl(original);
 	ListCell *cell;
 
-	foreach(cell, ((AlterTableStmt *) plan->utilityStmt)->cmds)
+	foreach(cell, alter->cmds)
 		if (lfirst_node(AlterTableCmd, cell)->subtype == AT_AlterColumnType)
 			((ColumnDef *) lfirst_node(AlterTableCmd, cell)->def)->raw_default = NULL;
-	return plan;
 }
 
 static CedRetype *
-begin_alter_table(PlannedStmt **plan, const char *text)
+begin_alter_table(PlannedStmt *plan, const char *text)
 {
-	AlterTableStmt *alter = (AlterTableStmt *) (*plan)->utilityStmt;
+	AlterTableStmt *alter = (AlterTableStmt *) plan->utilityStmt;
 	Oid root = AlterTableLookupRelation(alter, AccessExclusiveLock);
 	List *family = OidIsValid(root) && alter->relation->inh
 					   ? find_all_inheritors(root, AccessExclusiveLock, NULL)
@@ -227,12 +251,12 @@ begin_alter_table(PlannedStmt **plan, const char *text)
 	/* The heaps of a family need USING, and core would hand it to every member. */
 	if (has_command(alter, AT_AlterColumnType, true) && list_length(ours) < list_length(family))
 	{
-		retype->detached = ced_partitions_alter_apart(ours, *plan, text);
+		retype->detached = ced_partitions_alter_apart(ours, plan, text);
 		return retype;
 	}
 	foreach(cell, ours)
-		plan_table(retype, lfirst_oid(cell), alter->cmds, text);
-	*plan = without_using(*plan);
+		plan_table(retype, lfirst_oid(cell), alter, text);
+	remove_using(alter);
 	return retype;
 }
 
@@ -249,7 +273,7 @@ as_owner(Relation rel, CedRecoding *recoding, const Bitmapset *set_aside)
 	if (set_aside != NULL)
 		ced_recoding_set_aside(recoding, rel, set_aside);
 	else
-		ced_recoding_finish(recoding, rel);
+		ced_recoding_finish(recoding, rel, false);
 	AtEOXact_GUC(false, settings);
 	SetUserIdAndSecContext(user, security);
 }
@@ -267,17 +291,21 @@ begin_rename_label(const AlterEnumStmt *alter)
 		return NULL;
 	foreach(cell, ced_all_tables())
 	{
-		Relation rel = ced_alter_columns_of_type(lfirst_oid(cell), type) != NULL
-						   ? try_table_open(lfirst_oid(cell), AccessExclusiveLock)
-						   : NULL;
-		const Bitmapset *columns =
-			rel != NULL ? ced_alter_columns_of_type(lfirst_oid(cell), type) : NULL;
+		Oid relid = lfirst_oid(cell);
+		const Bitmapset *columns;
+		Relation rel;
 
+		if (ced_alter_columns_of_type(relid, type) == NULL)
+			continue;
+		ced_partitions_lock_ancestors(relid);
+		rel = try_table_open(relid, AccessExclusiveLock);
+		columns = ced_alter_columns_of_type(relid, type);
 		if (columns != NULL)
 		{
 			Target *target = add_target(retype, rel);
 
 			target->recoding = ced_recoding_begin(rel);
+			announce(target, (const Node *) alter);
 			as_owner(rel, target->recoding, columns);
 		}
 		if (rel != NULL)
@@ -287,11 +315,11 @@ begin_rename_label(const AlterEnumStmt *alter)
 }
 
 CedRetype *
-ced_retype_begin(PlannedStmt **plan, const char *text)
+ced_retype_begin(PlannedStmt *plan, const char *text)
 {
-	const Node *tree = (*plan)->utilityStmt;
+	const Node *tree = plan->utilityStmt;
 
-	if (XactReadOnly || IsBinaryUpgrade)
+	if (IsBinaryUpgrade)
 		return NULL;
 	if (IsA(tree, AlterTableStmt) &&
 		(has_command((AlterTableStmt *) tree, AT_AlterColumnType, false) ||
@@ -344,7 +372,7 @@ store_anew(Relation rel, const Target *target)
 		target->time_attnum != ced_table_time_column(table)->attnum)
 		ced_alter_refuse_time_column(rel);
 	ced_alter_check_columns(table);
-	ced_recoding_finish(target->recoding, rel);
+	ced_recoding_finish(target->recoding, rel, target->heap_rewrites);
 	if (target->changes_key)
 		ced_keys_recheck(rel);
 }

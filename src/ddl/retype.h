@@ -12,11 +12,11 @@
 typedef struct CedRetype CedRetype;
 
 /*
- * Call before any utility statement.  Returns NULL if that changes no stored type, and
- * adds no column that could pass for the time.  Otherwise it locks the tables, and may
- * replace *plan by what core should run.
+ * Call before a statement that concerns our tables.  Returns NULL if that changes no stored
+ * type, and adds no column that could pass for the time.  Otherwise it locks the tables, and
+ * changes the statement into what core should run.
  */
-extern CedRetype *ced_retype_begin(PlannedStmt **plan, const char *text);
+extern CedRetype *ced_retype_begin(PlannedStmt *plan, const char *text);
 
 /* Whether the statement's changes to this table's types are taken care of.  Accepts NULL. */
 extern bool ced_retype_covers(const CedRetype *retype, Oid relid);

@@ -7,15 +7,17 @@
 #include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
-#include "catalog/namespace.h"
 #include "commands/tablecmds.h"
 
 #include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "ddl/rollups.h"
+#include "ddl/scope.h"
 #include "store/followers.h"
 
 void
@@ -44,29 +46,25 @@ ced_rollups_follow_owner(Relation rel)
 }
 
 /* No dump and no upgrade would keep this dependency, so it is recorded only when it is needed. */
-static void
-take_views_along(const DropStmt *drop)
+void
+ced_rollups_take_view_along(Oid relid)
 {
-	ListCell *cell;
+	const CedRollup *rollup = ced_is_our_table(relid) ? ced_rollup_find(relid, NULL) : NULL;
 
-	foreach(cell, drop->objects)
-	{
-		Oid relid = RangeVarGetRelid(makeRangeVarFromNameList(lfirst(cell)), NoLock, true);
-		const CedRollup *rollup = OidIsValid(relid) ? ced_rollup_find(relid, NULL) : NULL;
-
-		if (rollup != NULL && rollup->relid == relid)
-			recordDependencyOn(&(ObjectAddress){RelationRelationId, rollup->view, 0},
-							   &(ObjectAddress){RelationRelationId, relid, 0}, DEPENDENCY_AUTO);
-	}
+	if (rollup == NULL)
+		return;
+	recordDependencyOn(&(ObjectAddress){RelationRelationId, rollup->view, 0},
+					   &(ObjectAddress){RelationRelationId, relid, 0}, DEPENDENCY_AUTO);
 	CommandCounterIncrement();
 }
 
+/* Anyone but the owner is left to core, which refuses them without a lock. */
 static List *
 rollups_of(const RangeVar *name)
 {
-	Oid relid = RangeVarGetRelid(name, NoLock, true);
+	Oid relid = ced_scope_relation(name);
 
-	return OidIsValid(relid) && ced_is_our_table(relid) ? ced_rollups_of(relid, NULL) : NIL;
+	return ced_is_our_table(relid) && ced_owns_relation(relid) ? ced_rollups_of(relid, NULL) : NIL;
 }
 
 /* A rollup would read the child's rows, but not learn of their changes. */
@@ -147,11 +145,8 @@ ced_rollups_before(const Node *statement)
 {
 	ListCell *cell;
 
-	if (XactReadOnly || IsBinaryUpgrade)
+	if (IsBinaryUpgrade)
 		return;
-	if (IsA(statement, DropStmt) &&
-		((const DropStmt *) statement)->removeType == OBJECT_FOREIGN_TABLE)
-		take_views_along((const DropStmt *) statement);
 	if (IsA(statement, CreateStmt) || IsA(statement, CreateForeignTableStmt))
 		foreach(cell, ((const CreateStmt *) statement)->inhRelations)
 			check_parent(lfirst(cell));

@@ -11,7 +11,10 @@
 extern void ced_rollups_check_column(Oid relid, const FormData_pg_attribute *before);
 extern void ced_rollups_follow_owner(Relation rel);
 
-/* Call before any utility statement.  Has the view go with the table, and guards sources. */
+/* Call with the table locked, before it is dropped. */
+extern void ced_rollups_take_view_along(Oid relid);
+
+/* Call before a utility statement.  Refuses what a rollup could not follow. */
 extern void ced_rollups_before(const Node *statement);
 
 #endif

@@ -1,42 +1,62 @@
 /*
  * rewrite.c
  *		The mark of a rewrite: a row of ced.fill for no column, whose xmin tells when.
- *		Its value is empty if the table was.
+ *		Its value is one byte, a CedRewrite.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/xact.h"
+#include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "server/catalog.h"
 #include "store/rewrite.h"
+#include "store/table.h"
+
+/* In place of a column's number.  A later rewrite must not replace the mark of the conversion. */
+#define LAST_REWRITE 0
+#define CONVERSION (-1)
 
 static bool
-next_mark(CedCatalogScan *scan)
+next_mark(CedCatalogScan *scan, AttrNumber place)
 {
 	while (ced_catalog_next(scan))
-		if (DatumGetInt16(scan->values[1]) == InvalidAttrNumber)
+		if (DatumGetInt16(scan->values[1]) == place)
 			return true;
 	return false;
 }
 
 void
-ced_rewrite_mark(Oid relid, bool has_rows)
+ced_rewrite_mark(Oid relid, CedRewrite kind)
 {
-	Datum values[] = {ObjectIdGetDatum(relid), Int16GetDatum(InvalidAttrNumber),
-					  CStringGetTextDatum(has_rows ? "rows" : "")};
+	AttrNumber place = kind == CED_REWRITE_CONVERTED ? CONVERSION : LAST_REWRITE;
+	Datum values[] = {ObjectIdGetDatum(relid), Int16GetDatum(place),
+					  PointerGetDatum(cstring_to_text_with_len(&(char){(char) kind}, 1))};
 	bool nulls[lengthof(values)] = {false};
 	CedCatalogScan scan;
 
 	CommandCounterIncrement();
 	ced_catalog_begin(&scan, "fill", RowExclusiveLock, SnapshotSelf, relid, 0, NULL);
-	while (next_mark(&scan))
+	while (next_mark(&scan, place))
 		ced_catalog_delete(&scan, GetCurrentCommandId(true));
 	ced_catalog_end(&scan);
 	ced_catalog_insert("fill", values, nulls, GetCurrentCommandId(true));
+}
+
+PG_FUNCTION_INFO_V1(ced_convert_mark);
+
+Datum
+ced_convert_mark(PG_FUNCTION_ARGS)
+{
+	ListCell *cell;
+
+	PreventCommandIfReadOnly("ced.convert()");
+	foreach(cell, ced_owned_tables(PG_GETARG_OID(0), AccessExclusiveLock))
+		ced_rewrite_mark(lfirst_oid(cell), CED_REWRITE_CONVERTED);
+	PG_RETURN_VOID();
 }
 
 void
@@ -52,23 +72,32 @@ ced_rewrite_mark_if_retimed(Oid relid, AttrNumber time_column)
 		retimed = DatumGetInt16(scan.values[field - 1]) != time_column;
 	ced_catalog_end(&scan);
 	if (retimed)
-		ced_rewrite_mark(relid, false);
+		ced_rewrite_mark(relid, CED_REWRITE_UNFIT);
+}
+
+/* A transaction that has stored the rows anew reads its own copies of them. */
+static bool
+may_skip_old_rows(const bytea *mark, bool is_own)
+{
+	int kind = VARSIZE_ANY_EXHDR(mark) == 1 ? *VARDATA_ANY(mark) : CED_REWRITE_UNFIT;
+
+	return kind == CED_REWRITE_EMPTY || (is_own && kind != CED_REWRITE_UNFIT);
 }
 
 static bool
-predates_mark(Oid relid, Snapshot snapshot)
+predates_mark(Oid relid, Snapshot snapshot, AttrNumber place)
 {
 	CedCatalogScan scan;
 	bool predates = false;
 
 	ced_catalog_begin(&scan, "fill", AccessShareLock, SnapshotSelf, relid, 0, NULL);
-	while (next_mark(&scan))
+	while (next_mark(&scan, place))
 	{
 		TransactionId xid = HeapTupleHeaderGetXmin(scan.tuple->t_data);
 		bool is_own = TransactionIdIsCurrentTransactionId(xid);
 
 		predates |= is_own || XidInMVCCSnapshot(xid, snapshot);
-		if (predates && !is_own && VARSIZE_ANY_EXHDR(DatumGetPointer(scan.values[2])) > 0)
+		if (predates && !may_skip_old_rows(DatumGetByteaPP(scan.values[2]), is_own))
 			ereport(
 				ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg(
@@ -83,13 +112,24 @@ predates_mark(Oid relid, Snapshot snapshot)
 bool
 ced_rewrite_hides(CedRewriteCheck *check, HeapTuple segment)
 {
-	/* Every segment from before a mark has been removed, so most listings need not look for one. */
-	if (!TransactionIdIsValid(HeapTupleHeaderGetRawXmax(segment->t_data)) ||
-		!IsMVCCSnapshot(check->snapshot) ||
+	if (!IsMVCCSnapshot(check->snapshot) ||
 		TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(segment->t_data)))
 		return false;
+	check->sees_others = true;
+
+	/* Every segment from before a mark has been removed, so most listings need not look for one. */
+	if (!TransactionIdIsValid(HeapTupleHeaderGetRawXmax(segment->t_data)))
+		return false;
 	if (!check->known)
-		check->predates = predates_mark(check->relid, check->snapshot);
+		check->predates = predates_mark(check->relid, check->snapshot, LAST_REWRITE);
 	check->known = true;
 	return check->predates;
+}
+
+/* Whoever sees another transaction's segment also sees the conversion that came before it. */
+void
+ced_rewrite_end(const CedRewriteCheck *check)
+{
+	if (IsMVCCSnapshot(check->snapshot) && !check->sees_others)
+		(void) predates_mark(check->relid, check->snapshot, CONVERSION);
 }
