@@ -23,6 +23,7 @@ teardown
     DROP SERVER locks CASCADE;
     DROP TABLE IF EXISTS p, shape, plain;
     DROP TYPE state;
+    DROP FUNCTION IF EXISTS idle CASCADE;
     DROP OWNED BY regress_locker;
     DROP ROLE regress_locker;
 }
@@ -30,6 +31,15 @@ teardown
 session reader
 step r_parent { BEGIN; LOCK TABLE ONLY p IN ACCESS SHARE MODE; }
 step r_shape { BEGIN; LOCK TABLE shape; }
+step r_convert
+{
+    CREATE FUNCTION idle() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN END';
+    CREATE EVENT TRIGGER idle ON ddl_command_end EXECUTE FUNCTION idle();
+    ALTER TABLE plain ADD time date;
+    COMMIT;
+    BEGIN;
+    SELECT ced.convert('plain', 'locks');
+}
 step r_read { SELECT count(*) FROM p; COMMIT; }
 
 session changer
@@ -45,3 +55,6 @@ permutation r_parent c_drop r_read
 permutation r_parent c_relabel r_read
 permutation r_parent c_role c_convert c_drop r_read
 permutation r_shape c_plain r_read
+
+# End triggers have then run before the new column was filled.
+permutation r_parent r_convert c_plain r_read

@@ -19,6 +19,7 @@
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_foreign_table.h"
 #include "catalog/pg_inherits.h"
+#include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
@@ -422,6 +423,28 @@ call_core(const Call *call, PlannedStmt *plan)
 		call->destination, call->completion);
 }
 
+/* The table became ours while the statement waited, so core has fired the end triggers too early.
+ */
+static void
+check_not_overtaken(const Statement *finished)
+{
+	const AlterTableStmt *alter = (const AlterTableStmt *) finished->tree;
+	ListCell *cell;
+
+	if (!IsA(alter, AlterTableStmt) || alter->objtype == OBJECT_TYPE)
+		return;
+	foreach(cell, finished->events)
+	{
+		const Event *event = lfirst(cell);
+
+		if (event->kind == COLUMN_ADDED && ced_is_our_table(event->object) &&
+			trackDroppedObjectsNeeded())
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("table \"%s\" was converted or attached concurrently",
+						   get_rel_name(event->object)));
+	}
+}
+
 /* Core's part of a statement, with ours before and after it */
 static void
 run_watched(void *arg)
@@ -445,6 +468,8 @@ run_watched(void *arg)
 	if (dropped != NULL)
 		performMultipleDeletions(dropped, ((DropStmt *) own.tree)->behavior, 0);
 	statement = NULL;
+	if (!call->is_ours)
+		check_not_overtaken(&own);
 	if (!IsBinaryUpgrade)
 		finish_statement(&own);
 }
