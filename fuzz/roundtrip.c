@@ -117,16 +117,15 @@ check_numbers(Random *random, Oid type)
 	int n = page_size(random);
 	int64 numbers[CED_PAGE_ROWS];
 	int64 keys[CED_PAGE_ROWS] = {0};
-	CedEncoder encoder = sample_encoder(random);
+	CedPacking packing = sample_packing(random);
 	StringInfoData out;
 
 	sample_numbers(random, type, numbers, n);
 	initStringInfo(&out);
 	if (kind == CED_FLOAT)
-		ced_floats_encode(&out, type, numbers, n, NULL, &encoder);
+		ced_floats_encode(&out, type, numbers, n, NULL, packing);
 	else
-		ced_integers_encode(&out, numbers, n, &encoder);
-	CHECK(encoder.packing != CED_FORMAT_1 || !encoder.needs_format_2);
+		ced_integers_encode(&out, numbers, n, packing);
 	add_to_digest(out.data, out.len);
 
 	for_both_kernels(simd)
@@ -192,7 +191,7 @@ check_dictionary(void *random)
 	uint32 count = random_below(random, 1 << random_below(random, 16));
 	bool compressible = random_below(random, 2) == 0;
 	uint64 stride = compressible ? 1 : random_bits(random) | 1;
-	CedEncoder encoder = sample_encoder(random);
+	CedPacking packing = sample_packing(random);
 	CedDictionary read = {0};
 	CedDictionaryBuilder builder;
 	StringInfoData out;
@@ -207,7 +206,7 @@ check_dictionary(void *random)
 		CHECK(ced_dictionary_add(&builder, string, length) == i % count);
 	}
 	initStringInfo(&out);
-	ced_dictionary_encode(&out, &builder, &encoder);
+	ced_dictionary_encode(&out, &builder, packing);
 	add_to_digest(out.data, out.len);
 	in = (CedCursor){out.data, out.len, "the dictionary"};
 	ced_dictionary_decode(&in, &read);
@@ -681,7 +680,7 @@ check_indexes(void *random)
 {
 	static uint32 series_column = 1;
 	CedLayout layout = {1 + (int) random_below(random, 8), 0, 1, &series_column,
-						sample_encoder(random).packing};
+						sample_packing(random)};
 	CedBatch *batch = identified_batch(random);
 	StringInfo bytes = write_segment(batch, &layout);
 	CedSource *source = sample_source(bytes->data, bytes->len, 0);
@@ -784,15 +783,18 @@ check_stored_is_read(void *unused)
 		check_contents(read_stored(format), stored_batch(format, &layout), &layout, 0);
 }
 
-/* Format 1 only: what zstd writes differs between its versions. */
+/* Plain packing only, which is all that format 1 had: what zstd writes differs between its
+ * versions. */
 static void
 check_stored_is_written(void *unused)
 {
 	CedLayout layout;
 	StringInfo written = write_segment(stored_batch(1, &layout), &layout);
 	StringInfo stored = read_stored(1);
+	size_t body = sizeof(CedSegmentHeader);
 
-	CHECK(written->len == stored->len && memcmp(written->data, stored->data, stored->len) == 0);
+	CHECK(written->len == stored->len &&
+		  memcmp(written->data + body, stored->data + body, stored->len - body) == 0);
 }
 
 /* The stored segment is only as good a witness as the encodings that it holds. */

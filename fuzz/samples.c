@@ -212,10 +212,10 @@ sample_batch(Random *random, int ncolumns, int nrows)
 	return batch;
 }
 
-CedEncoder
-sample_encoder(Random *random)
+CedPacking
+sample_packing(Random *random)
 {
-	return (CedEncoder){.packing = (CedPacking) random_below(random, CED_TIGHT + 1)};
+	return (CedPacking) random_below(random, CED_TIGHT + 1);
 }
 
 CedLayout
@@ -223,8 +223,7 @@ sample_layout(Random *random)
 {
 	static const int chunk_pages[] = {1, 2, 3, CED_MAX_CHUNK_PAGES};
 	static uint32 series_columns[] = {1, 2};
-	CedLayout layout = {.series_columns = series_columns,
-						.packing = sample_encoder(random).packing};
+	CedLayout layout = {.series_columns = series_columns, .packing = sample_packing(random)};
 
 	layout.chunk_pages = RANDOM_PICK(random, chunk_pages);
 	if (random_below(random, 5) == 0)

@@ -34,7 +34,7 @@ extern void sample_nulls(Random *random, bool *nulls, int n);
 
 /* The first "ncolumns" of sample_types. */
 extern CedBatch *sample_batch(Random *random, int ncolumns, int nrows);
-extern CedEncoder sample_encoder(Random *random);
+extern CedPacking sample_packing(Random *random);
 extern CedLayout sample_layout(Random *random);
 
 /* A source that copies from memory, as if it read a file. */

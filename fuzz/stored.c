@@ -100,6 +100,6 @@ stored_batch(uint32 format, CedLayout *layout)
 							row % 1100 == 5 ? LONG_STRING_BYTES - row : row / 600);
 	}
 	*layout = (CedLayout){2, TIME, lengthof(series_columns), series_columns,
-						  format == 1 ? CED_FORMAT_1 : CED_TIGHT};
+						  format == 1 ? CED_PLAIN : CED_TIGHT};
 	return batch;
 }

@@ -166,8 +166,8 @@ release_name() {
 	version=$(sed -n 's/^  "version": "\(.*\)",$/\1/p' "$SOURCE/META.json")
 	grep -qxF "default_version = '${version%.*}'" "$SOURCE/ced_fdw.control" ||
 		die "ced_fdw.control does not have version ${version%.*}"
-	grep -qxF "#define CED_VERSION \"${version%.*}\"" "$SOURCE/src/link/release.h" ||
-		die "src/link/release.h does not have version ${version%.*}"
+	grep -qxF "#define CED_VERSION \"${version%.*}\"" "$SOURCE/src/server/extension.h" ||
+		die "src/server/extension.h does not have version ${version%.*}"
 	head -1 "$SOURCE/debian/changelog" | grep -qF "($version)" || die "debian/changelog does not start with version $version"
 	echo "ced_fdw-$version"
 }

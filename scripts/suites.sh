@@ -46,7 +46,7 @@ start_release() {
 
 # Builds the sandbox and copies the tests into it.  The arguments are further packages.
 prepare_suites() {
-	local inputs=(README.md docs expected fuzz monitoring proto sql_tests src t) input release
+	local inputs=(README.md CHANGELOG.md docs expected fuzz monitoring proto sql_tests src t) input release
 	need_build_packages libipc-run-perl pgbouncer openssl procps python3-psycopg \
 		python3-psycopg2 python3-asyncpg python3-django python3-alembic "$@"
 	PGXS_TESTS=$(dirname "$("$PG_CONFIG" --pgxs)")/../test

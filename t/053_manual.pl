@@ -10,7 +10,7 @@ use Test::More;
 my $edge = new_node('edge');
 my $cloud = new_node('cloud');
 my $home = PostgreSQL::Test::Utils::tempdir;
-my %pages = map { $_ => slurp_file($_) } 'README.md', glob 'docs/*.md';
+my %pages = map { $_ => slurp_file($_) } 'README.md', 'CHANGELOG.md', glob 'docs/*.md';
 
 sub blocks
 {
@@ -144,7 +144,7 @@ for my $page (sort keys %pages)
 	for my $link (grep { !/^https?:/ } $pages{$page} =~ /\]\(([^)]*(?:\.md|#)[^)]*)\)/g)
 	{
 		my ($file, $anchor) = split /#/, $link;
-		my $target = $pages{ $file eq '' ? $page : $file =~ m{README|docs/} ? $file =~ s{^\.\./}{}r : "docs/$file" };
+		my $target = $pages{ $file eq '' ? $page : $file =~ m{README|CHANGELOG|docs/} ? $file =~ s{^\.\./}{}r : "docs/$file" };
 		my @anchors = map { lc =~ s/[^\w -]//gr =~ tr/ /-/r } ($target // '') =~ /^#+ (.*)/mg;
 
 		push @broken, "$page: $link" if !$target || ($anchor && !grep { $_ eq $anchor } @anchors);

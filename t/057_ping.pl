@@ -97,16 +97,4 @@ $cloud->append_conf('postgresql.conf', q{shared_preload_libraries = ''});
 $cloud->start;
 fails('no preload', '', '08004', 'shared_preload_libraries', 'On the cloud.*restart');
 
-SKIP:
-{
-	skip "release 0.1 is built from the repository's history, which is not here", 2 if !$ENV{CED_0_1_POSTGRES};
-	my $old = new_node('old_cloud', install_path => $ENV{CED_0_1_POSTGRES});
-
-	$old->safe_psql('postgres', q{CREATE ROLE edge1 LOGIN; SELECT ced.allow_edge('edge1')});
-	my (undef, $out, $err) = $edge->psql('postgres',
-		join ';', server("SET port '${\ $old->port}'"), mapping(q{password_required 'false'}), 'SET ROLE keeper', $ping);
-	is($out, '0.1|edge1|t', 'a cloud of release 0.1 answers');
-	like($err, qr/NOTICE: .* has ced_fdw 0\.1\n.*no archives/, 'with a word on what it lacks');
-}
-
 done_testing();

@@ -129,3 +129,10 @@ timestamp2tm(Timestamp dt, int *tzp, struct pg_tm *tm, fsec_t *fsec, const char 
 	*fsec = (fsec_t) ((dt % USECS_PER_SEC + USECS_PER_SEC) % USECS_PER_SEC);
 	return 0;
 }
+
+/* Time stands still, so that an input always gives the same reply. */
+TimestampTz
+GetCurrentTimestamp(void)
+{
+	return 0;
+}

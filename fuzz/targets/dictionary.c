@@ -12,13 +12,13 @@ target_setup(Random *random)
 	for (int i = 0; i < 60; i++)
 	{
 		CedBatch *batch = sample_batch(random, SAMPLE_COLUMNS, 1 + i);
-		CedEncoder encoder = sample_encoder(random);
+		CedPacking packing = sample_packing(random);
 		StringInfoData seed;
 
 		initStringInfo(&seed);
 		for (int column = i % SAMPLE_COLUMNS; column < SAMPLE_COLUMNS; column++)
 			if (batch->columns[column].kind == CED_BYTES)
-				ced_dictionary_encode(&seed, &batch->columns[column].strings, &encoder);
+				ced_dictionary_encode(&seed, &batch->columns[column].strings, packing);
 		fuzz_add_seed(&seed);
 	}
 }

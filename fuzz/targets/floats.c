@@ -16,14 +16,14 @@ target_setup(Random *random)
 		Oid type = single ? FLOAT4OID : FLOAT8OID;
 		uint16 last_row = random_below(random, i % 4 == 0 ? CED_PAGE_ROWS : 80);
 		int64 numbers[CED_PAGE_ROWS];
-		CedEncoder encoder = sample_encoder(random);
+		CedPacking packing = sample_packing(random);
 		StringInfoData seed;
 
 		initStringInfo(&seed);
 		CED_APPEND(&seed, single);
 		CED_APPEND(&seed, last_row);
 		sample_numbers(random, type, numbers, last_row + 1);
-		ced_floats_encode(&seed, type, numbers, last_row + 1, NULL, &encoder);
+		ced_floats_encode(&seed, type, numbers, last_row + 1, NULL, packing);
 		fuzz_add_seed(&seed);
 	}
 }
@@ -46,7 +46,7 @@ encode_again(void *arg)
 	}
 	initStringInfo(&out);
 	ced_floats_encode(&out, vector->type, numbers, vector->nrows, NULL,
-					  &(CedEncoder){.packing = vector->nrows % (CED_TIGHT + 1)});
+					  vector->nrows % (CED_TIGHT + 1));
 	in = (CedCursor){out.data, out.len, "the copy"};
 	again->nrows = vector->nrows;
 	ced_floats_decode(&in, NULL, again);

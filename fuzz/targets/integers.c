@@ -14,13 +14,13 @@ target_setup(Random *random)
 	{
 		uint16 last_row = random_below(random, i % 4 == 0 ? CED_PAGE_ROWS : 80);
 		int64 numbers[CED_PAGE_ROWS];
-		CedEncoder encoder = sample_encoder(random);
+		CedPacking packing = sample_packing(random);
 		StringInfoData seed;
 
 		initStringInfo(&seed);
 		CED_APPEND(&seed, last_row);
 		sample_numbers(random, INT8OID, numbers, last_row + 1);
-		ced_integers_encode(&seed, numbers, last_row + 1, &encoder);
+		ced_integers_encode(&seed, numbers, last_row + 1, packing);
 		fuzz_add_seed(&seed);
 	}
 }
@@ -36,7 +36,7 @@ encode_again(void *arg)
 
 	initStringInfo(&out);
 	ced_integers_encode(&out, ced_vector_keys(vector), vector->nrows,
-						&(CedEncoder){.packing = vector->nrows % (CED_TIGHT + 1)});
+						vector->nrows % (CED_TIGHT + 1));
 	in = (CedCursor){out.data, out.len, "the copy"};
 	again->nrows = vector->nrows;
 	ced_integers_decode(&in, again);

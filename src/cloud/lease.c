@@ -331,8 +331,8 @@ ced_serve_lease(CedRequest *request)
 {
 	const Ced__Lease *lease = request->message->lease;
 	Run run = {.request = request, .context = CurrentMemoryContext, .started_at = ced_clock()};
-	ProtobufCBinaryData packed = request->message->level > 1 ? lease->later_spec : lease->spec;
-	Ced__ScanSpec *spec = ced_message_unpack(&ced__scan_spec__descriptor, packed.data, packed.len);
+	Ced__ScanSpec *spec =
+		ced_message_unpack(&ced__scan_spec__descriptor, lease->spec.data, lease->spec.len);
 	const char *problem = lease_problem(lease, spec);
 	Ced__LeaseResult *result = ced_message_new(&ced__lease_result__descriptor);
 	MemoryContext reading;

@@ -9,7 +9,6 @@
 #include "utils/timestamp.h"
 
 #include "cloud/requests.h"
-#include "engine/spec.h"
 #include "link/release.h"
 
 void (*ced_serve_archived)(CedRequest *request);
@@ -29,10 +28,15 @@ ced_understands(CedRequest *request, const ProtobufCMessage *message)
 static void
 dispatch(CedRequest *request)
 {
-	if (request->message->level > CED_ENGINE_LEVEL)
+	uint32 level = request->message->level;
+
+	/* Messages grow by adding, but both tiers of a scan must have the same engine. */
+	if (level > CED_LEVEL ||
+		(level < CED_LEVEL && request->message->body_case == CED__REQUEST__BODY_LEASE))
 	{
-		ced_refuse(request,
-				   "the cloud has ced_fdw " CED_VERSION ", which is too old for the request");
+		ced_refuse(request, psprintf("the cloud has ced_fdw " CED_VERSION
+									 ", which is too %s for the request",
+									 level > CED_LEVEL ? "old" : "new"));
 		return;
 	}
 	if (request->message->body_case != CED__REQUEST__BODY__NOT_SET &&
@@ -78,7 +82,7 @@ ced_serve_request(const char *bytes, size_t length, StringInfo out)
 			ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 			errmsg("the edge's request %s", message == NULL ? problem : "has no call id or table"));
 	reply.call = message->call;
-	reply.level = CED_ENGINE_LEVEL;
+	reply.level = CED_LEVEL;
 	reply.version = CED_VERSION;
 	dispatch(&(CedRequest){.message = message,
 						   .directory = ced_cache_table_directory(message->table),

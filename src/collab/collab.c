@@ -239,13 +239,8 @@ begin_lease(CedCollab *collab, CedLease *lease)
 				ced_vector_create(collab->context, spec->columns[spec->outputs[i]]->type);
 	}
 	for (size_t i = 0; i < spec->n_outputs; i++)
-	{
-		const Ced__ScanColumn *column = spec->columns[spec->outputs[i]];
-		bool as_strings = lease->spec->columns[spec->outputs[i]]->type != column->type;
-
-		collab->reply_columns[i] = ced_segment_column_as(
-			lease->rows, (int) i, column->type, as_strings ? ced_scan_column_scale(column) : -1);
-	}
+		collab->reply_columns[i] =
+			ced_segment_column(lease->rows, (int) i, spec->columns[spec->outputs[i]]->type);
 }
 
 static void

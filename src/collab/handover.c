@@ -177,20 +177,6 @@ fall_back(CedHandover *h, const char *reason)
 	leave_to_edge(h);
 }
 
-/* Notes the version that has answered.  If it is too old for the scan, leaves that to the edge. */
-static bool
-accept_release(CedHandover *h, const Ced__Reply *reply)
-{
-	h->host->cloud = ced_reply_release(reply);
-	if (h->host->cloud.level >= ced_spec_level(h->queue->scan->spec))
-		return true;
-	ced_report_reason(&h->host->report,
-					  "stayed: the cloud has ced_fdw %s, which is too old for this scan",
-					  h->host->cloud.version);
-	leave_to_edge(h);
-	return false;
-}
-
 /* The parts that a probe asks about; sending and receiving must agree on them. */
 static List *
 probed_parts(const CedQueue *queue)
@@ -236,16 +222,14 @@ receive_probe(CedHandover *h)
 	bool any = false;
 	ListCell *cell;
 
-	if (call->reply != NULL && call->reply->held.len != (size_t) list_length(parts))
+	if (ced_call_failure(call) == NULL && call->reply->held.len != (size_t) list_length(parts))
 		ced_call_reject(call, "the cloud's reply is about other segments");
-	if (call->reply == NULL)
+	if (ced_call_failure(call) != NULL)
 	{
-		fall_back(h, call->error);
+		fall_back(h, ced_call_failure(call));
 		return;
 	}
 	h->host->report.counters[CED_CLOUD_BYTES] += (int64) call->reply_bytes;
-	if (!accept_release(h, call->reply))
-		return;
 	foreach(cell, parts)
 	{
 		bool held = call->reply->held.data[foreach_current_index(cell)] != 0;
@@ -483,10 +467,6 @@ receive(CedHandover *h, double seconds)
 	if (!ced_call_wait(lease->call, seconds))
 		return NULL;
 	h->host->report.counters[CED_CLOUD_BYTES] += (int64) lease->call->reply_bytes;
-
-	/* A pooler may have passed the lease to another cloud than the probe. */
-	if (lease->call->reply != NULL && !accept_release(h, lease->call->reply))
-		return NULL;
 	problem = ced_lease_check(lease, h->host, h->queue->scan->spec);
 	if (problem == NULL)
 	{

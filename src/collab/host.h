@@ -20,8 +20,7 @@ typedef struct CedHost
 
 	CedLink *link; /* NULL keeps the scan on the edge */
 	Ced__TableRef *table;
-	uint32 fragment;  /* tells the scans of one query apart */
-	CedRelease cloud; /* as of its last reply */
+	uint32 fragment; /* tells the scans of one query apart */
 	double avoid_cloud_until;
 	bool rescanned;
 

@@ -8,7 +8,6 @@
 #include "utils/memutils.h"
 
 #include "collab/lease.h"
-#include "collab/old_cloud.h"
 #include "collab/pages.h"
 #include "engine/groups.h"
 #include "format/damage.h"
@@ -47,67 +46,36 @@ describe_range(CedRange range, const Ced__ScanSpec *spec)
 	return stretch;
 }
 
-/* Takes chunks that the cloud can scan.  Returns the spec for them, or NULL if there are none. */
-static const Ced__ScanSpec *
-take_range(CedHost *host, CedQueue *queue, int chunks, CedRange *range)
-{
-	const Ced__ScanSpec *spec = NULL;
-
-	while (spec == NULL && ced_queue_take(queue, CED_CACHED_CHUNKS, chunks, range))
-	{
-		spec = queue->scan->spec;
-		if (host->cloud.level == 1 && (spec = ced_old_cloud_spec(host, range->part, spec)) == NULL)
-		{
-			ced_queue_give_back(queue, *range);
-			ced_queue_set_cached(queue, range->part, false);
-			ced_report_reason(&host->report,
-							  "stayed: the cloud has ced_fdw %s, which cannot compute with the "
-							  "numerics or narrower types of older segments",
-							  host->cloud.version);
-		}
-	}
-	return spec;
-}
-
-/* A spec that was restated for one part serves no other. */
 static void
-take_ranges(CedLease *lease, CedHost *host, CedQueue *queue, int chunks)
+take_ranges(CedLease *lease, CedQueue *queue, int chunks)
 {
-	const Ced__ScanSpec *spec;
 	CedRange range;
 
 	while (lease->chunks < chunks && lease->nranges < CED_MAX_STRETCHES &&
-		   (spec = take_range(host, queue, chunks - lease->chunks, &range)) != NULL)
+		   ced_queue_take(queue, CED_CACHED_CHUNKS, chunks - lease->chunks, &range))
 	{
-		if (lease->spec != NULL && spec != lease->spec)
-		{
-			ced_queue_give_back(queue, range);
-			break;
-		}
-		lease->spec = spec;
 		lease->ranges[lease->nranges++] = range;
 		lease->chunks += range.end - range.first;
 	}
 }
 
 static CedCall *
-send_request(const CedLease *lease, CedHost *host, CedLink *lane, bool bulky)
+send_request(const CedLease *lease, const Ced__ScanSpec *spec, CedHost *host, CedLink *lane,
+			 bool bulky)
 {
 	Ced__Stretch *stretches[CED_MAX_STRETCHES];
 	Ced__Lease body = CED__LEASE__INIT;
 	Ced__Request request = CED__REQUEST__INIT;
-	uint32 level = ced_spec_level(lease->spec);
 	StringInfoData packed;
 
 	for (int i = 0; i < lease->nranges; i++)
-		stretches[i] = describe_range(lease->ranges[i], lease->spec);
+		stretches[i] = describe_range(lease->ranges[i], spec);
 	initStringInfo(&packed);
-	ced_message_append(&packed, &lease->spec->base);
-	*(level > 1 ? &body.later_spec : &body.spec) = ced_binary(packed.data, packed.len);
+	ced_message_append(&packed, &spec->base);
+	body.spec = ced_binary(packed.data, packed.len);
 	body.mode = lease->send_pages ? CED__LEASE__MODE__PAGES : CED__LEASE__MODE__COMPUTE;
 	body.n_stretches = lease->nranges;
 	body.stretches = stretches;
-	request.level = level;
 	request.table = host->table;
 	request.body_case = CED__REQUEST__BODY_LEASE;
 	request.lease = &body;
@@ -128,9 +96,9 @@ ced_lease_send(CedHost *host, CedLink *lane, CedQueue *queue, int chunks, bool s
 	lease = palloc0(sizeof(CedLease));
 	lease->context = CurrentMemoryContext;
 	lease->send_pages = send_pages;
-	take_ranges(lease, host, queue, chunks);
+	take_ranges(lease, queue, chunks);
 	if (lease->nranges > 0)
-		lease->call = send_request(lease, host, lane, bulky);
+		lease->call = send_request(lease, queue->scan->spec, host, lane, bulky);
 	MemoryContextSwitchTo(caller);
 	if (lease->nranges > 0)
 		return lease;
@@ -231,7 +199,7 @@ check_reply(void *arg)
 	else if (check->spec->grouped)
 		check_groups(lease, check->spec);
 	else if (lease->result->rows.len > 0)
-		check_rows(lease, lease->spec, rows);
+		check_rows(lease, check->spec, rows);
 }
 
 const char *

@@ -11,7 +11,6 @@ typedef struct CedLease
 {
 	MemoryContext context;
 	CedCall *call;
-	const Ced__ScanSpec *spec; /* as it was sent; see old_cloud.h */
 	bool send_pages;
 	int chunks;
 	int nranges;

@@ -273,24 +273,6 @@ ced_spec_problem(const Ced__ScanSpec *spec)
 	return NULL;
 }
 
-uint32
-ced_spec_level(const Ced__ScanSpec *spec)
-{
-	if (spec->limit != NULL && spec->limit->n_key > 0)
-		return 2;
-	for (size_t i = 0; i < spec->n_keys; i++)
-		if (spec->keys[i]->by_chunk ||
-			(spec->keys[i]->window != NULL && spec->keys[i]->window->steady))
-			return 2;
-	for (size_t i = 0; i < spec->n_exprs; i++)
-		if (spec->exprs[i]->op > CED__EXPR__OP__NEGATE || spec->exprs[i]->decimal)
-			return 2;
-	for (size_t i = 0; i < spec->n_predicates; i++)
-		if (spec->predicates[i]->op > CED__PREDICATE__OP__COMPARE)
-			return 2;
-	return 1;
-}
-
 static void
 predicate_bounds(const Ced__ScanSpec *spec, uint32 number, int64 *low, int64 *high)
 {

@@ -27,15 +27,6 @@
 /* NULL if this server can run a spec that came from elsewhere; else the reason. */
 extern const char *ced_spec_problem(const Ced__ScanSpec *spec);
 
-/*
- * An engine runs the specs of its own level and below.  One of a lower level would
- * overlook parts of a spec, and so must never be given it.  Release 0.1 has level 1.
- */
-#define CED_ENGINE_LEVEL 2
-
-/* The lowest level of engine that runs this spec correctly. */
-extern uint32 ced_spec_level(const Ced__ScanSpec *spec);
-
 /* Whether the spec has trends, whose groups come in pieces: its last key tells those apart. */
 static inline bool
 ced_spec_has_pieces(const Ced__ScanSpec *spec)

@@ -14,7 +14,6 @@
 #include "link/endpoint.h"
 #include "plan/paths.h"
 #include "plan/paths_grouped.h"
-#include "server/catalog.h"
 #include "upkeep/analyze.h"
 
 PG_FUNCTION_INFO_V1(ced_fdw_handler);
@@ -80,17 +79,6 @@ ced_fdw_validator(PG_FUNCTION_ARGS)
 	Oid catalog = PG_GETARG_OID(1);
 	ListCell *cell;
 
-	foreach(cell, options)
-	{
-		DefElem *option = lfirst(cell);
-
-		if (strcmp(option->defname, "max_size") == 0 || strcmp(option->defname, "time_unit") == 0 ||
-			strcmp(option->defname, "paths") == 0 ||
-			(strcmp(option->defname, "sync") == 0 &&
-			 ced_table_parse_options(list_make1(option)).sync == CED_SYNC_ARCHIVE))
-			ced_catalog_require("dropped",
-								psprintf("option %s '%s'", option->defname, defGetString(option)));
-	}
 	if (catalog == ForeignTableRelationId)
 		ced_table_parse_options(options);
 	else

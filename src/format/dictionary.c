@@ -165,14 +165,14 @@ ced_dictionary_add_entry(CedDictionaryBuilder *builder, const bytea *entry)
 
 /* It takes three times as long to read as LZ4. */
 static void
-try_zstd(StringInfo out, int start, DictionaryHeader header, const char *raw, CedEncoder *encoder)
+try_zstd(StringInfo out, int start, DictionaryHeader header, const char *raw, CedPacking packing)
 {
 	int second = out->len;
-	size_t most = encoder->packing == CED_TIGHT ? header.stored_length - 1
-												: (size_t) header.stored_length * 2 / 3;
+	size_t most =
+		packing == CED_TIGHT ? header.stored_length - 1 : (size_t) header.stored_length * 2 / 3;
 
 	CED_APPEND(out, header);
-	header.stored_length = ced_zstd_append(out, raw, header.raw_length, most, encoder->packing);
+	header.stored_length = ced_zstd_append(out, raw, header.raw_length, most, packing);
 	if (header.raw_length > (uint64) header.stored_length * MAX_RATIO)
 	{
 		out->len = second;
@@ -180,11 +180,11 @@ try_zstd(StringInfo out, int start, DictionaryHeader header, const char *raw, Ce
 	}
 	header.count |= IS_ZSTD;
 	memcpy(out->data + second, &header, sizeof(header));
-	encoder->needs_format_2 |= ced_keep_shorter(out, start, second, 1);
+	ced_keep_shorter(out, start, second, 1);
 }
 
 void
-ced_dictionary_encode(StringInfo out, const CedDictionaryBuilder *builder, CedEncoder *encoder)
+ced_dictionary_encode(StringInfo out, const CedDictionaryBuilder *builder, CedPacking packing)
 {
 	const CedDictionary *dictionary = &builder->dictionary;
 	int start = out->len;
@@ -210,10 +210,9 @@ ced_dictionary_encode(StringInfo out, const CedDictionaryBuilder *builder, CedEn
 	}
 	memcpy(out->data + out->len, &header, sizeof(header));
 	out->len += (int) (sizeof(header) + header.stored_length);
-	if (encoder != NULL && encoder->packing != CED_FORMAT_1 && length >= MIN_COMPRESSED_BYTES &&
-		(encoder->packing == CED_TIGHT ||
-		 (uint64) length >= (uint64) LONG_ENTRY_BYTES * dictionary->count))
-		try_zstd(out, start, header, raw, encoder);
+	if (packing != CED_PLAIN && length >= MIN_COMPRESSED_BYTES &&
+		(packing == CED_TIGHT || (uint64) length >= (uint64) LONG_ENTRY_BYTES * dictionary->count))
+		try_zstd(out, start, header, raw, packing);
 	pfree(raw);
 }
 

@@ -60,9 +60,8 @@ extern int ced_dictionary_find(const CedDictionaryBuilder *builder, const void *
 							   size_t length);
 extern size_t ced_dictionary_memory(const CedDictionaryBuilder *builder);
 
-/* Without an encoder, it stays in format 1. */
 extern void ced_dictionary_encode(StringInfo out, const CedDictionaryBuilder *builder,
-								  CedEncoder *encoder);
+								  CedPacking packing);
 
 /* "dictionary" is zeroed or the result of an earlier call, whose memory is freed. */
 extern void ced_dictionary_decode(CedCursor *in, CedDictionary *dictionary);

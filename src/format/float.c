@@ -102,7 +102,7 @@ choose_exponent(Oid type, const int64 *numbers, int n, bool near)
 }
 
 static void
-encode_raw(StringInfo out, Oid type, const int64 *numbers, int n, CedEncoder *encoder)
+encode_raw(StringInfo out, Oid type, const int64 *numbers, int n, CedPacking packing)
 {
 	int64 narrowed[CED_PAGE_ROWS];
 
@@ -119,12 +119,12 @@ encode_raw(StringInfo out, Oid type, const int64 *numbers, int n, CedEncoder *en
 		}
 		numbers = narrowed;
 	}
-	ced_integers_encode(out, numbers, n, encoder);
+	ced_integers_encode(out, numbers, n, packing);
 }
 
 /* Returns whether all values were exact decimals. */
 static bool
-encode_decimals(StringInfo out, Oid type, const int64 *numbers, int n, CedEncoder *encoder)
+encode_decimals(StringInfo out, Oid type, const int64 *numbers, int n, CedPacking packing)
 {
 	int exponent = choose_exponent(type, numbers, n, false);
 	int64 digits[CED_PAGE_ROWS];
@@ -144,14 +144,14 @@ encode_decimals(StringInfo out, Oid type, const int64 *numbers, int n, CedEncode
 		}
 	if (exponent == RAW_BITS || nexceptions > n / 2)
 	{
-		encode_raw(out, type, numbers, n, encoder);
+		encode_raw(out, type, numbers, n, packing);
 		return false;
 	}
 	for (int i = 0; i < leading; i++)
 		digits[i] = digits[leading];
 
 	appendStringInfoChar(out, (char) exponent);
-	ced_integers_encode(out, digits, n, encoder);
+	ced_integers_encode(out, digits, n, packing);
 	CED_APPEND(out, nexceptions);
 	for (int i = 0; i < nexceptions; i++)
 	{
@@ -163,7 +163,7 @@ encode_decimals(StringInfo out, Oid type, const int64 *numbers, int n, CedEncode
 
 /* Digits, then each value's steps from them.  Returns false if too many are not near a decimal. */
 static bool
-encode_corrected(StringInfo out, Oid type, const int64 *numbers, int n, CedEncoder *encoder)
+encode_corrected(StringInfo out, Oid type, const int64 *numbers, int n, CedPacking packing)
 {
 	int exponent = choose_exponent(type, numbers, n, true);
 	int64 digits[CED_PAGE_ROWS];
@@ -179,17 +179,17 @@ encode_corrected(StringInfo out, Oid type, const int64 *numbers, int n, CedEncod
 		}
 		steps[i] = correction(type, numbers[i], exponent, digits[i]);
 	}
-	if (exponent == RAW_BITS || (far > n / 8 && encoder->packing != CED_TIGHT))
+	if (exponent == RAW_BITS || (far > n / 8 && packing != CED_TIGHT))
 		return false;
 	appendStringInfoChar(out, (char) (CORRECTED + exponent));
-	ced_integers_encode(out, digits, n, encoder);
-	ced_integers_encode(out, steps, n, encoder);
+	ced_integers_encode(out, digits, n, packing);
+	ced_integers_encode(out, steps, n, packing);
 	return true;
 }
 
 static void
 encode_codes(StringInfo out, const CedPalette *palette, const int64 *numbers, int n,
-			 CedEncoder *encoder)
+			 CedPacking packing)
 {
 	int64 codes[CED_PAGE_ROWS];
 
@@ -197,29 +197,27 @@ encode_codes(StringInfo out, const CedPalette *palette, const int64 *numbers, in
 		codes[i] = i > 0 && numbers[i] == numbers[i - 1] ? codes[i - 1]
 														 : ced_palette_code(palette, numbers[i]);
 	appendStringInfoChar(out, (char) PALETTE);
-	ced_integers_encode(out, codes, n, encoder);
-	encoder->needs_format_2 = true;
+	ced_integers_encode(out, codes, n, packing);
 }
 
 void
 ced_floats_encode(StringInfo out, Oid type, const int64 *numbers, int n, const CedPalette *palette,
-				  CedEncoder *encoder)
+				  CedPacking packing)
 {
 	int start = out->len;
 	int second;
 
 	if (palette != NULL)
 	{
-		encode_codes(out, palette, numbers, n, encoder);
+		encode_codes(out, palette, numbers, n, packing);
 		return;
 	}
-	if (encode_decimals(out, type, numbers, n, encoder) || encoder->packing == CED_FORMAT_1 ||
+	if (encode_decimals(out, type, numbers, n, packing) || packing == CED_PLAIN ||
 		type != FLOAT8OID)
 		return;
 	second = out->len;
-	if (encode_corrected(out, type, numbers, n, encoder))
-		encoder->needs_format_2 |= ced_keep_shorter(
-			out, start, second, encoder->packing == CED_TIGHT ? 1 : (second - start) / 8);
+	if (encode_corrected(out, type, numbers, n, packing))
+		ced_keep_shorter(out, start, second, packing == CED_TIGHT ? 1 : (second - start) / 8);
 }
 
 /* The integers that the floats came from must no longer pass for their keys. */

@@ -12,7 +12,7 @@
 
 /* "numbers" holds the bits of doubles, also when "type" is float4. */
 extern void ced_floats_encode(StringInfo out, Oid type, const int64 *numbers, int n,
-							  const CedPalette *palette, CedEncoder *encoder);
+							  const CedPalette *palette, CedPacking packing);
 
 /* Decodes vector->nrows values. */
 extern void ced_floats_decode(CedCursor *in, const CedPalette *palette, CedVector *vector);

@@ -41,7 +41,7 @@ ced_packed_bytes(int n, int width)
 	return CED_BLOCK_BYTES(CED_PIECES(CED_PIECES(n, CED_LANES) * width, 32));
 }
 
-extern void ced_integers_encode(StringInfo out, const int64 *values, int n, CedEncoder *encoder);
+extern void ced_integers_encode(StringInfo out, const int64 *values, int n, CedPacking packing);
 
 /* Decodes vector->nrows values, into the narrow form or else into vector->keys. */
 extern void ced_integers_decode(CedCursor *in, CedVector *vector);

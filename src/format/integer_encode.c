@@ -296,7 +296,7 @@ write_planes(StringInfo out, CedIntegerHeader *header, const uint64 *numbers, in
 
 /* "prefix" is the length of the header, the base and the scale of the page that starts at "start".
  */
-static bool
+static void
 try_planes(StringInfo out, int start, int prefix, const uint64 *offsets, int n, bool of_differences)
 {
 	int second = out->len;
@@ -325,11 +325,11 @@ try_planes(StringInfo out, int start, int prefix, const uint64 *offsets, int n, 
 	}
 	write_planes(out, &header, of_differences ? differences : offsets, n);
 	memcpy(out->data + second, &header, sizeof(header));
-	return ced_keep_shorter(out, start, second, LEAST_GAIN);
+	ced_keep_shorter(out, start, second, LEAST_GAIN);
 }
 
 CED_VECTORISED void
-ced_integers_encode(StringInfo out, const int64 *values, int n, CedEncoder *encoder)
+ced_integers_encode(StringInfo out, const int64 *values, int n, CedPacking packing)
 {
 	uint64 offsets[CED_PAGE_ROWS];
 	int64 base = values[0];
@@ -385,9 +385,10 @@ ced_integers_encode(StringInfo out, const int64 *values, int n, CedEncoder *enco
 	}
 	memcpy(out->data + header_at, &header, sizeof(header));
 
-	if (encoder->packing == CED_TIGHT && out->len - header_at - prefix > 3 * LEAST_GAIN)
+	if (packing == CED_TIGHT && out->len - header_at - prefix > 3 * LEAST_GAIN)
 	{
-		encoder->needs_format_2 |= try_planes(out, header_at, prefix, offsets, n, false);
-		encoder->needs_format_2 |= n > 1 && try_planes(out, header_at, prefix, offsets, n, true);
+		try_planes(out, header_at, prefix, offsets, n, false);
+		if (n > 1)
+			try_planes(out, header_at, prefix, offsets, n, true);
 	}
 }

@@ -55,7 +55,7 @@ ced_zstd_take(CedCursor *in, size_t stored, void *to, size_t length)
 	pfree(frame);
 }
 
-bool
+void
 ced_keep_shorter(StringInfo out, int start, int second, int least_gain)
 {
 	int length = out->len - second;
@@ -64,5 +64,4 @@ ced_keep_shorter(StringInfo out, int start, int second, int least_gain)
 	if (wins)
 		memmove(out->data + start, out->data + second, length);
 	out->len = wins ? start + length : second;
-	return wins;
 }

@@ -11,17 +11,10 @@
 
 typedef enum CedPacking
 {
-	CED_FORMAT_1, /* only what release 0.1 reads */
-	CED_QUICK,	  /* also what costs a scan next to nothing */
-	CED_TIGHT	  /* whatever is smallest */
+	CED_PLAIN, /* the least work, for rows that are read once and not stored */
+	CED_QUICK, /* also what costs a scan next to nothing */
+	CED_TIGHT  /* whatever is smallest */
 } CedPacking;
-
-/* One segment's */
-typedef struct CedEncoder
-{
-	CedPacking packing;
-	bool needs_format_2;
-} CedEncoder;
 
 /* Appends a frame and returns its length, or returns 0 if it would be longer than "most". */
 extern size_t ced_zstd_append(StringInfo out, const void *bytes, size_t length, size_t most,
@@ -30,8 +23,7 @@ extern size_t ced_zstd_append(StringInfo out, const void *bytes, size_t length, 
 /* Takes a frame of "stored" bytes, which must expand to exactly "length". */
 extern void ced_zstd_take(CedCursor *in, size_t stored, void *to, size_t length);
 
-/* "out" ends with two encodings of one thing.  Keeps the shorter, and returns whether that is the
- * second. */
-extern bool ced_keep_shorter(StringInfo out, int start, int second, int least_gain);
+/* "out" ends with two encodings of one thing.  Keeps the shorter. */
+extern void ced_keep_shorter(StringInfo out, int start, int second, int least_gain);
 
 #endif

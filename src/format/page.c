@@ -108,7 +108,7 @@ write_own_dictionary(StringInfo out, CedPageValues *page)
 	for (int i = 0; i < page->nrows; i++)
 		page->numbers[i] = ced_dictionary_add_entry(
 			&builder, ced_dictionary_entry(page->own_dictionary, page->numbers[i]));
-	ced_dictionary_encode(out, &builder, page->encoder);
+	ced_dictionary_encode(out, &builder, page->packing);
 	ced_dictionary_clear(&builder);
 }
 
@@ -117,7 +117,7 @@ write_valid_rows(StringInfo out, const CedPageValues *page)
 {
 	size_t length = CED_BITMAP_BYTES(page->nrows);
 
-	if (page->encoder->packing == CED_TIGHT)
+	if (page->packing == CED_TIGHT)
 	{
 		int start = out->len;
 		size_t stored;
@@ -170,11 +170,11 @@ ced_page_encode(StringInfo out, CedPageValues *page, CedStats *stats)
 			return;
 	}
 
-	nvalues = page->encoder->packing == CED_TIGHT ? close_gaps(page) : page->nrows;
+	nvalues = page->packing == CED_TIGHT ? close_gaps(page) : page->nrows;
 	if (kind == CED_FLOAT)
-		ced_floats_encode(out, page->type, page->numbers, nvalues, page->palette, page->encoder);
+		ced_floats_encode(out, page->type, page->numbers, nvalues, page->palette, page->packing);
 	else
-		ced_integers_encode(out, page->numbers, nvalues, page->encoder);
+		ced_integers_encode(out, page->numbers, nvalues, page->packing);
 }
 
 static void

@@ -37,7 +37,7 @@ typedef struct CedPageValues
 	int64 numbers[CED_PAGE_ROWS];
 	const CedDictionary *own_dictionary; /* set to store these codes' strings in the page */
 	const CedPalette *palette;			 /* set to store floats as its codes */
-	CedEncoder *encoder;
+	CedPacking packing;
 } CedPageValues;
 
 /* Sets the least, the greatest and the sum of a page that has values. */

@@ -23,7 +23,7 @@ typedef struct Writer
 	StringInfo out;
 	uint32 batch_rows;
 	int chunk_pages;
-	CedEncoder encoder;
+	CedPacking packing;
 } Writer;
 
 /* Points "stats" at what was appended to "out" since "start". */
@@ -74,7 +74,7 @@ write_statistics(Writer *w, const CedStats *pages, int npages, Oid type)
 {
 	StringInfo out = w->out;
 	int chunk_pages = w->chunk_pages;
-	bool tight = w->encoder.packing == CED_TIGHT;
+	bool tight = w->packing == CED_TIGHT;
 	int nchunks = CED_PIECES(npages, chunk_pages);
 	CedStats *chunks = palloc0(nchunks * sizeof(CedStats));
 	int start;
@@ -109,8 +109,7 @@ write_palette(Writer *w, Oid type, const CedPalette *palette)
 	uint16 count = palette->count;
 
 	CED_APPEND(w->out, count);
-	ced_floats_encode(w->out, type, (const int64 *) palette->values, count, NULL, &w->encoder);
-	w->encoder.needs_format_2 = true;
+	ced_floats_encode(w->out, type, (const int64 *) palette->values, count, NULL, w->packing);
 	return make_block(w->out, start);
 }
 
@@ -130,7 +129,7 @@ write_column(Writer *w, const CedBatchColumn *column, const uint32 *rows, uint32
 		result->palette = write_palette(w, column->type, palette);
 	page.type = column->type;
 	page.palette = palette;
-	page.encoder = &w->encoder;
+	page.packing = w->packing;
 	page.own_dictionary =
 		column->kind == CED_BYTES && dictionary == NULL ? &column->strings.dictionary : NULL;
 	for (int i = 0; i < npages; i++)
@@ -174,13 +173,12 @@ trial_size(const Writer *w, const CedBatchColumn *column, const uint32 *rows, ui
 static const CedPalette *
 choose_palette(const Writer *w, const CedBatchColumn *column, const uint32 *rows, uint32 nrows)
 {
-	bool tight = w->encoder.packing == CED_TIGHT;
+	bool tight = w->packing == CED_TIGHT;
 	uint32 tried = tight ? nrows : Min(nrows, TRIAL_ROWS);
 	CedPalette *palette;
 	int plain;
 
-	if (column->kind != CED_FLOAT || w->encoder.packing == CED_FORMAT_1 ||
-		(!tight && nrows < CED_PAGE_ROWS) ||
+	if (column->kind != CED_FLOAT || w->packing == CED_PLAIN || (!tight && nrows < CED_PAGE_ROWS) ||
 		(palette = ced_palette_of(column, tried, tight ? CED_PAGE_ROWS : TRIAL_VALUES)) == NULL)
 		return NULL;
 
@@ -206,7 +204,7 @@ write_dictionary(Writer *w, const CedBatchColumn *column)
 	if (column->kind != CED_BYTES || column->strings.used > MAX_SHARED_DICTIONARY_BYTES)
 		return NULL;
 	ced_dictionary_encode(w->out, &column->strings,
-						  w->encoder.packing == CED_TIGHT ? &w->encoder : NULL);
+						  w->packing == CED_TIGHT ? CED_TIGHT : CED_PLAIN);
 	return make_block(w->out, start);
 }
 
@@ -269,9 +267,9 @@ write_locator(Writer *w, const CedBatch *batch, const CedLayout *layout, const C
 uint32
 ced_segment_write(StringInfo out, const CedBatch *batch, const CedLayout *layout)
 {
-	CedSegmentHeader header = {CED_SEGMENT_MAGIC, 1};
+	CedSegmentHeader header = {CED_SEGMENT_MAGIC, CED_FORMAT_VERSION};
 	Writer w = {
-		out, batch->nrows, layout->chunk_pages, {layout->packing, layout->packing == CED_TIGHT}};
+		out, batch->nrows, layout->chunk_pages, layout->packing};
 	Ced__Footer footer = CED__FOOTER__INIT;
 	CedRowOrder order = ced_row_order(batch, layout);
 	CedSegmentTrailer trailer;
@@ -298,9 +296,6 @@ ced_segment_write(StringInfo out, const CedBatch *batch, const CedLayout *layout
 	if (order.rows != NULL && layout->nseries_columns > 0 && batch->nrows > CED_PAGE_ROWS)
 		write_series_index(&w, batch, layout, &order, &footer);
 
-	/* Where nothing new has paid, release 0.1 can still read the segment. */
-	header.version = w.encoder.needs_format_2 ? 2 : 1;
-	memcpy(out->data, &header, sizeof(header));
 	footer.tight = layout->packing == CED_TIGHT;
 	footer_start = out->len;
 	ced_message_append(out, &footer.base);

@@ -98,12 +98,18 @@ ced_health_succeeded(const CedEndpoint *endpoint, const Ced__Reply *reply, doubl
 
 	SpinLockAcquire(&table->mutex);
 	health = find(&endpoint->id, true);
+	health->cloud = cloud;
+	if (cloud.level < CED_LEVEL)
+	{
+		SpinLockRelease(&table->mutex);
+		ced_health_failed(endpoint, reply->detail, false);
+		return;
+	}
 	log = health->logged;
 	if (health->failures > 0)
 		health->recovered_at = now;
 	health->logged = false;
 	health->failures = 0;
-	health->cloud = cloud;
 	if (reply->clock != 0 && IS_VALID_TIMESTAMP(reply->clock))
 		health->cloud_time = (CedCloudTime){reply->clock, reply->clock - time, now};
 	health->last_success = now;

@@ -47,7 +47,7 @@ typedef struct CedHealth
 extern void ced_health_init(void);
 extern CedHealth ced_health_get(const CedLinkId *id);
 
-/* Measurements that were not made are 0. */
+/* Measurements that were not made are 0.  An older cloud's reply counts as a failure. */
 extern void ced_health_succeeded(const CedEndpoint *endpoint, const Ced__Reply *reply,
 								 double round_trip, double bandwidth);
 extern void ced_health_failed(const CedEndpoint *endpoint, const char *error, bool silent);

@@ -10,6 +10,7 @@
 
 #include "format/kernels.h"
 #include "link/message.h"
+#include "link/release.h"
 
 /* The same in every version of the protocol */
 typedef struct Envelope
@@ -19,11 +20,13 @@ typedef struct Envelope
 } Envelope;
 
 void
-ced_message_seal(StringInfo out, const ProtobufCMessage *message)
+ced_message_seal(StringInfo out, ProtobufCMessage *message)
 {
 	Envelope envelope = {.version = CED_PROTOCOL_VERSION};
 	size_t body = out->len + sizeof(envelope);
 
+	if (message->descriptor == &ced__request__descriptor)
+		((Ced__Request *) message)->level = CED_LEVEL;
 	CED_APPEND(out, envelope);
 	ced_message_append(out, message);
 	envelope.crc = ced_kernels->crc(out->data + body, out->len - body);

@@ -19,8 +19,8 @@
 #define CED_MAX_INVENTORY_TABLES 65536
 #define CED_MAX_PATH_BYTES 1000
 
-/* Appends the message in its envelope. */
-extern void ced_message_seal(StringInfo out, const ProtobufCMessage *message);
+/* Appends the message in its envelope.  A request is given our level. */
+extern void ced_message_seal(StringInfo out, ProtobufCMessage *message);
 
 /* Parses into the current context, or returns NULL and says why in a phrase. */
 extern void *ced_message_open(const ProtobufCMessageDescriptor *type, const char *bytes,

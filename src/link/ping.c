@@ -31,6 +31,8 @@ hint_for_error(int sqlstate)
 			return "On the cloud, add ced_fdw to shared_preload_libraries, and restart.";
 		case ERRCODE_INSUFFICIENT_PRIVILEGE:
 			return "On the cloud, the role needs ced.allow_edge(), USAGE on schema ced and EXECUTE on ced.serve().";
+		case ERRCODE_FEATURE_NOT_SUPPORTED:
+			return "Upgrade a cloud before its edges.";
 		default:
 			return NULL;
 	}
@@ -65,7 +67,7 @@ hint_for_connection(const char *error)
 	return "Check \"host\" and \"port\" in the server's options, and that the cloud runs and has that address in listen_addresses.";
 }
 
-/* Asks about no segments, which every release answers and which changes nothing. */
+/* Asks about no segments, which changes nothing. */
 static CedRelease
 probe(CedLink *link)
 {
@@ -80,9 +82,9 @@ probe(CedLink *link)
 	call = ced_link_call(link, &request);
 	if (ced_call_failure(call) != NULL)
 	{
-		bool connected = call->sqlstate != 0 || call->reply != NULL;
-		const char *hint =
-			connected ? hint_for_error(call->sqlstate) : hint_for_connection(call->error);
+		int sqlstate = call->reply != NULL ? (int) call->reply->sqlstate : call->sqlstate;
+		bool connected = sqlstate != 0 || call->reply != NULL;
+		const char *hint = connected ? hint_for_error(sqlstate) : hint_for_connection(call->error);
 
 		ereport(ERROR,
 				errcode(connected ? ERRCODE_SQLSERVER_REJECTED_ESTABLISHMENT_OF_SQLCONNECTION
@@ -146,14 +148,6 @@ ced_ping(PG_FUNCTION_ARGS)
 	start = ced_clock();
 	cloud = probe(link);
 	seconds = ced_clock() - start;
-
-	if (cloud.level == 1)
-		ereport(NOTICE,
-				errmsg("the cloud of server \"%s\" has ced_fdw %s",
-					   NameStr(link->endpoint.server_name), cloud.version),
-				errdetail(
-					"It caches segments and runs the scans of its release, but keeps no archives."),
-				errhint("Upgrade the cloud to use all of ced_fdw " CED_VERSION "."));
 
 	role = PQuser(link->connection.conn);
 	InitMaterializedSRF(fcinfo, 0);

@@ -170,6 +170,22 @@ measure(CedLink *link, const Pending *pending, size_t bytes)
 		pending->call->bandwidth = (double) link->busy_bytes / (now - link->busy_since);
 }
 
+/* An older cloud may have overlooked a part of the request, so whatever it says is a refusal. */
+static Ced__Reply *
+refusal_by_older_cloud(const Ced__Reply *reply)
+{
+	Ced__Reply *refusal = ced_message_new(&ced__reply__descriptor);
+	CedRelease cloud = ced_reply_release(reply);
+
+	refusal->level = reply->level;
+	refusal->version = reply->version;
+	refusal->status = CED__REPLY__STATUS__REFUSED;
+	refusal->sqlstate = ERRCODE_FEATURE_NOT_SUPPORTED;
+	refusal->detail =
+		psprintf("the cloud has ced_fdw %s, and must be upgraded to " CED_VERSION, cloud.version);
+	return refusal;
+}
+
 Ced__Reply *
 ced_pipeline_parse_reply(const PGresult *result, const Ced__CallId *wanted, const char **problem)
 {
@@ -184,7 +200,7 @@ ced_pipeline_parse_reply(const PGresult *result, const Ced__CallId *wanted, cons
 	id = reply != NULL ? reply->call : NULL;
 	if (id != NULL && id->query == wanted->query && id->fragment == wanted->fragment &&
 		id->source == wanted->source && id->sequence == wanted->sequence)
-		return reply;
+		return reply->level >= CED_LEVEL ? reply : refusal_by_older_cloud(reply);
 	*problem =
 		psprintf("the cloud's reply %s", reply != NULL ? "belongs to another request" : phrase);
 	return NULL;

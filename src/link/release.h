@@ -1,18 +1,19 @@
 /*
  * release.h
- *		What a cloud says of itself in every reply.
+ *		What each tier says of itself in every message.  See docs/protocol.md.
  */
 #ifndef CED_RELEASE_H
 #define CED_RELEASE_H
 
 #include "proto/link.pb-c.h"
+#include "server/extension.h"
 
-/* The same as default_version in ced_fdw.control */
-#define CED_VERSION "0.3"
+/* Rises with each release that changes what a message or a ScanSpec can say, or what it means. */
+#define CED_LEVEL 3
 
 typedef struct CedRelease
 {
-	uint32 level;	  /* see engine/spec.h; 0 if the cloud has not answered yet */
+	uint32 level;	  /* 0 if the cloud has not answered yet */
 	char version[16]; /* only for people to read */
 } CedRelease;
 

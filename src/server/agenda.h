@@ -1,6 +1,6 @@
 /*
  * agenda.h
- *		Which task is due in which database.  Only background.c calls this.
+ *		Which task is due in which database.  Other modules go through background.h.
  */
 #ifndef CED_AGENDA_H
 #define CED_AGENDA_H

@@ -28,6 +28,7 @@
 #include "compat.h"
 #include "server/background.h"
 #include "server/clock.h"
+#include "server/extension.h"
 #include "server/jobs.h"
 #include "server/settings.h"
 
@@ -135,6 +136,7 @@ ced_background_init(void (*idle)(void), CedUrgency (*urgency)(void))
 	launcher_urgency = urgency;
 	ced_agenda_init();
 	ced_jobs_init();
+	ced_extension_init();
 	RegisterXactCallback(at_transaction_end, NULL);
 
 	/* Under pg_upgrade the manifest is not there yet, and every file would look dead. */
@@ -257,6 +259,52 @@ report_early_end(int code, Datum task)
 						"the worker was ended before it had finished");
 }
 
+static void
+request_every_task(Oid database)
+{
+	for (int task = 0; task < CED_NUM_TASKS; task++)
+		ced_agenda_add(database, task, 0);
+}
+
+static void
+read_outdated(void *outdated)
+{
+	*(bool *) outdated = ced_extension_is_outdated();
+}
+
+static void
+update_extension(void *updated)
+{
+	*(bool *) updated = ced_extension_update();
+}
+
+/*
+ * Returns whether the SQL objects are fit for work.  If not, the agenda brings the
+ * task back.  Only one kind of worker repeats an update that has failed.
+ */
+static bool
+bring_up_to_date(CedTask task)
+{
+	bool outdated = true;
+	bool updated = false;
+	int sqlstate = 0;
+
+	if (ced_background_step(read_outdated, &outdated) != 0)
+		return false;
+	if (outdated)
+	{
+		if (task != CED_TASK_SWEEP && ced_extension_is_stuck())
+			return false;
+		sqlstate = ced_background_step(update_extension, &updated);
+		if (sqlstate == 0 && !updated)
+			return false;
+		if (sqlstate == 0)
+			request_every_task(MyDatabaseId);
+	}
+	ced_background_report(CED_UPDATE_JOB, InvalidOid, sqlstate);
+	return sqlstate == 0;
+}
+
 void
 ced_background_run(CedTask task, Datum argument, void (*work)(void))
 {
@@ -264,6 +312,8 @@ ced_background_run(CedTask task, Datum argument, void (*work)(void))
 		return;
 	before_shmem_exit(report_early_end, Int32GetDatum(task));
 	start_process(DatumGetObjectId(argument));
+	if (!bring_up_to_date(task))
+		return;
 	work();
 	ced_agenda_done(MyDatabaseId, task);
 	ced_job_succeeded(MyDatabaseId, tasks[task].type, InvalidOid);
@@ -365,8 +415,7 @@ request_everything(void)
 
 	ced_background_step(list_databases, &databases);
 	foreach(cell, databases)
-		for (int task = 0; task < CED_NUM_TASKS; task++)
-			ced_agenda_add(lfirst_oid(cell), task, 0);
+		request_every_task(lfirst_oid(cell));
 	list_free(databases);
 }
 

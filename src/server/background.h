@@ -39,7 +39,10 @@ extern void ced_background_database_dropped(void);
 /* Those of these OIDs that no database has now. */
 extern List *ced_background_dropped_databases(List *oids);
 
-/* For a worker's main function: connects, and calls "work" outside any transaction. */
+/*
+ * For a worker's main function: connects, updates the extension if need be, and
+ * calls "work" outside any transaction.
+ */
 extern void ced_background_run(CedTask task, Datum argument, void (*work)(void));
 
 /* For "work": waits up to "patience" ms for the task to fall due here again, and nowhere else. */

@@ -20,6 +20,7 @@
 #include "utils/snapmgr.h"
 
 #include "server/catalog.h"
+#include "server/extension.h"
 
 #define MAX_KEYS 3
 
@@ -28,16 +29,18 @@ ced_catalog_oid(const char *name, bool missing_ok)
 {
 	Oid relid = get_relname_relid(name, get_namespace_oid("ced", true));
 
-	if (!OidIsValid(relid) && !missing_ok)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("table \"ced.%s\" of extension \"ced_fdw\" does not exist", name),
-				errhint("Neither the schema nor its tables may be renamed."));
-	return relid;
+	if (OidIsValid(relid) || missing_ok)
+		return relid;
+	ced_extension_check();
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+			errmsg("table \"ced.%s\" of extension \"ced_fdw\" does not exist", name),
+			errhint("Neither the schema nor its tables may be renamed."));
 }
 
 Relation
 ced_catalog_open(const char *name, LOCKMODE lockmode)
 {
+	ced_extension_check();
 	return table_open(ced_catalog_oid(name, false), lockmode);
 }
 
@@ -51,9 +54,9 @@ main_index(const char *name, bool missing_ok)
 	return ced_catalog_oid(index, missing_ok);
 }
 
-void
-ced_catalog_begin(CedCatalogScan *scan, const char *name, LOCKMODE lockmode, Snapshot snapshot,
-				  Oid owner, int nkeys, const ScanKeyData *keys)
+static void
+begin_scan(CedCatalogScan *scan, const char *name, LOCKMODE lockmode, Snapshot snapshot, Oid owner,
+		   int nkeys, const ScanKeyData *keys)
 {
 	const char *by = strstr(name, "_by_");
 	ScanKeyData all[MAX_KEYS];
@@ -62,11 +65,25 @@ ced_catalog_begin(CedCatalogScan *scan, const char *name, LOCKMODE lockmode, Sna
 	ScanKeyInit(&all[0], 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(owner));
 	for (int i = 0; i < nkeys; i++)
 		all[i + 1] = keys[i];
-	scan->rel = ced_catalog_open(by != NULL ? pnstrdup(name, by - name) : name, lockmode);
+	scan->rel =
+		table_open(ced_catalog_oid(by != NULL ? pnstrdup(name, by - name) : name, false), lockmode);
 	if (RelationGetNumberOfAttributes(scan->rel) > (int) lengthof(scan->values))
 		elog(ERROR, "table \"ced.%s\" has been altered", name);
 	scan->scan = systable_beginscan(scan->rel, main_index(name, false), true, snapshot,
 									owner == CED_EVERY_OWNER ? 0 : nkeys + 1, all);
+}
+
+/*
+ * DDL on anybody's view or table asks whether it concerns a rollup.  That must not
+ * depend on the extension's update, which may be waiting for that very statement.
+ */
+void
+ced_catalog_begin(CedCatalogScan *scan, const char *name, LOCKMODE lockmode, Snapshot snapshot,
+				  Oid owner, int nkeys, const ScanKeyData *keys)
+{
+	if (strcmp(name, "rollup") != 0)
+		ced_extension_check();
+	begin_scan(scan, name, lockmode, snapshot, owner, nkeys, keys);
 }
 
 bool
@@ -136,7 +153,7 @@ ced_catalog_delete_all(const char *name, Oid owner)
 {
 	CedCatalogScan scan;
 
-	ced_catalog_begin(&scan, name, RowExclusiveLock, SnapshotSelf, owner, 0, NULL);
+	begin_scan(&scan, name, RowExclusiveLock, SnapshotSelf, owner, 0, NULL);
 	while (ced_catalog_next(&scan))
 		ced_catalog_delete(&scan, GetCurrentCommandId(true));
 	ced_catalog_end(&scan);

@@ -46,10 +46,10 @@ extern void ced_catalog_insert(const char *name, Datum *values, bool *nulls, Com
 /* Deletes the scan's current row.  Raises a serialization failure if someone else has. */
 extern void ced_catalog_delete(CedCatalogScan *scan, CommandId cid);
 
-/* Deletes the committed rows for "owner", and those of earlier commands. */
+/* Deletes the committed rows for "owner", and those of earlier commands, in any version. */
 extern void ced_catalog_delete_all(const char *name, Oid owner);
 
-/* Release 0.1 lacks most tables, and DROP EXTENSION takes them in any order. */
+/* For hooks: a database may lack the extension, and DROP EXTENSION takes tables in any order. */
 extern bool ced_catalog_has(const char *name);
 extern void ced_catalog_require(const char *name, const char *feature);
 

@@ -100,8 +100,6 @@ ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file)
 	initStringInfo(&bytes);
 	if (!as_file && batch->nrows <= MAX_INLINE_ROWS)
 		layout.packing = CED_QUICK;
-	if ((as_file || !ced_short_form_suits(batch)) && ced_has_old_cloud(table))
-		layout.packing = CED_FORMAT_1;
 	as_file |= info->full;
 	info->checksum = !as_file && ced_short_form_suits(batch)
 						 ? ced_short_form_write(&bytes, batch)

@@ -21,6 +21,7 @@
 #include "utils/lsyscache.h"
 
 #include "server/background.h"
+#include "server/extension.h"
 #include "server/result.h"
 #include "store/table.h"
 
@@ -198,6 +199,7 @@ ced_table_describe(Relation rel)
 	ForeignTable *foreign = GetForeignTable(RelationGetRelid(rel));
 	TupleDesc desc = RelationGetDescr(rel);
 
+	ced_extension_check();
 	table->rel = rel;
 	table->relid = RelationGetRelid(rel);
 	table->server = foreign->serverid;

@@ -50,15 +50,9 @@ ced_remote_link(const CedTable *table)
 }
 
 static bool
-link_is_old(const CedLink *link)
-{
-	return link != NULL && ced_health_get(ced_link_id(link)).cloud.level == 1;
-}
-
-static bool
 has_old_cloud(const CedTable *table)
 {
-	return link_is_old(ced_remote_link(table));
+	return false;
 }
 
 void
@@ -372,16 +366,7 @@ ced_remote_upload(CedUpload *upload)
 	upload->problem = NULL;
 	if (!upload->listing->ref->archived)
 		ced_ledger_note(ced_link_id(upload->listing->link)->server, upload->listing->owner);
-	if (source != NULL && !upload->listing->ref->archived && link_is_old(upload->listing->link) &&
-		ced_segment_version(source) > 1)
-	{
-		upload->problem =
-			"the cloud has ced_fdw 0.1, which cannot read some segments until they are rewritten";
-		outcome = CED_UNREADABLE;
-		ced_heat_set_too_new(&file->id);
-		ced_background_request(CED_TASK_MAINTAIN, 0);
-	}
-	else if (source != NULL)
+	if (source != NULL)
 		outcome = send_pieces(upload, source,
 							  AllocSetContextCreate(context, "ced piece", ALLOCSET_DEFAULT_SIZES));
 	MemoryContextSwitchTo(caller);
@@ -393,7 +378,7 @@ ced_remote_upload(CedUpload *upload)
 		ced_heat_set_cached(&file->id, true);
 	if (outcome != CED_INTERRUPTED)
 		ced_health_uploaded(ced_link_endpoint(upload->listing->link), upload->problem,
-							outcome == CED_NO_ROOM || outcome == CED_UNREADABLE);
+							outcome == CED_NO_ROOM);
 	return outcome;
 }
 

@@ -231,9 +231,8 @@ upload_file(void *arg)
 static int
 try_upload(Visit *visit)
 {
-	static const char *const setbacks[] = {[CED_NO_ROOM] = "the cloud has no room",
-										   [CED_UNREADABLE] = "the cloud is too old",
-										   [CED_LINK_FAILED] = "the link has failed"};
+	static const char *const setbacks[] = {
+		[CED_NO_ROOM] = "the cloud has no room", [CED_LINK_FAILED] = "the link has failed"};
 	Oid relid = visit->upload.listing->ref->relation;
 	int sqlstate = ced_background_step(upload_file, visit);
 

@@ -53,7 +53,7 @@ my %rewrites = (
 	pages => [ $flip_middle, 5, 1, 4, 2 ],
 	rows => [ $flip_middle, 5, 2 ],
 	groups => [ sub { \(${ $_[0] } =~ s/.\z//sr) }, 5, 3 ],
-	spec => [ sub { \(${ $_[0] } . encode(9 => [ 99 => 1 ])) }, 4, 2 ],
+	spec => [ sub { \(${ $_[0] } . encode(9 => [ 99 => 1 ])) }, 4, 4 ],
 	survey => [ sub { \mutated(${ $_[0] }) }, 10 ],
 	received => [ sub { $_[0] + 2**30 }, 6 ]
 );

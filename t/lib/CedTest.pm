@@ -10,7 +10,7 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT_OK = qw(new_node link_edge edge_and_cloud load_readings scan_report same_as_heap);
+our @EXPORT_OK = qw(new_node upgrade_node link_edge edge_and_cloud load_readings scan_report same_as_heap);
 
 # Clusters listen on loopback, so that every link is a real TCP connection.
 INIT
@@ -50,6 +50,16 @@ sub new_node
 	push @nodes, $node;
 	$node->safe_psql('postgres', 'CREATE EXTENSION ced_fdw');
 	return $node;
+}
+
+# Crashes a node that runs a release, and starts it with the library under test.
+sub upgrade_node
+{
+	my ($node) = @_;
+
+	$node->stop('immediate');
+	delete $node->{_install_path};
+	return $node->start;
 }
 
 # Gives an edge the server "plant": the cloud at this loopback port, or none.
