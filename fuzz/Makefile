@@ -10,6 +10,7 @@ endif
 
 PG_CONFIG ?= pg_config
 PG_INCLUDE := $(shell $(PG_CONFIG) --includedir-server)
+LIBPQ_INCLUDE := $(shell $(PG_CONFIG) --includedir)
 # Debian keeps the static libraries in the first, a source build in the second.
 PG_LIBDIRS := $(shell $(PG_CONFIG) --pkglibdir --libdir)
 CLANG ?= clang
@@ -17,7 +18,7 @@ CFLAGS ?= -O1 -g
 
 COMPILE = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wdeclaration-after-statement -Werror \
 	-Wno-ignored-attributes -fno-strict-aliasing -ffp-contract=off -D_GNU_SOURCE -MMD -MP \
-	-I. -I../src -I$(OUT) -isystem $(PG_INCLUDE) $(CPPFLAGS)
+	-I. -I../src -I$(OUT) -isystem $(PG_INCLUDE) -isystem $(LIBPQ_INCLUDE) $(CPPFLAGS)
 LIBS = $(LDFLAGS) $(PG_LIBDIRS:%=-L%) -lpgcommon -lpgport -lprotobuf-c -llz4 -lzstd -lm
 SANITIZE = -O2 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 COVERAGE = -fsanitize=fuzzer-no-link

@@ -6,6 +6,7 @@ use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest $COLUMNS);
 use CedLinkTest qw(becomes digest_query error_of log_count);
 use CedProxy;
 use CedTest qw(new_node upgrade_node link_edge load_readings scan_report same_as_heap);
+use IPC::Run;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -55,6 +56,20 @@ sub is_whole
 	same_as_heap($node, "TABLE $_", 'SET ced.placement = edge', "$name: $_") for @tables;
 	return is($node->safe_psql('postgres', 'SELECT count(*) FROM ced.tables AS t, ced.verify(t.relation)'),
 		0, "$name: nothing is damaged");
+}
+
+sub dump_restores
+{
+	my ($node, $database, @tables) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
+
+	$node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], "$database: the release dumps");
+	$fresh->safe_psql('postgres', "CREATE DATABASE $database");
+	$fresh->command_ok([ 'pg_restore', '--exit-on-error', '-d', $database, $dump ], 'the dump restores');
+	is($fresh->safe_psql($database, digest_query("TABLE $_")), $node->safe_psql('postgres', digest_query("TABLE ${_}_heap")), "with $_")
+	  for @tables;
+	return;
 }
 
 sub upgrades
@@ -114,11 +129,7 @@ is(sql("$read_version; SELECT bool_or(file IS NULL), bool_or(file IS NOT NULL), 
 $first->wait_for_catchup($standby);
 like(error_of($standby, 'TABLE readings'), qr/57P03: .* has version 0\.1.*Give the primary/s, 'the standby waits for its primary');
 
-my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
-$first->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'release 0.1 dumps');
-$fresh->safe_psql('postgres', 'CREATE DATABASE restored');
-$fresh->command_ok([ 'pg_restore', '--exit-on-error', '-d', 'restored', $dump ], 'the dump restores');
-is($fresh->safe_psql('restored', digest_query("TABLE $_")), sql(digest_query("TABLE ${_}_heap")), "with $_") for qw(readings readings_parts);
+dump_restores($first, 'from_0_1', qw(readings readings_parts));
 
 sql(q{SELECT ced.sync('readings')});
 scans_on('edge', $first, 'a 0.1 edge with a new cloud', @queries[ 0, 1 ]);
@@ -185,7 +196,28 @@ for my $case (
 on_both($first, 'UPDATE readings SET price = price + 1 WHERE rpm = 12; DELETE FROM readings WHERE rpm = 13');
 sql(q{SELECT ced.compact('readings')});
 is_whole($first, 'changed and merged', 'readings');
-$_->stop for $first, $fresh, $clouds{'0.1'};
+$_->stop for $first, $clouds{'0.1'};
+
+# A dump of release 0.2, and pg_upgrade straight from that release
+my $before = new_node('before', @{ $release{'0.2'} }, conf => $quiet);
+my $after = PostgreSQL::Test::Cluster->new('after');
+
+link_edge($before);
+load_readings($before, batches => 1);
+dump_restores($before, 'from_0_2', 'readings');
+$_->stop for $before, $fresh;
+$after->init(extra => [ '--encoding=UTF8', '--locale=C.UTF-8' ]);
+$after->append_conf('postgresql.conf', "shared_preload_libraries = 'ced_fdw'");
+ok( IPC::Run::run(
+		[   'pg_upgrade', '--no-sync', '-b', $before->config_data('--bindir'), '-d', $before->data_dir, '-D', $after->data_dir,
+			'-p', $before->port, '-P', $after->port, '-s', $after->basedir, '-O', '-c ced.upgrade_from=' . $before->data_dir
+		],
+		init => sub { chdir $after->basedir; delete $ENV{PGHOST} }),
+	'pg_upgrade copies the objects of 0.2');
+$after->start;
+is($after->safe_psql('postgres', $read_version), $version, 'the first start updates them');
+is_whole($after, 'after pg_upgrade', 'readings');
+$after->stop;
 
 # An edge of release 0.2 with a key, a rollup, an archive and cold rows.  Its cloud is upgraded first.
 my $cloud = $clouds{'0.2'};
