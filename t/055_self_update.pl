@@ -15,7 +15,12 @@ my $outdated = qr/57P03: extension "ced_fdw" has version 0\.\d, but its library 
 my $no_ddl = q{CREATE FUNCTION no_ddl() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no DDL here'; END $$;
 			   CREATE EVENT TRIGGER no_ddl ON ddl_command_start WHEN TAG IN ('ALTER EXTENSION') EXECUTE FUNCTION no_ddl()};
 
-sub error_in { return ($node->psql($_[0], "\\set VERBOSITY verbose\n$_[1]"))[2] }
+sub error_in
+{
+	my ($database, $sql) = @_;
+
+	return ($node->psql($database, "\\set VERBOSITY verbose\n$sql"))[2];
+}
 
 # Nothing visits the new database until the next session connects.
 sub old_database

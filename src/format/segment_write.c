@@ -268,8 +268,7 @@ uint32
 ced_segment_write(StringInfo out, const CedBatch *batch, const CedLayout *layout)
 {
 	CedSegmentHeader header = {CED_SEGMENT_MAGIC, CED_FORMAT_VERSION};
-	Writer w = {
-		out, batch->nrows, layout->chunk_pages, layout->packing};
+	Writer w = {out, batch->nrows, layout->chunk_pages, layout->packing};
 	Ced__Footer footer = CED__FOOTER__INIT;
 	CedRowOrder order = ced_row_order(batch, layout);
 	CedSegmentTrailer trailer;
