@@ -27,6 +27,7 @@
 #include "server/background.h"
 #include "server/settings.h"
 #include "server/trim.h"
+#include "store/ages.h"
 #include "store/datadir.h"
 #include "store/edition.h"
 #include "store/heat.h"
@@ -63,6 +64,7 @@ _PG_init(void)
 	ced_trim_init();
 	ced_pressure_init();
 	ced_health_init();
+	ced_ages_init();
 	ced_heat_init();
 	ced_evict_init();
 	ced_datadir_init();

@@ -11,12 +11,15 @@
  */
 #include "postgres.h"
 
+#include <fcntl.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "miscadmin.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 
 #include "cloud/admission.h"
 #include "cloud/evict.h"
@@ -272,6 +275,24 @@ end_search(const Search *search, bool evict)
 	}
 }
 
+/* A use under a clock that has since been set back would keep a file for good. */
+static void
+recount(void)
+{
+	MemoryContext caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "ced cached files", ALLOCSET_DEFAULT_SIZES));
+	List *files = ced_cache_list_all();
+	double now = ced_cache_now();
+	struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = (time_t) now}};
+	ListCell *cell;
+
+	foreach(cell, files)
+		if (((CedCachedFile *) lfirst(cell))->used_at > now + CLEARLY_COLDER_SECONDS)
+			(void) utimensat(AT_FDCWD, ((CedCachedFile *) lfirst(cell))->path, times, 0);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	ced_cache_recount();
+}
+
 /* The cache may be deleted at any time. */
 static bool
 has_lost_files(void)
@@ -288,7 +309,7 @@ ced_evict_for(const CedTallied *newcomer, bool urgent)
 
 	ced_tally_lock();
 	if (ced_tally_counted_at() == 0 || has_lost_files())
-		ced_cache_recount();
+		recount();
 	begin_search(&search, ced_tally_tenant(MyDatabaseId, GetUserId()));
 	if (search.self == NULL)
 		elog(ERROR, "the cache has no account for this role");
@@ -331,7 +352,7 @@ ced_evict_excess(void)
 	ced_tally_lock();
 	if (dropped != NIL || ced_tally_counted_at() == 0 ||
 		ced_clock() > ced_tally_counted_at() + RECOUNT_SECONDS)
-		ced_cache_recount();
+		recount();
 	begin_search(&search, NULL);
 	choose_victims(&search);
 	end_search(&search, true);

@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "server/clock.h"
 #include "server/jobs.h"
 #include "server/result.h"
 #include "server/shared.h"
@@ -30,6 +31,8 @@ typedef struct Job
 	int64 attempts; /* 0 in a free entry */
 	TimestampTz since;
 	TimestampTz last_attempt;
+	double began_at; /* these two by ced_clock() */
+	double tried_at;
 	char reason[256];
 } Job;
 
@@ -60,14 +63,14 @@ find_job(Oid database, const char *name, Oid relid)
 
 /* The caller holds the mutex. */
 static Job *
-add_job(Oid database, const char *name, Oid relid, TimestampTz now)
+add_job(Oid database, const char *name, Oid relid, TimestampTz now, double clock)
 {
 	Job *oldest = jobs->items;
 
 	for (Job *job = jobs->items; job < jobs->items + MAX_JOBS; job++)
-		if (job->last_attempt < oldest->last_attempt)
+		if (job->tried_at < oldest->tried_at)
 			oldest = job;
-	*oldest = (Job){.database = database, .relid = relid, .since = now};
+	*oldest = (Job){.database = database, .relid = relid, .since = now, .began_at = clock};
 	namestrcpy(&oldest->name, name);
 	return oldest;
 }
@@ -107,6 +110,7 @@ void
 ced_job_setback(Oid database, const char *name, Oid relid, CedSetback setback, const char *reason)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	double clock = ced_clock();
 	Job *job;
 	Job copy;
 	int length = pg_mbcliplen(reason, (int) strlen(reason), sizeof(copy.reason) - 1);
@@ -115,10 +119,11 @@ ced_job_setback(Oid database, const char *name, Oid relid, CedSetback setback, c
 	SpinLockAcquire(&jobs->mutex);
 	job = find_job(database, name, relid);
 	if (job == NULL)
-		job = add_job(database, name, relid, now);
+		job = add_job(database, name, relid, now, clock);
 	job->setback = setback;
 	job->attempts++;
 	job->last_attempt = now;
+	job->tried_at = clock;
 	strlcpy(job->reason, reason, length + 1);
 	copy = *job;
 	SpinLockRelease(&jobs->mutex);
@@ -157,12 +162,14 @@ ced_job_succeeded(Oid database, const char *name, Oid relid)
 TimestampTz
 ced_job_troubled_since(Oid database, const char *name, Oid relid)
 {
+	TimestampTz now = GetCurrentTimestamp();
+	double clock = ced_clock();
 	TimestampTz since;
 	const Job *job;
 
 	SpinLockAcquire(&jobs->mutex);
 	job = find_job(database, name, relid);
-	since = job != NULL ? job->since : DT_NOEND;
+	since = job != NULL ? now - (int64) ((clock - job->began_at) * USECS_PER_SEC) : DT_NOEND;
 	SpinLockRelease(&jobs->mutex);
 	return since;
 }

@@ -23,7 +23,8 @@ extern void ced_job_setback(Oid database, const char *name, Oid relid, CedSetbac
 							const char *reason);
 extern void ced_job_succeeded(Oid database, const char *name, Oid relid);
 
-/* When the setbacks in a row began, or DT_NOEND if the job is not listed. */
+/* When the setbacks in a row began, by the clock as it is set now; or DT_NOEND if the job is not
+ * listed. */
 extern TimestampTz ced_job_troubled_since(Oid database, const char *name, Oid relid);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * times.c
- *		A timestamp or a date is read on the clocks of the current zone.
+ *		A timestamp or a date may be of any zone, whatever that of the server is.
  */
 #include "postgres.h"
 
@@ -13,6 +13,10 @@
 #include "engine/window.h"
 #include "store/times.h"
 
+/* The zones that are furthest from UTC */
+#define WESTMOST (-12 * USECS_PER_HOUR)
+#define EASTMOST (14 * USECS_PER_HOUR)
+
 bool
 ced_times_have_unit(const CedTable *table)
 {
@@ -21,14 +25,24 @@ ced_times_have_unit(const CedTable *table)
 	return (type != INT8OID && type != INT4OID) || table->options.ticks_per_second > 0;
 }
 
-static int64
-zone_offset(const CedTable *table, int64 instant)
+static bool
+lacks_zone(const CedTable *table)
 {
-	int64 until;
+	Oid type = ced_table_time_column(table)->codec.type;
 
-	return ced_table_time_column(table)->codec.type != TIMESTAMPTZOID && IS_VALID_TIMESTAMP(instant)
-			   ? ced_zone_offset(session_timezone, instant, &until)
-			   : 0;
+	return type == TIMESTAMPOID || type == DATEOID;
+}
+
+int64
+ced_times_doubt(const CedTable *table)
+{
+	return lacks_zone(table) ? EASTMOST - WESTMOST : 0;
+}
+
+bool
+ced_times_are_exact(const CedTable *table)
+{
+	return ced_times_have_unit(table) && !lacks_zone(table);
 }
 
 static int128
@@ -41,7 +55,7 @@ int64
 ced_time_at(const CedTable *table, TimestampTz instant)
 {
 	int64 ticks = table->options.ticks_per_second;
-	int128 clock = (int128) instant + zone_offset(table, instant);
+	int128 clock = (int128) instant + (lacks_zone(table) ? WESTMOST : 0);
 
 	if (TIMESTAMP_NOT_FINITE(instant) || !ced_times_have_unit(table))
 		return instant;
@@ -63,19 +77,23 @@ ced_time_instant(const CedTable *table, int64 time)
 		return ced_saturate(divide_down((int128) time * USECS_PER_SEC, ticks) + CED_UNIX_EPOCH);
 	if (ced_table_time_column(table)->codec.type == DATEOID)
 		time = ced_saturate((int128) time * USECS_PER_DAY);
-	return time - zone_offset(table, time);
+	return lacks_zone(table) && !TIMESTAMP_NOT_FINITE(time) ? ced_saturate((int128) time - WESTMOST)
+															: time;
 }
 
-TimestampTz
-ced_instant_ago(const Interval *age)
+CedSpans
+ced_times_within(const CedTable *table, CedSpans instants)
 {
-	double days = age->month * 31.0 + age->day + (double) age->time / USECS_PER_DAY;
+	CedSpans times = {0};
 
-	/* Much longer would reach back before the first timestamp. */
-	if (days > 6000 * 365.0)
-		return DT_NOBEGIN;
-	return DatumGetTimestampTz(DirectFunctionCall2(
-		timestamptz_mi_interval, TimestampTzGetDatum(GetCurrentTimestamp()), PointerGetDatum(age)));
+	for (const CedSpan *span = instants.items; span < instants.items + instants.count; span++)
+		ced_spans_add(&times,
+					  span->low == DT_NOBEGIN
+						  ? PG_INT64_MIN
+						  : ced_saturate((int128) ced_time_at(table, span->low - 1) + 1),
+					  ced_saturate((int128) ced_time_at(table, span->high + 1) - 1));
+	ced_spans_pack(&times);
+	return times;
 }
 
 char *

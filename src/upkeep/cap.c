@@ -41,6 +41,7 @@ typedef struct Cut
 {
 	Oid relid;
 	Datum doomed;
+	Datum open;
 	double bytes;
 	const char *obstacle;
 	bool crowds; /* it is one of the rollups that leave less than the floor */
@@ -90,16 +91,15 @@ share_excess(List *givers, double budget)
 	if (sum_bytes(givers, false) <= budget || excess <= 0)
 		return;
 
-	/* Integers of an unknown unit cannot be compared with anything, and give in proportion. */
+	/* Times of an unknown unit or zone cannot be compared with others, and give in proportion. */
 	foreach(cell, givers)
-		if (ced_times_have_unit(((CedStock *) lfirst(cell))->table))
+		if (ced_times_are_exact(((CedStock *) lfirst(cell))->table))
 			timed = lappend(timed, lfirst(cell));
 		else
 			ced_choose_oldest(list_make1(lfirst(cell)),
-							  excess * stock_bytes(lfirst(cell), true) / total, budget);
+							  excess * stock_bytes(lfirst(cell), true) / total);
 	if (timed != NIL)
-		ced_choose_oldest(timed, excess * sum_bytes(timed, true) / total,
-						  budget * sum_bytes(timed, true) / total);
+		ced_choose_oldest(timed, excess * sum_bytes(timed, true) / total);
 }
 
 /* Rollups are there to outlive the raw rows, so only their own caps cut them. */
@@ -172,8 +172,10 @@ decide(void *arg)
 	foreach(cell, stocks)
 	{
 		CedStock *stock = lfirst(cell);
-		Cut cut = {stock->table->relid, ced_spans_datum(&stock->doomed), stock->doomed_bytes, NULL,
-				   false};
+		Cut cut = {.relid = stock->table->relid,
+				   .doomed = ced_spans_datum(&stock->doomed),
+				   .open = ced_spans_datum(&stock->open),
+				   .bytes = stock->doomed_bytes};
 
 		if (room < budget * FLOOR_SHARE && list_member_ptr(exempt, stock))
 			cut.crowds = true;
@@ -200,34 +202,25 @@ purge(CedTable *table)
 	UnregisterSnapshot(snapshot);
 }
 
-/* Rows are still coming for the present, or for the newest time if that is earlier. */
-static int64
-open_time(const CedTable *table)
-{
-	const CedSegmentList *list = ced_manifest_list(table->relid, GetActiveSnapshot());
-	int64 newest = list->count > 0 ? list->items[list->count - 1].max_time : PG_INT64_MAX;
-
-	return ced_times_have_unit(table) ? Min(newest, ced_time_at(table, GetCurrentTimestamp()))
-									  : newest;
-}
-
 static void
 make_cut(void *arg)
 {
 	Cut *cut = arg;
 	CedTable *table = ced_table_open(cut->relid, AccessShareLock);
 	CedSpans doomed = {0};
+	CedSpans open = {0};
 
 	if (table == NULL)
 		return;
 	ced_spans_read(&doomed, cut->doomed);
+	ced_spans_read(&open, cut->open);
 	if (table->options.sync == CED_SYNC_ARCHIVE)
 	{
-		if (!ced_offload_times(table, &doomed, cut->bytes))
+		if (!ced_offload_times(table, &doomed, &open, cut->bytes))
 			cut->obstacle =
 				"the table is over its cap, because its oldest rows are not archived yet";
 	}
-	else if (doomed.count > 0 && ced_expire(table, &doomed, open_time(table), CED_BY_CAP))
+	else if (doomed.count > 0 && ced_expire(table, &doomed, &open, CED_BY_CAP))
 		cut->obstacle = "the table is over its cap, because a rollup still needs its oldest rows";
 	purge(table);
 	ced_table_close(table);

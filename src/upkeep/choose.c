@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "server/jobs.h"
+#include "store/ages.h"
 #include "store/heat.h"
 #include "store/segments.h"
 #include "store/shipment.h"
@@ -28,10 +29,6 @@
 
 /* A segment is rewritten once this share of its rows is deleted. */
 #define PURGE_SHARE 0.2
-
-/* A gap is wide if it takes this share of the whole range.  Within a chunk, none matters. */
-#define WIDE_GAP 0.4
-#define FEW_ROWS (CED_MAX_CHUNK_PAGES * CED_PAGE_ROWS)
 
 #define BINS 256
 
@@ -84,7 +81,8 @@ neighbourhoods(List *segments)
 		reach = Max(reach, segment->max_time);
 		rows += live_rows(segment);
 	}
-	if (rows <= FEW_ROWS || widest <= WIDE_GAP * ((double) reach - (double) first->min_time))
+	if (rows <= CED_FEW_ROWS ||
+		widest <= CED_WIDE_GAP * ((double) reach - (double) first->min_time))
 		return list_make1(segments);
 	return list_concat(neighbourhoods(list_truncate(list_copy(segments), cut)),
 					   neighbourhoods(list_copy_tail(segments, cut)));
@@ -158,7 +156,7 @@ ced_choose_rewritable(const CedTable *table, const CedSegmentList *list)
 	CedSegmentList *rest = palloc0(sizeof(CedSegmentList));
 	bool may_be_behind =
 		table->options.sync == CED_SYNC_ARCHIVE &&
-		(ced_shipment_read(table).as_of < PgStartTime ||
+		(!ced_is_since_start(ced_shipment_read(table).as_of) ||
 		 ced_job_troubled_since(MyDatabaseId, "archive", table->relid) != DT_NOEND);
 	CedMarks settled = may_be_behind ? ced_marks_read(table->relid, list->snapshot) : (CedMarks){0};
 
@@ -226,7 +224,7 @@ find_gap(const CedTable *table, const CedSegmentInfo *info, Snapshot snapshot, i
 			used[(((uint64) keys[row] - (uint64) info->min_time) >> shift) % BINS] = true;
 	}
 	for (uint64 bin = 0; bin <= span >> shift; empty = used[bin++] ? 0 : empty + 1)
-		if (used[bin] && ldexp(empty, shift) > WIDE_GAP * (double) span)
+		if (used[bin] && ldexp(empty, shift) > CED_WIDE_GAP * (double) span)
 		{
 			*end = (int64) ((uint64) info->min_time + (bin << shift));
 			return true;
@@ -247,7 +245,7 @@ ced_choose_split(const CedTable *table, const CedSegmentList *list, int effort)
 		CedHeat heat = ced_heat_get(&segment->id);
 		MemoryContext caller;
 
-		if (live_rows(segment) <= FEW_ROWS || heat.inspected || heat.damaged)
+		if (live_rows(segment) <= CED_FEW_ROWS || heat.inspected || heat.damaged)
 			continue;
 
 		/* Beforehand, so that a damaged file is tried only once. */

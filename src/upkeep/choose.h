@@ -10,6 +10,12 @@
 
 #include "store/manifest.h"
 
+/* A gap is wide if it takes this share of the whole range. */
+#define CED_WIDE_GAP 0.4
+
+/* No gap matters within so many rows, which are one chunk. */
+#define CED_FEW_ROWS (CED_MAX_CHUNK_PAGES * CED_PAGE_ROWS)
+
 typedef struct CedRewrite
 {
 	List *sources; /* CedSegmentInfos, by their earliest time; NIL if there is nothing to do */

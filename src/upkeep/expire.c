@@ -23,11 +23,7 @@
 #include "store/writer.h"
 #include "upkeep/cold.h"
 #include "upkeep/expire.h"
-
-/* Rows outlive their retention by about this share of it, within these bounds. */
-#define RETENTION_SLACK 0.01
-#define MIN_RETENTION_MS 5000
-#define MAX_RETENTION_MS (3600 * 1000)
+#include "upkeep/overdue.h"
 
 /* For this share of the retention after its end, a window is kept whole for late rows. */
 #define GRACE_SHARE 10
@@ -57,14 +53,14 @@ typedef struct Expiry
  * to count.  Its query is asked for their bounds only if that matters, and if the query works.
  */
 static CedSpans
-spare_windows(CedSpans *times, CedRollup *rollup, Snapshot snapshot, int64 open)
+spare_windows(CedSpans *times, CedRollup *rollup, Snapshot snapshot, const CedSpans *open)
 {
 	CedChanges changes = ced_changes_read(rollup, snapshot, false);
 	CedSpans busy = ced_spans_subtract(&changes.times, &rollup->frozen);
 	CedSpans needed = {0};
 	CedSpans rest;
 
-	ced_spans_add(&busy, open, open);
+	ced_spans_add_all(&busy, open);
 	for (int i = 0; i < busy.count; i++)
 		ced_spans_add(&needed, ced_saturate((int128) busy.items[i].low - rollup->longest),
 					  ced_saturate((int128) busy.items[i].high + rollup->longest));
@@ -139,17 +135,31 @@ expire_segment(Expiry *expiry, const CedSegmentInfo *segment)
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
+/* The times that no right clock has reached, in any zone */
+static CedSpans
+times_ahead(const CedTable *table)
+{
+	CedSpans all = {0};
+	CedSpans past;
+
+	if (!ced_times_have_unit(table))
+		return all;
+	ced_spans_add(&all, PG_INT64_MIN, PG_INT64_MAX);
+	past = ced_instants_once_older(&(Interval){0});
+	for (int i = 0; i < past.count; i++)
+		past.items[i].high += ced_times_doubt(table);
+	past = ced_times_within(table, past);
+	return ced_spans_subtract(&all, &past);
+}
+
 /* Rows ahead of the clock came from a wrong one: the true rows of their windows are yet to come. */
 static void
 freeze(const CedTable *table, List *rollups, CedSpans *dropped)
 {
-	CedSpans ahead = {0};
-	CedSpans past;
+	CedSpans ahead = times_ahead(table);
+	CedSpans past = ced_spans_subtract(dropped, &ahead);
 	ListCell *cell;
 
-	if (ced_times_have_unit(table))
-		ced_spans_add(&ahead, ced_time_at(table, GetCurrentTimestamp()) + 1, PG_INT64_MAX);
-	past = ced_spans_subtract(dropped, &ahead);
 	foreach(cell, rollups)
 	{
 		ced_spans_add_all(&((CedRollup *) lfirst(cell))->frozen, &past);
@@ -203,7 +213,7 @@ tell(const CedTable *table, int64 rows, int64 until, CedCause cause)
 }
 
 bool
-ced_expire(CedTable *table, CedSpans *times, int64 open, CedCause cause)
+ced_expire(CedTable *table, CedSpans *times, const CedSpans *open, CedCause cause)
 {
 	Expiry expiry = {.dropped = {.gap = PG_UINT64_MAX}};
 	Snapshot snapshot;
@@ -247,35 +257,45 @@ ced_expire(CedTable *table, CedSpans *times, int64 open, CedCause cause)
 	return spared.count > 0;
 }
 
-void
-ced_revisit_for_age(int64 age)
+static CedSpans
+times_older(const CedTable *table, int64 microseconds)
 {
-	double slack_ms = (double) age * RETENTION_SLACK / 1000;
+	return ced_times_within(table, ced_instants_older(&(Interval){.time = microseconds}));
+}
 
-	ced_background_request(CED_TASK_MAINTAIN,
-						   (int) Max(Min(slack_ms, MAX_RETENTION_MS), MIN_RETENTION_MS));
+static bool
+has_rows_in(const CedTable *table, const CedSpans *times)
+{
+	for (const CedSpan *span = times->items; span < times->items + times->count; span++)
+		if (ced_manifest_list_range(table->relid, GetActiveSnapshot(), span->low, span->high)
+				->count > 0)
+			return true;
+	return false;
 }
 
 int64
 ced_apply_retention(CedTable *table)
 {
-	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz cutoff =
-		table->options.retention != NULL ? ced_instant_ago(table->options.retention) : DT_NOBEGIN;
-	CedSpans expired = {0};
-	int64 first_kept;
+	const Interval *age = table->options.retention;
+	CedSpans expired;
 
-	if (cutoff == DT_NOBEGIN || ced_manifest_is_empty(table->relid))
+	ced_check_overdue(table);
+	if (age == NULL || ced_manifest_is_empty(table->relid))
 		return PG_INT64_MIN;
-	ced_revisit_for_age(now - cutoff);
+	ced_revisit_for_age(age);
 
-	first_kept = Max(ced_time_at(table, cutoff), PG_INT64_MIN + 1);
-	ced_spans_add(&expired, PG_INT64_MIN, first_kept - 1);
-	if (ced_manifest_list_range(table->relid, GetActiveSnapshot(), PG_INT64_MIN, first_kept - 1)
-			->count > 0)
-		ced_expire(table, &expired, ced_time_at(table, now - (now - cutoff) / GRACE_SHARE),
-				   CED_BY_RETENTION);
-	return ced_time_at(table, cutoff + (now - cutoff) / 2);
+	expired = ced_times_within(table, ced_instants_older(age));
+	if (has_rows_in(table, &expired))
+	{
+		CedSpans ended = times_older(table, ced_age_length(age) / GRACE_SHARE);
+		CedSpans open = {0};
+
+		/* After a jump of the clock, the present may be at the end of any of these. */
+		for (int i = 0; i < ended.count; i++)
+			ced_spans_add(&open, ended.items[i].high + 1, ended.items[i].high + 1);
+		ced_expire(table, &expired, &open, CED_BY_RETENTION);
+	}
+	return ced_time_at(table, ced_instant_ago(&(Interval){.time = ced_age_length(age) / 2}));
 }
 
 PG_FUNCTION_INFO_V1(ced_table_expiry);

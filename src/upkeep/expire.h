@@ -16,12 +16,9 @@ typedef enum CedCause
 
 /*
  * Drops the rows with these times.  Spares those that a rollup may still need, which
- * includes the windows that reach past the time "open", and returns whether it has.
+ * includes the windows that have one of the times "open", and returns whether it has.
  */
-extern bool ced_expire(CedTable *table, CedSpans *times, int64 open, CedCause cause);
-
-/* Asks for the next visit to a table whose rows go after so many microseconds. */
-extern void ced_revisit_for_age(int64 age);
+extern bool ced_expire(CedTable *table, CedSpans *times, const CedSpans *open, CedCause cause);
 
 /* Returns a time before which rows will expire soon.  Asks for the next visit. */
 extern int64 ced_apply_retention(CedTable *table);

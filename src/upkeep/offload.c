@@ -13,14 +13,18 @@
 #include "store/heat.h"
 #include "store/lock.h"
 #include "store/shipment.h"
+#include "store/time_reader.h"
 #include "store/times.h"
 #include "upkeep/cold.h"
 #include "upkeep/compact.h"
-#include "upkeep/expire.h"
 #include "upkeep/offload.h"
+#include "upkeep/overdue.h"
 
 /* Rows may stay for this share of keep_local longer. */
 #define OVERSTAY_SHARE 4
+
+/* Cold segments never merge, so a table gets only this many that fill no page. */
+#define MAX_CRUMBS 8
 
 /* Once it has the lock, nothing can take the segment out of the archive but its removal here. */
 static void
@@ -62,46 +66,96 @@ split(CedTable *table, CedSegmentInfo *segment, int64 cut, Snapshot snapshot)
 	CommandCounterIncrement();
 }
 
+/* Those that have left, and those that have been split off to leave */
+static int
+count_crumbs(const CedSegmentList *list, int64 cut)
+{
+	int count = 0;
+
+	for (const CedSegmentInfo *segment = list->items; segment < list->items + list->count;
+		 segment++)
+		count += segment->nrows < CED_PAGE_ROWS && segment->max_time < cut &&
+				 (ced_is_cold(segment) || segment->full);
+	return count;
+}
+
+/* Whether the rows before "cut" are so few that they had better wait, and merge with others. */
+static bool
+is_crumb(const CedTable *table, const CedSegmentInfo *segment, int64 cut, Snapshot snapshot)
+{
+	MemoryContext caller;
+	CedTimeReader times;
+	int rows = 0;
+
+	if (segment->nrows < CED_PAGE_ROWS)
+		return !segment->full;
+	if (segment->max_time < cut || segment->nrows > CED_FEW_ROWS ||
+		ced_heat_get(&segment->id).damaged)
+		return false;
+	caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "ced old rows", ALLOCSET_DEFAULT_SIZES));
+	times = ced_time_reader_open(table, segment, snapshot);
+	for (int page = 0; page < times.npages; page++)
+	{
+		const int64 *keys = ced_time_reader_page(&times, page);
+
+		for (int row = 0; row < times.vector->nrows; row++)
+			rows += keys[row] < cut;
+	}
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	return rows < CED_PAGE_ROWS;
+}
+
+/* Sends away the rows of one span of times. */
+static void
+offload_span(CedTable *table, CedSpan span, Snapshot snapshot)
+{
+	CedSegmentList *list = ced_manifest_list_range(table->relid, snapshot, span.low, span.high);
+	CedMarks marks = trusted_marks(table, list, span.high);
+	int64 overstay = ced_age_length(table->options.keep_local) / OVERSTAY_SHARE;
+	int64 overdue =
+		ced_time_at(table, ced_saturate((int128) ced_time_instant(table, span.high) - overstay));
+	int crumbs = count_crumbs(list, span.high + 1);
+
+	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count; segment++)
+	{
+		bool is_due = segment->max_time <= span.high;
+
+		if (ced_is_cold(segment) || segment->min_time < span.low ||
+			(is_due ? !ced_is_archived(marks, segment) : segment->min_time >= overdue) ||
+			(is_crumb(table, segment, span.high + 1, snapshot) && crumbs++ >= MAX_CRUMBS))
+			continue;
+		if (is_due)
+			offload(table, segment);
+		else
+			split(table, segment, span.high + 1, snapshot);
+	}
+}
+
 void
 ced_apply_keep_local(CedTable *table)
 {
-	TimestampTz ago =
-		table->options.keep_local != NULL ? ced_instant_ago(table->options.keep_local) : DT_NOBEGIN;
 	Snapshot snapshot;
-	CedSegmentList *list;
-	CedMarks marks;
-	int64 age;
-	int64 cutoff;
-	int64 overdue;
+	CedSpans old;
 
-	if (ago == DT_NOBEGIN || table->options.sync != CED_SYNC_ARCHIVE)
+	if (table->options.keep_local == NULL || table->options.sync != CED_SYNC_ARCHIVE)
 		return;
-	age = GetCurrentTimestamp() - ago;
-	cutoff = ced_time_at(table, ago);
-	overdue = ced_time_at(table, ago - age / OVERSTAY_SHARE);
-	ced_revisit_for_age(age);
-
+	ced_revisit_for_age(table->options.keep_local);
+	old = ced_times_within(table, ced_instants_older(table->options.keep_local));
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	list = ced_manifest_list_range(table->relid, snapshot, PG_INT64_MIN, cutoff);
-	marks = trusted_marks(table, list, cutoff);
-	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count; segment++)
-		if (ced_is_cold(segment))
-			continue;
-		else if (segment->max_time < cutoff && ced_is_archived(marks, segment))
-			offload(table, segment);
-		else if (segment->max_time >= cutoff && segment->min_time < overdue)
-			split(table, segment, cutoff, snapshot);
+	for (int i = 0; i < old.count; i++)
+		offload_span(table, old.items[i], snapshot);
 	UnregisterSnapshot(snapshot);
 }
 
-static bool
-is_newest(const CedSegmentList *list, const CedSegmentInfo *segment)
+static CedKeyRanges
+times_in(const CedSpans *times, const CedSegmentInfo *segment)
 {
-	return segment->max_time == list->items[list->count - 1].max_time;
+	return ced_key_ranges_within(ced_spans_ranges(times), segment->min_time, segment->max_time);
 }
 
 bool
-ced_offload_times(CedTable *table, const CedSpans *times, double bytes)
+ced_offload_times(CedTable *table, const CedSpans *times, const CedSpans *open, double bytes)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	CedSegmentList *list = ced_manifest_list(table->relid, snapshot);
@@ -111,15 +165,16 @@ ced_offload_times(CedTable *table, const CedSpans *times, double bytes)
 	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count && bytes > 0;
 		 segment++)
 	{
-		CedKeyRanges within =
-			ced_key_ranges_within(ced_spans_ranges(times), segment->min_time, segment->max_time);
+		CedKeyRanges within = times_in(times, segment);
 
 		if (ced_is_cold(segment) || within.count == 0)
 			continue;
 		bytes -= segment->size;
 		if (!ced_is_archived(marks, segment))
 			all = false;
-		else if (is_newest(list, segment) && within.bounds[1] < segment->max_time)
+		else if (within.bounds[0] > segment->min_time)
+			split(table, segment, within.bounds[0], snapshot);
+		else if (within.bounds[1] < segment->max_time && times_in(open, segment).count > 0)
 			split(table, segment, within.bounds[1] + 1, snapshot);
 		else
 			offload(table, segment);
@@ -128,15 +183,27 @@ ced_offload_times(CedTable *table, const CedSpans *times, double bytes)
 	return all;
 }
 
+/* A clock that is set back must not bring the whole archive home. */
 List *
 ced_offload_regrets(const CedTable *table, double room)
 {
-	CedSegmentList *list =
-		ced_manifest_list_range(table->relid, SnapshotSelf, ced_cold_cutoff(table), PG_INT64_MAX);
+	CedSpans old = table->options.keep_local != NULL
+					   ? ced_times_within(table, ced_instants_once_older(table->options.keep_local))
+					   : (CedSpans){0};
+	CedSegmentList *list = ced_manifest_list_range(
+		table->relid, SnapshotSelf,
+		old.count > 0 && old.items[0].low == PG_INT64_MIN ? old.items[0].high + 1 : PG_INT64_MIN,
+		PG_INT64_MAX);
 	List *wanted = NIL;
 
 	for (int i = list->count - 1; i >= 0; i--)
-		if (ced_is_cold(&list->items[i]) && (room -= list->items[i].size) >= 0)
-			wanted = lappend(wanted, &list->items[i]);
+	{
+		CedSegmentInfo *segment = &list->items[i];
+
+		if (ced_is_cold(segment) &&
+			!ced_key_ranges_cover(times_in(&old, segment), segment->min_time, segment->max_time) &&
+			(room -= segment->size) >= 0)
+			wanted = lappend(wanted, segment);
+	}
 	return wanted;
 }

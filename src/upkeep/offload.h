@@ -12,9 +12,12 @@
 /* Asks for the next visit, too. */
 extern void ced_apply_keep_local(CedTable *table);
 
-/* For the cap: frees "bytes", from the oldest of these times.  False if some are not archived yet.
+/*
+ * For the cap: frees "bytes", from the oldest of these times, and keeps the rows of the "open"
+ * ones.  False if some are not archived yet.
  */
-extern bool ced_offload_times(CedTable *table, const CedSpans *times, double bytes);
+extern bool ced_offload_times(CedTable *table, const CedSpans *times, const CedSpans *open,
+							  double bytes);
 
 /* The cold segments that keep_local wants on the edge and that fit into "room" bytes, newest first.
  */

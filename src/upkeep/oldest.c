@@ -2,23 +2,35 @@
  * oldest.c
  *		Weighs samples of the rows' own times.
  *
- * The range of a segment would not do: one row from a wrong clock stretches it.
+ * Rows from a wrong clock can make the present seem oldest, and nobody can tell which clock is
+ * the wrong one.  So the times are divided: at the clock, and at any wide gap that does not lie
+ * in the past.  Of two sides the larger gives up its oldest rows, until both are equal.
+ *
+ * With 700 MB up to now, 400 MB in 2106 and 100 MB too many, the first side gives all of that.
+ * With 100 MB up to now and 1000 MB in 2106, the second does.
  */
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "store/ages.h"
 #include "store/heat.h"
 #include "store/time_reader.h"
 #include "store/times.h"
+#include "upkeep/choose.h"
 #include "upkeep/oldest.h"
 
 #define SAMPLES_PER_SEGMENT 1024
 
-/* A clock that is further ahead than this has not just drifted. */
-#define DRIFT USECS_PER_HOUR
+/* Gaps are sought to within this part of a range, and only where some times are as close. */
+#define GAP_STEPS 16
+
+/* In place of a length of time: any segment may count as a whole, or none. */
+#define COARSELY PG_UINT64_MAX
+#define FINELY 0
 
 typedef struct Sample
 {
@@ -29,9 +41,26 @@ typedef struct Sample
 typedef struct Samples
 {
 	CedSpan wanted;
-	StringInfoData items;
+	StringInfoData buffer;
+	Sample *items; /* in order of time */
+	int count;
 	double bytes;
 } Samples;
+
+/* The rows of all stocks within a span */
+typedef struct Side
+{
+	CedSpan span;
+	CedSpan extent; /* from the first sample to the last */
+	double bytes;
+} Side;
+
+typedef struct Choice
+{
+	List *stocks;
+	TimestampTz past;	 /* a gap that ends by then is no sign of a wrong clock */
+	TimestampTz present; /* no right clock shows more */
+} Choice;
 
 static void
 add_sample(Samples *samples, TimestampTz instant, double bytes)
@@ -40,7 +69,8 @@ add_sample(Samples *samples, TimestampTz instant, double bytes)
 
 	if (instant < samples->wanted.low || instant > samples->wanted.high)
 		return;
-	CED_APPEND(&samples->items, sample);
+	CED_APPEND(&samples->buffer, sample);
+	samples->count++;
 	samples->bytes += bytes;
 }
 
@@ -76,15 +106,20 @@ by_instant(const void *a, const void *b)
 	return timestamptz_cmp_internal(((const Sample *) a)->instant, ((const Sample *) b)->instant);
 }
 
-/* In order of time.  Unless "finely", a segment that lies within the span is one sample, at its
- * end. */
+static uint64
+length_of(CedSpan span)
+{
+	return (uint64) span.high - (uint64) span.low;
+}
+
+/* A segment that lies within the span and is no longer than "grain" weighs at its end, unread. */
 static Samples
-take_samples(List *stocks, CedSpan span, bool finely)
+take_samples(List *stocks, CedSpan span, uint64 grain)
 {
 	Samples samples = {.wanted = span};
 	ListCell *cell;
 
-	initStringInfo(&samples.items);
+	initStringInfo(&samples.buffer);
 	foreach(cell, stocks)
 	{
 		const CedStock *stock = lfirst(cell);
@@ -92,89 +127,200 @@ take_samples(List *stocks, CedSpan span, bool finely)
 		for (int i = 0; i < stock->segments->count; i++)
 		{
 			const CedSegmentInfo *segment = &stock->segments->items[i];
-			TimestampTz first = ced_time_instant(stock->table, segment->min_time);
-			TimestampTz last = ced_time_instant(stock->table, segment->max_time);
+			CedSpan range = {ced_time_instant(stock->table, segment->min_time),
+							 ced_time_instant(stock->table, segment->max_time)};
 
-			if (last < span.low || first > span.high)
+			if (range.high < span.low || range.low > span.high)
 				continue;
-			if (first == last || (!finely && first >= span.low && last <= span.high) ||
+			if ((length_of(range) <= grain && range.low >= span.low && range.high <= span.high) ||
 				ced_heat_get(&segment->id).damaged)
-				add_sample(&samples, last, ced_live_bytes(segment));
+				add_sample(&samples, range.high, ced_live_bytes(segment));
 			else
 				sample_rows(&samples, stock, segment);
+
+			/* A lone stray row is rarely sampled, but shows in the range. */
+			if (segment->ndeleted == 0 || length_of(range) <= grain)
+			{
+				add_sample(&samples, range.low, 0);
+				add_sample(&samples, range.high, 0);
+			}
 		}
 	}
-	qsort(samples.items.data, samples.items.len / sizeof(Sample), sizeof(Sample), by_instant);
+	samples.items = (Sample *) samples.buffer.data;
+	qsort(samples.items, samples.count, sizeof(Sample), by_instant);
 	return samples;
 }
 
-/* The first instant before which the samples weigh "bytes", or else their last. */
-static TimestampTz
-find_cut(const Samples *samples, double bytes)
+static Side
+side_of(const Samples *samples, CedSpan span)
 {
-	const Sample *items = (const Sample *) samples->items.data;
-	size_t last = samples->items.len / sizeof(Sample) - 1;
-	size_t i = 0;
+	Side side = {span, {span.high, span.low}, 0};
 
-	while (i < last && (bytes > 0 || (i > 0 && items[i].instant == items[i - 1].instant)))
-		bytes -= items[i++].bytes;
-	return items[i].instant;
+	for (const Sample *sample = samples->items; sample < samples->items + samples->count; sample++)
+		if (sample->instant >= span.low && sample->instant <= span.high)
+		{
+			side.extent = (CedSpan){Min(side.extent.low, sample->instant), sample->instant};
+			side.bytes += sample->bytes;
+		}
+	return side;
 }
 
-/* The newest rows of the span always stay. */
-static void
-doom(List *stocks, CedSpan span, double bytes)
+static Side
+weigh(List *stocks, CedSpan span)
 {
-	Samples samples;
-	TimestampTz cut;
+	Samples samples = take_samples(stocks, span, COARSELY);
+
+	return side_of(&samples, span);
+}
+
+/* The last instant of the oldest samples that weigh "bytes". */
+static TimestampTz
+find_cut(List *stocks, CedSpan span, uint64 grain, double bytes)
+{
+	Samples samples = take_samples(stocks, span, grain);
+
+	for (int i = 0; i < samples.count; i++)
+		if ((bytes -= samples.items[i].bytes) <= 0)
+			return samples.items[i].instant;
+	return span.high;
+}
+
+/* Rows are still coming for the newest time of a side, unless the clock has yet to get there. */
+static void
+note_open_times(const Choice *choice, CedStock *stock, Side side)
+{
+	const CedTable *table = stock->table;
+	int64 last = ced_time_at(table, side.extent.high);
+	int64 newest = PG_INT64_MIN;
+
+	for (int i = 0; i < stock->segments->count; i++)
+		if (stock->segments->items[i].min_time <= last)
+			newest = Max(newest, Min(stock->segments->items[i].max_time, last));
+	if (ced_times_have_unit(table))
+	{
+		/* If the clock has jumped for nothing, this is the present. */
+		int64 steady = Min(ced_time_at(table, ced_steady_now()), newest);
+
+		if (side.span.low <= choice->present)
+			ced_spans_add(&stock->open, steady, steady);
+		else
+			newest = ced_time_at(table, choice->present);
+	}
+	ced_spans_add(&stock->open, newest, newest);
+}
+
+static void
+doom(const Choice *choice, Side side, double bytes, bool keeps_newest)
+{
+	CedSpan span = {side.span.low, side.extent.high};
 	ListCell *cell;
 
-	if (bytes <= 0 || (samples = take_samples(stocks, span, false)).bytes == 0)
-		return;
-	samples = take_samples(stocks, (CedSpan){span.low, find_cut(&samples, bytes)}, true);
-	if (samples.bytes == 0 || (cut = find_cut(&samples, bytes)) == span.low)
-		return;
-	foreach(cell, stocks)
+	span.high = find_cut(choice->stocks, span, COARSELY, bytes);
+	span.high = find_cut(choice->stocks, span, FINELY, bytes);
+	if (keeps_newest && span.high == side.extent.high)
+	{
+		if (span.high == span.low)
+			return;
+		span.high--;
+	}
+	foreach(cell, choice->stocks)
 	{
 		CedStock *stock = lfirst(cell);
+		int64 low =
+			span.low == DT_NOBEGIN ? PG_INT64_MIN : ced_time_at(stock->table, span.low - 1) + 1;
 
-		stock->doomed_bytes +=
-			take_samples(list_make1(stock), (CedSpan){span.low, cut - 1}, false).bytes;
-		ced_spans_add(&stock->doomed,
-					  span.low == DT_NOBEGIN ? PG_INT64_MIN
-											 : ced_time_at(stock->table, span.low - 1) + 1,
-					  Max(ced_time_at(stock->table, cut), PG_INT64_MIN + 1) - 1);
+		stock->doomed_bytes += weigh(list_make1(stock), span).bytes;
+		ced_spans_add(&stock->doomed, low, ced_time_at(stock->table, span.high));
+
+		/* A stuck clock may have put all of a side on one time. */
+		if (span.high < side.extent.high)
+			note_open_times(choice, stock, side);
 	}
 }
 
-/*
- * Rows ahead of the clock are from a wrong one, or else the clock has been set back.  Either
- * way the present would seem oldest.  So the past has a claim to half of the cap, the rows of
- * clocks that have drifted to a quarter, and the oldest rows beyond a claim go first.
- */
-void
-ced_choose_oldest(List *stocks, double excess, double budget)
+/* The place of the sample after a wide gap, or 0. */
+static int
+find_gap(const Choice *choice, const Samples *samples, CedSpan extent)
 {
-	TimestampTz now = GetCurrentTimestamp();
-	const struct
-	{
-		CedSpan span;
-		double claim;
-	} eras[] = {{{DT_NOBEGIN, now}, budget / 2},
-				{{now + 1, now + DRIFT}, budget / 4},
-				{{now + DRIFT + 1, DT_NOEND}, 0}};
+	double widest = CED_WIDE_GAP * (double) length_of(extent);
+	bool is_dense = false;
+	int found = 0;
 
-	if (!ced_times_have_unit(((CedStock *) linitial(stocks))->table))
+	for (int i = 1; i < samples->count; i++)
 	{
-		doom(stocks, (CedSpan){DT_NOBEGIN, DT_NOEND}, excess);
+		CedSpan gap = {samples->items[i - 1].instant, samples->items[i].instant};
+
+		is_dense |= gap.high > gap.low && length_of(gap) <= length_of(extent) / GAP_STEPS;
+		if (gap.high > choice->past && (double) length_of(gap) > widest)
+		{
+			widest = (double) length_of(gap);
+			found = i;
+		}
+	}
+	return is_dense ? found : 0;
+}
+
+/* Returns false if there is nothing to divide the side at. */
+static bool
+divide(const Choice *choice, Side side, Side parts[2])
+{
+	Samples samples;
+	TimestampTz border = choice->present;
+	int gap;
+
+	if (side.extent.high <= choice->past)
+		return false;
+	if (side.extent.low <= border && side.extent.high > border)
+	{
+		parts[0] = weigh(choice->stocks, (CedSpan){side.span.low, border});
+		parts[1] = weigh(choice->stocks, (CedSpan){border + 1, side.span.high});
+		return true;
+	}
+	samples = take_samples(choice->stocks, side.span, length_of(side.extent) / GAP_STEPS);
+	if ((gap = find_gap(choice, &samples, side.extent)) == 0)
+		return false;
+
+	/* Rows that no sample has met count as the newest before the gap, not the oldest after it. */
+	border = samples.items[gap].instant - 1;
+	parts[0] = side_of(&samples, (CedSpan){side.span.low, border});
+	parts[1] = side_of(&samples, (CedSpan){border + 1, side.span.high});
+	return true;
+}
+
+static void
+take_from(const Choice *choice, Side side, double bytes, bool keeps_newest)
+{
+	Side parts[2];
+	double from_first;
+
+	check_stack_depth();
+	if (bytes <= 0 || side.bytes == 0)
+		return;
+	if (!divide(choice, side, parts))
+	{
+		doom(choice, side, bytes, keeps_newest);
 		return;
 	}
-	for (size_t i = 0; i < lengthof(eras) && excess > 0; i++)
-	{
-		double share =
-			Min(Max(take_samples(stocks, eras[i].span, false).bytes - eras[i].claim, 0), excess);
+	from_first = Min(Max((parts[0].bytes - parts[1].bytes + bytes) / 2, 0), bytes);
 
-		doom(stocks, eras[i].span, share);
-		excess -= share;
+	/* The newest rows up to the clock stay, or else those of a side that has all the rows. */
+	take_from(choice, parts[0], from_first,
+			  keeps_newest && (parts[0].span.high == choice->present || parts[1].bytes == 0));
+	take_from(choice, parts[1], bytes - from_first, keeps_newest && parts[0].bytes == 0);
+}
+
+void
+ced_choose_oldest(List *stocks, double excess)
+{
+	const CedTable *table = ((CedStock *) linitial(stocks))->table;
+	Choice choice = {stocks, DT_NOBEGIN, DT_NOEND};
+
+	if (ced_times_have_unit(table))
+	{
+		TimestampTz steady = ced_steady_now();
+
+		choice.past = GetCurrentTimestamp();
+		choice.present = Max(choice.past, steady) + ced_times_doubt(table);
 	}
+	take_from(&choice, weigh(stocks, (CedSpan){DT_NOBEGIN, DT_NOEND}), excess, true);
 }

@@ -16,10 +16,11 @@ typedef struct CedStock
 	CedSegmentList *segments;
 	CedSpans doomed;
 	double doomed_bytes;
+	CedSpans open; /* the times for which rows are still coming */
 } CedStock;
 
-/* The tables must share a clock.  "budget" is the cap that "excess" bytes are over. */
-extern void ced_choose_oldest(List *stocks, double excess, double budget);
+/* Several tables must all have exact times; see ced_times_are_exact(). */
+extern void ced_choose_oldest(List *stocks, double excess);
 
 static inline double
 ced_live_bytes(const CedSegmentInfo *segment)

@@ -1,0 +1,193 @@
+# No jump of a clock drops, freezes or evicts a row early, and none stops retention for good.
+use strict;
+use warnings;
+
+use CedArchiveTest qw(archiving_cloud);
+use CedClock qw(days to_year);
+use CedLinkTest qw(becomes error_of);
+use CedTest qw(new_node link_edge);
+use Test::More;
+
+my $conf = "ced.maintenance_delay = 10ms\nced.archive_delay = 10ms";
+my $edge = new_node('edge', conf => $conf, allows_streaming => 1);
+my $clock = CedClock->new($edge);
+
+sub sql { return $edge->safe_psql('postgres', shift) }
+
+# Row n is n days and a half old by the true time.
+sub create
+{
+	my ($table, $options) = @_;
+	return qq{CREATE FOREIGN TABLE $table (time timestamptz NOT NULL, n int) SERVER plant OPTIONS ($options);
+		INSERT INTO $table SELECT to_timestamp($^T) - (n + 0.5) * interval '24 hours', n FROM generate_series(0, 29) AS n;};
+}
+
+# Ends once retention has run, which the loss of an ancient row proves.
+my $await_retention = q{SET statement_timeout = '3min'; INSERT INTO r VALUES ('1900-01-01Z', NULL);
+	DO 'BEGIN WHILE (SELECT count(*) > count(n) FROM r) LOOP PERFORM pg_sleep(0.005); END LOOP; END';};
+
+# The first run may have read the clock before it was changed.
+sub keeps
+{
+	my ($expected, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	return is(sql($await_retention x 2 . 'SELECT count(*) FILTER (WHERE n >= 0), count(*) FILTER (WHERE n < 0) FROM r'),
+		$expected, $name);
+}
+
+my $retention = q{retention '720 hours'};
+my $waits = q{SELECT count(*) FROM ced.jobs WHERE job = 'clock' AND state = 'put off'};
+my $stamped = 'INSERT INTO r VALUES (now(), -1)';
+
+link_edge($edge);
+sql(create('r', $retention));
+keeps('30|0', 'all rows are within their retention');
+$edge->backup('early');
+
+for my $jump (to_year(2106), days(40), days(2), -days(400), to_year(1970))
+{
+	for my $how ('jump', abs $jump > days(400) ? 'boot' : ())
+	{
+		$clock->$how($jump);
+		keeps('30|0', "a $how by $jump s costs no row");
+		$clock->$how(-$jump);
+	}
+}
+keeps('30|0', 'nor does the way back');
+becomes($edge, $waits, 0, 'after which nothing waits');
+
+$clock->boot(to_year(1970));
+becomes($edge, $waits, 0, 'an unset clock is no trouble while no row is due');
+$clock->pass(days(2));
+keeps('30|0', 'it drops nothing');
+becomes($edge, q{SELECT reason ~ 'clock is set' FROM ced.jobs}, 't', 'and ced.jobs says so');
+$clock->jump(days(2) - $clock->ahead);
+keeps('28|0', 'its uptime counts once it is set');
+
+# A year without power, or a clock that is a year ahead: the same rows may go.
+$clock->boot(days(365));
+sql($stamped);
+keeps('28|1', 'a year later, no row has gone');
+becomes($edge, q{SELECT abs(substring(reason FROM 'until (.*?),')::date - current_date - 28) <= 1 FROM ced.jobs WHERE job = 'clock'},
+	't', 'ced.jobs says until when they stay');
+$clock->pass(days(10));
+keeps('18|1', 'they go as the machine runs');
+sql($stamped);
+$clock->pass(days(21));
+keeps('0|1', 'and so do new ones, on time');
+becomes($edge, $waits, 0, 'the gateway has caught up');
+
+# More nights without power than are remembered one by one
+my $session = CedLinkTest->session($edge);
+for (1 .. 70)
+{
+	$clock->jump(days(0.75));
+	$session->run("$stamped; $await_retention");
+	$clock->pass(days(0.25));
+}
+$session->quit;
+keeps('0|70', 'nights do not count');
+$clock->pass(days(31));
+keeps('0|0', 'and do not keep a row for long');
+
+sql(q{INSERT INTO r VALUES (now() - interval '200 days', -1); CREATE ROLE someone});
+keeps('0|1', 'a row from the skipped time stays');
+like(error_of($edge, 'SET ROLE someone; SELECT ced.trust_clock()'), qr/42501/, 'not everyone may vouch for the clock');
+sql('SELECT ced.trust_clock()');
+keeps('0|0', 'a superuser may');
+
+# The window of the true present must stay open, although a wrong clock has left it behind.
+sql(q{CREATE FOREIGN TABLE brief (time timestamptz) SERVER plant OPTIONS (retention '1 hour');
+	  SELECT ced.create_rollup('wide', $$SELECT date_bin('1000 days', time, '2000-01-01Z') AS time, count(*) FROM brief GROUP BY 1$$)});
+$clock->jump(days(1000) - sql(q{SELECT extract(epoch FROM now() - '2000-01-01Z')::bigint}) % days(1000) + days(1));
+sql(q{SELECT ced.trust_clock(); INSERT INTO brief VALUES (now() - interval '2 hours'); SELECT ced.refresh('wide')});
+$clock->jump(days(3000));
+sql(q{INSERT INTO brief VALUES ('1900-01-01Z')});
+becomes($edge, q{SELECT count(*) FROM brief WHERE time < '2000-01-01'}, 0, 'retention runs after a jump');
+is(sql('SELECT count(*) FROM brief'), 1, 'and freezes no window that is still open');
+$edge->stop;
+
+for my $standby (0, 1)
+{
+	my $source = $edge;
+
+	$edge = PostgreSQL::Test::Cluster->new("copy$standby");
+	$edge->init_from_backup($source, 'early');
+	$edge->set_standby_mode if $standby;
+	$clock = CedClock->new($edge, days(40));
+	$edge->start;
+	$edge->promote if $standby;
+	keeps('30|0', ($standby ? 'a promoted standby' : 'a restored backup') . ' does not believe a clock that is ahead');
+	$clock->pass(days(5));
+	keeps('25|0', 'and goes on');
+	$edge->stop;
+	$edge = $source;
+}
+
+# As after an upgrade, no clock is stored.
+$edge = new_node('upgraded', conf => 'ced.maintenance_delay = -1');
+link_edge($edge);
+sql(create('r', $retention));
+is(sql('SELECT count(*) FROM ced.clock'), 0, 'a database has rows and no stored clock');
+$edge->stop;
+$edge->append_conf('postgresql.conf', $conf);
+$clock = CedClock->new($edge, days(40));
+$edge->start;
+keeps('30|0', 'it goes by the time of its last run');
+
+# The control file has the wrong time too.
+for my $year (1970, 2106)
+{
+	$clock->boot(to_year($year) - $clock->ahead);
+	sql('DROP EXTENSION ced_fdw CASCADE');
+	$edge->restart;
+	sql('CREATE EXTENSION ced_fdw');
+	link_edge($edge);
+	sql(create('r', $retention) . q{INSERT INTO r VALUES ('1900-01-01Z', NULL)});
+	becomes($edge, $waits, 1, "a first start in $year waits");
+	$clock->jump(-$clock->ahead);
+	keeps('30|0', 'and has all rows when the clock is corrected');
+	$clock->jump(days(40));
+	keeps('30|0', 'also after another jump');
+}
+$edge->stop;
+
+my $cloud = archiving_cloud();
+my $cloud_clock = CedClock->new($cloud);
+my $cold = q{SELECT cold_rows FROM ced.tables WHERE relation = 'kept'::regclass};
+
+$edge = new_node('linked', conf => $conf);
+$clock = CedClock->new($edge);
+link_edge($edge, $cloud->port);
+sql(    create('r', "$retention, sync 'off'")
+	  . create('kept', q{keep_local '720 hours', sync 'archive', path 'root.plant.gw.kept'})
+	  . q{SELECT ced.sync('kept')});
+
+for my $case ([ $clock, 'edge' ], [ $cloud_clock, 'cloud' ])
+{
+	my ($wrong, $name) = @$case;
+
+	$wrong->jump(days(365));
+	sql(q{SELECT ced.ping('plant')});
+	keeps('30|0', "a jump of the $name alone drops no row");
+	is(sql($cold), 0, 'and makes none cold');
+	$wrong->jump(-days(365));
+}
+
+$cloud_clock->jump(days(10));
+$clock->boot(days(365));
+keeps('20|0', 'of two clocks that have jumped, the earlier counts');
+$cloud_clock->jump(days(355));
+sql(q{SELECT ced.ping('plant')});
+keeps('0|0', 'a gateway that was off catches up when its cloud agrees');
+sql(q{INSERT INTO kept VALUES (now(), -1)});
+becomes($edge, $cold, 30, 'also with keep_local');
+becomes($edge, $waits, 0, 'and nothing waits');
+
+$clock->jump(to_year(1970) - $clock->ahead);
+keeps('0|0', 'the clock goes back to 1970');
+sql(q{ALTER FOREIGN TABLE kept OPTIONS (SET keep_local '721 hours')});
+is(sql($cold), 30, 'which does not fetch the archive');
+
+done_testing();
