@@ -82,6 +82,8 @@ SELECT same($$SELECT n, q.* FROM generate_series(1, 3) AS n
 -- Whole rows and tableoid exist; the other system columns do not.
 SELECT same($$SELECT r, tableoid::regclass FROM r WHERE rpm = 7$$);
 SELECT ctid FROM r;
+SELECT ctid FROM r FOR UPDATE;
+SELECT time FROM r ORDER BY ctid FOR SHARE;
 SELECT count(*) FROM r WHERE xmin = '1';
 DELETE FROM r WHERE ctid = '(0,1)';
 UPDATE r SET device = ctid;

@@ -15,6 +15,25 @@ SELECT same($$INSERT INTO k VALUES (7, 'single', 0)$$);
 SELECT same($$INSERT INTO k VALUES (9001, 'd1', 0), (9000, 'd1', 0), (9001, 'd1', 0)$$);
 SELECT same($$INSERT INTO k VALUES (4999, 'e2', 0), (4999, '', 0), (4999, NULL, 0)$$);
 
+-- A row that an upsert has left as it was still has its key.
+SELECT same($$INSERT INTO k VALUES (-5, 'twice', 1)$$);
+BEGIN;
+SELECT same($$INSERT INTO k VALUES (-5, 'twice', 1) ON CONFLICT (device, time) DO UPDATE SET n = excluded.n$$);
+SELECT same($$INSERT INTO k VALUES (-5, 'twice', 1) ON CONFLICT (device, time) DO UPDATE SET n = 0 WHERE false$$);
+SELECT same($$INSERT INTO k VALUES (-5, 'twice', 3)$$);
+SELECT same($$INSERT INTO k VALUES (-5, 'twice', 2) ON CONFLICT (device, time) DO UPDATE SET n = excluded.n$$);
+COMMIT;
+
+-- So has one that the calling statement has only just inserted.
+CREATE FUNCTION twins.insert_too(t bigint) RETURNS integer LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO k VALUES (t - 1, 'nested', 0) ON CONFLICT DO NOTHING;
+    RETURN 1;
+END $$;
+SELECT same($$INSERT INTO k SELECT i, 'nested', insert_too(i) FROM generate_series(1, 3) AS i$$);
+
+SELECT same($$DELETE FROM k WHERE device IN ('twice', 'nested')$$);
+
 SELECT same($$INSERT INTO k SELECT i, 'd1', -i FROM generate_series(3330, 3336) AS i, generate_series(1, 2) ON CONFLICT DO NOTHING RETURNING time$$);
 SELECT same($$INSERT INTO k VALUES (1, 'd1', 0), (1, 'new', 0) ON CONFLICT (time, device) DO NOTHING$$);
 SELECT same($$INSERT INTO k VALUES (1, 'd1', 0) ON CONFLICT (time) DO NOTHING$$);
@@ -138,5 +157,39 @@ INSERT INTO p VALUES (2, 1, 0);
 UPDATE p SET time = 1;
 RESET ROLE;
 SELECT * FROM p1 ORDER BY time;
+
+-- Nor one that they could not update, also through a view.  They may send it again.
+CREATE VIEW sv AS TABLE s;
+ALTER FOREIGN TABLE s OPTIONS (SET duplicates 'replace');
+GRANT INSERT ON s, sv TO keys_tenant;
+SET ROLE keys_tenant;
+INSERT INTO s VALUES (1, 'b', 1), (1, 'b', 1);
+INSERT INTO s VALUES (1, 'b', 1);
+INSERT INTO s VALUES (1, 'b', 2);
+INSERT INTO sv VALUES (1, 'b', 2);
+COPY s FROM STDIN (FORMAT csv);
+1,b,2
+\.
+RESET ROLE;
+GRANT UPDATE ON sv TO keys_tenant;
+SET ROLE keys_tenant;
+INSERT INTO sv VALUES (1, 'b', 3);
+RESET ROLE;
+
+-- Nor behind the back of a trigger.
+CREATE FUNCTION twins.sealed() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'sealed'; END$$;
+CREATE TRIGGER sealed BEFORE DELETE ON s FOR EACH ROW EXECUTE FUNCTION sealed();
+INSERT INTO s VALUES (1, 'b', 3);
+INSERT INTO s VALUES (1, 'b', 4);
+SELECT * FROM s WHERE device = 'b';
+
+-- A load into many partitions takes a few locks for its series, and then one for each table.
+CREATE TABLE wide (time bigint NOT NULL, device integer) PARTITION BY LIST (time);
+DO $$ BEGIN FOR i IN 1 .. 10 LOOP EXECUTE format($f$CREATE FOREIGN TABLE wide_%s PARTITION OF wide FOR VALUES IN (%1$s)
+    SERVER edge OPTIONS (time_column 'time', series_columns 'device', duplicates 'error')$f$, i); END LOOP; END $$;
+CREATE FUNCTION twins.latches() RETURNS bigint LANGUAGE sql AS $$SELECT count(DISTINCT (relation, page)) FROM pg_locks WHERE locktype = 'tuple'$$;
+WITH loaded AS (INSERT INTO wide SELECT t, d FROM generate_series(1, 10) AS t, generate_series(1, 20) AS d RETURNING latches())
+SELECT max(latches) FROM loaded;
+
 DROP OWNED BY keys_tenant;
 DROP ROLE keys_tenant;

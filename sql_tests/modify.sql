@@ -104,7 +104,7 @@ UNION SELECT relid FROM ced.fill WHERE relid = :dropped;
 CREATE FOREIGN TABLE queue (time bigint, n integer) SERVER edge OPTIONS (time_column 'time');
 INSERT INTO queue SELECT i, i FROM generate_series(1, 6) AS i;
 BEGIN;
-DECLARE locking CURSOR FOR SELECT n FROM queue FOR UPDATE;
+DECLARE locking CURSOR FOR SELECT n FROM queue ORDER BY n FOR UPDATE;
 DECLARE reading CURSOR FOR SELECT n FROM queue;
 DELETE FROM queue WHERE n = 1;
 FETCH 2 FROM locking;
@@ -114,7 +114,13 @@ DELETE FROM queue WHERE n = 6;
 FETCH 1 FROM locking;
 ROLLBACK TO undone;
 SELECT ced.compact('queue');
-ROLLBACK TO undone;
 FETCH ALL FROM locking;
 FETCH ALL FROM reading;
+COMMIT;
+
+-- So many scattered rows that their lock, and the note of where they went, are stored out of line
+INSERT INTO queue SELECT i, hashint4(i) FROM generate_series(10, 50000) AS i;
+BEGIN;
+SELECT count(*) FROM (SELECT FROM queue WHERE n > 0 FOR UPDATE) AS locked;
+WITH changed AS (UPDATE queue SET n = 0 WHERE n < 0 RETURNING 1) SELECT count(*) FROM changed;
 COMMIT;

@@ -75,5 +75,20 @@ SELECT same($$CREATE TRIGGER a AFTER INSERT OR UPDATE ON t FOR EACH ROW WHEN (NE
 SELECT same($$INSERT INTO t (n) SELECT generate_series(201, 204)$$);
 SELECT same($$UPDATE t SET n = n + 1 WHERE n > 202$$);
 
+-- A row that a join presents several times fires its triggers once.
+CREATE TABLE heap.fired (operation text);
+CREATE TABLE ours.fired (operation text);
+CREATE FUNCTION twins.count_firing() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO fired VALUES (TG_OP);
+    RETURN coalesce(NEW, OLD);
+END $$;
+SELECT same($$DROP TRIGGER a ON t$$);
+SELECT same($$CREATE TRIGGER a BEFORE UPDATE OR DELETE ON t FOR EACH ROW EXECUTE FUNCTION count_firing()$$);
+SELECT same($$INSERT INTO t (n) VALUES (301), (302)$$);
+SELECT same($$UPDATE t SET n = n + 10 FROM generate_series(1, 3) WHERE n > 300$$);
+SELECT same($$DELETE FROM t USING generate_series(1, 3) WHERE n = 311$$);
+SELECT same($$SELECT operation, count(*) FROM fired GROUP BY 1$$);
+
 -- A merge would move the rows under the running statement.
 UPDATE t SET n = length(ced.compact('t')::text) + 1;

@@ -17,6 +17,7 @@
 #include "ddl/ddl.h"
 #include "link/health.h"
 #include "fdw/lag.h"
+#include "fdw/locking.h"
 #include "plan/collapse.h"
 #include "plan/conflict.h"
 #include "plan/paths_collapsed.h"
@@ -70,6 +71,7 @@ _PG_init(void)
 	ced_datadir_init();
 	ced_edition_init();
 	ced_writer_init();
+	ced_locking_init();
 	ced_cold_init();
 	ced_remote_init();
 	ced_archive_serve_init();

@@ -105,6 +105,24 @@ ced_find_zone(const char *name)
 #define ced_before_update_triggers(estate, epq, result, old, slot)                                 \
 	ExecBRUpdateTriggers(estate, epq, result, NULL, old, slot, CED_TRIGGER_OUTCOME)
 
+/* The rights that a statement needs were part of its range table before PostgreSQL 16. */
+#if PG_VERSION_NUM >= 160000
+#define CedPermission RTEPermissionInfo
+#define ced_permissions(estate) ((estate)->es_rteperminfos)
+#else
+#define CedPermission RangeTblEntry
+#define ced_permissions(estate) ((estate)->es_range_table)
+#endif
+
+/* What ExecutorRun() takes after the query */
+#if PG_VERSION_NUM >= 180000
+#define CED_RUN_PARAMETERS ScanDirection direction, uint64 count
+#define CED_RUN_ARGUMENTS direction, count
+#else
+#define CED_RUN_PARAMETERS ScanDirection direction, uint64 count, bool execute_once
+#define CED_RUN_ARGUMENTS direction, count, execute_once
+#endif
+
 /* Since PostgreSQL 18, a select list names its group keys instead of spelling them out. */
 #if PG_VERSION_NUM >= 180000
 #define ced_expand_group_keys(query, node)                                                         \

@@ -102,15 +102,19 @@ wait_for_visit();
 is(sql(q{SELECT count(*) FROM ced.list_segments('widened')}), 4, 'a segment from before new columns starts no early merges');
 
 sql("DROP FOREIGN TABLE widened; CREATE FOREIGN TABLE locked $columns $series;
-	 BEGIN; DELETE FROM locked; PREPARE TRANSACTION 'writer'");
+	 INSERT INTO locked VALUES (to_timestamp(5), -1, 0)");
+sql(q{BEGIN; SELECT FROM locked FOR UPDATE; PREPARE TRANSACTION 'writer'});
 my $aborted = q{SELECT count(*) FROM generate_series(3, pg_current_xact_id()::text::bigint) AS x
 				WHERE pg_xact_status(x::text::xid8) = 'aborted'};
 my $aborted_before = sql($aborted);
 sql(join ';', map { fill('locked', $_, 1000) } 1 .. 16);
-wait_for_visit();
-is(sql($aborted), $aborted_before, 'no merge is written and thrown away while a writer holds the table');
+eventually(q{SELECT array_agg(rows ORDER BY rows) = '{1,16000}' FROM ced.list_segments('locked')},
+	'a merge passes by a locked row, without waiting for it');
+is(sql($aborted), $aborted_before, 'and nothing is written and thrown away');
+$edge->restart;
+is(sql('SELECT count(*) FROM (SELECT FROM locked FOR UPDATE SKIP LOCKED) AS q'),
+	16_000, 'a prepared transaction keeps its lock through a restart');
 sql(q{COMMIT PREPARED 'writer'});
-eventually(q{SELECT count(*) = 1 FROM ced.list_segments('locked')}, 'it follows when the writer is gone');
 sql('DROP FOREIGN TABLE locked');
 
 # Retention
@@ -129,7 +133,7 @@ sql(q{CREATE FOREIGN TABLE recent (time timestamptz) SERVER plant OPTIONS (reten
 
 # Merges under concurrent writers and readers.  A reader that finds a wrong sum divides by zero.
 sql("CREATE FOREIGN TABLE accounts $columns $series;
-	 INSERT INTO accounts SELECT now(), generate_series(1, 20), 0");
+	 INSERT INTO accounts SELECT now(), generate_series(-20, 20), 0");
 $edge->command_like(
 	[   'pgbench', '-n', '-c', 4, '-t', 300,
 		pgbench_script('insert', 'INSERT INTO accounts VALUES (now(), 0, 0)'),
@@ -138,6 +142,12 @@ $edge->command_like(
 			BEGIN;
 			UPDATE accounts SET n = n + 1 WHERE device = :a;
 			UPDATE accounts SET n = n - 1 WHERE device = 21 - :a;
+			COMMIT;}),
+		pgbench_script(
+			'alone', q{BEGIN ISOLATION LEVEL REPEATABLE READ;
+			UPDATE accounts SET n = n + 1 WHERE device = -1 - :client_id;
+			\sleep 5 ms
+			UPDATE accounts SET n = n - 1 WHERE device = -11 - :client_id;
 			COMMIT;}),
 		pgbench_script(
 			'read', q{BEGIN ISOLATION LEVEL REPEATABLE READ;

@@ -16,6 +16,7 @@ step a_snapshot { SELECT; }
 step a_lock { SELECT FROM t LIMIT 1 FOR UPDATE; }
 step a_insert { INSERT INTO t VALUES (4, 40); }
 step a_update { UPDATE t SET n = n + 1 WHERE time = 1; }
+step a_delete { DELETE FROM t WHERE time = 2; }
 step a_truncate { TRUNCATE t; }
 step a_compact { SELECT FROM ced.compact('t'); }
 step a_check { ALTER TABLE t ADD CHECK (n < 100); }
@@ -44,7 +45,14 @@ permutation a_snapshot b_update a_compact a_commit b_read
 permutation a_snapshot b_update a_check a_commit
 permutation a_snapshot b_insert a_truncate a_commit b_read
 
-# Unlike a heap's VACUUM, a merge counts as a change.  An early lock keeps it away.
-permutation a_snapshot b_compact a_update a_commit
-permutation a_snapshot b_compact a_truncate a_commit
+# A merge is no change, before or after one.
+permutation a_snapshot b_compact a_update a_read a_update a_delete a_read a_commit b_read
+permutation a_snapshot b_compact b_insert b_compact a_lock a_update a_read a_commit b_read
+permutation a_snapshot b_compact a_compact a_update a_compact a_read a_commit b_read
+permutation a_snapshot b_compact b_update b_compact a_update a_commit
+permutation a_snapshot b_compact b_delete a_delete a_commit
+permutation a_snapshot b_compact a_truncate a_insert a_read a_commit b_read
 permutation a_lock b_compact a_update a_commit b_read
+
+# Deleting the last row of a segment leaves those that only the snapshot still shows.
+permutation b_compact a_snapshot b_update a_delete a_read a_commit b_read

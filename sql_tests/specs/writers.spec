@@ -20,6 +20,7 @@ step a_update_b { UPDATE t SET n = n + 1 WHERE device = 'b'; }
 step a_delete { DELETE FROM t WHERE device = 'a'; }
 step a_same { INSERT INTO t VALUES (1, 'a', 1) ON CONFLICT (device, time) DO UPDATE SET n = t.n; }
 step a_unmet { INSERT INTO t VALUES (1, 'a', 1) ON CONFLICT (device, time) DO UPDATE SET n = 0 WHERE false; }
+step a_ignore { INSERT INTO t VALUES (1, 'a', 5) ON CONFLICT DO NOTHING; }
 step a_see { UPDATE seen SET n = n + 1; }
 step a_compact { SELECT FROM ced.compact('t'); }
 step a_commit { COMMIT; }
@@ -32,6 +33,7 @@ step b_new { INSERT INTO t VALUES (3, 'a', 10); }
 step b_others { INSERT INTO t VALUES (3, 'b', 10), (4, 'a', 10); }
 step b_ignore { INSERT INTO t VALUES (1, 'a', 10), (3, 'a', 10) ON CONFLICT DO NOTHING RETURNING time; }
 step b_upsert { INSERT INTO t VALUES (1, 'a', 10), (3, 'a', 10) ON CONFLICT (device, time) DO UPDATE SET n = t.n + 10 RETURNING *; }
+step b_lock { SELECT n FROM t WHERE device = 'a' AND time = 1 FOR SHARE; }
 step b_update { UPDATE t SET n = n + 10 WHERE device = 'b'; }
 step b_update_a { UPDATE t SET n = n + 10 WHERE device = 'a'; }
 step b_copy { COPY t FROM PROGRAM 'echo 9,a,1' (FORMAT csv); }
@@ -67,3 +69,8 @@ permutation b_repeatable a_new a_commit b_ignore b_commit
 permutation b_repeatable a_compact a_commit b_ignore b_commit
 permutation b_repeatable a_update a_commit b_update b_commit c_read
 permutation b_repeatable a_update b_update_a a_commit b_commit
+permutation b_repeatable a_compact a_commit b_upsert b_upsert b_update_a b_commit c_read
+permutation b_repeatable a_same a_commit b_update_a b_commit
+
+# A locked row keeps its key for certain, so only an upsert that would change it waits.
+permutation b_lock a_ignore a_same b_commit a_commit

@@ -25,7 +25,6 @@
 #include "upkeep/cap.h"
 #include "upkeep/cold.h"
 #include "upkeep/offload.h"
-#include "upkeep/patience.h"
 
 /* For all tables together, so that a backlog holds up no other for long */
 #define ROUND_SECONDS 4.0
@@ -185,7 +184,7 @@ fetch_regrets(Round *round)
 		round->cold = lfirst(cell);
 		if ((sqlstate = ced_background_step(download, round)) != 0)
 			break;
-		sqlstate = ced_patient_step("fetch", round->relid, install, round);
+		sqlstate = ced_background_step(install, round);
 		pfree(round->bytes);
 		if (sqlstate != 0 || ced_turn_is_over())
 			break;

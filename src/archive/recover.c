@@ -498,7 +498,7 @@ ced_recover(PG_FUNCTION_ARGS)
 					errhint("Give it the options sync 'archive' and the archive's path."));
 		ced_remote_require_link(table);
 		ced_writer_check_idle(table->rel, "ced.recover()");
-		ced_lock_writers(table->relid, ExclusiveLock, true);
+		ced_lock_out_writers(table->relid);
 		CheckTableForSerializableConflictIn(table->rel);
 		gained += recover(table);
 		ced_edition_advance(table->relid);

@@ -180,8 +180,7 @@ import_segment(Relation rel, const Datum *values)
 			ced_keeper_insert(writer, slot, ced_writer_table(writer)->options.duplicates);
 			ResetPerTupleExprContext(estate);
 		}
-	ced_writer_finish(writer);
-	ced_keeper_end(ced_writer_state(writer)->keeper);
+	ced_writer_end(writer);
 	MemoryContextSwitchTo(caller);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	FreeExecutorState(estate);

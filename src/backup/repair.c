@@ -96,7 +96,7 @@ ced_repair_find(Oid relid, const pg_uuid_t *id, const char *command, CedTable **
 
 		*table = ced_table_open(lfirst_oid(cell), NoLock);
 		ced_writer_check_idle((*table)->rel, command);
-		ced_lock_writers((*table)->relid, ExclusiveLock, true);
+		ced_lock_out_writers((*table)->relid);
 		list = ced_manifest_list((*table)->relid, SnapshotSelf);
 		for (int i = 0; i < list->count; i++)
 			if (memcmp(&list->items[i].id, id, sizeof(pg_uuid_t)) == 0)

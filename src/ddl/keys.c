@@ -150,7 +150,7 @@ ced_deduplicate(PG_FUNCTION_ARGS)
 		CedTable *table = ced_table_open(lfirst_oid(cell), NoLock);
 
 		ced_writer_check_idle(table->rel, "ced.deduplicate()");
-		ced_lock_writers(table->relid, ExclusiveLock, true);
+		ced_lock_out_writers(table->relid);
 		CommandCounterIncrement();
 		count += search_table(table->rel, GetTransactionSnapshot(), true, NULL);
 		ced_table_close(table);

@@ -9,6 +9,7 @@
 #include "executor/executor.h"
 
 #include "fdw/executor.h"
+#include "store/row_lock.h"
 
 /* The scan of the table, if its rows go straight to the ModifyTable. */
 static ForeignScan *
@@ -40,9 +41,37 @@ plan_delete(PlannerInfo *root, ModifyTable *modify, Index rtindex, int subplan)
 	return true;
 }
 
-static uint64
-delete_matching_rows(CedScanState *state, CedScan *scan, const CedPart *part, uint32 number)
+/* Whether the newest version of a row that has been updated still meets the conditions */
+static bool
+still_matches(ForeignScanState *node, CedRowId id)
 {
+	ExprContext *context = node->ss.ps.ps_ExprContext;
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	bool matches;
+
+	context->ecxt_scantuple = node->ss.ss_ScanTupleSlot;
+	ced_row_fetch(((CedScanState *) node->fdw_state)->writer, id, context->ecxt_scantuple);
+	matches = ExecQual(node->fdw_recheck_quals, context);
+	MemoryContextSwitchTo(caller);
+	ResetExprContext(context);
+	return matches;
+}
+
+static bool
+delete_row(ForeignScanState *node, CedRowId id)
+{
+	CedWriter *writer = ((CedScanState *) node->fdw_state)->writer;
+	CedRowTrail trail = {.seen = id};
+
+	return ced_row_lock_to_change(writer, &trail) == CED_ROW_FREE &&
+		   (!trail.updated || still_matches(node, trail.now)) &&
+		   ced_writer_delete_locked(writer, &trail);
+}
+
+static uint64
+delete_matching_rows(ForeignScanState *node, CedScan *scan, const CedPart *part, uint32 number)
+{
+	CedScanState *state = node->fdw_state;
 	CedSegment *segment = ced_segment_open(state->host.open(&state->host, part), part->checksum);
 	uint64 count = 0;
 
@@ -54,14 +83,15 @@ delete_matching_rows(CedScanState *state, CedScan *scan, const CedPart *part, ui
 			.counters[ced_scan_enter_chunk(scan, step) ? CED_EDGE_CHUNKS : CED_SKIPPED_CHUNKS]++;
 		while (ced_scan_next_page(scan))
 			ced_foreach_row(row, &scan->keep)
-				count += ced_writer_delete(state->writer, number, scan->first_row + row);
+				count += delete_row(node, (CedRowId){number, scan->first_row + row});
 	}
 	return count;
 }
 
 static uint64
-delete_rows(CedScanState *state)
+delete_rows(ForeignScanState *node)
 {
+	CedScanState *state = node->fdw_state;
 	const CedPass *pass = &state->pass;
 	MemoryContext caller = MemoryContextSwitchTo(state->pass_context);
 	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): ced_begin_pass() has set it */
@@ -78,8 +108,10 @@ delete_rows(CedScanState *state)
 		CedVerdict verdict = ced_scan_judge_times(scan, part->min_time, part->max_time);
 		uint32 number = verdict != CED_NONE ? ced_writer_number_segment(state->writer, segment) : 0;
 
+		if (verdict == CED_ALL && !ced_row_lock_all(state->writer, segment))
+			verdict = CED_SOME;
 		if (verdict == CED_SOME)
-			count += delete_matching_rows(state, scan, part, number);
+			count += delete_matching_rows(node, scan, part, number);
 		else
 			state->host.report.counters[CED_SKIPPED_CHUNKS] +=
 				CED_PIECES(part->nrows, part->chunk_rows);
@@ -101,7 +133,9 @@ run_delete(ForeignScanState *node)
 		uint64 count;
 
 		ced_begin_pass(node);
-		count = delete_rows(state);
+		ced_writer_get(state->table->rel, state->estate->es_query_cxt,
+					   state->estate->es_output_cid);
+		count = delete_rows(node);
 		ced_writer_finish(state->writer);
 		if (state->plan->sets_tag)
 			state->estate->es_processed += count;

@@ -34,11 +34,6 @@ typedef struct CedListing
 	List *columns;			  /* the attribute for each of the spec's */
 	bool needs_fills;
 	bool is_filtered; /* by more than its times, and so of no use to another pass */
-
-	/* For a scan that locks: the segments as a later command of its transaction left them */
-	CedSegmentList *current;
-	CommandId current_command;
-	SubTransactionId current_savepoint;
 } CedListing;
 
 /* One pass over the table; a rescan starts another. */
@@ -73,8 +68,7 @@ typedef struct CedScanState
 	bool *params_by_value;
 
 	Snapshot snapshot;
-	bool locked;
-	CedWriter *writer; /* for the target of an UPDATE or DELETE */
+	CedWriter *writer; /* if its rows are to be locked or changed */
 
 	CedListing listing;
 	CedTuples *tuples;	 /* for rows */
@@ -109,14 +103,6 @@ extern void ced_parts_init_host(CedScanState *state);
 extern int64 ced_parts_count(const CedScanState *state); /* at most */
 extern void ced_parts_list(CedScanState *state);
 
-extern void ced_parts_make_listing(CedScanState *state, int64 low, int64 high);
-
-/* locking.c: for a scan that locks its rows or changes them, in place of ced_parts_list() */
-extern void ced_locking_list(CedScanState *state);
-
-/* Whether the scan's own transaction has changed a row since the scan's snapshot. */
-extern bool ced_locking_row_is_gone(CedScanState *state, const CedPart *part, uint32 row);
-
 /* parallel.c */
 extern void ced_parallel_set_callbacks(FdwRoutine *routine);
 extern void ced_parallel_report(CedScanState *state);
@@ -129,23 +115,5 @@ extern void ced_modify_set_callbacks(FdwRoutine *routine);
 
 /* delete.c */
 extern void ced_delete_set_callbacks(FdwRoutine *routine);
-
-/* A ctid holds the writer's number for a segment, and a row of it. */
-static inline void
-ced_row_id_set(ItemPointer id, uint32 number, uint32 row)
-{
-	ItemPointerSet(id, number * (CED_MAX_SEGMENT_ROWS / CED_PAGE_ROWS) + row / CED_PAGE_ROWS,
-				   row % CED_PAGE_ROWS + 1);
-}
-
-static inline void
-ced_row_id_get(ItemPointer id, uint32 *number, uint32 *row)
-{
-	const uint32 pages = CED_MAX_SEGMENT_ROWS / CED_PAGE_ROWS;
-	BlockNumber block = ItemPointerGetBlockNumber(id);
-
-	*number = block / pages;
-	*row = block % pages * CED_PAGE_ROWS + ItemPointerGetOffsetNumber(id) - 1;
-}
 
 #endif

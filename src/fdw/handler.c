@@ -11,6 +11,7 @@
 #include "commands/defrem.h"
 
 #include "fdw/executor.h"
+#include "fdw/locking.h"
 #include "link/endpoint.h"
 #include "plan/paths.h"
 #include "plan/paths_grouped.h"
@@ -36,6 +37,7 @@ ced_fdw_handler(PG_FUNCTION_ARGS)
 	routine->ExplainForeignScan = ced_explain_scan;
 	routine->AnalyzeForeignTable = ced_analyze_table;
 	ced_parallel_set_callbacks(routine);
+	ced_locking_set_callbacks(routine);
 	ced_modify_set_callbacks(routine);
 	ced_delete_set_callbacks(routine);
 	PG_RETURN_POINTER(routine);

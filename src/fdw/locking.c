@@ -1,188 +1,292 @@
 /*
  * locking.c
- *		Lists the segments for UPDATE, DELETE and FOR UPDATE, once others are out of the way.
+ *		Locks the rows that a plan has chosen, and has core check again those that were updated.
  *
- * A changed row has no link to its new version.  So instead of following rows, a
- * scan waits beforehand for everyone who has changed one that passes its filter,
- * and then reads the table as it is.
+ * For FOR UPDATE, core asks us to.  For UPDATE and DELETE it does not, and it fires BEFORE
+ * triggers without asking.  So we step in between a ModifyTable and its subplan, and do there
+ * what it does for a heap.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "utils/memutils.h"
-#include "utils/snapmgr.h"
+#include "executor/executor.h"
+#include "lib/ilist.h"
+#include "optimizer/optimizer.h"
 
-#include "engine/scan.h"
-#include "fdw/executor.h"
-#include "server/catalog.h"
-#include "store/claims.h"
-#include "store/latch.h"
-#include "store/lock.h"
+#include "compat.h"
+#include "fdw/locking.h"
+#include "store/keeper.h"
+#include "store/row_lock.h"
 
-#define NO_ROW PG_UINT32_MAX
-
-/* Returns false if SKIP LOCKED applies. */
-static bool
-lock_table(CedScanState *state)
+/* Stands between one ModifyTable and its subplan. */
+typedef struct Gate
 {
-	const CedPlan *plan = state->plan;
+	dlist_node link;
+	MemoryContextCallback on_reset;
+	ModifyTableState *statement;
+	ExecForeignUpdate_function ours; /* tells our result relations from others */
+	ExecProcNodeMtd next_row;		 /* the subplan's own; NULL until it has been replaced */
+	ResultRelInfo *result;			 /* of the last row */
+} Gate;
 
-	if (plan->is_target)
-	{
-		ced_writer_state(state->writer)->scans = true;
-		state->table->yielder = state->writer;
-		ced_writer_lock(state->writer);
-		ced_writer_latch(state->writer, CED_WHOLE_TABLE);
-		return true;
-	}
-	if (!state->locked)
-		state->locked =
-			ced_lock_writers(plan->relid, plan->writer_lock, plan->wait_policy == LockWaitBlock);
-	if (!state->locked && plan->wait_policy == LockWaitError)
-		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
-				errmsg("could not obtain lock on row in relation \"%s\"",
-					   RelationGetRelationName(state->table->rel)));
-	return state->locked;
+/* Of the statements now running in this process, the innermost first */
+static dlist_head gates = DLIST_STATIC_INIT(gates);
+
+static ExecutorStart_hook_type next_start_hook;
+static ExecutorRun_hook_type next_run_hook;
+
+static CedRowId
+row_id_of(Datum tid)
+{
+	const uint32 pages = CED_MAX_SEGMENT_ROWS / CED_PAGE_ROWS;
+	BlockNumber block = ItemPointerGetBlockNumber((ItemPointer) DatumGetPointer(tid));
+	OffsetNumber offset = ItemPointerGetOffsetNumber((ItemPointer) DatumGetPointer(tid));
+
+	return (CedRowId){block / pages, block % pages * CED_PAGE_ROWS + offset - 1};
 }
 
-/* One of "rows", or of all if that is NULL, that is live and passes the scan's filter. */
-static uint32
-find_wanted(CedScanState *state, const CedPart *part, const uint64 *rows)
+/* A recheck runs in an executor state of its own. */
+static EState *
+statement_of(EState *estate)
 {
-	MemoryContext reading =
-		AllocSetContextCreate(CurrentMemoryContext, "ced segment", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(reading);
-	CedSegment *segment = ced_segment_open(state->host.open(&state->host, part), part->checksum);
-	CedScan *scan = ced_scan_create(state->pass.query->spec);
-	uint64 *ignored = palloc(CED_BITMAP_BYTES(part->nrows));
-	uint32 found = NO_ROW;
+	while (estate->es_epq_active != NULL)
+		estate = estate->es_epq_active->parentestate;
+	return estate;
+}
 
-	for (uint32 i = 0; i < CED_PIECES(part->nrows, 64); i++)
-		ignored[i] = (rows != NULL ? ~rows[i] : 0) | (part->deleted != NULL ? part->deleted[i] : 0);
-	ced_segment_expect_shape(segment, part->nrows, part->chunk_rows);
-	ced_scan_bind(scan, segment, part->column_map, ignored);
-	for (int step = 0; found == NO_ROW && step < segment->nchunks; step++)
-		if (ced_scan_enter_chunk(scan, step) && ced_scan_next_page(scan))
-			found = scan->first_row + ced_rows_next(&scan->keep, 0);
+CedWriter *
+ced_locking_writer(EState *estate, Relation rel)
+{
+	return ced_writer_get_for_locks(rel, statement_of(estate)->es_query_cxt, estate->es_output_cid);
+}
+
+static void
+fetch_row(EState *estate, CedWriter *writer, CedRowId id, TupleTableSlot *slot)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+
+	ced_row_fetch(writer, id, slot);
+	ced_row_id_set(&slot->tts_tid, id);
 	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(reading);
-	return found;
 }
+
+/* UPDATE and DELETE */
 
 static void
-refuse_changed_rows(CedScanState *state, const CedSegmentList *current)
+remove_gate(void *gate)
 {
-	CedPartRange parts = ced_part_set_all(state->listing.parts);
-
-	for (const CedPart *part = parts.first; part < parts.end; part++)
-	{
-		const CedSegmentInfo *seen = &state->listing.segments->items[part->number];
-		const CedSegmentInfo *now = ced_manifest_find(current, seen);
-
-		if ((now == NULL || now->ndeleted != seen->ndeleted) &&
-			find_wanted(state, part, now != NULL ? now->deleted : NULL) != NO_ROW)
-			ced_raise_concurrent_update();
-	}
+	dlist_delete(&((Gate *) gate)->link);
 }
 
-/* Whether no transaction has ended between the two. */
-static bool
-see_the_same(Snapshot a, Snapshot b)
+static Gate *
+find_gate(const PlanState *statement, const PlanState *subplan)
 {
-	return a->xmax == b->xmax && a->xcnt == b->xcnt &&
-		   (a->xcnt == 0 || memcmp(a->xip, b->xip, a->xcnt * sizeof(TransactionId)) == 0);
-}
+	dlist_iter iter;
 
-/* The scan must see what others have done, or it would undo that; but not what it has done itself.
- */
-static void
-catch_up(CedScanState *state, int64 low, int64 high)
-{
-	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
-	const CedSegmentList *current = state->listing.segments;
-
-	latest->curcid = state->snapshot->curcid;
-	if (!see_the_same(state->snapshot, latest))
-		current = ced_manifest_list_range(state->plan->relid, latest, low, high);
-	if (IsolationUsesXactSnapshot())
-		refuse_changed_rows(state, current);
-	if (IsolationUsesXactSnapshot() || ced_manifest_unchanged(state->listing.segments, current))
+	dlist_foreach(iter, &gates)
 	{
-		UnregisterSnapshot(latest);
-		return;
+		Gate *gate = dlist_container(Gate, link, iter.cur);
+
+		if (&gate->statement->ps == statement ||
+			(subplan != NULL && outerPlanState(gate->statement) == subplan))
+			return gate;
 	}
-	if (state->snapshot != state->estate->es_snapshot)
-		UnregisterSnapshot(state->snapshot);
-	state->snapshot = latest;
-	ced_parts_make_listing(state, low, high);
-}
-
-static TransactionId
-find_claimant(CedScanState *state, List *claims)
-{
-	CedPartRange parts = ced_part_set_all(state->listing.parts);
-
-	for (const CedPart *part = parts.first; claims != NIL && part < parts.end; part++)
-	{
-		const CedSegmentInfo *segment = &state->listing.segments->items[part->number];
-		const uint64 *claimed = ced_claimed_rows(claims, segment);
-		uint32 row = claimed != NULL ? find_wanted(state, part, claimed) : NO_ROW;
-
-		if (row != NO_ROW)
-			return ced_claimant(claims, segment, row);
-	}
-	return InvalidTransactionId;
+	return NULL;
 }
 
 void
-ced_locking_list(CedScanState *state)
+ced_locking_watch(ModifyTableState *statement, const ResultRelInfo *result)
 {
-	int64 low;
-	int64 high;
+	Gate *gate;
 
-	ced_spec_time_bounds(state->pass.query->spec, &low, &high);
-	while (lock_table(state))
-	{
-		List *claims = ced_manifest_claims(state->plan->relid, low, high, false);
-		TransactionId claimant;
-
-		ced_parts_make_listing(state, low, high);
-		catch_up(state, low, high);
-		claimant = find_claimant(state, claims);
-		if (!TransactionIdIsValid(claimant))
-			return;
-		Assert(state->plan->is_target);
-		ced_writer_wait(state->writer, claimant);
-	}
-	ced_parts_make_listing(state, PG_INT64_MAX, PG_INT64_MIN);
+	if (find_gate(&statement->ps, NULL) != NULL)
+		return;
+	gate = palloc(sizeof(Gate));
+	*gate = (Gate){.on_reset = {.func = remove_gate, .arg = gate},
+				   .statement = statement,
+				   .ours = result->ri_FdwRoutine->ExecForeignUpdate,
+				   .result = statement->resultRelInfo};
+	dlist_push_head(&gates, &gate->link);
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &gate->on_reset);
 }
 
-bool
-ced_locking_row_is_gone(CedScanState *state, const CedPart *part, uint32 row)
+static Datum
+junk_value(TupleTableSlot *slot, AttrNumber column)
 {
-	CedListing *listing = &state->listing;
-	CommandId command = GetCurrentCommandId(false);
-	const CedSegmentInfo *segment;
+	bool isnull;
+	Datum value = ExecGetJunkAttribute(slot, column, &isnull);
 
-	if (command == state->snapshot->curcid)
-		return false;
-	if (listing->current == NULL || listing->current_command != command ||
-		listing->current_savepoint != GetCurrentSubTransactionId())
+	if (isnull)
+		elog(ERROR, "the identity of a row is NULL");
+	return value;
+}
+
+/* NULL if the row is for a table of another kind. */
+static CedTarget *
+target_of(Gate *gate, TupleTableSlot *slot)
+{
+	if (AttributeNumberIsValid(gate->statement->mt_resultOidAttno))
 	{
-		MemoryContext caller;
-		SnapshotData later = *state->snapshot;
+		Oid relid = DatumGetObjectId(junk_value(slot, gate->statement->mt_resultOidAttno));
 
-		if (listing->current != NULL)
-			MemoryContextDelete(GetMemoryChunkContext(listing->current));
-		caller = MemoryContextSwitchTo(
-			AllocSetContextCreate(listing->context, "ced current segments", ALLOCSET_SMALL_SIZES));
-		listing->current_savepoint = GetCurrentSubTransactionId();
-		later.curcid = listing->current_command = command;
-		listing->current =
-			ced_manifest_list_range(state->plan->relid, &later, listing->low, listing->high);
-		listing->current->snapshot = NULL;
-		MemoryContextSwitchTo(caller);
+		if (relid != RelationGetRelid(gate->result->ri_RelationDesc))
+			gate->result = ExecLookupResultRelByOid(gate->statement, relid, false, false);
 	}
-	segment = ced_manifest_find(listing->current, &listing->segments->items[part->number]);
-	return segment == NULL || (segment->deleted != NULL && ced_bit_test(segment->deleted, row));
+	return gate->result->ri_FdwRoutine != NULL &&
+				   gate->result->ri_FdwRoutine->ExecForeignUpdate == gate->ours
+			   ? gate->result->ri_FdwState
+			   : NULL;
+}
+
+/* The subplan's row as it would be with the newest version, or NULL if that does not qualify. */
+static TupleTableSlot *
+recheck(const Gate *gate, const CedTarget *target, TupleTableSlot *slot)
+{
+	EPQState *epq = &gate->statement->mt_epqstate;
+	Relation rel = gate->result->ri_RelationDesc;
+	TupleTableSlot *version = EvalPlanQualSlot(epq, rel, gate->result->ri_RangeTableIndex);
+
+	fetch_row(gate->statement->ps.state, target->writer, target->trail.now, version);
+	EvalPlanQualSetSlot(epq, slot);
+	return EvalPlanQual(epq, rel, gate->result->ri_RangeTableIndex, version);
+}
+
+static TupleTableSlot *
+next_locked_row(PlanState *subplan)
+{
+	Gate *gate = find_gate(NULL, subplan);
+	EState *estate = subplan->state;
+
+	for (;;)
+	{
+		TupleTableSlot *slot = gate->next_row(subplan);
+		CedTarget *target = !TupIsNull(slot) ? target_of(gate, slot) : NULL;
+		CedRowState state;
+
+		if (target == NULL)
+		{
+			/* Core may have to wait for this row. */
+			if (!TupIsNull(slot))
+				ced_writers_yield(estate->es_query_cxt);
+			return slot;
+		}
+		target->trail.seen = row_id_of(junk_value(slot, target->row_id));
+		state = ced_row_lock_to_change(target->writer, &target->trail);
+
+		/* A join may present a row more than once. */
+		if (state == CED_ROW_DELETED ||
+			(gate->statement->operation == CMD_UPDATE
+				 ? ced_keeper_has_updated(target->writer, target->trail.now)
+				 : state == CED_ROW_MARKED))
+			continue;
+		if (target->trail.updated)
+			slot = recheck(gate, target, slot);
+		if (!TupIsNull(slot))
+			return slot;
+		ResetPerTupleExprContext(estate);
+	}
+}
+
+/* A ModifyTable calls us before it has a subplan, so that is dealt with afterwards. */
+static void
+start_statement(QueryDesc *query, int eflags)
+{
+	dlist_iter iter;
+
+	ced_writers_before_statement();
+	(next_start_hook != NULL ? next_start_hook : standard_ExecutorStart)(query, eflags);
+	dlist_foreach(iter, &gates)
+	{
+		Gate *gate = dlist_container(Gate, link, iter.cur);
+
+		if (gate->statement->ps.state != query->estate)
+			continue;
+		gate->next_row = outerPlanState(gate->statement)->ExecProcNodeReal;
+		ExecSetExecProcNode(outerPlanState(gate->statement), next_locked_row);
+	}
+}
+
+/* What follows may wait for long: a cursor's client, or an AFTER trigger. */
+static void
+run_statement(QueryDesc *query, CED_RUN_PARAMETERS)
+{
+	(next_run_hook != NULL ? next_run_hook : standard_ExecutorRun)(query, CED_RUN_ARGUMENTS);
+	ced_writers_yield(query->estate->es_query_cxt);
+}
+
+void
+ced_locking_init(void)
+{
+	next_start_hook = ExecutorStart_hook;
+	ExecutorStart_hook = start_statement;
+	next_run_hook = ExecutorRun_hook;
+	ExecutorRun_hook = run_statement;
+}
+
+/* FOR UPDATE and FOR SHARE */
+
+/* What one of a statement's locking clauses has to mind of the others */
+typedef struct Company
+{
+	bool may_recheck; /* another table's row may have been updated, and then ours is needed too */
+	bool may_wait;	  /* for a row that is not ours */
+} Company;
+
+static RowMarkType
+choose_mark(RangeTblEntry *entry, LockClauseStrength strength)
+{
+	if (strength == LCS_NONE)
+		return ROW_MARK_COPY;
+	return strength >= LCS_FORNOKEYUPDATE ? ROW_MARK_EXCLUSIVE : ROW_MARK_SHARE;
+}
+
+static const Company *
+company_of(const EState *estate, ExecRowMark *mark)
+{
+	Company *company = mark->ermExtra;
+	ListCell *cell;
+
+	if (company != NULL)
+		return company;
+	company = mark->ermExtra = MemoryContextAllocZero(estate->es_query_cxt, sizeof(Company));
+	for (Index i = 0; i < estate->es_range_table_size; i++)
+	{
+		const ExecRowMark *other = estate->es_rowmarks[i];
+
+		if (other == NULL || !RowMarkRequiresRowShareLock(other->markType))
+			continue;
+		company->may_recheck |= other->prti != mark->prti;
+		company->may_wait |= !ced_is_our_table(other->relid);
+	}
+	foreach(cell, estate->es_plannedstmt->resultRelations)
+		company->may_wait |=
+			!ced_is_our_table(exec_rt_fetch(lfirst_int(cell), unconstify(EState *, estate))->relid);
+	return company;
+}
+
+static void
+lock_row(EState *estate, ExecRowMark *mark, Datum tid, TupleTableSlot *slot, bool *updated)
+{
+	const Company *company = company_of(statement_of(estate), mark);
+	CedWriter *writer = ced_locking_writer(estate, mark->relation);
+	CedRowTrail trail = {.seen = row_id_of(tid)};
+
+	ExecClearTuple(slot);
+	if (ced_row_lock(writer, &trail, mark->markType == ROW_MARK_SHARE ? CED_SHARED : CED_EXCLUSIVE,
+					 mark->waitPolicy) == CED_ROW_FREE)
+	{
+		*updated = trail.updated;
+		if (trail.updated || company->may_recheck)
+			fetch_row(estate, writer, trail.now, slot);
+		else
+			ExecStoreAllNullTuple(slot);
+	}
+	if (company->may_wait)
+		ced_writers_yield(statement_of(estate)->es_query_cxt);
+}
+
+void
+ced_locking_set_callbacks(FdwRoutine *routine)
+{
+	routine->GetForeignRowMarkType = choose_mark;
+	routine->RefetchForeignRow = lock_row;
 }

@@ -19,23 +19,22 @@
 #include "utils/snapmgr.h"
 
 #include "fdw/executor.h"
+#include "fdw/locking.h"
+#include "fdw/replace.h"
 #include "fdw/upsert.h"
 #include "plan/paths.h"
-#include "server/catalog.h"
 #include "store/followers.h"
 #include "store/keeper.h"
 #include "upkeep/compact.h"
 
 typedef struct Modify
 {
-	CedWriter *writer;
+	CedTarget target; /* first; see locking.h */
 	ModifyTableState *statement;
 	CedUpsert *upsert; /* for ON CONFLICT */
-	bool has_key;
-
-	/* In the plan's output */
-	AttrNumber row_id;
-	AttrNumber old_row;
+	bool has_chosen;
+	CedDuplicates duplicates;
+	AttrNumber old_row; /* in the plan's output */
 } Modify;
 
 static void
@@ -52,35 +51,12 @@ add_update_targets(PlannerInfo *root, Index rtindex, RangeTblEntry *rte, Relatio
 			"wholerow");
 }
 
-/* The scan lets ctid through for the sake of ModifyTable, but the statement may not use it. */
 static List *
 plan_modify(PlannerInfo *root, ModifyTable *plan, Index rtindex, int subplan)
 {
-	const Query *query = root->parse;
-	List *written = list_make2(query->returningList, query->jointree);
-	Bitmapset *attributes = NULL;
-	ListCell *cell;
-
-	foreach(cell, query->targetList)
-		if (!lfirst_node(TargetEntry, cell)->resjunk)
-			written = lappend(written, lfirst(cell));
-	pull_varattnos((Node *) written, query->resultRelation, &attributes);
-	ced_refuse_system_columns(planner_rt_fetch(rtindex, root)->relid, attributes, false);
+	ced_refuse_named_system_columns(root->parse, root->parse->resultRelation,
+									planner_rt_fetch(rtindex, root)->relid);
 	return NIL;
-}
-
-/* Under row security, the row to be replaced may be one that the user has no right to. */
-static CedDuplicates
-choose_duplicates(const ResultRelInfo *result)
-{
-	const CedTable *table = ced_writer_table(((Modify *) result->ri_FdwState)->writer);
-	ListCell *cell;
-
-	foreach(cell, result->ri_WithCheckOptions)
-		if (lfirst_node(WithCheckOption, cell)->kind != WCO_VIEW_CHECK &&
-			table->options.duplicates == CED_DUPLICATES_REPLACE)
-			return CED_DUPLICATES_ERROR;
-	return table->options.duplicates;
 }
 
 /* An UPDATE may move rows into a partition that it is also updating, and so come here twice. */
@@ -96,12 +72,11 @@ begin_insert(ModifyTableState *state, ResultRelInfo *result)
 	modify->statement = state;
 
 	/* COPY has no plan, and leaves the command id unset. */
-	modify->writer =
+	modify->target.writer =
 		ced_writer_get(result->ri_RelationDesc, estate->es_query_cxt,
 					   state->ps.plan != NULL ? estate->es_output_cid : GetCurrentCommandId(true));
-	modify->has_key = ced_writer_table(modify->writer)->options.duplicates != CED_DUPLICATES_KEEP;
-	modify->upsert = ced_upsert_begin(state, result, modify->writer);
-	ced_writer_state(modify->writer)->copies =
+	modify->upsert = ced_upsert_begin(state, result, modify->target.writer);
+	ced_writer_state(modify->target.writer)->copies =
 		state->ps.plan == NULL &&
 		(result->ri_TrigDesc == NULL || !result->ri_TrigDesc->trig_insert_before_row);
 }
@@ -130,23 +105,19 @@ begin_modify(ModifyTableState *state, ResultRelInfo *result, List *private, int 
 		return;
 	begin_insert(state, result);
 	modify = result->ri_FdwState;
-	modify->row_id = ExecFindJunkAttributeInTlist(tlist, "ctid");
+	modify->target.row_id = ExecFindJunkAttributeInTlist(tlist, "ctid");
 	modify->old_row = ExecFindJunkAttributeInTlist(tlist, "wholerow");
+	if (state->operation == CMD_UPDATE || state->operation == CMD_DELETE)
+		ced_locking_watch(state, result);
 }
 
 static void
 end_modify(EState *estate, ResultRelInfo *result)
 {
 	const Modify *modify = result->ri_FdwState;
-	const CedWriterState *state;
 
-	if (modify == NULL)
-		return;
-	state = ced_writer_state(modify->writer);
-	ced_writer_finish(modify->writer);
-	ced_keeper_end(state->keeper);
-	if (state->scans || state->keeper != NULL)
-		ced_compact_own(modify->writer);
+	if (modify != NULL && ced_writer_end(modify->target.writer))
+		ced_compact_own(modify->target.writer);
 }
 
 /* In a MERGE only an action for a matched row, which must be an UPDATE, has a scan tuple. */
@@ -185,6 +156,18 @@ check_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, bool rout
 		ExecPartitionCheck(result, slot, estate, true);
 }
 
+/* Core sets up row security only after it has begun the modification. */
+static inline CedDuplicates
+duplicates_of(EState *estate, ResultRelInfo *result)
+{
+	Modify *modify = result->ri_FdwState;
+
+	if (unlikely(!modify->has_chosen))
+		modify->duplicates = ced_choose_duplicates(estate, result, modify->target.writer);
+	modify->has_chosen = true;
+	return modify->duplicates;
+}
+
 static TupleTableSlot *
 insert_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 {
@@ -195,23 +178,12 @@ insert_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTab
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 	if (modify->upsert != NULL)
 		slot = ced_upsert_row(modify->upsert, slot);
-	else if (!modify->has_key)
-		ced_writer_insert(modify->writer, slot);
-	else if (!ced_keeper_insert(modify->writer, slot, choose_duplicates(result)))
+	else if (duplicates_of(estate, result) == CED_DUPLICATES_KEEP)
+		ced_writer_insert(modify->target.writer, slot);
+	else if (!ced_keeper_insert(modify->target.writer, slot, duplicates_of(estate, result)))
 		slot = NULL;
 	MemoryContextSwitchTo(caller);
 	return slot;
-}
-
-static void
-find_old_row(const Modify *modify, TupleTableSlot *plan_slot, uint32 *number, uint32 *row)
-{
-	bool isnull;
-	Datum id = ExecGetJunkAttribute(plan_slot, modify->row_id, &isnull);
-
-	if (isnull)
-		elog(ERROR, "ctid is NULL");
-	ced_row_id_get((ItemPointer) DatumGetPointer(id), number, row);
 }
 
 static TupleTableSlot *
@@ -219,14 +191,8 @@ update_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTab
 {
 	const Modify *modify = result->ri_FdwState;
 	MemoryContext caller;
-	uint32 number;
-	uint32 row;
 	bool updated;
 
-	/* A join may present a row more than once. */
-	find_old_row(modify, plan_slot, &number, &row);
-	if (ced_keeper_has_updated(modify->writer, number, row))
-		return NULL;
 	if (result->ri_RelationDesc->rd_rel->relispartition && result->ri_RootResultRelInfo != NULL &&
 		!ExecPartitionCheck(result, slot, estate, false))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -235,7 +201,8 @@ update_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTab
 				errhint("Delete the row with RETURNING, and insert the new one."));
 	check_row(estate, result, slot, false);
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
-	updated = ced_keeper_update(modify->writer, number, row, slot, choose_duplicates(result));
+	updated = ced_keeper_update(modify->target.writer, &modify->target.trail, slot,
+								duplicates_of(estate, result));
 	MemoryContextSwitchTo(caller);
 	return updated ? slot : NULL;
 }
@@ -246,12 +213,8 @@ delete_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTab
 	const Modify *modify = result->ri_FdwState;
 	bool isnull = true;
 	Datum old_row = 0;
-	uint32 number;
-	uint32 row;
 
-	find_old_row(modify, plan_slot, &number, &row);
-	if (!ced_writer_delete(modify->writer, number, row))
-		return NULL;
+	ced_writer_delete_locked(modify->target.writer, &modify->target.trail);
 	if (AttributeNumberIsValid(modify->old_row))
 		old_row = ExecGetJunkAttribute(plan_slot, modify->old_row, &isnull);
 	if (!isnull)
@@ -270,16 +233,12 @@ truncate_tables(List *rels, DropBehavior behavior, bool restart_sequences)
 		Oid relid = RelationGetRelid(rel);
 		const CedTable *table = ced_table_describe(rel);
 
-		/* What others have replaced since our snapshot, we could not hide from it. */
-		if (IsolationUsesXactSnapshot() &&
-			!ced_manifest_unchanged(ced_manifest_list(relid, GetTransactionSnapshot()),
-									ced_manifest_list(relid, SnapshotSelf)))
-			ced_raise_concurrent_update();
 		CheckTableForSerializableConflictIn(rel);
 		ced_table_check_own_rows(table);
 		ced_table_changed(table);
 		ced_followers_note_all(table, ced_manifest_list(relid, SnapshotSelf));
 		ced_manifest_remove_all(relid, false);
+		ced_manifest_hide_rest(relid);
 	}
 }
 

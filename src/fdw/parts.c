@@ -64,7 +64,7 @@ ced_parts_init_host(CedScanState *state)
 	host->progress = ced_activity_begin(CED_JOB_EDGE_SCAN, table->relid, 0);
 
 	/* The cloud's rows would not say where they are stored. */
-	if (state->plan->writer_lock == NoLock && table->options.paths == NULL &&
+	if (!state->plan->locks && table->options.paths == NULL &&
 		(ced_placement != CED_PLACE_EDGE || ced_debug_switch_every > 0))
 		host->link = ced_link_get(table->server, table->rel->rd_rel->relowner);
 	if (host->link != NULL)
@@ -187,8 +187,8 @@ set_fills(const CedScanState *state)
 		query->spec->columns[i]->fill = query->columns[i]->fill;
 }
 
-void
-ced_parts_make_listing(CedScanState *state, int64 low, int64 high)
+static void
+make_listing(CedScanState *state, int64 low, int64 high)
 {
 	const CedQuery *query = state->pass.query;
 	CedListing *listing = &state->listing;
@@ -244,8 +244,8 @@ extend_listing(CedScanState *state, int64 low, int64 high)
 	int128 margin = Max(to - from, 0) * LISTING_GROWTH;
 
 	if (low <= high && (low < listing->low || high > listing->high))
-		ced_parts_make_listing(state, (int64) Max(from - margin, PG_INT64_MIN),
-							   (int64) Min(to + margin, PG_INT64_MAX));
+		make_listing(state, (int64) Max(from - margin, PG_INT64_MIN),
+					 (int64) Min(to + margin, PG_INT64_MAX));
 }
 
 void
@@ -262,7 +262,7 @@ ced_parts_list(CedScanState *state)
 	if (can_extend_listing(state))
 		extend_listing(state, low, high);
 	else
-		ced_parts_make_listing(state, low, high);
+		make_listing(state, low, high);
 	if (state->host.rescanned)
 		ced_part_set_expect_rereading(state->listing.parts);
 	set_fills(state);

@@ -2,8 +2,7 @@
  * scan.c
  *		Runs a foreign scan, and turns its blocks and groups into tuples.
  *
- * Nothing is read before the first fetch: only then are parameters set, and a
- * modifying statement ready to take its lock.
+ * Nothing is read before the first fetch, since only then are parameters set.
  */
 #include "postgres.h"
 
@@ -19,8 +18,8 @@
 #include "engine/failure.h"
 #include "engine/spec.h"
 #include "fdw/executor.h"
+#include "fdw/locking.h"
 #include "server/trim.h"
-#include "store/lock.h"
 
 /* A pass that fits into this needs no call of malloc(). */
 #define PASS_BLOCK_SIZE ((Size) 32 * 1024)
@@ -60,9 +59,10 @@ ced_begin_scan(ForeignScanState *node, int eflags)
 	state->host.fragment = plan->scan.plan.plan_node_id;
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 
-	if (state->plan->writer_lock != NoLock && !state->plan->is_target)
-		ced_pin_rows(state->plan->relid);
 	ced_dump_check_scan(state->table->rel);
+	if (state->plan->locks)
+		state->table->yielder = state->writer =
+			ced_locking_writer(state->estate, state->table->rel);
 	ced_writer_flush_for_reader(state->plan->relid, state->snapshot);
 }
 
@@ -96,9 +96,6 @@ prepare_host(CedScanState *state)
 	caller = MemoryContextSwitchTo(state->estate->es_query_cxt);
 	ced_parts_init_host(state);
 	PredicateLockRelation(state->table->rel, state->snapshot);
-	if (state->plan->is_target)
-		state->writer = ced_writer_get(state->table->rel, state->estate->es_query_cxt,
-									   state->estate->es_output_cid);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -106,9 +103,7 @@ static void
 prepare_query(CedScanState *state)
 {
 	state->pass.query = ced_query_create(state->plan, state->table, state->pass.params);
-	if (state->plan->writer_lock != NoLock)
-		ced_locking_list(state);
-	else if (state->plan->kind != CED_PLAN_COMBINE)
+	if (state->plan->kind != CED_PLAN_COMBINE)
 		ced_parts_list(state);
 }
 
@@ -265,7 +260,7 @@ next_block(CedScanState *state)
 	if (state->writer != NULL)
 		pass->segment_number = ced_writer_number_segment(
 			state->writer, &state->listing.segments->items[block->part->number]);
-	ced_tuples_load(state->tuples, block, state->plan->writer_lock != NoLock);
+	ced_tuples_load(state->tuples, block, state->plan->locks);
 	return true;
 }
 
@@ -278,22 +273,16 @@ store_row(CedScanState *state, TupleTableSlot *slot)
 	return true;
 }
 
-/* Like a heap's, a cursor that locks skips the rows that its own transaction has changed. */
 static pg_noinline bool
-store_locked_row(CedScanState *state, TupleTableSlot *slot)
+store_row_with_id(CedScanState *state, TupleTableSlot *slot)
 {
 	const CedPass *pass = &state->pass;
 
-	while (store_row(state, ExecClearTuple(slot)))
-	{
-		uint32 row = pass->block->first_row + state->tuples->row;
-
-		if (state->writer != NULL)
-			ced_row_id_set(&slot->tts_tid, pass->segment_number, row);
-		if (state->writer != NULL || !ced_locking_row_is_gone(state, pass->block->part, row))
-			return true;
-	}
-	return false;
+	if (!store_row(state, slot))
+		return false;
+	ced_row_id_set(&slot->tts_tid,
+				   (CedRowId){pass->segment_number, pass->block->first_row + state->tuples->row});
+	return true;
 }
 
 static bool
@@ -345,8 +334,7 @@ store_next(CedScanState *state, TupleTableSlot *slot)
 {
 	if (state->plan->kind != CED_PLAN_ROWS)
 		return ced_scan_next_group(state, slot);
-	return state->plan->writer_lock != NoLock ? store_locked_row(state, slot)
-											  : store_row(state, slot);
+	return state->plan->locks ? store_row_with_id(state, slot) : store_row(state, slot);
 }
 
 TupleTableSlot *
@@ -419,7 +407,7 @@ ced_end_scan(ForeignScanState *node)
 		MemoryContextDelete(state->listing.context);
 	if (state->host.open != NULL)
 		ced_activity_count_scan(state->host.report.counters);
-	if (state->snapshot != state->estate->es_snapshot)
-		UnregisterSnapshot(state->snapshot);
+	if (state->writer != NULL)
+		ced_writer_end(state->writer);
 	ced_table_close(state->table);
 }

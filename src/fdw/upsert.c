@@ -134,30 +134,26 @@ update_row(CedUpsert *upsert, const CedHolder *holder, TupleTableSlot *excluded)
 	TupleTableSlot *slot;
 	HeapTuple old;
 
-	if (holder->is_new || ced_keeper_has_updated(upsert->writer, holder->number, row))
+	if (holder->is_new || ced_keeper_has_updated(upsert->writer, holder->trail.now))
 		ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
 				errmsg("ON CONFLICT DO UPDATE command cannot affect row a second time"),
 				errhint("Give each key at most once in a statement."));
 	if (ced_returns_old_row(result))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("ON CONFLICT DO UPDATE cannot return the old row of a ced_fdw table"));
-	ced_keeper_check_visible(upsert->keeper, holder, true);
 	page = ced_key_index_page(holder->stored.index, row);
 	ced_row_get(table, page, row % CED_PAGE_ROWS, result->ri_onConflict->oc_Existing);
 	slot = compute_update(upsert, excluded, &old);
 	if (slot == NULL)
-	{
-		ced_writer_hold(upsert->writer, holder->number, row);
 		return NULL;
-	}
 	ced_row_check(table, slot);
-	if (ced_row_is_same(table, slot, page, row % CED_PAGE_ROWS))
-	{
-		ced_writer_hold(upsert->writer, holder->number, row);
-		ced_keeper_leave_unchanged(upsert->keeper, holder->number, row);
-	}
+
+	/* A cursor that locks rows has to find this one updated, even to what it was. */
+	if (ced_row_is_same(table, slot, page, row % CED_PAGE_ROWS) &&
+		ced_writer_is_alone(upsert->writer))
+		ced_keeper_leave_unchanged(upsert->keeper, holder->trail.now);
 	else
-		ced_keeper_update(upsert->writer, holder->number, row, slot, CED_DUPLICATES_ERROR);
+		ced_keeper_update(upsert->writer, &holder->trail, slot, CED_DUPLICATES_ERROR);
 	if (old != NULL)
 		ExecARUpdateTriggers(upsert->statement->ps.state, result, NULL, NULL, NULL, old, slot, NIL,
 							 NULL, false);
@@ -167,8 +163,12 @@ update_row(CedUpsert *upsert, const CedHolder *holder, TupleTableSlot *excluded)
 TupleTableSlot *
 ced_upsert_row(CedUpsert *upsert, TupleTableSlot *slot)
 {
-	CedHolder holder = ced_keeper_find(upsert->keeper, slot, upsert->updates);
+	CedHolder holder;
 
+	do
+		holder = ced_keeper_find(upsert->keeper, slot);
+	while (upsert->updates && holder.exists && !holder.is_new &&
+		   !ced_keeper_lock(upsert->keeper, &holder));
 	if (!holder.exists)
 	{
 		ced_keeper_add(upsert->keeper, slot);
@@ -177,6 +177,6 @@ ced_upsert_row(CedUpsert *upsert, TupleTableSlot *slot)
 	InstrCountTuples2(&upsert->statement->ps, 1);
 	if (upsert->updates)
 		return update_row(upsert, &holder, slot);
-	ced_keeper_check_visible(upsert->keeper, &holder, false);
+	ced_keeper_check_visible(upsert->keeper, &holder);
 	return NULL;
 }

@@ -52,6 +52,10 @@ typedef struct CedLayout
 /* Appends a segment to the empty "out", and returns its checksum.  Needs a row or more. */
 extern uint32 ced_segment_write(StringInfo out, const CedBatch *batch, const CedLayout *layout);
 
+/* The same, and sets places[i] to the row that row i of the batch becomes, unless that is NULL. */
+extern uint32 ced_segment_write_placing(StringInfo out, const CedBatch *batch,
+										const CedLayout *layout, uint32 *places);
+
 /* Reading */
 
 /* Where the bytes of a segment come from. */

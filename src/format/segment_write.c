@@ -267,6 +267,13 @@ write_locator(Writer *w, const CedBatch *batch, const CedLayout *layout, const C
 uint32
 ced_segment_write(StringInfo out, const CedBatch *batch, const CedLayout *layout)
 {
+	return ced_segment_write_placing(out, batch, layout, NULL);
+}
+
+uint32
+ced_segment_write_placing(StringInfo out, const CedBatch *batch, const CedLayout *layout,
+						  uint32 *places)
+{
 	CedSegmentHeader header = {CED_SEGMENT_MAGIC, CED_FORMAT_VERSION};
 	Writer w = {out, batch->nrows, layout->chunk_pages, layout->packing};
 	Ced__Footer footer = CED__FOOTER__INIT;
@@ -275,6 +282,8 @@ ced_segment_write(StringInfo out, const CedBatch *batch, const CedLayout *layout
 	int footer_start;
 
 	Assert(out->len == 0 && batch->nrows > 0 && batch->nrows <= CED_MAX_SEGMENT_ROWS);
+	for (uint32 row = 0; places != NULL && row < batch->nrows; row++)
+		places[order.rows != NULL ? order.rows[row] : row] = row;
 	CED_APPEND(out, header);
 	footer.rows = batch->nrows;
 	footer.chunk_pages = layout->chunk_pages;

@@ -28,20 +28,14 @@
 /* A scan with a limit returns about this many times the rows that are needed. */
 #define LIMIT_SURPLUS 10
 
-/* Core locks no foreign rows, so the table's writer lock stands in for them. */
-static void
-choose_lock(PlannerInfo *root, RelOptInfo *rel, CedPlan *plan)
+/* Whether the statement locks or changes the rows that it reads here */
+static bool
+locks_rows(PlannerInfo *root, const RelOptInfo *rel)
 {
 	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
 
-	plan->is_target = bms_is_member((int) rel->relid, root->all_result_relids);
-	plan->wait_policy = mark != NULL ? mark->waitPolicy : LockWaitBlock;
-	if (plan->is_target)
-		plan->writer_lock = RowExclusiveLock;
-	else if (mark != NULL && mark->strength >= LCS_FORNOKEYUPDATE)
-		plan->writer_lock = ExclusiveLock;
-	else if (mark != NULL && mark->strength != LCS_NONE)
-		plan->writer_lock = ShareLock;
+	return bms_is_member((int) rel->relid, root->all_result_relids) ||
+		   (mark != NULL && RowMarkRequiresRowShareLock(mark->markType));
 }
 
 static void
@@ -178,11 +172,9 @@ add_parameterized_paths(PlannerInfo *root, RelOptInfo *rel)
 static void
 add_ordered_paths(PlannerInfo *root, RelOptInfo *rel)
 {
-	CedPlan plan = {0};
 	ListCell *cell;
 
-	choose_lock(root, rel, &plan);
-	foreach(cell, plan.writer_lock == NoLock ? ced_useful_orders(root, rel) : NIL)
+	foreach(cell, !locks_rows(root, rel) ? ced_useful_orders(root, rel) : NIL)
 		add_path(rel, ced_make_path(root, rel, rel->lateral_relids, lfirst(cell), 1));
 }
 
@@ -214,17 +206,33 @@ has_attribute(const Bitmapset *attributes, AttrNumber attnum)
 	return bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, attributes);
 }
 
-/* Our ctid means nothing outside its statement, so only ModifyTable may have it. */
+/* Our ctid means nothing outside its statement, so only the nodes that lock rows may have it. */
 void
-ced_refuse_system_columns(Oid relid, const Bitmapset *attributes, bool for_modify)
+ced_refuse_system_columns(Oid relid, const Bitmapset *attributes, bool for_locking)
 {
 	for (AttrNumber attnum = FirstLowInvalidHeapAttributeNumber + 1; attnum < 0; attnum++)
 		if (has_attribute(attributes, attnum) && attnum != TableOidAttributeNumber &&
-			!(for_modify && attnum == SelfItemPointerAttributeNumber))
+			!(for_locking && attnum == SelfItemPointerAttributeNumber))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("table \"%s\" has no system column \"%s\"", get_rel_name(relid),
 						   get_attname(relid, attnum, false)),
 					errhint("Identify the rows of a ced_fdw table by their time and series."));
+}
+
+/* The columns that the planner adds to tell rows apart have names, unlike other hidden ones. */
+void
+ced_refuse_named_system_columns(const Query *query, Index rtindex, Oid relid)
+{
+	List *written = list_make2(query->returningList, query->jointree);
+	Bitmapset *attributes = NULL;
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+		if (!lfirst_node(TargetEntry, cell)->resjunk ||
+			lfirst_node(TargetEntry, cell)->resname == NULL)
+			written = lappend(written, lfirst(cell));
+	pull_varattnos((Node *) written, rtindex, &attributes);
+	ced_refuse_system_columns(relid, attributes, false);
 }
 
 static void
@@ -235,7 +243,7 @@ choose_outputs(RelOptInfo *rel, CedPlan *plan, List *local)
 
 	pull_varattnos((Node *) local, rel->relid, &attributes);
 	ced_refuse_system_columns(plan->relid, attributes, false);
-	ced_refuse_system_columns(plan->relid, info->needed, plan->is_target);
+	ced_refuse_system_columns(plan->relid, info->needed, plan->locks);
 	attributes = bms_add_members(attributes, info->needed);
 	for (int i = 0; i < info->table->ncolumns; i++)
 	{
@@ -300,13 +308,16 @@ ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, L
 	pushed = extract_actual_clauses(split.pushed, false);
 	local = extract_actual_clauses(split.local, false);
 	plan.obstacles = ced_find_obstacles(root, rel, split.local);
-	choose_lock(root, rel, &plan);
+	plan.locks = locks_rows(root, rel);
+	if (plan.locks && get_plan_rowmark(root->rowMarks, rel->relid) != NULL)
+		ced_refuse_named_system_columns(root->parse,
+										get_plan_rowmark(root->rowMarks, rel->relid)->prti, relid);
 	choose_limit_and_order(root, rel, local, path->path.pathkeys, &plan);
 	choose_outputs(rel, &plan, local);
 
 	/* A sieve reads the whole range first, which only a reader of all the rows gains by. */
 	if (root->tuple_fraction <= 0 && root->limit_tuples < 0 && path->path.param_info == NULL &&
-		!path->path.parallel_aware && plan.writer_lock == NoLock && root->rowMarks == NIL)
+		!path->path.parallel_aware && !plan.locks && root->rowMarks == NIL)
 		plan.sieve = ced_sieve_column(root, rel, split.local);
 	tuple = narrow_tuple(root, &path->path, tlist, local, &plan);
 	plan.quals = (List *) ced_plan_lift(root, rel->relid, (Node *) pushed, &lifted);

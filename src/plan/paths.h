@@ -16,6 +16,9 @@ extern ForeignScan *ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, 
 								 List *tlist, List *clauses, Plan *outer);
 
 /* "attributes" are as pull_varattnos() has them. */
-extern void ced_refuse_system_columns(Oid relid, const Bitmapset *attributes, bool for_modify);
+extern void ced_refuse_system_columns(Oid relid, const Bitmapset *attributes, bool for_locking);
+
+/* A scan lets ctid through where rows are locked, but the statement itself may not use it. */
+extern void ced_refuse_named_system_columns(const Query *query, Index rtindex, Oid relid);
 
 #endif

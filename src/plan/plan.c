@@ -41,8 +41,7 @@ ced_plan_pack(const CedPlan *plan)
 {
 	List *numbers = list_concat(list_make5_int(plan->kind, (int) plan->relid, plan->has_group_by,
 											   plan->newest_first, plan->keep_ties),
-								list_make5_int(plan->writer_lock, plan->wait_policy,
-											   plan->is_target, plan->sets_tag, plan->first_rows));
+								list_make3_int(plan->locks, plan->sets_tag, plan->first_rows));
 	List *packed =
 		list_concat(list_make5(numbers, plan->quals, plan->outputs, plan->keys, plan->aggregates),
 					list_make5(plan->limit, plan->limit_series, plan->order, plan->limit_key,
@@ -63,11 +62,9 @@ ced_plan_unpack(List *packed)
 		.has_group_by = list_nth_int(numbers, 2),
 		.newest_first = list_nth_int(numbers, 3),
 		.keep_ties = list_nth_int(numbers, 4),
-		.writer_lock = list_nth_int(numbers, 5),
-		.wait_policy = list_nth_int(numbers, 6),
-		.is_target = list_nth_int(numbers, 7),
-		.sets_tag = list_nth_int(numbers, 8),
-		.first_rows = list_nth_int(numbers, 9),
+		.locks = list_nth_int(numbers, 5),
+		.sets_tag = list_nth_int(numbers, 6),
+		.first_rows = list_nth_int(numbers, 7),
 		.quals = list_nth(packed, 1),
 		.outputs = list_nth(packed, 2),
 		.keys = list_nth(packed, 3),

@@ -9,9 +9,7 @@
 #ifndef CED_PLAN_H
 #define CED_PLAN_H
 
-#include "nodes/lockoptions.h"
 #include "nodes/pathnodes.h"
-#include "storage/lockdefs.h"
 
 typedef enum CedPlanKind
 {
@@ -59,9 +57,7 @@ typedef struct CedPlan
 	Var *sieve;		 /* see sieve.h */
 	List *obstacles; /* strings for EXPLAIN: what the engine cannot do */
 
-	LOCKMODE writer_lock;
-	LockWaitPolicy wait_policy;
-	bool is_target; /* of an UPDATE or DELETE */
+	bool locks; /* its rows are locked or changed, so each needs a ctid */
 	bool sets_tag;
 } CedPlan;
 

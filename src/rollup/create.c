@@ -107,7 +107,7 @@ static void
 enlist(CedRollup *rollup)
 {
 	LockRelationOid(rollup->source, ShareRowExclusiveLock);
-	ced_lock_writers(rollup->source, ExclusiveLock, true);
+	ced_lock_out_writers(rollup->source);
 	CacheInvalidateRelcacheByRelid(rollup->source);
 	ced_rollup_store(rollup);
 }

@@ -76,8 +76,8 @@ set_frozen(CedRollup *rollup, CedSpan span, bool frozen)
 	CedSpans whole;
 
 	ced_check_may_follow(rollup->source);
-	ced_lock_writers(rollup->source, ExclusiveLock, true);
-	ced_lock_writers(rollup->relid, ExclusiveLock, true);
+	ced_lock_out_writers(rollup->source);
+	ced_lock_out_writers(rollup->relid);
 	rollup = ced_owned_rollup(rollup->relid);
 	ced_spans_add(&times, span.low, span.high);
 	whole = ced_whole_windows(rollup, &times);

@@ -30,6 +30,7 @@
 #include "server/settings.h"
 #include "server/sql.h"
 #include "store/lock.h"
+#include "store/successors.h"
 
 #define SPANS_PER_STATEMENT 64
 #define RETRY_MS 10000
@@ -201,20 +202,14 @@ static CedRollup *
 lock_rollup(Oid relid, Snapshot *snapshot)
 {
 	LockRelationOid(relid, RowExclusiveLock);
-	ced_lock_writers(relid, ExclusiveLock, true);
+	ced_lock_out_writers(relid);
 	CommandCounterIncrement();
 	*snapshot = RegisterSnapshot(GetTransactionSnapshot());
 
 	/* A snapshot from before another refresh would go on showing the rows that that has replaced.
 	 */
-	if (IsolationUsesXactSnapshot())
-	{
-		const CedSegmentList *seen = ced_manifest_list(relid, *snapshot);
-		const CedSegmentList *current = ced_manifest_list(relid, SnapshotSelf);
-
-		if (seen->count != current->count || !ced_manifest_unchanged(seen, current))
-			ced_raise_concurrent_update();
-	}
+	if (IsolationUsesXactSnapshot() && ced_has_newer_rows(relid))
+		ced_raise_concurrent_update();
 	return ced_rollup_find(relid, *snapshot);
 }
 

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/heaptoast.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/index.h"
@@ -131,6 +132,11 @@ ced_catalog_insert(const char *name, Datum *values, bool *nulls, CommandId cid)
 			index_insert(index, keys, key_nulls, &tuple->t_self, rel, UNIQUE_CHECK_NO, false, NULL);
 		index_close(index, NoLock);
 	}
+
+	/* A value that has gone to the TOAST table belongs to the current command, whatever "cid" is.
+	 */
+	if (cid == CED_NO_COMMAND && tuple->t_len > TOAST_TUPLE_THRESHOLD)
+		CommandCounterIncrement();
 	if (cid == CED_NO_COMMAND)
 		ced_catalog_delete(&(CedCatalogScan){.rel = rel, .tuple = tuple}, cid + 1);
 	list_free(indexes);

@@ -1,15 +1,98 @@
 /*
  * claims.c
- *		Matches claims with the rows of a segment.
+ *		Reads and writes ced.row_lock, and matches claims with the rows of a segment.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "utils/snapmgr.h"
+
 #include "store/claims.h"
+#include "store/edition.h"
+#include "store/lock.h"
+#include "store/recent.h"
+
+enum
+{
+	LOCK_RELID,
+	LOCK_XID,
+	LOCK_MAX_TIME,
+	LOCK_SEGMENT,
+	LOCK_STRENGTH,
+	LOCK_FIRST_BYTE,
+	LOCK_BITS,
+	LOCK_COLUMNS
+};
+
+void
+ced_claims_add(Oid relid, const CedSegmentInfo *segment, const uint64 *rows, CedStrength strength)
+{
+	Datum values[LOCK_COLUMNS] = {
+		[LOCK_MAX_TIME] = Int64GetDatum(segment->max_time),
+		[LOCK_SEGMENT] = PointerGetDatum(&segment->id),
+		[LOCK_STRENGTH] = Int32GetDatum(strength),
+	};
+
+	Assert(strength < CED_DELETED);
+	ced_manifest_trim_bitmap(segment, rows, &values[LOCK_FIRST_BYTE], &values[LOCK_BITS]);
+	ced_recent_insert("row_lock", relid, values);
+	pfree(DatumGetPointer(values[LOCK_BITS]));
+	ced_edition_advance(relid);
+}
+
+static CedClaim *
+read_lock(const CedCatalogScan *scan)
+{
+	CedClaim *claim = palloc(sizeof(CedClaim));
+
+	*claim = (CedClaim){.xid = HeapTupleHeaderGetRawXmin(scan->tuple->t_data),
+						.strength = DatumGetInt32(scan->values[LOCK_STRENGTH]),
+						.segment.id = *DatumGetUUIDP(scan->values[LOCK_SEGMENT]),
+						.first_byte = DatumGetUInt32(scan->values[LOCK_FIRST_BYTE]),
+						.rows = DatumGetByteaPCopy(scan->values[LOCK_BITS])};
+	return claim;
+}
+
+List *
+ced_claims_read(Oid relid, int64 low, int64 high, bool additions)
+{
+	bool has_writers = ced_has_other_writers(relid);
+	List *claims = ced_manifest_claims(relid, low, high, additions, has_writers);
+	CedCatalogScan scan;
+
+	if (!has_writers)
+		return claims;
+	ced_recent_begin(&scan, "row_lock", relid);
+	while (ced_catalog_next(&scan))
+		if (DatumGetInt64(scan.values[LOCK_MAX_TIME]) >= low &&
+			ced_recent_author(&scan) == CED_BY_RUNNING)
+			claims = lappend(claims, read_lock(&scan));
+	ced_catalog_end(&scan);
+	return claims;
+}
+
+List *
+ced_claims_read_rewritten(Oid relid)
+{
+	List *claims = NIL;
+	CedCatalogScan scan;
+
+	ced_recent_begin(&scan, "row_lock", relid);
+	while (ced_catalog_next(&scan))
+		if (DatumGetInt32(scan.values[LOCK_STRENGTH]) == CED_REWRITTEN &&
+			ced_recent_author(&scan) == CED_BY_COMMITTED &&
+			XidInMVCCSnapshot(HeapTupleHeaderGetRawXmin(scan.tuple->t_data), GetActiveSnapshot()))
+			claims = lappend(claims, read_lock(&scan));
+	ced_catalog_end(&scan);
+	return claims;
+}
 
 static bool
-deletes_from(const CedClaim *claim, const CedSegmentInfo *segment)
+is_on_rows_of(const CedClaim *claim, const CedSegmentInfo *segment)
 {
-	return !claim->adds && memcmp(&claim->segment.id, &segment->id, sizeof(pg_uuid_t)) == 0;
+	return claim->strength != CED_ADDED &&
+		   memcmp(&claim->segment.id, &segment->id, sizeof(pg_uuid_t)) == 0;
 }
 
 uint64 *
@@ -23,7 +106,7 @@ ced_claimed_rows(List *claims, const CedSegmentInfo *segment)
 	{
 		const CedClaim *claim = lfirst(cell);
 
-		if (!deletes_from(claim, segment))
+		if (!is_on_rows_of(claim, segment))
 			continue;
 		rows = rows != NULL ? rows : palloc0(size);
 		if (claim->rows == NULL)
@@ -35,7 +118,7 @@ ced_claimed_rows(List *claims, const CedSegmentInfo *segment)
 }
 
 TransactionId
-ced_claimant(List *claims, const CedSegmentInfo *segment, uint32 row)
+ced_claimant(List *claims, const CedSegmentInfo *segment, uint32 row, CedStrength least)
 {
 	ListCell *cell;
 
@@ -44,10 +127,10 @@ ced_claimant(List *claims, const CedSegmentInfo *segment, uint32 row)
 		const CedClaim *claim = lfirst(cell);
 		uint32 byte = row / 8 - claim->first_byte;
 
-		if (deletes_from(claim, segment) &&
+		if (claim->strength >= least && is_on_rows_of(claim, segment) &&
 			(claim->rows == NULL ||
 			 (byte < ced_entry_length(claim->rows) && (VARDATA(claim->rows)[byte] >> row % 8 & 1))))
 			return claim->xid;
 	}
-	elog(ERROR, "nobody has claimed row %u", row);
+	return InvalidTransactionId;
 }

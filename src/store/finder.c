@@ -33,12 +33,10 @@ struct CedFinder
 	Snapshot given;
 	ResourceOwner owner;
 
-	MemoryContext listing_context;
-	int64 low; /* the listing has all that overlap these times */
+	CedView view; /* has no list if that must be read */
+	int64 low;	  /* the listing has all that overlap these times */
 	int64 high;
-	CedSegmentList *list; /* NULL if it must be read */
 	Listed *listed;
-	List *claims;
 
 	/* Segments never change, so their indexes outlive a listing. */
 	MemoryContext index_context;
@@ -55,7 +53,7 @@ ced_finder_create(CedTable *table, Snapshot snapshot)
 	*finder = (CedFinder){.table = table,
 						  .given = snapshot,
 						  .owner = CurrentResourceOwner,
-						  .listing_context = AllocSetContextCreate(
+						  .view.context = AllocSetContextCreate(
 							  CurrentMemoryContext, "ced key listing", ALLOCSET_SMALL_SIZES),
 						  .index_context = AllocSetContextCreate(
 							  CurrentMemoryContext, "ced key indexes", ALLOCSET_DEFAULT_SIZES),
@@ -68,10 +66,10 @@ ced_finder_create(CedTable *table, Snapshot snapshot)
 void
 ced_finder_forget(CedFinder *finder)
 {
-	if (finder->list != NULL && finder->given == NULL)
-		UnregisterSnapshotFromOwner(finder->list->snapshot, finder->owner);
-	finder->list = NULL;
-	MemoryContextReset(finder->listing_context);
+	if (finder->view.list != NULL && finder->given == NULL)
+		UnregisterSnapshotFromOwner(finder->view.list->snapshot, finder->owner);
+	finder->view.list = NULL;
+	MemoryContextReset(finder->view.context);
 }
 
 static CedKeyIndex *
@@ -87,8 +85,8 @@ index_of(CedFinder *finder, const CedSegmentInfo *segment)
 								finder->table->columns[finder->table->ncolumns - 1].attnum) < 0)
 		ced_fill_load(finder->table);
 	MemoryContextSwitchTo(finder->index_context);
-	finder->indexes = lappend(finder->indexes,
-							  ced_key_index_open(finder->table, segment, finder->list->snapshot));
+	finder->indexes = lappend(
+		finder->indexes, ced_key_index_open(finder->table, segment, finder->view.list->snapshot));
 	ced_dictionary_add(&finder->ids, &segment->id, sizeof(pg_uuid_t));
 	MemoryContextSwitchTo(caller);
 	return llast(finder->indexes);
@@ -97,35 +95,38 @@ index_of(CedFinder *finder, const CedSegmentInfo *segment)
 static void
 list_segments(CedFinder *finder)
 {
-	MemoryContext caller = MemoryContextSwitchTo(finder->listing_context);
+	MemoryContext caller = MemoryContextSwitchTo(finder->view.context);
 	Oid relid = finder->table->relid;
 	Snapshot snapshot = finder->given;
 	int64 earliest = PG_INT64_MAX;
 	ListCell *cell;
 
-	finder->claims = NIL;
+	finder->view.number++;
+	finder->view.claims = NIL;
 	if (snapshot == NULL)
 	{
-		finder->claims = ced_manifest_claims(relid, finder->low, finder->high, true);
+		finder->view.claims =
+			ced_claims_read(relid, finder->low, finder->high,
+							finder->table->options.duplicates != CED_DUPLICATES_KEEP);
 		snapshot = RegisterSnapshotOnOwner(GetLatestSnapshot(), finder->owner);
 		snapshot->curcid = InvalidCommandId - 1;
 	}
-	finder->list = ced_manifest_list_range(relid, snapshot, finder->low, finder->high);
-	finder->listed = palloc(finder->list->count * sizeof(Listed));
-	for (int i = finder->list->count - 1; i >= 0; i--)
+	finder->view.list = ced_manifest_list_range(relid, snapshot, finder->low, finder->high);
+	finder->listed = palloc(finder->view.list->count * sizeof(Listed));
+	for (int i = finder->view.list->count - 1; i >= 0; i--)
 	{
-		earliest = Min(earliest, finder->list->items[i].min_time);
-		finder->listed[i] =
-			(Listed){earliest, ced_claimed_rows(finder->claims, &finder->list->items[i]), NULL};
+		earliest = Min(earliest, finder->view.list->items[i].min_time);
+		finder->listed[i] = (Listed){
+			earliest, ced_claimed_rows(finder->view.claims, &finder->view.list->items[i]), NULL};
 	}
 	MemoryContextSwitchTo(caller);
 
 	/* No snapshot keeps the file of a transaction that fails, so open it at once. */
-	foreach(cell, finder->claims)
+	foreach(cell, finder->view.claims)
 	{
 		const CedClaim *claim = lfirst(cell);
 
-		if (claim->adds && claim->segment.file_xid != 0)
+		if (claim->strength == CED_ADDED && claim->segment.file_xid != 0)
 			index_of(finder, &claim->segment);
 	}
 }
@@ -142,8 +143,8 @@ keep_to_memory(CedFinder *finder)
 	finder->indexes = NIL;
 }
 
-static void
-cover(CedFinder *finder, int64 time)
+const CedView *
+ced_finder_view(CedFinder *finder, int64 time)
 {
 	if (time < finder->low || time > finder->high)
 	{
@@ -155,8 +156,9 @@ cover(CedFinder *finder, int64 time)
 		finder->low = time == from ? (int64) Max(from - margin, PG_INT64_MIN) : (int64) from;
 		finder->high = time == to ? (int64) Min(to + margin, PG_INT64_MAX) : (int64) to;
 	}
-	if (finder->list == NULL)
+	if (finder->view.list == NULL)
 		list_segments(finder);
+	return &finder->view;
 }
 
 static int
@@ -182,12 +184,13 @@ ced_finder_find(CedFinder *finder, const CedKey *key)
 	ListCell *cell;
 
 	keep_to_memory(finder);
-	cover(finder, key->time);
-	for (int i = first_reaching(finder->list, key->time);
-		 i < finder->list->count && finder->listed[i].earliest <= key->time; i++)
+	ced_finder_view(finder, key->time);
+	for (int i = first_reaching(finder->view.list, key->time);
+		 i < finder->view.list->count && finder->listed[i].earliest <= key->time; i++)
 	{
-		const CedSegmentInfo *segment = &finder->list->items[i];
+		const CedSegmentInfo *segment = &finder->view.list->items[i];
 		Listed *listed = &finder->listed[i];
+		TransactionId claimant = InvalidTransactionId;
 		uint32 row;
 
 		if (segment->min_time > key->time)
@@ -198,14 +201,14 @@ ced_finder_find(CedFinder *finder, const CedKey *key)
 		if (row == CED_NO_ROW)
 			continue;
 		if (listed->claimed != NULL && ced_bit_test(listed->claimed, row))
-			return (CedFound){.claimant = ced_claimant(finder->claims, segment, row)};
-		return (CedFound){.segment = segment, .index = listed->index, .row = row};
+			claimant = ced_claimant(finder->view.claims, segment, row, CED_REWRITTEN);
+		return (CedFound){claimant, segment, listed->index, row};
 	}
-	foreach(cell, finder->claims)
+	foreach(cell, finder->view.claims)
 	{
 		const CedClaim *claim = lfirst(cell);
 
-		if (claim->adds && claim->segment.min_time <= key->time &&
+		if (claim->strength == CED_ADDED && claim->segment.min_time <= key->time &&
 			key->time <= claim->segment.max_time &&
 			ced_key_index_find(index_of(finder, &claim->segment), key, NULL) != CED_NO_ROW)
 			return (CedFound){.claimant = claim->xid};

@@ -1,6 +1,6 @@
 /*
  * finder.h
- *		Finds the stored row that has a key, among all the segments of a table.
+ *		Finds a table's segments as they are now, and among them the row that has a key.
  */
 #ifndef CED_FINDER_H
 #define CED_FINDER_H
@@ -18,11 +18,23 @@ typedef struct CedFound
 	uint32 row;
 } CedFound;
 
+/* A listing of the manifest.  Valid until the finder's next use. */
+typedef struct CedView
+{
+	uint32 number;		   /* the next one has another, and none has 0 */
+	MemoryContext context; /* lasts as long */
+	CedSegmentList *list;
+	List *claims;
+} CedView;
+
 /*
  * Lives in the current context.  Without a snapshot it sees what is committed, the
  * transaction's own changes, and others' claims.
  */
 extern CedFinder *ced_finder_create(CedTable *table, Snapshot snapshot);
+
+/* Has at least the segments that overlap this time. */
+extern const CedView *ced_finder_view(CedFinder *finder, int64 time);
 extern CedFound ced_finder_find(CedFinder *finder, const CedKey *key);
 
 /* Has the next search read the manifest again.  Call this when done, too. */

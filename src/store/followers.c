@@ -142,8 +142,8 @@ ced_rollups_forget(Oid relid)
 
 	/* Nobody may be noting a change, freezing a window or refreshing. */
 	LockRelationOid(rollup->source, ShareRowExclusiveLock);
-	ced_lock_writers(rollup->source, ExclusiveLock, true);
-	ced_lock_writers(rollup->relid, ExclusiveLock, true);
+	ced_lock_out_writers(rollup->source);
+	ced_lock_out_writers(rollup->relid);
 	remove_row(rollup);
 	if (ced_catalog_has("change"))
 		ced_catalog_delete_all("change", rollup->relid);

@@ -12,9 +12,9 @@
 #include "utils/snapmgr.h"
 
 #include "server/catalog.h"
-#include "store/edition.h"
 #include "store/keeper.h"
 #include "store/latch.h"
+#include "store/row_lock.h"
 #include "store/rows.h"
 
 typedef struct Series
@@ -34,8 +34,7 @@ typedef struct Place
 /* What the statement has done to a stored row */
 typedef struct Event
 {
-	uint32 number;
-	uint32 row;
+	CedRowId id;
 	enum
 	{
 		COLLIDED, /* an UPDATE has given another row its key */
@@ -48,9 +47,8 @@ struct CedKeeper
 	CedWriter *writer;
 	CedWriterState *state;
 	CedTable *table;
-	CedFinder *finder;
 	CedFinder *snapshot_finder;
-	CedEdition edition; /* that the finder knows */
+	const char *why_not_replace;
 	CedDictionaryBuilder events;
 
 	/* Of the last search */
@@ -96,7 +94,6 @@ ced_keeper_get(CedWriter *writer)
 	*keeper = (CedKeeper){.writer = writer,
 						  .state = state,
 						  .table = table,
-						  .finder = ced_finder_create(table, NULL),
 						  .batch_context = AllocSetContextCreate(state->statement, "ced keys",
 																 ALLOCSET_DEFAULT_SIZES)};
 	initStringInfo(&keeper->key.series);
@@ -107,10 +104,9 @@ ced_keeper_get(CedWriter *writer)
 }
 
 void
-ced_keeper_end(CedKeeper *keeper)
+ced_keeper_forbid_replacing(CedKeeper *keeper, const char *hint)
 {
-	if (keeper != NULL)
-		ced_finder_forget(keeper->finder);
+	keeper->why_not_replace = hint;
 }
 
 static inline Series *
@@ -125,27 +121,17 @@ latch_series(CedKeeper *keeper)
 {
 	const StringInfoData *series = &keeper->key.series;
 	Series unknown = {0};
-	bool is_latched;
-	CedEdition now;
 
 	if (keeper->batch_number != keeper->state->batches)
 		begin_batch(keeper);
 	keeper->key_series = ced_dictionary_add(&keeper->series_numbers, series->data, series->len);
 	if (keeper->key_series * sizeof(Series) == (size_t) keeper->series.len)
 		CED_APPEND(&keeper->series, unknown);
-	is_latched = current_series(keeper)->latched_in == keeper->state->releases + 1;
-	if (!is_latched)
+	if (current_series(keeper)->latched_in != keeper->state->releases + 1)
 		ced_writer_latch(
 			keeper->writer,
 			Max(hash_bytes((unsigned char *) series->data, series->len), CED_WHOLE_TABLE + 1));
 	current_series(keeper)->latched_in = keeper->state->releases + 1;
-
-	/* What others have written since we have had the latch is of other series. */
-	now = ced_edition(keeper->table->relid);
-	now.others = is_latched ? keeper->edition.others : now.others;
-	if (memcmp(&now, &keeper->edition, sizeof(now)) != 0)
-		ced_finder_forget(keeper->finder);
-	keeper->edition = now;
 	return keeper->batch_number == keeper->state->batches;
 }
 
@@ -181,14 +167,15 @@ has_noted(const CedKeeper *keeper, Event event)
 }
 
 CedHolder
-ced_keeper_find(CedKeeper *keeper, TupleTableSlot *slot, bool to_change)
+ced_keeper_find(CedKeeper *keeper, TupleTableSlot *slot)
 {
 	ced_row_check(keeper->table, slot);
 	ced_key_of_slot(keeper->table, slot, &keeper->key);
 	ced_writer_catch_up(keeper->writer);
 	for (;;)
 	{
-		CedHolder holder = {0};
+		CedFound stored;
+		CommandId command;
 		int row;
 
 		CHECK_FOR_INTERRUPTS();
@@ -196,24 +183,24 @@ ced_keeper_find(CedKeeper *keeper, TupleTableSlot *slot, bool to_change)
 			continue;
 		if ((row = find_in_batch(keeper)) >= 0)
 			return (CedHolder){.exists = true, .is_new = true, .stored.row = row};
-		holder.stored = ced_finder_find(keeper->finder, &keeper->key);
-		if (TransactionIdIsValid(holder.stored.claimant))
-			ced_writer_wait(keeper->writer, holder.stored.claimant);
-		else if (holder.stored.segment == NULL ||
-				 ced_writer_has_deleted(keeper->writer, holder.stored.segment, holder.stored.row))
-			return (CedHolder){0};
-		else if (!to_change || !ced_writer_lock(keeper->writer))
+		stored = ced_finder_find(ced_writer_finder(keeper->writer), &keeper->key);
+		if (TransactionIdIsValid(stored.claimant))
 		{
-			CommandId command = holder.stored.segment->own_command;
-
-			PredicateLockRelation(keeper->table->rel, GetActiveSnapshot());
-			holder.exists = true;
-			holder.is_new = command != InvalidCommandId && command >= keeper->state->cid;
-			if (to_change)
-				holder.number = ced_writer_number_segment(keeper->writer, holder.stored.segment);
-			return holder;
+			/* The claim may be a merge's, which is better waited for by its lock. */
+			if (stored.segment != NULL && ced_writer_lock(keeper->writer))
+				ced_finder_forget(ced_writer_finder(keeper->writer));
+			else
+				ced_writer_wait(keeper->writer, stored.claimant);
+			continue;
 		}
-		ced_finder_forget(keeper->finder);
+		if (stored.segment == NULL ||
+			ced_writer_has_deleted(keeper->writer, stored.segment, stored.row))
+			return (CedHolder){0};
+		PredicateLockRelation(keeper->table->rel, GetActiveSnapshot());
+		command = stored.segment->own_command;
+		return (CedHolder){.exists = true,
+						   .is_new = command != InvalidCommandId && command >= keeper->state->cid,
+						   .stored = stored};
 	}
 }
 
@@ -229,22 +216,30 @@ ced_keeper_add(CedKeeper *keeper, TupleTableSlot *slot)
 	ced_writer_insert(keeper->writer, slot);
 
 	/* A long load lets others have their turn after each segment. */
-	if (keeper->batch_number != keeper->state->batches && !keeper->state->scans)
+	if (keeper->batch_number != keeper->state->batches)
 		ced_writer_finish(keeper->writer);
 }
 
-/*
- * A merge moves a row into a segment that the snapshot lacks.  Such a row may be left
- * alone; but if we deleted it there, the snapshot would still show it.
- */
-void
-ced_keeper_check_visible(CedKeeper *keeper, const CedHolder *holder, bool to_change)
+static CedRowId
+id_of(const CedKeeper *keeper, const CedFound *found)
 {
-	const CedSegmentInfo *segment = holder->stored.segment;
+	return (CedRowId){ced_writer_number_segment(keeper->writer, found->segment), found->row};
+}
+
+static bool
+is_same_row(CedRowId a, CedRowId b)
+{
+	return a.number == b.number && a.row == b.row;
+}
+
+/* Where the transaction's snapshot, if it has one, shows the key that was just found. */
+static CedRowId
+find_seen(CedKeeper *keeper, const CedHolder *holder)
+{
 	CedFound seen;
 
-	if (!IsolationUsesXactSnapshot() || segment == NULL || segment->own_command != InvalidCommandId)
-		return;
+	if (!IsolationUsesXactSnapshot() || holder->stored.segment->own_command != InvalidCommandId)
+		return id_of(keeper, &holder->stored);
 	if (keeper->snapshot_finder == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(keeper->state->statement);
@@ -253,55 +248,119 @@ ced_keeper_check_visible(CedKeeper *keeper, const CedHolder *holder, bool to_cha
 		MemoryContextSwitchTo(caller);
 	}
 	seen = ced_finder_find(keeper->snapshot_finder, &keeper->key);
-	if (seen.segment == NULL ||
-		(to_change && memcmp(&seen.segment->id, &segment->id, sizeof(pg_uuid_t)) != 0))
+	if (seen.segment == NULL)
 		ced_raise_concurrent_update();
+	return id_of(keeper, &seen);
+}
+
+/* Returns whoever is in the way.  The row that was seen must lead to the one that has the key. */
+static TransactionId
+follow(CedKeeper *keeper, CedHolder *holder, CedStrength least)
+{
+	CedRowId stored = id_of(keeper, &holder->stored);
+	TransactionId claimant = InvalidTransactionId;
+	CedRowState state;
+
+	holder->trail.seen = find_seen(keeper, holder);
+	state = ced_row_follow(keeper->writer, &holder->trail, least, &claimant);
+	if (state == CED_ROW_BUSY)
+		return claimant;
+	if (state != CED_ROW_FREE || (keeper->state->locked && !is_same_row(holder->trail.now, stored)))
+		ced_raise_concurrent_update();
+	return InvalidTransactionId;
 }
 
 bool
-ced_keeper_has_updated(CedWriter *writer, uint32 number, uint32 row)
+ced_keeper_lock(CedKeeper *keeper, CedHolder *holder)
 {
-	const CedKeeper *keeper = ced_writer_state(writer)->keeper;
+	TransactionId claimant;
 
-	return has_noted(keeper, (Event){number, row, UPDATED}) ||
-		   (ced_writer_has_marked(writer, number, row) &&
-			!has_noted(keeper, (Event){number, row, COLLIDED}));
+	Assert(holder->stored.segment != NULL);
+	if (ced_writer_lock(keeper->writer))
+		return false;
+	claimant = follow(keeper, holder, CED_SHARED);
+	if (TransactionIdIsValid(claimant))
+		ced_writer_wait(keeper->writer, claimant);
+	else
+		ced_writer_hold(keeper->writer, holder->trail.now, CED_EXCLUSIVE);
+	return !TransactionIdIsValid(claimant);
 }
 
 void
-ced_keeper_leave_unchanged(CedKeeper *keeper, uint32 number, uint32 row)
+ced_keeper_check_visible(CedKeeper *keeper, const CedHolder *holder)
 {
-	note(keeper, (Event){number, row, UPDATED});
+	CedHolder copy = *holder;
+
+	if (IsolationUsesXactSnapshot() && holder->stored.segment != NULL)
+		follow(keeper, &copy, CED_ADDED);
 }
 
-/* Returns false if the stored row wins. */
+bool
+ced_keeper_has_updated(CedWriter *writer, CedRowId id)
+{
+	const CedKeeper *keeper = ced_writer_state(writer)->keeper;
+
+	return has_noted(keeper, (Event){id, UPDATED}) ||
+		   (ced_writer_has_marked(writer, id) && !has_noted(keeper, (Event){id, COLLIDED}));
+}
+
+void
+ced_keeper_leave_unchanged(CedKeeper *keeper, CedRowId id)
+{
+	note(keeper, (Event){id, UPDATED});
+	ced_writer_hold(keeper->writer, id, CED_REWRITTEN);
+}
+
+/* Returns false if the row that has the key wins. */
 static bool
 may_write(const CedKeeper *keeper, const CedHolder *holder, TupleTableSlot *slot,
 		  CedDuplicates duplicates)
 {
-	if (holder->exists && duplicates == CED_DUPLICATES_ERROR)
+	if (!holder->exists)
+		return true;
+	if (duplicates == CED_DUPLICATES_ERROR)
 		ced_key_report_duplicate(keeper->table, slot, NULL);
-	return !holder->exists || duplicates == CED_DUPLICATES_REPLACE;
+	if (duplicates == CED_DUPLICATES_REPLACE && keeper->why_not_replace != NULL)
+		ced_key_report_duplicate(keeper->table, slot, keeper->why_not_replace);
+	return duplicates == CED_DUPLICATES_REPLACE;
 }
 
+/* A stored row that has the key is locked.  "old" is the row that this one succeeds, or NULL. */
 static void
-write_row(CedKeeper *keeper, const CedHolder *holder, TupleTableSlot *slot)
+write_row(CedKeeper *keeper, const CedHolder *holder, const CedRowTrail *old, TupleTableSlot *slot)
 {
 	CedBatch *batch = keeper->state->batch;
+	bool is_in_batch = holder->exists && holder->stored.segment == NULL;
 
-	if (holder->exists && holder->stored.segment == NULL)
+	if (holder->stored.segment != NULL)
+		ced_writer_delete_locked(keeper->writer, &holder->trail);
+	if (old != NULL)
 	{
-		ced_batch_reserve(batch, 1);
-		ced_row_set(keeper->table, slot, batch);
-		ced_batch_move_row(batch, batch->nrows, holder->stored.row);
+		ced_writer_delete_locked(keeper->writer, old);
+		ced_writer_succeed(keeper->writer, old->now,
+						   is_in_batch ? holder->stored.row : CED_NEXT_ROW);
+	}
+	if (!is_in_batch)
+	{
+		ced_keeper_add(keeper, slot);
 		return;
 	}
-	if (holder->exists)
-	{
-		ced_keeper_check_visible(keeper, holder, true);
-		ced_writer_delete(keeper->writer, holder->number, holder->stored.row);
-	}
-	ced_keeper_add(keeper, slot);
+	ced_batch_reserve(batch, 1);
+	ced_row_set(keeper->table, slot, batch);
+	ced_batch_move_row(batch, batch->nrows, holder->stored.row);
+}
+
+static bool
+is_resent(const CedKeeper *keeper, const CedHolder *holder, TupleTableSlot *slot)
+{
+	uint32 row = holder->stored.row;
+
+	if (!holder->exists)
+		return false;
+	if (holder->stored.segment == NULL)
+		return ced_row_is_same(keeper->table, slot, keeper->state->batch, row);
+	return ced_row_is_same(keeper->table, slot, ced_key_index_page(holder->stored.index, row),
+						   row % CED_PAGE_ROWS);
 }
 
 bool
@@ -315,15 +374,27 @@ ced_keeper_insert(CedWriter *writer, TupleTableSlot *slot, CedDuplicates duplica
 		ced_writer_insert(writer, slot);
 		return true;
 	}
-	holder = ced_keeper_find(keeper, slot, duplicates == CED_DUPLICATES_REPLACE);
-	if (!may_write(keeper, &holder, slot, duplicates))
-		return false;
-	if (holder.stored.segment == NULL ||
-		!ced_row_is_same(keeper->table, slot,
-						 ced_key_index_page(holder.stored.index, holder.stored.row),
-						 holder.stored.row % CED_PAGE_ROWS))
-		write_row(keeper, &holder, slot);
+	do
+	{
+		holder = ced_keeper_find(keeper, slot);
+		if (duplicates == CED_DUPLICATES_REPLACE && is_resent(keeper, &holder, slot))
+			return true;
+		if (!may_write(keeper, &holder, slot, duplicates))
+			return false;
+	} while (holder.stored.segment != NULL && !ced_keeper_lock(keeper, &holder));
+	write_row(keeper, &holder, holder.stored.segment != NULL ? &holder.trail : NULL, slot);
 	return true;
+}
+
+/* Finds the row that has the new key, unless that is the updated one.  False asks for a retry. */
+static bool
+find_other(CedKeeper *keeper, const CedRowTrail *old, TupleTableSlot *slot, CedHolder *holder)
+{
+	ced_writer_lock(keeper->writer);
+	*holder = ced_keeper_find(keeper, slot);
+	if (holder->stored.segment != NULL && is_same_row(id_of(keeper, &holder->stored), old->now))
+		*holder = (CedHolder){0};
+	return keeper->state->locked;
 }
 
 /*
@@ -332,31 +403,40 @@ ced_keeper_insert(CedWriter *writer, TupleTableSlot *slot, CedDuplicates duplica
  * the same.  If it has given way, it would stay behind for no lasting reason.
  */
 bool
-ced_keeper_update(CedWriter *writer, uint32 number, uint32 row, TupleTableSlot *slot,
+ced_keeper_update(CedWriter *writer, const CedRowTrail *old, TupleTableSlot *slot,
 				  CedDuplicates duplicates)
 {
 	CedKeeper *keeper = ced_keeper_get(writer);
 	CedHolder holder;
+	bool writes;
 
 	if (keeper == NULL)
-		return ced_writer_delete(writer, number, row) &&
-			   ced_keeper_insert(writer, slot, duplicates);
-	holder = ced_keeper_find(keeper, slot, true);
-	if (holder.stored.segment != NULL && holder.number == number && holder.stored.row == row)
-		holder = (CedHolder){0};
-	else if (duplicates == CED_DUPLICATES_IGNORE && !holder.exists &&
-			 has_noted(keeper, (Event){number, row, COLLIDED}))
-		ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
-				errmsg("UPDATE gives a row of table \"%s\" the key of one that it also moves",
-					   RelationGetRelationName(keeper->table->rel)),
-				errhint("Delete the rows with RETURNING, and insert the new ones."));
-	if (has_noted(keeper, (Event){number, row, COLLIDED}))
-		note(keeper, (Event){number, row, UPDATED});
+	{
+		ced_writer_delete_locked(writer, old);
+		ced_writer_succeed(writer, old->now, CED_NEXT_ROW);
+		ced_writer_insert(writer, slot);
+		return true;
+	}
+	for (;;)
+	{
+		if (!find_other(keeper, old, slot, &holder))
+			continue;
+		writes = may_write(keeper, &holder, slot, duplicates);
+		if (!writes || holder.stored.segment == NULL || ced_keeper_lock(keeper, &holder))
+			break;
+	}
+	if (has_noted(keeper, (Event){old->now, COLLIDED}))
+	{
+		if (duplicates == CED_DUPLICATES_IGNORE && !holder.exists)
+			ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+					errmsg("UPDATE gives a row of table \"%s\" the key of one that it also moves",
+						   RelationGetRelationName(keeper->table->rel)),
+					errhint("Delete the rows with RETURNING, and insert the new ones."));
+		note(keeper, (Event){old->now, UPDATED});
+	}
 	if (holder.stored.segment != NULL)
-		note(keeper, (Event){holder.number, holder.stored.row, COLLIDED});
-	if (!may_write(keeper, &holder, slot, duplicates))
-		return false;
-	ced_writer_delete(writer, number, row);
-	write_row(keeper, &holder, slot);
-	return true;
+		note(keeper, (Event){writes ? holder.trail.now : id_of(keeper, &holder.stored), COLLIDED});
+	if (writes)
+		write_row(keeper, &holder, old, slot);
+	return writes;
 }

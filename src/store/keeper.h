@@ -9,7 +9,6 @@
 #ifndef CED_KEEPER_H
 #define CED_KEEPER_H
 
-#include "store/finder.h"
 #include "store/writer.h"
 
 typedef struct CedKeeper CedKeeper;
@@ -18,36 +17,40 @@ typedef struct CedKeeper CedKeeper;
 typedef struct CedHolder
 {
 	bool exists;
-	bool is_new;	 /* the running command has written it */
-	CedFound stored; /* has no segment while the row is in the writer's batch */
-	uint32 number;	 /* the writer's for that segment, if the row may be changed */
+	bool is_new;	   /* the running command has written it */
+	CedFound stored;   /* has no segment while the row is in the writer's batch */
+	CedRowTrail trail; /* once it is locked */
 } CedHolder;
 
 /* NULL if the table has no key. */
 extern CedKeeper *ced_keeper_get(CedWriter *writer);
-extern void ced_keeper_end(CedKeeper *keeper);
 
-/* With "to_change", a row that is found may be deleted. */
-extern CedHolder ced_keeper_find(CedKeeper *keeper, TupleTableSlot *slot, bool to_change);
+/* Makes "replace" an error, with this hint, for any row that differs from the stored one. */
+extern void ced_keeper_forbid_replacing(CedKeeper *keeper, const char *hint);
+
+extern CedHolder ced_keeper_find(CedKeeper *keeper, TupleTableSlot *slot);
+
+/* Locks the stored row that was just found.  Returns false if the search has to be repeated. */
+extern bool ced_keeper_lock(CedKeeper *keeper, CedHolder *holder);
 
 /* Adds the row for whose key ced_keeper_find() has just found nothing. */
 extern void ced_keeper_add(CedKeeper *keeper, TupleTableSlot *slot);
 
 /* Raises a serialization failure if the transaction's snapshot lacks the row just found. */
-extern void ced_keeper_check_visible(CedKeeper *keeper, const CedHolder *holder, bool to_change);
+extern void ced_keeper_check_visible(CedKeeper *keeper, const CedHolder *holder);
 
 /* Whether the statement has updated or deleted a stored row, other than by taking its key. */
-extern bool ced_keeper_has_updated(CedWriter *writer, uint32 number, uint32 row);
+extern bool ced_keeper_has_updated(CedWriter *writer, CedRowId id);
 
 /* Counts a row as updated without writing it. */
-extern void ced_keeper_leave_unchanged(CedKeeper *keeper, uint32 number, uint32 row);
+extern void ced_keeper_leave_unchanged(CedKeeper *keeper, CedRowId id);
 
 /*
  * These two do what "duplicates" says, also for a table without a key.  They return
- * false if that leaves the row out.
+ * false if that leaves the row out.  The row to be updated is locked.
  */
 extern bool ced_keeper_insert(CedWriter *writer, TupleTableSlot *slot, CedDuplicates duplicates);
-extern bool ced_keeper_update(CedWriter *writer, uint32 number, uint32 row, TupleTableSlot *slot,
+extern bool ced_keeper_update(CedWriter *writer, const CedRowTrail *old, TupleTableSlot *slot,
 							  CedDuplicates duplicates);
 
 #endif

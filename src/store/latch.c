@@ -38,9 +38,8 @@ ced_latch_take(CedLatches *latches, uint32 series, bool wait)
 	Action action = wait ? WAIT : TRY;
 
 	Assert(!wait || !ced_latch_is_held(latches));
-	if (latches->whole)
-		return true;
-	if (series == CED_WHOLE_TABLE || latches->nseries == lengthof(latches->series))
+	Assert(!latches->whole);
+	if (series == CED_WHOLE_TABLE)
 		return latches->whole = act(latches, CED_WHOLE_TABLE, ExclusiveLock, action);
 	if (!act(latches, CED_WHOLE_TABLE, RowExclusiveLock, action))
 		return false;
@@ -49,6 +48,7 @@ ced_latch_take(CedLatches *latches, uint32 series, bool wait)
 		act(latches, CED_WHOLE_TABLE, RowExclusiveLock, RELEASE);
 		return false;
 	}
+	Assert(latches->nseries < CED_MAX_SERIES_LATCHES);
 	latches->series[latches->nseries++] = series;
 	return true;
 }

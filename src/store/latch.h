@@ -15,13 +15,16 @@
 /* Stands for all series. */
 #define CED_WHOLE_TABLE 0
 
+/* A process that has so many, in all its tables, takes whole tables instead: locks are scarce. */
+#define CED_MAX_SERIES_LATCHES 48
+
 typedef struct CedLatches
 {
 	Oid relid;
 	ResourceOwner owner;
 	bool whole;
 	int nseries;
-	uint32 series[48]; /* more would crowd the lock table, so the whole is taken instead */
+	uint32 series[CED_MAX_SERIES_LATCHES];
 } CedLatches;
 
 /* "series" is a hash.  Returns false only if it would have to wait and may not. */

@@ -1,27 +1,32 @@
 /*
  * lock.h
- *		The locks under which a table's rows are changed.
+ *		A table's writer lock, which keeps those who change rows apart from those who move them.
  *
- * The writer lock lasts until the transaction ends.  Those who delete rows share it
- * as a RowExclusiveLock, which keeps the rows where they are: a merge needs it to
- * itself, as does FOR UPDATE.  Among themselves they meet on rows; see latch.h.
+ * README.md has its four modes, and the order of all our locks.
  */
 #ifndef CED_LOCK_H
 #define CED_LOCK_H
 
 #include "storage/lockdefs.h"
+#include "utils/resowner.h"
 
-/* Returns false only if it would have to wait and may not. */
-extern bool ced_lock_writers(Oid relid, LOCKMODE lockmode, bool wait);
-
-extern bool ced_has_other_writers(Oid relid);
-
-/* Waits until that lock is free, without keeping it. */
-extern void ced_await_writers(Oid relid);
-
-/* Keeps this process from merging the table's segments, for as long as the current context lasts.
+/*
+ * For a statement that locks or changes rows, until it has published that: no segment is
+ * replaced meanwhile.  Returns false only if it would have to wait and may not.
  */
-extern void ced_pin_rows(Oid relid);
-extern bool ced_rows_are_pinned(Oid relid);
+extern bool ced_lock_for_rows(Oid relid, ResourceOwner owner, bool wait);
+extern void ced_unlock_for_rows(Oid relid, ResourceOwner owner);
+
+/*
+ * For background work, until its transaction ends: no row is locked or changed meanwhile.
+ * It waits only for statements, so the caller must look for the claims of transactions.
+ */
+extern void ced_lock_segments(Oid relid);
+
+/* For a user's command: waits for all who have locked or changed a row, and keeps them out. */
+extern void ced_lock_out_writers(Oid relid);
+
+/* Whether another transaction may have a claim on a stored row. */
+extern bool ced_has_other_writers(Oid relid);
 
 #endif

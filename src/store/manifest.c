@@ -18,7 +18,6 @@
 #include "server/background.h"
 #include "server/catalog.h"
 #include "store/edition.h"
-#include "store/lock.h"
 #include "store/manifest.h"
 #include "store/memo.h"
 #include "store/rewrite.h"
@@ -288,11 +287,11 @@ ced_manifest_list(Oid relid, Snapshot snapshot)
 }
 
 static CedClaim *
-add_claim(List **claims, TransactionId xid)
+add_claim(List **claims, TransactionId xid, CedStrength strength)
 {
-	CedClaim *claim = palloc0(sizeof(CedClaim));
+	CedClaim *claim = palloc(sizeof(CedClaim));
 
-	claim->xid = xid;
+	*claim = (CedClaim){.xid = xid, .strength = strength};
 	*claims = lappend(*claims, claim);
 	return claim;
 }
@@ -311,8 +310,7 @@ claim_segments(Oid relid, int64 low, int64 high, bool additions, List **claims)
 
 		if (adds ? !additions : !TransactionIdIsValid(dirty.xmax))
 			continue;
-		claim = add_claim(claims, adds ? dirty.xmin : dirty.xmax);
-		claim->adds = adds;
+		claim = add_claim(claims, adds ? dirty.xmin : dirty.xmax, adds ? CED_ADDED : CED_DELETED);
 		ced_manifest_read_row(&scan, NULL, &claim->segment);
 		if (adds && !scan.nulls[SEGMENT_DATA])
 			claim->segment.bytes = DatumGetByteaPCopy(scan.values[SEGMENT_DATA]);
@@ -330,12 +328,12 @@ claim_deletions(Oid relid, int64 low, List **claims)
 	ced_catalog_begin(&scan, "deletion", AccessShareLock, &dirty, relid, 1, &key);
 	while (ced_catalog_next(&scan))
 	{
-		CedClaim *claim = TransactionIdIsValid(dirty.xmin) ? add_claim(claims, dirty.xmin) : NULL;
+		CedClaim *claim =
+			TransactionIdIsValid(dirty.xmin) ? add_claim(claims, dirty.xmin, CED_DELETED) : NULL;
 
 		if (claim == NULL)
 			continue;
 		claim->segment.id = *DatumGetUUIDP(scan.values[DELETION_SEGMENT]);
-		claim->segment.max_time = DatumGetInt64(scan.values[DELETION_MAX_TIME]);
 		claim->first_byte = DatumGetUInt32(scan.values[DELETION_FIRST_BYTE]);
 		claim->rows = DatumGetByteaPCopy(scan.values[DELETION_BITS]);
 	}
@@ -343,9 +341,8 @@ claim_deletions(Oid relid, int64 low, List **claims)
 }
 
 List *
-ced_manifest_claims(Oid relid, int64 low, int64 high, bool additions)
+ced_manifest_claims(Oid relid, int64 low, int64 high, bool additions, bool deletions)
 {
-	bool deletions = ced_has_other_writers(relid);
 	List *claims = NIL;
 
 	if (additions || deletions)
@@ -356,16 +353,34 @@ ced_manifest_claims(Oid relid, int64 low, int64 high, bool additions)
 }
 
 bool
-ced_manifest_unchanged(const CedSegmentList *old, const CedSegmentList *current)
+ced_manifest_deleted_by_us(Oid relid, const CedSegmentInfo *segment, uint32 row)
 {
-	for (int i = 0; i < old->count; i++)
-	{
-		const CedSegmentInfo *now = ced_manifest_find(current, &old->items[i]);
+	ScanKeyData key =
+		time_key(DELETION_MAX_TIME, BTEqualStrategyNumber, F_INT8EQ, segment->max_time);
+	CedSegmentInfo own = {.nrows = segment->nrows};
+	CedCatalogScan scan;
+	bool deleted = false;
 
-		if (now == NULL || now->ndeleted != old->items[i].ndeleted)
-			return false;
+	StaticAssertStmt((int) DELETION_MAX_TIME == (int) SEGMENT_MAX_TIME, "one key serves both");
+	ced_catalog_begin(&scan, "segment", AccessShareLock, SnapshotAny, relid, 1, &key);
+	while (ced_catalog_next(&scan))
+		if (memcmp(DatumGetUUIDP(scan.values[SEGMENT_ID]), &segment->id, UUID_LEN) == 0)
+			deleted |=
+				TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmax(scan.tuple->t_data));
+	ced_catalog_end(&scan);
+
+	ced_catalog_begin(&scan, "deletion", AccessShareLock, SnapshotSelf, relid, 1, &key);
+	while (!deleted && ced_catalog_next(&scan))
+		if (memcmp(DatumGetUUIDP(scan.values[DELETION_SEGMENT]), &segment->id, UUID_LEN) == 0 &&
+			TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(scan.tuple->t_data)))
+			apply_deletion(&scan, &own);
+	ced_catalog_end(&scan);
+	if (own.deleted != NULL)
+	{
+		deleted = ced_bit_test(own.deleted, row);
+		pfree(own.deleted);
 	}
-	return true;
+	return deleted;
 }
 
 AttrNumber
@@ -470,18 +485,12 @@ ced_manifest_add(Oid relid, const CedSegmentInfo *segment, const bytea *inline_b
 }
 
 void
-ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64 *rows,
-						  CommandId cid)
+ced_manifest_trim_bitmap(const CedSegmentInfo *segment, const uint64 *rows, Datum *first_byte,
+						 Datum *bits)
 {
 	const char *bytes = (const char *) rows;
 	size_t first = 0;
 	size_t end = CED_BITMAP_BYTES(segment->nrows);
-	bool nulls[DELETION_COLUMNS] = {false};
-	Datum values[DELETION_COLUMNS] = {
-		[DELETION_RELID] = ObjectIdGetDatum(relid),
-		[DELETION_MAX_TIME] = Int64GetDatum(segment->max_time),
-		[DELETION_SEGMENT] = PointerGetDatum(&segment->id),
-	};
 
 	while (end > 0 && rows[end / sizeof(uint64) - 1] == 0)
 		end -= sizeof(uint64);
@@ -491,17 +500,25 @@ ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64
 		end--;
 	while (first < end && bytes[first] == 0)
 		first++;
-	values[DELETION_FIRST_BYTE] = UInt32GetDatum(first);
-	values[DELETION_BITS] = bytes_datum(bytes + first, end - first);
-	ced_catalog_insert("deletion", values, nulls, cid);
-	ced_edition_advance(relid);
-	ced_background_request_at_end(CED_TASK_MAINTAIN);
+	*first_byte = UInt32GetDatum(first);
+	*bits = bytes_datum(bytes + first, end - first);
 }
 
 void
-ced_manifest_claim(Oid relid, const CedSegmentInfo *segment, const uint64 *rows)
+ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64 *rows,
+						  CommandId cid)
 {
-	ced_manifest_add_deletion(relid, segment, rows, CED_NO_COMMAND);
+	bool nulls[DELETION_COLUMNS] = {false};
+	Datum values[DELETION_COLUMNS] = {
+		[DELETION_RELID] = ObjectIdGetDatum(relid),
+		[DELETION_MAX_TIME] = Int64GetDatum(segment->max_time),
+		[DELETION_SEGMENT] = PointerGetDatum(&segment->id),
+	};
+
+	ced_manifest_trim_bitmap(segment, rows, &values[DELETION_FIRST_BYTE], &values[DELETION_BITS]);
+	ced_catalog_insert("deletion", values, nulls, cid);
+	ced_edition_advance(relid);
+	ced_background_request_at_end(CED_TASK_MAINTAIN);
 }
 
 static void
@@ -538,6 +555,29 @@ ced_manifest_remove_all(Oid relid, bool dropped)
 		if (ced_catalog_has(tables[i]))
 			ced_catalog_delete_all(tables[i], relid);
 	request_cleanup(true);
+}
+
+/* What others have removed since the snapshot, we cannot remove again; but we can delete its rows.
+ */
+void
+ced_manifest_hide_rest(Oid relid)
+{
+	const CedSegmentList *rest;
+
+	if (!IsolationUsesXactSnapshot())
+		return;
+	CommandCounterIncrement();
+	rest = ced_manifest_list(relid, GetTransactionSnapshot());
+	for (const CedSegmentInfo *segment = rest->items; segment < rest->items + rest->count;
+		 segment++)
+	{
+		uint64 *rows = palloc(CED_BITMAP_BYTES(segment->nrows));
+
+		for (int i = 0; i < (int) CED_PIECES(segment->nrows, 64); i++)
+			rows[i] = ced_word_mask(i, 0, (int) segment->nrows);
+		ced_manifest_add_deletion(relid, segment, rows, GetCurrentCommandId(true));
+		pfree(rows);
+	}
 }
 
 bool

@@ -90,21 +90,31 @@ extern CedSegmentInfo *ced_segments_append(CedSegmentList *list);
 /* Puts the items in their order. */
 extern void ced_segments_sort(CedSegmentList *list);
 
+/* How a transaction holds a row.  The first three are stored in ced.row_lock. */
+typedef enum CedStrength
+{
+	CED_SHARED,
+	CED_EXCLUSIVE,
+	CED_REWRITTEN, /* updated to what it was, which writes nothing */
+	CED_DELETED,
+	CED_ADDED
+} CedStrength;
+
 /* What a transaction that is still running has done to a segment */
 typedef struct CedClaim
 {
 	TransactionId xid;
-	bool adds;
-	CedSegmentInfo segment; /* of one that it deletes rows of, only "id" and "max_time" */
+	CedStrength strength;
+	CedSegmentInfo segment; /* unless it has added it, only "id" */
 	uint32 first_byte;
 	const bytea *rows; /* a part of a bitmap; NULL for the whole segment */
 } CedClaim;
 
-/*
- * Other transactions' claims on the segments that overlap [low, high], and perhaps on
- * later ones.  So that no commit is missed, take the snapshot for a listing afterwards.
- */
-extern List *ced_manifest_claims(Oid relid, int64 low, int64 high, bool additions);
+/* The part of ced_claims_read() that the manifest itself shows. */
+extern List *ced_manifest_claims(Oid relid, int64 low, int64 high, bool additions, bool deletions);
+
+/* Whether this transaction has deleted the row, or removed its segment. */
+extern bool ced_manifest_deleted_by_us(Oid relid, const CedSegmentInfo *segment, uint32 row);
 
 /* The segments that overlap [low, high]. */
 extern CedSegmentList *ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high);
@@ -112,9 +122,6 @@ extern CedSegmentList *ced_manifest_list(Oid relid, Snapshot snapshot);
 
 /* The entry in "list" for the same segment, or NULL. */
 extern CedSegmentInfo *ced_manifest_find(const CedSegmentList *list, const CedSegmentInfo *segment);
-
-/* Whether the segments of "old" are all in "current", with no further deletions. */
-extern bool ced_manifest_unchanged(const CedSegmentList *old, const CedSegmentList *current);
 
 /* Counts committed rows and the transaction's own, whatever its snapshot. */
 extern bool ced_manifest_is_empty(Oid relid);
@@ -131,14 +138,18 @@ extern void ced_manifest_add(Oid relid, const CedSegmentInfo *segment, const byt
 extern void ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64 *rows,
 									  CommandId cid);
 
-/* Has other writers wait for these rows as if they were deleted, until the transaction ends. */
-extern void ced_manifest_claim(Oid relid, const CedSegmentInfo *segment, const uint64 *rows);
+/* A bitmap of the segment's rows without the zeros at its ends, as an integer and a bytea. */
+extern void ced_manifest_trim_bitmap(const CedSegmentInfo *segment, const uint64 *rows,
+									 Datum *first_byte, Datum *bits);
 
 /* Leaves the segment's deletions, for ced_manifest_tidy_deletions(). */
 extern void ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid);
 
 /* Older snapshots still need the fills of a table that is not "dropped". */
 extern void ced_manifest_remove_all(Oid relid, bool dropped);
+
+/* Hides every row from the transaction's snapshot, after ced_manifest_remove_all(). */
+extern void ced_manifest_hide_rest(Oid relid);
 
 /* Whether ced.deletion has rows to remove or combine; if "apply", does that. */
 extern bool ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, bool apply);

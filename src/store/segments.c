@@ -87,6 +87,12 @@ describe_batch(const CedTable *table, const CedBatch *batch, CedSegmentInfo *inf
 CedNewSegment *
 ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file)
 {
+	return ced_store_batch_placing(table, batch, as_file, NULL);
+}
+
+CedNewSegment *
+ced_store_batch_placing(const CedTable *table, const CedBatch *batch, bool as_file, uint32 *places)
+{
 	CedNewSegment *segment = palloc0(sizeof(CedNewSegment));
 	CedSegmentInfo *info = &segment->info;
 	MemoryContext scratch =
@@ -101,9 +107,14 @@ ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file)
 	if (!as_file && batch->nrows <= MAX_INLINE_ROWS)
 		layout.packing = CED_QUICK;
 	as_file |= info->full;
-	info->checksum = !as_file && ced_short_form_suits(batch)
-						 ? ced_short_form_write(&bytes, batch)
-						 : ced_segment_write(&bytes, batch, &layout);
+	if (!as_file && ced_short_form_suits(batch))
+	{
+		info->checksum = ced_short_form_write(&bytes, batch);
+		for (uint32 row = 0; places != NULL && row < batch->nrows; row++)
+			places[row] = row;
+	}
+	else
+		info->checksum = ced_segment_write_placing(&bytes, batch, &layout, places);
 	info->size = bytes.len;
 	MemoryContextSwitchTo(caller);
 	info->bytes = segment->inline_bytes = ced_store_bytes(info, bytes.data, as_file);

@@ -23,6 +23,10 @@ extern bool (*ced_has_old_cloud)(const CedTable *table);
 /* A small segment is kept for the manifest row, unless "as_file". */
 extern CedNewSegment *ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file);
 
+/* The same, with "places" as for ced_segment_write_placing(). */
+extern CedNewSegment *ced_store_batch_placing(const CedTable *table, const CedBatch *batch,
+											  bool as_file, uint32 *places);
+
 /* Sets info->file_xid.  Returns the bytes for the manifest row, or NULL if they went into a file.
  */
 extern bytea *ced_store_bytes(CedSegmentInfo *info, const char *bytes, bool as_file);

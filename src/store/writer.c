@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "executor/executor.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -22,12 +21,14 @@
 #include "server/catalog.h"
 #include "server/trim.h"
 #include "store/claims.h"
+#include "store/edition.h"
 #include "store/followers.h"
 #include "store/latch.h"
 #include "store/lock.h"
 #include "store/memo.h"
 #include "store/rows.h"
 #include "store/segments.h"
+#include "store/successors.h"
 #include "store/writer.h"
 
 /* The rows of one segment that the statement deletes */
@@ -38,15 +39,23 @@ typedef struct Marks
 	uint64 *published; /* the part of "marked" that is in the manifest, or NULL */
 	bool whole;		   /* every live row is marked, and "marked" is not kept */
 	bool dirty;
-	uint64 *held; /* rows that stay as they are, but that others may not change */
-	bool has_new_held;
+	bool is_replaced;		   /* by a merge, so the marks are only for our own snapshot */
+	uint64 *held[CED_DELETED]; /* locks that are not published yet, by their strength */
 } Marks;
+
+/* A row of the batch, and the one that it takes the place of */
+typedef struct Succession
+{
+	CedRowId old;
+	uint32 batch_row;
+} Succession;
 
 /* A new segment or some deleted rows, published from an inner subtransaction. */
 typedef struct Change
 {
 	SubTransactionId published_in; /* invalid after a rollback */
 	CedNewSegment *added;
+	CedPredecessors *predecessors; /* of its rows, or NULL */
 	Marks *marks;
 	uint64 *rows;
 } Change;
@@ -56,31 +65,33 @@ struct CedWriter
 	dlist_node link;
 	bool active;
 	MemoryContextCallback on_reset;
+	bool modifies; /* or else it only locks, and has a subtransaction only while it has latches */
 	SubTransactionId subtransaction;
 	int trigger_depth;
 	CedTable *table;
 
 	MemoryContext batch_context;
 	CedCells *cells; /* for the batches of a long load */
+	StringInfo successions;
 
 	CedDictionaryBuilder segment_numbers; /* by segment id */
 	List *marks;
 	bool has_dirty_marks;
+	List *holding; /* the marks that have something in "held" */
 
 	MemoryContext change_context;
 	List *changes;
 
 	uint64 memo_mark; /* from before the last listing */
 	CedLatches latches;
-	bool has_yielded; /* so others may have changed the rows that it has seen */
+	CedFinder *finder;
+	CedEdition edition; /* that the finder knows */
+	bool has_new_latch; /* so what others have written since may matter */
 	CedWriterState state;
 };
 
 /* Of the statements now running in this process */
 static dlist_head writers = DLIST_STATIC_INIT(writers);
-
-static ExecutorStart_hook_type next_start_hook;
-static ExecutorFinish_hook_type next_finish_hook;
 
 static void
 deactivate(void *arg)
@@ -122,9 +133,20 @@ at_transaction_event(XactEvent event, void *arg)
 		deactivate(dlist_head_element(CedWriter, link, &writers));
 }
 
-/* Publishes the changes of a statement's writers that hold latches, and releases those. */
-static void
-yield(MemoryContext statement)
+static bool
+in_own_subtransaction(const CedWriter *writer)
+{
+	return GetCurrentSubTransactionId() == writer->subtransaction;
+}
+
+static bool
+holds_others_up(const CedWriter *writer)
+{
+	return writer->state.locked || ced_latch_is_held(&writer->latches);
+}
+
+void
+ced_writers_yield(MemoryContext statement)
 {
 	dlist_iter iter;
 
@@ -132,23 +154,25 @@ yield(MemoryContext statement)
 	{
 		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
 
-		if (writer->state.statement == statement && ced_latch_is_held(&writer->latches))
+		if (writer->state.statement == statement && holds_others_up(writer))
 			ced_writer_finish(writer);
 	}
 }
 
-/* An AFTER trigger may wait for a transaction that is about to need our latches. */
+/* The statements that have called ours yield too, unless a rollback could undo that alone. */
 static void
-before_triggers(QueryDesc *query)
+yield_to_wait(const CedWriter *waiter)
 {
-	yield(query->estate->es_query_cxt);
-	(next_finish_hook != NULL ? next_finish_hook : standard_ExecutorFinish)(query);
-}
+	dlist_iter iter;
 
-static bool
-in_own_subtransaction(const CedWriter *writer)
-{
-	return GetCurrentSubTransactionId() == writer->subtransaction;
+	dlist_foreach(iter, &writers)
+	{
+		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
+
+		if (holds_others_up(writer) &&
+			(writer->state.statement == waiter->state.statement || in_own_subtransaction(writer)))
+			ced_writer_finish(writer);
+	}
 }
 
 static int
@@ -157,9 +181,8 @@ trigger_depth(void)
 	return DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH));
 }
 
-/* COPY has no executor to finish, so its triggers show only by the statements that they start. */
-static void
-before_statement(QueryDesc *query, int eflags)
+void
+ced_writers_before_statement(void)
 {
 	dlist_iter iter;
 
@@ -168,10 +191,9 @@ before_statement(QueryDesc *query, int eflags)
 		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
 
 		if (writer->state.copies && trigger_depth() > writer->trigger_depth &&
-			in_own_subtransaction(writer) && ced_latch_is_held(&writer->latches))
+			in_own_subtransaction(writer) && holds_others_up(writer))
 			ced_writer_finish(writer);
 	}
-	(next_start_hook != NULL ? next_start_hook : standard_ExecutorStart)(query, eflags);
 }
 
 void
@@ -179,14 +201,10 @@ ced_writer_init(void)
 {
 	RegisterSubXactCallback(at_subtransaction_event, NULL);
 	RegisterXactCallback(at_transaction_event, NULL);
-	next_start_hook = ExecutorStart_hook;
-	ExecutorStart_hook = before_statement;
-	next_finish_hook = ExecutorFinish_hook;
-	ExecutorFinish_hook = before_triggers;
 }
 
 CedWriter *
-ced_writer_get(Relation rel, MemoryContext statement, CommandId cid)
+ced_writer_get_for_locks(Relation rel, MemoryContext statement, CommandId cid)
 {
 	MemoryContext caller;
 	CedWriter *writer;
@@ -204,7 +222,6 @@ ced_writer_get(Relation rel, MemoryContext statement, CommandId cid)
 	writer->state.statement = statement;
 	writer->state.cid = cid;
 	writer->latches = (CedLatches){.relid = RelationGetRelid(rel), .owner = CurrentResourceOwner};
-	writer->subtransaction = GetCurrentSubTransactionId();
 	writer->trigger_depth = trigger_depth();
 	writer->table = ced_table_describe(rel);
 	ced_table_check_own_rows(writer->table);
@@ -220,30 +237,26 @@ ced_writer_get(Relation rel, MemoryContext statement, CommandId cid)
 	return writer;
 }
 
+CedWriter *
+ced_writer_get(Relation rel, MemoryContext statement, CommandId cid)
+{
+	CedWriter *writer = ced_writer_get_for_locks(rel, statement, cid);
+
+	if (!writer->modifies)
+		writer->subtransaction = GetCurrentSubTransactionId();
+	writer->modifies = true;
+	return writer;
+}
+
 CedTable *
 ced_writer_table(CedWriter *writer)
 {
 	return writer->table;
 }
 
-static void raise_conflict(const CedWriter *writer, const CedSegmentInfo *segment)
-	__attribute__((noreturn));
-
-static void
-raise_conflict(const CedWriter *writer, const CedSegmentInfo *segment)
+void
+ced_raise_triggered_change(void)
 {
-	if (writer->has_yielded)
-		ced_raise_concurrent_update();
-
-	/* What the transaction's snapshot still shows, another transaction has changed. */
-	if (IsolationUsesXactSnapshot())
-	{
-		CedSegmentList *seen = ced_manifest_list(writer->table->relid, GetTransactionSnapshot());
-		const CedSegmentInfo *same = ced_manifest_find(seen, segment);
-
-		if (same != NULL)
-			ced_raise_concurrent_update();
-	}
 	ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
 			errmsg("tuple to be updated was already modified by an operation triggered by the "
 				   "current command"),
@@ -284,15 +297,26 @@ publish_deletion(CedWriter *writer, const CedSegmentList *current, const Marks *
 	const CedSegmentInfo *segment = ced_manifest_find(current, &marks->segment);
 	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a deletion has marks */
 	size_t bytes = CED_BITMAP_BYTES(marks->segment.nrows);
+	uint64 gone = pg_popcount((const char *) rows, (int) bytes);
 	bool all;
 
-	if (segment == NULL)
-		raise_conflict(writer, &marks->segment);
-	if (overlap(segment->deleted, rows, segment->nrows))
-		raise_conflict(writer, segment);
+	if (marks->is_replaced)
+	{
+		ced_manifest_add_deletion(writer->table->relid, &marks->segment, rows, writer->state.cid);
+		return;
+	}
+	if (segment == NULL || overlap(segment->deleted, rows, segment->nrows))
+	{
+		if (writer->state.expires)
+			ced_raise_concurrent_update();
+		ced_raise_triggered_change();
+	}
 
-	/* A command cannot remove a manifest row that it has added. */
-	all = segment->ndeleted + pg_popcount((const char *) rows, (int) bytes) == segment->nrows &&
+	/*
+	 * A transaction's snapshot may still show what others have deleted.  And a command cannot
+	 * remove a manifest row that it has added.
+	 */
+	all = gone + (IsolationUsesXactSnapshot() ? 0 : segment->ndeleted) == segment->nrows &&
 		  (segment->own_command == InvalidCommandId || segment->own_command < writer->state.cid);
 	if (!writer->state.expires)
 		ced_followers_note(writer->table, segment, all && segment->ndeleted == 0 ? NULL : rows,
@@ -300,8 +324,11 @@ publish_deletion(CedWriter *writer, const CedSegmentList *current, const Marks *
 	if (all)
 		ced_manifest_remove(writer->table->relid, segment, writer->state.cid);
 
-	/* A serializable reader from before a merge learns of us only by meeting this row. */
-	if (!all || IsolationIsSerializable())
+	/*
+	 * Our snapshot may see the manifest row from before the segment went cold, and a
+	 * serializable reader from before a merge learns of us only by meeting this row.
+	 */
+	if (!all || IsolationUsesXactSnapshot())
 		ced_manifest_add_deletion(writer->table->relid, segment, rows, writer->state.cid);
 	remember(writer, segment, rows);
 }
@@ -323,6 +350,9 @@ publish(CedWriter *writer, Change *change, const CedSegmentList *current)
 		ced_manifest_add(writer->table->relid, &change->added->info, change->added->inline_bytes,
 						 writer->state.cid);
 		ced_followers_note(writer->table, &change->added->info, NULL, writer->state.cid);
+		if (change->predecessors != NULL)
+			ced_predecessors_publish(change->predecessors, writer->table->relid,
+									 &change->added->info, true);
 	}
 	else
 		publish_deletion(writer, current, change->marks, change->rows);
@@ -390,8 +420,8 @@ publish_marks(CedWriter *writer)
 			low = Min(low, ((Marks *) lfirst(cell))->segment.max_time);
 			high = Max(high, ((Marks *) lfirst(cell))->segment.max_time);
 		}
-	if (writer->has_yielded)
-		claims = ced_manifest_claims(writer->table->relid, low, high, false);
+	if (writer->state.expires)
+		claims = ced_claims_read(writer->table->relid, low, high, false);
 	current = list_current(writer, low, high);
 
 	foreach(cell, writer->marks)
@@ -419,19 +449,42 @@ publish_marks(CedWriter *writer)
 	writer->has_dirty_marks = false;
 }
 
+/* A row that the statement has deleted needs no other lock. */
 static void
-publish_held(CedWriter *writer)
+publish_held(CedWriter *writer, Marks *marks, CedStrength strength)
 {
-	ListCell *cell;
+	uint64 *rows = marks->held[strength];
+	uint64 any = 0;
 
-	foreach(cell, writer->marks)
+	for (size_t i = 0; !marks->whole && i < CED_PIECES(marks->segment.nrows, 64); i++)
+		any |= rows[i] &= marks->marked != NULL ? ~marks->marked[i] : PG_UINT64_MAX;
+	if (any != 0)
+		ced_claims_add(writer->table->relid, &marks->segment, rows, strength);
+	marks->held[strength] = NULL;
+	pfree(rows);
+}
+
+static Change
+store_batch(CedWriter *writer)
+{
+	const StringInfoData *successions = writer->successions;
+	CedBatch *batch = writer->state.batch;
+	uint32 *places = successions != NULL
+						 ? MemoryContextAlloc(writer->batch_context, batch->nrows * sizeof(uint32))
+						 : NULL;
+	Change change = {.added = ced_store_batch_placing(writer->table, batch, false, places)};
+
+	if (successions == NULL)
+		return change;
+	change.predecessors = ced_predecessors_create();
+	for (const Succession *next = (Succession *) successions->data;
+		 (char *) next < successions->data + successions->len; next++)
 	{
-		Marks *marks = lfirst(cell);
-
-		if (marks->has_new_held)
-			ced_manifest_claim(writer->table->relid, &marks->segment, marks->held);
-		marks->has_new_held &= !in_own_subtransaction(writer);
+		Assert(next->batch_row < batch->nrows);
+		ced_predecessors_add(change.predecessors, ced_writer_segment(writer, next->old.number),
+							 next->old.row, places[next->batch_row]);
 	}
+	return change;
 }
 
 /* Whether the batch is large, mostly numbers, and has the memory for batches to itself. */
@@ -454,6 +507,7 @@ drop_batch(CedWriter *writer)
 		writer->cells = NULL;
 	}
 	writer->state.batch = NULL;
+	writer->successions = NULL;
 	writer->state.batches++;
 	MemoryContextReset(writer->batch_context);
 }
@@ -465,15 +519,11 @@ ced_writer_flush(CedWriter *writer)
 	MemoryContext caller = MemoryContextSwitchTo(writer->change_context);
 
 	republish_rolled_back(writer);
-	if (writer->has_dirty_marks && writer->has_yielded && !ced_latch_is_held(&writer->latches))
-		ced_latch_take(&writer->latches, CED_WHOLE_TABLE, true);
 	if (writer->has_dirty_marks)
 		publish_marks(writer);
 	if (writer->state.batch != NULL && writer->state.batch->nrows > 0)
 	{
-		publish_new(writer,
-					(Change){.added = ced_store_batch(writer->table, writer->state.batch, false)},
-					NULL);
+		publish_new(writer, store_batch(writer), NULL);
 		drop_batch(writer);
 	}
 	MemoryContextSwitchTo(caller);
@@ -494,20 +544,67 @@ ced_writer_catch_up(CedWriter *writer)
 void
 ced_writer_finish(CedWriter *writer)
 {
+	ListCell *cell;
+
 	ced_writer_flush(writer);
-	publish_held(writer);
-	writer->has_yielded |= ced_latch_is_held(&writer->latches);
+	foreach(cell, writer->holding)
+		for (CedStrength strength = CED_SHARED; strength < CED_DELETED; strength++)
+			if (((Marks *) lfirst(cell))->held[strength] != NULL)
+				publish_held(writer, lfirst(cell), strength);
+	list_free(writer->holding);
+	writer->holding = NIL;
+
 	writer->state.releases++;
 	ced_latch_release(&writer->latches);
+	if (writer->state.locked)
+		ced_unlock_for_rows(writer->table->relid, writer->latches.owner);
+	writer->state.locked = false;
+	if (!writer->modifies)
+		writer->subtransaction = InvalidSubTransactionId;
+}
+
+bool
+ced_writer_end(CedWriter *writer)
+{
+	ced_writer_finish(writer);
+	if (writer->finder != NULL)
+		ced_finder_forget(writer->finder);
+	return writer->finder != NULL;
+}
+
+/* If the subtransaction fails, the latches go with it. */
+static void
+note_latch(CedWriter *writer)
+{
+	writer->has_new_latch = true;
+	if (!writer->modifies)
+		writer->subtransaction = GetCurrentSubTransactionId();
+}
+
+static int
+count_series_latches(void)
+{
+	int count = 0;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &writers)
+		count += dlist_container(CedWriter, link, iter.cur)->latches.nseries;
+	return count;
 }
 
 void
 ced_writer_latch(CedWriter *writer, uint32 series)
 {
-	if (ced_latch_take(&writer->latches, series, false))
+	if (writer->latches.whole)
 		return;
-	yield(writer->state.statement);
-	ced_latch_take(&writer->latches, series, true);
+	if (series != CED_WHOLE_TABLE && count_series_latches() >= CED_MAX_SERIES_LATCHES)
+		series = CED_WHOLE_TABLE;
+	if (!ced_latch_take(&writer->latches, series, false))
+	{
+		yield_to_wait(writer);
+		ced_latch_take(&writer->latches, series, true);
+	}
+	note_latch(writer);
 }
 
 bool
@@ -515,19 +612,61 @@ ced_writer_lock(CedWriter *writer)
 {
 	if (writer->state.locked)
 		return false;
-	if (!ced_lock_writers(writer->table->relid, RowExclusiveLock, false))
+	if (!ced_lock_for_rows(writer->table->relid, writer->latches.owner, false))
 	{
-		yield(writer->state.statement);
-		ced_lock_writers(writer->table->relid, RowExclusiveLock, true);
+		yield_to_wait(writer);
+		ced_lock_for_rows(writer->table->relid, writer->latches.owner, true);
 	}
+	note_latch(writer);
 	return writer->state.locked = true;
 }
 
 void
 ced_writer_wait(CedWriter *writer, TransactionId xid)
 {
-	yield(writer->state.statement);
+	yield_to_wait(writer);
 	XactLockTableWait(xid, NULL, NULL, XLTW_None);
+	ced_finder_forget(writer->finder);
+}
+
+/* A trigger or a function meets the rows that its statement has written so far. */
+static void
+flush_others(const CedWriter *current)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &writers)
+	{
+		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
+
+		if (writer != current && writer->modifies && writer->table->relid == current->table->relid)
+			ced_writer_flush(writer);
+	}
+}
+
+CedFinder *
+ced_writer_finder(CedWriter *writer)
+{
+	CedEdition now;
+
+	if (writer->finder == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(writer->state.statement);
+
+		writer->finder = ced_finder_create(writer->table, NULL);
+		MemoryContextSwitchTo(caller);
+	}
+	if (writer->has_new_latch)
+		flush_others(writer);
+
+	/* What others have written since our last latch is about other rows. */
+	now = ced_edition(writer->table->relid);
+	now.others = writer->has_new_latch ? now.others : writer->edition.others;
+	if (memcmp(&now, &writer->edition, sizeof(now)) != 0)
+		ced_finder_forget(writer->finder);
+	writer->edition = now;
+	writer->has_new_latch = false;
+	return writer->finder;
 }
 
 CedWriterState *
@@ -557,8 +696,27 @@ ced_writer_count(Oid relid)
 	dlist_iter iter;
 
 	dlist_foreach(iter, &writers)
-		count += dlist_container(CedWriter, link, iter.cur)->table->relid == relid;
+	{
+		const CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
+
+		count += writer->modifies && writer->table->relid == relid;
+	}
 	return count;
+}
+
+bool
+ced_writer_is_alone(const CedWriter *writer)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &writers)
+	{
+		const CedWriter *other = dlist_container(CedWriter, link, iter.cur);
+
+		if (other != writer && other->table->relid == writer->table->relid)
+			return false;
+	}
+	return true;
 }
 
 void
@@ -651,6 +809,8 @@ ced_writer_number_segment(CedWriter *writer, const CedSegmentInfo *segment)
 		size_t bytes = CED_BITMAP_BYTES(segment->nrows);
 
 		marks->segment = *segment;
+		marks->segment.attnums = NULL;
+		marks->segment.bytes = NULL;
 		if (segment->deleted != NULL)
 			marks->segment.deleted = memcpy(palloc(bytes), segment->deleted, bytes);
 		writer->marks = lappend(writer->marks, marks);
@@ -659,43 +819,111 @@ ced_writer_number_segment(CedWriter *writer, const CedSegmentInfo *segment)
 	return number;
 }
 
-bool
-ced_writer_has_marked(const CedWriter *writer, uint32 number, uint32 row)
+static Marks *
+marks_of(const CedWriter *writer, uint32 number)
 {
-	const Marks *marks;
-
 	if (number >= (uint32) list_length(writer->marks))
 		elog(ERROR, "row identifier of an unknown segment");
-	marks = list_nth(writer->marks, (int) number);
+	return list_nth(writer->marks, (int) number);
+}
+
+const CedSegmentInfo *
+ced_writer_segment(const CedWriter *writer, uint32 number)
+{
+	return &marks_of(writer, number)->segment;
+}
+
+static bool
+is_marked(const Marks *marks, uint32 row)
+{
 	return marks->whole || (marks->marked != NULL && ced_bit_test(marks->marked, row));
+}
+
+bool
+ced_writer_has_marked(const CedWriter *writer, CedRowId id)
+{
+	const Marks *marks = marks_of(writer, id.number);
+
+	return !marks->is_replaced && is_marked(marks, id.row);
+}
+
+static void
+set_row(const CedWriter *writer, const Marks *marks, uint64 **rows, uint32 row)
+{
+	Assert(row < marks->segment.nrows);
+	if (*rows == NULL)
+		*rows =
+			MemoryContextAllocZero(writer->state.statement, CED_BITMAP_BYTES(marks->segment.nrows));
+	ced_bit_set(*rows, row);
 }
 
 bool
 ced_writer_delete(CedWriter *writer, uint32 number, uint32 row)
 {
-	Marks *marks;
+	Marks *marks = marks_of(writer, number);
 
-	if (ced_writer_has_marked(writer, number, row))
+	Assert(writer->modifies);
+	if (is_marked(marks, row))
 		return false;
-	marks = list_nth(writer->marks, (int) number);
-	if (marks->marked == NULL)
-		marks->marked =
-			MemoryContextAllocZero(writer->state.statement, CED_BITMAP_BYTES(marks->segment.nrows));
-	ced_bit_set(marks->marked, row);
+	set_row(writer, marks, &marks->marked, row);
 	marks->dirty = writer->has_dirty_marks = true;
 	return true;
 }
 
-void
-ced_writer_hold(CedWriter *writer, uint32 number, uint32 row)
+bool
+ced_writer_delete_locked(CedWriter *writer, const CedRowTrail *trail)
 {
-	Marks *marks = list_nth(writer->marks, (int) number);
+	/* A trigger may have made the writer yield since it locked the row. */
+	ced_writer_lock(writer);
 
-	if (marks->held == NULL)
-		marks->held =
-			MemoryContextAllocZero(writer->state.statement, CED_BITMAP_BYTES(marks->segment.nrows));
-	ced_bit_set(marks->held, row);
-	marks->has_new_held = true;
+	/* The transaction's later statements will still look where the row was. */
+	if (IsolationUsesXactSnapshot() && trail->seen.number != trail->now.number)
+	{
+		Assert(!trail->updated);
+		marks_of(writer, trail->seen.number)->is_replaced = true;
+		ced_writer_delete(writer, trail->seen.number, trail->seen.row);
+	}
+	return ced_writer_delete(writer, trail->now.number, trail->now.row);
+}
+
+void
+ced_writer_succeed(CedWriter *writer, CedRowId old, uint32 batch_row)
+{
+	Succession succession = {old, batch_row};
+
+	Assert(ced_writer_has_marked(writer, old));
+	if (batch_row == CED_NEXT_ROW)
+	{
+		ced_writer_catch_up(writer);
+		succession.batch_row = writer->state.batch != NULL ? writer->state.batch->nrows : 0;
+	}
+	if (writer->successions == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(writer->batch_context);
+
+		writer->successions = makeStringInfo();
+		MemoryContextSwitchTo(caller);
+	}
+	CED_APPEND(writer->successions, succession);
+}
+
+void
+ced_writer_hold(CedWriter *writer, CedRowId id, CedStrength strength)
+{
+	Marks *marks = marks_of(writer, id.number);
+
+	/* Nobody else can get at a segment that this transaction has added. */
+	Assert(strength < CED_DELETED);
+	if (marks->segment.own_command != InvalidCommandId)
+		return;
+	if (marks->held[strength] == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(writer->state.statement);
+
+		writer->holding = lappend(writer->holding, marks);
+		MemoryContextSwitchTo(caller);
+	}
+	set_row(writer, marks, &marks->held[strength], id.row);
 }
 
 bool
@@ -703,7 +931,7 @@ ced_writer_has_deleted(const CedWriter *writer, const CedSegmentInfo *segment, u
 {
 	int number = ced_dictionary_find(&writer->segment_numbers, &segment->id, sizeof(segment->id));
 
-	return number >= 0 && ced_writer_has_marked(writer, number, row);
+	return number >= 0 && ced_writer_has_marked(writer, (CedRowId){number, row});
 }
 
 uint32

@@ -26,7 +26,6 @@
 #include "upkeep/expire.h"
 #include "upkeep/offload.h"
 #include "upkeep/oldest.h"
-#include "upkeep/patience.h"
 
 #define JOB "max_size"
 
@@ -237,7 +236,7 @@ apply_cap(Round *round)
 	foreach(cell, round->cuts)
 	{
 		Cut *cut = lfirst(cell);
-		int sqlstate = round->is_over ? ced_patient_step(JOB, cut->relid, make_cut, cut) : 0;
+		int sqlstate = round->is_over ? ced_background_step(make_cut, cut) : 0;
 
 		if (sqlstate == 0 && cut->crowds)
 			ced_job_setback(

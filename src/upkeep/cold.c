@@ -219,7 +219,7 @@ ced_cold_install(const CedTable *table, const CedSegmentInfo *info, const char *
 {
 	CedSegmentInfo *now;
 
-	ced_lock_writers(table->relid, ExclusiveLock, true);
+	ced_lock_segments(table->relid);
 	now = ced_manifest_find(
 		ced_manifest_list_range(table->relid, SnapshotSelf, info->max_time, info->max_time), info);
 	if (now == NULL || !ced_is_cold(now))

@@ -4,6 +4,8 @@
  *
  * Merging reads rows into a batch, just as a load would, so it needs no more
  * memory than a load and sorts overlapping segments into each other for free.
+ * It holds no lock on rows meanwhile, and makes up at its end for what has
+ * happened to them; see store/README.md.
  */
 #include "postgres.h"
 
@@ -16,11 +18,13 @@
 
 #include "engine/filter.h"
 #include "server/activity.h"
-#include "store/row_reader.h"
-#include "store/lock.h"
+#include "store/claims.h"
 #include "store/heat.h"
+#include "store/lock.h"
+#include "store/row_reader.h"
 #include "store/segments.h"
 #include "store/stamp.h"
+#include "store/successors.h"
 #include "store/writer.h"
 #include "upkeep/compact.h"
 
@@ -37,6 +41,21 @@ typedef enum Occasion
 	OWN /* of segments that nobody else sees */
 } Occasion;
 
+/* Rows that follow each other in a source, and in the batch */
+typedef struct Stretch
+{
+	uint32 source; /* its place in the list */
+	uint32 first_row;
+	uint32 count;
+} Stretch;
+
+typedef struct Output
+{
+	CedNewSegment *segment;
+	StringInfoData stretches; /* in the order of the batch */
+	uint32 *places;			  /* in the segment, of the batch's rows */
+} Output;
+
 typedef struct Merge
 {
 	CedTable *table;
@@ -46,7 +65,7 @@ typedef struct Merge
 	MemoryContext batch_context;
 	CedBatch *batch;
 	MemoryContext result_context;
-	List *results;
+	List *results; /* the last is the batch's */
 	CedProgress *progress;
 } Merge;
 
@@ -62,19 +81,55 @@ static void
 store_batch(Merge *merge)
 {
 	MemoryContext caller;
+	Output *result;
 
 	if (merge->batch == NULL)
 		return;
 	caller = MemoryContextSwitchTo(merge->result_context);
-	merge->results = lappend(
-		merge->results, ced_store_batch(merge->table, merge->batch, merge->occasion == COMMAND));
+	result = llast(merge->results);
+	result->places = palloc(merge->batch->nrows * sizeof(uint32));
+	result->segment = ced_store_batch_placing(merge->table, merge->batch,
+											  merge->occasion == COMMAND, result->places);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(merge->batch_context);
 	merge->batch = NULL;
 }
 
 static void
-add_page(Merge *merge, CedRowReader *reader)
+begin_batch(Merge *merge)
+{
+	MemoryContext caller = MemoryContextSwitchTo(merge->result_context);
+	Output *result = palloc0(sizeof(Output));
+
+	initStringInfo(&result->stretches);
+	merge->results = lappend(merge->results, result);
+	MemoryContextSwitchTo(merge->batch_context);
+	merge->batch = ced_store_new_batch(merge->table);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+note_stretches(Output *result, uint32 source, const CedRowReader *reader)
+{
+	Stretch stretch = {.source = source};
+
+	ced_foreach_row(row, &reader->rows)
+	{
+		uint32 number = reader->page * CED_PAGE_ROWS + row;
+
+		if (stretch.count > 0 && number != stretch.first_row + stretch.count)
+		{
+			CED_APPEND(&result->stretches, stretch);
+			stretch.count = 0;
+		}
+		if (stretch.count++ == 0)
+			stretch.first_row = number;
+	}
+	CED_APPEND(&result->stretches, stretch);
+}
+
+static void
+add_page(Merge *merge, uint32 source, CedRowReader *reader)
 {
 	int count;
 
@@ -93,12 +148,8 @@ add_page(Merge *merge, CedRowReader *reader)
 		(ced_batch_full(merge->batch) || merge->batch->nrows + count > merge->batch->max_rows))
 		store_batch(merge);
 	if (merge->batch == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(merge->batch_context);
-
-		merge->batch = ced_store_new_batch(merge->table);
-		MemoryContextSwitchTo(caller);
-	}
+		begin_batch(merge);
+	note_stretches(llast(merge->results), source, reader);
 	ced_batch_reserve(merge->batch, count);
 	for (int i = 0; i < merge->table->ncolumns; i++)
 		ced_batch_copy_vector(merge->batch, i, reader->vectors[i], &reader->rows);
@@ -107,14 +158,14 @@ add_page(Merge *merge, CedRowReader *reader)
 }
 
 static void
-add_segment(Merge *merge, const CedSegmentInfo *source, Snapshot snapshot)
+add_segment(Merge *merge, uint32 number, const CedSegmentInfo *source, Snapshot snapshot)
 {
 	PG_TRY();
 	{
 		CedRowReader *reader = ced_row_reader_open(merge->table, source, snapshot);
 
 		while (ced_row_reader_next(reader))
-			add_page(merge, reader);
+			add_page(merge, number, reader);
 	}
 	PG_CATCH();
 	{
@@ -124,36 +175,114 @@ add_segment(Merge *merge, const CedSegmentInfo *source, Snapshot snapshot)
 	PG_END_TRY();
 }
 
+static bool
+is_claimed(List *claims, const CedSegmentInfo *segment)
+{
+	uint64 *rows = ced_claimed_rows(claims, segment);
+
+	if (rows != NULL)
+		pfree(rows);
+	return rows != NULL;
+}
+
+CedSegmentList *
+ced_compact_unclaimed(Oid relid, const CedSegmentList *list)
+{
+	CedSegmentList *rest = palloc0(sizeof(CedSegmentList));
+	List *claims = ced_claims_read(relid, PG_INT64_MIN, PG_INT64_MAX, false);
+
+	rest->snapshot = list->snapshot;
+	for (int i = 0; i < list->count; i++)
+		if (!is_claimed(claims, &list->items[i]))
+			*ced_segments_append(rest) = list->items[i];
+	return rest;
+}
+
+/* Each source as it is now, or NULL if it is gone or has to stay. */
+static const CedSegmentInfo **
+find_replaceable(const Merge *merge, List *sources)
+{
+	Oid relid = merge->table->relid;
+	const CedSegmentInfo **found = palloc(list_length(sources) * sizeof(CedSegmentInfo *));
+	List *claims = NIL;
+	CedSegmentList *current;
+	int64 kept = 0;
+	ListCell *cell;
+
+	/* Nobody can add a claim from now on, and one that ends before the listing shows there. */
+	if (merge->occasion == BACKGROUND)
+	{
+		ced_lock_segments(relid);
+		claims = ced_claims_read(relid, PG_INT64_MIN, PG_INT64_MAX, false);
+	}
+	current = ced_manifest_list(relid, SnapshotSelf);
+	foreach(cell, sources)
+	{
+		const CedSegmentInfo *now = ced_manifest_find(current, lfirst(cell));
+
+		if (now != NULL && (ced_is_cold(now) || is_claimed(claims, now)))
+			now = NULL;
+		found[foreach_current_index(cell)] = now;
+		kept += now != NULL ? now->nrows - now->ndeleted : 0;
+	}
+	if (kept < (int64) merge->progress->done / 2)
+		abandon_merge("most of its rows were locked or changed concurrently");
+	return found;
+}
+
+/* A row whose source stays, or that has been deleted since it was copied, is deleted here. */
+static void
+publish_result(Oid relid, const Output *result, const CedSegmentInfo **sources, CommandId cid)
+{
+	const CedSegmentInfo *segment = &result->segment->info;
+	const Stretch *stretches = (Stretch *) result->stretches.data;
+	CedPredecessors *predecessors = ced_predecessors_create();
+	const uint32 *place = result->places;
+	uint64 *dead = NULL;
+
+	for (size_t i = 0; i < result->stretches.len / sizeof(Stretch); i++)
+	{
+		const CedSegmentInfo *source = sources[stretches[i].source];
+		uint32 end = stretches[i].first_row + stretches[i].count;
+
+		for (uint32 row = stretches[i].first_row; row < end; row++, place++)
+			if (source != NULL && (source->deleted == NULL || !ced_bit_test(source->deleted, row)))
+				ced_predecessors_add(predecessors, source, row, *place);
+			else
+			{
+				dead = dead != NULL ? dead : palloc0(CED_BITMAP_BYTES(segment->nrows));
+				ced_bit_set(dead, *place);
+			}
+	}
+	Assert(place == result->places + segment->nrows);
+	ced_manifest_add(relid, segment, result->segment->inline_bytes, cid);
+	if (dead != NULL)
+		ced_manifest_add_deletion(relid, segment, dead, cid);
+	ced_predecessors_publish(predecessors, relid, segment, false);
+}
+
 static void
 replace_sources(Merge *merge, List *sources)
 {
 	Oid relid = merge->table->relid;
 	CommandId cid = GetCurrentCommandId(true);
-	CedSegmentList *current;
+	const CedSegmentInfo **replaced = find_replaceable(merge, sources);
 	uint32 scans = 0;
 	ListCell *cell;
 
-	if (merge->occasion != OWN)
-		ced_lock_writers(relid, ExclusiveLock, true);
-	current = ced_manifest_list(relid, SnapshotSelf);
-	foreach(cell, sources)
-	{
-		const CedSegmentInfo *source = lfirst(cell);
-		const CedSegmentInfo *now = ced_manifest_find(current, source);
-		CedHeat heat = ced_heat_get(&source->id);
-
-		if (now == NULL || now->ndeleted != source->ndeleted || ced_is_cold(now))
-			abandon_merge("its rows were changed concurrently");
-		ced_manifest_remove(relid, now, cid);
-		scans = Max(scans, heat.scans);
-	}
+	for (int i = 0; i < list_length(sources); i++)
+		if (replaced[i] != NULL)
+		{
+			ced_manifest_remove(relid, replaced[i], cid);
+			scans = Max(scans, ced_heat_get(&replaced[i]->id).scans);
+		}
 	foreach(cell, merge->results)
 	{
-		const CedNewSegment *result = lfirst(cell);
+		const Output *result = lfirst(cell);
 
-		ced_manifest_add(relid, &result->info, result->inline_bytes, cid);
+		publish_result(relid, result, replaced, cid);
 		if (scans > 0)
-			ced_heat_add(&result->info.id, scans);
+			ced_heat_add(&result->segment->info.id, scans);
 	}
 }
 
@@ -169,7 +298,7 @@ copy_times(Merge *merge, List *sources, Snapshot snapshot, int64 low, int64 high
 	merge->high = high;
 	foreach(cell, sources)
 	{
-		add_segment(merge, lfirst(cell), snapshot);
+		add_segment(merge, foreach_current_index(cell), lfirst(cell), snapshot);
 		MemoryContextReset(reading);
 	}
 	MemoryContextSwitchTo(caller);
@@ -180,6 +309,8 @@ copy_times(Merge *merge, List *sources, Snapshot snapshot, int64 low, int64 high
 static void
 run(CedTable *table, CedRewrite rewrite, Snapshot snapshot, Occasion occasion)
 {
+	MemoryContext caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "ced merge", ALLOCSET_DEFAULT_SIZES));
 	Merge merge = {.table = table, .occasion = occasion, .result_context = CurrentMemoryContext};
 	ListCell *cell;
 
@@ -198,15 +329,15 @@ run(CedTable *table, CedRewrite rewrite, Snapshot snapshot, Occasion occasion)
 
 	/* A few stray rows would only join the next merge, and be split off again. */
 	foreach(cell, rewrite.splits ? merge.results : NIL)
-		((CedNewSegment *) lfirst(cell))->info.full |=
-			((CedNewSegment *) lfirst(cell))->info.nrows <= CED_PAGE_ROWS;
+		((Output *) lfirst(cell))->segment->info.full |=
+			((Output *) lfirst(cell))->segment->info.nrows <= CED_PAGE_ROWS;
 	table->copies_rows = false;
 	replace_sources(&merge, rewrite.sources);
 	ced_table_changed(table);
 	ereport(DEBUG1,
 			errmsg_internal("ced_fdw merged " INT64_FORMAT " rows of table \"%s\"",
 							(int64) merge.progress->done, RelationGetRelationName(table->rel)));
-	MemoryContextDelete(merge.batch_context);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
 void
@@ -233,12 +364,33 @@ ced_compact_own(CedWriter *writer)
 	counts[slot].statements = counts[slot].xid == xid ? counts[slot].statements + 1 : 1;
 	counts[slot].xid = xid;
 	if (!TransactionIdIsValid(xid) || counts[slot].statements < OWN_STATEMENTS ||
-		ced_writer_count(table->relid) > 1 || ced_rows_are_pinned(table->relid))
+		ced_writer_count(table->relid) > 1)
 		return;
 	counts[slot].statements = 0;
 	rewrite = ced_choose_own(table, ced_manifest_list(table->relid, SnapshotSelf));
 	if (rewrite.sources != NIL)
 		run(table, rewrite, SnapshotSelf, OWN);
+}
+
+/* A transaction's snapshot must go on showing the segments that others have changed since. */
+static const CedSegmentList *
+list_unchanged(const CedTable *table, Snapshot snapshot)
+{
+	const CedSegmentList *list =
+		ced_choose_rewritable(table, ced_manifest_list(table->relid, snapshot));
+	const CedSegmentList *current = ced_manifest_list(table->relid, SnapshotSelf);
+	CedSegmentList *rest = palloc0(sizeof(CedSegmentList));
+
+	rest->snapshot = snapshot;
+	for (int i = 0; i < list->count; i++)
+	{
+		const CedSegmentInfo *now = ced_manifest_find(current, &list->items[i]);
+
+		if (now != NULL && now->ndeleted == list->items[i].ndeleted &&
+			now->file_xid == list->items[i].file_xid)
+			*ced_segments_append(rest) = list->items[i];
+	}
+	return rest;
 }
 
 /* Does one split, or all merges.  Returns whether it has split a segment. */
@@ -252,7 +404,7 @@ compact_step(CedTable *table, bool splits)
 
 	CommandCounterIncrement();
 	snapshot = RegisterSnapshot(GetTransactionSnapshot());
-	list = ced_choose_rewritable(table, ced_manifest_list(table->relid, snapshot));
+	list = list_unchanged(table, snapshot);
 	if (splits)
 		split = ced_choose_split(table, list, list->count);
 	if (split.splits)
@@ -272,7 +424,7 @@ repack(CedTable *table, bool (*is_due)(const CedTable *table, const CedSegmentIn
 
 	CommandCounterIncrement();
 	snapshot = RegisterSnapshot(GetTransactionSnapshot());
-	list = ced_choose_rewritable(table, ced_manifest_list(table->relid, snapshot));
+	list = list_unchanged(table, snapshot);
 	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count; segment++)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(
@@ -302,7 +454,7 @@ is_too_new(const CedTable *table, const CedSegmentInfo *segment)
 void
 ced_compact_for_old_cloud(CedTable *table)
 {
-	if (ced_writer_count(table->relid) == 0 && !ced_rows_are_pinned(table->relid))
+	if (ced_writer_count(table->relid) == 0)
 		repack(table, is_too_new);
 }
 
@@ -351,12 +503,7 @@ ced_compact(PG_FUNCTION_ARGS)
 		CedTable *table = ced_table_open(lfirst_oid(cell), NoLock);
 
 		ced_writer_check_idle(table->rel, "ced.compact()");
-		if (ced_rows_are_pinned(table->relid))
-			ereport(
-				ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("cannot compact table \"%s\" while a cursor of this session locks its rows",
-					   RelationGetRelationName(table->rel)));
-		ced_lock_writers(table->relid, ExclusiveLock, true);
+		ced_lock_out_writers(table->relid);
 		compact_table(table);
 		ced_table_close(table);
 	}

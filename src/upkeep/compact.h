@@ -8,10 +8,13 @@
 #include "store/writer.h"
 #include "upkeep/choose.h"
 
+/* Those segments on whose rows no running transaction has a claim. */
+extern CedSegmentList *ced_compact_unclaimed(Oid relid, const CedSegmentList *list);
+
 /*
- * Replaces the sources, which "snapshot" sees.  Takes the writer lock only at its
- * end, and gives up with a serialization failure if the sources have changed or if
- * anyone is waiting for the table.  Small results stay inline.
+ * Replaces the sources, which "snapshot" sees.  Takes the writer lock only at its end, and
+ * gives up with a serialization failure if most rows have been locked or changed meanwhile, or
+ * if anyone is waiting for the table.  Small results stay inline.
  */
 extern void ced_compact_in_background(CedTable *table, CedRewrite rewrite, Snapshot snapshot);
 

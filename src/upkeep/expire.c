@@ -224,7 +224,7 @@ ced_expire(CedTable *table, CedSpans *times, const CedSpans *open, CedCause caus
 	ListCell *cell;
 
 	/* One snapshot shows each segment together with its change. */
-	ced_lock_writers(table->relid, ExclusiveLock, true);
+	ced_lock_segments(table->relid);
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	rollups = ced_rollups_of(table->relid, snapshot);
 	foreach(cell, rollups)

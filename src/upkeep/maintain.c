@@ -32,7 +32,6 @@
 #include "upkeep/compact.h"
 #include "upkeep/expire.h"
 #include "upkeep/offload.h"
-#include "upkeep/patience.h"
 
 /* After this long the worker lets other databases have their turn. */
 #define VISIT_MS 10000
@@ -106,14 +105,12 @@ merge_once(void *arg)
 		return;
 	snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	list = ced_manifest_list(table->relid, snapshot);
-	rewritable = ced_choose_rewritable(table, list);
+	rewritable = ced_compact_unclaimed(table->relid, ced_choose_rewritable(table, list));
 	rewrite = ced_choose_split(table, rewritable, INSPECTED_FILES);
 	if (rewrite.sources == NIL)
 		rewrite = ced_choose_next(table, rewritable, visit->expiring);
 	if (rewrite.sources != NIL)
 	{
-		/* Better to give up now than after writing, again and again while a writer lingers. */
-		ced_await_writers(table->relid);
 		pgstat_report_activity(STATE_RUNNING,
 							   psprintf("merging %d segments of %s", list_length(rewrite.sources),
 										RelationGetRelationName(table->rel)));
@@ -123,9 +120,10 @@ merge_once(void *arg)
 	}
 	else if (ced_manifest_tidy_deletions(list, table->relid, false))
 	{
-		ced_lock_writers(table->relid, ExclusiveLock, true);
-		ced_manifest_tidy_deletions(ced_manifest_list(table->relid, SnapshotSelf), table->relid,
-									true);
+		ced_lock_segments(table->relid);
+		UnregisterSnapshot(snapshot);
+		snapshot = RegisterSnapshot(GetLatestSnapshot());
+		ced_manifest_tidy_deletions(ced_manifest_list(table->relid, snapshot), table->relid, true);
 	}
 	UnregisterSnapshot(snapshot);
 	ced_table_close(table);
@@ -221,6 +219,8 @@ vacuum_manifest_if_bloated(void *arg)
 {
 	vacuum_if_bloated("change", 0);
 	vacuum_if_bloated("shipped", 0);
+	vacuum_if_bloated("row_lock", 0);
+	vacuum_if_bloated("successor", 0);
 	vacuum_if_bloated("segment", ((Visit *) arg)->removed_segments);
 }
 
@@ -228,7 +228,7 @@ vacuum_manifest_if_bloated(void *arg)
 static bool
 maintain_table(Visit *visit, TimestampTz deadline)
 {
-	int expiry = ced_patient_step("retention", visit->relid, apply_retention, visit);
+	int expiry = ced_background_step(apply_retention, visit);
 	int merge;
 	int offload;
 
@@ -236,11 +236,11 @@ maintain_table(Visit *visit, TimestampTz deadline)
 	do
 	{
 		visit->merged = false;
-		merge = ced_patient_step("merge", visit->relid, merge_once, visit);
+		merge = ced_background_step(merge_once, visit);
 	} while (merge == 0 && visit->merged && GetCurrentTimestamp() < deadline);
 	ced_background_report("merge", visit->relid, merge);
 
-	offload = ced_patient_step("keep_local", visit->relid, apply_keep_local, visit);
+	offload = ced_background_step(apply_keep_local, visit);
 	ced_background_report("keep_local", visit->relid, offload);
 	ced_background_job("analyze", visit->relid, analyze_if_stale, visit);
 	return expiry == 0 && merge == 0 && offload == 0;

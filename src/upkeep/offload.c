@@ -32,7 +32,7 @@ offload(CedTable *table, const CedSegmentInfo *segment)
 {
 	CedSegmentInfo *now;
 
-	ced_lock_writers(table->relid, ExclusiveLock, true);
+	ced_lock_segments(table->relid);
 	now = ced_manifest_find(
 		ced_manifest_list_range(table->relid, SnapshotSelf, segment->max_time, segment->max_time),
 		segment);
