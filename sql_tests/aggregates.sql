@@ -92,5 +92,8 @@ SELECT same($$INSERT INTO e VALUES ('2700-01-01 00:03:19.999999', 1, 1e200, 1677
     ('2700-01-01 00:03:20', 1, 0, 1)$$);
 SELECT same($$SELECT avg(x) FROM e$$);
 SELECT same($$SELECT sum(y) FROM e$$);
-SELECT schema, summary FROM unnest('{ours,heap}'::text[]) AS schema,
-    outcome('SELECT count(*) FROM e GROUP BY floor(extract(epoch from time)/200)', schema);
+SELECT same($$INSERT INTO e (time) SELECT start - micros * interval '1 us'
+    FROM unnest('{2400-01-01, 2700-01-01, 10000-01-01, 100000-01-01, 294270-01-01, 0001-01-01, 4000-01-01 BC}'::timestamp[]) AS start,
+         generate_series(0, 600) AS micros$$);
+SELECT width, same(format('SELECT floor(extract(epoch from time) / %s), count(*) FROM e GROUP BY 1', width))
+FROM unnest('{0.001, 1, 2, 20, 60, 200, 200.000000000, 3600, 9600, 86400}'::text[]) AS width;

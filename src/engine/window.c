@@ -20,6 +20,12 @@
 /* Past 2100, zones only repeat their last rule. */
 #define FINGERPRINT_UNTIL (36525 * USECS_PER_DAY)
 
+/* A quotient of numerics has 16 digits or more, and so is exact within this time of 1970. */
+#define EXACT_QUOTIENTS INT64CONST(18000000000000000)
+
+/* At the end of the calendar, it rounds up so many microseconds at most. */
+#define MOST_ROUNDED 1000
+
 static int128
 round_down(int128 value, int64 step)
 {
@@ -158,6 +164,47 @@ clock_window(const Ced__Window *spec, int128 clock, int128 *start, int128 *end)
 	}
 }
 
+/* The first digit of a numeric, which is in base 10000, and its place. */
+static int
+first_digit(int128 microseconds, int *weight)
+{
+	int128 digits = (microseconds < 0 ? -microseconds : microseconds) * 100;
+
+	for (*weight = -2; digits >= 10000; digits /= 10000)
+		++*weight;
+	return (int) digits;
+}
+
+/* Whether PostgreSQL's division puts a time into the window that starts at "end". */
+static bool
+rounds_up(const Ced__Window *spec, int64 time, int128 end)
+{
+	int128 seconds = (int128) time - CED_UNIX_EPOCH; /* in microseconds */
+	int128 twice_missing;
+	int weights[2];
+	bool is_less;
+	int64 scale;
+
+	/* Past the range of an int8, extract() itself keeps only four decimals. */
+	if (seconds >= PG_INT64_MAX)
+		seconds = round_down(seconds + 50, 100);
+	twice_missing = 2 * (end - CED_UNIX_EPOCH - seconds);
+	is_less = first_digit(seconds, &weights[0]) <= first_digit(spec->width, &weights[1]);
+	scale = Max(16 - 4 * (weights[0] - weights[1] - is_less), (int64) spec->quotient_scale);
+	for (; scale > 0 && twice_missing > 0 && twice_missing <= spec->width; scale--)
+		twice_missing *= 10;
+
+	/* A half is rounded away from zero. */
+	return twice_missing < spec->width + (int128) (seconds > 0);
+}
+
+static bool
+may_round(const Ced__Window *spec, int64 time)
+{
+	return spec->quotient_scale > 0 &&
+		   (time > CED_UNIX_EPOCH + EXACT_QUOTIENTS || time < CED_UNIX_EPOCH - EXACT_QUOTIENTS);
+}
+
 static void
 move_evenly(CedWindow *window, int64 time)
 {
@@ -167,6 +214,13 @@ move_evenly(CedWindow *window, int64 time)
 	clock_window(window->spec, time, &start, &end);
 	window->first = window->label = clamp_finite(start);
 	window->last = clamp_finite(end - 1);
+	if (!may_round(window->spec, time))
+		return;
+	window->first = window->last = time;
+	if (end - time > MOST_ROUNDED)
+		window->last = clamp_finite(end - MOST_ROUNDED - 1);
+	else if (rounds_up(window->spec, time, end))
+		window->label = clamp_finite(end);
 }
 
 /*
@@ -261,7 +315,7 @@ ced_window_divides_time(const CedWindow *window, int64 label)
 	int64 next_change;
 
 	if (window->zone == NULL)
-		return true;
+		return !may_round(window->spec, label) || !rounds_up(window->spec, label - 1, label);
 	ced_zone_offset(window->zone, label - CED_MAX_CLOCK_CHANGE, &next_change);
 	return next_change > label + CED_MAX_CLOCK_CHANGE;
 }

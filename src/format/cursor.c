@@ -5,10 +5,10 @@
 #include "postgres.h"
 
 #include "format/cursor.h"
+#include "format/unreadable.h"
 
 void
 ced_damaged(const char *name, const char *detail)
 {
-	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("%s is damaged", name),
-			errdetail_internal("%s", detail));
+	ced_unreadable(ERRCODE_DATA_CORRUPTED, psprintf("%s is damaged", name), detail, NULL);
 }

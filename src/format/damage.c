@@ -1,6 +1,6 @@
 /*
  * damage.c
- *		Catches the errors of the segment reader, and no others.
+ *		Looks for damage in whole segments, and in stored ones.
  */
 #include "postgres.h"
 
@@ -30,28 +30,6 @@ means_damage(int code)
 {
 	return code == ERRCODE_DATA_CORRUPTED || code == ERRCODE_FEATURE_NOT_SUPPORTED ||
 		   code == ERRCODE_IO_ERROR;
-}
-
-char *
-ced_find_damage(void (*read)(void *), void *argument)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	ErrorData *volatile error = NULL;
-
-	PG_TRY();
-	{
-		read(argument);
-	}
-	PG_CATCH();
-	{
-		if (!means_damage(geterrcode()))
-			PG_RE_THROW();
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	return describe(error);
 }
 
 char *

@@ -6,14 +6,9 @@
 #define CED_DAMAGE_H
 
 #include "format/segment.h"
+#include "format/unreadable.h"
 
-/*
- * Calls "read", and returns what made the bytes unreadable, or NULL.  There is no
- * subtransaction, so "read" may acquire nothing but memory and segment files.
- */
-extern char *ced_find_damage(void (*read)(void *), void *argument);
-
-/* Likewise in a subtransaction, so that "read" may use tables. */
+/* Like ced_find_damage(), but in a subtransaction, so that "read" may use tables. */
 extern char *ced_find_stored_damage(void (*read)(void *), void *argument);
 
 /* Reads the whole segment; text must be valid in "encoding", unless that is -1. */

@@ -15,6 +15,7 @@
 #include "utils/wait_event.h"
 
 #include "format/file.h"
+#include "format/unreadable.h"
 
 /* Amortises the system call, and still leaves the bytes in the processor's cache. */
 #define READ_AHEAD ((size_t) 128 * 1024)
@@ -37,6 +38,15 @@ ced_file_error(const char *action, const char *path)
 			errmsg("could not %s file \"%s\": %m", action, path));
 }
 
+/* A failing disk counts as damage. */
+static void
+read_error(const char *action, const char *name)
+{
+	if (errno == EIO)
+		ced_unreadable(ERRCODE_IO_ERROR, psprintf("could not %s %s: %m", action, name), NULL, NULL);
+	ereport(ERROR, errcode_for_file_access(), errmsg("could not %s %s: %m", action, name));
+}
+
 static void
 read_file(CedSource *source, uint32 offset, uint32 length, char *to)
 {
@@ -50,8 +60,7 @@ read_file(CedSource *source, uint32 offset, uint32 length, char *to)
 		ssize_t count = FileRead(file, to, (int) length, offset, WAIT_EVENT_DATA_FILE_READ);
 
 		if (count < 0)
-			ereport(ERROR, errcode_for_file_access(),
-					errmsg("could not read %s: %m", source->name));
+			read_error("read", source->name);
 		if (count == 0)
 			ced_damaged(source->name, "The file has become shorter.");
 		to += count;
@@ -79,13 +88,13 @@ ced_file_open(const char *path, const char *name, uint32 size)
 	if (file->file < 0 && errno == ENOENT)
 		return NULL;
 	if (file->file < 0)
-		ereport(ERROR, errcode_for_file_access(), errmsg("could not open %s: %m", name));
+		read_error("open", name);
 	file->on_reset = (MemoryContextCallback){.func = close_file, .arg = file};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &file->on_reset);
 
 	actual = FileSize(file->file);
 	if (actual < 0)
-		ereport(ERROR, errcode_for_file_access(), errmsg("could not read %s: %m", name));
+		read_error("read", name);
 	if (actual != (off_t) size)
 		ced_damaged(name, psprintf("File \"%s\" has " INT64_FORMAT " bytes instead of %u.", path,
 								   (int64) actual, size));

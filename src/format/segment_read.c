@@ -14,6 +14,7 @@
 
 #include "format/float.h"
 #include "format/segment.h"
+#include "format/unreadable.h"
 #include "format/statistics.h"
 
 static void
@@ -66,10 +67,10 @@ read_ends(CedSource *source)
 	if (header.magic != CED_SEGMENT_MAGIC || header.version == 0)
 		ced_damaged(source->name, "The segment does not start as segments do.");
 	if (header.version > CED_FORMAT_VERSION)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("%s has format version %u", source->name, header.version),
-				errdetail("This ced_fdw reads versions up to %d.", CED_FORMAT_VERSION),
-				errhint("Install the version of ced_fdw that wrote the segment."));
+		ced_unreadable(ERRCODE_FEATURE_NOT_SUPPORTED,
+					   psprintf("%s has format version %u", source->name, header.version),
+					   psprintf("This ced_fdw reads versions up to %d.", CED_FORMAT_VERSION),
+					   "Install the version of ced_fdw that wrote the segment.");
 	copy_bytes(source, source->size - sizeof(trailer), sizeof(trailer), &trailer);
 	return trailer;
 }

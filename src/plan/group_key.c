@@ -185,6 +185,8 @@ translate_epoch_bucket(CedTranslator *t, Node *node, bool *is_start)
 	if (window.width == 0 || field == NULL || !IsA(field, Const) || field->constisnull ||
 		pg_strcasecmp(TextDatumGetCString(field->constvalue), "epoch") != 0)
 		return NULL;
+	window.quotient_scale = Max(6, DatumGetInt32(DirectFunctionCall1(
+									   numeric_scale, ((Const *) lsecond(quotient))->constvalue)));
 	*is_start = product != NIL && microseconds_of(lsecond(product)) == window.width;
 	return make_key(ced_translate_expr(t, lsecond(extract)), &window);
 }
