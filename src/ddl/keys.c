@@ -7,14 +7,18 @@
 #include "access/xact.h"
 #include "foreign/foreign.h"
 #include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "ddl/keys.h"
+#include "server/sql.h"
 #include "store/fill.h"
 #include "store/finder.h"
 #include "store/lock.h"
 #include "store/row_reader.h"
+#include "store/rows.h"
 #include "store/writer.h"
 
 #define CHANGE_HINT                                                                                \
@@ -25,24 +29,86 @@ typedef struct Search
 	CedTable *table;
 	CedFinder *finder;
 	TupleTableSlot *slot;
+	TupleTableSlot *kept; /* the row that stays, of those with the key of "slot" */
 	CedKey key;
 	CedWriter *writer; /* deletes the duplicates; without it, the first is an error */
+	MemoryContext row_context;
 	const char *hint;
 	int64 count;
 } Search;
 
-static void
-handle_duplicate(Search *search, const CedSegmentInfo *segment, CedRowReader *reader, int row)
+/* Without a row's address, only its values can tell it from the other. */
+static char *
+example_delete(const CedTable *table)
 {
-	if (search->writer != NULL)
+	const char *name = ced_quoted_relation(table->relid);
+	const char *time = quote_identifier(ced_table_column_name(table, table->layout.time_column));
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "DELETE FROM ONLY %s AS a USING ONLY %s AS b WHERE a.%s = b.%s", name,
+					 name, time, time);
+	for (int i = 0; i < table->layout.nseries_columns; i++)
 	{
-		search->count +=
-			ced_writer_delete(search->writer, ced_writer_number_segment(search->writer, segment),
-							  reader->page * CED_PAGE_ROWS + row);
-		return;
+		const char *series =
+			quote_identifier(ced_table_column_name(table, (int) table->layout.series_columns[i]));
+
+		appendStringInfo(&sql, " AND a.%s IS NOT DISTINCT FROM b.%s", series, series);
 	}
+	appendStringInfoString(&sql, " AND a.* *< b.*;");
+	return sql.data;
+}
+
+/* Merges forget the order of writing, so a correction cannot be told from what it corrects. */
+static void
+check_same(const Search *search)
+{
+	for (int i = 0; i < search->table->ncolumns; i++)
+	{
+		int place = search->table->columns[i].attnum - 1;
+		const FormData_pg_attribute *column =
+			TupleDescAttr(search->slot->tts_tupleDescriptor, place);
+		bool isnull = search->slot->tts_isnull[place];
+		const char *values;
+
+		if (isnull == search->kept->tts_isnull[place] &&
+			(isnull ||
+			 datum_image_eq(search->slot->tts_values[place], search->kept->tts_values[place],
+							column->attbyval, column->attlen)))
+			continue;
+		values = ced_key_values(search->table, search->slot);
+		ereport(
+			ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+			errmsg("rows of table \"%s\" have the same key, but differ in column \"%s\"",
+				   RelationGetRelationName(search->table->rel), NameStr(column->attname)),
+			values != NULL
+				? errdetail("The key is (%s)=(%s).", ced_key_names(search->table), values)
+				: 0,
+			errhint(
+				"Delete the rows that should go, then call ced.deduplicate() again. "
+				"This keeps any one version of each row, unless you replace its last condition with a rule of your own: %s",
+				example_delete(search->table)),
+			errtable(search->table->rel));
+	}
+}
+
+static void
+handle_duplicate(Search *search, const CedSegmentInfo *segment, CedRowReader *reader, int row,
+				 const CedFound *found)
+{
+	const CedBatch *page = ced_key_index_page(found->index, found->row);
+	MemoryContext caller = MemoryContextSwitchTo(search->row_context);
+
 	ced_row_reader_store(reader, row, search->slot);
-	ced_key_report_duplicate(search->table, search->slot, search->hint);
+	if (search->writer == NULL)
+		ced_key_report_duplicate(search->table, search->slot, search->hint);
+	ced_row_get(search->table, page, found->row % CED_PAGE_ROWS, search->kept);
+	check_same(search);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(search->row_context);
+	search->count +=
+		ced_writer_delete(search->writer, ced_writer_number_segment(search->writer, segment),
+						  reader->page * CED_PAGE_ROWS + row);
 }
 
 /* A search for a key always leads to the same row, so any other row with it is a duplicate. */
@@ -67,7 +133,7 @@ search_segment(Search *search, const CedSegmentInfo *segment, Snapshot snapshot)
 				ced_damaged(reader->segment->source->name, "Its rows are out of order.");
 			if (found.row != (uint32) (reader->page * CED_PAGE_ROWS + row) ||
 				memcmp(&found.segment->id, &segment->id, sizeof(pg_uuid_t)) != 0)
-				handle_duplicate(search, segment, reader, row);
+				handle_duplicate(search, segment, reader, row, &found);
 		}
 }
 
@@ -88,6 +154,8 @@ search_table(Relation rel, Snapshot snapshot, bool removes, const char *hint)
 	search.finder = ced_finder_create(search.table, snapshot);
 	search.slot =
 		MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(rel)), &TTSOpsVirtual);
+	search.kept = MakeSingleTupleTableSlot(search.slot->tts_tupleDescriptor, &TTSOpsVirtual);
+	search.row_context = AllocSetContextCreate(whole, "ced row", ALLOCSET_DEFAULT_SIZES);
 	search.writer = removes ? ced_writer_get(rel, whole, GetCurrentCommandId(true)) : NULL;
 	initStringInfo(&search.key.series);
 	MemoryContextSwitchTo(reading);

@@ -135,9 +135,8 @@ ced_key_check_types(const CedTable *table)
 	}
 }
 
-/* NULL unless the user may read the table: the values may stem from a stored row. */
-static char *
-describe(const CedTable *table, const TupleTableSlot *slot)
+char *
+ced_key_values(const CedTable *table, const TupleTableSlot *slot)
 {
 	StringInfoData values;
 
@@ -162,7 +161,7 @@ describe(const CedTable *table, const TupleTableSlot *slot)
 void
 ced_key_report_duplicate(const CedTable *table, const TupleTableSlot *slot, const char *hint)
 {
-	const char *values = describe(table, slot);
+	const char *values = ced_key_values(table, slot);
 
 	ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
 			errmsg("duplicate key value violates the key of table \"%s\"",

@@ -29,6 +29,10 @@ extern Bitmapset *ced_key_columns(const CedTable *table);
 /* The quoted names, separated by commas */
 extern char *ced_key_names(const CedTable *table);
 
+/* Likewise the values.  NULL unless the user may read the table: they may stem from a stored row.
+ */
+extern char *ced_key_values(const CedTable *table, const TupleTableSlot *slot);
+
 /* Raises an error unless values of the series columns are equal only if their bytes are. */
 extern void ced_key_check_types(const CedTable *table);
 
