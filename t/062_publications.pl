@@ -59,6 +59,14 @@ like(warning_of('CREATE PUBLICATION everything FOR ALL TABLES'),
 is(warning_of(q{INSERT INTO parent VALUES ('2024-01-01', 2); DELETE FROM ours}), '', 'writes go on');
 like(subscribe($_), $refused, "but nobody can subscribe to $_") for 'p', 'leaves, everything';
 
+# As after an upgrade under a subscriber
+sql(q{SELECT pg_create_logical_replication_slot('earlier', 'pgoutput')});
+like(error_of($edge, $_), $refused, "with a subscriber: $_")
+  for q{INSERT INTO parent VALUES ('2024-01-01', 2)}, 'DELETE FROM ours', 'TRUNCATE parent';
+like(warning_of(q{BEGIN; DROP PUBLICATION p; INSERT INTO parent VALUES ('2024-01-01', 2); ROLLBACK}),
+	$refused, 'a publication of all tables stops no write');
+sql(q{SELECT pg_drop_replication_slot('earlier')});
+
 sql('ALTER TABLE middle DETACH PARTITION ours');
 subscribe('p');
 sql(q{INSERT INTO parent VALUES ('2024-01-01', 1)});
