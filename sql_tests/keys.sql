@@ -83,6 +83,7 @@ ALTER FOREIGN TABLE k OPTIONS (SET duplicates 'keep', SET series_columns 'device
 INSERT INTO k (time) VALUES (1) ON CONFLICT (device, time) DO NOTHING;
 INSERT INTO k SELECT time, device, n FROM k ON CONFLICT DO NOTHING;
 INSERT INTO k (time, device) VALUES (50, 'd1') ON CONFLICT DO NOTHING;
+DELETE FROM k AS a USING k AS b WHERE a.time = b.time AND a.device IS NOT DISTINCT FROM b.device AND a.* *< b.*;
 SELECT count(*) - count(DISTINCT (time, device)) FROM k;
 SELECT ced.deduplicate('k');
 ALTER FOREIGN TABLE k OPTIONS (SET duplicates 'ignore');

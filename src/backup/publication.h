@@ -1,7 +1,6 @@
 /*
  * publication.h
- *		Keeps logical subscribers from missing rows of ours unawares, and from getting our own
- *tables.
+ *		Keeps logical subscribers from missing our rows unawares, or getting our manifest.
  *
  * No change of a foreign table is ever sent, yet core publishes a partitioned table that has
  * one as a partition.  We refuse the step that would lead there.  A restore, and a publication

@@ -17,6 +17,7 @@
 #include "store/fill.h"
 #include "store/finder.h"
 #include "store/lock.h"
+#include "store/row_lock.h"
 #include "store/row_reader.h"
 #include "store/rows.h"
 #include "store/writer.h"
@@ -98,6 +99,8 @@ handle_duplicate(Search *search, const CedSegmentInfo *segment, CedRowReader *re
 {
 	const CedBatch *page = ced_key_index_page(found->index, found->row);
 	MemoryContext caller = MemoryContextSwitchTo(search->row_context);
+	CedRowTrail kept;
+	CedRowTrail copy;
 
 	ced_row_reader_store(reader, row, search->slot);
 	if (search->writer == NULL)
@@ -106,9 +109,14 @@ handle_duplicate(Search *search, const CedSegmentInfo *segment, CedRowReader *re
 	check_same(search);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(search->row_context);
-	search->count +=
-		ced_writer_delete(search->writer, ced_writer_number_segment(search->writer, segment),
-						  reader->page * CED_PAGE_ROWS + row);
+
+	/* An older snapshot may show rows that have since been merged or changed. */
+	kept.seen = (CedRowId){ced_writer_number_segment(search->writer, found->segment), found->row};
+	copy.seen = (CedRowId){ced_writer_number_segment(search->writer, segment),
+						   reader->page * CED_PAGE_ROWS + row};
+	if (ced_row_lock(search->writer, &kept, CED_SHARED, LockWaitBlock) == CED_ROW_FREE &&
+		ced_row_lock_to_change(search->writer, &copy) == CED_ROW_FREE)
+		search->count += ced_writer_delete_locked(search->writer, &copy);
 }
 
 /* A search for a key always leads to the same row, so any other row with it is a duplicate. */
@@ -165,7 +173,7 @@ search_table(Relation rel, Snapshot snapshot, bool removes, const char *hint)
 		MemoryContextReset(reading);
 	}
 	if (removes)
-		ced_writer_finish(search.writer);
+		ced_writer_end(search.writer);
 	MemoryContextSwitchTo(caller);
 	UnregisterSnapshot(snapshot);
 	MemoryContextDelete(whole);

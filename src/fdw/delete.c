@@ -8,6 +8,7 @@
 
 #include "executor/executor.h"
 
+#include "backup/publication.h"
 #include "fdw/executor.h"
 #include "store/row_lock.h"
 
@@ -128,6 +129,7 @@ run_delete(ForeignScanState *node)
 {
 	CedScanState *state = node->fdw_state;
 
+	ced_publication_check_write(node->ss.ss_currentRelation);
 	if (state->pass.query == NULL)
 	{
 		uint64 count;

@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "backup/publication.h"
 #include "fdw/executor.h"
 #include "fdw/locking.h"
 #include "fdw/replace.h"
@@ -68,6 +69,7 @@ begin_insert(ModifyTableState *state, ResultRelInfo *result)
 
 	if (result->ri_FdwState != NULL)
 		return;
+	ced_publication_check_write(result->ri_RelationDesc);
 	modify = result->ri_FdwState = MemoryContextAllocZero(estate->es_query_cxt, sizeof(Modify));
 	modify->statement = state;
 
@@ -235,6 +237,7 @@ truncate_tables(List *rels, DropBehavior behavior, bool restart_sequences)
 
 		CheckTableForSerializableConflictIn(rel);
 		ced_table_check_own_rows(table);
+		ced_publication_check_write(rel);
 		ced_table_changed(table);
 		ced_followers_note_all(table, ced_manifest_list(relid, SnapshotSelf));
 		ced_manifest_remove_all(relid, false);

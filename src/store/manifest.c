@@ -273,6 +273,7 @@ ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high)
 		ced_manifest_read_row(&scan, list->count > 1 ? segment - 1 : NULL, segment);
 	}
 	ced_catalog_end(&scan);
+	ced_rewrite_end(&rewrite);
 
 	ced_segments_sort(list);
 	if (list->count > 0)
