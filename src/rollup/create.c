@@ -280,7 +280,8 @@ ced_list_rollups(PG_FUNCTION_ARGS)
 	{
 		CedRollup *rollup = lfirst(cell);
 		CedChanges changes = ced_changes_read(rollup, GetActiveSnapshot(), false);
-		bool nulls[9] = {[8] = changes.count == 0};
+		bool hides_times = !ced_may_read_table(rollup->source);
+		bool nulls[9] = {[6] = hides_times, [7] = hides_times, [8] = changes.count == 0};
 		Datum values[9] = {ObjectIdGetDatum(rollup->relid),	  ObjectIdGetDatum(rollup->source),
 						   ObjectIdGetDatum(rollup->view),	  CStringGetTextDatum(rollup->zone),
 						   Int64GetDatum(rollup->shortest),	  Int64GetDatum(rollup->longest),

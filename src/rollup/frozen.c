@@ -126,8 +126,7 @@ Datum
 ced_frozen_times(PG_FUNCTION_ARGS)
 {
 	const CedRollup *rollup = ced_rollup_find(PG_GETARG_OID(0), GetActiveSnapshot());
-	CedTable *source = rollup != NULL && (ced_may_watch_table(rollup->relid) ||
-										  ced_may_watch_table(rollup->source))
+	CedTable *source = rollup != NULL && ced_may_read_table(rollup->source)
 						   ? ced_table_open(rollup->source, AccessShareLock)
 						   : NULL;
 	StringInfoData ranges;

@@ -5,11 +5,13 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_class.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "server/clock.h"
 #include "server/jobs.h"
 #include "server/result.h"
@@ -174,14 +176,28 @@ ced_job_troubled_since(Oid database, const char *name, Oid relid)
 	return since;
 }
 
-/* A failure's message can quote a table's values, so it is for those who may read them. */
+/*
+ * A failure's message can quote a table's values, so it is for those who may read them.  That
+ * of a refresh can quote whatever the rollup's owner may read.
+ */
+static bool
+may_read_reason(const Job *job)
+{
+	if (!OidIsValid(job->relid))
+		return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+	if (job->setback == CED_PUT_OFF)
+		return true;
+	if (strcmp(NameStr(job->name), "refresh") == 0)
+		return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_DATA) ||
+			   (get_rel_name(job->relid) != NULL && ced_owns_relation(job->relid));
+	return ced_may_read_table(job->relid);
+}
+
 static void
 return_job(FunctionCallInfo fcinfo, const Job *job)
 {
 	bool of_table = OidIsValid(job->relid);
-	bool may_read = of_table ? job->setback == CED_PUT_OFF || ced_may_read_table(job->relid)
-							 : has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
-	bool nulls[7] = {[0] = !of_table, [6] = !may_read};
+	bool nulls[7] = {[0] = !of_table, [6] = !may_read_reason(job)};
 	Datum values[7] = {ObjectIdGetDatum(job->relid),
 					   CStringGetTextDatum(NameStr(job->name)),
 					   CStringGetTextDatum(job->setback == CED_FAILED ? "failing" : "put off"),
