@@ -191,6 +191,9 @@ def resend(a):
     row = a.old_row()
     if a.table.duplicates != "replace":
         return plain_insert(a, [row])
+    if a.table.hides_rows(a.role):
+        # Whether a hidden row is equal must not show, so even that one is a duplicate.
+        return Step(f"INSERT INTO t VALUES {row}", Reach.ROWS, traits=("adds",))
     return Step(f"INSERT INTO t VALUES {row}", Reach.ROWS, traits=("adds", "resends", "nests"),
                 twin=f"SELECT FROM resend({row}, {a.table.may_replace(a.role)}, {a.table.triggers})")
 
