@@ -15,6 +15,7 @@
 #include "archive/vet.h"
 #include "format/protobuf.h"
 #include "server/background.h"
+#include "store/ages.h"
 #include "store/description.h"
 #include "store/segments.h"
 
@@ -62,7 +63,7 @@ take_out(CedArchive *archive, const CedArchived *segment)
 static void
 add_loose(CedArchive *archive, CedSegmentInfo stored, int64 microseconds)
 {
-	ced_archived_add(archive, &(CedArchived){stored, GetCurrentTimestamp() + microseconds},
+	ced_archived_add(archive, &(CedArchived){stored, ced_steady_now() + microseconds},
 					 stored.bytes);
 }
 
@@ -183,7 +184,8 @@ ced_archive_commit(CedArchive *archive, const char *bytes, size_t length)
 
 	archive->version = *version;
 	archive->as_of = commit->as_of;
-	ced_archive_free_loose(archive, GetCurrentTimestamp());
+	ced_ages_tick();
+	ced_archive_free_loose(archive, ced_steady_now());
 	ced_background_request(CED_TASK_MAINTAIN, ANALYZE_MS);
 }
 

@@ -18,6 +18,7 @@
 #include "format/kernels.h"
 #include "format/packing.h"
 #include "link/message.h"
+#include "store/ages.h"
 
 /* Keeps an upload from taking ever more rows. */
 #define MIN_PIECE_BYTES 1024
@@ -85,7 +86,7 @@ check_quota(CedArchive *archive, const CedGrant *grant, int64 more)
 		room -= other->role == grant->role && other->id != archive->id ? other->charged : 0;
 	}
 	if (archive->charged + more > room)
-		ced_archive_free_loose(archive, GetCurrentTimestamp() + CED_RETIRED_FOR);
+		ced_archive_free_loose(archive, ced_steady_now() + CED_RETIRED_FOR);
 	if (archive->charged + more > room)
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("the archives of role \"%s\" would take at least %s, and their quota is %s",

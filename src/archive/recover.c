@@ -245,8 +245,9 @@ end_of_doubt(const Recovery *r, const CedSegmentInfo *own)
 
 	/* This server has written the archive, or is an image of the disk of one that has. */
 	if (r->is_kin && ced_intent_owns(r->table->relid, r->shipment.version.epoch))
-		return ced_times_have_unit(r->table) ? Max(latest, ced_time_at(r->table, r->survey.as_of))
-											 : latest;
+		return ced_times_have_unit(r->table)
+				   ? Max(latest, ced_time_at(r->table, r->survey.as_of + ced_times_doubt(r->table)))
+				   : latest;
 
 	/* Rows among copies of archived ones may have been loaded from an export. */
 	if (own->ndeleted > ced_manifest_find(r->before, own)->ndeleted && latest > PG_INT64_MIN)
