@@ -31,6 +31,23 @@ sub old_database
 	return $node->safe_psql($name, "CREATE EXTENSION ced_fdw VERSION '$from'; $then");
 }
 
+old_database('failing', '0.2', "$no_ddl; ALTER EVENT TRIGGER no_ddl ENABLE ALWAYS; CREATE VIEW mine AS SELECT 1");
+my $jobs = q{SELECT state, reason FROM ced.jobs WHERE job = 'update'};
+is($node->safe_psql('failing', $jobs), 'failing|no DDL here', 'a failed update lets sessions in, and is reported');
+like(error_in('failing', "BEGIN; $use"), qr/$outdated.*tried again/s, 'our tables are refused');
+like(error_in('failing', 'SELECT ced.allow_edge(current_user)'), $outdated, "so is a cloud's work");
+is(error_in('failing', 'DROP VIEW mine; CREATE TABLE heap (a int); ALTER TABLE heap ADD b int; DROP TABLE heap'),
+	'', 'other statements work');
+is(error_in('failing', 'BEGIN; DROP EXTENSION ced_fdw; ROLLBACK'), '', 'as does DROP EXTENSION');
+
+# The next attempt is ten seconds away, so the end of this file looks at the outcome.
+$node->backup('outdated');
+my $standby = PostgreSQL::Test::Cluster->new('standby');
+$standby->init_from_backup($node, 'outdated', has_streaming => 1);
+$standby->start;
+$standby->promote;
+$standby->safe_psql('failing', 'DROP EVENT TRIGGER no_ddl');
+
 old_database('closed', '0.1', q{\c postgres
 	ALTER DATABASE closed ALLOW_CONNECTIONS false});
 $node->safe_psql('postgres', 'CREATE DATABASE copied TEMPLATE closed; ALTER DATABASE closed ALLOW_CONNECTIONS true');
@@ -68,22 +85,6 @@ for my $case ([ keeper => 'SUPERUSER', 'keeper' ], [ former => 'NOSUPERUSER', 'f
 	is( $node->safe_psql($role, q{SELECT DISTINCT relowner::regrole::text FROM pg_class WHERE relnamespace = 'ced'::regnamespace ORDER BY 1}),
 		join("\n", sort split /,/, $owners), "the objects of an owner with $now belong to $owners");
 }
-
-old_database('failing', '0.2', "$no_ddl; ALTER EVENT TRIGGER no_ddl ENABLE ALWAYS; CREATE VIEW mine AS SELECT 1");
-my $jobs = q{SELECT state, reason FROM ced.jobs WHERE job = 'update'};
-is($node->safe_psql('failing', $jobs), 'failing|no DDL here', 'a failed update lets sessions in, and is reported');
-like(error_in('failing', "BEGIN; $use"), qr/$outdated.*tried again/s, 'our tables are refused');
-like(error_in('failing', q{SELECT ced.allow_edge('keeper')}), $outdated, "so is a cloud's work");
-is(error_in('failing', 'DROP VIEW mine; CREATE TABLE heap (a int); ALTER TABLE heap ADD b int; DROP TABLE heap'),
-	'', 'other statements work');
-is(error_in('failing', 'BEGIN; DROP EXTENSION ced_fdw; ROLLBACK'), '', 'as does DROP EXTENSION');
-
-$node->backup('outdated');
-my $standby = PostgreSQL::Test::Cluster->new('standby');
-$standby->init_from_backup($node, 'outdated', has_streaming => 1);
-$standby->start;
-$standby->promote;
-$standby->safe_psql('failing', 'DROP EVENT TRIGGER no_ddl');
 
 old_database('locked', '0.1', q{BEGIN; SELECT FROM ced.links WHERE false; PREPARE TRANSACTION 'holder'});
 like(error_in('locked', "BEGIN; $use"), $outdated, "a prepared transaction's lock puts the update off");
