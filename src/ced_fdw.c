@@ -34,7 +34,6 @@
 #include "store/heat.h"
 #include "store/symlinks.h"
 #include "store/writer.h"
-#include "sync/remote.h"
 #include "upkeep/cold.h"
 #include "upkeep/sweep.h"
 
@@ -73,7 +72,6 @@ _PG_init(void)
 	ced_writer_init();
 	ced_locking_init();
 	ced_cold_init();
-	ced_remote_init();
 	ced_archive_serve_init();
 	ced_ddl_init();
 	ced_rollups_init();

@@ -15,7 +15,6 @@
 #include "store/heat.h"
 #include "store/segments.h"
 #include "sync/remote.h"
-#include "upkeep/compact.h"
 
 static CedTableFiles *
 list_files(const CedTable *table)
@@ -43,8 +42,6 @@ sync_table(CedTable *table)
 	int refused = 0;
 
 	check_link(table, ced_remote_begin_inventory(ced_remote_require_link(table), &listed_after));
-	if (ced_has_old_cloud(table) && !XactReadOnly)
-		ced_compact_for_old_cloud(table);
 	listing = list_files(table);
 	check_link(table,
 			   ced_remote_inventory(listing->link, listed_after, list_make1(listing), false, NIL));
@@ -64,7 +61,6 @@ sync_table(CedTable *table)
 				ced_store_source(table, upload.file, NULL); /* explains the missing file */
 				break;
 			case CED_NO_ROOM:
-			case CED_UNREADABLE:
 				problem = upload.problem;
 				refused++;
 				break;

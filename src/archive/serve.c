@@ -219,7 +219,6 @@ dispatch(CedRequest *request)
 	const char *path = request->message->table->path;
 	const CedGrant *grant;
 
-	ced_catalog_require("archive", "an archive on this cloud");
 	ced_vet_path(path);
 	grant = check_access(path);
 	request->open_archived = open_archived;

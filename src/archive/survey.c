@@ -32,19 +32,8 @@ ced_random_token(void)
 CedRefusal
 ced_refusal_of(const CedTableFiles *target, int sqlstate, const char *text)
 {
-	CedHealth health = ced_link_own_health(target->link);
-
 	if (text == NULL)
 		return (CedRefusal){0};
-	if (sqlstate == 0 && health.failures == 0 && health.cloud.level == 1)
-		return (CedRefusal){ERRCODE_FEATURE_NOT_SUPPORTED,
-							"the cloud has ced_fdw 0.1, which keeps no archives",
-							"Upgrade the cloud."};
-	/* It takes a commit that names an owner for a damaged one. */
-	if (sqlstate == ERRCODE_DATA_CORRUPTED && strcmp(health.cloud.version, "0.2") == 0)
-		return (CedRefusal){ERRCODE_FEATURE_NOT_SUPPORTED,
-							"the cloud has ced_fdw 0.2, which cannot keep an archive's owner",
-							"Upgrade the cloud."};
 	if (sqlstate == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED)
 		return (CedRefusal){
 			sqlstate, pstrdup(text),

@@ -77,8 +77,6 @@ ced_archiving_options_changed(Relation rel, List *before)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table \"%s\" has rows, and so cannot become a fleet table",
 					   RelationGetRelationName(rel)));
-	if (!ced_catalog_has("shipment"))
-		return;
 
 	shipment = ced_shipment_read(table);
 	moves = table->options.path != NULL && strcmp(table->options.path, shipment.path) != 0;

@@ -112,9 +112,6 @@ extern CedSegment *ced_segment_open(CedSource *source, uint32 checksum);
 /* Raises an error unless the segment is as its manifest row says. */
 extern void ced_segment_expect_shape(const CedSegment *segment, uint32 nrows, uint32 chunk_rows);
 
-/* The format that it needs a reader to know. */
-extern uint32 ced_segment_version(CedSource *source);
-
 /* The checksum that the segment states for itself. */
 extern uint32 ced_segment_stated_checksum(CedSource *source);
 

@@ -76,15 +76,6 @@ read_ends(CedSource *source)
 }
 
 uint32
-ced_segment_version(CedSource *source)
-{
-	CedSegmentHeader header;
-
-	copy_bytes(source, 0, sizeof(header), &header);
-	return header.version;
-}
-
-uint32
 ced_segment_stated_checksum(CedSource *source)
 {
 	return read_ends(source).checksum;

@@ -15,7 +15,6 @@
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
-#include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -169,15 +168,6 @@ bool
 ced_catalog_has(const char *name)
 {
 	return OidIsValid(main_index(name, true));
-}
-
-void
-ced_catalog_require(const char *name, const char *feature)
-{
-	if (!IsBinaryUpgrade && !ced_catalog_has(name))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("%s needs a later version of extension \"ced_fdw\"", feature),
-				errhint("Run ALTER EXTENSION ced_fdw UPDATE."));
 }
 
 void

@@ -51,7 +51,6 @@ extern void ced_catalog_delete_all(const char *name, Oid owner);
 
 /* For hooks: a database may lack the extension, and DROP EXTENSION takes tables in any order. */
 extern bool ced_catalog_has(const char *name);
-extern void ced_catalog_require(const char *name, const char *feature);
 
 extern void ced_raise_concurrent_update(void) __attribute__((noreturn));
 

@@ -105,14 +105,6 @@ ced_heat_set_inspected(const pg_uuid_t *id, bool inspected)
 }
 
 void
-ced_heat_set_too_new(const pg_uuid_t *id)
-{
-	SpinLockAcquire(&table->mutex);
-	find(id, true)->too_new = true;
-	SpinLockRelease(&table->mutex);
-}
-
-void
 ced_heat_set_cached(const pg_uuid_t *id, bool cached)
 {
 	CedHeat *heat;

@@ -17,7 +17,6 @@ typedef struct CedHeat
 	bool damaged;	/* background work failed on it, and leaves it alone */
 	bool inspected; /* maintenance has found no gap in its times */
 	bool cached;	/* the cloud had it when last asked */
-	bool too_new;	/* for the cloud to read */
 	TimestampTz last_used;
 } CedHeat;
 
@@ -30,7 +29,6 @@ extern CedHeat ced_heat_get(const pg_uuid_t *id);
 extern uint32 ced_heat_add(const pg_uuid_t *id, uint32 scans);
 extern void ced_heat_set_damaged(const pg_uuid_t *id, bool damaged);
 extern void ced_heat_set_inspected(const pg_uuid_t *id, bool inspected);
-extern void ced_heat_set_too_new(const pg_uuid_t *id);
 extern void ced_heat_set_cached(const pg_uuid_t *id, bool cached);
 
 /* For PG_CATCH blocks: marks the segment if the current error says that it is unreadable. */

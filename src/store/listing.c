@@ -50,8 +50,6 @@ return_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentI
 	bool pending = archives ? mark == NULL || mark->ndeleted != (int32) segment->ndeleted
 							: ced_has_file(segment) && !cached &&
 								  ced_upload_is_wanted(table->options.sync, heat.scans);
-
-	/* The function of release 0.1 lacks the last. */
 	bool nulls[12] = {
 		[1] = !ced_has_file(segment), [5] = width < 0, [6] = !may_read, [7] = !may_read};
 	Datum values[12] = {PointerGetDatum(&segment->id),

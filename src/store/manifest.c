@@ -649,6 +649,5 @@ ced_manifest_visit_files(TransactionId *horizon, CedFileVisitor visit, void *arg
 {
 	*horizon = InvalidTransactionId;
 	visit_files_of("segment", horizon, visit, arg);
-	if (OidIsValid(ced_catalog_oid("archived", true)))
-		visit_files_of("archived", horizon, visit, arg);
+	visit_files_of("archived", horizon, visit, arg);
 }

@@ -22,7 +22,6 @@
 /* What all the columns of one scan may read ahead together */
 #define READ_AHEAD_BUDGET ((size_t) 8 * 1024 * 1024)
 
-bool (*ced_has_old_cloud)(const CedTable *table);
 CedSource *(*ced_cold_source)(const CedTable *table, const CedSegmentInfo *info);
 
 CedBatch *

@@ -17,9 +17,6 @@ typedef struct CedNewSegment
 /* An empty batch with the table's columns, in the current context. */
 extern CedBatch *ced_store_new_batch(const CedTable *table);
 
-/* Whether the table's cloud is known to read only format 1.  Set when the library is loaded. */
-extern bool (*ced_has_old_cloud)(const CedTable *table);
-
 /* A small segment is kept for the manifest row, unless "as_file". */
 extern CedNewSegment *ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file);
 

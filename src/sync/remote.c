@@ -49,18 +49,6 @@ ced_remote_link(const CedTable *table)
 	return ced_link_get(table->server, table->rel->rd_rel->relowner);
 }
 
-static bool
-has_old_cloud(const CedTable *table)
-{
-	return false;
-}
-
-void
-ced_remote_init(void)
-{
-	ced_has_old_cloud = has_old_cloud;
-}
-
 CedLink *
 ced_remote_require_link(const CedTable *table)
 {

@@ -45,11 +45,8 @@ typedef enum CedOutcome
 	CED_UPLOADED,
 	CED_INTERRUPTED, /* by the pace, or because the file is gone */
 	CED_NO_ROOM,
-	CED_UNREADABLE, /* for that cloud */
 	CED_LINK_FAILED
 } CedOutcome;
-
-extern void ced_remote_init(void);
 
 /* NULL if the table has no cloud. */
 extern CedLink *ced_remote_link(const CedTable *table);

@@ -183,8 +183,7 @@ ced_choose_next(const CedTable *table, const CedSegmentList *list, int64 expirin
 
 		if (heat.damaged)
 			continue;
-		if ((segment->ndeleted >= segment->nrows * PURGE_SHARE && segment->max_time >= expiring) ||
-			(heat.too_new && ced_has_old_cloud(table)))
+		if (segment->ndeleted >= segment->nrows * PURGE_SHARE && segment->max_time >= expiring)
 			alone = segment;
 
 		/* Added columns make a batch hold fewer rows than when the segment was written. */

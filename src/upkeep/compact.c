@@ -445,19 +445,6 @@ is_packed_otherwise(const CedTable *table, const CedSegmentInfo *segment)
 		   (table->layout.packing == CED_TIGHT);
 }
 
-static bool
-is_too_new(const CedTable *table, const CedSegmentInfo *segment)
-{
-	return ced_segment_version(ced_store_source(table, segment, NULL)) > 1;
-}
-
-void
-ced_compact_for_old_cloud(CedTable *table)
-{
-	if (ced_writer_count(table->relid) == 0)
-		repack(table, is_too_new);
-}
-
 /* A partition is only a part of what a query reads. */
 static bool
 is_small(const CedTable *table)
@@ -486,7 +473,7 @@ compact_table(CedTable *table)
 	compact_step(table, false);
 	while (compact_step(table, true))
 		;
-	if (repacks && !ced_has_old_cloud(table))
+	if (repacks)
 		repack(table, is_packed_otherwise);
 }
 

@@ -24,7 +24,4 @@ extern void ced_compact_in_background(CedTable *table, CedRewrite rewrite, Snaps
  */
 extern void ced_compact_own(CedWriter *writer);
 
-/* Rewrites the files of format 2 in format 1. */
-extern void ced_compact_for_old_cloud(CedTable *table);
-
 #endif

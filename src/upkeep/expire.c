@@ -198,8 +198,6 @@ tell(const CedTable *table, int64 rows, int64 until, CedCause cause)
 			errmsg("ced_fdw dropped %lld rows of table \"%s\", up to %s, for option \"%s\"",
 				   (long long) rows, RelationGetRelationName(table->rel),
 				   ced_time_text(table, until), cause == CED_BY_CAP ? "max_size" : "retention"));
-	if (!ced_catalog_has("dropped"))
-		return;
 	read_tally(table->relid, SnapshotSelf, values);
 	if (has_time(table, values))
 		until = Max(until, DatumGetInt64(values[DROPPED_UNTIL]));

@@ -207,8 +207,8 @@ analyze_if_stale(void *arg)
 static void
 vacuum_if_bloated(const char *name, int64 just_removed)
 {
-	Oid relid = ced_catalog_oid(name, true);
-	const PgStat_StatTabEntry *stats = OidIsValid(relid) ? pgstat_fetch_stat_tabentry(relid) : NULL;
+	Oid relid = ced_catalog_oid(name, false);
+	const PgStat_StatTabEntry *stats = pgstat_fetch_stat_tabentry(relid);
 
 	if (just_removed + (stats != NULL ? ced_dead_tuples(stats) : 0) > VACUUM_DEAD_ROWS)
 		run_vacuum(relid, false);
