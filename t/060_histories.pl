@@ -4,7 +4,8 @@
 # driver sends each step to that table and to its heap twin, and compares the rows, their count, the
 # SQLSTATE, the calls of triggers, whether the statement waits, and at last the contents.  It takes
 # the next step once the statement has ended or waits for another session's lock, so the seed alone
-# decides the order.  Only background work has its own timing, and that must never show.
+# decides the order.  Only background work has its own timing, and that must never show.  Nor may
+# the jumps of the clock, under which tables have a retention.  A dump must restore to the same rows.
 #
 # CED_TRANSACTIONS sets the length of the run and CED_SEED the first seed; "random" picks one.  The
 # run ends after CED_DIFFERENCES kinds of difference, each printed with a shrunken history.
@@ -33,6 +34,7 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud);
+use CedClock;
 use CedTest qw(new_node link_edge);
 use Test::More;
 
@@ -51,6 +53,7 @@ my $edge = new_node(
 	shared_buffers = 32MB
 	log_min_messages = fatal
 	log_min_error_statement = fatal});
+my $clock = CedClock->new($edge);
 link_edge($edge, $cloud->port);
 $edge->safe_psql('postgres', q{ALTER SERVER plant OPTIONS (sslmode 'disable', gssencmode 'disable')});
 
@@ -59,6 +62,7 @@ my @command = (
 	'--seed' => $seed,
 	'--transactions' => $ENV{CED_TRANSACTIONS} // 2000,
 	'--differences' => $ENV{CED_DIFFERENCES} // 1,
+	'--clock' => $clock->{file},
 	'--without' => $ENV{CED_WITHOUT} // '',
 	'--heap-only' => $ENV{CED_HEAP_ONLY} // 0);
 

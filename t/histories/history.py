@@ -3,6 +3,7 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Callable, Optional
 
 from connection import WAITS, Outcome
 from table import ROLES, UPKEEP, WAKE_WORKER
@@ -43,6 +44,7 @@ class Step:
     data: str = ""  # for COPY
     traits: tuple = ()
     awaits: str = ""  # a condition that background work then makes true, unless rows are locked
+    then: Optional[Callable] = None  # takes the history and the outcome, and may return another one for our side
     name: str = ""
     session: int = 0
 
@@ -72,7 +74,8 @@ class Diverged(Exception):
 
 
 class History:
-    def __init__(self, twin, ours, table):
+    def __init__(self, twin, ours, machine, table):
+        self.machine = machine
         self.sides = self.twin, self.ours = twin, ours
         self.table = table
         self.transactions = {}  # by session
@@ -92,6 +95,7 @@ class History:
         return self
 
     def __exit__(self, kind, error, traceback):
+        self.machine.set_clock(None)
         if not isinstance(error, OSError):
             for side in self.sides:
                 side.roll_back()
@@ -126,7 +130,7 @@ class History:
         if step.reach and (self.waiter and (self.waiter.reach > Reach.ROW or "shares" in traits)
                            or any(other.reach == Reach.TABLE and "truncates" not in other.traits for other in others)):
             return False
-        if "nests" in traits and own.savepoints:
+        if "nests" in traits and own.savepoints or "cools" in traits and self.machine.year is not None:
             return False
         if "snapshot" in own.traits:
             if "current" in traits or step.reach == Reach.ROWS and len(holders) + own.stale > 1:
@@ -207,6 +211,9 @@ class History:
             if own.reach and not outcome.failed and not outcome.status.startswith("ROLLBACK"):
                 for other in self.transactions.values():
                     other.stale = True
+        if not outcome.failed and step.then and (ours := step.then(self, outcome)) and not outcome.agrees(ours):
+            self.log += [f"     HEAP {outcome}", f"     OURS {ours}"]
+            raise Difference(step, outcome, ours)
         if not outcome.failed:
             self._follow_upkeep(step)
 
@@ -221,8 +228,9 @@ class History:
                 self.ours.await_state(step.awaits, reminder)
             self.log.append(f"     until {step.awaits}")
         if "cools" in step.traits:
-            self.all_cold = self.table.layout != "mixed" and not any("adds" in transaction.traits
-                                                                     for transaction in self.transactions.values())
+            is_cold = self.ours.is_heap or self.ours.watcher.holds("bool_and(cold OR rows = 0) FROM ced.segments")
+            is_growing = any("adds" in transaction.traits for transaction in self.transactions.values())
+            self.all_cold = self.table.layout != "mixed" and is_cold and not is_growing
         elif step.awaits or "compacts" in step.traits:
             for other in self.others(step.session):
                 if other.has_snapshot and not other.merged:
@@ -233,6 +241,7 @@ class History:
         if outcome.status == "0 rows":
             return
         if "changes" in step.traits:
+            self.counts["changes under a wrong clock"] += self.machine.year is not None
             self.counts["changes of cold rows"] += self.all_cold
             if own.merged:
                 self.counts[f"changes after a snapshot and {own.merged}"] += 1

@@ -6,8 +6,10 @@ To add an operation, write a function that returns a Step, or None where it does
 import itertools
 from dataclasses import replace
 
+from connection import Outcome
 from history import Reach, Step
-from table import DEVICES, ROLES, UPKEEP, UPSERT, Row, time_of, values
+from machine import YEAR
+from table import DEVICES, ROLES, UPKEEP, UPSERT, WAKE_WORKER, Row, time_of, values
 
 OPERATIONS = []
 CLIENTS = ("owner", "editor")
@@ -176,6 +178,16 @@ def append(a):
 
 
 @operation(2, WRITERS)
+def stray(a):
+    """A batch in which one device's clock is wrong.  Later steps aim at its row too."""
+    row = a.row_with_new_key(a.pick(*DEVICES))
+    years = a.pick(86, 5000, *[] if a.table.retention else [-50])
+    a.rows.append(row._replace(second=row.second + int(years * YEAR)))
+    return Step(f"INSERT INTO t VALUES {a.rows[-1]}, {a.row_with_new_key(0)}",
+                Reach.ROW if a.table.keyed else Reach.NOTHING, traits=("adds",))
+
+
+@operation(2, WRITERS)
 def copy(a):
     if a.table.hides_rows(a.role):
         return None
@@ -315,7 +327,36 @@ def trickle(a):
 
 @operation(6, ("upkeep",))
 def cool(a):
+    """After eight small segments, further ones stay to be merged.  So do those with a stray time."""
     if not a.table.archived:
         return None
     return Step("SELECT FROM ced.sync('t')", twin="SELECT", traits=("upkeep", "cools"),
-                awaits="NOT EXISTS (SELECT FROM ced.segments WHERE rows > 0 AND NOT cold)")
+                awaits="NOT EXISTS (SELECT FROM ced.segments GROUP BY relation HAVING count(*) FILTER (WHERE cold) < 8 "
+                       "AND bool_or(rows > 0 AND NOT cold AND min_time >= '2020' AND max_time < '2021'))")
+
+
+@operation(2, ("upkeep",))
+def set_clock(a):
+    year = a.pick(2106, 2106, 1970, None)
+
+    def jump(history, outcome):
+        history.machine.set_clock(year)
+        history.counts["clock jumps under retention"] += history.table.retention and year is not None
+        if not history.ours.is_heap:
+            history.ours.watcher.run(WAKE_WORKER)
+
+    return Step(f"SELECT /* the clock is set to {year or 'the true time'} */", then=jump)
+
+
+@operation(0.5, ("upkeep",))
+def dump(a):
+    options = a.pick((), ("-Fc",), ("--inserts",), ("-Fc", "--load-via-partition-root"))
+    tables = {"plain": 1, "mixed": 1, "partitioned": 2}[a.table.layout]
+
+    def restore(history, outcome):
+        rows, restored = history.machine.dump_and_restore(options)
+        is_whole = history.ours.is_heap or restored == tables
+        return Outcome(f"{len(rows)} rows" if is_whole else f"{restored} ced_fdw tables", rows)
+
+    return Step(f"SELECT * FROM t /* and from a restore of pg_dump {' '.join(options)} */", traits=("upkeep",),
+                then=restore)

@@ -8,6 +8,7 @@ from random import Random
 
 from connection import Connection, Side
 from history import Difference, History
+from machine import Machine
 from operations import LEVELS, OPERATIONS, Author
 from table import BELL, FUNCTIONS, ROLES, TWIN_FUNCTIONS, Table
 
@@ -23,7 +24,8 @@ EVENTS = ["statements that waited", "waits that were cancelled", "waits that end
           *(f"operation {function.__name__}" for function, _, _ in OPERATIONS),
           *(f"layout {layout}" for layout in ("plain", "partitioned", "mixed")),
           *(f"duplicates {mode}" for mode in ("keep", "error", "ignore", "replace")), "row security",
-          "changes of cold rows", "changes after a snapshot and ced.compact",
+          "changes of cold rows", "changes under a wrong clock", "clock jumps under retention",
+          "changes after a snapshot and ced.compact",
           "changes after a snapshot and a background merge"]
 
 
@@ -53,7 +55,7 @@ def shrink(history, difference):
         nonlocal history
         if len(steps) == len(history.steps) and not changes or next(replays) >= MAX_REPLAYS:
             return
-        shorter = History(*history.sides, replace(history.table, **changes))
+        shorter = History(*history.sides, history.machine, replace(history.table, **changes))
         if (found := play(shorter, steps)) and found.kind == difference.kind:
             history = shorter
 
@@ -90,14 +92,16 @@ def main():
     for name in ("seed", "transactions", "differences", "heap-only"):
         parser.add_argument(f"--{name}", type=int, required=True)
     parser.add_argument("--without", required=True)
+    parser.add_argument("--clock", required=True)
     options = parser.parse_args()
     sides = connect(options.conninfo, bool(options.heap_only))
+    machine = Machine(options.conninfo, options.clock, FUNCTIONS)
     counts, kinds = Counter(), set()
 
     for seed in itertools.count(options.seed):
         random = Random(seed)
         table = Table.draw(random)
-        history = History(*sides, table)
+        history = History(*sides, machine, table)
         try:
             difference = play(history, Author(random, history, options.without.split()).steps())
             if difference and difference.kind not in kinds:

@@ -1,5 +1,6 @@
 """The table of a history, "t", and its heap twin."""
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import NamedTuple, Optional
 
 # The role of each session.  The last session does the upkeep.
@@ -64,7 +65,7 @@ UPSERT = "ON CONFLICT (dev, time) DO UPDATE SET"
 
 
 def time_of(second):
-    return f"2020-01-01 {second // 3600:02}:{second // 60 % 60:02}:{second % 60:02}"
+    return str(datetime(2020, 1, 1) + timedelta(seconds=second))
 
 
 class Row(NamedTuple):
@@ -91,6 +92,7 @@ class Table:
     triggers: bool
     row_security: bool
     archived: bool
+    retention: bool  # so long that only a wrong clock would drop a row of 2020
     generic_plans: bool
     seconds: int  # the sessions compete for so many times of each device
     rows: list
@@ -102,7 +104,8 @@ class Table:
         keys = [(second, dev) for second in range(seconds) for dev in DEVICES]
         return cls(layout, random.choice(("keep", "error", "ignore", "replace")[:2 if layout == "mixed" else 4]),
                    triggers=random.random() < 0.35, row_security=layout != "plain" and random.random() < 0.4,
-                   archived=random.random() < 0.2, generic_plans=random.random() < 0.5, seconds=seconds,
+                   archived=random.random() < 0.2, retention=random.random() < 0.5,
+                   generic_plans=random.random() < 0.5, seconds=seconds,
                    rows=[Row(*key, random.randrange(12), id) for id, key in enumerate(keys)
                          if id == 0 or random.random() < 0.8])
 
@@ -125,8 +128,9 @@ class Table:
             return [f"CREATE TABLE {name} {definition}",
                     *[f"CREATE UNIQUE INDEX ON {name} (dev, time) NULLS NOT DISTINCT"] * self.keyed]
         archive = f", sync 'archive', keep_local '1 day', path '{path}.{name}'" if self.archived else ""
+        retention = ", retention '60 years', max_size '1GB'" if self.retention else ""
         return [f"CREATE FOREIGN TABLE {name} {definition} SERVER plant "
-                f"OPTIONS (series_columns 'dev', duplicates '{self.duplicates}'{archive})"]
+                f"OPTIONS (series_columns 'dev', duplicates '{self.duplicates}'{archive}{retention})"]
 
     def create(self, is_heap, path, backwards=False):
         if self.layout == "plain":
