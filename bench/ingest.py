@@ -1,5 +1,6 @@
-"""Part of make bench: COPY beside its parser and DuckDB; steady writes beside an indexed heap."""
+"""Part of make bench: COPY beside its parser and DuckDB; dumps and steady writes beside a heap."""
 import os
+import resource
 import sys
 import threading
 import time
@@ -78,6 +79,55 @@ def loads(db: Session) -> str:
                      for data in "ab" for share in SHARES])
 
 
+def tool_seconds(cluster: Cluster, tool: str, *options: object) -> float:
+    """The processor time of a client, and of the server's processes that end while it runs."""
+    postmaster = (cluster.folder / "postmaster.pid").read_text().split()[0]
+
+    def used() -> float:
+        time.sleep(0.2)  # until the postmaster has reaped them
+        ticks = Path(f"/proc/{postmaster}/stat").read_text().rpartition(")")[2].split()[13:15]
+        clients = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + clients.ru_utime + clients.ru_stime
+
+    before = used()
+    cluster.tool(tool, "-h", "127.0.0.1", "-p", cluster.port, "-U", "postgres", "-d", "postgres", *options)
+    return used() - before
+
+
+def dump_and_restore(cluster: Cluster, data: str, keyed: bool, rows: int) -> list[object]:
+    """The heap has an index only where the ced_fdw table has a key."""
+    name = f"{data.upper()}, {rows:,} rows" + ", with a key" * keyed
+    say(f"Dump and restore of {name}")
+    db, columns, tables = cluster.session, queries.COLUMNS[data], ("dumped", "dumped_heap")
+    source = f"device_readings({rows})" if data == "a" else f"fleet_readings({DEVICES}, {rows // DEVICES})"
+    options = f"OPTIONS (series_columns 'device', duplicates '{'error' if keyed else 'keep'}')" * (data == "b")
+    db.run(f"""CREATE TABLE dumped_heap ({columns}{', UNIQUE (device, time)' * keyed});
+               CREATE FOREIGN TABLE dumped ({columns}) SERVER plant {options};
+               SELECT setseed(0.42); INSERT INTO dumped_heap SELECT * FROM {source};
+               INSERT INTO dumped TABLE dumped_heap""")
+    db.run("VACUUM FREEZE dumped_heap")
+    files = {table: cluster.folder / f"{table}.dump" for table in tables}
+    dumps = interleave({table: partial(tool_seconds, cluster, "pg_dump", "-Fc", "-Z0", "--no-sync", "-t", table,
+                                       "-f", files[table]) for table in tables}, ROUNDS)
+    restores = interleave({table: partial(tool_seconds, cluster, "pg_restore", "--clean", files[table])
+                           for table in tables}, ROUNDS)
+    if any(db.value(f"SELECT count(*) FROM {table}") != rows for table in tables):
+        sys.exit("a restore has brought back the wrong number of rows")
+    db.run("DROP TABLE dumped, dumped_heap")
+    for file in files.values():
+        file.unlink()
+    return [name, *(figure for used in (dumps, restores)
+                    for figure in (used["dumped"], used["dumped"] / used["dumped_heap"]))]
+
+
+def backups(cluster: Cluster) -> str:
+    rows = max(round(10_000 * SCALE), 1) * DEVICES
+    return markdown(["Processor time of client and server", "pg_dump, s", "Times a heap's", "pg_restore, s",
+                     "Times a heap's"],
+                    [dump_and_restore(cluster, data, keyed, rows)
+                     for data, keyed in (("a", False), ("b", False), ("b", True))])
+
+
 def create(db: Session, table: str, keyed: bool) -> None:
     if table.startswith("heap"):
         db.run(f"CREATE TABLE {table} {COLUMNS}; CREATE {'UNIQUE' * keyed} INDEX ON {table} (device, time)")
@@ -140,9 +190,10 @@ def main(out: Path) -> None:
                                          "shared_buffers = 1GB\ncheckpoint_timeout = 1d")
     cluster.session.run("CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw")
     copies = loads(cluster.session)
+    dumps = backups(cluster)
     lines = [line for size, rows in ((1, 50_000), (DEVICES, 2_000_000)) for share in SHARES for keyed in (False, True)
              for line in compare(cluster, size, int(rows * SCALE * share), keyed)]
-    report = f"SCALE={SCALE:g}; {hardware()}\n\n{copies}\n" + markdown(
+    report = f"SCALE={SCALE:g}; {hardware()}\n\n{copies}\n{dumps}\n" + markdown(
         ["Writes", "Rows a second", "Heap", "Share of the heap's processor time", "WAL bytes a row", "Heap"], lines)
     (out / "ingest.md").write_text(report)
     print(report)

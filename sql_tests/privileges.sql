@@ -19,7 +19,7 @@ SELECT ced.restore_segment('t', gen_random_uuid());
 TABLE ced.segment;
 TABLE ced.deletion;
 TABLE ced.fill;
-SELECT count(*) FROM ced.export();
+TABLE ced.awaited;
 RESET ROLE;
 
 -- Some columns are not enough to see the table's ranges and sizes.

@@ -129,24 +129,6 @@ SELECT same('TABLE o');
 SELECT same('SELECT count(few), count(many), count(filled) FROM o WHERE few IS NOT NULL');
 SELECT same('SELECT few, sum(many), min(filled) FROM o WHERE few > 0 GROUP BY 1');
 
--- A dump's numerics are cast to the columns that they are restored into.
-CREATE TABLE twins.dumped AS SELECT * FROM ced.export() WHERE relation = 'ours.o';
-CREATE FUNCTION twins.restore_as(type text) RETURNS text LANGUAGE plpgsql AS $body$
-DECLARE
-    result text;
-BEGIN
-    CALL twins('c', format('(time timestamp, few %1$s, many %1$s, filled %1$s)', type));
-    INSERT INTO ced.dump SELECT 'ours.c', encoding, columns, data FROM dumped;
-    INSERT INTO heap.c TABLE heap.o;
-    result := same('TABLE c');
-    DROP FOREIGN TABLE ours.c;
-    DROP TABLE heap.c;
-    RETURN result;
-END
-$body$;
-SELECT restore_as(type) FROM unnest(ARRAY['price', 'numeric(6, 1)', 'numeric(12, 7)', 'numeric(30, 0)', 'numeric']) AS type;
-SELECT restore_as('numeric(6, 2)');
-SELECT restore_as('bigint');
 SELECT ced.compact('o');
 SELECT same('TABLE o');
 DROP FOREIGN TABLE ours.n, ours.o;

@@ -10,7 +10,6 @@
 
 #include "archive/serve.h"
 #include "backup/dump.h"
-#include "backup/dump_copy.h"
 #include "backup/publication.h"
 #include "cloud/evict.h"
 #include "collab/pressure.h"
@@ -75,7 +74,6 @@ _PG_init(void)
 	ced_archive_serve_init();
 	ced_ddl_init();
 	ced_rollups_init();
-	ced_dump_copy_init();
 	ced_dump_init();
 	ced_publication_init();
 	ced_conflict_init();

@@ -131,35 +131,6 @@ $edge->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'dump');
 $edge->command_ok([ 'pg_restore', '-j2', '-d', 'restored', $dump ], 'restore');
 is($edge->safe_psql('restored', "$stragglers SELECT ced.refresh('daily') \\gset\n$wrong"), 0, 'restored rollups go on');
 
-sql('CREATE DATABASE bare');
-$edge->command_ok([ 'pg_restore', '--schema-only', '-d', 'bare', $dump ], 'restore without data');
-is( $edge->safe_psql(
-		'bare', q{SELECT ced.attach_rollup('hourly', 'hourly_query') \gset
-				  INSERT INTO r VALUES (now(), 1, 1); SELECT ced.refresh('hourly')}),
-	1,
-	'after which a rollup can be attached');
-
-# In a parallel restore, one job loads the rows while another brings back the rollups.
-sql('CREATE DATABASE racing');
-$edge->command_ok([ 'pg_restore', '--schema-only', '-d', 'racing', $dump ], 'restore the schema');
-my ($rows_job, $state_job) = map { CedLinkTest->session($edge, '-d', $edge->connstr('racing')) } 1 .. 2;
-$rows_job->run('BEGIN; LOCK ced.dump IN ROW EXCLUSIVE MODE; INSERT INTO r VALUES (now(), 1, 1)');
-$state_job->start((run_command([ qw(pg_restore -n ced -t dump_state -f -), $dump ]))[0] . "\nSELECT count(*) FROM ced.rollups");
-becomes($edge, 'SELECT count(*) FROM pg_locks WHERE NOT granted AND pid = ' . $state_job->pid, 1, 'the rollups wait for the rows');
-is($rows_job->sql('INSERT INTO hourly (time) VALUES (now()); INSERT INTO daily (time) VALUES (now()); COMMIT'), '', 'which go on');
-like($state_job->finish, qr/\A\s*2\z/, 'and then the rollups come back');
-$_->quit for $rows_job, $state_job;
-
-sql('CREATE DATABASE part');
-$edge->command_ok([ 'pg_dump', '-Fc', '--schema=public', '--include-foreign-data=plant', '-f', $dump, 'postgres' ], 'dump one schema');
-$edge->safe_psql('part', 'CREATE EXTENSION ced_fdw; CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw; DROP SCHEMA public');
-$edge->command_ok([ 'pg_restore', '-d', 'part', $dump ], 'restore it');
-is( $edge->safe_psql(
-		'part', "SELECT ced.attach_rollup('hourly', 'hourly_query', '2025-10-25 14:00Z') \\gset\n$stragglers
-				 SELECT ced.refresh('hourly') \\gset\n" . differences('TABLE hourly', hourly_of('r_heap'))),
-	0,
-	'an attached rollup keeps its history, and counts what it had yet to');
-
 $edge->backup('base');
 my $standby = PostgreSQL::Test::Cluster->new('standby');
 $standby->init_from_backup($edge, 'base', has_streaming => 1);

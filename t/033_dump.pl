@@ -1,307 +1,251 @@
-# pg_dump and pg_dumpall carry every row once, or say that they do not.
+# Each option of pg_dump, pg_restore and pg_dumpall does to our tables what it does to their heap twins.
+#
+# Databases "ours" and "heap" differ only in the kind of their tables.  With CED_OTHER_PG_CONFIG,
+# a later pg_dump is tried too.
 use strict;
 use warnings;
 
-use CedTest qw(new_node link_edge);
-use IPC::Run;
+use CedDump qw(outcome quietly replay fresh);
+use CedTest qw(new_node);
+use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = new_node('edge', conf => 'ced.maintenance_delay = -1');
 my $folder = PostgreSQL::Test::Utils::tempdir;
 my $odd = q{"Odd ""schema"".ü"."it's a	table"};
-my @tables = ('readings', $odd, 'ONLY early', 'late', 'ONLY parent', 'child');
-my $warning = qr/holds the rows of all ced_fdw tables or of none/;
+my $long = 'x' x 70;
+my $server = 'CREATE EXTENSION ced_fdw; CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw;';
+my $types = q{CREATE TYPE mood AS ENUM ('calm', 'müde'); CREATE TYPE place AS (name text, mood mood);};
 local $ENV{PGPORT} = $node->port;
 local $ENV{PGCLIENTENCODING} = 'UTF8';
 
-sub sql { return $node->safe_psql('postgres', shift) }
-
-# Returns whether the command succeeded, and its messages.
-sub run
-{
-	my (@command) = @_;
-	my $succeeded = IPC::Run::run(\@command, '>', \my $out, '2>', \my $err);
-
-	note "@command\n$err";
-	return ($succeeded ? 'succeeds' : 'fails', $err);
-}
-
-sub quietly
-{
-	my (@command) = @_;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	return is(join('', run(@command)), 'succeeds', "@command" =~ s/\Q$folder\E\///gr);
-}
-
-sub dump_to
-{
-	my ($file, @options) = @_;
-	return ('pg_dump', '--no-sync', '-f', "$folder/$file", '-d', 'postgres', @options);
-}
-
-sub replay
-{
-	my ($file, @options) = @_;
-	return ('psql', '-Xq', '-v', 'ON_ERROR_STOP=1', '-f', "$folder/$file", '-d', 'copy', @options);
-}
-
-sub digest
-{
-	my ($database, @chosen) = @_;
-	return $node->safe_psql($database,
-		join '', map { "SELECT count(*), sum(hashtext(t::text)) FROM (TABLE $_) AS t;" } @chosen);
-}
-
-sub fresh_copy
-{
-	my ($setup) = @_;
-
-	sql('DROP DATABASE IF EXISTS copy; CREATE DATABASE copy STRATEGY file_copy');
-	$node->safe_psql('copy', $setup) if $setup;
-	return;
-}
-
-link_edge($node);
-sql(<<"SQL");
-CREATE TYPE mood AS ENUM ('calm', 'müde');
-CREATE TYPE place AS (name text, mood mood);
-CREATE FOREIGN TABLE readings (secret text, time timestamptz NOT NULL, device text, temp float8, moods mood[],
-		place place, doc jsonb, price numeric(8, 2), twice float8 GENERATED ALWAYS AS (temp * 2) STORED)
-	SERVER plant OPTIONS (series_columns 'device', chunk_rows '1024');
-CREATE TABLE readings_heap (LIKE readings INCLUDING GENERATED);
+# What stands between angle brackets is for "ours" alone.
+my $schema = <<"SQL";
+$server $types
+GRANT USAGE ON FOREIGN SERVER plant TO keeper;
+CREATE <<FOREIGN>> TABLE readings (secret text, time timestamptz NOT NULL, device text COLLATE "C", temp float8,
+		moods mood[], place place, doc jsonb, price numeric(8, 2) CHECK (price < 7), id serial,
+		number bigint GENERATED ALWAYS AS IDENTITY, twice float8 GENERATED ALWAYS AS (temp * 2) STORED)
+	<<SERVER plant OPTIONS (series_columns 'device', chunk_rows '1024', sync 'off', path '$long')>>;
+INSERT INTO readings SELECT 'hush', timestamptz '2025-01-01' + i * interval '1 s', 'press-' || i % 3,
+	nullif(i % 400, 0) / 4.0, '{calm,müde}', ('Köln', 'müde')::place, jsonb_build_object('é', i % 5), i % 7
+	FROM generate_series(1, 300) AS i;
+INSERT INTO readings (time, device, temp) VALUES ('2025-02-01', 'gone', 1), ('2025-02-01', 'kept', 'NaN');
+ALTER TABLE readings DROP secret, ADD unit text DEFAULT '°C', ALTER device SET STATISTICS 7,
+	ALTER device SET (n_distinct = 3), ALTER doc SET STORAGE EXTERNAL, OWNER TO keeper;
+ALTER TABLE readings RENAME temp TO heat;
+DELETE FROM readings WHERE device = 'gone' OR heat < 10;
+UPDATE readings SET unit = NULL WHERE heat > 70;
+COMMENT ON TABLE readings IS 'a table'; COMMENT ON COLUMN readings.heat IS 'a column';
+GRANT SELECT (time), INSERT ON readings TO stranger;
+CREATE STATISTICS pairs ON device, price FROM readings;
 CREATE SCHEMA "Odd ""schema"".ü";
-CREATE FOREIGN TABLE $odd (time timestamp, "a,""b" text, "NULL" bytea) SERVER plant;
+CREATE <<FOREIGN>> TABLE $odd (time timestamp, "a,""b" text, "NULL" bytea) <<SERVER plant OPTIONS (duplicates 'error')>>;
 INSERT INTO $odd VALUES ('infinity', E'tab\\t\\\\.\\n', '\\x00ff'), ('2025-01-01', NULL, '');
-CREATE TABLE parted (time timestamptz NOT NULL, n integer) PARTITION BY RANGE (n);
-CREATE FOREIGN TABLE early PARTITION OF parted FOR VALUES FROM (0) TO (50) SERVER plant;
-CREATE FOREIGN TABLE late PARTITION OF parted DEFAULT SERVER plant;
-INSERT INTO parted SELECT '2025-01-01', generate_series(1, 80);
-ALTER TABLE late ADD CHECK (n > 70) NOT VALID;
-CREATE FOREIGN TABLE parent (time timestamptz) SERVER plant;
-CREATE FOREIGN TABLE child (n integer) INHERITS (parent) SERVER plant;
+CREATE SCHEMA site;
+CREATE TABLE site.parted (time timestamptz NOT NULL, n integer, note text COMPRESSION pglz) PARTITION BY RANGE (n);
+CREATE TABLE site.parted_old PARTITION OF site.parted FOR VALUES FROM (0) TO (20);
+CREATE <<FOREIGN>> TABLE site.early PARTITION OF site.parted FOR VALUES FROM (20) TO (50) <<SERVER plant>>;
+CREATE <<FOREIGN>> TABLE site.late PARTITION OF site.parted DEFAULT <<SERVER plant>>;
+INSERT INTO site.parted SELECT '2025-01-01', generate_series(1, 80);
+ALTER TABLE site.late ADD CHECK (n > 70) NOT VALID;
+CREATE TABLE hashed (time date, mood mood) PARTITION BY HASH (mood);
+CREATE <<FOREIGN>> TABLE hashed_all PARTITION OF hashed FOR VALUES WITH (MODULUS 1, REMAINDER 0) <<SERVER plant>>;
+INSERT INTO hashed VALUES ('2025-01-01', 'calm');
+CREATE <<FOREIGN>> TABLE parent (time timestamptz) <<SERVER plant>>;
+CREATE <<FOREIGN>> TABLE child (n integer) INHERITS (parent) <<SERVER plant>>;
 INSERT INTO parent VALUES ('2025-01-01');
 INSERT INTO child VALUES ('2025-01-02', 2);
-CREATE FOREIGN TABLE empty (time timestamptz) SERVER plant;
-CREATE MATERIALIZED VIEW summary AS SELECT count(*) FROM parted;
+CREATE <<FOREIGN>> TABLE empty (time timestamptz) <<SERVER plant>>;
+CREATE FOREIGN TABLE fleet (time timestamptz) SERVER plant OPTIONS (paths 'root.*');
+CREATE MATERIALIZED VIEW summary AS SELECT count(*) FROM site.parted;
 CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
 CREATE TRIGGER refuse BEFORE INSERT ON child FOR EACH ROW EXECUTE FUNCTION refuse();
 SQL
-sql(<<"SQL") for qw(readings readings_heap);
-INSERT INTO $_ SELECT 'hush', timestamptz '2025-01-01' + i * interval '1 s', 'press-' || i % 3, nullif(i % 400, 0) / 4.0,
-	'{calm,müde}', ('Köln', 'müde')::place, jsonb_build_object('é', i % 5), i % 7 FROM generate_series(1, 8500) AS i;
-INSERT INTO $_ (time, device, temp) VALUES ('2025-02-01', 'gone', 1), ('2025-02-01', 'kept', 'NaN');
-ALTER TABLE $_ DROP secret, ADD unit text DEFAULT '°C', ADD rpm integer DEFAULT 7, ADD note text;
-ALTER TABLE $_ RENAME temp TO heat;
-INSERT INTO $_ (time, device, unit, rpm, note) VALUES ('2025-03-01', 'new', NULL, 8, 'n');
-DELETE FROM $_ WHERE device = 'gone' OR heat < 10;
-UPDATE $_ SET rpm = 9 WHERE heat > 90;
-SQL
-my $all = digest('postgres', @tables);
-my $readings = digest('postgres', 'readings_heap');
-is(digest('postgres', 'readings'), $readings, 'the table equals its heap twin');
-is(sql(q{SELECT count(*) FROM ced.export() WHERE position('hush' IN data) + position('gone' IN data) > 0}),
-	0, 'a dump reveals neither dropped columns nor deleted rows');
-is(sql(q{SELECT count(*) FROM ced.export() WHERE position('kept' IN data) > 0}), 1, 'as it would a live value');
+$node->safe_psql('postgres', 'CREATE ROLE keeper LOGIN; CREATE ROLE stranger LOGIN');
+fresh($node, 'ours', $schema =~ s/<<(.*?)>>/$1/gr);
+fresh($node, 'heap', $schema =~ s/<<.*?>>//gr);
 
-# Whole dumps
-for my $options ([], [qw(--inserts --on-conflict-do-nothing)], [qw(--load-via-partition-root --quote-all-identifiers)])
+# The lines of a dump, in an order that does not depend on that of its rows.
+sub lines_of
 {
-	fresh_copy();
-	quietly(dump_to('plain', @$options));
-	quietly(replay('plain'));
-	is(digest('copy', @tables), $all, "a plain dump (@$options) restores every row");
+	my ($database, @command) = @_;
+	my $outcome = outcome(@command, '-f', "$folder/lines", $database);
+	my $text = $outcome eq 'succeeds' ? slurp_file("$folder/lines") : '';
+
+	$text =~ s/^\\(?:un)?restrict .*|^SET default_table(?:space|_access_method) .*|^-- (?:TOC entry|Dependencies).*//gm;
+	$text =~ s/\nWITH \("?ced_server.*\);/;/g;
+	$text =~ s/\b(?:ours|heap)\b/db/g;
+	$text =~ s/[,;]$//gm;
+	$text =~ s/pg_attver=\d+//g;    # differs between any two tables, in the minor releases that have it
+	return [ $outcome =~ s/\b(?:ours|heap)\b/db/gr, sort grep { $_ ne '' } split /\n/, $text ];
 }
-quietly(dump_to('custom', '-Fc'));
-quietly('pg_restore', qw(--clean --if-exists -1 -d copy), "$folder/custom");
-is(digest('copy', @tables), $all, 'a custom dump replaces them');
 
-fresh_copy();
-quietly(dump_to('directory', qw(-Fd -j3)));
-quietly('pg_restore', qw(-j3 -d copy), "$folder/directory");
-is(digest('copy', @tables), $all, 'a parallel dump and restore');
-is($node->safe_psql('copy', 'TABLE summary'), 80, 'fill a materialized view after the tables');
-
-fresh_copy();
-quietly(dump_to('schema', '-s'));
-quietly(replay('schema'));
-is($node->safe_psql('copy', 'SELECT count(*) FROM ced.segments'), 0, 'a schema-only dump has no rows');
-quietly(dump_to('data', qw(-a --disable-triggers)));
-quietly(replay('data'));
-is(digest('copy', @tables), $all, 'a data-only dump adds them, with disabled triggers and a NOT VALID constraint');
-
-# Restores into tables that differ
-for my $case (
-	[ 'late ADD CHECK (n < 60)', qr/violates check constraint/ ],
-	[ 'readings ALTER heat SET NOT NULL', qr/violates not-null constraint/ ],
-	[ 'readings DROP note', qr/column "note" of relation "readings" does not exist/ ],
-	[ 'readings ALTER rpm TYPE text', qr/column "rpm" of relation "readings" has another type/ ],
-	[ 'readings ADD extra integer DEFAULT 1', qr/"extra" of relation "readings" has a default/ ],
-	[ 'readings RENAME TO r; CREATE TABLE readings ()', qr/"readings" is not a ced_fdw table/ ])
+sub same_dump
 {
-	my $change = "TRUNCATE readings, late; ALTER TABLE $case->[0]";
+	my (@command) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my ($ours, $heap) = map { lines_of($_, @command) } qw(ours heap);
 
-	like(join('', run('psql', '-Xq1', '-v', 'ON_ERROR_STOP=1', '-c', $change, '-f', "$folder/data", 'copy')),
-		qr/^fails.*$case->[1]/s, "a restore fails after ALTER TABLE $case->[0]");
+	return is_deeply($ours, [ 'succeeds', @$heap[ 1 .. $#$heap ] ], "@command" =~ s{/\S*/}{}gr);
 }
-like(
-	( $node->psql('postgres', q{INSERT INTO ced.dump (relation, encoding, columns, data)
-		SELECT relation, encoding, columns, set_byte(data, 9, get_byte(data, 9) # 1) FROM ced.export()}))[2],
-	qr/a dumped segment of table "readings" is damaged/,
-	'a damaged dump is refused');
 
-like(
-	($node->psql('postgres', 'BEGIN; ALTER TABLE ced.dump DISABLE TRIGGER import; INSERT INTO ced.dump SELECT * FROM ced.export()'))[2],
-	qr/violates check constraint/,
-	'rows cannot be left in ced.dump');
+same_dump('pg_dump', split ' ')
+  for '-C -c --if-exists', '-t readings', '-t site.parted* -t site.late', '-T readings -T parent', '-n site', '-N site -N ced',
+  '--exclude-table-data=readings', '-e ced_fdw', '-s', '-a --disable-triggers', '--section=post-data',
+  '--column-inserts --on-conflict-do-nothing', '--inserts --load-via-partition-root --quote-all-identifiers',
+  '--include-foreign-data=plant -T fleet', '-O -x --no-comments --serializable-deferrable --lock-wait-timeout=60s',
+  '-U keeper -t readings', '--role=keeper -t readings --use-set-session-authorization --enable-row-security';
+like(outcome(qw(pg_dump -U stranger -t readings ours)), qr/^fails.*permission denied for table readings/s,
+	'a role cannot dump what it may not read');
 
-# Outside a transaction block, a table fails alone, as a heap table would.
-fresh_copy();
-run(replay('schema'));
-$node->safe_psql('copy', 'ALTER TABLE early ADD CHECK (n < 40); ALTER TABLE readings DROP note');
-like(
-	join('', run('pg_restore', qw(-a -d copy), "$folder/custom")),
-	qr/^fails.*"note" of relation.*These have not:\npublic.readings: .*\npublic.early: new row/s,
-	'a restore names each table that fails');
-is(digest('copy', @tables[ 1, 3 .. 5 ]), digest('postgres', @tables[ 1, 3 .. 5 ]), 'and keeps the rows of the others');
-is($node->safe_psql('copy', 'SELECT count(*) FROM early'), 0, 'but none of its own');
-my ($good_row) = slurp_file("$folder/data") =~ /^(public\.parent\t.*\n)/m;
-is( ( $node->psql(
-			'copy', "COPY ced.dump FROM STDIN;\n${good_row}half a row\n\\.\nSELECT count(*) FROM ONLY parent",
-			on_error_stop => 0))[1],
-	1,
-	'a broken stream restores nothing, and leaves the session usable');
+my @versions = ($node);
+push @versions, grep { $_->pg_version > $node->pg_version } PostgreSQL::Test::Cluster->new('later', install_path => $ENV{CED_OTHER_POSTGRES})
+  if $ENV{CED_OTHER_POSTGRES};
+PostgreSQL::Test::Utils::append_to_file("$folder/filter", "include table_and_children site.parted\nexclude table_data site.late\n");
+for my $version (@versions)
+{
+	my $pg_dump = $version->installed_command('pg_dump');
+
+	same_dump($pg_dump) if $version != $node;
+	same_dump($pg_dump, qw(--table-and-children=parent --table-and-children=site.parted --exclude-table-data-and-children=child))
+	  if $version->pg_version >= 16;
+	same_dump($pg_dump, '--exclude-table-and-children=site.parted') if $version->pg_version >= 16;
+	same_dump($pg_dump, "--filter=$folder/filter") if $version->pg_version >= 17;
+}
+
+# Restores
+my $state = q{
+	SELECT oid::regclass::text, relowner::regrole, relacl, obj_description(oid), relhastriggers, relchecks,
+		   CASE WHEN relname <> 'fleet' AND (relkind <> 'm' OR relispopulated) THEN query_to_xml(format(
+			   'SELECT count(*), sum(hashtext(t::text)) FROM ONLY %s AS t', oid::regclass), true, true, '') END
+	FROM pg_class WHERE relkind IN ('r', 'f', 'm') AND relnamespace::regnamespace::text !~ '^(ced|pg_|information)' ORDER BY 1;
+	SELECT sequencename, last_value FROM pg_sequences ORDER BY 1};
+my $options = 'SELECT ftrelid::regclass::text, ftoptions FROM pg_foreign_table ORDER BY 1';
+my $whole = $node->safe_psql('heap', $state);
+
+sub is_whole
+{
+	my ($name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return is($node->safe_psql('copy', $state), $whole, $name);
+}
+
+quietly('pg_dump', '--no-sync', "-F$_", '-f', "$folder/$_", 'ours') for qw(p c t);
+quietly(qw(pg_dump --no-sync -Fd -j2 -f), "$folder/d", 'ours');
+quietly(qw(pg_dump --no-sync -Fc --rows-per-insert=50 --on-conflict-do-nothing --load-via-partition-root -f), "$folder/inserts", 'ours');
+fresh($node, 'copy');
+quietly(replay("$folder/p", 'copy'));
+is_whole('a plain dump is restored');
+is($node->safe_psql('copy', $options), $node->safe_psql('ours', $options) =~ s/path=$long/"path=$long "/r,
+	'into ced_fdw tables, with their options');
+for my $case ('c -c -1', 't -c --if-exists', 'd -c -j2', 'inserts -c')
+{
+	my ($file, @options) = split ' ', $case;
+
+	quietly(qw(pg_restore -d copy), @options, "$folder/$file");
+	is_whole("pg_restore $case replaces it");
+}
+fresh($node, 'copy');
+quietly(qw(pg_restore -d copy), "--section=$_", "$folder/c") for qw(pre-data data post-data);
+is_whole('section by section');
+$node->safe_psql('copy', "TRUNCATE readings, $odd, site.parted, hashed, parent; ALTER TABLE site.late DROP CONSTRAINT late_n_check");
+quietly(qw(pg_restore -d copy -a --disable-triggers), "$folder/c");
+$node->safe_psql('copy', 'ALTER TABLE site.late ADD CHECK (n > 70) NOT VALID');
+is_whole('the data alone, with disabled triggers');
 
 SKIP:
 {
-	skip 'NOT NULL cannot be NOT VALID before PostgreSQL 18', 2 if $node->pg_version < 18;
-	fresh_copy();
-	run(replay('schema'));
-	$node->safe_psql('copy', 'ALTER TABLE readings ADD NOT NULL note NOT VALID');
-	quietly(replay('data'));
-	is(digest('copy', 'readings'), $readings, 'rows may break a NOT NULL constraint that is NOT VALID');
+	my $statistics = q{SELECT reltuples FROM pg_class WHERE relname = 'readings';
+					   SELECT attname, n_distinct, most_common_vals FROM pg_stats WHERE tablename = 'readings' ORDER BY 1};
+
+	skip 'dumps have statistics since PostgreSQL 18', 3 if $node->pg_version < 18;
+	$node->safe_psql('ours', 'ANALYZE readings');
+	quietly(qw(pg_dump --statistics-only -t readings -f), "$folder/statistics", 'ours');
+	quietly(replay("$folder/statistics", 'copy'));
+	is($node->safe_psql('copy', $statistics), $node->safe_psql('ours', $statistics), 'statistics come along');
 }
 
-# Chosen tables and schemas.  pg_dump and pg_restore show a server's warnings only with -v.
-my $types = q{CREATE EXTENSION ced_fdw; CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw;
-			  CREATE TYPE mood AS ENUM ('calm', 'müde'); CREATE TYPE place AS (name text, mood mood)};
-for my $options (
-	[qw(-t readings)], [qw(-t *)], [qw(-n public)], [qw(-N ced)], [qw(-T ced.dump)], [qw(-e plpgsql)],
-	[qw(-T readings)], [qw(--exclude-table-data=readings)])
+quietly(qw(pg_dump --no-sync -Fc -f), "$folder/twin", 'heap');
+for my $case ('-t parent -t child', '-n site -O --role=postgres', '-s -N site')
 {
-	like(join('', run(dump_to('part', '-v', @$options))), qr/^succeeds.*$warning/s, "pg_dump @$options warns");
-}
-unlike(join('', run(dump_to('part', '-v'))), $warning, 'a whole dump does not');
-for my $options ([], [qw(-T parent)], [qw(-a -T parent --inserts)], [qw(-t readings -t ced.dump)])
-{
-	my @command = dump_to('part', '--include-foreign-data=plant', @$options);
+	my @states;
 
-	like(join('', run(@command)), qr/^fails.*would hold the rows .* twice/s,
-		"--include-foreign-data @$options is refused");
+	for my $file (qw(c twin))
+	{
+		fresh($node, 'copy', $case =~ /-N/ ? '' : "$server CREATE SCHEMA site");
+		push @states, (outcome(qw(pg_restore -d copy), split(' ', $case), "$folder/$file") =~ s/pg_restore.*//sr) . $node->safe_psql('copy', $state);
+	}
+	is($states[0], $states[1], "pg_restore $case");
 }
-like(join('', run(dump_to('part', qw(--include-foreign-data=plant -t parent -t child)))),
-	qr/^fails.*children of "parent" twice/s, 'and so it is for a parent');
 
 for my $case (
-	[ [qw(-t readings --include-foreign-data=plant)], 'readings' ],
-	[ [qw(-n "Odd"* -n ced --include-foreign-data=plant)], $odd ],
-	[ [qw(-t readings -t ced.dump)], 'readings' ])
+	[ 'TABLE t (time date) WITH (ced_server = plant, fillfactor = 50)', qr/invalid option "fillfactor"/ ],
+	[ 'TABLE t (time date) WITH (ced_server = nowhere)', qr/server "nowhere" does not exist/ ],
+	[ 'UNLOGGED TABLE t (time date) WITH (ced_server = plant)', qr/takes only the clauses of CREATE FOREIGN TABLE/ ],
+	[ q{TABLE t (time date) WITH (ced_server = plant, ced_zone = 'UTC')}, qr/lacks parameter "ced_rollup"/ ])
 {
-	my ($options, $table) = @$case;
-
-	fresh_copy($types);
-	run(dump_to('part', @$options));
-	is((run(replay('part')))[0] . digest('copy', $table), 'succeeds' . digest('postgres', $table),
-		"pg_dump @$options restores its rows once");
+	like(($node->psql('ours', "CREATE $case->[0]"))[2], $case->[1], "CREATE $case->[0] is refused");
 }
 
-fresh_copy($types);
-quietly('pg_restore', qw(-t readings -d copy), "$folder/custom");
-like(join('', run('pg_restore', qw(-v -n ced -t dump -d copy), "$folder/custom")),
-	qr/^succeeds.*skipping rows of public.early/s, 'a restore names the tables that it skips');
-is(digest('copy', 'readings'), $readings, 'so one table can be taken from a whole dump');
+# A dump holds its locks, and shows its snapshot.
+my $holder = $node->background_psql('ours');
+$holder->query_safe('BEGIN; TRUNCATE parent');
+like(outcome(qw(pg_dump -t parent --lock-wait-timeout=10ms ours)), qr/^fails.*LOCK TABLE public.parent/s, 'pg_dump waits for a lock');
+quietly(qw(pg_dump -t readings ours));
+my $snapshot = $holder->query_safe('ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()');
+$node->safe_psql('ours', q{INSERT INTO empty VALUES ('2025-01-01')});
+is_deeply(lines_of('ours', qw(pg_dump -t empty), "--snapshot=$snapshot"), lines_of('heap', qw(pg_dump -t empty)), '--snapshot');
+$holder->quit;
+$node->safe_psql('ours', 'TRUNCATE empty');
 
-# Changes after pg_dump's snapshot
-sub dump_despite
+# Who is taken for pg_dump
+my $list = q{SELECT oid, relkind, relreplident, reloptions, 1 AS foreignserver FROM pg_class WHERE relname = 'readings'};
+my @settings = ('SET synchronize_seqscans = off;', q{SELECT set_config('search_path', '', false) \gset} . "\n", 'BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;');
+like($node->safe_psql('ours', "@settings $list"), qr/\|r\|d\|\{ced_server=plant/, "a client with pg_dump's settings and query");
+like($node->safe_psql('ours', "SET application_name = pg_dump; @settings[ @$_ ] $list"), qr/\|f\|n\|\|1/, "not with only settings @$_")
+  for [ 0, 1 ], [ 0, 2 ], [ 1, 2 ];
+like($node->safe_psql('ours', "@settings SELECT relkind FROM pg_class WHERE relname = 'readings'; TABLE pg_foreign_table;\n\\d public.readings"),
+	qr/^f\n.*series_columns=device.*time\|/s, 'nor with other queries');
+
+# Copies of pg_dump that ask for a column by another name, or leave out a setting
+for my $change ([ 'foreignserver', 'foreign_servr' ], [ 'synchronize_seqscans TO off', 'synchronize_seqscans TO on ' ])
 {
-	my ($change) = @_;
-	my $holder = $node->background_psql('postgres');
-
-	sql(q{CREATE FOREIGN TABLE moving (time timestamptz, n integer) SERVER plant;
-		  INSERT INTO moving VALUES ('2025-01-01', 1)});
-	my $snapshot = $holder->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()');
-	sql($change);
-	my $outcome = join '', run(dump_to('part', "--snapshot=$snapshot", qw(-t moving -t ced.dump)));
-	$holder->quit;
-	sql('SET client_min_messages = error; DROP FOREIGN TABLE IF EXISTS moving, moved');
-	return $outcome;
+	local $ENV{LD_LIBRARY_PATH} = $node->config_data('--libdir');
+	open my $in, '<:raw', $node->config_data('--bindir') . '/pg_dump' or die $!;
+	my $program = do { local $/ = undef; <$in> };
+	close $in;
+	open my $out, '>:raw', "$folder/pg_dump" or die $!;
+	print {$out} $program =~ s/$change->[0]/$change->[1]/gr;
+	close $out;
+	chmod 0755, "$folder/pg_dump";
+	like(outcome("$folder/pg_dump", @$_, 'ours'), qr/^fails.*does not recognize this pg_dump/s, "an unknown pg_dump (@$_) fails")
+	  for [], ['-a'], [qw(-t readings)], [qw(-n site)];
 }
-like(dump_despite($_), qr/^fails.*table "moving" was altered or dropped during the dump/s, "$_ fails a running dump")
-  for 'DROP FOREIGN TABLE moving', 'ALTER TABLE moving DROP n';
-like(
-	dump_despite(
-		q{ALTER TABLE moving ADD m integer DEFAULT 2; ALTER TABLE moving RENAME n TO k; TRUNCATE moving;
-		  INSERT INTO moving VALUES ('2026-01-01', 5); ALTER TABLE moving RENAME TO moved}),
-	qr/^succeeds/,
-	'other changes do not');
-fresh_copy($types);
-run(replay('part'));
-is($node->safe_psql('copy', 'TABLE moving'), '2025-01-01 00:00:00+00|1', 'and the dump has the table as it was');
 
-# More rows than one segment holds
-sql('DROP DATABASE copy; CREATE DATABASE wide');
+# Another encoding, and an owner who is no superuser.  Only the comment on an extension is not theirs.
+$node->safe_psql('postgres', q{CREATE DATABASE latin OWNER keeper ENCODING LATIN1 LOCALE 'C' TEMPLATE template0});
+my $grant = 'CREATE EXTENSION ced_fdw; GRANT USAGE ON FOREIGN DATA WRAPPER ced_fdw TO keeper;';
 $node->safe_psql(
-	'wide', qq{$types;
-	CREATE FOREIGN TABLE wide (time bigint, n integer) SERVER plant OPTIONS (time_column 'time');
-	INSERT INTO wide SELECT i, i % 9 FROM generate_series(1, 9000) AS i;
-	INSERT INTO wide SELECT i, i % 7 FROM generate_series(9001, 24000) AS i;
-	DELETE FROM wide WHERE n = 3;
-	ALTER TABLE wide @{[ join ',', map { "ADD c$_ integer DEFAULT $_" } 1 .. 500 ]}});
-is($node->safe_psql('wide', 'SELECT count(*) FROM ced.export()'), 2, 'a large table is dumped in pieces');
-fresh_copy();
-quietly(dump_to('plain', '-d', 'wide'));
-quietly(replay('plain'));
-my $sums = 'SELECT count(*), sum(time * n), sum(c500) FROM wide';
-is($node->safe_psql('copy', $sums), $node->safe_psql('wide', $sums), 'which add up');
-sql('DROP DATABASE wide');
-
-# Another encoding, and an owner who is no superuser
-sql(q{CREATE ROLE keeper LOGIN; CREATE ROLE stranger LOGIN;
-	  CREATE DATABASE latin OWNER keeper ENCODING LATIN1 LOCALE 'C' TEMPLATE template0});
-$node->safe_psql(
-	'latin', q{
-	CREATE EXTENSION ced_fdw;
-	GRANT USAGE ON FOREIGN DATA WRAPPER ced_fdw TO keeper;
-	SET ROLE keeper;
+	'latin', qq{$grant SET ROLE keeper;
 	CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw;
-	CREATE TYPE mood AS ENUM ('müde');
-	CREATE FOREIGN TABLE "Größe" (time timestamptz, "né" text, v varchar(3), tags text[], doc jsonb, mood mood)
-		SERVER plant;
-	INSERT INTO "Größe" VALUES ('2025-01-01', 'Köln', 'äöü', '{é}', '{"ß": "°"}', 'müde')});
-my $row = '2025-01-01 00:00:00+00|Köln|äöü|{é}|{"ß": "°"}|müde';
+	CREATE FOREIGN TABLE "Größe" (time timestamptz, "né" text, doc jsonb) SERVER plant OPTIONS (series_columns '"né"');
+	INSERT INTO "Größe" VALUES ('2025-01-01', 'Köln', '{"ß": "°"}')});
+my $row = '2025-01-01 00:00:00+00|Köln|{"ß": "°"}';
 {
 	delete local $ENV{PGCLIENTENCODING};
-	quietly(dump_to('latin', qw(-d latin -U keeper --no-comments --no-acl --exclude-table-data=ced.edge)));
+	quietly(qw(pg_dump -U keeper -Fc --no-comments -f), "$folder/latin", 'latin');
 }
-fresh_copy(q{CREATE EXTENSION ced_fdw; GRANT USAGE ON FOREIGN DATA WRAPPER ced_fdw TO keeper;
-			 ALTER DATABASE copy OWNER TO keeper});
-quietly(replay('latin', qw(-U keeper)));
-is($node->safe_psql('copy', 'TABLE "Größe"'), $row, 'an owner moves a table from LATIN1 to UTF8');
-like(join('', run(dump_to('part', qw(-d copy -U stranger)))),
-	qr/^fails.*permission denied for foreign table Größe/s, 'another role cannot dump it');
-like(
-	( $node->psql('copy', q{CREATE TEMP TABLE saved AS SELECT * FROM ced.export(); GRANT SELECT ON saved TO stranger;
-							SET ROLE stranger; INSERT INTO ced.dump TABLE saved}))[2],
-	qr/must be owner/,
-	'or restore into it');
+fresh($node, 'copy', "$grant ALTER DATABASE copy OWNER TO keeper");
+like(outcome(qw(pg_restore -U keeper -d copy), "$folder/latin"), qr/^succeeds/, 'an owner restores');
+is($node->safe_psql('copy', 'TABLE "Größe"'), $row, 'and moves a table from LATIN1 to UTF8');
 
 # The whole cluster
 my $other = new_node('other');
-sql('DROP DATABASE copy');
-quietly('pg_dumpall', '--no-sync', '-f', "$folder/all");
-my (undef, $messages) = run('psql', '-Xq', '-p', $other->port, '-f', "$folder/all", 'postgres');
-is($messages =~ s/^.*already exists.*\n//gmr, '', 'pg_dumpall restores');
-$node = $other;
-is(digest('postgres', @tables) . $other->safe_psql('latin', 'TABLE "Größe"'), $all . $row, 'every database');
+quietly(qw(pg_dumpall --no-sync --exclude-database=copy --exclude-database=heap -f), "$folder/all");
+is(outcome(qw(psql -Xq -p), $other->port, '-f', "$folder/all", 'postgres') =~ s/psql.*already exists.*\n//gr,
+	'succeeds', 'pg_dumpall restores');
+is($other->safe_psql('ours', $state) . $other->safe_psql('latin', 'TABLE "Größe"'), $whole . $row, 'every database');
 
 done_testing();

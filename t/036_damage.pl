@@ -69,7 +69,7 @@ for my $case (@cases)
 
 	$damage->();
 	like(error_of($_), qr/ERROR:  $sqlstate: .*\Q$name\E/, "$kind file: $_ names it")
-	  for 'SELECT max(r::text) FROM readings AS r', 'SELECT count(*) FROM ced.export()', q{SELECT ced.compact('readings')};
+	  for 'SELECT max(r::text) FROM readings AS r', 'COPY readings TO STDOUT', q{SELECT ced.compact('readings')};
 	is(sql($verify), "readings|$id|9000", "$kind file: ced.verify lists it alone");
 	sql("SELECT ced.restore_segment('readings', '$id')");
 	is_whole($edge, '10 20', "$kind file: the cloud's copy repairs it");

@@ -74,7 +74,7 @@ unlike(as_monitor($edge, q{SELECT ced.list_segments('readings')}),
 
 my %refused = (
 	edge => [ 'TABLE readings', 'TABLE broken', 'TABLE broken_query', 'TABLE ced.segment', 'TABLE ced.change',
-		'SELECT ced.export()', q{SELECT ced.verify('readings')}, q{SELECT ced.ping('plant')} ],
+		'TABLE ced.awaited', q{SELECT ced.verify('readings')}, q{SELECT ced.ping('plant')} ],
 	cloud => [ 'TABLE fleet', 'TABLE ced.archived', 'TABLE ced.piece', 'SELECT ced.export_archives()', q{SELECT ced.serve('')} ]);
 for my $tier (sort keys %refused)
 {

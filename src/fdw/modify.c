@@ -19,6 +19,7 @@
 #include "utils/snapmgr.h"
 
 #include "backup/publication.h"
+#include "backup/restore.h"
 #include "fdw/executor.h"
 #include "fdw/locking.h"
 #include "fdw/replace.h"
@@ -77,6 +78,7 @@ begin_insert(ModifyTableState *state, ResultRelInfo *result)
 	modify->target.writer =
 		ced_writer_get(result->ri_RelationDesc, estate->es_query_cxt,
 					   state->ps.plan != NULL ? estate->es_output_cid : GetCurrentCommandId(true));
+	ced_writer_table(modify->target.writer)->copies_rows = ced_is_restoring();
 	modify->upsert = ced_upsert_begin(state, result, modify->target.writer);
 	ced_writer_state(modify->target.writer)->copies =
 		state->ps.plan == NULL &&

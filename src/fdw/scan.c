@@ -14,7 +14,6 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "backup/dump.h"
 #include "engine/failure.h"
 #include "engine/spec.h"
 #include "fdw/executor.h"
@@ -59,7 +58,6 @@ ced_begin_scan(ForeignScanState *node, int eflags)
 	state->host.fragment = plan->scan.plan.plan_node_id;
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 
-	ced_dump_check_scan(state->table->rel);
 	if (state->plan->locks)
 		state->table->yielder = state->writer =
 			ced_locking_writer(state->estate, state->table->rel);

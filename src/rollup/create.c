@@ -34,10 +34,9 @@
 #include "store/lock.h"
 
 static Oid
-create_view(const RangeVar *table, Oid schema, const char *query)
+create_view(const char *name, Oid schema, const char *query)
 {
 	List *statements = raw_parser(query, RAW_PARSE_DEFAULT);
-	char *name = ChooseRelationName(table->relname, NULL, "query", schema, false);
 
 	if (list_length(statements) != 1 || !IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
@@ -195,6 +194,7 @@ check_columns(const CedRollup *rollup, const CedDefinition *definition)
 PG_FUNCTION_INFO_V1(ced_attach_rollup);
 PG_FUNCTION_INFO_V1(ced_create_rollup);
 PG_FUNCTION_INFO_V1(ced_import_rollup);
+PG_FUNCTION_INFO_V1(ced_restore_rollup);
 
 Datum
 ced_create_rollup(PG_FUNCTION_ARGS)
@@ -204,7 +204,8 @@ ced_create_rollup(PG_FUNCTION_ARGS)
 	CedRollup rollup = {.zone = pstrdup(pg_get_timezone_name(session_timezone))};
 	CedDefinition definition;
 
-	rollup.view = create_view(table, schema, text_to_cstring(PG_GETARG_TEXT_PP(1)));
+	rollup.view = create_view(ChooseRelationName(table->relname, NULL, "query", schema, false),
+							  schema, text_to_cstring(PG_GETARG_TEXT_PP(1)));
 	definition = ced_definition_read(rollup.view);
 	rollup.source = definition.source->relid;
 	ced_check_may_follow(rollup.source);
@@ -244,7 +245,31 @@ ced_attach_rollup(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* ced.import_rollup(relation, definition, zone, shortest, longest, frozen, changed) */
+/* ced.restore_rollup(relation, definition, query, zone, shortest, longest) */
+Datum
+ced_restore_rollup(PG_FUNCTION_ARGS)
+{
+	RangeVar *view = makeRangeVarFromNameList(textToQualifiedNameList(PG_GETARG_TEXT_PP(1)));
+	const char *query = text_to_cstring(PG_GETARG_TEXT_PP(2));
+	CedRollup rollup = {.relid = PG_GETARG_OID(0),
+						.view = RangeVarGetRelid(view, AccessShareLock, query[0] != '\0'),
+						.zone = text_to_cstring(PG_GETARG_TEXT_PP(3)),
+						.shortest = Max(PG_GETARG_INT64(4), 0),
+						.longest = Max(PG_GETARG_INT64(5), 0)};
+	CedDefinition definition;
+
+	PreventCommandIfReadOnly("ced.restore_rollup()");
+
+	/* Whoever names the tables to dump need not know of the view. */
+	if (!OidIsValid(rollup.view))
+		rollup.view = create_view(view->relname, RangeVarGetCreationNamespace(view), query);
+	definition = check_pair(&rollup);
+	check_columns(&rollup, &definition);
+	enlist(&rollup);
+	PG_RETURN_VOID();
+}
+
+/* ced.import_rollup(relation, definition, zone, shortest, longest, frozen, changed), for 0.2 */
 Datum
 ced_import_rollup(PG_FUNCTION_ARGS)
 {

@@ -44,7 +44,7 @@ await_background(Oid relid, ResourceOwner owner)
 {
 	int level = NewGUCNestLevel();
 
-	if (!IsBackgroundWorker)
+	if (MyBackendType != B_BG_WORKER)
 		set_config_option("lock_timeout", "0", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
 						  false);
 	acquire(relid, STATEMENT_MODE, owner, true);

@@ -1,6 +1,9 @@
 /*
- * dump_import.c
- *		ced.import(): inserts the rows of a dumped segment, by column name.
+ * old_dump.c
+ *		Restores the rows in a dump of release 0.1 or 0.2.
+ *
+ * Those have the segments of all tables as the rows of ced.dump.  Its trigger,
+ * ced.import(), inserts the rows of each into their table, by column name.
  */
 #include "postgres.h"
 
@@ -21,13 +24,22 @@
 #include "utils/lsyscache.h"
 #include "utils/varlena.h"
 
-#include "backup/dump.h"
 #include "format/damage.h"
 #include "server/catalog.h"
 #include "store/keeper.h"
 #include "store/row_reader.h"
 #include "store/segments.h"
 #include "store/writer.h"
+
+/* The columns of ced.dump */
+enum
+{
+	DUMP_RELATION,
+	DUMP_ENCODING,
+	DUMP_COLUMNS, /* the names of the segment's; NULL for one to ignore */
+	DUMP_DATA,
+	DUMP_NATTS
+};
 
 /* Returns the segment's column for each of the table's, whose codec is set to read it. */
 static int *
@@ -77,12 +89,12 @@ static CedRowReader *
 open_dumped_segment(Relation rel, const Datum *values)
 {
 	CedTable *table = ced_table_describe(rel);
-	const bytea *data = DatumGetByteaPP(values[CED_DUMP_DATA]);
+	const bytea *data = DatumGetByteaPP(values[DUMP_DATA]);
 	CedSource *source = ced_memory_source(
 		psprintf("a dumped segment of table \"%s\"", RelationGetRelationName(rel)),
 		VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data));
 	CedSegment *segment = ced_segment_open(source, ced_segment_stated_checksum(source));
-	int encoding = pg_char_to_encoding(TextDatumGetCString(values[CED_DUMP_ENCODING]));
+	int encoding = pg_char_to_encoding(TextDatumGetCString(values[DUMP_ENCODING]));
 
 	if (!PG_VALID_BE_ENCODING(encoding))
 		ced_damaged(source->name, "No database can have its encoding.");
@@ -90,8 +102,8 @@ open_dumped_segment(Relation rel, const Datum *values)
 	/* Even in the same encoding, this has the text checked. */
 	for (int i = 0; i < table->ncolumns; i++)
 		table->columns[i].codec.encoding = encoding;
-	return ced_row_reader_create(table, segment,
-								 map_columns(table, segment, values[CED_DUMP_COLUMNS]), NULL);
+	return ced_row_reader_create(table, segment, map_columns(table, segment, values[DUMP_COLUMNS]),
+								 NULL);
 }
 
 /* Since PostgreSQL 18, NOT NULL can be among these. */
@@ -186,8 +198,9 @@ import_segment(Relation rel, const Datum *values)
 	FreeExecutorState(estate);
 }
 
-Oid
-ced_dump_find_relation(Datum name)
+/* Locked, if the user owns it.  Warns and returns InvalidOid if there is none. */
+static Oid
+find_relation(Datum name)
 {
 	Oid relid = RangeVarGetRelidExtended(
 		makeRangeVarFromNameList(textToQualifiedNameList(DatumGetTextPP(name))), RowExclusiveLock,
@@ -200,24 +213,23 @@ ced_dump_find_relation(Datum name)
 	return relid;
 }
 
-void
-ced_dump_import_row(const Datum *values, const bool *nulls)
+static void
+import_row(const Datum *values, const bool *nulls)
 {
 	Relation rel;
 	Oid relid;
 
-	for (int i = 0; i < CED_DUMP_NATTS; i++)
+	for (int i = 0; i < DUMP_NATTS; i++)
 		if (nulls[i])
 			ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
 					errmsg("a dumped segment is incomplete"));
-	relid = ced_dump_find_relation(values[CED_DUMP_RELATION]);
+	relid = find_relation(values[DUMP_RELATION]);
 	if (!OidIsValid(relid))
 		return;
 	if (!ced_is_our_table(relid))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not a ced_fdw table", get_rel_name(relid)),
-				errhint("To restore its rows into another kind of table, dump it with -t and "
-						"--include-foreign-data."));
+				errhint("Restore it as one, and copy its rows with INSERT ... SELECT."));
 	rel = table_open(relid, NoLock);
 	import_segment(rel, values);
 	table_close(rel, NoLock);
@@ -229,14 +241,14 @@ Datum
 ced_import(PG_FUNCTION_ARGS)
 {
 	const TriggerData *trigger = (TriggerData *) fcinfo->context;
-	Datum values[CED_DUMP_NATTS];
-	bool nulls[CED_DUMP_NATTS];
+	Datum values[DUMP_NATTS];
+	bool nulls[DUMP_NATTS];
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
 		RelationGetRelid(trigger->tg_relation) != ced_catalog_oid("dump", false))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("ced.import() is the trigger of table ced.dump"));
 	heap_deform_tuple(trigger->tg_trigtuple, RelationGetDescr(trigger->tg_relation), values, nulls);
-	ced_dump_import_row(values, nulls);
+	import_row(values, nulls);
 	return PointerGetDatum(NULL);
 }

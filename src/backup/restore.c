@@ -1,0 +1,263 @@
+/*
+ * restore.c
+ *		Runs what pg_dump has written about ced_fdw tables.
+ *
+ * It took them for ordinary tables; see dump.c.  Core accepts most of its statements
+ * for a foreign table too, and src/ddl/aliases.c restates those that users write.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/defrem.h"
+#include "commands/extension.h"
+#include "commands/tablecmds.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "parser/parsetree.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+
+#include "backup/dump_rollups.h"
+#include "backup/restore.h"
+#include "server/sql.h"
+#include "store/table.h"
+
+/* A table that CREATE TABLE ... WITH (ced_server = ...) is creating */
+typedef struct Creation
+{
+	Oid schema;
+	const char *name;
+	List *rollup; /* its parameters, if it is one */
+	Oid owner;	  /* set while the superuser stands in for that role */
+	int security;
+} Creation;
+
+static ProcessUtility_hook_type next_utility_hook;
+static ExecutorStart_hook_type next_start_hook;
+
+/* People strip the search_path from dumps, and --enable-row-security changes the other setting. */
+bool
+ced_is_restoring(void)
+{
+	return !check_function_bodies && (namespace_search_path[0] == '\0' || !row_security) &&
+		   !InSecurityRestrictedOperation() && !IsBinaryUpgrade;
+}
+
+static const char *
+server_of(const Node *tree)
+{
+	ListCell *cell;
+
+	foreach(cell, IsA(tree, CreateStmt) ? ((const CreateStmt *) tree)->options : NIL)
+		if (lfirst_node(DefElem, cell)->defnamespace == NULL &&
+			strcmp(lfirst_node(DefElem, cell)->defname, CED_SERVER_PARAMETER) == 0)
+			return defGetString(lfirst(cell));
+	return NULL;
+}
+
+static void
+check_creation(const CreateStmt *create, const char *server)
+{
+	if (!ced_is_our_server(get_foreign_server_oid(server, false)))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a ced_fdw server", server));
+	if (create->partspec != NULL || create->ofTypename != NULL || create->tablespacename != NULL ||
+		create->accessMethod != NULL || create->oncommit != ONCOMMIT_NOOP ||
+		create->relation->relpersistence != RELPERSISTENCE_PERMANENT)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a table with parameter \"%s\" takes only the clauses of CREATE FOREIGN TABLE",
+				   CED_SERVER_PARAMETER));
+	if (IsBinaryUpgrade)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("only pg_upgrade can make a binary upgrade of ced_fdw tables"));
+}
+
+/* Returns CREATE FOREIGN TABLE, and the parameters that are no options of it. */
+static Node *
+restate_creation(const CreateStmt *original, const char *server, List **rollup)
+{
+	CreateForeignTableStmt *create = makeNode(CreateForeignTableStmt);
+	ListCell *cell;
+
+	check_creation(original, server);
+	create->base = *(CreateStmt *) copyObjectImpl(original);
+	create->base.type = T_CreateForeignTableStmt;
+	create->base.options = NIL;
+	create->servername = pstrdup(server);
+	foreach(cell, original->options)
+	{
+		DefElem *given = lfirst(cell);
+		char *name = given->defnamespace != NULL
+						 ? psprintf("%s.%s", given->defnamespace, given->defname)
+						 : pstrdup(given->defname);
+		DefElem *option = makeDefElem(name, (Node *) makeString(defGetString(given)), -1);
+
+		if (ced_dump_is_rollup_parameter(name))
+			*rollup = lappend(*rollup, option);
+		else if (strcmp(name, CED_SERVER_PARAMETER) != 0)
+			create->options = lappend(create->options, option);
+	}
+	return (Node *) create;
+}
+
+static bool
+imports_rows(const RangeVar *table)
+{
+	return table->schemaname != NULL && strcmp(table->schemaname, "ced") == 0 &&
+		   OidIsValid(get_extension_oid("ced_fdw", true)) &&
+		   OidIsValid(get_trigger_oid(RangeVarGetRelid(table, NoLock, true), "import", true));
+}
+
+static Node *
+restate_alteration(const AlterTableStmt *original)
+{
+	AlterTableStmt *alter = copyObjectImpl(original);
+	ListCell *cell;
+
+	foreach(cell, alter->cmds)
+	{
+		AlterTableCmd *command = lfirst(cell);
+
+		/* --disable-triggers is meant for the user's, but would stop the import of ced.dump_state.
+		 */
+		if ((command->subtype == AT_DisableTrigAll || command->subtype == AT_EnableTrigAll) &&
+			imports_rows(alter->relation))
+		{
+			command->subtype = AT_EnableAlwaysTrig;
+			command->name = pstrdup("import");
+		}
+
+		/* A column can inherit a method, which means nothing here and which core will not set. */
+		if (command->subtype == AT_SetCompression && ced_is_restoring() &&
+			ced_is_our_table(RangeVarGetRelid(alter->relation, NoLock, true)))
+			alter->cmds = foreach_delete_current(alter->cmds, cell);
+	}
+	return (Node *) alter;
+}
+
+static Node *
+restate_label(const SecLabelStmt *original)
+{
+	SecLabelStmt *label = copyObjectImpl(original);
+
+	if (label->objtype == OBJECT_TABLE &&
+		ced_is_our_table(
+			RangeVarGetRelid(makeRangeVarFromNameList((List *) label->object), NoLock, true)))
+		label->objtype = OBJECT_FOREIGN_TABLE;
+	return (Node *) label;
+}
+
+static void
+prepare_rollups(const Node *tree)
+{
+	ListCell *cell;
+
+	if (IsA(tree, CopyStmt) && ((const CopyStmt *) tree)->is_from)
+		ced_dump_rollups_load(RangeVarGetRelid(((const CopyStmt *) tree)->relation, NoLock, true));
+	else if (IsA(tree, DropStmt) && ((const DropStmt *) tree)->removeType == OBJECT_TABLE)
+		foreach(cell, ((const DropStmt *) tree)->objects)
+			ced_dump_rollup_detach(
+				RangeVarGetRelid(makeRangeVarFromNameList(lfirst(cell)), NoLock, true));
+}
+
+/*
+ * With --use-set-session-authorization a superuser creates a table as its owner, whose
+ * privileges on the server and on a rollup's source are restored only at the end.
+ */
+static bool
+acts_for_owner(ProcessUtilityContext context)
+{
+	return context == PROCESS_UTILITY_TOPLEVEL && ced_is_restoring() &&
+		   GetUserId() == GetSessionUserId() && !superuser() &&
+		   superuser_arg(GetAuthenticatedUserId());
+}
+
+static void
+begin_creation(Creation *creation, const RangeVar *table, ProcessUtilityContext context)
+{
+	creation->schema = RangeVarGetCreationNamespace(table);
+
+	/* With IF NOT EXISTS, the statement may do nothing. */
+	if (OidIsValid(get_relname_relid(table->relname, creation->schema)))
+		return;
+	creation->name = table->relname;
+	if (!acts_for_owner(context))
+		return;
+	GetUserIdAndSecContext(&creation->owner, &creation->security);
+	SetUserIdAndSecContext(GetAuthenticatedUserId(),
+						   creation->security | SECURITY_LOCAL_USERID_CHANGE);
+}
+
+static void
+finish_creation(const Creation *creation)
+{
+	Oid relid = get_relname_relid(creation->name, creation->schema);
+
+	if (creation->rollup != NIL)
+		ced_dump_rollup_attach(relid, creation->rollup);
+	if (!OidIsValid(creation->owner))
+		return;
+	ced_run_command(psprintf("ALTER TABLE %s OWNER TO %s", ced_quoted_relation(relid),
+							 quote_identifier(GetUserNameFromId(creation->owner, false))));
+	SetUserIdAndSecContext(creation->owner, creation->security);
+}
+
+static void
+process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
+				DestReceiver *destination, QueryCompletion *completion)
+{
+	Node *tree = plan->utilityStmt;
+	const char *server = server_of(tree);
+	Creation creation = {0};
+
+	if (server != NULL)
+	{
+		tree = restate_creation((CreateStmt *) tree, server, &creation.rollup);
+		begin_creation(&creation, ((CreateStmt *) tree)->relation, context);
+	}
+	else if (IsA(tree, AlterTableStmt) && ced_is_restoring())
+		tree = restate_alteration((AlterTableStmt *) tree);
+	else if (IsA(tree, SecLabelStmt))
+		tree = restate_label((SecLabelStmt *) tree);
+	else if (ced_is_restoring() && !XactReadOnly)
+		prepare_rollups(tree);
+	if (tree != plan->utilityStmt)
+	{
+		plan = memcpy(palloc(sizeof(PlannedStmt)), plan, sizeof(PlannedStmt));
+		plan->utilityStmt = tree;
+	}
+	(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
+		plan, text, read_only_tree, context, params, environment, destination, completion);
+	if (creation.name != NULL)
+		finish_creation(&creation);
+}
+
+/* For dumps made with --inserts */
+static void
+before_statement(QueryDesc *query, int eflags)
+{
+	const PlannedStmt *plan = query->plannedstmt;
+
+	if (query->operation == CMD_INSERT && ced_is_restoring() && !XactReadOnly &&
+		!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		ced_dump_rollups_load(rt_fetch(linitial_int(plan->resultRelations), plan->rtable)->relid);
+	(next_start_hook != NULL ? next_start_hook : standard_ExecutorStart)(query, eflags);
+}
+
+void
+ced_restore_init(void)
+{
+	next_utility_hook = ProcessUtility_hook;
+	ProcessUtility_hook = process_utility;
+	next_start_hook = ExecutorStart_hook;
+	ExecutorStart_hook = before_statement;
+}
