@@ -17,11 +17,8 @@
 #include "link/health.h"
 #include "fdw/lag.h"
 #include "fdw/locking.h"
-#include "plan/collapse.h"
-#include "plan/conflict.h"
-#include "plan/paths_collapsed.h"
-#include "plan/paths_lag.h"
-#include "plan/paths_loops.h"
+#include "hooks.h"
+#include "plan/passes.h"
 #include "rollup/refresh.h"
 #include "server/activity.h"
 #include "server/background.h"
@@ -76,12 +73,9 @@ _PG_init(void)
 	ced_rollups_init();
 	ced_dump_init();
 	ced_publication_init();
-	ced_conflict_init();
-	ced_collapse_init();
-	ced_loop_paths_init();
-	ced_lag_paths_init();
 	ced_lag_init();
-	ced_collapsed_paths_init();
+	ced_passes_init();
+	ced_hooks_init();
 	ced_symlinks_warn(CED_DIRECTORY);
 	MarkGUCPrefixReserved("ced");
 }

@@ -25,6 +25,10 @@
 #define ced_dead_tuples(stats) ((stats)->dead_tuples)
 #define ced_scanned_relids(plan) ((plan)->fs_base_relids)
 #define ced_set_nulling_joins(placeholder, joins) ((placeholder)->phnullingrels = (joins))
+#define ced_outer_join_relid(join) ((int) (join)->ojrelid)
+#define ced_add_late_placeholder(root, placeholder, info)                                          \
+	((root)->placeholdersFrozen = false, (info) = find_placeholder_info(root, placeholder),        \
+	 (root)->placeholdersFrozen = true)
 #define ced_adjust_for_partition(root, node, rel)                                                  \
 	adjust_appendrel_attrs_multilevel(root, node, rel, (rel)->top_parent)
 #define ced_owns_relation(relid) object_ownercheck(RelationRelationId, relid, GetUserId())
@@ -55,6 +59,9 @@ ced_find_zone(const char *name)
 #define ced_dead_tuples(stats) ((stats)->n_dead_tuples)
 #define ced_scanned_relids(plan) ((plan)->fs_relids)
 #define ced_set_nulling_joins(placeholder, joins) ((void) (joins))
+#define ced_outer_join_relid(join) 0
+#define ced_add_late_placeholder(root, placeholder, info)                                          \
+	((info) = find_placeholder_info(root, placeholder, true))
 #define ced_adjust_for_partition(root, node, rel)                                                  \
 	adjust_appendrel_attrs_multilevel(root, node, (rel)->relids, (rel)->top_parent_relids)
 #define ced_owns_relation(relid) pg_class_ownercheck(relid, GetUserId())

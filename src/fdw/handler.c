@@ -13,8 +13,7 @@
 #include "fdw/executor.h"
 #include "fdw/locking.h"
 #include "link/endpoint.h"
-#include "plan/paths.h"
-#include "plan/paths_grouped.h"
+#include "plan/passes.h"
 #include "upkeep/analyze.h"
 
 PG_FUNCTION_INFO_V1(ced_fdw_handler);
@@ -25,10 +24,7 @@ ced_fdw_handler(PG_FUNCTION_ARGS)
 {
 	FdwRoutine *routine = makeNode(FdwRoutine);
 
-	routine->GetForeignRelSize = ced_get_rel_size;
-	routine->GetForeignPaths = ced_get_paths;
-	routine->GetForeignUpperPaths = ced_get_upper_paths;
-	routine->GetForeignPlan = ced_get_plan;
+	ced_passes_set_callbacks(routine);
 	routine->BeginForeignScan = ced_begin_scan;
 	routine->IterateForeignScan = ced_iterate_scan;
 	routine->RecheckForeignScan = ced_recheck_scan;

@@ -1,90 +1,46 @@
 /*
  * collapse.c
- *		Chooses the table whose rows may be collapsed, and rewrites the query for it.
+ *		Rewrites a query so that one table's rows may be collapsed, finds the keys
+ *		by which its scan may do so, and makes that scan's paths.
  *
- * This happens when the planner first opens that table: views and subqueries have
- * been pulled up by then, and nothing has yet been derived from the select list.
+ * The scan's tuple has columns of the table, then partial aggregates.  Each key is
+ * an expression on one column, and the tuple has that column of one of the rows
+ * that it stands for.  So whatever is computed above comes out as for any of them.
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/appendinfo.h"
 #include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
-#include "optimizer/plancat.h"
+#include "optimizer/paths.h"
+#include "optimizer/placeholder.h"
 #include "optimizer/prep.h"
+#include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
-#include "parser/parsetree.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "plan/aggregates.h"
+#include "plan/build.h"
 #include "plan/collapse.h"
-#include "plan/partitions.h"
+#include "plan/estimate.h"
 #include "plan/paths_grouped.h"
-#include "server/settings.h"
+#include "plan/weights.h"
+
+/* A scan must expect at least this many rows to a group. */
+#define LEAST_GAIN 2
+
+/* Guessed for keys whose values statistics cannot count.  Collapsing in vain costs little. */
+#define ASSUMED_GAIN 10
 
 typedef struct Rewrite
 {
-	CedWeights *weights;
 	List *aggregates;
 	List *replacements;
 } Rewrite;
-
-static get_relation_info_hook_type next_hook;
-
-/* Core makes no relation of this kind for the relids of a table that is no partition. */
-static RelOptInfo *
-keeper_of(PlannerInfo *root, Relids table)
-{
-	return fetch_upper_rel(root, UPPERREL_PARTIAL_GROUP_AGG, table);
-}
-
-/* Appends a CedWeights for each of our tables whose rows the joins count. */
-static List *
-find_tables(PlannerInfo *root, Node *node, Relids nulling_joins, List *found)
-{
-	ListCell *cell;
-
-	if (IsA(node, JoinExpr))
-	{
-		const JoinExpr *join = (JoinExpr *) node;
-		Relids nulled = bms_add_member(bms_copy(nulling_joins), join->rtindex);
-
-		found = find_tables(root, join->larg, join->jointype == JOIN_FULL ? nulled : nulling_joins,
-							found);
-		if (join->jointype != JOIN_SEMI && join->jointype != JOIN_ANTI)
-			found = find_tables(root, join->rarg,
-								join->jointype == JOIN_INNER ? nulling_joins : nulled, found);
-	}
-	else if (IsA(node, FromExpr))
-	{
-		foreach(cell, ((FromExpr *) node)->fromlist)
-			found = find_tables(root, lfirst(cell), nulling_joins, found);
-	}
-	else
-	{
-		Index relid = castNode(RangeTblRef, node)->rtindex;
-		const RangeTblEntry *entry = planner_rt_fetch(relid, root);
-		CedWeights table = {.root = root, .relid = relid, .nulling_joins = nulling_joins};
-
-		if (entry->rtekind == RTE_RELATION && ced_has_segments(entry->relid))
-			found = lappend(found, memcpy(palloc(sizeof(table)), &table, sizeof(table)));
-	}
-	return found;
-}
-
-/* Weights do not multiply, so only one table gets them: preferably one that is aggregated. */
-static CedWeights *
-choose_table(PlannerInfo *root, List *aggregates)
-{
-	List *tables = find_tables(root, (Node *) root->parse->jointree, NULL, NIL);
-	Relids aggregated = tables != NIL ? pull_varnos(root, (Node *) aggregates) : NULL;
-	ListCell *cell;
-
-	foreach(cell, tables)
-		if (bms_is_member((int) ((CedWeights *) lfirst(cell))->relid, aggregated))
-			return lfirst(cell);
-	return tables != NIL ? linitial(tables) : NULL;
-}
 
 static bool
 collect_aggregates(Node *node, List **found)
@@ -141,136 +97,589 @@ replace_aggregates(Node *node, Rewrite *rewrite)
 	return expression_tree_mutator(node, replace_aggregates, rewrite);
 }
 
-static bool
-rewrite_aggregates(PlannerInfo *root, Rewrite *rewrite)
+/* Also gives the new aggregates their numbers, which are the same for equal ones. */
+static void *
+rewritten(PlannerInfo *root, void *expr, Rewrite *rewrite)
+{
+	if (!contain_agg_clause(expr))
+		return expr;
+	expr = replace_aggregates(expr, rewrite);
+	preprocess_aggrefs(root, expr);
+	return expr;
+}
+
+/* By now the planner has aggregates in the select list, in HAVING and in its sort keys. */
+static void
+rewrite_query(PlannerInfo *root, Rewrite *rewrite)
 {
 	ListCell *cell;
-
-	foreach(cell, rewrite->aggregates)
-		rewrite->replacements =
-			lappend(rewrite->replacements, ced_weigh_aggregate(rewrite->weights, lfirst(cell)));
-	if (list_member_ptr(rewrite->replacements, NULL))
-		return false;
-	foreach(cell, root->processed_tlist)
-	{
-		TargetEntry *entry = lfirst(cell);
-
-		if (contain_agg_clause((Node *) entry->expr))
-			entry->expr = (Expr *) replace_aggregates((Node *) entry->expr, rewrite);
-	}
-	root->parse->havingQual = replace_aggregates(root->parse->havingQual, rewrite);
 
 	root->agginfos = root->aggtransinfos = NIL;
 	root->numOrderedAggs = 0;
 	root->hasNonPartialAggs = root->hasNonSerialAggs = false;
-	preprocess_aggrefs(root, (Node *) root->processed_tlist);
-	preprocess_aggrefs(root, root->parse->havingQual);
-	return true;
-}
-
-static bool
-is_grouped(const Query *query)
-{
-	return query->hasAggs || query->groupClause != NIL;
-}
-
-static bool
-may_collapse(PlannerInfo *root)
-{
-	const Query *query = root->parse;
-
-	return ced_enable_join_pushdown && query->commandType == CMD_SELECT && root->rowMarks == NIL;
-}
-
-/* No two rows of a series have the same time, or hardly. */
-static bool
-groups_by_time(List *keys, const RelOptInfo *rel, const RangeTblEntry *entry)
-{
-	CedTable *table;
-	ListCell *cell;
-
-	if (entry->inh)
-		return false;
-	table = ced_table_open(entry->relid, NoLock);
-	ced_table_close(table);
-	foreach(cell, keys)
+	foreach(cell, root->processed_tlist)
 	{
-		const Var *var = lfirst(cell);
+		TargetEntry *entry = lfirst(cell);
 
-		if (IsA(var, Var) && var->varno == (int) rel->relid &&
-			var->varattno == ced_table_time_column(table)->attnum)
-			return true;
+		entry->expr = rewritten(root, entry->expr, rewrite);
 	}
-	return false;
+	root->parse->havingQual = rewritten(root, root->parse->havingQual, rewrite);
+
+	/* No join clause has an aggregate, so such a class consists of its first member. */
+	foreach(cell, root->eq_classes)
+	{
+		const EquivalenceClass *class = lfirst(cell);
+		EquivalenceMember *member = class->ec_members != NIL ? linitial(class->ec_members) : NULL;
+
+		if (member != NULL && class->ec_sources == NIL)
+			member->em_expr = rewritten(root, member->em_expr, rewrite);
+	}
 }
 
+/*
+ * Makes the table, and each of its partitions, return the placeholders.  Core has
+ * finished with its own, which may bear on the order of joins.  Ours cannot: like
+ * columns, they come from one scan and read nothing.
+ */
 static void
-prepare(PlannerInfo *root, RelOptInfo *rel)
+add_placeholders(PlannerInfo *root, const CedWeights *weights)
 {
-	const Query *query = root->parse;
-	Rewrite rewrite = {0};
-	List *keys;
-
-	if (is_grouped(query))
-		keys = get_sortgrouplist_exprs(query->groupClause, root->processed_tlist);
-	else if (query->distinctClause != NIL && !query->hasDistinctOn && !query->hasWindowFuncs)
-		keys = get_tlist_exprs(root->processed_tlist, true);
-	else
-		return;
-
-	/* A plan for min() and max() that is there already expects the aggregates as they are. */
-	if (fetch_upper_rel(root, UPPERREL_GROUP_AGG, NULL)->pathlist != NIL ||
-		collect_aggregates((Node *) list_make2(root->processed_tlist, query->havingQual),
-						   &rewrite.aggregates))
-		return;
-	rewrite.weights = choose_table(root, rewrite.aggregates);
-	if (rewrite.weights == NULL || rewrite.weights->relid != rel->relid ||
-		(is_grouped(query) && ced_grouping_will_fit(root, rel)) ||
-		groups_by_time(keys, rel, planner_rt_fetch(rel->relid, root)) || calls_volatile(root))
-		return;
-	rewrite.weights->uses = keys;
-	if (rewrite_aggregates(root, &rewrite))
-		keeper_of(root, rel->relids)->fdw_private = rewrite.weights;
-}
-
-static void
-at_relation_info(PlannerInfo *root, Oid relid, bool is_parent, RelOptInfo *rel)
-{
-	char kind = planner_rt_fetch(rel->relid, root)->relkind;
-
-	if (next_hook != NULL)
-		next_hook(root, relid, is_parent, rel);
-	if ((kind == RELKIND_FOREIGN_TABLE || kind == RELKIND_PARTITIONED_TABLE) &&
-		rel->reloptkind == RELOPT_BASEREL && may_collapse(root))
-		prepare(root, rel);
-}
-
-void
-ced_collapse_init(void)
-{
-	next_hook = get_relation_info_hook;
-	get_relation_info_hook = at_relation_info;
-}
-
-const CedWeights *
-ced_collapse_find(PlannerInfo *root, RelOptInfo *rel)
-{
-	static const CedWeights nothing = {0};
-	Relids table = IS_OTHER_REL(rel) ? rel->top_parent_relids : rel->relids;
+	List *placeholders = NIL;
+	int width = 0;
 	ListCell *cell;
 
-	if (!may_collapse(root))
-		return NULL;
+	foreach(cell, weights->partials)
+	{
+		PlaceHolderInfo *info;
 
-	/* These joins ask only whether there is a match. */
+		ced_add_late_placeholder(root, ((CedPartial *) lfirst(cell))->placeholder, info);
+		Assert(bms_equal(info->ph_eval_at, weights->rel->relids) && info->ph_lateral == NULL);
+		info->ph_needed = bms_make_singleton(0);
+		placeholders = lappend(placeholders, info->ph_var);
+		width += info->ph_width;
+	}
+	for (int i = 1; i < root->simple_rel_array_size; i++)
+	{
+		RelOptInfo *rel = root->simple_rel_array[i];
+		Node *own = (Node *) placeholders;
+
+		if (rel == NULL || ced_top_rel(root, rel) != weights->rel)
+			continue;
+		own = rel == weights->rel ? copyObject(own) : ced_adjust_for_partition(root, own, rel);
+		rel->reltarget->exprs = list_concat(rel->reltarget->exprs, (List *) own);
+		rel->reltarget->width += width;
+		if (ced_is_our_rel(rel))
+			ced_rel_info(rel)->weights = weights;
+	}
+}
+
+/* Tells which outer joins may replace the table's row by NULLs, and whether any join counts it. */
+static bool
+joins_count_rows(const PlannerInfo *root, const RelOptInfo *top, Relids *nulling_joins)
+{
+	ListCell *cell;
+
+	*nulling_joins = NULL;
 	foreach(cell, root->join_info_list)
 	{
 		const SpecialJoinInfo *join = lfirst(cell);
 
-		if ((join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI) &&
-			bms_is_subset(table, join->syn_righthand))
-			return calls_volatile(root) ? NULL : &nothing;
+		if (!bms_is_subset(top->relids, join->syn_righthand) &&
+			!(join->jointype == JOIN_FULL && bms_is_subset(top->relids, join->syn_lefthand)))
+			continue;
+		if (join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI)
+			return false;
+		*nulling_joins = bms_add_member(*nulling_joins, ced_outer_join_relid(join));
 	}
-	return root->upper_rels[UPPERREL_PARTIAL_GROUP_AGG] != NIL ? keeper_of(root, table)->fdw_private
-															   : NULL;
+	return true;
+}
+
+/* Weights do not multiply, so only one of the tables gets them: preferably one that is aggregated.
+ */
+static void
+weigh_query(PlannerInfo *root, List *tables)
+{
+	const Query *query = root->parse;
+	bool is_grouped = query->hasAggs || query->groupClause != NIL;
+	CedWeights *weights;
+	Rewrite rewrite = {0};
+	Relids aggregated;
+	ListCell *cell;
+
+	if (!is_grouped &&
+		(query->distinctClause == NIL || query->hasDistinctOn || query->hasWindowFuncs))
+		return;
+
+	/* A plan for min() and max() that is there already expects the aggregates as they are. */
+	if (root->upper_rels[UPPERREL_GROUP_AGG] != NIL ||
+		collect_aggregates((Node *) list_make2(root->processed_tlist, query->havingQual),
+						   &rewrite.aggregates))
+		return;
+	weights = palloc0(sizeof(CedWeights));
+	weights->root = root;
+	aggregated = pull_varnos(root, (Node *) rewrite.aggregates);
+	foreach(cell, tables)
+		if (weights->rel == NULL ||
+			(!bms_overlap(weights->rel->relids, aggregated) &&
+			 bms_overlap(lfirst_node(RelOptInfo, cell)->relids, aggregated)))
+			weights->rel = lfirst(cell);
+	joins_count_rows(root, weights->rel, &weights->nulling_joins);
+	weights->uses = is_grouped ? get_sortgrouplist_exprs(query->groupClause, root->processed_tlist)
+							   : get_tlist_exprs(root->processed_tlist, true);
+
+	/* No two rows of a series have the same time, or hardly. */
+	foreach(cell, ced_is_our_rel(weights->rel) ? weights->uses : NIL)
+		if (ced_column_of(weights->rel, lfirst(cell)) == ced_time_attnum(weights->rel))
+			return;
+	if ((is_grouped && ced_grouping_will_fit(root, weights->rel)) || calls_volatile(root))
+		return;
+	foreach(cell, rewrite.aggregates)
+		rewrite.replacements =
+			lappend(rewrite.replacements, ced_weigh_aggregate(weights, lfirst(cell)));
+	if (list_member_ptr(rewrite.replacements, NULL))
+		return;
+	add_placeholders(root, weights);
+	rewrite_query(root, &rewrite);
+}
+
+void
+ced_collapse_prepare(const CedStep *step)
+{
+	static const CedWeights nothing = {0};
+	PlannerInfo *root = step->root;
+	List *counted = NIL;
+
+	if (root->parse->commandType != CMD_SELECT || root->rowMarks != NIL)
+		return;
+	for (int i = 1; i < root->simple_rel_array_size; i++)
+	{
+		RelOptInfo *rel = root->simple_rel_array[i];
+		RelOptInfo *top = ced_is_our_rel(rel) ? ced_top_rel(root, rel) : NULL;
+
+		/* A semi or anti join asks only whether there is a match. */
+		if (top != NULL && !joins_count_rows(root, top, &(Relids){NULL}))
+			ced_rel_info(rel)->weights = calls_volatile(root) ? NULL : &nothing;
+		else if (top != NULL && top->rtekind == RTE_RELATION)
+			counted = list_append_unique_ptr(counted, top);
+	}
+	if (counted != NIL)
+		weigh_query(root, counted);
+}
+
+typedef struct Collapsing
+{
+	PlannerInfo *root;
+	RelOptInfo *rel;
+	RelOptInfo *top; /* the same, or the root of its partitions */
+	CedScanEstimate scan;
+
+	List *keys;
+	bool conditional; /* what is constant in the current node may fail, or not be known yet */
+	bool impossible;
+
+	List *aggregates;
+	List *placeholders; /* one for each of those */
+} Collapsing;
+
+/* Drops the marks of outer joins, which the table's columns do not have in its scan. */
+static Node *
+as_scanned(Node *node, RelOptInfo *rel)
+{
+	const Var *var = (Var *) node;
+
+	if (node != NULL && IsA(node, Var) && var->varno == (int) rel->relid)
+		return (Node *) makeVar(var->varno, var->varattno, var->vartype, var->vartypmod,
+								var->varcollid, 0);
+	return expression_tree_mutator(node, as_scanned, rel);
+}
+
+/* For an expression that the query has on the top relation. */
+static Node *
+own_form(const Collapsing *c, Node *node)
+{
+	node = as_scanned(node, c->top);
+	return c->top != c->rel ? ced_adjust_for_partition(c->root, node, c->rel) : node;
+}
+
+/* The one column of the table that an expression reads, if it reads nothing else. */
+static Var *
+only_column(const Collapsing *c, Node *node)
+{
+	List *vars = list_union(NIL, pull_var_clause(node, PVC_INCLUDE_PLACEHOLDERS));
+	Var *var = list_length(vars) == 1 ? linitial(vars) : NULL;
+
+	return var != NULL && ced_column_of(c->rel, var) > 0 ? var : NULL;
+}
+
+static bool
+is_key(const Collapsing *c, Node *node)
+{
+	CedTranslator *t = ced_trial(c->rel);
+	Var *column = only_column(c, node);
+	List *lifted = NIL;
+	Node *key;
+	ListCell *cell;
+
+	/* The least value of the column stands for the others, and the engine cannot order strings. */
+	if (column == NULL || ced_translate_expr(t, (Node *) column) < 0 ||
+		ced_type_kind(ced_translated(t, 0)->type) == CED_BYTES)
+		return false;
+	key = ced_plan_lift(c->root, c->rel->relid, node, &lifted);
+	foreach(cell, c->conditional ? lifted : NIL)
+		if (!IsA(lfirst(cell), Param) || lfirst_node(Param, cell)->paramkind != PARAM_EXTERN)
+			return false;
+	return ced_translate_exact_key(t, key) != NULL;
+}
+
+/* For "column -> name" or "column ->> name", the former.  An object of such members stands for the
+ * column. */
+static Node *
+member_key(const Collapsing *c, Node *node)
+{
+	List *args = NIL;
+	Oid function = ced_called_function(node, &args);
+
+	if ((function != F_JSONB_OBJECT_FIELD && function != F_JSONB_OBJECT_FIELD_TEXT) ||
+		only_column(c, node) == NULL || !IsA(linitial(args), Var) || !IsA(lsecond(args), Const) ||
+		((Const *) lsecond(args))->constisnull)
+		return NULL;
+	return ced_build_call(F_JSONB_OBJECT_FIELD, args);
+}
+
+static bool
+find_keys(Node *node, Collapsing *c)
+{
+	bool conditional = c->conditional;
+
+	if (node == NULL || (IsA(node, Var) && ((Var *) node)->varno != (int) c->rel->relid))
+		return false;
+	if (member_key(c, node) != NULL)
+	{
+		c->keys = list_append_unique(c->keys, member_key(c, node));
+		return false;
+	}
+	if (IsA(node, Var) || (!IsA(node, List) && !IsA(node, TargetEntry) && !IsA(node, CaseWhen) &&
+						   !IsA(node, RelabelType) && is_key(c, node)))
+	{
+		c->impossible |= IsA(node, Var) && ((Var *) node)->varattno <= 0;
+		c->keys = list_append_unique(c->keys, node);
+		return false;
+	}
+	c->conditional |= IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr) ||
+					  IsA(node, SubPlan) || IsA(node, AlternativeSubPlan);
+	expression_tree_walker(node, find_keys, c);
+	c->conditional = conditional;
+	return false;
+}
+
+static void
+use(Collapsing *c, Node *node)
+{
+	find_keys(own_form(c, node), c);
+}
+
+/* Everything between the scan and the grouping that may look at the table's columns. */
+static void
+use_in_joins(Collapsing *c)
+{
+	PlannerInfo *root = c->root;
+	List *clauses = list_concat_copy(c->rel->baserestrictinfo, c->scan.joined);
+	List *enforced = (List *) as_scanned((Node *) extract_actual_clauses(clauses, false), c->rel);
+	ListCell *cell;
+	ListCell *member_cell;
+
+	/* A partition's own list lacks the clauses that lie above an outer join. */
+	foreach(cell, c->top->joininfo)
+	{
+		const RestrictInfo *clause = lfirst(cell);
+		Node *own = own_form(c, (Node *) clause->clause);
+
+		if (!list_member(enforced, own) || !join_clause_is_movable_to(lfirst(cell), c->top))
+			find_keys(own, c);
+	}
+	foreach(cell, root->eq_classes)
+	{
+		const EquivalenceClass *class = lfirst(cell);
+
+		if (list_length(class->ec_sources) == 0 || (class->ec_has_const && !class->ec_broken))
+			continue;
+		foreach(member_cell, class->ec_members)
+		{
+			const EquivalenceMember *member = lfirst(member_cell);
+
+			if (!member->em_is_child && bms_overlap(member->em_relids, c->top->relids))
+				use(c, (Node *) member->em_expr);
+		}
+	}
+	foreach(cell, root->placeholder_list)
+		use(c, (Node *) lfirst_node(PlaceHolderInfo, cell)->ph_var->phexpr);
+	for (int i = 1; i < root->simple_rel_array_size; i++)
+		if (root->simple_rel_array[i] != NULL)
+			use(c, (Node *) root->simple_rel_array[i]->lateral_vars);
+}
+
+/* Whether each row of the scan meets, at the top of the joins, the outer row that it was made for.
+ */
+static bool
+keeps_outer_row(const Collapsing *c, Relids others)
+{
+	Relids involved = bms_union(others, c->top->relids);
+	ListCell *cell;
+
+	foreach(cell, c->root->join_info_list)
+	{
+		const SpecialJoinInfo *join = lfirst(cell);
+
+		if (join->jointype == JOIN_FULL || bms_overlap(join->syn_righthand, involved))
+			return false;
+	}
+
+	/* A join of partitions would replace the outer relations. */
+	return !(IS_OTHER_REL(c->rel) && enable_partitionwise_join);
+}
+
+static void
+choose_partials(Collapsing *c, List *partials, Relids outer)
+{
+	ListCell *cell;
+
+	foreach(cell, partials)
+	{
+		const CedPartial *partial = lfirst(cell);
+		Aggref *aggregate = (Aggref *) own_form(c, (Node *) partial->aggregate);
+
+		if (bms_is_empty(partial->others) ||
+			(bms_is_subset(partial->others, outer) && keeps_outer_row(c, partial->others)))
+		{
+			c->aggregates = lappend(c->aggregates, aggregate);
+			c->placeholders = lappend(c->placeholders, partial->placeholder);
+		}
+		else
+			find_keys((Node *) list_make2(aggregate->args, aggregate->aggfilter), c);
+	}
+}
+
+/* Beside a column, no expression on it tells any more. */
+static List *
+without_redundant_keys(const Collapsing *c)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, c->keys)
+		if (IsA(lfirst(cell), Var) || !list_member(c->keys, only_column(c, lfirst(cell))))
+			keys = lappend(keys, lfirst(cell));
+	return keys;
+}
+
+/* NULL if the engine cannot do all of it. */
+static CedTranslator *
+translate(const Collapsing *c)
+{
+	CedTranslator *t = ced_trial(c->rel);
+	ListCell *cell;
+
+	if (c->impossible || list_length(c->keys) > CED_MAX_KEYS)
+		return NULL;
+	foreach(cell, c->keys)
+		if (ced_translate_exact_key(t, ced_trial_form(c->root, c->rel, lfirst(cell))) == NULL)
+			return NULL;
+	foreach(cell, c->aggregates)
+		if (!ced_translate_aggregate(t, (Aggref *) ced_trial_form(c->root, c->rel, lfirst(cell)),
+									 &(CedResult){0}))
+			return NULL;
+	return t;
+}
+
+/* A look-up fixes some keys, and may narrow the time. */
+static CedGroupEstimate
+estimate_groups(const Collapsing *c)
+{
+	AttrNumber time = ced_time_attnum(c->rel);
+	double rows = c->scan.made;
+	List *keys = c->keys;
+	double time_share = 1;
+	bool guessed = false;
+	CedGroupEstimate estimate;
+	ListCell *cell;
+
+	foreach(cell, c->scan.joined)
+	{
+		RestrictInfo *clause = lfirst(cell);
+		Bitmapset *columns = NULL;
+
+		pull_varattnos((Node *) clause->clause, c->rel->relid, &columns);
+		if (clause->mergeopfamilies != NIL)
+			keys = list_difference(keys, ((OpExpr *) clause->clause)->args);
+		else if (bms_is_member(time - FirstLowInvalidHeapAttributeNumber, columns))
+			time_share *= ced_selectivity(c->root, c->rel, list_make1(clause));
+	}
+	estimate = ced_estimate_groups(c->root, c->rel, keys, rows, time_share);
+	foreach(cell, keys)
+	{
+		bool is_time = only_column(c, lfirst(cell))->varattno == time;
+
+		if (is_time && IsA(lfirst(cell), Var))
+			return (CedGroupEstimate){.rows = rows, .groups = rows};
+		guessed |= !is_time && !IsA(lfirst(cell), Var);
+	}
+	if (guessed)
+		estimate.groups = Min(estimate.groups, clamp_row_est(rows / ASSUMED_GAIN));
+	return estimate;
+}
+
+/*
+ * Whether a policy or a barrier view's condition is among these clauses.  Until it has
+ * been tested, nothing may be computed of a row: EXPLAIN would tell whether that failed,
+ * and into how many groups it put the hidden rows.
+ */
+static bool
+hides_rows(const PlannerInfo *root, List *clauses)
+{
+	ListCell *cell;
+
+	foreach(cell, clauses)
+		if (lfirst_node(RestrictInfo, cell)->security_level < root->qual_security_level)
+			return true;
+	return false;
+}
+
+/* If it is possible and of use */
+static void
+add_collapsed_path(PlannerInfo *root, RelOptInfo *rel, Relids outer)
+{
+	const CedWeights *weights = ced_rel_info(rel)->weights;
+	Collapsing c = {.root = root,
+					.rel = rel,
+					.top = ced_top_rel(root, rel),
+					.scan = ced_estimate_scan(root, rel, outer)};
+	const CedTranslator *t;
+	CedGroupEstimate estimate;
+	Cost startup;
+
+	Assert(weights->rel == NULL ? weights->partials == NIL : weights->rel == c.top);
+	if (hides_rows(root, c.scan.clauses.local))
+		return;
+	use(&c, (Node *) weights->uses);
+	use_in_joins(&c);
+	choose_partials(&c, weights->partials, outer);
+	c.conditional = true;
+	find_keys((Node *) extract_actual_clauses(c.scan.clauses.local, false), &c);
+	c.keys = without_redundant_keys(&c);
+	if ((t = translate(&c)) == NULL)
+		return;
+	estimate = estimate_groups(&c);
+	if (estimate.groups * LEAST_GAIN > estimate.rows)
+		return;
+	startup = c.scan.startup + c.scan.run + c.scan.local.startup +
+			  ced_estimate_aggregation(rel, t, list_length(c.keys) + list_length(c.aggregates),
+									   &c.scan, &estimate);
+	add_path(rel,
+			 (Path *) create_foreignscan_path(
+				 root, rel, NULL, CED_PATH_ROWS(clamp_row_est(estimate.groups * c.scan.kept)),
+				 startup, startup + estimate.groups * (cpu_tuple_cost + c.scan.local.per_tuple),
+				 NIL, outer, NULL,
+				 CED_PATH_PRIVATE(list_make3(c.keys, c.aggregates, c.placeholders))));
+}
+
+/* One for the plain scan, and one for each look-up. */
+void
+ced_add_collapsed_paths(const CedStep *step)
+{
+	ListCell *cell;
+
+	if (ced_rel_info(step->rel)->weights == NULL || !bms_is_empty(step->rel->lateral_relids))
+		return;
+	add_collapsed_path(step->root, step->rel, NULL);
+	foreach(cell, step->rel->ppilist)
+		add_collapsed_path(step->root, step->rel, lfirst_node(ParamPathInfo, cell)->ppi_req_outer);
+}
+
+static bool
+is_collapsed(const Path *path)
+{
+	ListCell *cell;
+
+	foreach(cell, IsA(path, AppendPath) ? ((AppendPath *) path)->subpaths : NIL)
+		if (is_collapsed(lfirst(cell)))
+			return true;
+	if (IsA(path, MemoizePath))
+		return is_collapsed(((MemoizePath *) path)->subpath);
+	return IsA(path, ForeignPath) && ced_is_our_rel(path->parent) &&
+		   ((ForeignPath *) path)->fdw_private != NIL;
+}
+
+/* Core sizes a join by its relations, not by their paths. */
+void
+ced_collapse_resize_rel(const CedStep *step)
+{
+	ListCell *cell;
+
+	foreach(cell, step->rel->pathlist)
+	{
+		const Path *path = lfirst(cell);
+
+		if (path->param_info == NULL && is_collapsed(path))
+			step->rel->rows = Min(step->rel->rows, path->rows);
+	}
+}
+
+void
+ced_collapse_resize_join(const CedStep *step)
+{
+	ListCell *cell;
+
+	foreach(cell, step->rel->pathlist)
+	{
+		JoinPath *loop = lfirst(cell);
+		double most;
+
+		if (!IsA(loop, NestPath) || !is_collapsed(loop->innerjoinpath))
+			continue;
+		most = loop->outerjoinpath->rows * loop->innerjoinpath->rows;
+		loop->path.rows = Min(loop->path.rows, clamp_row_est(most));
+	}
+}
+
+/* The scan's own form of one of the query's placeholders. */
+static Node *
+find_placeholder(List *needed, const PlaceHolderVar *wanted)
+{
+	ListCell *cell;
+
+	foreach(cell, needed)
+		if (IsA(lfirst(cell), PlaceHolderVar) &&
+			lfirst_node(PlaceHolderVar, cell)->phid == wanted->phid)
+			return lfirst(cell);
+	elog(ERROR, "the scan does not return placeholder %u", wanted->phid);
+}
+
+List *
+ced_describe_collapsed(const ForeignPath *path, List *tlist, List *local, CedPlan *plan)
+{
+	List *needed = path->path.pathtarget->exprs;
+	List *columns = list_union(
+		NIL, pull_var_clause((Node *) list_make2(needed, local), PVC_RECURSE_PLACEHOLDERS));
+	List *tuple = NIL;
+	ListCell *cell;
+
+	plan->kind = CED_PLAN_COLLAPSED;
+	plan->has_group_by = true;
+	plan->keys = list_copy(linitial(path->fdw_private));
+	plan->aggregates = lsecond(path->fdw_private);
+	Assert(list_length(plan->aggregates) == list_length(lthird(path->fdw_private)));
+
+	/* A condition of a look-up also has columns of other tables. */
+	foreach(cell, columns)
+		if (lfirst_node(Var, cell)->varno == (int) path->path.parent->relid)
+		{
+			plan->outputs = lappend_int(plan->outputs, lfirst_node(Var, cell)->varattno);
+			tuple = lappend(tuple, lfirst(cell));
+		}
+	foreach(cell, (List *) lthird(path->fdw_private))
+		tuple = lappend(tuple, find_placeholder(needed, lfirst(cell)));
+
+	/* Core may ask for all columns to save a projection.  The others stay NULL. */
+	tuple = list_concat_unique(tuple, pull_var_clause((Node *) tlist, PVC_RECURSE_PLACEHOLDERS));
+	return add_to_flat_tlist(NIL, tuple);
 }

@@ -1,6 +1,6 @@
 /*
  * collapse.h
- *		Prepares a query so that a scan may collapse rows which it cannot tell apart.
+ *		Lets a scan collapse the rows that the query cannot tell apart.
  *
  * Where the engine cannot do the whole of a GROUP BY, as above a join, it can
  * still return one row for all those that agree in everything that the rest of
@@ -9,11 +9,17 @@
 #ifndef CED_COLLAPSE_H
 #define CED_COLLAPSE_H
 
-#include "plan/weights.h"
+#include "plan/pass.h"
 
-extern void ced_collapse_init(void);
+/* Sets the weights of the tables that may collapse. */
+extern void ced_collapse_prepare(const CedStep *step);
 
-/* What the query's result needs of a table, or of a partition's root; NULL if it needs each row. */
-extern const CedWeights *ced_collapse_find(PlannerInfo *root, RelOptInfo *rel);
+extern void ced_add_collapsed_paths(const CedStep *step);
+extern void ced_collapse_resize_rel(const CedStep *step);
+extern void ced_collapse_resize_join(const CedStep *step);
+
+/* Fills in the plan, unlifted, for one of those paths.  Returns the scan's tuple. */
+extern List *ced_describe_collapsed(const ForeignPath *path, List *tlist, List *local,
+									CedPlan *plan);
 
 #endif

@@ -4,17 +4,58 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_foreign_table.h"
 #include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
-#include "optimizer/planner.h"
 #include "parser/parsetree.h"
+#include "partitioning/partdesc.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "plan/conflict.h"
-#include "plan/partitions.h"
 #include "store/key.h"
 
-static planner_hook_type next_hook;
+static bool
+is_or_has_ours(Oid relid)
+{
+	char kind = get_rel_relkind(relid);
+	HeapTuple tuple = kind == RELKIND_FOREIGN_TABLE
+						  ? SearchSysCacheCopy1(FOREIGNTABLEREL, ObjectIdGetDatum(relid))
+						  : NULL;
+	List *children =
+		kind == RELKIND_PARTITIONED_TABLE ? find_inheritance_children(relid, NoLock) : NIL;
+	ListCell *cell;
+
+	foreach(cell, children)
+		if (is_or_has_ours(lfirst_oid(cell)))
+			return true;
+	return tuple != NULL && ced_is_our_server(((Form_pg_foreign_table) GETSTRUCT(tuple))->ftserver);
+}
+
+/*
+ * Whether a table that the caller has locked is ours, or has such a partition.  Core locks only
+ * the partitions that it needs, so we take no lock, and any of them may be dropped while we look.
+ */
+static bool
+has_segments(Oid relid)
+{
+	Relation parent;
+	PartitionDesc partitions;
+	bool found = false;
+
+	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+		return is_or_has_ours(relid);
+
+	/* For the first level, the relation's cache saves a scan of pg_inherits. */
+	parent = table_open(relid, NoLock);
+	partitions = RelationGetPartitionDesc(parent, true);
+	for (int i = 0; i < partitions->nparts && !found; i++)
+		found = is_or_has_ours(partitions->oids[i]);
+	table_close(parent, NoLock);
+	return found;
+}
 
 /* Partitions number their columns differently, so this goes by name. */
 static void
@@ -22,10 +63,9 @@ check_target(const OnConflictExpr *clause, Oid named, Oid relid)
 {
 	CedTable *table = ced_table_open(relid, NoLock);
 	Bitmapset *columns = NULL;
-	bool has_key;
+	bool has_key = table->options.duplicates != CED_DUPLICATES_KEEP;
 	ListCell *cell;
 
-	has_key = table->options.duplicates != CED_DUPLICATES_KEEP;
 	foreach(cell, clause->arbiterElems)
 	{
 		const Var *column = (Var *) lfirst_node(InferenceElem, cell)->expr;
@@ -58,7 +98,7 @@ resolve_target(Query *query)
 	if (clause == NULL || clause->arbiterElems == NIL)
 		return NIL;
 	entry = rt_fetch(query->resultRelation, query->rtable);
-	if (!ced_has_segments(entry->relid))
+	if (!has_segments(entry->relid))
 		return NIL;
 	tables = entry->relkind == RELKIND_PARTITIONED_TABLE
 				 ? find_all_inheritors(entry->relid, RowExclusiveLock, NULL)
@@ -78,44 +118,36 @@ resolve_target(Query *query)
 	return list_delete_first(tables); /* core knows of the target itself */
 }
 
-/*
- * Makes a change of the partition invalidate the plan.  Being in the range table, it
- * is locked before a cached plan is judged, so that a change in progress counts too.
- */
-static void
-depend_on_partition(PlannedStmt *statement, Oid relid)
-{
-	RangeTblEntry *entry = makeNode(RangeTblEntry);
-
-	entry->rtekind = RTE_RELATION;
-	entry->relid = relid;
-	entry->relkind = get_rel_relkind(relid);
-	entry->rellockmode = RowExclusiveLock;
-	entry->eref = makeAlias(get_rel_name(relid), NIL);
-	statement->rtable = lappend(statement->rtable, entry);
-	statement->relationOids = lappend_oid(statement->relationOids, relid);
-}
-
-static PlannedStmt *
-plan_query(Query *query, const char *text, int options, ParamListInfo params)
+List *
+ced_conflict_resolve(Query *query)
 {
 	List *partitions = resolve_target(query);
-	PlannedStmt *statement;
 	ListCell *cell;
 
 	foreach(cell, query->cteList)
 		partitions = list_concat(
 			partitions,
 			resolve_target(castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery)));
-	statement = (next_hook != NULL ? next_hook : standard_planner)(query, text, options, params);
-	foreach(cell, partitions)
-		depend_on_partition(statement, lfirst_oid(cell));
-	return statement;
+	return partitions;
 }
 
+/* In the range table, each is locked before a cached plan is judged, so a change in progress
+ * counts. */
 void
-ced_conflict_init(void)
+ced_conflict_depend(PlannedStmt *statement, List *partitions)
 {
-	next_hook = planner_hook;
-	planner_hook = plan_query;
+	ListCell *cell;
+
+	foreach(cell, partitions)
+	{
+		RangeTblEntry *entry = makeNode(RangeTblEntry);
+
+		entry->rtekind = RTE_RELATION;
+		entry->relid = lfirst_oid(cell);
+		entry->relkind = get_rel_relkind(entry->relid);
+		entry->rellockmode = RowExclusiveLock;
+		entry->eref = makeAlias(get_rel_name(entry->relid), NIL);
+		statement->rtable = lappend(statement->rtable, entry);
+	}
+	statement->relationOids = list_concat(statement->relationOids, partitions);
 }

@@ -5,6 +5,12 @@
 #ifndef CED_CONFLICT_H
 #define CED_CONFLICT_H
 
-extern void ced_conflict_init(void);
+#include "nodes/plannodes.h"
+
+/* Before planning.  Returns the partitions, now locked, on whose keys the result depends. */
+extern List *ced_conflict_resolve(Query *query);
+
+/* After it.  Makes a change of one of those invalidate the plan. */
+extern void ced_conflict_depend(PlannedStmt *statement, List *partitions);
 
 #endif

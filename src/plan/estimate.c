@@ -9,55 +9,125 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
-#include "access/table.h"
+#include "catalog/pg_statistic.h"
 #include "nodes/makefuncs.h"
-#include "optimizer/cost.h"
-#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "parser/parsetree.h"
+#include "utils/float.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "plan/estimate.h"
-#include "plan/time_share.h"
 #include "store/fleet.h"
 #include "store/manifest.h"
-
-/* In units of cpu_operator_cost */
-#define VALUE_COST 0.03
-#define PAGE_COST 100
-#define SEGMENT_COST 1500
-#define STARTUP_COST 1500
 
 /* By these factors, statistics must contradict the manifest's rows and span to overrule them. */
 #define STRAY_FACTOR 2
 #define STRAY_SPAN 100
 
-Cost
-ced_value_cost(void)
+/* A bucket at either end is not believed if it is this many times as wide as the median. */
+#define STRAY_WIDTHS 100
+
+/*
+ * How a table's rows are spread over time, by its statistics.  The manifest has only the
+ * first and last time of each segment.  One row from a device with a wrong clock stretches
+ * those over decades, but leaves a histogram much as it was.
+ */
+typedef struct TimeShares
 {
-	return VALUE_COST * cpu_operator_cost;
+	int nbuckets; /* 0 if the table has no histogram */
+	double *bounds;
+	double bucket_rows;
+	double density; /* rows in a unit of time, in the median bucket */
+} TimeShares;
+
+static int
+compare_widths(const void *a, const void *b)
+{
+	return float8_cmp_internal(*(const double *) a, *(const double *) b);
 }
 
-Cost
-ced_page_cost(void)
+static double
+median_width(const double *bounds, int nbuckets)
 {
-	return PAGE_COST * cpu_operator_cost;
+	double *widths = palloc(nbuckets * sizeof(double));
+
+	for (int i = 0; i < nbuckets; i++)
+		widths[i] = bounds[i + 1] - bounds[i];
+	qsort(widths, nbuckets, sizeof(double), compare_widths);
+	return Max(widths[nbuckets / 2], 1);
 }
 
-Cost
-ced_segment_cost(void)
+/* The outer bounds are the extremes of a sample, and may be stray rows themselves. */
+static void
+trim_strays(TimeShares *shares, double width)
 {
-	return SEGMENT_COST * cpu_operator_cost;
+	double *first = shares->bounds;
+	double *last = shares->bounds + shares->nbuckets;
+
+	if (first[1] - first[0] > STRAY_WIDTHS * width)
+		first[0] = first[1] - width;
+	if (last[0] - last[-1] > STRAY_WIDTHS * width)
+		last[0] = last[-1] + width;
+}
+
+static TimeShares
+read_time_shares(const CedTable *table, double analyzed_rows)
+{
+	const CedTableColumn *time = ced_table_time_column(table);
+	HeapTuple statistics = SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(table->relid),
+										   Int16GetDatum(time->attnum), BoolGetDatum(false));
+	TimeShares shares = {0};
+	AttStatsSlot histogram;
+	double width;
+
+	if (!HeapTupleIsValid(statistics))
+		return shares;
+	if (get_attstatsslot(&histogram, statistics, STATISTIC_KIND_HISTOGRAM, InvalidOid,
+						 ATTSTATSSLOT_VALUES) &&
+		histogram.nvalues > 1 && analyzed_rows > 0)
+	{
+		shares.nbuckets = histogram.nvalues - 1;
+		shares.bounds = palloc(histogram.nvalues * sizeof(double));
+		for (int i = 0; i < histogram.nvalues; i++)
+			shares.bounds[i] = (double) ced_codec_number(&time->codec, histogram.values[i]);
+		shares.bucket_rows = analyzed_rows / shares.nbuckets;
+		width = median_width(shares.bounds, shares.nbuckets);
+		shares.density = shares.bucket_rows / width;
+		trim_strays(&shares, width);
+	}
+	free_attstatsslot(&histogram);
+	ReleaseSysCache(statistics);
+	return shares;
+}
+
+/* The rows in [low, high].  After the histogram's end, they are taken to keep coming as before. */
+static double
+count_by_shares(const TimeShares *shares, double low, double high)
+{
+	const double *bounds = shares->bounds;
+	int last = shares->nbuckets - 1;
+	double rows = Max(high - Max(low, bounds[last + 1]), 0) * shares->density;
+
+	Assert(shares->nbuckets > 0);
+	for (int i = 0; i <= last; i++)
+	{
+		double overlap = Min(high, bounds[i + 1]) - Max(low, bounds[i]) + 1;
+
+		if (overlap > 0)
+			rows += shares->bucket_rows * overlap / (bounds[i + 1] - bounds[i] + 1);
+	}
+	return rows;
 }
 
 /* Narrows [low, high] by a comparison of the time with a constant, if the clause is one. */
 static bool
-narrow_times(PlannerInfo *root, RelOptInfo *rel, CedTable *table, Node *clause, int64 *low,
-			 int64 *high)
+narrow_times(PlannerInfo *root, RelOptInfo *rel, Node *clause, int64 *low, int64 *high)
 {
-	CedTranslator *t = ced_translator_create(table, NULL);
+	CedTranslator *t = ced_trial(rel);
 	List *lifted = NIL;
 	Ced__ScanSpec *spec;
 	int64 first;
@@ -79,11 +149,11 @@ narrow_times(PlannerInfo *root, RelOptInfo *rel, CedTable *table, Node *clause, 
 
 /* Of the rows in the segments that a range of time overlaps, the ones that it has at least. */
 static double
-least_rows(const CedTimeShares *shares, double low, double high, double overlapping)
+least_rows(const TimeShares *shares, double low, double high, double overlapping)
 {
 	if (shares->nbuckets == 0)
 		return overlapping * DEFAULT_RANGE_INEQ_SEL;
-	return Min(ced_time_shares_count(shares, low, high), overlapping);
+	return Min(count_by_shares(shares, low, high), overlapping);
 }
 
 /* The part of [first, last] that lies in [low, high] */
@@ -98,9 +168,10 @@ share_within(int64 first, int64 last, int64 low, int64 high)
 static void
 measure_fleet(CedRelInfo *info, int64 low, int64 high)
 {
+	CedTable *table = ced_table_open(info->table->relid, NoLock);
 	ListCell *cell;
 
-	foreach(cell, ced_fleet_archives(info->table, GetActiveSnapshot()))
+	foreach(cell, ced_fleet_archives(table, GetActiveSnapshot()))
 	{
 		const CedArchive *archive = lfirst(cell);
 		double share = share_within(archive->min_time, archive->max_time, low, high);
@@ -111,13 +182,14 @@ measure_fleet(CedRelInfo *info, int64 low, int64 high)
 		info->time_span = Max(info->time_span, (double) Min(archive->max_time, high) -
 												   (double) Max(archive->min_time, low));
 	}
+	ced_table_close(table);
 }
 
 static void
 measure_range(CedRelInfo *info, int64 low, int64 high, double analyzed_rows)
 {
 	CedSegmentList *list = ced_manifest_list_range(info->table->relid, SnapshotSelf, low, high);
-	CedTimeShares shares = ced_time_shares(info->table, analyzed_rows);
+	TimeShares shares = read_time_shares(info->table, analyzed_rows);
 	double earliest = INFINITY;
 	double latest = -INFINITY;
 	double overlapping = 0;
@@ -149,9 +221,9 @@ measure_range(CedRelInfo *info, int64 low, int64 high, double analyzed_rows)
 }
 
 void
-ced_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+ced_estimate_size(PlannerInfo *root, RelOptInfo *rel)
 {
-	CedRelInfo *info = rel->fdw_private = palloc0(sizeof(CedRelInfo));
+	CedRelInfo *info = ced_rel_info(rel);
 	int64 low = PG_INT64_MIN;
 	int64 high = PG_INT64_MAX;
 	double own_rows;
@@ -160,20 +232,18 @@ ced_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	/* Core refuses this for a foreign table, but overlooks it for a partition or a child. */
 	if (planner_rt_fetch(rel->relid, root)->tablesample != NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot apply TABLESAMPLE to ced_fdw table \"%s\"", get_rel_name(relid)),
+				errmsg("cannot apply TABLESAMPLE to ced_fdw table \"%s\"",
+					   get_rel_name(info->table->relid)),
 				errhint("Use a condition such as random() < 0.01."));
 
-	info->table = ced_table_open(relid, NoLock);
 	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &info->needed);
 	foreach(cell, rel->baserestrictinfo)
-		if (!narrow_times(root, rel, info->table, (Node *) lfirst_node(RestrictInfo, cell)->clause,
-						  &low, &high))
+		if (!narrow_times(root, rel, (Node *) lfirst_node(RestrictInfo, cell)->clause, &low, &high))
 			info->other_clauses = lappend(info->other_clauses, lfirst(cell));
 	if (info->table->options.paths != NULL)
 		measure_fleet(info, low, high);
 	else
 		measure_range(info, low, high, rel->tuples);
-	ced_table_close(info->table);
 
 	/* A plan may be kept while an empty table fills. */
 	own_rows = info->segments > 0 || rel->tuples > 0 ? info->rows : CED_PAGE_ROWS;
@@ -185,79 +255,67 @@ ced_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 		own_rows * clauselist_selectivity(root, info->other_clauses, 0, JOIN_INNER, NULL));
 }
 
-bool
-ced_is_our_rel(const RelOptInfo *rel)
-{
-	return IS_SIMPLE_REL(rel) && rel->fdwroutine != NULL &&
-		   rel->fdwroutine->GetForeignRelSize == ced_get_rel_size;
-}
-
 double
 ced_estimate_series(PlannerInfo *root, RelOptInfo *rel)
 {
-	const CedTable *table = ((CedRelInfo *) rel->fdw_private)->table;
 	double series = 1;
 
 	/* Further columns often only describe a device, so take the one with the most values. */
-	for (int i = 0; i < table->layout.nseries_columns; i++)
+	ced_foreach_key(key, 1, rel)
 	{
-		AttrNumber attnum = table->columns[table->layout.series_columns[i]].attnum;
+		AttrNumber attnum = ced_key_column(rel, key)->attnum;
 		Var *column = makeVar((int) rel->relid, attnum, InvalidOid, -1, InvalidOid, 0);
 		VariableStatData statistics;
 		bool is_default;
-		double values;
 
-		get_atttypetypmodcoll(table->relid, attnum, &column->vartype, &column->vartypmod,
-							  &column->varcollid);
+		get_atttypetypmodcoll(ced_rel_info(rel)->table->relid, attnum, &column->vartype,
+							  &column->vartypmod, &column->varcollid);
 		examine_variable(root, (Node *) column, 0, &statistics);
-		values = get_variable_numdistinct(&statistics, &is_default);
+		series = Max(series, get_variable_numdistinct(&statistics, &is_default));
 		ReleaseVariableStats(statistics);
-		series = Max(series, values);
 	}
 	return series;
 }
 
-/* Rows are sorted by series and time, so clauses on those columns rule out whole pages. */
-static bool
-skips_pages(const CedTable *table, const Bitmapset *attributes)
+CedScanEstimate
+ced_estimate_scan(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 {
-	Bitmapset *sorted = bms_make_singleton(ced_table_time_column(table)->attnum -
-										   FirstLowInvalidHeapAttributeNumber);
-
-	for (int i = 0; i < table->layout.nseries_columns; i++)
-		sorted = bms_add_member(sorted, table->columns[table->layout.series_columns[i]].attnum -
-											FirstLowInvalidHeapAttributeNumber);
-	return bms_is_subset(attributes, sorted);
-}
-
-CedEffort
-ced_estimate_effort(PlannerInfo *root, RelOptInfo *rel, List *pushed)
-{
-	const CedRelInfo *info = rel->fdw_private;
+	const CedRelInfo *info = ced_rel_info(rel);
+	const ParamPathInfo *parameters = get_baserel_parampathinfo(root, rel, outer);
+	CedScanEstimate scan = {.joined = parameters != NULL ? parameters->ppi_clauses : NIL,
+							.rows = parameters != NULL ? parameters->ppi_rows : rel->rows};
+	Bitmapset *sorted = NULL;
 	List *skipping = NIL;
 	int filters = 0;
-	CedEffort effort;
 	ListCell *cell;
 
-	foreach(cell, pushed)
+	/* Rows are sorted by series and time, so clauses on those columns rule out whole pages. */
+	ced_foreach_key(key, 0, rel)
+		sorted = bms_add_member(sorted, ced_key_column(rel, key)->attnum -
+											FirstLowInvalidHeapAttributeNumber);
+	scan.clauses =
+		ced_split_clauses(root, rel, list_concat_copy(rel->baserestrictinfo, scan.joined));
+	foreach(cell, scan.clauses.pushed)
 	{
 		RestrictInfo *clause = lfirst(cell);
 		Bitmapset *attributes = NULL;
 
 		pull_varattnos((Node *) clause->clause, rel->relid, &attributes);
-		if (!skips_pages(info->table, attributes))
+		if (!bms_is_subset(attributes, sorted))
 			filters += bms_num_members(attributes);
 		else if (list_member_ptr(info->other_clauses, clause) ||
 				 !list_member_ptr(rel->baserestrictinfo, clause))
 			skipping = lappend(skipping, clause);
 	}
-	effort.rows_read =
-		info->rows * clauselist_selectivity(root, skipping, (int) rel->relid, JOIN_INNER, NULL);
-	effort.rows_read = Max(effort.rows_read, Min(info->rows, CED_PAGE_ROWS));
-	effort.startup = STARTUP_COST * cpu_operator_cost;
-	effort.run = info->segments * SEGMENT_COST * cpu_operator_cost +
-				 effort.rows_read * filters * ced_value_cost();
-	return effort;
+	scan.rows_read = info->rows * ced_selectivity(root, rel, skipping);
+	scan.rows_read = Max(scan.rows_read, Min(info->rows, CED_PAGE_ROWS));
+	scan.kept = ced_selectivity(root, rel, scan.clauses.local);
+	scan.kept = Max(scan.kept, 1e-10);
+	scan.made = Min(scan.rows / scan.kept, scan.rows_read);
+	cost_qual_eval(&scan.local, scan.clauses.local, root);
+	scan.startup = CED_STARTUP_COST;
+	scan.run = info->segments * CED_SEGMENT_COST + scan.rows_read * filters * CED_VALUE_COST;
+	return scan;
 }
 
 int
@@ -271,4 +329,116 @@ ced_estimate_workers(RelOptInfo *rel, double *divisor)
 	/* As in core, the leader has less time of its own the more workers it serves. */
 	*divisor = workers + (parallel_leader_participation ? Max(1 - 0.3 * workers, 0) : 0);
 	return workers;
+}
+
+static double
+count_windows(const Ced__Window *window, double span)
+{
+	double width =
+		window->months > 0 ? window->months * 30.0 * USECS_PER_DAY : (double) window->width;
+
+	return span / width + 1;
+}
+
+/* For a function of the time alone that is not simply a window. */
+static double
+count_times(const CedTranslator *t, double span)
+{
+	ListCell *cell;
+
+	foreach(cell, t->exprs)
+		if (((Ced__Expr *) lfirst(cell))->window != NULL)
+			return count_windows(((Ced__Expr *) lfirst(cell))->window, span);
+	return DEFAULT_NUM_DISTINCT;
+}
+
+/* The number of values that an expression can have at all, or 0 if that is not known. */
+static double
+count_outcomes(const CedTranslator *t, const Ced__Expr *expr)
+{
+	double count = 0;
+
+	if (expr->type == BOOLOID)
+		return 2;
+	if (expr->op == CED__EXPR__OP__BUCKET)
+		return (double) expr->n_bounds + 1;
+	if (expr->op != CED__EXPR__OP__CHOOSE)
+		return expr->op == CED__EXPR__OP__CONSTANT;
+	for (size_t i = 0; i < expr->n_args; i++)
+	{
+		double of_branch = count_outcomes(t, ced_translated(t, (int) expr->args[i]));
+
+		if (of_branch == 0)
+			return 0;
+		count += of_branch;
+	}
+	return count;
+}
+
+/*
+ * Counts a key's values by what the engine would do to get them.  PostgreSQL takes an expression
+ * to have as many values as its column, which for a function of the time is one for each row.
+ */
+CedGroupEstimate
+ced_estimate_groups(PlannerInfo *root, RelOptInfo *rel, List *keys, double rows, double time_share)
+{
+	double span = ced_rel_info(rel)->time_span * time_share;
+	CedGroupEstimate estimate = {.rows = rows};
+	double windows = 1;
+	double outcomes = 1;
+	List *others = NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		CedTranslator *t = ced_trial(rel);
+		Node *expr = lfirst(cell);
+		bool is_label;
+		const Ced__GroupKey *key = ced_translate_key(t, ced_trial_form(root, rel, expr), &is_label);
+		const Ced__Expr *input = key != NULL ? ced_translated(t, (int) key->expr) : NULL;
+		bool is_column = input != NULL && input->op == CED__EXPR__OP__COLUMN;
+
+		if (input == NULL || (is_column && key->window == NULL) ||
+			(list_length(t->columns) > 1 && count_outcomes(t, input) == 0))
+			others = lappend(others, expr);
+		else if (input->op == CED__EXPR__OP__CONSTANT)
+			windows = Max(windows, DEFAULT_NUM_DISTINCT); /* of a width not known yet */
+		else if (count_outcomes(t, input) > 0)
+			outcomes *= count_outcomes(t, input);
+		else
+		{
+			double count =
+				key->window != NULL ? count_windows(key->window, span) : count_times(t, span);
+
+			windows = Max(windows, count);
+			if (is_column && count > estimate.finest_window.count)
+				estimate.finest_window =
+					(CedWindowKey){expr, rel->relids, foreach_current_index(cell), count};
+		}
+	}
+	if (others != NIL)
+		outcomes *= estimate_num_groups(root, others, rows, NULL, NULL);
+	estimate.groups = clamp_row_est(Min(windows * outcomes, rows));
+	return estimate;
+}
+
+/*
+ * Decoding costs what it does in a series scan, and making no tuples saves the
+ * rest.  Unless rows are filtered, only the pages on a group's border are decoded.
+ */
+Cost
+ced_estimate_aggregation(RelOptInfo *rel, const CedTranslator *t, int nresults,
+						 const CedScanEstimate *scan, const CedGroupEstimate *estimate)
+{
+	double rows = estimate->rows;
+	int columns = bms_num_members(ced_rel_info(rel)->needed);
+	bool filtered = rows < scan->rows_read * 0.9 || t->can_fail || t->predicates != NIL;
+	double decoded = Min(scan->rows_read, (filtered ? rows : estimate->groups - 1) * CED_PAGE_ROWS);
+	int computed = 0;
+	ListCell *cell;
+
+	foreach(cell, t->exprs)
+		computed += ((const Ced__Expr *) lfirst(cell))->n_args > 0;
+	return (decoded * columns + Min(decoded, rows) * (computed + nresults)) * CED_VALUE_COST +
+		   estimate->groups * nresults * cpu_operator_cost / 4;
 }

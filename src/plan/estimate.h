@@ -5,46 +5,68 @@
 #ifndef CED_ESTIMATE_H
 #define CED_ESTIMATE_H
 
-#include "foreign/fdwapi.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
 
-#include "plan/plan.h"
-#include "plan/translate.h"
+#include "plan/clauses.h"
 
-/* In the fdw_private of a table's RelOptInfo */
-typedef struct CedRelInfo
+/* Of decoding one value, reading one column of a page, opening a segment, and starting a scan */
+#define CED_VALUE_COST (0.03 * cpu_operator_cost)
+#define CED_PAGE_COST (100 * cpu_operator_cost)
+#define CED_SEGMENT_COST (1500 * cpu_operator_cost)
+#define CED_STARTUP_COST (1500 * cpu_operator_cost)
+
+#define ced_selectivity(root, rel, clauses)                                                        \
+	clauselist_selectivity(root, clauses, (int) (rel)->relid, JOIN_INNER, NULL)
+
+/* What every kind of scan with the same parameters has in common */
+typedef struct CedScanEstimate
 {
-	CedTable *table;   /* its relation is closed */
-	Bitmapset *needed; /* above the scan, as pull_varattnos() has them */
+	List *joined;		/* the clauses that the parameters bring */
+	CedClauses clauses; /* those and the table's own */
 
-	/* Of the time range that the query's constants allow */
-	double rows;
-	double segments;
-	double bytes;
-	double time_span;
-	List *other_clauses; /* restrictions that this range does not account for */
-} CedRelInfo;
-
-/* The engine's work for one scan, before any tuple is made. */
-typedef struct CedEffort
-{
+	/* The engine's work, before any tuple is made */
 	Cost startup;
 	Cost run;
 	double rows_read;
-} CedEffort;
 
-extern void ced_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid);
-extern bool ced_is_our_rel(const RelOptInfo *rel);
-extern CedEffort ced_estimate_effort(PlannerInfo *root, RelOptInfo *rel, List *pushed);
+	double made;	  /* rows that pass the pushed clauses */
+	QualCost local;	  /* of testing the others */
+	Selectivity kept; /* by those */
+	double rows;	  /* that pass all */
+} CedScanEstimate;
 
-/* Of decoding one value, of reading one column of a page, and of opening a segment */
-extern Cost ced_value_cost(void);
-extern Cost ced_page_cost(void);
-extern Cost ced_segment_cost(void);
+extern void ced_estimate_size(PlannerInfo *root, RelOptInfo *rel);
+extern CedScanEstimate ced_estimate_scan(PlannerInfo *root, RelOptInfo *rel, Relids outer);
 
 /* In the whole table */
 extern double ced_estimate_series(PlannerInfo *root, RelOptInfo *rel);
 
 /* The number of workers worth using, and by how much they divide the work. */
 extern int ced_estimate_workers(RelOptInfo *rel, double *divisor);
+
+/* A group key that is a window on the time column, and that rises with the window's start. */
+typedef struct CedWindowKey
+{
+	Node *expr; /* as the query has it; NULL if there is no such key */
+	Relids relids;
+	int number; /* among the plan's keys */
+	double count;
+} CedWindowKey;
+
+typedef struct CedGroupEstimate
+{
+	double rows;
+	double groups;
+	CedWindowKey finest_window;
+} CedGroupEstimate;
+
+/* For "rows" of the table, which lie in "time_share" of its range.  The keys are not lifted. */
+extern CedGroupEstimate ced_estimate_groups(PlannerInfo *root, RelOptInfo *rel, List *keys,
+											double rows, double time_share);
+
+/* "t" has translated the keys and the aggregates, which are "nresults" in all. */
+extern Cost ced_estimate_aggregation(RelOptInfo *rel, const CedTranslator *t, int nresults,
+									 const CedScanEstimate *scan, const CedGroupEstimate *estimate);
 
 #endif

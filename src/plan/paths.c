@@ -1,29 +1,25 @@
 /*
  * paths.c
- *		Paths and plans for the series scan.
+ *		Paths for the scans of rows and for loops over them, and the plan of a table's scan.
  */
 #include "postgres.h"
 
 #include "access/sysattr.h"
-#include "optimizer/cost.h"
-#include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/planmain.h"
 #include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
-#include "plan/clauses.h"
-#include "plan/obstacles.h"
+#include "plan/collapse.h"
 #include "plan/paths.h"
-#include "plan/paths_collapsed.h"
-#include "plan/paths_grouped.h"
-#include "plan/paths_limit.h"
 #include "plan/paths_ordered.h"
 #include "plan/sieve.h"
+#include "server/settings.h"
 
 /* A scan with a limit returns about this many times the rows that are needed. */
 #define LIMIT_SURPLUS 10
@@ -36,15 +32,6 @@ locks_rows(PlannerInfo *root, const RelOptInfo *rel)
 
 	return bms_is_member((int) rel->relid, root->all_result_relids) ||
 		   (mark != NULL && RowMarkRequiresRowShareLock(mark->markType));
-}
-
-static void
-choose_limit_and_order(PlannerInfo *root, RelOptInfo *rel, List *local, List *pathkeys,
-					   CedPlan *plan)
-{
-	if (local == NIL)
-		ced_find_limit(root, rel, plan);
-	ced_plan_set_order(root, rel, pathkeys, plan);
 }
 
 static double
@@ -64,139 +51,287 @@ rows_within_limit(PlannerInfo *root, RelOptInfo *rel, const CedPlan *plan)
 							  : rel->rows / LIMIT_SURPLUS + 1);
 }
 
-Path *
-ced_make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, List *pathkeys, double divisor)
+/* A scan for rows, with parameters from "outer", that one of "divisor" processes would run. */
+static Path *
+make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, List *pathkeys, double divisor)
 {
-	ParamPathInfo *parameters = get_baserel_parampathinfo(root, rel, outer);
-	List *clauses =
-		list_concat_copy(rel->baserestrictinfo, parameters != NULL ? parameters->ppi_clauses : NIL);
-	CedClauses split = ced_split_clauses(root, rel, clauses);
-	CedEffort effort = ced_estimate_effort(root, rel, split.pushed);
-	double rows = parameters != NULL ? parameters->ppi_rows : rel->rows;
-	double made =
-		rows /
-		Max(clauselist_selectivity(root, split.local, (int) rel->relid, JOIN_INNER, NULL), 1e-10);
-	int columns = bms_num_members(((CedRelInfo *) rel->fdw_private)->needed);
+	CedScanEstimate scan = ced_estimate_scan(root, rel, outer);
+	int columns = bms_num_members(ced_rel_info(rel)->needed);
 	CedPlan plan = {0};
-	QualCost local;
-	Cost run;
+	double limited;
 
-	choose_limit_and_order(root, rel, split.local, pathkeys, &plan);
-	made = Min(made, effort.rows_read);
-	if (rows_within_limit(root, rel, &plan) < rows)
+	ced_choose_order(root, rel, pathkeys, scan.clauses.local, &plan);
+	limited = rows_within_limit(root, rel, &plan);
+	if (limited < scan.rows)
 	{
-		made = rows_within_limit(root, rel, &plan);
 		if (plan.limit_key != NULL)
-			effort.run += effort.rows_read * ced_value_cost();
+			scan.run += scan.rows_read * CED_VALUE_COST;
 		else
-			effort.run *= Max(made / rows, 1.0 / LIMIT_SURPLUS);
-		rows = made;
+			scan.run *= Max(limited / scan.rows, 1.0 / LIMIT_SURPLUS);
+		scan.rows = scan.made = limited;
 	}
 
 	/* Within a limit, the scan sorts the same few rows that core would. */
 	if (plan.order != NIL && plan.limit == NIL)
-	{
-		CedEffort order = ced_estimate_order(root, rel, &plan, &effort, made, columns);
-
-		effort.startup += order.startup;
-		effort.run += order.run;
-	}
-	cost_qual_eval(&local, split.local, root);
-	run = effort.run + Min(effort.rows_read, made * CED_PAGE_ROWS) * columns * ced_value_cost() +
-		  made * (cpu_tuple_cost + local.per_tuple) + rows * rel->reltarget->cost.per_tuple;
-	effort.startup += local.startup + rel->reltarget->cost.startup;
+		ced_estimate_order(root, rel, &plan, columns, &scan);
+	scan.run += Min(scan.rows_read, scan.made * CED_PAGE_ROWS) * columns * CED_VALUE_COST +
+				scan.made * (cpu_tuple_cost + scan.local.per_tuple) +
+				scan.rows * rel->reltarget->cost.per_tuple;
+	scan.startup += scan.local.startup + rel->reltarget->cost.startup;
 	return (Path *) create_foreignscan_path(
-		root, rel, NULL, CED_PATH_ROWS(clamp_row_est(rows / divisor)), effort.startup,
-		effort.startup + run / divisor, pathkeys, outer, NULL, CED_PATH_PRIVATE(NIL));
+		root, rel, NULL, CED_PATH_ROWS(clamp_row_est(scan.rows / divisor)), scan.startup,
+		scan.startup + scan.run / divisor, pathkeys, outer, NULL, CED_PATH_PRIVATE(NIL));
+}
+
+static Var *
+sieve_column(PlannerInfo *root, RelOptInfo *rel, List *local)
+{
+	return ced_enable_sieve ? ced_sieve_column(root, rel, local) : NULL;
+}
+
+void
+ced_add_plain_paths(PlannerInfo *root, RelOptInfo *rel)
+{
+	double divisor;
+	int workers = ced_estimate_workers(rel, &divisor);
+
+	add_path(rel, make_path(root, rel, rel->lateral_relids, NIL, 1));
+	if (workers > 0 &&
+		sieve_column(root, rel, ced_split_clauses(root, rel, rel->baserestrictinfo).local) == NULL)
+	{
+		Path *path = make_path(root, rel, NULL, NIL, divisor);
+
+		path->parallel_aware = true;
+		path->parallel_workers = workers;
+		add_partial_path(rel, path);
+	}
+}
+
+/* A scan that locks needs to know where each row is stored, which sorting forgets. */
+void
+ced_add_ordered_paths(const CedStep *step)
+{
+	RelOptInfo *rel = step->rel;
+	ListCell *cell;
+
+	foreach(cell, !locks_rows(step->root, rel) ? ced_useful_orders(step->root, rel) : NIL)
+		add_path(rel, make_path(step->root, rel, rel->lateral_relids, lfirst(cell), 1));
 }
 
 static bool
 is_own_column(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
 			  EquivalenceMember *member, void *attnum)
 {
-	const Var *var = (Var *) ced_strip_relabels((Node *) member->em_expr);
-
-	return IsA(var, Var) && var->varno == (int) rel->relid &&
-		   var->varattno == *(AttrNumber *) attnum;
+	return ced_column_of(rel, ced_strip_relabels((Node *) member->em_expr)) ==
+		   *(AttrNumber *) attnum;
 }
 
-/* The join clauses by which a nested loop could look up a time or a series. */
-static List *
-lookup_clauses(PlannerInfo *root, RelOptInfo *rel)
+/* One for each set of relations from which a nested loop could look up a time or a series */
+void
+ced_add_lookup_paths(const CedStep *step)
 {
-	const CedTable *table = ((CedRelInfo *) rel->fdw_private)->table;
+	RelOptInfo *rel = step->rel;
 	List *clauses = list_copy(rel->joininfo);
-
-	for (int i = -1; rel->has_eclass_joins && i < table->layout.nseries_columns; i++)
-	{
-		AttrNumber attnum =
-			table
-				->columns[i < 0 ? table->layout.time_column : (int) table->layout.series_columns[i]]
-				.attnum;
-
-		clauses =
-			list_concat(clauses, generate_implied_equalities_for_column(
-									 root, rel, is_own_column, &attnum, rel->lateral_referencers));
-	}
-	return clauses;
-}
-
-static void
-add_parameterized_paths(PlannerInfo *root, RelOptInfo *rel)
-{
-	List *done = NIL;
+	List *lookups = NIL;
 	ListCell *cell;
 
-	foreach(cell, lookup_clauses(root, rel))
+	ced_foreach_key(key, 0, rel)
+	{
+		AttrNumber attnum = ced_key_column(rel, key)->attnum;
+
+		if (rel->has_eclass_joins)
+			clauses = list_concat(
+				clauses, generate_implied_equalities_for_column(step->root, rel, is_own_column,
+																&attnum, rel->lateral_referencers));
+	}
+	foreach(cell, clauses)
 	{
 		RestrictInfo *clause = lfirst(cell);
 		Relids outer =
 			bms_del_member(bms_union(clause->clause_relids, rel->lateral_relids), (int) rel->relid);
-		ParamPathInfo *parameters;
-		bool can_fail;
 
-		if (bms_is_empty(outer) || !join_clause_is_movable_to(clause, rel) ||
-			!ced_can_push(root, rel, clause, &can_fail))
-			continue;
-		parameters = get_baserel_parampathinfo(root, rel, outer);
-		if (!list_member_ptr(done, parameters))
-		{
-			add_path(rel, ced_make_path(root, rel, outer, NIL, 1));
-			ced_add_collapsed_path(root, rel, outer);
-		}
-		done = lappend(done, parameters);
+		if (!bms_is_empty(outer) && join_clause_is_movable_to(clause, rel) &&
+			ced_can_push(step->root, rel, clause, &(bool){false}))
+			lookups =
+				list_append_unique_ptr(lookups, get_baserel_parampathinfo(step->root, rel, outer));
 	}
+	foreach(cell, lookups)
+		add_path(rel, make_path(step->root, rel, lfirst_node(ParamPathInfo, cell)->ppi_req_outer,
+								NIL, 1));
 }
 
-/* A scan that locks needs to know where each row is stored, which sorting forgets. */
-static void
-add_ordered_paths(PlannerInfo *root, RelOptInfo *rel)
+/* Of the pairs that agree on the equalities, and then fail another clause. */
+static Cost
+overlooked_cost(PlannerInfo *root, const RelOptInfo *outer, const RelOptInfo *inner, List *clauses)
+{
+	List *equalities = NIL;
+	List *others = NIL;
+	QualCost test;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+		if (OidIsValid(lfirst_node(RestrictInfo, cell)->hashjoinoperator))
+			equalities = lappend(equalities, lfirst(cell));
+		else
+			others = lappend(others, lfirst(cell));
+	cost_qual_eval(&test, others, root);
+	return outer->rows * inner->rows / 2 * (cpu_tuple_cost + test.per_tuple) *
+		   clauselist_selectivity(root, equalities, 0, JOIN_INNER,
+								  &(SpecialJoinInfo){.type = T_SpecialJoinInfo,
+													 .jointype = JOIN_INNER,
+													 .min_lefthand = outer->relids,
+													 .min_righthand = inner->relids,
+													 .syn_lefthand = outer->relids,
+													 .syn_righthand = inner->relids});
+}
+
+static Path *
+make_loop(PlannerInfo *root, RelOptInfo *join, Path *outer, Path *inner, List *pathkeys,
+		  JoinPathExtraData extra)
+{
+	JoinType type = extra.sjinfo->jointype;
+	JoinCostWorkspace workspace;
+
+	extra.inner_unique = false;
+	if (type != JOIN_INNER)
+		compute_semi_anti_join_factors(root, join, outer->parent, inner->parent, type, extra.sjinfo,
+									   extra.restrictlist, &extra.semifactors);
+	initial_cost_nestloop(root, &workspace, type, outer, inner, &extra);
+	return (Path *) create_nestloop_path(root, join, type, &workspace, &extra, outer, inner,
+										 extra.restrictlist, pathkeys, NULL);
+}
+
+/* Leaves the paths that join "inner" by a loop, or earlier. */
+static List *
+only_loops(List *paths, const RelOptInfo *inner)
 {
 	ListCell *cell;
 
-	foreach(cell, !locks_rows(root, rel) ? ced_useful_orders(root, rel) : NIL)
-		add_path(rel, ced_make_path(root, rel, rel->lateral_relids, lfirst(cell), 1));
+	foreach(cell, paths)
+	{
+		const JoinPath *path = lfirst(cell);
+
+		if ((IsA(path, HashPath) || IsA(path, MergePath)) &&
+			(bms_equal(path->innerjoinpath->parent->relids, inner->relids) ||
+			 bms_equal(path->outerjoinpath->parent->relids, inner->relids)))
+			paths = foreach_delete_current(paths, cell);
+	}
+	return paths;
 }
 
-void
-ced_get_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+static bool
+encloses_time(const RelOptInfo *rel, List *clauses)
 {
-	double divisor;
-	int workers = ced_estimate_workers(rel, &divisor);
+	bool bounds[2] = {false, false};
+	ListCell *cell;
 
-	add_path(rel, ced_make_path(root, rel, rel->lateral_relids, NIL, 1));
-	ced_add_collapsed_path(root, rel, NULL);
-	add_ordered_paths(root, rel);
-	add_parameterized_paths(root, rel);
-	if (workers > 0 &&
-		ced_sieve_column(root, rel, ced_split_clauses(root, rel, rel->baserestrictinfo).local) ==
-			NULL)
+	foreach(cell, clauses)
 	{
-		Path *path = ced_make_path(root, rel, NULL, NIL, divisor);
+		const OpExpr *clause = (OpExpr *) lfirst_node(RestrictInfo, cell)->clause;
+		Oid estimator = IsA(clause, OpExpr) ? get_oprrest(clause->opno) : InvalidOid;
+		bool is_less = estimator == F_SCALARLTSEL || estimator == F_SCALARLESEL;
 
-		path->parallel_aware = true;
-		path->parallel_workers = workers;
-		add_partial_path(rel, path);
+		if (!is_less && estimator != F_SCALARGTSEL && estimator != F_SCALARGESEL)
+			continue;
+		bounds[is_less] |= ced_column_of(rel, linitial(clause->args)) == ced_time_attnum(rel);
+		bounds[!is_less] |= ced_column_of(rel, llast(clause->args)) == ced_time_attnum(rel);
+	}
+	return bounds[0] && bounds[1];
+}
+
+/*
+ * Core expects a semi or anti join by hashing or merging to try about one inner row
+ * for each outer one.  With "same device, and within a minute" it tries half the
+ * device's history.  An index scan is cheap enough to win all the same; ours is not.
+ */
+static void
+add_existence_loop(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, Path *lookup,
+				   const JoinPathExtraData *extra)
+{
+	RelOptInfo *inner = lookup->parent;
+	Path *loop;
+
+	if (!encloses_time(inner, extra->restrictlist))
+		return;
+
+	/* Unlike a collapsed scan, one for rows stops at the first. */
+	loop = make_loop(root, join, outer->cheapest_total_path,
+					 make_path(root, inner, PATH_REQ_OUTER(lookup), NIL, 1), NIL, *extra);
+	if (loop->total_cost >= overlooked_cost(root, outer, inner, extra->restrictlist))
+		return;
+	join->pathlist = only_loops(join->pathlist, inner);
+	join->partial_pathlist = only_loops(join->partial_pathlist, inner);
+	add_path(join, loop);
+}
+
+/* The start of the query's order that consists of the join's keys; NIL unless it has them all. */
+static List *
+order_of_join_keys(const PlannerInfo *root, List *clauses)
+{
+	List *classes = NIL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+		if (lfirst_node(RestrictInfo, cell)->mergeopfamilies != NIL)
+			classes = list_append_unique_ptr(classes, lfirst_node(RestrictInfo, cell)->parent_ec);
+	if (list_length(classes) > list_length(root->query_pathkeys))
+		return NIL;
+	for (int i = 0; i < list_length(classes); i++)
+		if (!list_member_ptr(classes, list_nth_node(PathKey, root->query_pathkeys, i)->pk_eclass))
+			return NIL;
+	return list_truncate(list_copy(root->query_pathkeys), list_length(classes));
+}
+
+/*
+ * Devices in order, each only once, and each one's readings by time, are in the order
+ * of device and time.  Core would merge, and so read the devices that it then drops.
+ */
+static void
+add_ordered_loop(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, const Path *lookup,
+				 const JoinPathExtraData *extra)
+{
+	RelOptInfo *inner = lookup->parent;
+	List *first = order_of_join_keys(root, extra->restrictlist);
+	List *then = ced_keepable_keys(inner, list_copy_tail(root->query_pathkeys, list_length(first)));
+
+	if (!ced_enable_ordered_scan || first == NIL || then == NIL ||
+		root->parse->commandType != CMD_SELECT || root->rowMarks != NIL ||
+		!innerrel_is_unique(root, join->relids, inner->relids, outer, JOIN_INNER,
+							extra->restrictlist, false))
+		return;
+	add_path(join, make_loop(root, join,
+							 (Path *) create_sort_path(root, outer, outer->cheapest_total_path,
+													   first, -1),
+							 make_path(root, inner, PATH_REQ_OUTER(lookup), then, 1),
+							 list_concat_copy(first, then), *extra));
+}
+
+/* Nested loops over look-ups that core would not choose */
+void
+ced_add_loop_paths(const CedStep *step)
+{
+	const JoinPathExtraData *extra = step->extra;
+	const SpecialJoinInfo *special = extra->sjinfo;
+	bool tests = special->jointype == JOIN_SEMI || special->jointype == JOIN_ANTI;
+	RelOptInfo *inner =
+		tests && bms_equal(step->input->relids, special->syn_righthand) ? step->input : step->inner;
+	RelOptInfo *outer = inner == step->inner ? step->input : step->inner;
+	ListCell *cell;
+
+	if (!enable_nestloop || inner->reloptkind != RELOPT_BASEREL || !ced_is_our_rel(inner) ||
+		outer->cheapest_total_path->param_info != NULL || !bms_is_empty(step->rel->lateral_relids))
+		return;
+	foreach(cell, inner->pathlist)
+	{
+		Path *lookup = lfirst(cell);
+
+		if (lookup->param_info == NULL || !bms_is_subset(PATH_REQ_OUTER(lookup), outer->relids))
+			continue;
+		if (special->jointype == JOIN_INNER)
+			add_ordered_loop(step->root, step->rel, outer, lookup, extra);
+		else if (tests && bms_equal(inner->relids, special->syn_righthand) &&
+				 bms_is_subset(special->min_lefthand, outer->relids))
+			add_existence_loop(step->root, step->rel, outer, lookup, extra);
 	}
 }
 
@@ -238,7 +373,7 @@ ced_refuse_named_system_columns(const Query *query, Index rtindex, Oid relid)
 static void
 choose_outputs(RelOptInfo *rel, CedPlan *plan, List *local)
 {
-	const CedRelInfo *info = rel->fdw_private;
+	const CedRelInfo *info = ced_rel_info(rel);
 	Bitmapset *attributes = NULL;
 
 	pull_varattnos((Node *) local, rel->relid, &attributes);
@@ -275,8 +410,7 @@ narrow_tuple(PlannerInfo *root, const Path *path, List *tlist, List *local, CedP
 	{
 		const Var *var = lfirst(cell);
 
-		if (!IsA(var, Var) || var->varno != (int) path->parent->relid ||
-			!list_member_int(plan->outputs, var->varattno))
+		if (!list_member_int(plan->outputs, ced_column_of(path->parent, var)))
 			return NIL;
 		attnums = list_append_unique_int(attnums, var->varattno);
 	}
@@ -287,42 +421,51 @@ narrow_tuple(PlannerInfo *root, const Path *path, List *tlist, List *local, CedP
 	return add_to_flat_tlist(NIL, columns);
 }
 
-ForeignScan *
-ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, List *tlist,
-			 List *clauses, Plan *outer)
+/* Fills in the plan, unlifted, for a scan of plain rows.  Returns its tuple, as narrow_tuple(). */
+static List *
+describe_rows(PlannerInfo *root, const Path *path, List *tlist, List *clauses, CedPlan *plan)
 {
-	CedPlan plan = {.kind = CED_PLAN_ROWS, .relid = relid};
-	List *lifted = NIL;
-	CedClauses split;
-	List *pushed;
-	List *local;
-	List *tuple;
+	RelOptInfo *rel = path->parent;
+	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
+	List *local = extract_actual_clauses(clauses, false);
 
-	if (IS_UPPER_REL(rel))
-		return ced_get_grouped_plan(path, tlist, outer);
-
-	/* This leaves out the clauses without columns, which core tests once, above the scan. */
-	split = ced_split_clauses(root, rel, clauses);
-	if (path->fdw_private != NIL)
-		return ced_get_collapsed_plan(root, path, tlist, split);
-	pushed = extract_actual_clauses(split.pushed, false);
-	local = extract_actual_clauses(split.local, false);
-	plan.obstacles = ced_find_obstacles(root, rel, split.local);
-	plan.locks = locks_rows(root, rel);
-	if (plan.locks && get_plan_rowmark(root->rowMarks, rel->relid) != NULL)
-		ced_refuse_named_system_columns(root->parse,
-										get_plan_rowmark(root->rowMarks, rel->relid)->prti, relid);
-	choose_limit_and_order(root, rel, local, path->path.pathkeys, &plan);
-	choose_outputs(rel, &plan, local);
+	plan->locks = locks_rows(root, rel);
+	Assert(!plan->locks || path->pathkeys == NIL);
+	if (plan->locks && mark != NULL)
+		ced_refuse_named_system_columns(root->parse, mark->prti, plan->relid);
+	ced_choose_order(root, rel, path->pathkeys, local, plan);
+	choose_outputs(rel, plan, local);
 
 	/* A sieve reads the whole range first, which only a reader of all the rows gains by. */
-	if (root->tuple_fraction <= 0 && root->limit_tuples < 0 && path->path.param_info == NULL &&
-		!path->path.parallel_aware && !plan.locks && root->rowMarks == NIL)
-		plan.sieve = ced_sieve_column(root, rel, split.local);
-	tuple = narrow_tuple(root, &path->path, tlist, local, &plan);
+	if (root->tuple_fraction <= 0 && root->limit_tuples < 0 && path->param_info == NULL &&
+		!path->parallel_aware && !plan->locks && root->rowMarks == NIL)
+		plan->sieve = sieve_column(root, rel, clauses);
+	return narrow_tuple(root, path, tlist, local, plan);
+}
+
+ForeignScan *
+ced_get_scan_plan(PlannerInfo *root, ForeignPath *path, List *tlist, List *clauses, Plan *outer)
+{
+	RelOptInfo *rel = path->path.parent;
+	CedClauses split = ced_split_clauses(root, rel, clauses);
+	CedPlan plan = {.kind = CED_PLAN_ROWS, .relid = ced_rel_info(rel)->table->relid};
+
+	/* This leaves out the clauses without columns, which core tests once, above the scan. */
+	List *pushed = extract_actual_clauses(split.pushed, false);
+	List *local = extract_actual_clauses(split.local, false);
+	List *tuple = path->fdw_private != NIL
+					  ? ced_describe_collapsed(path, tlist, local, &plan)
+					  : describe_rows(root, &path->path, tlist, split.local, &plan);
+	List *lifted = NIL;
+	ListCell *cell;
+
+	plan.obstacles = ced_find_obstacles(root, rel, split.local);
 	plan.quals = (List *) ced_plan_lift(root, rel->relid, (Node *) pushed, &lifted);
+	foreach(cell, plan.keys)
+		lfirst(cell) = ced_plan_lift(root, rel->relid, lfirst(cell), &lifted);
+	plan.aggregates = (List *) ced_plan_lift(root, rel->relid, (Node *) plan.aggregates, &lifted);
 	plan.limit = (List *) ced_plan_lift(root, rel->relid, (Node *) plan.limit, &lifted);
 	plan.limit_key = ced_plan_lift(root, rel->relid, plan.limit_key, &lifted);
 	return make_foreignscan(tlist, local, rel->relid, lifted, ced_plan_pack(&plan), tuple,
-							tuple != NIL ? NIL : pushed, outer);
+							tuple == NIL && plan.kind == CED_PLAN_ROWS ? pushed : NIL, outer);
 }

@@ -1,19 +1,21 @@
 /*
  * paths.h
- *		The wrapper's callbacks for the paths and the plan of a table.
+ *		The paths and the plan of a table's scan.
  */
 #ifndef CED_PATHS_H
 #define CED_PATHS_H
 
 #include "plan/estimate.h"
 
-/* A scan for rows, with parameters from "outer", that one of "divisor" processes would run. */
-extern Path *ced_make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, List *pathkeys,
-						   double divisor);
+/* The scans that every table has, whatever passes are turned off */
+extern void ced_add_plain_paths(PlannerInfo *root, RelOptInfo *rel);
 
-extern void ced_get_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid);
-extern ForeignScan *ced_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path,
-								 List *tlist, List *clauses, Plan *outer);
+extern void ced_add_ordered_paths(const CedStep *step);
+extern void ced_add_lookup_paths(const CedStep *step);
+extern void ced_add_loop_paths(const CedStep *step);
+
+extern ForeignScan *ced_get_scan_plan(PlannerInfo *root, ForeignPath *path, List *tlist,
+									  List *clauses, Plan *outer);
 
 /* "attributes" are as pull_varattnos() has them. */
 extern void ced_refuse_system_columns(Oid relid, const Bitmapset *attributes, bool for_locking);

@@ -10,21 +10,17 @@
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/cost.h"
-#include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/planmain.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
-#include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 #include "utils/typcache.h"
 
 #include "plan/aggregates.h"
-#include "plan/clauses.h"
 #include "plan/paths_grouped.h"
 #include "plan/paths_ordered.h"
+#include "server/settings.h"
 
 typedef struct Grouping
 {
@@ -37,7 +33,6 @@ typedef struct Grouping
 
 	List *keys;	   /* as the query has them */
 	List *scanned; /* the expression for each column of the scan's tuple */
-
 } Grouping;
 
 static Node *
@@ -95,11 +90,16 @@ needs_more(Node *node, Grouping *grouping)
 	return expression_tree_walker(node, needs_more, grouping);
 }
 
+/* Whether the engine can do all of the query, whose groups have these results. */
 static bool
-translate_query(Grouping *grouping, List *tlist, List *results)
+translate_query(Grouping *grouping, List *local, List *tlist, List *results)
 {
 	ListCell *cell;
 
+	if (local != NIL || grouping->root->parse->groupingSets != NIL ||
+		grouping->input->lateral_relids != NULL)
+		return false;
+	grouping->translator = ced_trial(grouping->input);
 	foreach(cell, grouping->root->parse->groupClause)
 		if (!add_key(grouping, lfirst(cell), get_sortgroupclause_expr(lfirst(cell), tlist)))
 			return false;
@@ -140,18 +140,17 @@ partial_target(PlannerInfo *root)
 }
 
 static void
-add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
+add_paths(Grouping *grouping, RelOptInfo *output, CedScanEstimate scan)
 {
 	PlannerInfo *root = grouping->root;
-	CedEffort effort = ced_estimate_effort(root, grouping->input, pushed);
 	CedGroupEstimate estimate =
 		ced_estimate_groups(root, grouping->input, grouping->keys, grouping->input->rows, 1);
 	double groups = estimate.groups;
 	double rows =
 		clamp_row_est(groups * clauselist_selectivity(root, grouping->having, 0, JOIN_INNER, NULL));
 	Cost work =
-		effort.run + ced_estimate_aggregation(grouping->input, grouping->translator,
-											  list_length(grouping->scanned), &effort, &estimate);
+		scan.run + ced_estimate_aggregation(grouping->input, grouping->translator,
+											list_length(grouping->scanned), &scan, &estimate);
 	Cost emit = groups * cpu_tuple_cost + rows * output->reltarget->cost.per_tuple;
 	double divisor;
 	bool in_pieces = grouping->translator->has_trends; /* which one process must stitch */
@@ -168,9 +167,9 @@ add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
 
 	/* Core drops whichever of two paths within 1% came later, and that would be ours. */
 	work *= 0.9;
-	effort.startup *= 0.9;
+	scan.startup *= 0.9;
 	path = make_path(grouping, output, CED_PLAN_GROUPS, output->reltarget, rows,
-					 effort.startup + work, effort.startup + work + emit, NULL);
+					 scan.startup + work, scan.startup + work + emit, NULL);
 	ordered =
 		in_pieces ? NULL : ced_order_groups(root, path, &grouping->plan, estimate.finest_window);
 	add_path(output, path);
@@ -179,7 +178,7 @@ add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
 	if (workers == 0)
 		return;
 
-	work = effort.startup + work / divisor;
+	work = scan.startup + work / divisor;
 	path = make_path(grouping, output, CED_PLAN_PARTIAL_GROUPS, partial_target(root),
 					 clamp_row_est(groups / CED_PAGE_ROWS), work, work, NULL);
 	path->parallel_aware = true;
@@ -195,54 +194,36 @@ add_paths(Grouping *grouping, RelOptInfo *output, List *pushed)
 bool
 ced_grouping_will_fit(PlannerInfo *root, RelOptInfo *rel)
 {
-	const RangeTblEntry *entry = planner_rt_fetch(rel->relid, root);
-	Grouping grouping = {.root = root,
-						 .input = rel,
-						 .translator = ced_translator_create(NULL, NULL),
-						 .having = (List *) root->parse->havingQual};
-	const FromExpr *from = root->parse->jointree;
-	List *quals = NIL;
+	Grouping grouping = {.root = root, .input = rel, .having = (List *) root->parse->havingQual};
 
-	for (; IsA(from, FromExpr) && list_length(from->fromlist) == 1; from = linitial(from->fromlist))
-		quals = list_concat(quals, (List *) from->quals);
-	if (!IsA(from, RangeTblRef) || root->parse->groupingSets != NIL ||
-		(entry->inh && !enable_partitionwise_aggregate) ||
-		(entry->securityQuals != NIL && contain_leaked_vars((Node *) quals)))
-		return false;
-	quals = list_concat(quals, entry->securityQuals);
-	return (quals == NIL ||
-			ced_translate_predicate(grouping.translator, lift(&grouping, (Node *) quals)) >= 0) &&
-		   translate_query(&grouping, root->processed_tlist, root->processed_tlist);
+	return ced_enable_aggregate_pushdown && bms_equal(root->all_baserels, rel->relids) &&
+		   (ced_is_our_rel(rel) || enable_partitionwise_aggregate) &&
+		   translate_query(&grouping, ced_split_clauses(root, rel, rel->baserestrictinfo).local,
+						   root->processed_tlist, root->processed_tlist);
 }
 
 void
-ced_get_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
-					RelOptInfo *output, void *extra)
+ced_add_grouped_paths(const CedStep *step)
 {
-	Grouping grouping = {.root = root, .input = input};
-	CedTable *table;
-	CedClauses split;
+	const GroupPathExtraData *extra = step->extra;
+	Grouping grouping = {.root = step->root, .input = step->input};
+	CedScanEstimate scan;
 
-	if (stage != UPPERREL_GROUP_AGG)
+	if (step->kind != UPPERREL_GROUP_AGG || !ced_is_our_rel(step->input) ||
+		IS_DUMMY_REL(step->input))
 		return;
-	grouping.having = (List *) ((GroupPathExtraData *) extra)->havingQual;
-	if (!IS_SIMPLE_REL(input) || input->fdw_private == NULL || IS_DUMMY_REL(input) ||
-		input->lateral_relids != NULL || root->parse->groupingSets != NIL)
-		return;
-	table = ((CedRelInfo *) input->fdw_private)->table;
-	grouping.translator = ced_translator_create(table, NULL);
-	grouping.plan.relid = table->relid;
-	split = ced_split_clauses(root, input, input->baserestrictinfo);
-	if (split.local != NIL ||
-		!translate_query(&grouping, ((GroupPathExtraData *) extra)->targetList,
-						 output->reltarget->exprs))
+	grouping.having = (List *) extra->havingQual;
+	grouping.plan.relid = ced_rel_info(step->input)->table->relid;
+	scan = ced_estimate_scan(step->root, step->input, step->input->lateral_relids);
+	if (!translate_query(&grouping, scan.clauses.local, extra->targetList,
+						 step->rel->reltarget->exprs))
 		return;
 
 	/* No Result node will test the clauses that have no columns, so the scan takes those too. */
-	grouping.plan.quals =
-		(List *) lift(&grouping, (Node *) list_concat(extract_actual_clauses(split.pushed, true),
-													  extract_actual_clauses(split.pushed, false)));
-	add_paths(&grouping, output, split.pushed);
+	grouping.plan.quals = (List *) lift(
+		&grouping, (Node *) list_concat(extract_actual_clauses(scan.clauses.pushed, true),
+										extract_actual_clauses(scan.clauses.pushed, false)));
+	add_paths(&grouping, step->rel, scan);
 }
 
 ForeignScan *
@@ -250,6 +231,7 @@ ced_get_grouped_plan(ForeignPath *path, List *tlist, Plan *outer)
 {
 	List *private = path->fdw_private;
 
+	Assert((outer != NULL) == (ced_plan_unpack(linitial(private))->kind == CED_PLAN_COMBINE));
 	return make_foreignscan(tlist, lfourth(private), 0, lsecond(private), linitial(private),
 							add_to_flat_tlist(NIL, lthird(private)), NIL, outer);
 }

@@ -5,14 +5,12 @@
 #ifndef CED_PATHS_GROUPED_H
 #define CED_PATHS_GROUPED_H
 
-#include "plan/estimate.h"
+#include "plan/pass.h"
 
-/* A forecast, from before the planner has looked at the table, of whether such a scan is possible.
- */
+/* Whether there will be such scans, for a table or a parent that has no paths yet. */
 extern bool ced_grouping_will_fit(PlannerInfo *root, RelOptInfo *rel);
 
-extern void ced_get_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
-								RelOptInfo *output, void *extra);
+extern void ced_add_grouped_paths(const CedStep *step);
 extern ForeignScan *ced_get_grouped_plan(ForeignPath *path, List *tlist, Plan *outer);
 
 #endif

@@ -12,21 +12,13 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/planner.h"
 #include "optimizer/tlist.h"
 #include "utils/fmgroids.h"
 
-#include "plan/estimate.h"
 #include "plan/paths_lag.h"
 
 /* Bounds the rows in memory */
 #define MAX_OFFSET 64
-
-static create_upper_paths_hook_type next_upper_hook;
-static planner_hook_type next_planner_hook;
-
-/* The nodes of the statement that is being planned */
-static List *nodes;
 
 static int
 direction(const WindowFunc *function)
@@ -101,7 +93,6 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 		collations = lappend_oid(collations, exprCollation((Node *) entry->expr));
 	}
 	node->custom_private = list_make4(offsets, columns, operators, collations);
-	nodes = lappend(nodes, node);
 	return &node->scan.plan;
 }
 
@@ -149,22 +140,19 @@ reads_our_rows(const PlannerInfo *root)
 	if (root->parse->hasAggs || root->parse->groupClause != NIL || root->parse->groupingSets != NIL)
 		return false;
 	for (int i = 1; i < root->simple_rel_array_size; i++)
-		if (root->simple_rel_array[i] != NULL && ced_is_our_rel(root->simple_rel_array[i]))
+		if (ced_is_our_rel(root->simple_rel_array[i]))
 			return true;
 	return false;
 }
 
-static void
-at_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output,
-			   void *extra)
+void
+ced_add_lag_paths(const CedStep *step)
 {
 	ListCell *cell;
 
-	if (next_upper_hook != NULL)
-		next_upper_hook(root, stage, input, output, extra);
-	if (stage == UPPERREL_WINDOW && reads_our_rows(root))
-		foreach(cell, output->pathlist)
-			lfirst(cell) = replace_windows(root, lfirst(cell));
+	if (step->kind == UPPERREL_WINDOW && reads_our_rows(step->root))
+		foreach(cell, step->rel->pathlist)
+			lfirst(cell) = replace_windows(step->root, lfirst(cell));
 }
 
 static Node *
@@ -182,40 +170,11 @@ as_plain_calls(Node *node, void *context)
  * Once references are set, a scan tuple's expressions serve only EXPLAIN, which
  * cannot print a window function without a WindowAgg.
  */
-static PlannedStmt *
-plan_query(Query *query, const char *text, int options, ParamListInfo params)
-{
-	List *callers = nodes;
-	PlannedStmt *statement;
-
-	nodes = NIL;
-	PG_TRY();
-	{
-		ListCell *cell;
-
-		statement = (next_planner_hook != NULL ? next_planner_hook
-											   : standard_planner)(query, text, options, params);
-		foreach(cell, nodes)
-		{
-			CustomScan *node = lfirst(cell);
-
-			node->custom_scan_tlist =
-				(List *) as_plain_calls((Node *) node->custom_scan_tlist, NULL);
-		}
-	}
-	PG_FINALLY();
-	{
-		nodes = callers;
-	}
-	PG_END_TRY();
-	return statement;
-}
-
 void
-ced_lag_paths_init(void)
+ced_finish_lag_plan(const CedStep *step)
 {
-	next_upper_hook = create_upper_paths_hook;
-	create_upper_paths_hook = at_upper_paths;
-	next_planner_hook = planner_hook;
-	planner_hook = plan_query;
+	CustomScan *node = (CustomScan *) step->node;
+
+	if (IsA(node, CustomScan) && strcmp(node->methods->CustomName, CED_LAG_NODE) == 0)
+		node->custom_scan_tlist = (List *) as_plain_calls((Node *) node->custom_scan_tlist, NULL);
 }

@@ -8,6 +8,8 @@
 #ifndef CED_PATHS_LAG_H
 #define CED_PATHS_LAG_H
 
+#include "plan/pass.h"
+
 #define CED_LAG_NODE "Lag and Lead"
 
 /* The members of custom_private, all lists of integers or OIDs */
@@ -21,6 +23,7 @@ typedef enum CedLagPrivate
 
 /* custom_exprs has two members for each function: its argument and its default. */
 
-extern void ced_lag_paths_init(void);
+extern void ced_add_lag_paths(const CedStep *step);
+extern void ced_finish_lag_plan(const CedStep *step);
 
 #endif

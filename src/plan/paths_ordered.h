@@ -5,7 +5,7 @@
 #ifndef CED_PATHS_ORDERED_H
 #define CED_PATHS_ORDERED_H
 
-#include "plan/group_estimate.h"
+#include "plan/estimate.h"
 
 /* The longest start of an order that the scan can keep. */
 extern List *ced_keepable_keys(const RelOptInfo *rel, List *pathkeys);
@@ -13,12 +13,13 @@ extern List *ced_keepable_keys(const RelOptInfo *rel, List *pathkeys);
 /* Lists of path keys, each of which the scan can keep and the query may use. */
 extern List *ced_useful_orders(PlannerInfo *root, RelOptInfo *rel);
 
-/* Sets a plan's order to one of those, and drops a limit that does not go with it. */
-extern void ced_plan_set_order(PlannerInfo *root, RelOptInfo *rel, List *pathkeys, CedPlan *plan);
+/* Sets a plan's order to one of those, and its limit, unlifted, if the query has one that fits. */
+extern void ced_choose_order(PlannerInfo *root, RelOptInfo *rel, List *pathkeys, List *local,
+							 CedPlan *plan);
 
-/* What the order adds to a scan that makes "rows" tuples of "columns" values. */
-extern CedEffort ced_estimate_order(PlannerInfo *root, RelOptInfo *rel, const CedPlan *plan,
-									const CedEffort *scan, double rows, int columns);
+/* Adds the cost of the order to a scan whose tuples have "columns" values. */
+extern void ced_estimate_order(PlannerInfo *root, RelOptInfo *rel, const CedPlan *plan, int columns,
+							   CedScanEstimate *scan);
 
 /*
  * A copy of the path for an aggregation scan, in the order of its windows; NULL if

@@ -83,7 +83,7 @@ placeholder_for(CedWeights *weights, Aggref *aggregate, Relids others)
 	partial->others = others;
 	partial->placeholder = make_placeholder_expr(
 		weights->root, (Expr *) makeNullConst(aggregate->aggtype, -1, aggregate->aggcollid),
-		bms_make_singleton((int) weights->relid));
+		bms_copy(weights->rel->relids));
 	ced_set_nulling_joins(partial->placeholder, weights->nulling_joins);
 	weights->partials = lappend(weights->partials, partial);
 	return (Node *) copyObject(partial->placeholder);
@@ -121,11 +121,11 @@ can_supply(const CedWeights *weights, Aggref *aggregate, List *inputs, Relids *o
 			return false;
 		*others = bms_add_member(*others, lfirst_node(Var, cell)->varno);
 	}
-	if (!bms_is_member((int) weights->relid, *others))
+	if (!bms_is_member((int) weights->rel->relid, *others))
 		return false;
-	*others = bms_del_member(*others, (int) weights->relid);
+	*others = bms_del_member(*others, (int) weights->rel->relid);
 	aggregate =
-		(Aggref *) ced_plan_lift(weights->root, weights->relid, (Node *) aggregate, &lifted);
+		(Aggref *) ced_plan_lift(weights->root, weights->rel->relid, (Node *) aggregate, &lifted);
 	return !contain_leaked_vars((Node *) lifted) &&
 		   ced_translate_aggregate(ced_translator_create(NULL, NULL), aggregate, &ignored);
 }
@@ -352,7 +352,7 @@ has_few_values(const CedWeights *weights, Node *value)
 		double values =
 			statistics != NULL ? ((Form_pg_statistic) GETSTRUCT(statistics))->stadistinct : 0;
 
-		if (column->varno == (int) weights->relid && (values <= 0 || values > FEW_VALUES))
+		if (column->varno == (int) weights->rel->relid && (values <= 0 || values > FEW_VALUES))
 			return false;
 	}
 	return true;

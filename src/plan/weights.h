@@ -23,7 +23,7 @@ typedef struct CedPartial
 typedef struct CedWeights
 {
 	PlannerInfo *root;
-	Index relid;
+	RelOptInfo *rel;	  /* the table, or the root of its partitions */
 	Relids nulling_joins; /* the outer joins that may replace the table's row by NULLs */
 
 	List *partials;

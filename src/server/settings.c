@@ -15,7 +15,6 @@
 
 int ced_placement;
 int ced_transmission;
-bool ced_enable_join_pushdown;
 int ced_debug_switch_every;
 int ced_cloud_timeout;
 int ced_cpu_threshold;
@@ -28,6 +27,14 @@ int ced_maintenance_delay;
 int ced_archive_delay;
 char *ced_upgrade_from;
 volatile CedServerWide *ced_server_wide;
+
+bool ced_enable_limit_pushdown = true;
+bool ced_enable_sieve = true;
+bool ced_enable_ordered_scan = true;
+bool ced_enable_lookup = true;
+bool ced_enable_join_pushdown = true;
+bool ced_enable_aggregate_pushdown = true;
+bool ced_enable_window_pushdown = true;
 
 static bool enable_simd;
 
@@ -66,10 +73,6 @@ define_scan_settings(void)
 		&ced_transmission, CED_SEND_AUTO, transmissions, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("ced.enable_simd", "Uses AVX2 or NEON instructions if it can.", NULL,
 							 &enable_simd, true, PGC_USERSET, 0, NULL, assign_simd, NULL);
-	DefineCustomBoolVariable("ced.enable_join_pushdown",
-							 "Lets scans aggregate rows before a join, or a grouping, above them.",
-							 NULL, &ced_enable_join_pushdown, true, PGC_USERSET, GUC_EXPLAIN, NULL,
-							 NULL, NULL);
 	define_integer("ced.debug_switch_every", &ced_debug_switch_every, 0, 0, INT_MAX, PGC_USERSET, 0,
 				   "Makes scans change tier after this many chunks; 0 turns this off.");
 }

@@ -21,7 +21,6 @@ typedef enum CedTransmission
 
 extern int ced_placement;
 extern int ced_transmission;
-extern bool ced_enable_join_pushdown;
 extern int ced_debug_switch_every;
 extern int ced_cloud_timeout;	  /* ms */
 extern int ced_cpu_threshold;	  /* percent */
@@ -33,6 +32,15 @@ extern int ced_sync_bandwidth;	  /* kB a second */
 extern int ced_maintenance_delay; /* ms */
 extern int ced_archive_delay;	  /* ms */
 extern char *ced_upgrade_from;
+
+/* The table in plan/passes.c defines these. */
+extern bool ced_enable_limit_pushdown;
+extern bool ced_enable_sieve;
+extern bool ced_enable_ordered_scan;
+extern bool ced_enable_lookup;
+extern bool ced_enable_join_pushdown;
+extern bool ced_enable_aggregate_pushdown;
+extern bool ced_enable_window_pushdown;
 
 /* The values of the server's configuration.  Only these may decide what all sessions share. */
 typedef struct CedServerWide
