@@ -33,3 +33,15 @@ SELECT same($$INSERT INTO x SELECT '2024-01-01', ARRAY[b], ROW(b)::page
               FROM unnest(ARRAY['<?xml version="1.0" encoding="UTF-8"?><a/>', 'a<b/>']::xml[]) AS b$$) LIKE '  same%';
 SET xmloption = document;
 SELECT same($$SELECT bodies[1]::text, (page).body::text FROM x$$) LIKE '  same%';
+
+-- A value that its own type could not read again is refused, wherever it stands.
+CREATE DOMAIN twins.disc AS circle;
+CALL twins('u', '(time date, one circle, discs disc[], clocks timetz[])');
+SELECT same($$INSERT INTO u VALUES ('2024-01-01', '<(0,0),1>', '{"<(0,0),1>"}', '{12:00+15}')$$);
+\set VERBOSITY sqlstate
+INSERT INTO ours.u (time, one) VALUES ('2024-01-02', circle(point(0, 0), -1));
+INSERT INTO ours.u (time, discs) VALUES ('2024-01-02', ARRAY[circle(point(0, 0), -1)]);
+UPDATE ours.u SET clocks = ARRAY[timetz '12:00+00' AT TIME ZONE interval '20 hours'];
+ALTER TABLE ours.u ADD filled circle DEFAULT circle(point(0, 0), -1);
+ALTER TABLE ours.u ALTER one TYPE circle USING circle(point(0, 0), -1);
+SELECT same($$SELECT u::text FROM u$$);

@@ -164,18 +164,58 @@ sent_as(const CedCodec *codec)
 	return codec->base_type == XMLOID ? TEXTOID : codec->base_type;
 }
 
+/*
+ * Functions can make values that their type's receive function refuses, such as a circle
+ * with a negative radius.  The common types listed here have no such values.
+ */
+static bool
+may_refuse_own_values(Oid type, void *arg)
+{
+	static const Oid exact[] = {BOOLOID,	INT2OID,  INT4OID,	INT8OID,	FLOAT4OID,	 FLOAT8OID,
+								NUMERICOID, TEXTOID,  BYTEAOID, VARCHAROID, BPCHAROID,	 UUIDOID,
+								JSONOID,	JSONBOID, INETOID,	MACADDROID, INTERVALOID, POINTOID};
+
+	for (size_t i = 0; i < lengthof(exact); i++)
+		if (type == exact[i])
+			return false;
+	return get_typtype(type) == TYPTYPE_BASE && !type_is_array(type);
+}
+
 static bool
 is_nested(CedCodec *codec)
 {
 	if (!codec->examined)
+	{
 		codec->nested = ced_nested_create(codec);
+		codec->reads_back = ced_type_involves(sent_as(codec), may_refuse_own_values, NULL);
+	}
 	codec->examined = true;
 	return codec->nested != NULL;
+}
+
+static void
+describe_reading_back(void *codec)
+{
+	errcontext("checking that a ced_fdw table could read this value of type %s again",
+			   format_type_be(((CedCodec *) codec)->base_type));
+}
+
+/* Once stored, a value that cannot be received would fail every query of its column. */
+static void
+read_back(CedCodec *codec, const bytea *bytes)
+{
+	ErrorContextCallback callback = {error_context_stack, describe_reading_back, codec};
+
+	error_context_stack = &callback;
+	(void) ced_bytes_datum(codec, VARDATA(bytes), VARSIZE(bytes) - VARHDRSZ);
+	error_context_stack = callback.previous;
 }
 
 static Datum
 call_send(CedCodec *codec, Datum value)
 {
+	bytea *bytes;
+
 	if (is_nested(codec))
 		return PointerGetDatum(ced_nested_send(codec, value));
 	if (!OidIsValid(codec->send.fn_oid))
@@ -186,7 +226,10 @@ call_send(CedCodec *codec, Datum value)
 		getTypeBinaryOutputInfo(sent_as(codec), &function, &is_varlena);
 		fmgr_info_cxt(function, &codec->send, codec->context);
 	}
-	return PointerGetDatum(SendFunctionCall(&codec->send, value));
+	bytes = SendFunctionCall(&codec->send, value);
+	if (codec->reads_back)
+		read_back(codec, bytes);
+	return PointerGetDatum(bytes);
 }
 
 static Datum

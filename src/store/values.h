@@ -26,7 +26,8 @@ typedef struct CedCodec
 	FmgrInfo send;
 	FmgrInfo receive;
 	Oid io_parameter;
-	bool examined;			  /* "nested" is known */
+	bool examined;			  /* the next two are known */
+	bool reads_back;		  /* each value that is sent must prove that it can be received */
 	struct CedNested *nested; /* NULL if core's functions can send and receive the type */
 	MemoryContext context;
 } CedCodec;
@@ -61,7 +62,8 @@ extern bool ced_type_involves(Oid type, bool (*test)(Oid type, void *arg), void 
 /* Raises an error if values of the type would not come back as they went in. */
 extern void ced_type_check_storable(Oid type, const char *column);
 
-/* The result may be the Datum itself, with a short header. */
+/* The result may be the Datum itself, with a short header.  Refuses what could not be read again.
+ */
 extern bytea *ced_datum_bytes(CedCodec *codec, Datum datum);
 extern Datum ced_bytes_datum(CedCodec *codec, const char *bytes, size_t length);
 
