@@ -176,4 +176,12 @@ typedef char CedAppendedBytes;
 #define ced_make_range(type, lower, upper, empty) make_range(type, lower, upper, empty)
 #endif
 
+/* Since PostgreSQL 18, a NOT NULL constraint may be NOT VALID, and then spares the old rows. */
+#if PG_VERSION_NUM >= 180000
+#define ced_has_valid_not_null(desc, place)                                                        \
+	(TupleDescCompactAttr(desc, place)->attnullability == ATTNULLABLE_VALID)
+#else
+#define ced_has_valid_not_null(desc, place) (TupleDescAttr(desc, place)->attnotnull)
+#endif
+
 #endif

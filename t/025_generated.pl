@@ -27,7 +27,7 @@ is($edge->safe_psql('postgres', 'ALTER TABLE t ALTER twice TYPE numeric(4, 1); S
 
 SKIP:
 {
-	skip 'needs PostgreSQL 18 or later', 6 if $version < 180_000;
+	skip 'needs PostgreSQL 18 or later', 8 if $version < 180_000;
 
 	$edge->safe_psql(
 		'postgres', q{
@@ -36,9 +36,11 @@ SKIP:
 	is($edge->safe_psql('postgres', 'SELECT sum(twice) FROM v WHERE twice > 9'), 10, 'a virtual column is computed');
 	like(error_of('ALTER TABLE v ADD CHECK (twice < 10)'), qr/violated by some row/, 'also for a new constraint');
 	is(error_of('ALTER TABLE v ADD CONSTRAINT known NOT NULL n NOT VALID'), '', 'NOT NULL may leave old rows unchecked');
+	is(error_of('ALTER TABLE v DROP twice; ALTER TABLE v ALTER n TYPE numeric'), '', 'also through a change of type');
 	like(error_of(q{INSERT INTO v VALUES ('epoch')}), qr/violates not-null/, 'but not new ones');
 	like(error_of('ALTER TABLE v VALIDATE CONSTRAINT known'), qr/contains null values/, 'until it is validated');
 	is(error_of('DELETE FROM v WHERE n IS NULL; ALTER TABLE v VALIDATE CONSTRAINT known'), '', 'which passes without them');
+	like(error_of('ALTER TABLE v ALTER n TYPE integer USING NULL'), qr/contains null values/, 'and then binds a change of type');
 }
 
 done_testing();

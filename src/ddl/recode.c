@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "ddl/alter.h"
 #include "ddl/recode.h"
 #include "store/fill.h"
@@ -155,7 +156,8 @@ compute_row(Pass *pass)
 		{
 			row->tts_values[place] =
 				ExecEvalExpr(pass->exprs[place], pass->context, &row->tts_isnull[place]);
-			if (row->tts_isnull[place] && column->attnotnull)
+			if (row->tts_isnull[place] &&
+				ced_has_valid_not_null(RelationGetDescr(pass->table->rel), place))
 				ced_alter_report_nulls(pass->table->rel, column);
 		}
 		else if (place < recoding->old_desc->natts)
