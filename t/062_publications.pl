@@ -63,8 +63,9 @@ like(subscribe($_), $refused, "but nobody can subscribe to $_") for 'p', 'leaves
 sql(q{SELECT pg_create_logical_replication_slot('earlier', 'pgoutput')});
 like(error_of($edge, $_), $refused, "with a subscriber: $_")
   for q{INSERT INTO parent VALUES ('2024-01-01', 2)}, 'DELETE FROM ours', 'TRUNCATE parent';
-like(warning_of(q{BEGIN; DROP PUBLICATION p; INSERT INTO parent VALUES ('2024-01-01', 2); ROLLBACK}),
-	$refused, 'a publication of all tables stops no write');
+like(error_of($edge, q{BEGIN; DROP PUBLICATION p; INSERT INTO parent VALUES ('2024-01-01', 2)}),
+	qr/0A000.*"everything" $refused/, 'also under a publication of all tables');
+is(warning_of(q{INSERT INTO alone VALUES ('2024-01-01')}), '', 'which leaves other tables alone');
 sql(q{SELECT pg_drop_replication_slot('earlier')});
 
 sql('ALTER TABLE middle DETACH PARTITION ours');

@@ -77,7 +77,8 @@ report_partition(int level, Oid relid, const Publication *publication)
 		errdetail("A subscriber would get only a part of table \"%s\".",
 				  get_rel_name(get_partition_parent(relid, true))),
 		errhint(
-			"Publish the heap partitions by name instead of their parent, or keep the ced_fdw table detached."));
+			"Publish the heap partitions by name instead of %s, or keep the ced_fdw table detached.",
+			publication->alltables ? "all tables" : "their parent"));
 }
 
 /* With "only", other publications are left alone. */
@@ -127,24 +128,16 @@ ced_publication_check_tables(List *relids)
 		check_table(lfirst_oid(cell), InvalidOid);
 }
 
-/* A publication FOR ALL TABLES cannot leave the parent out, so it must not stop the writes. */
 void
 ced_publication_check_write(Relation rel)
 {
-	static bool warned = false;
-	ListCell *cell;
+	List *publications;
 
 	if (!rel->rd_rel->relispartition || !XLogLogicalInfoActive() || !may_have_subscribers())
 		return;
-	foreach(cell, publications_above(RelationGetRelid(rel)))
-	{
-		const Publication *publication = GetPublication(lfirst_oid(cell));
-
-		if (!publication->alltables || !warned)
-			report_partition(publication->alltables ? WARNING : ERROR, RelationGetRelid(rel),
-							 publication);
-		warned = true;
-	}
+	publications = publications_above(RelationGetRelid(rel));
+	if (publications != NIL)
+		report_partition(ERROR, RelationGetRelid(rel), GetPublication(linitial_oid(publications)));
 }
 
 static bool

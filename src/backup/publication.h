@@ -19,7 +19,7 @@ extern void ced_publication_check(const char *name);
 /* Call when these ced_fdw tables are new, or have new ancestors or a new schema. */
 extern void ced_publication_check_tables(List *relids);
 
-/* Call before a statement changes rows.  An earlier release may have let a subscriber in. */
+/* Call before a statement changes rows.  A slot may be from an earlier release, or made by hand. */
 extern void ced_publication_check_write(Relation rel);
 
 #endif
