@@ -130,6 +130,19 @@ SELECT ced.convert('d', 'edge');
 SELECT ced.convert('d_child', 'edge');
 SELECT relkind FROM pg_class WHERE oid = 'd'::regclass;
 
+-- No stored value changes, and no default, whatever the settings.
+CREATE FUNCTION calibrated(integer) RETURNS numeric IMMUTABLE RETURN $1 * 1.11;
+CREATE TABLE g (time date, raw integer, value numeric(5, 1) GENERATED ALWAYS AS (calibrated(raw)) STORED, tags text[] DEFAULT '{NULL}');
+INSERT INTO g VALUES ('2024-01-01', 1), ('2024-01-02', NULL);
+CREATE OR REPLACE FUNCTION calibrated(integer) RETURNS numeric IMMUTABLE RETURN $1 * 2.22;
+SELECT ced.convert('g', 'edge');
+UPDATE g SET raw = raw;
+SET array_nulls = off;
+SELECT ced.convert('g', 'edge');
+RESET array_nulls;
+INSERT INTO g VALUES ('2024-01-03', 2);
+SELECT raw, value, tags[1] IS NULL AS has_null FROM g ORDER BY time;
+
 -- A partition stays one.
 CREATE TABLE p (time date NOT NULL, note text CHECK (note <> '')) PARTITION BY RANGE (time);
 CREATE TABLE p1 PARTITION OF p FOR VALUES FROM ('2024-01-01') TO ('2024-02-01');

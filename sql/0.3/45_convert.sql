@@ -60,13 +60,38 @@ END
 $$;
 COMMENT ON FUNCTION ced.convert_check_nulls IS 'internal: refuses a unique index in which NULLs are distinct';
 
+-- The new table computes these columns anew, perhaps with a function that has been replaced since.
+CREATE FUNCTION ced.convert_check_generated(heap regclass) RETURNS void
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    generated record;
+    differs boolean;
+BEGIN
+    FOR generated IN SELECT attname, pg_get_expr(adbin, adrelid) AS source, format_type(atttypid, atttypmod) AS type
+                     FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+                     WHERE attrelid = heap AND attgenerated = 's' ORDER BY attnum LOOP
+        EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s WHERE record_image_ne(ROW(%I), ROW((%s)::%s)))',
+                       heap, generated.attname, generated.source, generated.type) INTO differs;
+        IF differs THEN
+            RAISE object_not_in_prerequisite_state
+            USING MESSAGE = format('cannot convert table %s, because generated column %I would change', heap, generated.attname),
+                  DETAIL = 'Its expression no longer gives the stored values.',
+                  HINT = format('To keep them, first run: ALTER TABLE %s ALTER %I DROP EXPRESSION;  '
+                                'To compute them anew, UPDATE a column that they come from.', heap, generated.attname);
+        END IF;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION ced.convert_check_generated IS 'internal: refuses a generated column whose values would change';
+
 -- They run with their caller's rights, for whoever may call ced.convert.
-GRANT EXECUTE ON FUNCTION ced.convert_mark, ced.convert_lock, ced.convert_check_nulls TO PUBLIC;
+GRANT EXECUTE ON FUNCTION ced.convert_mark, ced.convert_lock, ced.convert_check_nulls, ced.convert_check_generated TO PUBLIC;
 
 -- Definitions pass through their text, so this fixes the settings that decide how that is written and read.
 CREATE OR REPLACE FUNCTION ced.convert(relation regclass, server name, VARIADIC options text[] DEFAULT '{}') RETURNS regclass
 LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
+SET array_nulls = on SET xmloption = content
 AS $$
 DECLARE
     name text := relation;
@@ -126,6 +151,7 @@ BEGIN
               HINT = 'Drop these first.  A unique index becomes the key only if it has the time column, and no expression or WHERE.  '
                      'Name an integer time in option "time_column".';
     END IF;
+    PERFORM ced.convert_check_generated(relation);
     IF key.time_column IS NOT NULL THEN
         wanted := jsonb_strip_nulls(jsonb_build_object(
             'time_column', quote_ident(key.time_column), 'duplicates', 'error',
