@@ -65,7 +65,7 @@ shim_read_vector(File file, const struct iovec *iov, int count, off_t offset)
 }
 
 int
-pg_fsync(int fd)
+fsync_fname_ext(const char *fname, bool isdir, bool ignore_perm, int elevel)
 {
 	return 0;
 }

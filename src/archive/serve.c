@@ -276,6 +276,8 @@ serve(CedRequest *request)
 
 	request->reply->received = 0;
 	request->reply->sqlstate = error->sqlerrcode;
+	if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
+		error->message = "the archive is busy";
 
 	/* A type's complaint may quote the value, and all who watch the link see a refusal. */
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION &&

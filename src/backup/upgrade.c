@@ -100,10 +100,10 @@ carry_over_files(void)
 			ced_file_error("remove", to);
 		if (link(old_path(to), to) != 0)
 			copy_file(old_path(to), to);
-		ced_file_sync(to);
+		fsync_fname_ext(to, false, false, ERROR);
 	}
 	if (files != NIL)
-		ced_file_sync(directory);
+		ced_directory_sync(directory);
 }
 
 void

@@ -9,6 +9,14 @@
 #include "format/directory.h"
 #include "format/file.h"
 
+/* PostgreSQL would report an exhausted quota as an internal error, and not as lack of room. */
+void
+ced_directory_sync(const char *path)
+{
+	if (fsync_fname_ext(path, true, false, DEBUG5) != 0)
+		ced_file_error("fsync", path);
+}
+
 void
 ced_file_make_parents(const char *path)
 {
@@ -22,7 +30,7 @@ ced_file_make_parents(const char *path)
 	if (MakePGDirectory(directory) != 0 && errno != EEXIST)
 		ced_file_error("create", directory);
 	get_parent_directory(directory);
-	ced_file_sync(directory[0] == '\0' ? "." : directory);
+	ced_directory_sync(directory[0] == '\0' ? "." : directory);
 }
 
 List *

@@ -7,6 +7,8 @@
 
 #include "nodes/pg_list.h"
 
+extern void ced_directory_sync(const char *path);
+
 /* Creates the directories that lead to "path", durably. */
 extern void ced_file_make_parents(const char *path);
 

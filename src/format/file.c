@@ -125,21 +125,6 @@ ced_file_write(int fd, const char *path, const char *bytes, size_t length, off_t
 }
 
 void
-ced_file_sync(const char *path)
-{
-	int fd = OpenTransientFile(path, O_RDWR | PG_BINARY);
-
-	/* Some systems sync only what is open for writing, and none opens a directory so. */
-	if (fd < 0 && errno == EISDIR)
-		fd = OpenTransientFile(path, O_RDONLY | PG_BINARY);
-	if (fd < 0)
-		ced_file_error("open", path);
-	if (pg_fsync(fd) != 0)
-		ced_file_error("fsync", path);
-	CloseTransientFile(fd);
-}
-
-void
 ced_id_format(const pg_uuid_t *id, char text[CED_ID_CHARS])
 {
 	text[hex_encode((const char *) id->data, UUID_LEN, text)] = '\0';

@@ -30,9 +30,6 @@ extern void ced_file_write(int fd, const char *path, const char *bytes, size_t l
 /* "could not <action> file ...", with class 53 whenever the cause is lack of room. */
 extern void ced_file_error(const char *action, const char *path) __attribute__((noreturn));
 
-/* Fsyncs a file or directory that can be written again if this fails. */
-extern void ced_file_sync(const char *path);
-
 extern void ced_id_format(const pg_uuid_t *id, char text[CED_ID_CHARS]);
 
 /* Parses the start of a file name; returns the rest, or NULL if it is not an id. */

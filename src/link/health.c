@@ -24,57 +24,32 @@
 /* A standby has no uploader to test the link for it. */
 #define STANDBY_RETRY_MS 30000
 
-typedef struct HealthTable
+static double
+last_news(const void *entry)
 {
-	slock_t mutex;
-	CedHealth links[LINKS];
-} HealthTable;
+	const CedHealth *health = entry;
 
-static HealthTable *table;
+	return Max(health->last_success, health->last_failure);
+}
+
+static CedSharedHash table = {.key_size = sizeof(CedLinkId),
+							  .entry_size = sizeof(CedHealth),
+							  .capacity = LINKS,
+							  .last_use = last_news};
 
 void
 ced_health_init(void)
 {
-	ced_shared_request("ced_fdw links", sizeof(HealthTable), &table);
-}
-
-static double
-last_news(const CedHealth *health)
-{
-	return Max(health->last_success, health->last_failure);
-}
-
-/* The caller holds the mutex.  A new entry replaces the stalest. */
-static CedHealth *
-find(const CedLinkId *id, bool create)
-{
-	CedHealth *stalest = &table->links[0];
-
-	for (int i = 0; i < LINKS; i++)
-	{
-		if (memcmp(&table->links[i].id, id, sizeof(CedLinkId)) == 0)
-			return &table->links[i];
-		if (last_news(&table->links[i]) < last_news(stalest))
-			stalest = &table->links[i];
-	}
-	if (!create)
-		return NULL;
-	*stalest = (CedHealth){.id = *id};
-	return stalest;
+	ced_shared_request_hash("ced_fdw links", &table);
 }
 
 CedHealth
 ced_health_get(const CedLinkId *id)
 {
-	CedHealth result = {.id = *id};
-	const CedHealth *health;
+	CedHealth health;
 
-	SpinLockAcquire(&table->mutex);
-	health = find(id, false);
-	if (health != NULL)
-		result = *health;
-	SpinLockRelease(&table->mutex);
-	return result;
+	ced_shared_hash_get(&table, id, &health);
+	return health;
 }
 
 /* A busy edge notices replies late, so good news counts for more than bad. */
@@ -93,19 +68,16 @@ ced_health_succeeded(const CedEndpoint *endpoint, const Ced__Reply *reply, doubl
 	CedRelease cloud = ced_reply_release(reply);
 	TimestampTz time = GetCurrentTimestamp();
 	double now = ced_clock();
-	CedHealth *health;
-	bool log;
+	CedHealth *health = ced_shared_hash_enter(&table, &endpoint->id);
+	bool log = health->logged;
 
-	SpinLockAcquire(&table->mutex);
-	health = find(&endpoint->id, true);
 	health->cloud = cloud;
 	if (cloud.level < CED_LEVEL)
 	{
-		SpinLockRelease(&table->mutex);
+		LWLockRelease(table.lock);
 		ced_health_failed(endpoint, reply->detail, false);
 		return;
 	}
-	log = health->logged;
 	if (health->failures > 0)
 		health->recovered_at = now;
 	health->logged = false;
@@ -116,7 +88,7 @@ ced_health_succeeded(const CedEndpoint *endpoint, const Ced__Reply *reply, doubl
 	health->success_time = time;
 	health->round_trip = blend(health->round_trip, round_trip, round_trip < health->round_trip);
 	health->bandwidth = blend(health->bandwidth, bandwidth, bandwidth > health->bandwidth);
-	SpinLockRelease(&table->mutex);
+	LWLockRelease(table.lock);
 	if (log)
 		ereport(LOG_SERVER_ONLY,
 				errmsg("the cloud of server \"%s\" answers again", NameStr(endpoint->server_name)));
@@ -138,21 +110,17 @@ ced_health_failed(const CedEndpoint *endpoint, const char *error, bool silent)
 {
 	TimestampTz time = GetCurrentTimestamp();
 	double now = ced_clock();
-	CedHealth *health;
-	bool first;
-	bool log;
+	CedHealth *health = ced_shared_hash_enter(&table, &endpoint->id);
+	bool first = health->failures == 0;
+	bool log = !health->logged && !is_relapse(health, error, now);
 
-	SpinLockAcquire(&table->mutex);
-	health = find(&endpoint->id, true);
-	first = health->failures == 0;
-	log = !health->logged && !is_relapse(health, error, now);
 	health->logged |= log;
 	health->failures = Min(health->failures, PG_INT16_MAX) + 1;
 	health->silent = silent;
 	health->last_failure = now;
 	health->failure_time = time;
 	strlcpy(health->last_error, error, CED_ERROR_BYTES);
-	SpinLockRelease(&table->mutex);
+	LWLockRelease(table.lock);
 	if (log)
 		ereport(LOG_SERVER_ONLY,
 				errmsg("the cloud of server \"%s\" is unavailable: %s",
@@ -167,11 +135,9 @@ ced_health_uploaded(const CedEndpoint *endpoint, const char *error, bool no_room
 {
 	TimestampTz time = GetCurrentTimestamp();
 	double now = ced_clock();
-	CedHealth *health;
+	CedHealth *health = ced_shared_hash_enter(&table, &endpoint->id);
 	bool log = false;
 
-	SpinLockAcquire(&table->mutex);
-	health = find(&endpoint->id, true);
 	if (error == NULL)
 	{
 		health->upload_time = time;
@@ -186,7 +152,7 @@ ced_health_uploaded(const CedEndpoint *endpoint, const char *error, bool no_room
 		if (!no_room)
 			health->failed_uploads = Min(health->failed_uploads, PG_INT16_MAX) + 1;
 	}
-	SpinLockRelease(&table->mutex);
+	LWLockRelease(table.lock);
 	if (log)
 		ereport(LOG_SERVER_ONLY,
 				errmsg("could not upload to the cloud of server \"%s\": %s",
@@ -198,16 +164,18 @@ bool
 ced_health_cloud_time(Oid server, Oid owner, CedCloudTime *result)
 {
 	const CedEndpoint *endpoint = NULL;
+	const CedHealth *health;
+	HASH_SEQ_STATUS scan;
 
 	*result = (CedCloudTime){0};
 	if (OidIsValid(server) && (endpoint = ced_endpoint_find(server, owner)) == NULL)
 		return false;
-	SpinLockAcquire(&table->mutex);
-	for (const CedHealth *health = table->links; health < table->links + LINKS; health++)
+	LWLockAcquire(table.lock, LW_SHARED);
+	for (hash_seq_init(&scan, table.entries); (health = hash_seq_search(&scan)) != NULL;)
 		if (health->cloud_time.heard_at > result->heard_at &&
 			(endpoint == NULL || memcmp(&health->id, &endpoint->id, sizeof(CedLinkId)) == 0))
 			*result = health->cloud_time;
-	SpinLockRelease(&table->mutex);
+	LWLockRelease(table.lock);
 	return result->heard_at > 0;
 }
 

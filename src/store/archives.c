@@ -12,6 +12,7 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/guc.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -27,9 +28,6 @@
 #define ARCHIVE_CHARGE 4096
 
 #define MAX_TAKEOVERS 32
-
-#define LOCK_ATTEMPTS 20
-#define LOCK_PAUSE_US 50000
 
 /* Positions of the columns; see the extension's SQL script. */
 enum
@@ -145,17 +143,13 @@ ced_archive_find(const char *path, Snapshot snapshot)
 static void
 take_lock(Oid key, uint16 kind, bool patient)
 {
-	LOCKTAG tag;
+	int level = NewGUCNestLevel();
 
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ced_catalog_oid("archive", false), key, kind);
-	for (int attempt = 0;
-		 LockAcquire(&tag, ExclusiveLock, false, !patient) == LOCKACQUIRE_NOT_AVAIL; attempt++)
-	{
-		if (attempt == LOCK_ATTEMPTS)
-			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("the archive is busy"));
-		pg_usleep(LOCK_PAUSE_US);
-		CHECK_FOR_INTERRUPTS();
-	}
+	if (!patient)
+		set_config_option("lock_timeout", "1s", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
+						  0, false);
+	LockDatabaseObject(ced_catalog_oid("archive", false), key, kind, ExclusiveLock);
+	AtEOXact_GUC(true, level);
 }
 
 void

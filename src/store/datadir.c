@@ -87,11 +87,11 @@ sync_directories(char *path)
 	static bool parents_are_synced = false;
 
 	get_parent_directory(path);
-	ced_file_sync(path);
+	ced_directory_sync(path);
 	if (!parents_are_synced)
 	{
-		ced_file_sync(CED_DIRECTORY);
-		ced_file_sync(".");
+		ced_directory_sync(CED_DIRECTORY);
+		ced_directory_sync(".");
 		parents_are_synced = true;
 	}
 }

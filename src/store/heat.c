@@ -1,6 +1,6 @@
 /*
  * heat.c
- *		A set-associative table of segments, which forgets the least recently used.
+ *		A shared hash table of segments, which forgets the least recently used.
  */
 #include "postgres.h"
 
@@ -9,114 +9,65 @@
 #include "server/shared.h"
 #include "store/heat.h"
 
-#define SETS 4096
-#define WAYS 8
-
-typedef struct HeatEntry
+static double
+last_use(const void *heat)
 {
-	uint64 tag; /* half of the segment's random id */
-	CedHeat heat;
-} HeatEntry;
+	return (double) ((const CedHeat *) heat)->last_used;
+}
 
-typedef struct HeatTable
-{
-	slock_t mutex;
-	HeatEntry sets[SETS][WAYS];
-} HeatTable;
-
-static HeatTable *table;
+static CedSharedHash table = {
+	.key_size = UUID_LEN, .entry_size = sizeof(CedHeat), .capacity = 32768, .last_use = last_use};
 
 void
 ced_heat_init(void)
 {
-	ced_shared_request("ced_fdw heat", sizeof(HeatTable), &table);
-}
-
-/* The caller holds the mutex. */
-static CedHeat *
-find(const pg_uuid_t *id, bool create)
-{
-	HeatEntry *set;
-	HeatEntry *oldest;
-	uint64 tag;
-
-	memcpy(&tag, id->data, sizeof(tag));
-	oldest = set = table->sets[tag % SETS];
-	for (int i = 0; i < WAYS; i++)
-	{
-		if (set[i].tag == tag)
-			return &set[i].heat;
-		if (set[i].heat.last_used < oldest->heat.last_used)
-			oldest = &set[i];
-	}
-	if (!create)
-		return NULL;
-	*oldest = (HeatEntry){.tag = tag};
-	return &oldest->heat;
+	ced_shared_request_hash("ced_fdw heat", &table);
 }
 
 CedHeat
 ced_heat_get(const pg_uuid_t *id)
 {
-	CedHeat result = {0};
-	const CedHeat *heat;
+	CedHeat heat;
 
-	SpinLockAcquire(&table->mutex);
-	heat = find(id, false);
-	if (heat != NULL)
-		result = *heat;
-	SpinLockRelease(&table->mutex);
-	return result;
+	ced_shared_hash_get(&table, id, &heat);
+	return heat;
 }
 
 uint32
 ced_heat_add(const pg_uuid_t *id, uint32 scans)
 {
-	TimestampTz now = GetCurrentStatementStartTimestamp();
-	CedHeat *heat;
+	CedHeat *heat = ced_shared_hash_enter(&table, id);
 
-	SpinLockAcquire(&table->mutex);
-	heat = find(id, true);
 	scans = heat->scans = Min(heat->scans + scans, PG_INT32_MAX);
-	heat->last_used = now;
-	SpinLockRelease(&table->mutex);
+	heat->last_used = GetCurrentStatementStartTimestamp();
+	LWLockRelease(table.lock);
 	return scans;
 }
 
 void
 ced_heat_set_damaged(const pg_uuid_t *id, bool damaged)
 {
-	TimestampTz now = GetCurrentStatementStartTimestamp();
-	CedHeat *heat;
+	CedHeat *heat = ced_shared_hash_enter(&table, id);
 
-	SpinLockAcquire(&table->mutex);
-	heat = find(id, true);
 	heat->damaged = damaged;
-	heat->last_used = now;
-	SpinLockRelease(&table->mutex);
+	heat->last_used = GetCurrentStatementStartTimestamp();
+	LWLockRelease(table.lock);
 }
 
 void
 ced_heat_set_inspected(const pg_uuid_t *id, bool inspected)
 {
-	SpinLockAcquire(&table->mutex);
-	find(id, true)->inspected = inspected;
-	SpinLockRelease(&table->mutex);
+	((CedHeat *) ced_shared_hash_enter(&table, id))->inspected = inspected;
+	LWLockRelease(table.lock);
 }
 
 void
 ced_heat_set_cached(const pg_uuid_t *id, bool cached)
 {
-	CedHeat *heat;
-
-	SpinLockAcquire(&table->mutex);
-	heat = find(id, cached);
-	if (heat != NULL)
-	{
-		heat->cached = cached;
-		heat->last_used = Max(heat->last_used, 1); /* so that a free way is taken before it */
-	}
-	SpinLockRelease(&table->mutex);
+	if (ced_heat_get(id).cached == cached)
+		return;
+	((CedHeat *) ced_shared_hash_enter(&table, id))->cached = cached;
+	LWLockRelease(table.lock);
 }
 
 void

@@ -13,6 +13,7 @@
 
 typedef struct CedHeat
 {
+	pg_uuid_t id;
 	uint32 scans;
 	bool damaged;	/* background work failed on it, and leaves it alone */
 	bool inspected; /* maintenance has found no gap in its times */

@@ -76,7 +76,7 @@ ced_intent_write(Oid relid, uint64 epoch, uint64 token)
 		ced_file_error("fsync", path);
 	CloseTransientFile(fd);
 	for (get_parent_directory(path); is_new && path[0] != '\0'; get_parent_directory(path))
-		ced_file_sync(path);
+		ced_directory_sync(path);
 }
 
 bool
