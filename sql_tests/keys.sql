@@ -15,6 +15,13 @@ SELECT same($$INSERT INTO k VALUES (7, 'single', 0)$$);
 SELECT same($$INSERT INTO k VALUES (9001, 'd1', 0), (9000, 'd1', 0), (9001, 'd1', 0)$$);
 SELECT same($$INSERT INTO k VALUES (4999, 'e2', 0), (4999, '', 0), (4999, NULL, 0)$$);
 
+-- Whether an upsert may reach a row that a view hides depends on the minor release.
+SELECT same($$CREATE VIEW barred_k WITH (security_barrier) AS SELECT * FROM k WHERE n < 0$$);
+BEGIN;
+SELECT same($$INSERT INTO barred_k VALUES (7, 'single', -1) ON CONFLICT (device, time) DO UPDATE SET n = -1 RETURNING n$$) LIKE '%same%';
+ROLLBACK;
+SELECT same($$DROP VIEW barred_k$$);
+
 -- A row that an upsert has left as it was still has its key.
 SELECT same($$INSERT INTO k VALUES (-5, 'twice', 1)$$);
 BEGIN;
@@ -176,6 +183,10 @@ GRANT UPDATE ON sv TO keys_tenant;
 SET ROLE keys_tenant;
 INSERT INTO sv VALUES (1, 'b', 3);
 RESET ROLE;
+
+-- Nor one that a view hides.
+CREATE VIEW barred WITH (security_barrier) AS SELECT * FROM s WHERE n < 0;
+INSERT INTO barred VALUES (1, 'b', -1);
 
 -- Nor behind the back of a trigger.
 CREATE FUNCTION twins.sealed() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'sealed'; END$$;

@@ -184,4 +184,7 @@ typedef char CedAppendedBytes;
 #define ced_has_valid_not_null(desc, place) (TupleDescAttr(desc, place)->attnotnull)
 #endif
 
+/* Minor releases have appended this kind, with no macro to test.  Before, it matches nothing. */
+#define CED_WCO_VIEW_CONFLICT_CHECK ((WCOKind) (WCO_RLS_MERGE_DELETE_CHECK + 1))
+
 #endif

@@ -59,4 +59,12 @@ is(sql(q{SET ROLE viewer; SELECT ced.convert('readings_heap', 'plant') \g /dev/n
 		 SELECT relkind FROM pg_class WHERE relname = 'readings_heap'}),
 	'f', 'a documented function needs no other grant');
 
+sql('REVOKE EXECUTE ON FUNCTION abs(float8), sum(float8) FROM PUBLIC; GRANT SELECT ON readings TO viewer');
+for my $query ('SELECT count(*) FROM readings WHERE abs(temp) > 0', 'SELECT sum(temp) FROM readings')
+{
+	my (undef, undef, $error) = $node->psql('postgres', "SET ROLE viewer; $query");
+
+	like($error, qr/permission denied for \w+ (abs|sum)/, "the engine does not stand in for a revoked function: $query");
+}
+
 done_testing();

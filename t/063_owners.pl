@@ -98,6 +98,13 @@ sql('ALTER ROLE carol RENAME TO caroline;' . sync('followed'));
 is(attempt($edge, 'caroline', 'renamed'), 'gained 1', 'a renamed role keeps the archive of a dropped table');
 sql('CREATE ROLE carol');
 is(attempt($edge, 'carol', 'reused'), 'belongs to caroline', 'which does not go with its former name');
+sql('CREATE ROLE dave; GRANT ALL ON SCHEMA public TO dave; GRANT USAGE ON FOREIGN SERVER plant TO dave; SET ROLE dave;'
+	  . table('orphan')
+	  . add('orphan', 1)
+	  . sync('orphan')
+	  . 'RESET ROLE; DROP OWNED BY dave; DROP ROLE dave;'
+	  . 'CREATE ROLE dave; GRANT ALL ON SCHEMA public TO dave; GRANT USAGE ON FOREIGN SERVER plant TO dave');
+is(attempt($edge, 'dave', 'orphan'), 'belongs to dave', 'a new role does not inherit from a dropped one of its name');
 $edge->stop;
 
 my $restored = PostgreSQL::Test::Cluster->new('restored');

@@ -108,8 +108,11 @@ static CedRefusal
 check_recorded(Oid role, const Ced__Owner *owner)
 {
 	Oid named = get_role_oid(owner->name, true);
-	bool knows_oid = owner->stamp == ced_stamp() && GetUserNameFromId(owner->oid, true) != NULL;
+	bool knows_oid = owner->stamp == ced_stamp();
 
+	/* The owner has been dropped, and a new role of that name is another role. */
+	if (knows_oid && GetUserNameFromId(owner->oid, true) == NULL)
+		return refusal_unless(superuser_arg(role), owner->name);
 	if (knows_oid && !has_privs_of_role(role, owner->oid))
 		return check_role(role, owner->oid);
 	return refusal_unless(OidIsValid(named) ? has_privs_of_role(role, named)

@@ -197,8 +197,7 @@ output_attnums(const CedPlan *plan)
 static bool
 check_function(Oid function, void *kind)
 {
-	AclResult result =
-		function < FirstGenbkiObjectId ? ACLCHECK_OK : ced_function_aclcheck(function);
+	AclResult result = ced_function_aclcheck(function);
 
 	if (result != ACLCHECK_OK)
 		aclcheck_error(result, *(ObjectType *) kind, get_func_name(function));

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
@@ -15,14 +16,32 @@
 #include "store/keeper.h"
 
 static bool
-has_row_security(const ResultRelInfo *result)
+writes_to_view(const CedPermission *asked)
 {
+	return (asked->requiredPerms & (ACL_INSERT | ACL_UPDATE)) != 0 &&
+		   get_rel_relkind(asked->relid) == RELKIND_VIEW;
+}
+
+/* Whether row security, or a view with a check option or a barrier, may hide the stored row */
+static bool
+may_hide_rows(const EState *estate, const ResultRelInfo *result)
+{
+	bool hides = result->ri_WithCheckOptions != NIL;
 	ListCell *cell;
 
-	foreach(cell, result->ri_WithCheckOptions)
-		if (lfirst_node(WithCheckOption, cell)->kind != WCO_VIEW_CHECK)
-			return true;
-	return false;
+	foreach(cell, ced_permissions(estate))
+	{
+		const CedPermission *asked = lfirst(cell);
+
+		if (writes_to_view(asked))
+		{
+			Relation view = table_open(asked->relid, NoLock);
+
+			hides |= RelationIsSecurityView(view);
+			table_close(view, NoLock);
+		}
+	}
+	return hides;
 }
 
 static bool
@@ -50,8 +69,8 @@ may_update(const EState *estate, Oid relid)
 		const CedPermission *asked = lfirst(cell);
 		Oid role = OidIsValid(asked->checkAsUser) ? asked->checkAsUser : GetUserId();
 
-		if ((asked->requiredPerms & (ACL_INSERT | ACL_UPDATE)) != 0 &&
-			(asked->relid == relid || get_rel_relkind(asked->relid) == RELKIND_VIEW) &&
+		if (((asked->relid == relid && (asked->requiredPerms & (ACL_INSERT | ACL_UPDATE)) != 0) ||
+			 writes_to_view(asked)) &&
 			pg_class_aclcheck(asked->relid, role, ACL_UPDATE) != ACLCHECK_OK &&
 			pg_attribute_aclcheck_all(asked->relid, role, ACL_UPDATE, ACLMASK_ALL) != ACLCHECK_OK)
 			return false;
@@ -70,7 +89,7 @@ ced_choose_duplicates(EState *estate, ResultRelInfo *result, CedWriter *writer)
 		return duplicates;
 
 	/* The stored row may be hidden, and then it must not show whether it is equal either. */
-	if (has_row_security(result))
+	if (may_hide_rows(estate, result))
 		return CED_DUPLICATES_ERROR;
 	if (!may_update(estate, RelationGetRelid(named->ri_RelationDesc)))
 		ced_keeper_forbid_replacing(

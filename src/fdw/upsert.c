@@ -92,6 +92,9 @@ compute_update(const CedUpsert *upsert, TupleTableSlot *excluded, HeapTuple *old
 	const TupleConstr *constraints = result->ri_RelationDesc->rd_att->constr;
 	TupleTableSlot *slot;
 
+	/* Not even the WHERE clause may see a row that the statement's view hides. */
+	if (result->ri_WithCheckOptions != NIL)
+		ExecWithCheckOptions(CED_WCO_VIEW_CONFLICT_CHECK, result, clause->oc_Existing, estate);
 	context->ecxt_scantuple = clause->oc_Existing;
 	context->ecxt_innertuple = excluded;
 	context->ecxt_outertuple = NULL;
