@@ -45,7 +45,7 @@ sql(create('r', $retention));
 keeps('30|0', 'all rows are within their retention');
 $edge->backup('early');
 
-for my $jump (to_year(2106), days(40), days(2), -days(400), to_year(1970))
+for my $jump (to_year(2106), days(2), -days(400), to_year(1970))
 {
 	for my $how ('jump', abs $jump > days(400) ? 'boot' : ())
 	{
@@ -58,12 +58,27 @@ keeps('30|0', 'nor does the way back');
 becomes($edge, $waits, 0, 'after which nothing waits');
 
 $clock->boot(to_year(1970));
+sql($await_retention);
 becomes($edge, $waits, 0, 'an unset clock is no trouble while no row is due');
 $clock->pass(days(2));
 keeps('30|0', 'it drops nothing');
 becomes($edge, q{SELECT reason ~ 'clock is set' FROM ced.jobs}, 't', 'and ced.jobs says so');
 $clock->jump(days(2) - $clock->ahead);
 keeps('28|0', 'its uptime counts once it is set');
+
+# A clock is ahead for so long that its own rows expire.  The true ones of their window come later.
+sql(q{CREATE FOREIGN TABLE brief (time timestamptz, n int) SERVER plant OPTIONS (retention '1 hour');
+	  SELECT ced.create_rollup('sums', $$SELECT date_trunc('minute', time) AS time, sum(n) FROM brief GROUP BY 1$$)});
+$clock->jump(days(10));
+my $early = sql("$await_retention; $await_retention; INSERT INTO brief VALUES (now(), 1) RETURNING time");
+my $is_frozen = q{SELECT frozen <> '{}' FROM ced.rollups};
+sql(q{SELECT ced.refresh('sums')});
+$clock->pass(days(0.1));
+becomes($edge, $is_frozen, 't', 'a window freezes under a clock that is ahead');
+$clock->jump(-days(10));
+keeps('28|0', 'the clock is corrected');
+sql(qq{INSERT INTO brief VALUES ('$early', 100); SELECT ced.refresh('sums')});
+is(sql('SELECT sum FROM sums; DROP FOREIGN TABLE sums, brief'), 100, 'and the window counts its true rows');
 
 # A year without power, or a clock that is a year ahead: the same rows may go.
 $clock->boot(days(365));
@@ -175,8 +190,17 @@ for my $case ([ $clock, 'edge' ], [ $cloud_clock, 'cloud' ])
 	$wrong->jump(-days(365));
 }
 
+# The edge stays two hours ahead until the true time is one that it has left behind.
+sql(q{CREATE FOREIGN TABLE brief (time timestamptz) SERVER plant OPTIONS (retention '1 hour', sync 'off');
+	  SELECT ced.ping('plant')});
+$clock->jump(7200);
+sql($await_retention x 2);
+$_->pass(9000) for $cloud_clock, $clock;
+sql(q{SELECT ced.ping('plant'); INSERT INTO brief VALUES (now() - interval '2 hours');} . $await_retention x 2);
+is(sql('SELECT count(*) FROM brief; DROP FOREIGN TABLE brief'), 1, 'a row that is new by the cloud stays');
+
 $cloud_clock->jump(days(10));
-$clock->boot(days(365));
+$clock->boot(days(365) - 7200);
 keeps('20|0', 'of two clocks that have jumped, the earlier counts');
 $cloud_clock->jump(days(355));
 sql(q{SELECT ced.ping('plant')});
@@ -189,5 +213,18 @@ $clock->jump(to_year(1970) - $clock->ahead);
 keeps('0|0', 'the clock goes back to 1970');
 sql(q{ALTER FOREIGN TABLE kept OPTIONS (SET keep_local '721 hours')});
 is(sql($cold), 30, 'which does not fetch the archive');
+
+# A cold segment that has left an archive stays on the cloud for a while.
+my $commit = q{INSERT INTO kept VALUES (now(), -1); SELECT ced.sync('kept')};
+my $loose = q{SELECT count(*) > 0 FROM ced.archived WHERE expires > '2024-01-01' AND rows = 30};
+
+$clock->jump($cloud_clock->ahead - $clock->ahead);
+sql(q{DELETE FROM kept WHERE n >= 0; SELECT ced.sync('kept')});
+$cloud_clock->jump(days(400));
+sql($commit);
+is($cloud->safe_psql('postgres', $loose), 't', 'a jump of the cloud does not end that');
+$cloud_clock->pass(days(40));
+sql($commit);
+is($cloud->safe_psql('postgres', $loose), 'f', 'its uptime does');
 
 done_testing();

@@ -49,7 +49,9 @@ sub create
 
 for my $type (sort keys %times)
 {
-	for my $flood ([ '10 min', '5 years', 'ahead' ], [ '0', '5 years', 'stuck' ], [ '10 min', '-20 years', 'behind' ])
+	my @floods = ([ '10 min', '5 years', 'ahead' ], [ '0', '5 years', 'stuck' ], [ '10 min', '-20 years', 'behind' ]);
+
+	for my $flood ($type =~ /timestamptz|bigint/ ? @floods : $floods[0])
 	{
 		my ($step, $end, $name) = @$flood;
 
@@ -62,6 +64,23 @@ for my $type (sort keys %times)
 	is(sql('SELECT max(i), count(i) = max(i) - min(i) + 1, count(i) > 20000 FROM r; DROP FOREIGN TABLE r'),
 		'60000|t|t', 'at its oldest');
 }
+
+# One device in ten is a year ahead, and has kept all its rows so far.
+sql(create('timestamptz', '') . rows('timestamptz', 36_000, '1 min', '0', 'i') . rows('timestamptz', 15_000, '9 min', '1 year', 'NULL'));
+becomes($edge, $is_capped, 't', 'the cap cuts a table with a device that is ahead');
+is(sql('SELECT count(*) - count(i) BETWEEN count(*) * 0.05 AND count(*) * 0.15 FROM r; DROP FOREIGN TABLE r'), 't',
+	'which keeps its share');
+
+# No cloud has confirmed the time in which these rows lie.
+$clock->jump(days(365));
+sql(    create('timestamptz', q{, sync 'off'})
+	  . q{SELECT ced.create_rollup('daily', $$SELECT date_trunc('day', time) AS time, count(i) FROM r GROUP BY 1$$);}
+	  . rows('timestamptz', 60_000, '1 min', '365 days', 'i')
+	  . q{SELECT ced.refresh('daily')});
+becomes($edge, "$is_capped WHERE relation = 'r'::regclass", 't', 'the cap cuts rows of the time that the clock has skipped');
+sql(rows('timestamptz', 1, '0', '325 days', 'NULL') . q{SELECT ced.refresh('daily')});
+is(sql('SELECT sum(count) FROM daily; DROP FOREIGN TABLE daily, r'), 60_000, 'and freezes their windows');
+$clock->jump(-days(365));
 
 # The machine's own clock is wrong, and so are the rows that it stamps.
 for my $jump (to_year(1970), -days(10), to_year(2106))

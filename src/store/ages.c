@@ -15,7 +15,8 @@
  *		40 days		.. 10 April		1 Jan .. 10 Feb		before 11 March 2027, and 1 to 11 Jan 2106
  *
  * Those rows are 30 days old whether the jump was true or false, so it need not be judged.  If
- * a cloud shows the new time too, the first era moves up to it and takes in the second.
+ * a cloud shows the new time too, the first era moves up to it and takes in the second.  If the
+ * cloud goes on with the old time, the second era ends when that time reaches its start.
  *
  * The eras are in a table so that backups and standbys have them.  Losing an update only makes
  * rows stay longer.
@@ -23,6 +24,7 @@
 #include "postgres.h"
 
 #include <math.h>
+#include <sys/stat.h>
 
 #include "access/xact.h"
 #include "common/controldata_utils.h"
@@ -56,7 +58,10 @@
 /* 1 January 2024.  A clock that shows less has not been set. */
 #define EARLIEST (8766 * USECS_PER_DAY)
 
-/* A time that is this far beyond all that is known, such as 2036 or 2106, takes a person's word. */
+/* A first clock is believed for so long after PostgreSQL was built. */
+#define SHELF_LIFE (2922 * USECS_PER_DAY)
+
+/* A time that is this far beyond all that is known takes a person's word, and not a cloud's. */
 #define LONGEST_ABSENCE (4383 * USECS_PER_DAY)
 
 /* Positions of the columns of ced.clock */
@@ -88,6 +93,9 @@ typedef struct Clock
 /* As the server started.  It serves a database that has stored none. */
 static Clock at_start;
 
+/* The date of the server's executable */
+static TimestampTz built = EARLIEST;
+
 static int64
 read_uptime(void)
 {
@@ -116,9 +124,9 @@ steady_time(const Clock *clock)
 }
 
 static bool
-is_plausible(const Clock *clock, TimestampTz time)
+may_be_first(TimestampTz time)
 {
-	return time >= EARLIEST && time < Max(steady_time(clock), EARLIEST) + LONGEST_ABSENCE;
+	return time >= EARLIEST && time < built + SHELF_LIFE;
 }
 
 /* Its rows fall to the era before it, so take the one that is least ahead of that, for its age. */
@@ -186,7 +194,7 @@ advance(Clock *clock)
 			latest = era;
 	}
 
-	if (steady_time(clock) == DT_NOBEGIN && is_plausible(clock, now))
+	if (steady_time(clock) == DT_NOBEGIN && may_be_first(now))
 		add_era(clock, (Era){DT_NOBEGIN, now});
 	else if (latest == NULL)
 		add_era(clock, (Era){now - STORE_EVERY, now});
@@ -207,8 +215,11 @@ ced_ages_init(void)
 	bool is_intact;
 	ControlFileData *control = get_controlfile(DataDir, &is_intact);
 	TimestampTz last_run = time_t_to_timestamptz(control->time);
+	struct stat program;
 
-	if (is_intact && is_plausible(&at_start, last_run))
+	if (stat(my_exec_path, &program) == 0)
+		built = Max(built, time_t_to_timestamptz(program.st_mtime));
+	if (is_intact && may_be_first(last_run))
 		add_era(&at_start, (Era){DT_NOBEGIN, last_run});
 	pfree(control);
 	at_start.boot = read_boot();
@@ -299,28 +310,47 @@ ced_ages_tick(void)
 	}
 }
 
+/* Removes the eras that have started by an instant. */
+static void
+end_eras(Clock *clock, TimestampTz instant)
+{
+	int ended = 0;
+
+	while (ended < clock->count && clock->eras[ended].start <= instant)
+		ended++;
+	clock->count -= ended;
+	memmove(clock->eras, clock->eras + ended, clock->count * sizeof(Era));
+}
+
 /* Either machine may be wrong, but hardly both: it is at least as late as the earlier says. */
 void
 ced_ages_witness(TimestampTz time)
 {
 	Clock clock;
 	TimestampTz earlier;
+	TimestampTz steady;
+	int count;
 
 	if (!IS_VALID_TIMESTAMP(time) || !try_locking())
 		return;
 	clock = read_clock();
 	earlier = Min(time, clock.machine);
-	if (!is_plausible(&clock, earlier))
+	steady = steady_time(&clock);
+	if (earlier < EARLIEST || earlier >= Max(steady, built) + LONGEST_ABSENCE)
 		return;
 	if (Max(time, clock.machine) - earlier <= AGREEMENT)
-	{
-		clock.count = 0;
 		earlier = clock.machine;
-	}
-	else if (earlier <= steady_time(&clock) + AGREEMENT)
-		return;
+	else if (earlier + AGREEMENT < steady)
+		return; /* that clock has been set back */
+	else
+		earlier = Max(earlier, steady);
+
+	/* Rows may now be coming for the times that a clock which is ahead has left behind. */
+	count = clock.count;
+	end_eras(&clock, earlier + AGREEMENT);
 	add_era(&clock, (Era){DT_NOBEGIN, earlier});
-	store_clock(&clock);
+	if (clock.count != count || earlier > steady + JITTER || earlier + JITTER < steady)
+		store_clock(&clock);
 }
 
 PG_FUNCTION_INFO_V1(ced_trust_clock);
@@ -375,12 +405,36 @@ ced_instants_older(const Interval *age)
 	return older_than(&clock, age, clock.machine);
 }
 
+/* Whether uptime explains the machine's clock.  Eras that are ahead of it were then false. */
+static bool
+is_on_course(const Clock *clock)
+{
+	for (const Era *era = clock->eras; era < clock->eras + clock->count; era++)
+		if (era->now >= clock->machine - AGREEMENT)
+			return clock->machine >= EARLIEST && era->now <= clock->machine + AGREEMENT;
+	return false;
+}
+
 CedSpans
 ced_instants_once_older(const Interval *age)
 {
 	Clock clock = read_clock();
 
-	return older_than(&clock, age, DT_NOEND);
+	return older_than(&clock, age, is_on_course(&clock) ? clock.machine : DT_NOEND);
+}
+
+CedSpans
+ced_instants_shown_early(void)
+{
+	Clock clock = read_clock();
+	CedSpans early = {0};
+
+	/* The clock may also have been set back wrongly, so it must be nearer to the first era. */
+	for (const Era *era = clock.eras; era < clock.eras + clock.count; era++)
+		if (era->now > clock.machine + AGREEMENT && is_on_course(&clock) &&
+			steady_time(&clock) > clock.machine - (era->now - clock.machine))
+			ced_spans_add(&early, Max(era->start, clock.machine), era->now);
+	return early;
 }
 
 TimestampTz
@@ -397,6 +451,15 @@ ced_steady_now(void)
 	Clock clock = read_clock();
 
 	return Max(steady_time(&clock), EARLIEST);
+}
+
+bool
+ced_clock_is_in_doubt(void)
+{
+	Clock clock = read_clock();
+	TimestampTz steady = steady_time(&clock);
+
+	return steady + JITTER < clock.machine || steady > clock.machine + JITTER;
 }
 
 bool

@@ -29,11 +29,17 @@ extern CedSpans ced_instants_older(const Interval *age);
 /* Those that have been, which are more if the machine's clock has since been set back. */
 extern CedSpans ced_instants_once_older(const Interval *age);
 
+/* The instants yet to come that the machine's clock went through before it was corrected. */
+extern CedSpans ced_instants_shown_early(void);
+
 /* All instants before this one are older than "age".  May be DT_NOBEGIN. */
 extern TimestampTz ced_instant_ago(const Interval *age);
 
 /* A clock that does not jump.  It lags by the time that nobody has confirmed. */
 extern TimestampTz ced_steady_now(void);
+
+/* Whether the machine's clock differs from that one. */
+extern bool ced_clock_is_in_doubt(void);
 
 /* Whether the machine's clock shows a time before this software was written. */
 extern bool ced_clock_is_unset(void);

@@ -39,6 +39,15 @@ ced_times_doubt(const CedTable *table)
 	return lacks_zone(table) ? EASTMOST - WESTMOST : 0;
 }
 
+TimestampTz
+ced_times_present(const CedTable *table)
+{
+	TimestampTz steady = ced_steady_now();
+	TimestampTz machine = GetCurrentTimestamp();
+
+	return Max(steady, machine) + ced_times_doubt(table);
+}
+
 bool
 ced_times_are_exact(const CedTable *table)
 {

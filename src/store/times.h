@@ -23,6 +23,9 @@ extern TimestampTz ced_time_instant(const CedTable *table, int64 time);
 /* By how many microseconds a row may be older than that. */
 extern int64 ced_times_doubt(const CedTable *table);
 
+/* The latest instant that a row from a right clock can seem to have. */
+extern TimestampTz ced_times_present(const CedTable *table);
+
 /* Whether the times can be compared with those of another table. */
 extern bool ced_times_are_exact(const CedTable *table);
 

@@ -139,17 +139,13 @@ expire_segment(Expiry *expiry, const CedSegmentInfo *segment)
 static CedSpans
 times_ahead(const CedTable *table)
 {
-	CedSpans all = {0};
-	CedSpans past;
+	CedSpans ahead = {0};
 
-	if (!ced_times_have_unit(table))
-		return all;
-	ced_spans_add(&all, PG_INT64_MIN, PG_INT64_MAX);
-	past = ced_instants_once_older(&(Interval){0});
-	for (int i = 0; i < past.count; i++)
-		past.items[i].high += ced_times_doubt(table);
-	past = ced_times_within(table, past);
-	return ced_spans_subtract(&all, &past);
+	if (ced_times_have_unit(table))
+		ced_spans_add(&ahead,
+					  ced_saturate((int128) ced_time_at(table, ced_times_present(table)) + 1),
+					  PG_INT64_MAX);
+	return ahead;
 }
 
 /* Rows ahead of the clock came from a wrong one: the true rows of their windows are yet to come. */
@@ -164,6 +160,37 @@ freeze(const CedTable *table, List *rollups, CedSpans *dropped)
 	{
 		ced_spans_add_all(&((CedRollup *) lfirst(cell))->frozen, &past);
 		ced_rollup_store(lfirst(cell));
+	}
+}
+
+/* Likewise for windows that froze while the machine's own clock was ahead. */
+static void
+thaw_early_windows(const CedTable *table)
+{
+	CedSpans instants = ced_instants_shown_early();
+	CedSpans early = {0};
+	ListCell *cell;
+
+	for (const CedSpan *span = instants.items; span < instants.items + instants.count; span++)
+	{
+		TimestampTz low = Max(span->low, ced_times_present(table));
+		TimestampTz high = span->high + ced_times_doubt(table);
+
+		if (low < high && ced_times_have_unit(table))
+			ced_spans_add(&early, ced_time_at(table, low), ced_time_at(table, high));
+	}
+	foreach(cell, early.count > 0 ? ced_rollups_of(table->relid, NULL) : NIL)
+	{
+		CedRollup *rollup = lfirst(cell);
+		CedSpans rest = ced_spans_subtract(&rollup->frozen, &early);
+
+		if (ced_spans_subtract(&rollup->frozen, &rest).count == 0)
+			continue;
+		ced_lock_segments(table->relid);
+		if ((rollup = ced_rollup_find(rollup->relid, NULL)) == NULL)
+			continue;
+		rollup->frozen = ced_spans_subtract(&rollup->frozen, &early);
+		ced_rollup_store(rollup);
 	}
 }
 
@@ -278,6 +305,7 @@ ced_apply_retention(CedTable *table)
 	CedSpans expired;
 
 	ced_check_overdue(table);
+	thaw_early_windows(table);
 	if (age == NULL || ced_manifest_is_empty(table->relid))
 		return PG_INT64_MIN;
 	ced_revisit_for_age(age);

@@ -8,6 +8,9 @@
  *
  * With 700 MB up to now, 400 MB in 2106 and 100 MB too many, the first side gives all of that.
  * With 100 MB up to now and 1000 MB in 2106, the second does.
+ *
+ * Rows ahead of the clock never become the oldest, so one device would in time fill its half.
+ * They therefore keep no longer a history than the rows up to the clock do.
  */
 #include "postgres.h"
 
@@ -185,6 +188,16 @@ find_cut(List *stocks, CedSpan span, uint64 grain, double bytes)
 	return span.high;
 }
 
+/* The same, reading only the segments before the cut. */
+static TimestampTz
+find_exact_cut(List *stocks, Side side, double bytes)
+{
+	CedSpan span = {side.span.low, side.extent.high};
+
+	span.high = find_cut(stocks, span, COARSELY, bytes);
+	return find_cut(stocks, span, FINELY, bytes);
+}
+
 /* Rows are still coming for the newest time of a side, unless the clock has yet to get there. */
 static void
 note_open_times(const Choice *choice, CedStock *stock, Side side)
@@ -212,11 +225,9 @@ note_open_times(const Choice *choice, CedStock *stock, Side side)
 static void
 doom(const Choice *choice, Side side, double bytes, bool keeps_newest)
 {
-	CedSpan span = {side.span.low, side.extent.high};
+	CedSpan span = {side.span.low, find_exact_cut(choice->stocks, side, bytes)};
 	ListCell *cell;
 
-	span.high = find_cut(choice->stocks, span, COARSELY, bytes);
-	span.high = find_cut(choice->stocks, span, FINELY, bytes);
 	if (keeps_newest && span.high == side.extent.high)
 	{
 		if (span.high == span.low)
@@ -287,6 +298,21 @@ divide(const Choice *choice, Side side, Side parts[2])
 	return true;
 }
 
+/* The bytes that are older than "history", if each part counts from its own newest row. */
+static double
+bytes_beyond(const Choice *choice, Side side, uint64 history)
+{
+	Side parts[2];
+
+	check_stack_depth();
+	if (side.bytes == 0 || length_of(side.extent) <= history)
+		return 0;
+	if (divide(choice, side, parts))
+		return bytes_beyond(choice, parts[0], history) + bytes_beyond(choice, parts[1], history);
+	side.span.high = (int64) ((uint64) side.extent.high - history);
+	return weigh(choice->stocks, side.span).bytes;
+}
+
 static void
 take_from(const Choice *choice, Side side, double bytes, bool keeps_newest)
 {
@@ -302,6 +328,14 @@ take_from(const Choice *choice, Side side, double bytes, bool keeps_newest)
 		return;
 	}
 	from_first = Min(Max((parts[0].bytes - parts[1].bytes + bytes) / 2, 0), bytes);
+	if (from_first > 0 && parts[0].span.high == choice->present)
+	{
+		CedSpan kept = {find_exact_cut(choice->stocks, parts[0], from_first), parts[0].extent.high};
+
+		if (kept.low < kept.high)
+			from_first =
+				Min(from_first, Max(bytes - bytes_beyond(choice, parts[1], length_of(kept)), 0));
+	}
 
 	/* The newest rows up to the clock stay, or else those of a side that has all the rows. */
 	take_from(choice, parts[0], from_first,
@@ -317,10 +351,8 @@ ced_choose_oldest(List *stocks, double excess)
 
 	if (ced_times_have_unit(table))
 	{
-		TimestampTz steady = ced_steady_now();
-
 		choice.past = GetCurrentTimestamp();
-		choice.present = Max(choice.past, steady) + ced_times_doubt(table);
+		choice.present = ced_times_present(table);
 	}
 	take_from(&choice, weigh(stocks, (CedSpan){DT_NOBEGIN, DT_NOEND}), excess, true);
 }

@@ -24,7 +24,7 @@
 #define MIN_SLACK (5 * USECS_PER_SEC)
 #define MAX_SLACK USECS_PER_HOUR
 
-/* How often a cloud is asked while rows wait; and one that has cost a timeout */
+/* How often a cloud is asked while the clock is in doubt; and one that has cost a timeout */
 #define ASK_SECONDS 5
 #define ASK_SILENT_SECONDS 120
 
@@ -121,7 +121,8 @@ consult_cloud(const CedTable *table)
 	heard = ced_link_own_health(link).cloud_time;
 	if (heard.heard_at > 0 && ced_clock() - heard.heard_at <= 2 * ASK_SECONDS)
 		ced_ages_witness(heard.time);
-	ced_background_request(CED_TASK_MAINTAIN, ASK_SECONDS * 1000);
+	if (longest_wait(table) > 0)
+		ced_background_request(CED_TASK_MAINTAIN, ASK_SECONDS * 1000);
 }
 
 static const char *
@@ -143,19 +144,12 @@ void
 ced_check_overdue(const CedTable *table)
 {
 	int64 wait;
-	bool was_set_back;
 
 	ced_ages_tick();
-	wait = longest_wait(table);
-
-	/* Rows that went cold by a wrong clock come back once it is known to have been wrong. */
-	was_set_back =
-		table->options.keep_local != NULL && ced_steady_now() > GetCurrentTimestamp() + MIN_SLACK;
-	if ((wait > 0 || was_set_back) && !ced_clock_is_unset())
-	{
+	if ((table->options.retention != NULL || table->options.keep_local != NULL) &&
+		!ced_clock_is_unset() && ced_clock_is_in_doubt())
 		consult_cloud(table);
-		wait = longest_wait(table);
-	}
+	wait = longest_wait(table);
 	if (wait > 0)
 		ced_job_setback(MyDatabaseId, JOB, table->relid, CED_PUT_OFF, reason_to_wait(wait));
 	else
