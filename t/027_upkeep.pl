@@ -21,7 +21,7 @@ sql(q{CREATE FOREIGN TABLE r (time timestamptz NOT NULL, device int, n int) SERV
 	  INSERT INTO r SELECT '2100-01-01', i, 0 FROM generate_series(0, 2) AS i});
 
 my $holder = CedLinkTest->session($edge);
-$holder->run('BEGIN; UPDATE r SET n = 1 WHERE device = 0');
+$holder->run('BEGIN; ANALYZE r');
 sql($trickle);
 becomes($edge, q{SELECT state, attempts > 1 FROM ced.jobs WHERE relation = 'r'::regclass AND job = 'merge'},
 	'put off|t', 'a merge that is put off shows in ced.jobs');
