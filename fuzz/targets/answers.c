@@ -457,7 +457,7 @@ check_groups(Trial *trial, CedScan *scan)
 {
 	const Ced__ScanSpec *spec = trial->spec;
 	CedGroupStream *grouping = ced_group_stream_create(scan, false);
-	CedAggState *states = palloc(spec->n_aggregates * sizeof(CedAggState));
+	CedRecord *record = grouping->record;
 	uint32 ngroups = trial->keys.dictionary.count;
 	bool *seen = palloc0(ngroups);
 
@@ -474,14 +474,14 @@ check_groups(Trial *trial, CedScan *scan)
 		;
 	for (CedCursor in = {grouping->out.data, grouping->out.len, "the groups"}; in.left > 0;)
 	{
-		const char *key = in.next;
-		size_t length = ced_group_record_read(spec, &in, NULL, states);
-		uint32 group = ced_dictionary_add(&trial->keys, key, length);
+		uint32 group;
 
+		ced_record_read(record, &in);
+		group = ced_dictionary_add(&trial->keys, record->key, record->key_length);
 		FUZZ_REQUIRE(group < ngroups && !seen[group]);
 		seen[group] = true;
 		for (size_t i = 0; i < spec->n_aggregates; i++)
-			check_state(trial, spec->aggregates[i], &states[i],
+			check_state(trial, spec->aggregates[i], ced_record_state(record, i),
 						&trial->tallies[group * spec->n_aggregates + i]);
 	}
 	FUZZ_REQUIRE(memchr(seen, false, ngroups) == NULL);

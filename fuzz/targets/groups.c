@@ -25,7 +25,7 @@ add_seed(void *arg)
 	Seed *seed = arg;
 	CedLayout layout = sample_layout(seed->random);
 	CedScan *scan = ced_scan_create(specs[seed->spec]);
-	CedGroups *groups = ced_groups_create(scan);
+	CedGroups *groups = ced_groups_create(scan, ced_record_create(scan->spec, NULL));
 	int32 *column_map = palloc(scan->spec->n_columns * sizeof(int32));
 	int64 time = (int64) random_bits(seed->random);
 	StringInfoData segment;
@@ -65,17 +65,16 @@ static void
 read_records(void *arg)
 {
 	CedGroupStream *grouping = arg;
-	const Ced__ScanSpec *spec = grouping->spec;
-	CedKeyPart *parts = palloc(spec->n_keys * sizeof(CedKeyPart));
-	CedAggState *states = palloc(spec->n_aggregates * sizeof(CedAggState));
+	CedRecord *record = grouping->record;
+	const Ced__ScanSpec *spec = record->spec;
+	const CedKeyPart *parts = record->parts;
 	CedCursor in = {grouping->out.data, grouping->out.len, "the output"};
 
 	while (in.left > 0)
 	{
-		const char *key = in.next;
-
-		fuzz_observe(key, ced_group_record_read(spec, &in, parts, states));
-		fuzz_observe(states, spec->n_aggregates * sizeof(CedAggState));
+		ced_record_read(record, &in);
+		fuzz_observe(record->key, record->key_length);
+		fuzz_observe(record->states, record->states_size);
 		for (size_t i = 0; i < spec->n_keys; i++)
 			if (!parts[i].isnull &&
 				ced_type_kind(spec->exprs[spec->keys[i]->expr]->type) == CED_BYTES)

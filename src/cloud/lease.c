@@ -299,7 +299,7 @@ prepare_reply(Run *run, const Ced__Lease *lease, const Ced__ScanSpec *spec)
 	for (size_t i = 0; i < spec->n_outputs; i++)
 		types[i] = spec->columns[spec->outputs[i]]->type;
 	if (spec->grouped)
-		run->groups = ced_groups_create(run->scan);
+		run->groups = ced_groups_create(run->scan, ced_record_create(run->scan->spec, NULL));
 	else
 		run->rows = ced_batch_create((int) spec->n_outputs, types);
 }

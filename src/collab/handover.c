@@ -99,7 +99,7 @@ ced_handover_create(CedHost *host, CedQueue *queue, CedGauge *gauge)
 		h->turn_length > 0 ? EDGES_TURN : (ced_placement == CED_PLACE_CLOUD ? FORCED : BY_POLICY);
 
 	/* Each process of a parallel scan has a connection already. */
-	h->lanes = ced_lanes_create(host->link, queue->claims != NULL ? 1 : CED_MAX_LANES);
+	h->lanes = ced_lanes_create(host->link, queue->nallocated != NULL ? 1 : CED_MAX_LANES);
 	if (h->steering == BY_POLICY && host->link != NULL)
 		find_cold_parts(h);
 	return h;

@@ -24,6 +24,10 @@ typedef struct CedHost
 	double avoid_cloud_until;
 	bool rescanned;
 
+	/* In a parallel scan: counters that its processes share, by the parts' numbers; see queue.c */
+	pg_atomic_uint32 *nallocated;
+	int nshared;
+
 	CedReport report;
 	CedProgress *progress;
 } CedHost;

@@ -149,11 +149,12 @@ static void
 check_groups(const CedLease *lease, const Ced__ScanSpec *spec)
 {
 	CedCursor in = {(const char *) lease->result->groups.data, lease->result->groups.len, REPLY};
-	CedKeyPart parts[CED_MAX_KEYS];
+	CedRecord *record = ced_record_create(spec, NULL);
+	const CedKeyPart *parts = record->parts;
 
 	while (in.left > 0)
 	{
-		ced_group_record_read(spec, &in, parts, NULL);
+		ced_record_read(record, &in);
 		for (size_t i = 0; i < spec->n_keys; i++)
 			if (spec->exprs[spec->keys[i]->expr]->type == TEXTOID && !parts[i].isnull &&
 				!pg_verifymbstr(parts[i].bytes, (int) parts[i].length, true))

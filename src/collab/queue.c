@@ -3,9 +3,9 @@
  *		The order of a scan's work, and who has which part of it.
  *
  * The processes of a parallel scan share a counter for each part: zero until one of
- * them claims it, and then one more than the chunks that have been handed out.  To
+ * them begins it, and then one more than the chunks that have been handed out.  To
  * each, what the others have taken counts as finished.  Opening a segment takes time,
- * so a process helps with another's part only when none is left to claim.
+ * so a process helps with another's part only when none is left to begin.
  */
 #include "postgres.h"
 
@@ -36,12 +36,12 @@ newest_first(const void *a, const void *b)
 }
 
 static bool
-claim(const CedQueue *queue, const CedPart *part, int chunks)
+begin_part(const CedQueue *queue, const CedPart *part, int chunks)
 {
-	uint32 unclaimed = 0;
+	uint32 untouched = 0;
 
-	return queue->claims == NULL ||
-		   pg_atomic_compare_exchange_u32(&queue->claims[part->number], &unclaimed, 1 + chunks);
+	return queue->nallocated == NULL ||
+		   pg_atomic_compare_exchange_u32(&queue->nallocated[part->number], &untouched, 1 + chunks);
 }
 
 static bool
@@ -51,13 +51,13 @@ is_ruled_out(const CedQueue *queue, const CedPart *part)
 }
 
 CedQueue *
-ced_queue_create(CedScan *scan, CedPart *parts, int nparts, pg_atomic_uint32 *claims)
+ced_queue_create(CedScan *scan, CedPart *parts, int nparts, pg_atomic_uint32 *nallocated)
 {
 	CedQueue *queue = palloc0(sizeof(CedQueue));
 	const Ced__Limit *limit = scan->spec->limit;
 
 	queue->scan = scan;
-	queue->claims = claims;
+	queue->nallocated = nallocated;
 	queue->parts = palloc(nparts * sizeof(CedPart *));
 	for (CedPart *part = parts; part < parts + nparts; part++)
 	{
@@ -70,7 +70,7 @@ ced_queue_create(CedScan *scan, CedPart *parts, int nparts, pg_atomic_uint32 *cl
 			queue->parts[queue->nparts++] = part;
 			queue->total += part->nchunks;
 		}
-		else if (claim(queue, part, part->nchunks))
+		else if (begin_part(queue, part, part->nchunks))
 			queue->skipped += part->nchunks;
 	}
 	queue->unassigned = queue->total;
@@ -114,7 +114,7 @@ has_chunks(CedQueue *queue, CedPart *part)
 		int skipped = queue->scan->limit != NULL && is_ruled_out(queue, part) ? part->nchunks : 0;
 
 		part->begun = true;
-		part->foreign = !claim(queue, part, skipped);
+		part->foreign = !begin_part(queue, part, skipped);
 		pass_over(queue, part, part->foreign ? part->nchunks : skipped);
 		queue->skipped += part->foreign ? 0 : skipped;
 	}
@@ -133,7 +133,7 @@ help_with_part(CedQueue *queue)
 		if (!part->foreign || part->cached || part->is_cold)
 			continue;
 		part->foreign = false;
-		taken = (int) pg_atomic_read_u32(&queue->claims[part->number]) - 1;
+		taken = (int) pg_atomic_read_u32(&queue->nallocated[part->number]) - 1;
 		if (taken >= part->nchunks)
 			continue;
 		part->assigned = part->finished = part->settled = taken;
@@ -201,13 +201,13 @@ take_new(CedQueue *queue, CedWanted wanted, int max, CedRange *range)
 	{
 		CedPart *part = find_part(queue, wanted);
 
-		if (part == NULL && wanted == CED_ANY_CHUNK && queue->claims != NULL)
+		if (part == NULL && wanted == CED_ANY_CHUNK && queue->nallocated != NULL)
 			part = help_with_part(queue);
 		if (part == NULL)
 			return false;
-		if (queue->claims != NULL)
+		if (queue->nallocated != NULL)
 		{
-			int taken = (int) pg_atomic_fetch_add_u32(&queue->claims[part->number], max) - 1;
+			int taken = (int) pg_atomic_fetch_add_u32(&queue->nallocated[part->number], max) - 1;
 
 			pass_over(queue, part, Min(taken, part->nchunks));
 		}

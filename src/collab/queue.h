@@ -38,7 +38,7 @@ typedef struct CedPart
 	/* A queue's own */
 	bool cached;
 	bool begun;
-	bool foreign; /* another process has claimed it */
+	bool foreign; /* another process has begun it */
 	int nchunks;
 	int assigned;	/* steps below this have been handed out */
 	int finished;	/* a count */
@@ -59,7 +59,7 @@ typedef struct CedQueue
 	CedScan *scan;
 	CedPart **parts; /* in scan order */
 	int nparts;
-	pg_atomic_uint32 *claims; /* by number, in a parallel scan */
+	pg_atomic_uint32 *nallocated; /* by number, in a parallel scan */
 
 	/* No part before these has chunks left: at all, only for the edge, for the cloud. */
 	int next_any;
@@ -85,7 +85,7 @@ typedef enum CedWanted
 
 /* The queue lives in the current context.  It uses "scan" only between its chunks. */
 extern CedQueue *ced_queue_create(CedScan *scan, CedPart *parts, int nparts,
-								  pg_atomic_uint32 *claims);
+								  pg_atomic_uint32 *nallocated);
 
 /* Takes up to "max" chunks of one part; returns false if there are none of that kind. */
 extern bool ced_queue_take(CedQueue *queue, CedWanted wanted, int max, CedRange *range);

@@ -85,7 +85,7 @@ add_run(Reads reads, RowStep of_row, RunStep of_run, CombineStep combine, CedAgg
 
 static pg_attribute_always_inline void
 scatter(Reads reads, RowStep of_row, CombineStep combine, CedAggregate *aggregate,
-		const uint32 *groups, CedAggState *states, size_t stride)
+		const uint32 *groups, char *states, size_t stride)
 {
 	const int64 *keys = reads == READS_KEYS ? ced_vector_keys(aggregate->values) : NULL;
 	const double *floats = reads == READS_FLOATS ? ced_vector_floats(aggregate->values) : NULL;
@@ -97,29 +97,31 @@ scatter(Reads reads, RowStep of_row, CombineStep combine, CedAggregate *aggregat
 		of_row((Row){aggregate, row, reads == READS_KEYS ? keys[row] : 0,
 					 reads == READS_FLOATS ? floats[row] : 0},
 			   &part);
-		merge(combine, &states[groups[row] * stride], &part);
+		merge(combine, (CedAggState *) &states[groups[row] * stride], &part);
 	}
 }
 
 /* Defines the CedAggFunctions "name".  What follows the steps sets its other fields. */
 #define DEFINE_AGGREGATE(name, reads, of_row, of_run, combine, ...)                                \
-	static void name##_add_run(CedAggregate *aggregate, int start, int end, CedAggState *state)    \
+	static void name##_add_run(CedAggregate *aggregate, int start, int end, void *state)           \
 	{                                                                                              \
 		add_run(reads, of_row, of_run, combine, aggregate, start, end, state);                     \
 	}                                                                                              \
-	static void name##_scatter(CedAggregate *aggregate, const uint32 *groups, CedAggState *states, \
+	static void name##_scatter(CedAggregate *aggregate, const uint32 *groups, char *states,        \
 							   size_t stride)                                                      \
 	{                                                                                              \
 		scatter(reads, of_row, combine, aggregate, groups, states, stride);                        \
 	}                                                                                              \
-	static void name##_merge(const CedAggregate *aggregate, CedAggState *state,                    \
-							 const CedAggState *part)                                              \
+	static void name##_merge(const CedAggregate *aggregate, void *state, const void *part)         \
 	{                                                                                              \
-		if (part->count > 0)                                                                       \
+		if (((const CedAggState *) part)->count > 0)                                               \
 			merge(combine, state, part);                                                           \
 	}                                                                                              \
-	static const CedAggFunctions name = {                                                          \
-		.add_run = name##_add_run, .scatter = name##_scatter, .merge = name##_merge, __VA_ARGS__}
+	static const CedAggFunctions name = {.state_size = sizeof(CedAggState),                        \
+										 .add_run = name##_add_run,                                \
+										 .scatter = name##_scatter,                                \
+										 .merge = name##_merge,                                    \
+										 __VA_ARGS__}
 
 /* Counts */
 
@@ -419,12 +421,12 @@ DEFINE_AGGREGATE(last, READS_KEYS, timed_row, timed_run, keep_last, .takes_nulls
 
 /* Trends */
 
-StaticAssertDecl(sizeof(CedTrend) == 2 * sizeof(CedAggState), "a trend takes two states");
+StaticAssertDecl(sizeof(CedTrend) == 48, "the size of a state is part of the protocol");
 
 static void
-trend_merge(const CedAggregate *aggregate, CedAggState *state, const CedAggState *part)
+trend_merge(const CedAggregate *aggregate, void *state, const void *part)
 {
-	ced_trend_merge(aggregate->spec->op, (CedTrend *) state, (const CedTrend *) part);
+	ced_trend_merge(aggregate->spec->op, state, part);
 }
 
 /* Returns the row at which the readings cease to be in order, or "end". */
@@ -453,7 +455,7 @@ follow_trend(Ced__Aggregate__Op op, CedAggregate *aggregate, int row, int end, C
 }
 
 static void
-trend_add_run(CedAggregate *aggregate, int start, int end, CedAggState *state)
+trend_add_run(CedAggregate *aggregate, int start, int end, void *state)
 {
 	Ced__Aggregate__Op op = aggregate->spec->op;
 
@@ -468,12 +470,12 @@ trend_add_run(CedAggregate *aggregate, int start, int end, CedAggState *state)
 			row = follow_trend(CED__AGGREGATE__OP__DURATION, aggregate, row, end, &part);
 		else
 			row = follow_trend(CED__AGGREGATE__OP__TIME_WEIGHTED, aggregate, row, end, &part);
-		ced_trend_merge(op, (CedTrend *) state, &part);
+		ced_trend_merge(op, state, &part);
 	}
 }
 
 static void
-trend_scatter(CedAggregate *aggregate, const uint32 *groups, CedAggState *states, size_t stride)
+trend_scatter(CedAggregate *aggregate, const uint32 *groups, char *states, size_t stride)
 {
 	Ced__Aggregate__Op op = aggregate->spec->op;
 	const int64 *times = ced_vector_keys(aggregate->times);
@@ -493,16 +495,11 @@ trend_scatter(CedAggregate *aggregate, const uint32 *groups, CedAggState *states
 	}
 }
 
-static const CedAggFunctions trend = {
-	.add_run = trend_add_run, .scatter = trend_scatter, .merge = trend_merge};
-
-/* The second half of a trend never has rows, and is merged with the first. */
-static void
-merge_nothing(const CedAggregate *aggregate, CedAggState *state, const CedAggState *part)
-{
-}
-
-static const CedAggFunctions continued = {.add_run = count_add_run, .merge = merge_nothing};
+static const CedAggFunctions trend = {.state_size = sizeof(CedTrend),
+									  .add_run = trend_add_run,
+									  .scatter = trend_scatter,
+									  .merge = trend_merge,
+									  .is_trend = true};
 
 static const double *
 load_readings(CedAggregate *aggregate, CedScan *scan)
@@ -521,41 +518,55 @@ load_readings(CedAggregate *aggregate, CedScan *scan)
 	return readings;
 }
 
-void
-ced_aggregate_init(CedAggregate *aggregate, const Ced__ScanSpec *spec, int number)
+/* Every aggregate of the engine.  A second argument is a time. */
+static const struct
 {
-	/* By operation, then for integers, floats and strings */
-	static const CedAggFunctions *const functions[][CED_BYTES + 1] = {
-		[CED__AGGREGATE__OP__COUNT_ROWS] = {&count},
-		[CED__AGGREGATE__OP__COUNT] = {&count, &count, &count},
-		[CED__AGGREGATE__OP__SUM] = {&integer_sum, &float_sum},
-		[CED__AGGREGATE__OP__MIN] = {&least, &least},
-		[CED__AGGREGATE__OP__MAX] = {&greatest, &greatest},
-		[CED__AGGREGATE__OP__VARIANCE] = {NULL, &variance},
-		[CED__AGGREGATE__OP__FIRST] = {&first, &first},
-		[CED__AGGREGATE__OP__LAST] = {&last, &last},
-		[CED__AGGREGATE__OP__INCREASE] = {NULL, &trend},
-		[CED__AGGREGATE__OP__TIME_WEIGHTED] = {NULL, &trend},
-		[CED__AGGREGATE__OP__DURATION] = {&trend},
-		[CED__AGGREGATE__OP__CONTINUED] = {&continued},
-	};
-	const Ced__Aggregate *wanted = spec->aggregates[number];
-	CedKind kind =
-		wanted->n_args > 0 ? ced_type_kind(spec->exprs[wanted->args[0]]->type) : CED_INTEGER;
+	size_t nargs;
+	const CedAggFunctions *by_kind[CED_BYTES + 1]; /* for integers, floats and strings */
+} aggregates[] = {
+	[CED__AGGREGATE__OP__COUNT_ROWS] = {0, {&count}},
+	[CED__AGGREGATE__OP__COUNT] = {1, {&count, &count, &count}},
+	[CED__AGGREGATE__OP__SUM] = {1, {&integer_sum, &float_sum}},
+	[CED__AGGREGATE__OP__MIN] = {1, {&least, &least}},
+	[CED__AGGREGATE__OP__MAX] = {1, {&greatest, &greatest}},
+	[CED__AGGREGATE__OP__VARIANCE] = {1, {NULL, &variance}},
+	[CED__AGGREGATE__OP__FIRST] = {2, {&first, &first}},
+	[CED__AGGREGATE__OP__LAST] = {2, {&last, &last}},
+	[CED__AGGREGATE__OP__INCREASE] = {2, {NULL, &trend}},
+	[CED__AGGREGATE__OP__TIME_WEIGHTED] = {2, {NULL, &trend}},
+	[CED__AGGREGATE__OP__DURATION] = {2, {&trend}},
+};
 
-	Assert(wanted->op < lengthof(functions) && functions[wanted->op][kind] != NULL);
-	*aggregate = (CedAggregate){.spec = wanted, .functions = functions[wanted->op][kind]};
+const CedAggFunctions *
+ced_aggregate_for(Ced__Aggregate__Op op, Oid type)
+{
+	return aggregates[op].by_kind[ced_type_kind(type)];
+}
+
+const CedAggFunctions *
+ced_aggregate_functions(const Ced__Aggregate *aggregate, Ced__Expr *const *exprs)
+{
+	const uint32 *args = aggregate->args;
+	size_t nargs = aggregate->n_args;
+	size_t op = aggregate->op;
+
+	if (op >= lengthof(aggregates) || nargs != aggregates[op].nargs ||
+		(nargs > 1 && ced_type_kind(exprs[args[1]]->type) != CED_INTEGER))
+		return NULL;
+	return ced_aggregate_for(op, nargs > 0 ? exprs[args[0]]->type : INT8OID);
 }
 
 bool
-ced_aggregate_from_stats(const CedAggregate *aggregate, CedScan *scan, CedAggState *state)
+ced_aggregate_from_stats(const CedAggregate *aggregate, CedScan *scan, void *result)
 {
+	CedAggState *state = result;
 	const Ced__Aggregate *spec = aggregate->spec;
 	CedVerdict verdict = spec->n_filter > 0 ? ced_filter_judge(scan, spec->filter[0]) : CED_ALL;
 	const CedStats *stats;
 
-	if (spec->op >= CED__AGGREGATE__OP__INCREASE)
+	if (aggregate->functions->is_trend)
 		return false;
+	Assert(aggregate->functions->state_size == sizeof(CedAggState));
 	*state = (CedAggState){.count = verdict == CED_ALL ? scan->nrows : 0};
 	if (verdict != CED_ALL || spec->op == CED__AGGREGATE__OP__COUNT_ROWS)
 		return verdict != CED_SOME;
@@ -571,7 +582,7 @@ ced_aggregate_load(CedAggregate *aggregate, CedScan *scan)
 {
 	const Ced__Aggregate *spec = aggregate->spec;
 
-	aggregate->rows = spec->op == CED__AGGREGATE__OP__CONTINUED ? (CedRows){0} : scan->keep;
+	aggregate->rows = scan->keep;
 	if (spec->n_filter > 0)
 		ced_filter_apply(scan, spec->filter[0], &aggregate->rows);
 	if (spec->n_args == 0 || ced_rows_empty(&aggregate->rows))
@@ -594,6 +605,6 @@ ced_aggregate_load(CedAggregate *aggregate, CedScan *scan)
 		ced_rows_intersect(&aggregate->rows, &aggregate->values->valid);
 	if (aggregate->functions->sums_floats)
 		aggregate->may_be_huge = may_be_huge(aggregate, scan);
-	if (ced_is_trend(spec->op))
+	if (aggregate->functions->is_trend)
 		aggregate->readings = load_readings(aggregate, scan);
 }

@@ -1,6 +1,9 @@
 /*
  * aggregate.h
  *		The partial state of each aggregate, and the ways to add to it.
+ *
+ * A state is plain bytes, of a size that its aggregate chooses.  All zeros is the
+ * empty one, and states cross the link as they are.
  */
 #ifndef CED_AGGREGATE_H
 #define CED_AGGREGATE_H
@@ -8,9 +11,9 @@
 #include <math.h>
 
 #include "engine/failure.h"
-#include "engine/scan.h"
+#include "engine/scope.h"
 
-/* All zeros is the empty state.  States cross the link as these bytes. */
+/* The state of every aggregate but the trends */
 typedef struct CedAggState
 {
 	int64 count; /* of inputs */
@@ -40,6 +43,7 @@ typedef struct CedAggregate
 {
 	const Ced__Aggregate *spec;
 	const struct CedAggFunctions *functions;
+	size_t offset; /* of its state, among those of a group */
 	CedRows rows;
 	CedVector *values;
 	CedVector *times;
@@ -51,47 +55,41 @@ typedef struct CedAggregate
 /* What one operation does with one kind of value. */
 typedef struct CedAggFunctions
 {
+	size_t state_size; /* a multiple of MAXALIGN */
+
 	/* Completes a state that has its count.  NULL, or false, if statistics do not tell. */
 	bool (*from_stats)(const CedStats *stats, CedAggState *state);
-	void (*add_run)(CedAggregate *aggregate, int start, int end, CedAggState *state);
-	void (*scatter)(CedAggregate *aggregate, const uint32 *groups, CedAggState *states,
-					size_t stride);
-	void (*merge)(const CedAggregate *aggregate, CedAggState *state, const CedAggState *part);
+
+	/* These add the loaded rows: those in [start, end), or each to states + groups[row] * stride.
+	 */
+	void (*add_run)(CedAggregate *aggregate, int start, int end, void *state);
+	void (*scatter)(CedAggregate *aggregate, const uint32 *groups, char *states, size_t stride);
+	void (*merge)(const CedAggregate *aggregate, void *state, const void *part);
 	bool takes_nulls; /* a NULL value is an input like any other */
 	bool sums_floats;
+	bool is_trend; /* see trend.h */
 } CedAggFunctions;
 
-extern void ced_aggregate_init(CedAggregate *aggregate, const Ced__ScanSpec *spec, int number);
+/* NULL unless the engine has this operation for values of this type, or these very arguments. */
+extern const CedAggFunctions *ced_aggregate_for(Ced__Aggregate__Op op, Oid type);
+extern const CedAggFunctions *ced_aggregate_functions(const Ced__Aggregate *aggregate,
+													  Ced__Expr *const *exprs);
 
 /* The state for every row in the scan's scope, if statistics give it. */
-extern bool ced_aggregate_from_stats(const CedAggregate *aggregate, CedScan *scan,
-									 CedAggState *state);
+extern bool ced_aggregate_from_stats(const CedAggregate *aggregate, CedScan *scan, void *state);
 
 /* Prepares to add rows of the scan's current page. */
 extern void ced_aggregate_load(CedAggregate *aggregate, CedScan *scan);
 
+/* Takes the states of two whole groups. */
 static inline void
-ced_aggregate_add_run(CedAggregate *aggregate, int start, int end, CedAggState *state)
+ced_aggregate_merge(const CedAggregate *aggregate, char *states, const char *parts)
 {
-	Assert(start >= 0 && start <= end && end <= CED_PAGE_ROWS);
-	aggregate->functions->add_run(aggregate, start, end, state);
-}
+	const void *part = parts + aggregate->offset;
 
-/* Adds each row to states[groups[row] * stride]. */
-static inline void
-ced_aggregate_scatter(CedAggregate *aggregate, const uint32 *groups, CedAggState *states,
-					  size_t stride)
-{
-	if (!ced_rows_empty(&aggregate->rows))
-		aggregate->functions->scatter(aggregate, groups, states, stride);
-}
-
-static inline void
-ced_aggregate_merge(const CedAggregate *aggregate, CedAggState *state, const CedAggState *part)
-{
-	if (aggregate->functions->sums_floats && unlikely(isinf(part->squares)))
+	if (aggregate->functions->sums_floats && unlikely(isinf(((const CedAggState *) part)->squares)))
 		ced_fail_if_ahead();
-	aggregate->functions->merge(aggregate, state, part);
+	aggregate->functions->merge(aggregate, states + aggregate->offset, part);
 }
 
 #endif

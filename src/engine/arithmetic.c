@@ -12,7 +12,7 @@
 #include "common/int.h"
 #include "utils/float.h"
 
-#include "engine/arithmetic.h"
+#include "engine/operation.h"
 
 static bool
 fits(Oid type, int128 value)

@@ -11,7 +11,7 @@
 #include "utils/datetime.h"
 #include "utils/timestamp.h"
 
-#include "engine/calendar.h"
+#include "engine/operation.h"
 
 static int64
 checked_time(int128 time)

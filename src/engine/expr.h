@@ -5,7 +5,11 @@
 #ifndef CED_EXPR_H
 #define CED_EXPR_H
 
+#include "engine/operation.h"
 #include "engine/scope.h"
+
+/* NULL for columns, constants, the operations that choose a value, and unknown ones. */
+extern const CedOperation *ced_operation(Ced__Expr__Op op);
 
 /* The result holds for "rows" alone, and only they can raise an error. */
 extern CedVector *ced_expr_evaluate(CedScan *scan, uint32 expr, const CedRows *rows);

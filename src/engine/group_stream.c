@@ -2,14 +2,13 @@
  * group_stream.c
  *		Emits windows as they become final, and spills the groups that cannot be.
  *
- * Spilled records are sorted as plain bytes, which brings equal keys together.
+ * Spilled records are sorted by a hash of their keys, and then as plain bytes, which
+ * brings equal keys together.
  */
 #include "postgres.h"
 
-#include "catalog/pg_operator_d.h"
+#include "common/hashfn.h"
 #include "executor/nodeHash.h"
-#include "miscadmin.h"
-#include "utils/typcache.h"
 
 #include "engine/group_stream.h"
 
@@ -27,8 +26,8 @@ ced_group_stream_create(CedScan *scan, bool partial)
 {
 	CedGroupStream *stream = palloc0(sizeof(CedGroupStream));
 
-	stream->spec = scan->spec;
-	stream->groups = ced_groups_create(scan);
+	stream->record = ced_record_create(scan->spec, NULL);
+	stream->groups = ced_groups_create(scan, stream->record);
 	stream->partial = partial;
 	initStringInfo(&stream->out);
 	return stream;
@@ -37,9 +36,7 @@ ced_group_stream_create(CedScan *scan, bool partial)
 void
 ced_group_stream_merge(CedGroupStream *stream, const char *records, size_t length)
 {
-	CedCursor in = {records, length, "a list of groups"};
-
-	while (in.left > 0)
+	for (CedCursor in = ced_records_in(records, length); in.left > 0;)
 		ced_groups_merge_record(stream->groups, &in);
 }
 
@@ -59,7 +56,7 @@ is_too_large(const CedGroupStream *stream)
 static bool
 can_emit_early(const CedGroupStream *stream)
 {
-	return stream->spill == NULL && ced_groups_follow_time(stream->groups);
+	return stream->spill.sort == NULL && ced_groups_follow_time(stream->groups);
 }
 
 bool
@@ -74,26 +71,18 @@ ced_group_stream_is_crowded(const CedGroupStream *stream)
 static void
 spill_all(CedGroupStream *stream)
 {
+	CedRecord *record = stream->record;
 	StringInfoData records;
-	CedCursor in;
 
-	if (stream->spill == NULL)
-		stream->spill =
-			tuplesort_begin_datum(BYTEAOID, lookup_type_cache(BYTEAOID, TYPECACHE_LT_OPR)->lt_opr,
-								  InvalidOid, false, work_mem, NULL, TUPLESORT_NONE);
 	initStringInfo(&records);
 	ced_groups_take_all(stream->groups, &records);
-	for (in = (CedCursor){records.data, records.len, "a list of groups"}; in.left > 0;)
+	for (CedCursor in = ced_records_in(records.data, records.len); in.left > 0;)
 	{
-		const char *start = in.next;
-		bytea *record;
-
-		ced_group_record_read(stream->spec, &in, NULL, NULL);
-		record = palloc(VARHDRSZ + (in.next - start));
-		SET_VARSIZE(record, VARHDRSZ + (in.next - start));
-		memcpy(VARDATA(record), start, in.next - start);
-		tuplesort_putdatum(stream->spill, PointerGetDatum(record), false);
-		pfree(record);
+		ced_record_read(record, &in);
+		ced_sorter_add(&stream->spill,
+					   (int64) hash_bytes_extended((const unsigned char *) record->key,
+												   (int) record->key_length, 0),
+					   record->key, in.next - record->key);
 	}
 	pfree(records.data);
 }
@@ -126,49 +115,29 @@ ced_group_stream_add_chunk(CedGroupStream *stream)
 	return ced_groups_add_chunk(stream->groups, memory_limit());
 }
 
-static bytea *
-next_spilled(CedGroupStream *stream)
-{
-	Datum record;
-	bool isnull;
-
-	return ced_tuplesort_getdatum(stream->spill, &record, &isnull) ? DatumGetByteaP(record) : NULL;
-}
-
 /* Merges spilled records until a batch is full and the next record starts a new group. */
 static void
 load_spilled(CedGroupStream *stream)
 {
-	bool more = true;
+	CedSorter *spill = &stream->spill;
+	bool same = false;
 
-	if (!stream->spill_sorted)
+	if (!spill->is_sorted)
 	{
 		spill_all(stream);
-		tuplesort_performsort(stream->spill);
-		stream->spill_sorted = true;
-		stream->spill_next = next_spilled(stream);
+		ced_sorter_advance(spill, 0);
 	}
-	while (more && stream->spill_next != NULL)
+	while (spill->current.left > 0 && (same || ced_groups_count(stream->groups) < GROUPS_PER_BATCH))
 	{
-		bytea *record = stream->spill_next;
-		size_t length = ced_entry_length(record);
-		size_t key_length = length - stream->spec->n_aggregates * sizeof(CedAggState);
-		bytea *next = next_spilled(stream);
-
-		CHECK_FOR_INTERRUPTS();
-		ced_group_stream_merge(stream, VARDATA(record), length);
-		more = ced_groups_count(stream->groups) < GROUPS_PER_BATCH ||
-			   (next != NULL && ced_entry_length(next) == length &&
-				memcmp(VARDATA(next), VARDATA(record), key_length) == 0);
-		pfree(record);
-		stream->spill_next = next;
+		ced_group_stream_merge(stream, spill->current.next, spill->current.left);
+		same = ced_sorter_advance(spill, stream->record->key_length);
 	}
 }
 
 bool
 ced_group_stream_drain(CedGroupStream *stream)
 {
-	if (stream->spill != NULL && stream->drained == 0)
+	if (stream->spill.sort != NULL && stream->drained == 0)
 		load_spilled(stream);
 	if (ced_groups_count(stream->groups) == 0)
 		return false;
@@ -197,9 +166,9 @@ ced_group_stream_next_piece(CedGroupStream *stream)
 		stream->handed = 0;
 	}
 	start = out->data + stream->handed;
-	rest = (CedCursor){start, out->len - stream->handed, "a list of groups"};
+	rest = ced_records_in(start, out->len - stream->handed);
 	while (rest.left > 0 && rest.next - start < PIECE_BYTES)
-		ced_group_record_read(stream->spec, &rest, NULL, NULL);
+		ced_record_read(stream->record, &rest);
 	stream->handed += (int) (rest.next - start);
 	return (CedCursor){start, rest.next - start, rest.name};
 }
@@ -207,7 +176,5 @@ ced_group_stream_next_piece(CedGroupStream *stream)
 void
 ced_group_stream_end(CedGroupStream *stream)
 {
-	if (stream->spill != NULL)
-		tuplesort_end(stream->spill);
-	stream->spill = NULL;
+	ced_sorter_end(&stream->spill);
 }

@@ -5,23 +5,19 @@
 #ifndef CED_GROUP_STREAM_H
 #define CED_GROUP_STREAM_H
 
-#include "utils/tuplesort.h"
-
 #include "engine/groups.h"
+#include "engine/sorter.h"
 
 typedef struct CedGroupStream
 {
-	const Ced__ScanSpec *spec;
+	CedRecord *record;
 	CedGroups *groups;
 	bool partial;		/* someone else merges the output, so a group may come out twice */
 	uint32 still_open;	/* groups that outlived the last look for final ones */
 	StringInfoData out; /* records that are ready; the caller empties it, or takes pieces */
 	int handed;			/* of those, the bytes that have gone as pieces */
 	uint32 drained;		/* groups of the table */
-
-	Tuplesortstate *spill;
-	bool spill_sorted;
-	bytea *spill_next;
+	CedSorter spill;
 } CedGroupStream;
 
 extern CedGroupStream *ced_group_stream_create(CedScan *scan, bool partial);

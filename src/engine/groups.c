@@ -36,11 +36,13 @@ struct CedGroups
 	int time_key; /* a window on the time column, or -1 */
 	int naggregates;
 	CedAggregate *aggregates;
-	CedAggState *parts; /* scratch, one for each aggregate */
+	size_t states_size;
+	CedRecord *record; /* its states also serve as scratch */
 	StringInfoData key;
 
 	CedDictionaryBuilder table; /* numbers the groups by key */
-	CedAggState *states;
+	bool is_frozen;
+	char *states;
 	uint32 allocated;
 	uint32 likely; /* the group after the last one that was found */
 
@@ -48,12 +50,50 @@ struct CedGroups
 	StringInfoData shortcut_context; /* what its numbers meant, and the keys that it left out */
 };
 
+CedRecord *
+ced_record_create(const Ced__ScanSpec *spec, const CedAggFunctions *functions)
+{
+	CedRecord *record = palloc0(sizeof(CedRecord));
+
+	record->spec = spec;
+	record->aggregates = palloc0(spec->n_aggregates * sizeof(CedAggregate));
+	for (size_t i = 0; i < spec->n_aggregates; i++)
+	{
+		CedAggregate *aggregate = &record->aggregates[i];
+
+		aggregate->spec = spec->aggregates[i];
+		aggregate->functions =
+			functions != NULL ? functions : ced_aggregate_functions(aggregate->spec, spec->exprs);
+		aggregate->offset = record->states_size;
+		record->states_size += aggregate->functions->state_size;
+		Assert(record->states_size % MAXIMUM_ALIGNOF == 0);
+	}
+	record->parts = palloc(spec->n_keys * sizeof(CedKeyPart));
+	record->states = palloc0(record->states_size);
+	return record;
+}
+
+void
+ced_record_read(CedRecord *record, CedCursor *in)
+{
+	const Ced__ScanSpec *spec = record->spec;
+
+	record->key = in->next;
+	for (size_t i = 0; i < spec->n_keys; i++)
+		ced_key_read(in, ced_type_kind(spec->exprs[spec->keys[i]->expr]->type), &record->parts[i]);
+	record->key_length = in->next - record->key;
+	memcpy(record->states, ced_cursor_take(in, record->states_size), record->states_size);
+	if (in->next == record->key)
+		ced_damaged(in->name, "A group has neither keys nor aggregates.");
+}
+
 CedGroups *
-ced_groups_create(CedScan *scan)
+ced_groups_create(CedScan *scan, CedRecord *record)
 {
 	const Ced__ScanSpec *spec = scan->spec;
 	CedGroups *groups = palloc0(sizeof(CedGroups));
 
+	Assert(spec->grouped && record->spec == spec);
 	groups->scan = scan;
 	groups->nkeys = (int) spec->n_keys;
 	groups->keys = palloc0(spec->n_keys * sizeof(GroupKey));
@@ -76,10 +116,9 @@ ced_groups_create(CedScan *scan)
 	}
 
 	groups->naggregates = (int) spec->n_aggregates;
-	groups->aggregates = palloc0(spec->n_aggregates * sizeof(CedAggregate));
-	groups->parts = palloc(spec->n_aggregates * sizeof(CedAggState));
-	for (int i = 0; i < groups->naggregates; i++)
-		ced_aggregate_init(&groups->aggregates[i], spec, i);
+	groups->aggregates = record->aggregates;
+	groups->states_size = record->states_size;
+	groups->record = record;
 	initStringInfo(&groups->key);
 	initStringInfo(&groups->shortcut_context);
 	ced_dictionary_init(&groups->table);
@@ -87,16 +126,10 @@ ced_groups_create(CedScan *scan)
 	return groups;
 }
 
-static inline size_t
-states_size(const CedGroups *groups)
-{
-	return groups->naggregates * sizeof(CedAggState);
-}
-
-static inline CedAggState *
+static inline char *
 group_states(const CedGroups *groups, uint32 group)
 {
-	return groups->states + (size_t) group * groups->naggregates;
+	return groups->states + (size_t) group * groups->states_size;
 }
 
 uint32
@@ -108,21 +141,13 @@ ced_groups_count(const CedGroups *groups)
 size_t
 ced_groups_memory(const CedGroups *groups)
 {
-	return ced_dictionary_memory(&groups->table) + ced_groups_count(groups) * states_size(groups);
+	return ced_dictionary_memory(&groups->table) + ced_groups_count(groups) * groups->states_size;
 }
 
 bool
 ced_groups_follow_time(const CedGroups *groups)
 {
 	return groups->time_key >= 0;
-}
-
-static inline bool
-has_key(const CedGroups *groups, uint32 group, const char *key, size_t length)
-{
-	const bytea *entry = ced_dictionary_entry(&groups->table.dictionary, group);
-
-	return ced_bytes_compare(VARDATA(entry), ced_entry_length(entry), key, length) == 0;
 }
 
 /* Each segment has its series in the same order, and a guess saves the hash table's cache misses.
@@ -133,19 +158,35 @@ find_group(CedGroups *groups, const char *key, size_t length)
 	uint32 count = ced_groups_count(groups);
 	uint32 group = groups->likely;
 
-	if (group >= count || !has_key(groups, group, key, length))
-		group = ced_dictionary_add(&groups->table, key, length);
+	if (!ced_key_is_at(&groups->table.dictionary, group, key, length))
+		group = groups->is_frozen ? (uint32) ced_dictionary_find(&groups->table, key, length)
+								  : ced_dictionary_add(&groups->table, key, length);
+	group = Min(group, count);
 	groups->likely = group + 1;
 	if (group == count)
 	{
 		if (count == groups->allocated)
 		{
 			groups->allocated = Max(2 * count, 4);
-			groups->states = repalloc_huge(groups->states, groups->allocated * states_size(groups));
+			groups->states = repalloc_huge(groups->states, groups->allocated * groups->states_size);
 		}
-		memset(group_states(groups, group), 0, states_size(groups));
+		memset(group_states(groups, group), 0, groups->states_size);
 	}
 	return group;
+}
+
+void *
+ced_groups_find(CedGroups *groups, const char *key, size_t length)
+{
+	uint32 group = find_group(groups, key, length);
+
+	return group_states(groups, group);
+}
+
+void
+ced_groups_freeze(CedGroups *groups)
+{
+	groups->is_frozen = true;
 }
 
 /* Sets key->only, if statistics show that the scan's scope has one value for the key. */
@@ -211,8 +252,8 @@ static void
 merge_parts(CedGroups *groups, uint32 group)
 {
 	for (int i = 0; i < groups->naggregates; i++)
-		ced_aggregate_merge(&groups->aggregates[i], &group_states(groups, group)[i],
-							&groups->parts[i]);
+		ced_aggregate_merge(&groups->aggregates[i], group_states(groups, group),
+							groups->record->states);
 }
 
 static bool
@@ -227,7 +268,8 @@ add_chunk_from_stats(CedGroups *groups)
 			return false;
 	}
 	for (int i = 0; i < groups->naggregates; i++)
-		if (!ced_aggregate_from_stats(&groups->aggregates[i], groups->scan, &groups->parts[i]))
+		if (!ced_aggregate_from_stats(&groups->aggregates[i], groups->scan,
+									  ced_record_state(groups->record, i)))
 			return false;
 	merge_parts(groups, find_group_of_row(groups, 0));
 	return true;
@@ -239,18 +281,18 @@ add_page_to_one_group(CedGroups *groups)
 	CedScan *scan = groups->scan;
 	bool whole = ced_scan_keeps_all(scan);
 	uint32 group = find_group_of_row(groups, 0);
-	CedAggState *states = group_states(groups, group);
+	char *states = group_states(groups, group);
 
 	for (int i = 0; i < groups->naggregates; i++)
 	{
 		CedAggregate *aggregate = &groups->aggregates[i];
 
-		if (whole && ced_aggregate_from_stats(aggregate, scan, &groups->parts[i]))
-			ced_aggregate_merge(aggregate, &states[i], &groups->parts[i]);
+		if (whole && ced_aggregate_from_stats(aggregate, scan, ced_record_state(groups->record, i)))
+			ced_aggregate_merge(aggregate, states, groups->record->states);
 		else
 		{
 			ced_aggregate_load(aggregate, scan);
-			ced_aggregate_add_run(aggregate, 0, scan->nrows, &states[i]);
+			aggregate->functions->add_run(aggregate, 0, scan->nrows, states + aggregate->offset);
 		}
 	}
 }
@@ -303,9 +345,12 @@ add_scattered_rows(CedGroups *groups, int first)
 	ced_shortcut_find(groups->shortcut, &rows, numbers, find_group_of_row, groups);
 	for (int i = 0; i < groups->naggregates; i++)
 	{
-		ced_rows_subtract(&groups->aggregates[i].rows, &done);
-		ced_aggregate_scatter(&groups->aggregates[i], numbers, groups->states + i,
-							  groups->naggregates);
+		CedAggregate *aggregate = &groups->aggregates[i];
+
+		ced_rows_subtract(&aggregate->rows, &done);
+		if (!ced_rows_empty(&aggregate->rows))
+			aggregate->functions->scatter(aggregate, numbers, groups->states + aggregate->offset,
+										  groups->states_size);
 	}
 }
 
@@ -321,7 +366,7 @@ add_page_by_runs(CedGroups *groups)
 	for (int row = ced_rows_next(&scan->keep, 0); row < scan->nrows;
 		 row = ced_rows_next(&scan->keep, end))
 	{
-		CedAggState *states;
+		char *states;
 		uint32 group;
 
 		if (++runs > RUNS_TO_JUDGE && row < runs * SHORT_RUN)
@@ -336,8 +381,10 @@ add_page_by_runs(CedGroups *groups)
 			if (groups->keys[i].vector != NULL)
 				end = ced_key_run_end(groups->keys[i].vector, groups->keys[i].window, &scan->keep,
 									  row, end);
-		for (int i = 0; i < groups->naggregates; i++)
-			ced_aggregate_add_run(&groups->aggregates[i], row, end, &states[i]);
+		Assert(row < end && end <= CED_PAGE_ROWS);
+		for (CedAggregate *each = groups->aggregates;
+			 each < groups->aggregates + groups->naggregates; each++)
+			each->functions->add_run(each, row, end, states + each->offset);
 	}
 }
 
@@ -370,44 +417,18 @@ ced_groups_add_chunk(CedGroups *groups, size_t memory_limit)
 	return true;
 }
 
-size_t
-ced_group_record_read(const Ced__ScanSpec *spec, CedCursor *in, CedKeyPart *parts,
-					  CedAggState *states)
-{
-	size_t size = spec->n_aggregates * sizeof(CedAggState);
-	size_t left = in->left;
-	const char *stored;
-
-	for (size_t i = 0; i < spec->n_keys; i++)
-	{
-		CedKeyPart ignored;
-
-		ced_key_read(in, ced_type_kind(spec->exprs[spec->keys[i]->expr]->type),
-					 parts != NULL ? &parts[i] : &ignored);
-	}
-	stored = ced_cursor_take(in, size);
-	if (states != NULL)
-		memcpy(states, stored, size);
-	if (in->left == left)
-		ced_damaged(in->name, "A group has neither keys nor aggregates.");
-	return left - in->left - size;
-}
-
 void
 ced_groups_merge_record(CedGroups *groups, CedCursor *in)
 {
-	const char *key = in->next;
-	size_t length = ced_group_record_read(groups->scan->spec, in, NULL, groups->parts);
-
-	merge_parts(groups, find_group(groups, key, length));
+	ced_record_read(groups->record, in);
+	merge_parts(groups, find_group(groups, groups->record->key, groups->record->key_length));
 }
 
 static void
 append_record(const CedGroups *groups, const bytea *key, uint32 group, StringInfo out)
 {
 	appendBinaryStringInfo(out, VARDATA(key), (int) ced_entry_length(key));
-	appendBinaryStringInfo(out, (const char *) group_states(groups, group),
-						   (int) states_size(groups));
+	appendBinaryStringInfo(out, group_states(groups, group), (int) groups->states_size);
 }
 
 uint32
@@ -468,7 +489,7 @@ ced_groups_take_final(CedGroups *groups, int64 time, StringInfo out)
 			append_record(groups, key, group, out);
 		else
 			memmove(group_states(groups, ced_dictionary_add_entry(&groups->table, key)),
-					group_states(groups, group), states_size(groups));
+					group_states(groups, group), groups->states_size);
 	}
 	ced_dictionary_clear(&old);
 	resetStringInfo(&groups->shortcut_context);

@@ -2,20 +2,56 @@
  * groups.h
  *		The groups of an aggregation scan, with their partial states.
  *
- * Outside the table a group is a record: its key (see keys.h), then one
- * CedAggState for each aggregate.  The cloud, parallel workers and the spill
- * file all deal in strings of such records.
+ * Outside the table a group is a record: its key (see keys.h), then the state
+ * of each aggregate.  The cloud, parallel workers and the spill file
+ * all deal in strings of such records.
  */
 #ifndef CED_GROUPS_H
 #define CED_GROUPS_H
 
 #include "engine/aggregate.h"
 #include "engine/keys.h"
+#include "engine/scan.h"
+
+/* The layout of a spec's records, and the one that was read last */
+typedef struct CedRecord
+{
+	const Ced__ScanSpec *spec;
+	CedAggregate *aggregates;
+	size_t states_size;
+
+	const char *key; /* where it was read */
+	size_t key_length;
+	CedKeyPart *parts;
+	char *states; /* an aligned copy; at first, the states of no rows */
+} CedRecord;
+
+/* Lives in the current context.  "functions", unless NULL, stand in for those of each aggregate. */
+extern CedRecord *ced_record_create(const Ced__ScanSpec *spec, const CedAggFunctions *functions);
+extern void ced_record_read(CedRecord *record, CedCursor *in);
+
+static inline void *
+ced_record_state(const CedRecord *record, size_t aggregate)
+{
+	return record->states + record->aggregates[aggregate].offset;
+}
+
+static inline CedCursor
+ced_records_in(const char *bytes, size_t length)
+{
+	return (CedCursor){bytes, length, "a list of groups"};
+}
 
 typedef struct CedGroups CedGroups;
 
-/* The table lives in the current context. */
-extern CedGroups *ced_groups_create(CedScan *scan);
+/* The table lives in the current context, and takes over "record". */
+extern CedGroups *ced_groups_create(CedScan *scan, CedRecord *record);
+
+/* The states of a group, which is added if it is new.  They move when another one is. */
+extern void *ced_groups_find(CedGroups *groups, const char *key, size_t length);
+
+/* From now on, rows of groups that the table lacks go to states that are thrown away. */
+extern void ced_groups_freeze(CedGroups *groups);
 
 /*
  * Adds the chunk that the scan has entered.  Returns false after a page that
@@ -38,12 +74,5 @@ extern void ced_groups_take_final(CedGroups *groups, int64 time, StringInfo out)
 
 /* The same for all, in portions.  Returns the next "first", or 0 once the table is empty. */
 extern uint32 ced_groups_take_some(CedGroups *groups, uint32 first, uint32 most, StringInfo out);
-
-/*
- * Steps over the next record and returns the length of its key.  "parts" and
- * "states", unless NULL, receive its contents.
- */
-extern size_t ced_group_record_read(const Ced__ScanSpec *spec, CedCursor *in, CedKeyPart *parts,
-									CedAggState *states);
 
 #endif

@@ -5,10 +5,7 @@
 #ifndef CED_JSON_H
 #define CED_JSON_H
 
-#include "engine/computed.h"
-
-extern const CedOperation ced_json_get_operation;
-extern const CedOperation ced_parse_operation;
+#include "engine/operation.h"
 
 /* The right side of @> */
 typedef struct CedJsonPattern

@@ -29,6 +29,16 @@ typedef struct CedKeyPart
 
 extern void ced_key_read(CedCursor *in, CedKind kind, CedKeyPart *part);
 
+/* Whether a table of keys has this one under this number.  A good guess saves a search. */
+static inline bool
+ced_key_is_at(const CedDictionary *keys, uint32 number, const char *key, size_t length)
+{
+	const bytea *entry = number < keys->count ? ced_dictionary_entry(keys, number) : NULL;
+
+	return entry != NULL &&
+		   ced_bytes_compare(VARDATA(entry), ced_entry_length(entry), key, length) == 0;
+}
+
 /*
  * A row in (row, end] before which all members of "rows" share the key of
  * "row".  That row's label must be the window's current one.

@@ -8,7 +8,7 @@
 
 #include "miscadmin.h"
 
-#include "engine/census.h"
+#include "engine/series_map.h"
 #include "engine/expr.h"
 #include "engine/filter.h"
 #include "engine/limit.h"
@@ -32,10 +32,9 @@ struct CedLimit
 	uint32 nulls; /* with a key: the rows without one that have passed, up to the count */
 
 	/* With series: the best rank of each. */
-	CedCensus *census;
+	CedSeriesMap *map;
 	SeriesBest *best;
 	uint32 nbest;
-	CedVector **vectors;
 	bool index_read; /* of the current segment */
 };
 
@@ -51,10 +50,9 @@ ced_limit_create(CedScan *scan)
 			ced_top_create(limit->spec->count, limit->spec->newest_first, limit->spec->keep_ties);
 	else
 	{
-		limit->census = ced_census_create(limit->spec->series, (int) limit->spec->n_series,
-										  get_hash_memory_limit());
+		limit->map = ced_series_map_create(limit->spec->series, (int) limit->spec->n_series,
+										   get_hash_memory_limit());
 		limit->best = palloc(0);
-		limit->vectors = palloc(limit->spec->n_series * sizeof(CedVector *));
 	}
 	return limit;
 }
@@ -84,15 +82,15 @@ beats_series(const CedLimit *limit, int64 rank, uint32 series)
 		   beats(limit, rank, limit->best[series].rank);
 }
 
-/* Of a series that the census had no room for, all runs get their best rows through. */
+/* Of a series that the map had no room for, all runs get their best rows through. */
 static void
 set_best(CedLimit *limit, uint32 series, int64 rank)
 {
-	if (series == CED_UNCOUNTED)
+	if (series == CED_NO_SERIES)
 		return;
 	if (series >= limit->nbest)
 	{
-		uint32 count = Max(2 * limit->nbest, ced_census_count(limit->census));
+		uint32 count = Max(2 * limit->nbest, limit->map->keys.dictionary.count);
 
 		limit->best = repalloc_huge(limit->best, count * sizeof(SeriesBest));
 		memset(limit->best + limit->nbest, 0, (count - limit->nbest) * sizeof(SeriesBest));
@@ -105,17 +103,17 @@ set_best(CedLimit *limit, uint32 series, int64 rank)
 static uint32
 find_first_run(CedLimit *limit)
 {
-	const CedCensus *census = limit->census;
+	const CedSeriesMap *map = limit->map;
 	uint32 low = 0;
 
 	if (!limit->index_read)
-		ced_census_read_index(limit->census, limit->scan);
+		ced_series_map_read_index(limit->map, limit->scan);
 	limit->index_read = true;
-	for (uint32 high = census->nruns; low < high;)
+	for (uint32 high = map->nruns; low < high;)
 	{
 		uint32 middle = (low + high) / 2;
 
-		if (census->run_ends[middle] <= limit->scan->first_row)
+		if (map->run_ends[middle] <= limit->scan->first_row)
 			low = middle + 1;
 		else
 			high = middle;
@@ -127,13 +125,13 @@ find_first_run(CedLimit *limit)
 static bool
 beats_any_series(CedLimit *limit, int64 rank)
 {
-	const CedCensus *census = limit->census;
+	const CedSeriesMap *map = limit->map;
 
-	for (uint32 run = find_first_run(limit); run < census->nruns; run++)
+	for (uint32 run = find_first_run(limit); run < map->nruns; run++)
 	{
-		if (beats_series(limit, rank, census->run_series[run]))
+		if (beats_series(limit, rank, map->run_series[run]))
 			return true;
-		if (census->run_ends[run] >= limit->scan->first_row + limit->scan->nrows)
+		if (map->run_ends[run] >= limit->scan->first_row + limit->scan->nrows)
 			return false;
 	}
 	return true;
@@ -214,30 +212,25 @@ static void
 apply_to_series(CedLimit *limit, CedVector *times)
 {
 	CedScan *scan = limit->scan;
-	CedCensus *census = limit->census;
+	CedSeriesMap *map = limit->map;
 	uint32 run = find_first_run(limit);
 	CedRows kept = {{0}};
 	int end;
 
-	for (int i = 0; census->nruns == 0 && i < census->ncolumns; i++)
-		limit->vectors[i] = ced_scan_vector(scan, census->columns[i]);
 	for (int row = ced_rows_next(&scan->keep, 0); row < scan->nrows;
 		 row = ced_rows_next(&scan->keep, end))
 	{
 		uint32 series;
 
-		if (census->nruns > 0)
+		if (map->nruns > 0)
 		{
-			while (census->run_ends[run] <= scan->first_row + row)
+			while (map->run_ends[run] <= scan->first_row + row)
 				run++;
-			series = census->run_series[run];
-			end = (int) Min(census->run_ends[run] - scan->first_row, (uint32) scan->nrows);
+			series = map->run_series[run];
+			end = (int) Min(map->run_ends[run] - scan->first_row, (uint32) scan->nrows);
 		}
 		else
-		{
-			series = ced_census_number(census, limit->vectors, row);
-			end = ced_census_run_end(census, limit->vectors, &scan->keep, row, scan->nrows);
-		}
+			series = ced_series_map_run(map, scan, &scan->keep, row, &end);
 		apply_to_run(limit, times, series, row, end, &kept);
 	}
 	scan->keep = kept;

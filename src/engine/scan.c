@@ -176,8 +176,10 @@ ced_scan_next_page(CedScan *scan)
 			ced_filter_apply(scan, scan->spec->filter[0], &scan->keep);
 		if (scan->limit != NULL && !ced_rows_empty(&scan->keep))
 			ced_limit_apply(scan->limit);
-		if (!ced_rows_empty(&scan->keep))
-			return true;
+		if (ced_rows_empty(&scan->keep))
+			continue;
+		scan->rows_read += scan->nrows;
+		return true;
 	}
 	return false;
 }

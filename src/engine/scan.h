@@ -8,7 +8,7 @@
 #ifndef CED_SCAN_H
 #define CED_SCAN_H
 
-#include "engine/scope.h"
+#include "engine/spec.h"
 
 /* The scan lives in the current context.  The spec must outlive it. */
 extern CedScan *ced_scan_create(const Ced__ScanSpec *spec);

@@ -8,8 +8,25 @@
 #define CED_SCOPE_H
 
 #include "engine/page_cache.h"
-#include "engine/spec.h"
 #include "format/segment.h"
+#include "proto/scan.pb-c.h"
+
+#define CED_TIME_COLUMN 0
+
+/* The cloud refuses a scan that is past these, and the edge then runs it alone. */
+#define CED_MAX_DEPTH 128
+#define CED_MAX_EXPRS 20000
+#define CED_MAX_COMPUTED_EXPRS 1000 /* each needs a vector */
+#define CED_MAX_PREDICATES 10000
+#define CED_MAX_KEYS 32
+#define CED_MAX_AGGREGATES 2000
+#define CED_MAX_LIMIT 100000
+#define CED_MAX_LIST 100000
+
+/* Bits of Predicate.outcomes */
+#define CED_LESS 1
+#define CED_EQUAL 2
+#define CED_GREATER 4
 
 /* How many of some rows a predicate selects. */
 typedef enum CedVerdict
@@ -66,7 +83,8 @@ typedef struct CedScan
 	CedVerdict chunk_verdict;
 	int pages_left;
 	int page;
-	CedRows keep; /* the page's matching rows */
+	CedRows keep;	  /* the page's matching rows */
+	uint64 rows_read; /* of all pages that had any */
 } CedScan;
 
 /* The scale of a numeric that is read as digits, or -1. */

@@ -9,7 +9,6 @@
 #ifndef CED_SHORTCUT_H
 #define CED_SHORTCUT_H
 
-#include "engine/spec.h"
 #include "engine/window.h"
 #include "format/vector.h"
 

@@ -6,10 +6,9 @@
 
 #include "mb/pg_wchar.h"
 
-#include "engine/operations.h"
+#include "engine/aggregate.h"
+#include "engine/expr.h"
 #include "engine/spec.h"
-#include "engine/window.h"
-#include "format/segment.h"
 
 #define WINDOW_PROBLEM "the tiers disagree about a window or its time zone"
 
@@ -20,8 +19,8 @@
 typedef struct Checker
 {
 	const Ced__ScanSpec *spec;
-	bool *claimed_exprs;
-	bool *claimed_predicates;
+	bool *seen_exprs;
+	bool *seen_predicates;
 	int depth;
 } Checker;
 
@@ -29,17 +28,17 @@ static bool expr_is_valid(Checker *checker, uint32 number);
 static bool predicate_is_valid(Checker *checker, uint32 number);
 
 static bool
-claim_all(Checker *checker, bool are_exprs, const uint32 *nodes, size_t count)
+visit_all(Checker *checker, bool are_exprs, const uint32 *nodes, size_t count)
 {
 	size_t limit = are_exprs ? checker->spec->n_exprs : checker->spec->n_predicates;
-	bool *claimed = are_exprs ? checker->claimed_exprs : checker->claimed_predicates;
+	bool *seen = are_exprs ? checker->seen_exprs : checker->seen_predicates;
 	bool valid = ++checker->depth <= CED_MAX_DEPTH || count == 0;
 
 	for (size_t i = 0; valid && i < count; i++)
 	{
-		if (nodes[i] >= limit || claimed[nodes[i]])
+		if (nodes[i] >= limit || seen[nodes[i]])
 			return false;
-		claimed[nodes[i]] = true;
+		seen[nodes[i]] = true;
 		valid = (are_exprs ? expr_is_valid : predicate_is_valid)(checker, nodes[i]);
 	}
 	checker->depth--;
@@ -47,21 +46,21 @@ claim_all(Checker *checker, bool are_exprs, const uint32 *nodes, size_t count)
 }
 
 static bool
-claim_exprs(Checker *checker, const uint32 *exprs, size_t count)
+visit_exprs(Checker *checker, const uint32 *exprs, size_t count)
 {
-	return claim_all(checker, true, exprs, count);
+	return visit_all(checker, true, exprs, count);
 }
 
 static bool
-claim_predicates(Checker *checker, const uint32 *predicates, size_t count)
+visit_predicates(Checker *checker, const uint32 *predicates, size_t count)
 {
-	return claim_all(checker, false, predicates, count);
+	return visit_all(checker, false, predicates, count);
 }
 
 static bool
-claim_filter(Checker *checker, const uint32 *filter, size_t count)
+visit_filter(Checker *checker, const uint32 *filter, size_t count)
 {
-	return count <= 1 && claim_predicates(checker, filter, count);
+	return count <= 1 && visit_predicates(checker, filter, count);
 }
 
 static CedKind
@@ -78,7 +77,7 @@ choice_is_valid(Checker *checker, const Ced__Expr *expr)
 			return false;
 	return expr->n_args > 0 && ced_type_kind(expr->type) != CED_BYTES &&
 		   expr->n_tests == (expr->op == CED__EXPR__OP__CHOOSE ? expr->n_args - 1 : 0) &&
-		   claim_predicates(checker, expr->tests, expr->n_tests);
+		   visit_predicates(checker, expr->tests, expr->n_tests);
 }
 
 static bool
@@ -88,7 +87,7 @@ expr_is_valid(Checker *checker, uint32 number)
 	const Ced__Expr *expr = spec->exprs[number];
 	const CedOperation *operation = ced_operation(expr->op);
 
-	if (!claim_exprs(checker, expr->args, expr->n_args))
+	if (!visit_exprs(checker, expr->args, expr->n_args))
 		return false;
 	switch (expr->op)
 	{
@@ -129,10 +128,10 @@ predicate_is_valid(Checker *checker, uint32 number)
 	if (predicate->op == CED__PREDICATE__OP__AND || predicate->op == CED__PREDICATE__OP__OR ||
 		predicate->op == CED__PREDICATE__OP__UNLESS)
 		return (predicate->op != CED__PREDICATE__OP__UNLESS || predicate->n_args == 1) &&
-			   claim_predicates(checker, args, predicate->n_args);
+			   visit_predicates(checker, args, predicate->n_args);
 
 	if (predicate->n_args != (predicate->op == CED__PREDICATE__OP__COMPARE ? 2 : 1) ||
-		!claim_exprs(checker, args, predicate->n_args))
+		!visit_exprs(checker, args, predicate->n_args))
 		return false;
 	switch (predicate->op)
 	{
@@ -154,47 +153,17 @@ predicate_is_valid(Checker *checker, uint32 number)
 }
 
 static bool
-aggregate_is_valid(Checker *checker, const Ced__Aggregate *aggregate, const Ced__Aggregate *next)
+aggregate_is_valid(Checker *checker, const Ced__Aggregate *aggregate)
 {
-	const Ced__ScanSpec *spec = checker->spec;
-
-	if (!claim_filter(checker, aggregate->filter, aggregate->n_filter) ||
-		!claim_exprs(checker, aggregate->args, aggregate->n_args))
-		return false;
-	switch (aggregate->op)
-	{
-		case CED__AGGREGATE__OP__COUNT_ROWS:
-		case CED__AGGREGATE__OP__CONTINUED:
-			return aggregate->n_args == 0;
-		case CED__AGGREGATE__OP__COUNT:
-			return aggregate->n_args == 1;
-		case CED__AGGREGATE__OP__SUM:
-		case CED__AGGREGATE__OP__MIN:
-		case CED__AGGREGATE__OP__MAX:
-			return aggregate->n_args == 1 && expr_kind(spec, aggregate->args[0]) != CED_BYTES;
-		case CED__AGGREGATE__OP__VARIANCE:
-			return aggregate->n_args == 1 && expr_kind(spec, aggregate->args[0]) == CED_FLOAT;
-		case CED__AGGREGATE__OP__FIRST:
-		case CED__AGGREGATE__OP__LAST:
-			return aggregate->n_args == 2 && expr_kind(spec, aggregate->args[0]) != CED_BYTES &&
-				   expr_kind(spec, aggregate->args[1]) == CED_INTEGER;
-		case CED__AGGREGATE__OP__INCREASE:
-		case CED__AGGREGATE__OP__TIME_WEIGHTED:
-		case CED__AGGREGATE__OP__DURATION:
-			return aggregate->n_args == 2 && next != NULL &&
-				   next->op == CED__AGGREGATE__OP__CONTINUED &&
-				   expr_kind(spec, aggregate->args[0]) ==
-					   (aggregate->op == CED__AGGREGATE__OP__DURATION ? CED_INTEGER : CED_FLOAT) &&
-				   expr_kind(spec, aggregate->args[1]) == CED_INTEGER;
-		default:
-			return false;
-	}
+	return visit_filter(checker, aggregate->filter, aggregate->n_filter) &&
+		   visit_exprs(checker, aggregate->args, aggregate->n_args) &&
+		   ced_aggregate_functions(aggregate, checker->spec->exprs) != NULL;
 }
 
 static bool
 key_is_valid(Checker *checker, const Ced__GroupKey *key)
 {
-	return claim_exprs(checker, &key->expr, 1) &&
+	return visit_exprs(checker, &key->expr, 1) &&
 		   ((key->window == NULL && !key->by_chunk) ||
 			expr_kind(checker->spec, key->expr) == CED_INTEGER);
 }
@@ -203,7 +172,7 @@ static bool
 limit_key_is_valid(Checker *checker, const Ced__Limit *limit)
 {
 	return limit->n_key == 0 ||
-		   (limit->n_key == 1 && limit->n_series == 0 && claim_exprs(checker, limit->key, 1) &&
+		   (limit->n_key == 1 && limit->n_series == 0 && visit_exprs(checker, limit->key, 1) &&
 			expr_kind(checker->spec, limit->key[0]) != CED_BYTES);
 }
 
@@ -231,13 +200,12 @@ is_well_formed(const Ced__ScanSpec *spec)
 	for (size_t i = 0; valid && i < spec->n_keys; i++)
 		valid = key_is_valid(&checker, spec->keys[i]);
 	for (size_t i = 0; valid && i < spec->n_aggregates; i++)
-		valid = aggregate_is_valid(&checker, spec->aggregates[i],
-								   i + 1 < spec->n_aggregates ? spec->aggregates[i + 1] : NULL);
+		valid = aggregate_is_valid(&checker, spec->aggregates[i]);
 	if (valid && limit != NULL)
 		valid = !spec->grouped && limit->count > 0 && limit->count <= CED_MAX_LIMIT &&
 				all_columns_exist(spec, limit->series, limit->n_series) &&
 				limit_key_is_valid(&checker, limit);
-	return valid && claim_filter(&checker, spec->filter, spec->n_filter);
+	return valid && visit_filter(&checker, spec->filter, spec->n_filter);
 }
 
 static bool

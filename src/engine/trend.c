@@ -56,7 +56,7 @@ void
 ced_trend_merge(Ced__Aggregate__Op op, CedTrend *trend, const CedTrend *part)
 {
 	uint64 count = ced_trend_rows(trend) + ced_trend_rows(part);
-	bool tangled = trend->count < 0 || part->count < 0;
+	bool unordered = trend->count < 0 || part->count < 0;
 	CedReading last;
 
 	if (trend->count == 0)
@@ -71,10 +71,10 @@ ced_trend_merge(Ced__Aggregate__Op op, CedTrend *trend, const CedTrend *part)
 		*trend = join(op, *part, trend);
 	else
 	{
-		tangled = true;
+		unordered = true;
 		if (ced_reading_precedes(part->first, trend->first))
 			trend->first = part->first;
 	}
 	trend->last = last;
-	trend->count = (int64) (tangled ? -count : count);
+	trend->count = (int64) (unordered ? -count : count);
 }

@@ -3,7 +3,7 @@
  *		The aggregates that depend on the order of their rows.
  *
  * A trend adds up the steps from each reading to the next.  Two trends can be joined
- * if one ends before the other starts.  If they overlap, the result is "tangled": it
+ * if one ends before the other starts.  If they overlap, the result is "unordered": it
  * knows only its count and its ends, and its readings must be read again, in order.
  */
 #ifndef CED_TREND_H
@@ -21,10 +21,10 @@ typedef struct CedReading
 	double value;
 } CedReading;
 
-/* Takes the place of two CedAggStates. */
+/* The state of these aggregates.  All zeros is the empty one. */
 typedef struct CedTrend
 {
-	int64 count; /* negative if it is tangled */
+	int64 count; /* negative if it is unordered */
 	CedReading first;
 	CedReading last;
 	union
@@ -33,12 +33,6 @@ typedef struct CedTrend
 		uint64 duration;
 	};
 } CedTrend;
-
-static inline bool
-ced_is_trend(Ced__Aggregate__Op op)
-{
-	return op >= CED__AGGREGATE__OP__INCREASE && op <= CED__AGGREGATE__OP__DURATION;
-}
 
 /* Equal times go by their values, so that the order of the rows cannot matter. */
 static inline bool

@@ -9,7 +9,8 @@
 #include "executor/executor.h"
 
 #include "backup/publication.h"
-#include "fdw/executor.h"
+#include "fdw/delete.h"
+#include "fdw/scan.h"
 #include "store/row_lock.h"
 
 /* The scan of the table, if its rows go straight to the ModifyTable. */
@@ -73,19 +74,18 @@ static uint64
 delete_matching_rows(ForeignScanState *node, CedScan *scan, const CedPart *part, uint32 number)
 {
 	CedScanState *state = node->fdw_state;
-	CedSegment *segment = ced_segment_open(state->host.open(&state->host, part), part->checksum);
 	uint64 count = 0;
 
-	ced_segment_expect_shape(segment, part->nrows, part->chunk_rows);
-	ced_scan_bind(scan, segment, part->column_map, part->deleted);
-	for (int step = 0; step < segment->nchunks; step++)
+	ced_part_set_bind(state->parts.set, scan, part);
+	for (int step = 0; step < scan->segment->nchunks; step++)
 	{
-		state->host.report
+		state->parts.host.report
 			.counters[ced_scan_enter_chunk(scan, step) ? CED_EDGE_CHUNKS : CED_SKIPPED_CHUNKS]++;
 		while (ced_scan_next_page(scan))
 			ced_foreach_row(row, &scan->keep)
 				count += delete_row(node, (CedRowId){number, scan->first_row + row});
 	}
+	ced_part_set_release(state->parts.set, scan);
 	return count;
 }
 
@@ -93,19 +93,18 @@ static uint64
 delete_rows(ForeignScanState *node)
 {
 	CedScanState *state = node->fdw_state;
-	const CedPass *pass = &state->pass;
 	MemoryContext caller = MemoryContextSwitchTo(state->pass_context);
 	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): ced_begin_pass() has set it */
-	CedScan *scan = ced_scan_create(pass->query->spec);
+	CedScan *scan = ced_scan_create(state->query->spec);
 	MemoryContext reading =
 		AllocSetContextCreate(state->pass_context, "ced segment", ALLOCSET_DEFAULT_SIZES);
-	CedPartRange parts = ced_part_set_all(state->listing.parts);
+	CedPartRange parts = ced_part_set_all(state->parts.set);
 	uint64 count = 0;
 
 	MemoryContextSwitchTo(reading);
 	for (const CedPart *part = parts.first; part < parts.end; part++)
 	{
-		const CedSegmentInfo *segment = &state->listing.segments->items[part->number];
+		const CedSegmentInfo *segment = &state->parts.segments->items[part->number];
 		CedVerdict verdict = ced_scan_judge_times(scan, part->min_time, part->max_time);
 		uint32 number = verdict != CED_NONE ? ced_writer_number_segment(state->writer, segment) : 0;
 
@@ -114,7 +113,7 @@ delete_rows(ForeignScanState *node)
 		if (verdict == CED_SOME)
 			count += delete_matching_rows(node, scan, part, number);
 		else
-			state->host.report.counters[CED_SKIPPED_CHUNKS] +=
+			state->parts.host.report.counters[CED_SKIPPED_CHUNKS] +=
 				CED_PIECES(part->nrows, part->chunk_rows);
 		if (verdict == CED_ALL)
 			count += ced_writer_delete_all(state->writer, number);
@@ -130,17 +129,17 @@ run_delete(ForeignScanState *node)
 	CedScanState *state = node->fdw_state;
 
 	ced_publication_check_write(node->ss.ss_currentRelation);
-	if (state->pass.query == NULL)
+	if (state->query == NULL)
 	{
 		uint64 count;
 
 		ced_begin_pass(node);
-		ced_writer_get(state->table->rel, state->estate->es_query_cxt,
-					   state->estate->es_output_cid);
+		ced_writer_get(state->parts.table->rel, node->ss.ps.state->es_query_cxt,
+					   node->ss.ps.state->es_output_cid);
 		count = delete_rows(node);
 		ced_writer_finish(state->writer);
 		if (state->plan->sets_tag)
-			state->estate->es_processed += count;
+			node->ss.ps.state->es_processed += count;
 		if (node->ss.ps.instrument != NULL)
 			node->ss.ps.instrument->tuplecount += (double) count;
 	}
@@ -151,8 +150,5 @@ void
 ced_delete_set_callbacks(FdwRoutine *routine)
 {
 	routine->PlanDirectModify = plan_delete;
-	routine->BeginDirectModify = ced_begin_scan;
 	routine->IterateDirectModify = run_delete;
-	routine->EndDirectModify = ced_end_scan;
-	routine->ExplainDirectModify = ced_explain_scan;
 }

@@ -10,7 +10,8 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
-#include "fdw/executor.h"
+#include "fdw/explain.h"
+#include "plan/plan.h"
 
 static char *
 deparse(const ForeignScanState *node, const ExplainState *es, Node *lifted)
@@ -85,29 +86,27 @@ show_obstacles(const CedPlan *plan, ExplainState *es)
 }
 
 static void
-show_report(const CedScanState *state, ExplainState *es)
+show_report(const CedReport *report, ExplainState *es)
 {
 	static const char *const labels[CED_NUM_COUNTERS] = {
 		"Edge Chunks", "Cloud Chunks", "Skipped Chunks", "Migrations", "Fallbacks", "Cloud Bytes"};
-	CedReport report = state->host.report;
 	StringInfoData reasons;
 
-	ced_report_merge(&report, &state->workers);
 	for (int i = 0; i < CED_NUM_COUNTERS; i++)
-		ExplainPropertyInteger(labels[i], NULL, report.counters[i], es);
-	if (report.lanes > 1)
-		ExplainPropertyInteger("Cloud Connections", NULL, report.lanes, es);
+		ExplainPropertyInteger(labels[i], NULL, report->counters[i], es);
+	if (report->lanes > 1)
+		ExplainPropertyInteger("Cloud Connections", NULL, report->lanes, es);
 	initStringInfo(&reasons);
-	for (int i = 0; i < report.nreasons; i++)
-		appendStringInfo(&reasons, "%s%s", i > 0 ? "; " : "", report.reasons[i]);
+	for (int i = 0; i < report->nreasons; i++)
+		appendStringInfo(&reasons, "%s%s", i > 0 ? "; " : "", report->reasons[i]);
 	if (reasons.len > 0)
 		ExplainPropertyText("Reasons", reasons.data, es);
 }
 
 void
-ced_explain_scan(ForeignScanState *node, ExplainState *es)
+ced_explain_scan(ForeignScanState *node, const CedOperator *tree, const CedReport *report,
+				 ExplainState *es)
 {
-	const CedScanState *state = node->fdw_state;
 	const CedPlan *plan = ced_plan_unpack(((ForeignScan *) node->ss.ps.plan)->fdw_private);
 	bool collapses = plan->kind == CED_PLAN_COLLAPSED;
 
@@ -131,8 +130,7 @@ ced_explain_scan(ForeignScanState *node, ExplainState *es)
 	if (plan->sieve != NULL)
 		show_expressions(node, es, "Sieved By", list_make1(plan->sieve));
 	show_obstacles(plan, es);
-	if (state->plan->kind != plan->kind)
-		ExplainPropertyText("Not Collapsed", "an expression failed for some row", es);
+	ced_operator_explain(tree, es);
 	if (es->analyze)
-		show_report(state, es);
+		show_report(report, es);
 }

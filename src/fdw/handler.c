@@ -10,8 +10,10 @@
 #include "catalog/pg_user_mapping.h"
 #include "commands/defrem.h"
 
-#include "fdw/executor.h"
+#include "fdw/delete.h"
 #include "fdw/locking.h"
+#include "fdw/modify.h"
+#include "fdw/scan.h"
 #include "link/endpoint.h"
 #include "plan/passes.h"
 #include "upkeep/analyze.h"
@@ -25,14 +27,8 @@ ced_fdw_handler(PG_FUNCTION_ARGS)
 	FdwRoutine *routine = makeNode(FdwRoutine);
 
 	ced_passes_set_callbacks(routine);
-	routine->BeginForeignScan = ced_begin_scan;
-	routine->IterateForeignScan = ced_iterate_scan;
-	routine->RecheckForeignScan = ced_recheck_scan;
-	routine->ReScanForeignScan = ced_rescan;
-	routine->EndForeignScan = ced_end_scan;
-	routine->ExplainForeignScan = ced_explain_scan;
 	routine->AnalyzeForeignTable = ced_analyze_table;
-	ced_parallel_set_callbacks(routine);
+	ced_scan_set_callbacks(routine);
 	ced_locking_set_callbacks(routine);
 	ced_modify_set_callbacks(routine);
 	ced_delete_set_callbacks(routine);

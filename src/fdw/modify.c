@@ -20,8 +20,8 @@
 
 #include "backup/publication.h"
 #include "backup/restore.h"
-#include "fdw/executor.h"
 #include "fdw/locking.h"
+#include "fdw/modify.h"
 #include "fdw/replace.h"
 #include "fdw/upsert.h"
 #include "plan/paths.h"

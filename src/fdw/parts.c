@@ -7,9 +7,10 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
+#include "storage/predicate.h"
 #include "utils/memutils.h"
 
-#include "fdw/executor.h"
+#include "fdw/parts.h"
 #include "server/background.h"
 #include "server/settings.h"
 #include "store/fill.h"
@@ -22,10 +23,9 @@
 static CedSource *
 open_part(CedHost *host, const CedPart *part)
 {
-	const CedScanState *state = (CedScanState *) host;
+	const CedParts *parts = (CedParts *) host;
 
-	return ced_store_source(state->table, &state->listing.segments->items[part->number],
-							state->snapshot);
+	return ced_store_source(parts->table, &parts->segments->items[part->number], parts->snapshot);
 }
 
 static void
@@ -35,7 +35,7 @@ note_scanned(CedHost *host, const CedPart *part)
 		part->is_file && !part->is_cold && part->fills == NULL ? ced_heat_add(&part->id, 1) : 0;
 
 	if (scans == (uint32) ced_hot_threshold &&
-		ced_upload_is_wanted(((CedScanState *) host)->table->options.sync, scans))
+		ced_upload_is_wanted(((CedParts *) host)->table->options.sync, scans))
 		ced_background_request(CED_TASK_UPLOAD, 0);
 }
 
@@ -47,49 +47,51 @@ note_probed(CedHost *host, const CedPart *part)
 	if (heat.cached == part->cached)
 		return;
 	ced_heat_set_cached(&part->id, part->cached);
-	if (!part->cached &&
-		ced_upload_is_wanted(((CedScanState *) host)->table->options.sync, heat.scans))
+	if (!part->cached && ced_upload_is_wanted(((CedParts *) host)->table->options.sync, heat.scans))
 		ced_background_request(CED_TASK_UPLOAD, 0);
 }
 
-void
-ced_parts_init_host(CedScanState *state)
+static void
+begin_scan(CedParts *parts, bool may_move)
 {
-	CedHost *host = &state->host;
-	const CedTable *table = state->table;
+	CedHost *host = &parts->host;
+	const CedTable *table = parts->table;
+	MemoryContext caller = MemoryContextSwitchTo(parts->estate->es_query_cxt);
 
+	PredicateLockRelation(table->rel, parts->snapshot);
+	parts->context =
+		AllocSetContextCreate(CurrentMemoryContext, "ced segments", ALLOCSET_DEFAULT_SIZES);
 	host->open = open_part;
 	host->scanned = note_scanned;
 	host->probed = note_probed;
 	host->progress = ced_activity_begin(CED_JOB_EDGE_SCAN, table->relid, 0);
 
-	/* The cloud's rows would not say where they are stored. */
-	if (!state->plan->locks && table->options.paths == NULL &&
+	if (may_move && table->options.paths == NULL &&
 		(ced_placement != CED_PLACE_EDGE || ced_debug_switch_every > 0))
 		host->link = ced_link_get(table->server, table->rel->rd_rel->relowner);
 	if (host->link != NULL)
 		host->table = table->options.sync == CED_SYNC_ARCHIVE
 						  ? ced_archive_ref(table)
 						  : ced_link_table_ref(table->relid, "");
+	MemoryContextSwitchTo(caller);
 }
 
 static int32 *
-map_columns(CedListing *listing, const CedSegmentInfo *segment)
+map_columns(CedParts *parts, const CedSegmentInfo *segment)
 {
-	int32 *map = palloc(list_length(listing->columns) * sizeof(int32));
+	int32 *map = palloc(list_length(parts->columns) * sizeof(int32));
 
-	for (int i = 0; i < list_length(listing->columns); i++)
+	for (int i = 0; i < list_length(parts->columns); i++)
 	{
-		map[i] = ced_segment_find_column(segment, (AttrNumber) list_nth_int(listing->columns, i));
-		listing->needs_fills |= map[i] < 0;
+		map[i] = ced_segment_find_column(segment, (AttrNumber) list_nth_int(parts->columns, i));
+		parts->needs_fills |= map[i] < 0;
 	}
 	return map;
 }
 
 static const Ced__Value **
-fills_of(const CedScanState *state, const CedOrigin *origin)
+fills_of(const CedQuery *query, const CedOrigin *origin)
 {
-	const CedQuery *query = state->pass.query;
 	const Ced__Value **fills = palloc(query->spec->n_columns * sizeof(Ced__Value *));
 
 	for (size_t i = 0; i < query->spec->n_columns; i++)
@@ -99,15 +101,13 @@ fills_of(const CedScanState *state, const CedOrigin *origin)
 
 /* Archives that the filter rules out by their paths or their times are not even listed. */
 static CedSegmentList *
-list_fleet(CedScanState *state)
+list_fleet(CedParts *parts, const CedQuery *query)
 {
-	const CedQuery *query = state->pass.query;
-	CedListing *listing = &state->listing;
 	CedScan *judge = ced_scan_create(query->spec);
 	List *archives = NIL;
 	ListCell *cell;
 
-	foreach(cell, ced_fleet_archives(query->table, state->snapshot))
+	foreach(cell, ced_fleet_archives(query->table, parts->snapshot))
 	{
 		CedArchive *archive = lfirst(cell);
 
@@ -121,43 +121,43 @@ list_fleet(CedScanState *state)
 			archives = lappend(archives, archive);
 		else
 		{
-			listing->is_filtered = true;
-			state->host.report.counters[CED_SKIPPED_CHUNKS] +=
+			parts->is_filtered = true;
+			parts->host.report.counters[CED_SKIPPED_CHUNKS] +=
 				IsParallelWorker() ? 0 : archive->chunks;
 		}
 	}
-	return ced_fleet_list(query->table, archives, listing->columns, state->snapshot, listing->low,
-						  listing->high);
+	return ced_fleet_list(query->table, archives, parts->columns, parts->snapshot, parts->low,
+						  parts->high);
 }
 
 int64
-ced_parts_count(const CedScanState *state)
+ced_parts_count(const CedParts *parts)
 {
 	int64 count = 0;
 	ListCell *cell;
 
-	if (state->table->options.paths == NULL)
-		return ced_manifest_list(state->plan->relid, state->snapshot)->count;
-	foreach(cell, ced_fleet_archives(state->table, state->snapshot))
+	if (parts->table->options.paths == NULL)
+		return ced_manifest_list(parts->table->relid, parts->snapshot)->count;
+	foreach(cell, ced_fleet_archives(parts->table, parts->snapshot))
 		count += ((CedArchive *) lfirst(cell))->segments;
 	return count;
 }
 
 static CedPartSet *
-make_parts(CedScanState *state)
+make_parts(CedParts *parts, const CedQuery *query)
 {
-	const CedSegmentList *segments = state->listing.segments;
-	CedPart *parts =
+	const CedSegmentList *segments = parts->segments;
+	CedPart *items =
 		MemoryContextAllocHuge(CurrentMemoryContext, segments->count * sizeof(CedPart));
 
-	if (state->shared != NULL && state->shared->nparts < segments->count)
+	if (parts->host.nallocated != NULL && parts->host.nshared < segments->count)
 		elog(ERROR, "the processes of a parallel scan see different segments");
 	for (int i = 0; i < segments->count; i++)
 	{
 		const CedSegmentInfo *segment = &segments->items[i];
 		bool same_columns = i > 0 && segment->attnums == segment[-1].attnums;
 
-		parts[i] = (CedPart){
+		items[i] = (CedPart){
 			.id = segment->id,
 			.size = segment->size,
 			.checksum = segment->checksum,
@@ -168,66 +168,57 @@ make_parts(CedScanState *state)
 			.max_time = segment->max_time,
 			.is_file = segment->file_xid != 0,
 			.is_cold = ced_is_cold(segment),
-			.fills = segment->origin != NULL ? fills_of(state, segment->origin) : NULL,
-			.column_map =
-				same_columns ? parts[i - 1].column_map : map_columns(&state->listing, segment),
+			.fills = segment->origin != NULL ? fills_of(query, segment->origin) : NULL,
+			.column_map = same_columns ? items[i - 1].column_map : map_columns(parts, segment),
 			.deleted = segment->deleted,
 			.number = i,
 		};
 	}
-	return ced_part_set_create(&state->host, parts, segments->count);
+	return ced_part_set_create(&parts->host, items, segments->count);
 }
 
 static void
-set_fills(const CedScanState *state)
+set_fills(const CedParts *parts, const CedQuery *query)
 {
-	const CedQuery *query = state->pass.query;
-
-	for (size_t i = 0; state->listing.needs_fills && i < query->spec->n_columns; i++)
+	for (size_t i = 0; parts->needs_fills && i < query->spec->n_columns; i++)
 		query->spec->columns[i]->fill = query->columns[i]->fill;
 }
 
 static void
-make_listing(CedScanState *state, int64 low, int64 high)
+make_listing(CedParts *parts, const CedQuery *query, int64 low, int64 high)
 {
-	const CedQuery *query = state->pass.query;
-	CedListing *listing = &state->listing;
 	MemoryContext caller;
 
-	if (listing->context == NULL)
-		listing->context = AllocSetContextCreate(state->estate->es_query_cxt, "ced segments",
-												 ALLOCSET_DEFAULT_SIZES);
-	MemoryContextReset(listing->context);
-	*listing = (CedListing){.context = listing->context, .low = low, .high = high};
-	caller = MemoryContextSwitchTo(listing->context);
+	MemoryContextReset(parts->context);
+	parts->low = low;
+	parts->high = high;
+	parts->columns = NIL;
+	parts->needs_fills = parts->is_filtered = false;
+	caller = MemoryContextSwitchTo(parts->context);
 	for (size_t i = 0; i < query->spec->n_columns; i++)
-		listing->columns = lappend_int(listing->columns, query->columns[i]->attnum);
-	listing->segments =
+		parts->columns = lappend_int(parts->columns, query->columns[i]->attnum);
+	parts->segments =
 		query->table->options.paths != NULL
-			? list_fleet(state)
-			: ced_manifest_list_range(state->plan->relid, state->snapshot, low, high);
-	listing->parts = make_parts(state);
+			? list_fleet(parts, query)
+			: ced_manifest_list_range(parts->table->relid, parts->snapshot, low, high);
+	parts->set = make_parts(parts, query);
 
 	/* A column that a segment lacks needs its fill, which is looked up only then. */
-	if (listing->needs_fills)
+	if (parts->needs_fills)
 		ced_fill_load(query->table);
 	MemoryContextSwitchTo(caller);
-	set_fills(state);
 }
 
 /* The processes of a parallel scan must number the segments alike, whatever each has done before.
  */
 static bool
-can_extend_listing(const CedScanState *state)
+can_extend_listing(const CedParts *parts, const CedQuery *query)
 {
-	const CedListing *listing = &state->listing;
-	const CedQuery *query = state->pass.query;
-
-	if (listing->segments == NULL || listing->is_filtered || state->shared != NULL ||
-		list_length(listing->columns) != (int) query->spec->n_columns)
+	if (parts->segments == NULL || parts->is_filtered || parts->host.nallocated != NULL ||
+		list_length(parts->columns) != (int) query->spec->n_columns)
 		return false;
-	for (int i = 0; i < list_length(listing->columns); i++)
-		if (list_nth_int(listing->columns, i) != query->columns[i]->attnum)
+	for (int i = 0; i < list_length(parts->columns); i++)
+		if (list_nth_int(parts->columns, i) != query->columns[i]->attnum)
 			return false;
 	return true;
 }
@@ -236,34 +227,35 @@ can_extend_listing(const CedScanState *state)
 #define LISTING_GROWTH 16
 
 static void
-extend_listing(CedScanState *state, int64 low, int64 high)
+extend_listing(CedParts *parts, const CedQuery *query, int64 low, int64 high)
 {
-	const CedListing *listing = &state->listing;
-	int128 from = Min(low, listing->low);
-	int128 to = Max(high, listing->high);
+	int128 from = Min(low, parts->low);
+	int128 to = Max(high, parts->high);
 	int128 margin = Max(to - from, 0) * LISTING_GROWTH;
 
-	if (low <= high && (low < listing->low || high > listing->high))
-		make_listing(state, (int64) Max(from - margin, PG_INT64_MIN),
+	if (low <= high && (low < parts->low || high > parts->high))
+		make_listing(parts, query, (int64) Max(from - margin, PG_INT64_MIN),
 					 (int64) Min(to + margin, PG_INT64_MAX));
 }
 
 void
-ced_parts_list(CedScanState *state)
+ced_parts_list(CedParts *parts, const CedQuery *query, bool may_move)
 {
-	const CedQuery *query = state->pass.query;
 	int64 low = PG_INT64_MIN;
 	int64 high = PG_INT64_MAX;
 
+	if (parts->context == NULL)
+		begin_scan(parts, may_move);
+
 	/* EXPLAIN counts the segments that are skipped. */
-	if (state->estate->es_instrument == 0)
+	if (parts->estate->es_instrument == 0)
 		ced_spec_time_bounds(query->spec, &low, &high);
-	state->host.rescanned = state->listing.segments != NULL;
-	if (can_extend_listing(state))
-		extend_listing(state, low, high);
+	parts->host.rescanned = parts->segments != NULL;
+	if (can_extend_listing(parts, query))
+		extend_listing(parts, query, low, high);
 	else
-		make_listing(state, low, high);
-	if (state->host.rescanned)
-		ced_part_set_expect_rereading(state->listing.parts);
-	set_fills(state);
+		make_listing(parts, query, low, high);
+	if (parts->host.rescanned)
+		ced_part_set_expect_rereading(parts->set);
+	set_fills(parts, query);
 }

@@ -11,9 +11,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
-#include "engine/groups.h"
 #include "fdw/query.h"
 
 static void
@@ -125,8 +123,6 @@ add_groups(CedTranslator *t, const CedPlan *plan, CedQuery *query)
 	/* A record must have some length. */
 	if (t->keys == NIL && t->aggregates == NIL)
 		ced_add_aggregate(t, CED__AGGREGATE__OP__COUNT, NIL);
-	query->key_parts = palloc(list_length(t->keys) * sizeof(CedKeyPart));
-	query->states = palloc0(list_length(t->aggregates) * sizeof(CedAggState));
 }
 
 static List *
@@ -246,61 +242,17 @@ ced_query_create(const CedPlan *plan, CedTable *table, const NullableDatum *para
 	spec->filter = ced_number_array(filter, &spec->n_filter);
 	spec->grouped = plan->kind != CED_PLAN_ROWS;
 	spec->limit = limit;
+	query->record = spec->grouped ? ced_record_create(spec, NULL) : NULL;
 	query->columns = palloc(spec->n_columns * sizeof(CedTableColumn *));
 	foreach(cell, t->columns)
 		query->columns[foreach_current_index(cell)] = &table->columns[lfirst_int(cell)];
 	return query;
 }
 
-static void
-prepare_series_key(CedSeriesKey *series, CedOrderKey key, CedCodec *codec)
-{
-	const TypeCacheEntry *type =
-		lookup_type_cache(codec->base_type, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-
-	series->codec = codec;
-	series->comparison = (SortSupportData){.ssup_cxt = CurrentMemoryContext,
-										   .ssup_collation = key.collation,
-										   .ssup_nulls_first = key.nulls_first};
-	PrepareSortSupportFromOrderingOp(key.descends ? type->gt_opr : type->lt_opr,
-									 &series->comparison);
-}
-
-CedOrder
-ced_query_order(const CedQuery *query, const CedPlan *plan)
-{
-	CedOrder order = {.series_keys = palloc(list_length(plan->order) * sizeof(CedSeriesKey)),
-					  .time_output = -1,
-					  .first_rows = plan->first_rows};
-	const uint32 *outputs = query->spec->outputs;
-	ListCell *cell;
-
-	foreach(cell, plan->order)
-	{
-		CedOrderKey key = ced_order_key_unpack(lfirst(cell));
-		CedSeriesKey *series = &order.series_keys[order.nseries_keys];
-		int output = 0;
-
-		Assert(order.time_output < 0);
-		while (query->columns[outputs[output]]->attnum != key.attnum)
-			output++;
-		if (outputs[output] == CED_TIME_COLUMN)
-		{
-			order.time_output = output;
-			order.newest_first = key.descends;
-			continue;
-		}
-		series->output = output;
-		prepare_series_key(series, key, &query->columns[outputs[output]]->codec);
-		order.nseries_keys++;
-	}
-	return order;
-}
-
 static NullableDatum
 key_value(const CedQuery *query, const CedResult *result)
 {
-	const CedKeyPart *part = &query->key_parts[result->state];
+	const CedKeyPart *part = &query->record->parts[result->state];
 
 	if (part->isnull)
 		return (NullableDatum){0, true};
@@ -336,7 +288,7 @@ object_value(const CedQuery *query, const CedResult *result)
 	for (size_t i = 0; i < spec->n_keys; i++)
 	{
 		const ProtobufCBinaryData *name;
-		const CedKeyPart *member = &query->key_parts[i];
+		const CedKeyPart *member = &query->record->parts[i];
 
 		if (object_column(spec, i) != object_column(spec, result->state) || member->isnull ||
 			member->length == 0)
@@ -354,7 +306,7 @@ void
 ced_query_store_group(CedQuery *query, CedCursor *records, TupleTableSlot *slot)
 {
 	if (records != NULL)
-		ced_group_record_read(query->spec, records, query->key_parts, query->states);
+		ced_record_read(query->record, records);
 	for (int i = 0; i < query->nresults; i++)
 	{
 		const CedResult *result = &query->results[i];
@@ -365,7 +317,7 @@ ced_query_store_group(CedQuery *query, CedCursor *records, TupleTableSlot *slot)
 		else if (result->finish == CED_FINISH_OBJECT)
 			value = object_value(query, result);
 		else if (result->finish != CED_FINISH_NULL)
-			value = ced_result_value(result, query->states);
+			value = ced_result_value(result, query->record);
 		slot->tts_values[i] = value.value;
 		slot->tts_isnull[i] = value.isnull;
 	}

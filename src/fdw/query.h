@@ -7,8 +7,6 @@
 
 #include "executor/tuptable.h"
 
-#include "collab/ordered.h"
-#include "engine/keys.h"
 #include "plan/aggregates.h"
 #include "plan/plan.h"
 
@@ -21,8 +19,7 @@ typedef struct CedQuery
 	/* For groups: by key, then by aggregate.  A float key has one, for the sign of a zero. */
 	int nresults;
 	CedResult *results;
-	CedKeyPart *key_parts;
-	CedAggState *states;
+	CedRecord *record;
 } CedQuery;
 
 /* Raises core's error if the user may not run a function that the engine stands in for. */
@@ -31,9 +28,6 @@ extern void ced_query_check_rights(const CedPlan *plan);
 /* Lives in the current context. */
 extern CedQuery *ced_query_create(const CedPlan *plan, CedTable *table,
 								  const NullableDatum *params);
-
-/* The order of a plan that has one.  Lives in the current context, and suits all its queries. */
-extern CedOrder ced_query_order(const CedQuery *query, const CedPlan *plan);
 
 /* Stores the next group record.  If "records" is NULL, stores the aggregates of no rows. */
 extern void ced_query_store_group(CedQuery *query, CedCursor *records, TupleTableSlot *slot);

@@ -1,27 +1,38 @@
 /*
  * scan.c
- *		Runs a foreign scan, and turns its blocks and groups into tuples.
+ *		Builds a foreign scan's tree of operators, and turns its batches into tuples.
  *
  * Nothing is read before the first fetch, since only then are parameters set.
+ *
+ * Each process of a parallel scan lists the same segments under the same snapshot, and
+ * takes their chunks through shared counters; see collab/queue.c.  Each also has its own
+ * link, and moves on its own.
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
-#include "storage/predicate.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
-#include "engine/failure.h"
-#include "engine/spec.h"
-#include "fdw/executor.h"
+#include "fdw/explain.h"
 #include "fdw/locking.h"
+#include "fdw/scan.h"
 #include "server/trim.h"
 
 /* A pass that fits into this needs no call of malloc(). */
 #define PASS_BLOCK_SIZE ((Size) 32 * 1024)
+
+/* In a parallel query's shared memory */
+typedef struct SharedScan
+{
+	slock_t mutex;
+	CedReport report; /* of the workers */
+	int nparts;
+	pg_atomic_uint32 nallocated[FLEXIBLE_ARRAY_MEMBER];
+} SharedScan;
 
 static void
 prepare_params(ForeignScanState *node, List *exprs)
@@ -35,33 +46,33 @@ prepare_params(ForeignScanState *node, List *exprs)
 		state->params_by_value[foreach_current_index(cell)] = get_typbyval(exprType(lfirst(cell)));
 }
 
-void
-ced_begin_scan(ForeignScanState *node, int eflags)
+static void
+begin_scan(ForeignScanState *node, int eflags)
 {
 	const ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
 	CedScanState *state = node->fdw_state = palloc0(sizeof(CedScanState));
 	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
+	CedParts *parts = &state->parts;
 
-	state->estate = node->ss.ps.state;
 	state->plan = ced_plan_unpack(plan->fdw_private);
-	state->unsieved = state->plan->sieve != NULL ? state->plan : NULL;
 	ced_query_check_rights(state->plan);
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
 
 	ced_trim_at_commit();
-	state->table = ced_table_open(state->plan->relid, AccessShareLock);
+	parts->table = ced_table_open(state->plan->relid, AccessShareLock);
+	parts->estate = node->ss.ps.state;
+	parts->snapshot = parts->estate->es_snapshot;
+	parts->host.fragment = plan->scan.plan.plan_node_id;
 	prepare_params(node, plan->fdw_exprs);
-	state->snapshot = state->estate->es_snapshot;
 	state->pass_context = AllocSetContextCreate(CurrentMemoryContext, "ced scan", 0,
 												PASS_BLOCK_SIZE, ALLOCSET_DEFAULT_MAXSIZE);
-	state->host.fragment = plan->scan.plan.plan_node_id;
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 
 	if (state->plan->locks)
-		state->table->yielder = state->writer =
-			ced_locking_writer(state->estate, state->table->rel);
-	ced_writer_flush_for_reader(state->plan->relid, state->snapshot);
+		parts->table->yielder = state->writer =
+			ced_locking_writer(parts->estate, parts->table->rel);
+	ced_writer_flush_for_reader(state->plan->relid, parts->snapshot);
 }
 
 static NullableDatum *
@@ -84,269 +95,228 @@ evaluate_params(ForeignScanState *node)
 	return values;
 }
 
-static void
-prepare_host(CedScanState *state)
-{
-	MemoryContext caller;
-
-	if (state->host.open != NULL || state->plan->kind == CED_PLAN_COMBINE)
-		return;
-	caller = MemoryContextSwitchTo(state->estate->es_query_cxt);
-	ced_parts_init_host(state);
-	PredicateLockRelation(state->table->rel, state->snapshot);
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-prepare_query(CedScanState *state)
-{
-	state->pass.query = ced_query_create(state->plan, state->table, state->pass.params);
-	if (state->plan->kind != CED_PLAN_COMBINE)
-		ced_parts_list(state);
-}
-
 void
 ced_begin_pass(ForeignScanState *node)
 {
 	CedScanState *state = node->fdw_state;
+	CedHost *host = &state->parts.host;
 	MemoryContext caller = MemoryContextSwitchTo(state->pass_context);
 
-	prepare_host(state);
-	state->pass.params = evaluate_params(node);
-	prepare_query(state);
+	Assert(state->query == NULL);
+	host->nallocated = state->shared != NULL ? state->shared->nallocated : NULL;
+	host->nshared = state->shared != NULL ? state->shared->nparts : 0;
+	state->query = ced_query_create(state->plan, state->parts.table, evaluate_params(node));
+
+	/* The cloud's rows would not say where they are stored. */
+	if (state->plan->kind != CED_PLAN_COMBINE)
+		ced_parts_list(&state->parts, state->query, !state->plan->locks);
 	MemoryContextSwitchTo(caller);
 }
 
 static void
-collapse_rows(void *arg)
-{
-	CedScanState *state = arg;
-	CedPass *pass = &state->pass;
-
-	pass->collab =
-		ced_collab_create(&state->host, pass->query->spec, state->listing.parts, NULL, true);
-	ced_collapsed_fill(pass->collapsed, pass->collab);
-}
-
-bool
-ced_scan_collapse(ForeignScanState *node)
+rescan(ForeignScanState *node)
 {
 	CedScanState *state = node->fdw_state;
-	MemoryContext caller = MemoryContextSwitchTo(state->pass_context);
-	bool collapsed;
 
-	ced_begin_pass(node);
-	state->pass.collapsed = ced_collapsed_create();
-	collapsed = ced_run_ahead(collapse_rows, state);
-	MemoryContextSwitchTo(caller);
-	return collapsed;
+	ExecClearTuple(node->ss.ss_ScanTupleSlot);
+	ced_operator_close(state->tree);
+	if (state->tuples != NULL)
+		ced_tuples_discard(state->tuples);
+	state->query = NULL;
+	state->records.left = 0;
+	state->has_returned = false;
+	MemoryContextReset(state->pass_context);
 }
 
-/* If this fails, the scan returns ordinary rows from now on.  Their partials are NULL. */
-static bool
-start_collapsed(ForeignScanState *node)
+static CedTableColumn *
+output_column(const CedQuery *query, int output)
 {
-	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
-
-	if (ced_scan_collapse(node))
-		return true;
-	ced_rescan(node);
-	((CedScanState *) node->fdw_state)->plan->kind = CED_PLAN_ROWS;
-	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
-	return false;
+	return query->columns[query->spec->outputs[output]];
 }
 
-static void
-combine_partial_groups(ForeignScanState *node)
+static int
+find_output(const CedQuery *query, AttrNumber attnum)
 {
-	CedScanState *state = node->fdw_state;
-	CedGroupStream *combined =
-		ced_group_stream_create(ced_scan_create(state->pass.query->spec), false);
+	int output = 0;
 
-	for (state->pass.combined = combined;;)
+	while (output_column(query, output)->attnum != attnum)
+		output++;
+	Assert(output < (int) query->spec->n_outputs);
+	return output;
+}
+
+/* Where an output goes in the scan tuple */
+static int
+place_of(const ForeignScanState *node, const CedQuery *query, int output)
+{
+	return ((ForeignScan *) node->ss.ps.plan)->fdw_scan_tlist != NIL
+			   ? output
+			   : output_column(query, output)->attnum - 1;
+}
+
+static CedSortKey *
+sort_keys(const CedPlan *plan, const CedQuery *query)
+{
+	CedSortKey *keys = palloc(list_length(plan->order) * sizeof(CedSortKey));
+
+	for (int i = 0; i < list_length(plan->order); i++)
 	{
-		TupleTableSlot *slot;
-		const bytea *records;
-		bool isnull;
+		CedOrderKey key = ced_order_key_unpack(list_nth(plan->order, i));
+		int column = query->spec->grouped ? key.attnum - 1 : find_output(query, key.attnum);
+		bool is_time = query->spec->grouped || query->spec->outputs[column] == CED_TIME_COLUMN;
 
-		/* What Gather allocates must outlive this pass. */
-		MemoryContextSwitchTo(state->estate->es_query_cxt);
-		slot = ExecProcNode(outerPlanState(node));
-		MemoryContextSwitchTo(state->pass_context);
-		if (TupIsNull(slot))
-			return;
-		records = DatumGetByteaPP(slot_getattr(slot, 1, &isnull));
-		ced_group_stream_merge(combined, VARDATA_ANY(records), VARSIZE_ANY_EXHDR(records));
-		ced_group_stream_make_room(combined);
+		Assert(!is_time || i + 1 == list_length(plan->order));
+		keys[i] = (CedSortKey){column, key.collation, key.descends, key.nulls_first,
+							   is_time ? NULL : &output_column(query, column)->codec};
 	}
+	return keys;
 }
 
-static CedTuples *
+static CedOperator *
+build_tree(ForeignScanState *node)
+{
+	CedScanState *state = node->fdw_state;
+	const CedPlan *plan = state->plan;
+	const CedQuery *query = state->query;
+	CedHost *host = &state->parts.host;
+	bool has_trends = ced_spec_has_pieces(query->spec);
+	bool partial =
+		has_trends || plan->kind == CED_PLAN_COLLAPSED || plan->kind == CED_PLAN_PARTIAL_GROUPS;
+	CedOperator *op;
+
+	if (plan->kind == CED_PLAN_COMBINE)
+		return ced_combine_create(outerPlanState(node));
+	Assert(!node->ss.ps.plan->parallel_aware ||
+		   (plan->order == NIL && !has_trends && plan->kind != CED_PLAN_COLLAPSED));
+	op = ced_collab_scan_create(host, partial, true);
+	if (plan->kind == CED_PLAN_COLLAPSED)
+		op = ced_run_ahead_create(op);
+	else if (has_trends)
+		op = ced_trends_create(op, host);
+	else if (plan->order != NIL && plan->kind == CED_PLAN_ROWS)
+		op = ced_ordered_create(op, sort_keys(plan, query), list_length(plan->order),
+								plan->first_rows);
+	else if (plan->order != NIL)
+		op = ced_ordered_groups_create(op, sort_keys(plan, query), plan->first_rows);
+	if (plan->sieve != NULL)
+	{
+		int output = find_output(query, plan->sieve->varattno);
+
+		op = ced_sieve_create(op, host, &node->ss, output, &output_column(query, output)->codec,
+							  place_of(node, query, output));
+	}
+	return op;
+}
+
+static void
 prepare_tuples(ForeignScanState *node)
 {
-	const CedScanState *state = node->fdw_state;
-	const CedQuery *query = state->pass.query;
-	bool narrow = ((ForeignScan *) node->ss.ps.plan)->fdw_scan_tlist != NIL;
-	CedTuples *tuples = ced_tuples_create(list_length(state->plan->outputs));
+	CedScanState *state = node->fdw_state;
+	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
 
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
+	state->tuples = ced_tuples_create(list_length(state->plan->outputs));
 	for (int i = 0; i < list_length(state->plan->outputs); i++)
-	{
-		CedTableColumn *column = query->columns[query->spec->outputs[i]];
-
-		ced_tuples_add_column(tuples, &column->codec, narrow ? i : column->attnum - 1);
-	}
-	return tuples;
-}
-
-static CedGroupOrder
-group_order(const CedPlan *plan)
-{
-	CedOrderKey key = ced_order_key_unpack(linitial(plan->order));
-
-	return (CedGroupOrder){key.attnum - 1, key.descends, plan->first_rows};
+		ced_tuples_add_column(state->tuples, &output_column(state->query, i)->codec,
+							  place_of(node, state->query, i));
 }
 
 static pg_noinline void
 start(ForeignScanState *node)
 {
 	CedScanState *state = node->fdw_state;
-	CedPass *pass = &state->pass;
-	MemoryContext caller;
+	MemoryContext caller = CurrentMemoryContext;
 
-	if (state->plan->kind == CED_PLAN_COLLAPSED && start_collapsed(node))
-		return;
-	if (state->unsieved != NULL)
-		state->plan = ced_sieve_plan(node);
 	ced_begin_pass(node);
-	caller = MemoryContextSwitchTo(state->estate->es_query_cxt);
-	if (state->tuples == NULL)
-		state->tuples = prepare_tuples(node);
-	if (state->ordered == NULL && state->plan->order != NIL && state->plan->kind == CED_PLAN_ROWS)
-	{
-		CedOrder order = ced_query_order(pass->query, state->plan);
-
-		state->ordered = ced_ordered_create(&state->host, &order, pass->query->spec);
-	}
+	MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
+	if (state->tree == NULL)
+		state->tree = build_tree(node);
+	if (state->tuples == NULL && state->plan->kind == CED_PLAN_ROWS)
+		prepare_tuples(node);
 	MemoryContextSwitchTo(state->pass_context);
-	if (state->plan->kind == CED_PLAN_COMBINE)
-		combine_partial_groups(node);
-	else if (state->ordered != NULL)
-		ced_ordered_begin(state->ordered, pass->query->spec, state->listing.parts);
-	else if (ced_spec_has_pieces(pass->query->spec))
-		pass->stitch = ced_stitch_create(&state->host, pass->query->spec, state->listing.parts);
-	else if (state->plan->order != NIL)
-		pass->ordered_groups = ced_ordered_groups_create(
-			&state->host, pass->query->spec, state->listing.parts, group_order(state->plan));
-	else
-		pass->collab = ced_collab_create(&state->host, pass->query->spec, state->listing.parts,
-										 state->shared != NULL ? state->shared->claims : NULL,
-										 state->plan->kind == CED_PLAN_PARTIAL_GROUPS);
+	ced_operator_open(state->tree, state->query->spec, state->parts.set);
 	MemoryContextSwitchTo(caller);
-}
 
-static pg_noinline bool
-next_block(CedScanState *state)
-{
-	CedPass *pass = &state->pass;
-	const CedBlock *block = pass->block = state->ordered != NULL
-											  ? ced_ordered_next_block(state->ordered)
-											  : ced_collab_next_block(pass->collab);
-
-	if (block == NULL)
-		return false;
-	Assert(block->count > 0);
-	if (state->writer != NULL)
-		pass->segment_number = ced_writer_number_segment(
-			state->writer, &state->listing.segments->items[block->part->number]);
-	ced_tuples_load(state->tuples, block, state->plan->locks);
-	return true;
-}
-
-static inline bool
-store_row(CedScanState *state, TupleTableSlot *slot)
-{
-	if (unlikely(ced_tuples_are_spent(state->tuples)) && !next_block(state))
-		return false;
-	ced_tuples_store(state->tuples, slot);
-	return true;
-}
-
-static pg_noinline bool
-store_row_with_id(CedScanState *state, TupleTableSlot *slot)
-{
-	const CedPass *pass = &state->pass;
-
-	if (!store_row(state, slot))
-		return false;
-	ced_row_id_set(&slot->tts_tid,
-				   (CedRowId){pass->segment_number, pass->block->first_row + state->tuples->row});
-	return true;
-}
-
-static bool
-next_records(CedScanState *state)
-{
-	CedPass *pass = &state->pass;
-	MemoryContext caller;
-
-	if (pass->collapsed != NULL)
-		return ced_collapsed_next(pass->collapsed, &pass->records);
-	if (pass->collab != NULL)
-		return ced_collab_next_groups(pass->collab, &pass->records);
-	if (pass->stitch != NULL)
-		return ced_stitch_next(pass->stitch, &pass->records);
-	if (pass->ordered_groups != NULL)
-		return ced_ordered_groups_next(pass->ordered_groups, &pass->records);
-	caller = MemoryContextSwitchTo(state->pass_context);
-	resetStringInfo(&pass->combined->out);
-	ced_group_stream_drain(pass->combined);
-	pass->records =
-		(CedCursor){pass->combined->out.data, pass->combined->out.len, "a list of groups"};
-	MemoryContextSwitchTo(caller);
-	return pass->records.left > 0;
-}
-
-pg_noinline bool
-ced_scan_next_group(CedScanState *state, TupleTableSlot *slot)
-{
-	CedPass *pass = &state->pass;
-	bool found = pass->records.left > 0 || next_records(state);
-
-	if (found && state->plan->kind == CED_PLAN_PARTIAL_GROUPS)
+	/* A scan that fails to collapse returns ordinary rows from now on.  Their partials are NULL. */
+	if (state->plan->kind == CED_PLAN_COLLAPSED && state->tree->state == CED_OPERATOR_ENDED)
 	{
-		slot->tts_values[0] =
-			PointerGetDatum(cstring_to_text_with_len(pass->records.next, (int) pass->records.left));
+		rescan(node);
+		state->plan->kind = CED_PLAN_ROWS;
+		start(node);
+	}
+}
+
+/* At the end, a parallel worker reports, before its last tuple can reach the leader. */
+static const CedExecBatch *
+next_batch(CedScanState *state)
+{
+	const CedExecBatch *batch = ced_operator_next(state->tree);
+
+	if (batch == NULL && state->shared != NULL && IsParallelWorker())
+	{
+		SpinLockAcquire(&state->shared->mutex);
+		ced_report_merge(&state->shared->report, &state->parts.host.report);
+		SpinLockRelease(&state->shared->mutex);
+		state->shared = NULL;
+	}
+	return batch;
+}
+
+static pg_noinline bool
+load_rows(CedScanState *state)
+{
+	const CedExecBatch *batch = next_batch(state);
+
+	if (batch == NULL)
+		return false;
+	Assert(state->writer == NULL || batch->part != NULL);
+	if (state->writer != NULL)
+		state->segment_number = ced_writer_number_segment(
+			state->writer, &state->parts.segments->items[batch->part->number]);
+	ced_tuples_load(state->tuples, batch, state->plan->locks);
+	return true;
+}
+
+/* A tuple has one group, or below a Gather a whole batch of them. */
+static pg_noinline void
+store_group(CedScanState *state, TupleTableSlot *slot)
+{
+	const CedExecBatch *batch = state->records.left == 0 ? next_batch(state) : NULL;
+
+	if (batch != NULL && state->plan->kind == CED_PLAN_PARTIAL_GROUPS)
+	{
+		slot->tts_values[0] = PointerGetDatum(
+			cstring_to_text_with_len(batch->records.next, (int) batch->records.left));
 		slot->tts_isnull[0] = false;
 		ExecStoreVirtualTuple(slot);
-		pass->records.left = 0;
 	}
-	else if (found || !(pass->has_returned || state->plan->has_group_by ||
-						state->plan->kind == CED_PLAN_PARTIAL_GROUPS))
-		ced_query_store_group(pass->query, found ? &pass->records : NULL, slot);
-	pass->has_returned = true;
-	return found;
+	if (state->plan->kind == CED_PLAN_PARTIAL_GROUPS)
+		return;
+	if (batch != NULL)
+		state->records = batch->records;
+	Assert(batch == NULL || state->records.left > 0);
+	if (state->records.left > 0 || !(state->has_returned || state->plan->has_group_by))
+		ced_query_store_group(state->query, state->records.left > 0 ? &state->records : NULL, slot);
+	state->has_returned = true;
 }
 
-static inline bool
-store_next(CedScanState *state, TupleTableSlot *slot)
-{
-	if (state->plan->kind != CED_PLAN_ROWS)
-		return ced_scan_next_group(state, slot);
-	return state->plan->locks ? store_row_with_id(state, slot) : store_row(state, slot);
-}
-
-TupleTableSlot *
-ced_iterate_scan(ForeignScanState *node)
+static TupleTableSlot *
+iterate_scan(ForeignScanState *node)
 {
 	CedScanState *state = node->fdw_state;
 	TupleTableSlot *slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
+	CedTuples *tuples;
 
-	if (unlikely(state->pass.query == NULL))
+	if (unlikely(state->query == NULL))
 		start(node);
-	if (!state->pass.ended && !store_next(state, slot))
+	if ((tuples = state->tuples) == NULL)
+		store_group(state, slot);
+	else if (likely(!ced_tuples_are_spent(tuples)) || load_rows(state))
 	{
-		state->pass.ended = true;
-		ced_parallel_report(state);
+		ced_tuples_store(tuples, slot);
+		if (unlikely(state->writer != NULL))
+			ced_row_id_set(&slot->tts_tid, (CedRowId){state->segment_number,
+													  tuples->batch->first_row + tuples->row});
 	}
 	return slot;
 }
@@ -355,8 +325,8 @@ ced_iterate_scan(ForeignScanState *node)
  * When a row that had changed is checked again, older minor releases ask a scan
  * without a relation for its next tuple in this way.
  */
-bool
-ced_recheck_scan(ForeignScanState *node, TupleTableSlot *slot)
+static bool
+recheck_scan(ForeignScanState *node, TupleTableSlot *slot)
 {
 	MemoryContext caller;
 
@@ -364,48 +334,106 @@ ced_recheck_scan(ForeignScanState *node, TupleTableSlot *slot)
 		return true;
 	Assert(slot == node->ss.ss_ScanTupleSlot);
 	caller = MemoryContextSwitchTo(node->ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
-	ced_iterate_scan(node);
+	iterate_scan(node);
 	MemoryContextSwitchTo(caller);
 	return true;
 }
 
-void
-ced_rescan(ForeignScanState *node)
+static void
+end_scan(ForeignScanState *node)
 {
 	CedScanState *state = node->fdw_state;
 
-	ExecClearTuple(node->ss.ss_ScanTupleSlot);
-	if (state->pass.collab != NULL)
-		ced_collab_end(state->pass.collab);
-	if (state->ordered != NULL)
-		ced_ordered_end(state->ordered);
-	if (state->pass.ordered_groups != NULL)
-		ced_ordered_groups_end(state->pass.ordered_groups);
-	if (state->pass.stitch != NULL)
-		ced_stitch_end(state->pass.stitch);
-	if (state->pass.collapsed != NULL)
-		ced_collapsed_end(state->pass.collapsed);
-	if (state->pass.combined != NULL)
-		ced_group_stream_end(state->pass.combined);
-	if (state->tuples != NULL)
-		ced_tuples_discard(state->tuples);
-	state->pass = (CedPass){0};
-	MemoryContextReset(state->pass_context);
+	if (state == NULL || state->parts.table == NULL)
+		return;
+	rescan(node);
+	if (state->parts.context != NULL)
+	{
+		MemoryContextDelete(state->parts.context);
+		ced_activity_count_scan(state->parts.host.report.counters);
+	}
+	if (state->writer != NULL)
+		ced_writer_end(state->writer);
+	ced_table_close(state->parts.table);
+}
+
+static void
+explain_scan(ForeignScanState *node, struct ExplainState *es)
+{
+	const CedScanState *state = node->fdw_state;
+	CedReport report = state->parts.host.report;
+
+	ced_report_merge(&report, &state->workers);
+	ced_explain_scan(node, state->tree, &report, es);
+}
+
+static bool
+is_parallel_safe(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
+{
+	return true;
+}
+
+static Size
+estimate_shared(ForeignScanState *node, ParallelContext *context)
+{
+	return offsetof(SharedScan, nallocated) +
+		   ced_parts_count(&((CedScanState *) node->fdw_state)->parts) * sizeof(pg_atomic_uint32);
+}
+
+static void
+reset_shared(ForeignScanState *node, ParallelContext *context, void *memory)
+{
+	SharedScan *shared = ((CedScanState *) node->fdw_state)->shared = memory;
+
+	for (int i = 0; i < shared->nparts; i++)
+		pg_atomic_init_u32(&shared->nallocated[i], 0);
+}
+
+static void
+create_shared(ForeignScanState *node, ParallelContext *context, void *memory)
+{
+	SharedScan *shared = memory;
+
+	memset(shared, 0, offsetof(SharedScan, nallocated));
+	SpinLockInit(&shared->mutex);
+	shared->nparts =
+		(int) ((node->pscan_len - offsetof(SharedScan, nallocated)) / sizeof(pg_atomic_uint32));
+	reset_shared(node, context, memory);
+}
+
+static void
+attach_worker(ForeignScanState *node, shm_toc *toc, void *memory)
+{
+	((CedScanState *) node->fdw_state)->shared = memory;
+}
+
+static void
+collect_reports(ForeignScanState *node)
+{
+	CedScanState *state = node->fdw_state;
+
+	if (state == NULL || state->shared == NULL || IsParallelWorker())
+		return;
+	SpinLockAcquire(&state->shared->mutex);
+	ced_report_merge(&state->workers, &state->shared->report);
+	state->shared->report = (CedReport){0};
+	SpinLockRelease(&state->shared->mutex);
+	state->shared = NULL;
 }
 
 void
-ced_end_scan(ForeignScanState *node)
+ced_scan_set_callbacks(FdwRoutine *routine)
 {
-	CedScanState *state = node->fdw_state;
-
-	if (state == NULL || state->table == NULL)
-		return;
-	ced_rescan(node);
-	if (state->listing.context != NULL)
-		MemoryContextDelete(state->listing.context);
-	if (state->host.open != NULL)
-		ced_activity_count_scan(state->host.report.counters);
-	if (state->writer != NULL)
-		ced_writer_end(state->writer);
-	ced_table_close(state->table);
+	routine->BeginForeignScan = routine->BeginDirectModify = begin_scan;
+	routine->IterateForeignScan = iterate_scan;
+	routine->RecheckForeignScan = recheck_scan;
+	routine->ReScanForeignScan = rescan;
+	routine->EndForeignScan = routine->EndDirectModify = end_scan;
+	routine->ExplainForeignScan = routine->ExplainDirectModify = explain_scan;
+	routine->IsForeignScanParallelSafe = is_parallel_safe;
+	routine->EstimateDSMForeignScan = estimate_shared;
+	routine->InitializeDSMForeignScan = create_shared;
+	routine->ReInitializeDSMForeignScan = reset_shared;
+	routine->InitializeWorkerForeignScan = attach_worker;
+	routine->ShutdownForeignScan = collect_reports;
 }

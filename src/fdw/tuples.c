@@ -1,6 +1,6 @@
 /*
  * tuples.c
- *		Converts the vectors of a block to Datums.
+ *		Converts the vectors of a batch to Datums.
  */
 #include "postgres.h"
 
@@ -12,13 +12,6 @@
 #define MANY_ROWS (CED_PAGE_ROWS / 8)
 
 #define REMEMBERED_CODES 64
-
-/* Whether a dictionary's entry is a Datum as it stands. */
-static bool
-is_plain_text(const CedCodec *codec)
-{
-	return codec->type == TEXTOID && codec->encoding < 0;
-}
 
 CedTuples *
 ced_tuples_create(int ncolumns)
@@ -36,7 +29,7 @@ ced_tuples_add_column(CedTuples *tuples, CedCodec *codec, int place)
 	CedTupleColumn *end = &tuples->columns[tuples->ncolumns++];
 
 	*end = column;
-	if (is_plain_text(codec) || get_typbyval(codec->base_type))
+	if (ced_codec_is_plain_text(codec) || get_typbyval(codec->base_type))
 	{
 		column.values = palloc(CED_PAGE_ROWS * sizeof(Datum));
 		column.nulls = palloc(CED_PAGE_ROWS * sizeof(bool));
@@ -91,7 +84,7 @@ convert_in_bulk(CedTupleColumn *column, CedVector *vector, const CedRows *rows)
 		ced_foreach_row(row, rows)
 			*values++ = Int64GetDatum(keys[row]);
 	}
-	else if (is_plain_text(column->codec))
+	else if (ced_codec_is_plain_text(column->codec))
 	{
 		const int64 *codes = ced_vector_keys(vector);
 		const CedDictionary dictionary = *vector->dictionary;
@@ -104,20 +97,31 @@ convert_in_bulk(CedTupleColumn *column, CedVector *vector, const CedRows *rows)
 }
 
 static void
-convert_column(CedTupleColumn *column, const CedBlock *block)
+convert_column(CedTupleColumn *column, const CedExecBatch *batch)
 {
-	CedVector *vector = block->vectors[column->output];
+	CedVector *vector = batch->vectors[column->output];
 	int count = 0;
 
-	if (block->count > MANY_ROWS && !vector->has_nulls &&
-		convert_in_bulk(column, vector, &block->rows))
-		return;
-	if (vector->kind == CED_BYTES && !is_plain_text(column->codec))
+	if (batch->constant & CED_OUTPUT_BIT(column->output))
 	{
-		convert_by_code(column, vector, &block->rows);
+		int row = ced_rows_next(&batch->rows, 0);
+		bool isnull = ced_vector_isnull(vector, row);
+		Datum value = isnull ? 0 : ced_vector_datum(column->codec, vector, row);
+
+		memset(column->nulls, isnull, batch->count);
+		for (int i = 0, end = batch->count; i < end; i++)
+			column->values[i] = value;
 		return;
 	}
-	ced_foreach_row(row, &block->rows)
+	if (batch->count > MANY_ROWS && !vector->has_nulls &&
+		convert_in_bulk(column, vector, &batch->rows))
+		return;
+	if (vector->kind == CED_BYTES && !ced_codec_is_plain_text(column->codec))
+	{
+		convert_by_code(column, vector, &batch->rows);
+		return;
+	}
+	ced_foreach_row(row, &batch->rows)
 	{
 		bool isnull = column->nulls[count] = ced_vector_isnull(vector, row);
 
@@ -126,15 +130,15 @@ convert_column(CedTupleColumn *column, const CedBlock *block)
 }
 
 void
-ced_tuples_load(CedTuples *tuples, const CedBlock *block, bool follow_rows)
+ced_tuples_load(CedTuples *tuples, const CedExecBatch *batch, bool follow_rows)
 {
-	tuples->block = block;
-	tuples->count = block->count;
+	tuples->batch = batch;
+	tuples->count = batch->count;
 	tuples->returned = 0;
 	tuples->follows_rows = follow_rows || tuples->nconverted < tuples->ncolumns;
-	tuples->rows = (CedRowIterator){block->rows.words, -1, 0};
+	tuples->rows = (CedRowIterator){batch->rows.words, -1, 0};
 	for (int i = 0; i < tuples->nconverted; i++)
-		convert_column(&tuples->columns[i], block);
+		convert_column(&tuples->columns[i], batch);
 }
 
 void
@@ -144,7 +148,7 @@ ced_tuples_finish_row(CedTuples *tuples, TupleTableSlot *slot)
 	for (int i = tuples->nconverted; i < tuples->ncolumns; i++)
 	{
 		const CedTupleColumn *column = &tuples->columns[i];
-		const CedVector *vector = tuples->block->vectors[column->output];
+		const CedVector *vector = tuples->batch->vectors[column->output];
 
 		slot->tts_isnull[column->place] = ced_vector_isnull(vector, tuples->row);
 		if (!slot->tts_isnull[column->place])

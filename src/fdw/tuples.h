@@ -1,22 +1,21 @@
 /*
  * tuples.h
- *		Turns blocks into tuples, as far as possible a column at a time.
+ *		Turns batches into tuples, as far as possible a column at a time.
  */
 #ifndef CED_TUPLES_H
 #define CED_TUPLES_H
 
 #include "executor/tuptable.h"
 
-#include "collab/collab.h"
-#include "store/values.h"
+#include "exec/operator.h"
 
 typedef struct CedTupleColumn
 {
-	int output; /* in the block */
+	int output; /* in the batch */
 	int place;	/* in the slot */
 	CedCodec *codec;
 
-	/* Of the block's rows, unless each value needs memory of its own */
+	/* Of the batch's rows, unless each value needs memory of its own */
 	Datum *values;
 	bool *nulls;
 } CedTupleColumn;
@@ -28,7 +27,7 @@ typedef struct CedTuples
 	int nconverted;
 	int ncolumns;
 
-	const CedBlock *block;
+	const CedExecBatch *batch;
 	int count;
 	int returned;
 	bool follows_rows;
@@ -36,12 +35,12 @@ typedef struct CedTuples
 	int row; /* of the last tuple, in its page, if "follows_rows" */
 } CedTuples;
 
-/* Lives in the current context.  Add the columns in the order of the blocks' vectors. */
+/* Lives in the current context.  Add the columns in the order of the batches' vectors. */
 extern CedTuples *ced_tuples_create(int ncolumns);
 extern void ced_tuples_add_column(CedTuples *tuples, CedCodec *codec, int place);
 
-/* The block must stay valid until its tuples are spent or discarded. */
-extern void ced_tuples_load(CedTuples *tuples, const CedBlock *block, bool follow_rows);
+/* The batch must stay valid until its tuples are spent or discarded. */
+extern void ced_tuples_load(CedTuples *tuples, const CedExecBatch *batch, bool follow_rows);
 
 /* The part of ced_tuples_store() that most scans do without */
 extern void ced_tuples_finish_row(CedTuples *tuples, TupleTableSlot *slot);

@@ -58,6 +58,10 @@ ced_add_aggregate(CedTranslator *t, Ced__Aggregate__Op op, List *args)
 	aggregate->op =
 		op == CED__AGGREGATE__OP__COUNT && args == NIL ? CED__AGGREGATE__OP__COUNT_ROWS : op;
 	aggregate->args = ced_number_array(exprs, &aggregate->n_args);
+
+	/* So the variance of integers stays exact, and text is compared by its collation. */
+	if (args != NIL && ced_aggregate_for(op, ced_translated(t, linitial_int(exprs))->type) == NULL)
+		return -1;
 	t->aggregates = lappend(t->aggregates, aggregate);
 	return list_length(t->aggregates) - 1;
 }
@@ -100,19 +104,16 @@ complete_decimal_sum(CedTranslator *t, Node *input, bool mixed, Expr *filter, Ce
 	return result->greatest >= 0 && (!mixed || result->shown_scale >= 0);
 }
 
-/* Tangled groups are looked for again by their times, so those must be the table's. */
+/* Unordered groups are looked for again by their times, so those must be the table's. */
 static bool
 complete_trend(CedTranslator *t, Node *time, CedResult *result)
 {
-	const Ced__Aggregate *trend = llast(t->aggregates);
-	const Ced__Expr *expr = ced_translated(t, (int) trend->args[1]);
+	const Ced__Expr *expr =
+		ced_translated(t, (int) ((Ced__Aggregate *) llast(t->aggregates))->args[1]);
 
 	if (expr->op == CED__EXPR__OP__CAST && exprType(time) == INT8OID)
 		expr = ced_translated(t, (int) expr->args[0]);
-	result->finish = CED_FINISH_TREND;
 	result->type = ced_stored_type(exprType(time));
-	result->trend = trend->op;
-	ced_add_aggregate(t, CED__AGGREGATE__OP__CONTINUED, NIL);
 	t->has_trends = true;
 	return expr->op == CED__EXPR__OP__COLUMN && expr->column == CED_TIME_COLUMN;
 }
@@ -125,7 +126,6 @@ ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedResult *resul
 	size_t found = 0;
 	int input;
 	int state;
-	CedKind kind;
 	ListCell *cell;
 
 	while (found < lengthof(known) && strcmp(known[found].name, name) != 0)
@@ -136,21 +136,16 @@ ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedResult *resul
 	foreach(cell, aggref->args)
 		args = lappend(args, lfirst_node(TargetEntry, cell)->expr);
 	state = add_filtered(t, known[found].op, args, aggref->aggfilter);
-	*result = (CedResult){.finish = CED_FINISH_COUNT, .state = state};
+	*result = (CedResult){.finish = known[found].finish, .state = state};
 	if (state < 0 || args == NIL || known[found].op == CED__AGGREGATE__OP__COUNT)
 		return state >= 0;
-	if (ced_is_trend(known[found].op))
+	if (result->finish == CED_FINISH_TREND)
 		return complete_trend(t, lsecond(args), result);
 
 	input = (int) ((Ced__Aggregate *) list_nth(t->aggregates, state))->args[0];
 	*result = ced_result_of(
 		t, aggref->aggtype == FLOAT8ARRAYOID ? CED_FINISH_MOMENTS : known[found].finish, input,
 		state);
-	kind = ced_type_kind(result->type);
-
-	/* The variance of integers is exact in PostgreSQL, and text sorts by its collation. */
-	if (kind == CED_BYTES || (kind != CED_FLOAT && known[found].op == CED__AGGREGATE__OP__VARIANCE))
-		return false;
 	if (known[found].op != CED__AGGREGATE__OP__SUM)
 		return ced_has_value(t, input);
 
@@ -178,29 +173,31 @@ ced_result_datum(const CedResult *result, int64 number)
 	return number == CED_DECIMAL_NAN ? numeric_nan() : ced_decimal_datum(number, result->scale);
 }
 
+#define STATE(number) ((const CedAggState *) ced_record_state(record, number))
+
 static Datum
-decimal_sum(const CedResult *result, const CedAggState *states)
+decimal_sum(const CedResult *result, const CedRecord *record)
 {
 	int scale = Max(result->scale, 0);
 	int shown = result->shown_scale >= 0
-					? (int) Min((uint64) states[result->shown_scale].key, (uint64) scale)
+					? (int) Min((uint64) STATE(result->shown_scale)->key, (uint64) scale)
 					: scale;
 
-	if (result->greatest >= 0 && states[result->greatest].key == CED_DECIMAL_NAN)
+	if (result->greatest >= 0 && STATE(result->greatest)->key == CED_DECIMAL_NAN)
 		return numeric_nan();
-	return ced_decimal_datum(states[result->state].integer_sum / ced_powers_of_ten[scale - shown],
+	return ced_decimal_datum(STATE(result->state)->integer_sum / ced_powers_of_ten[scale - shown],
 							 shown);
 }
 
 static Datum
-sum_of(const CedResult *result, const CedAggState *states)
+sum_of(const CedResult *result, const CedRecord *record)
 {
-	const CedAggState *state = &states[result->state];
+	const CedAggState *state = STATE(result->state);
 
 	switch (result->type)
 	{
 		case NUMERICOID:
-			return decimal_sum(result, states);
+			return decimal_sum(result, record);
 		case INT8OID:
 			return Int64GetDatum((int64) state->integer_sum);
 		default:
@@ -209,12 +206,12 @@ sum_of(const CedResult *result, const CedAggState *states)
 }
 
 static Datum
-mean_of(const CedResult *result, const CedAggState *states)
+mean_of(const CedResult *result, const CedRecord *record)
 {
-	const CedAggState *state = &states[result->state];
+	const CedAggState *state = STATE(result->state);
 
 	if (result->type == NUMERICOID)
-		return DirectFunctionCall2(numeric_div, decimal_sum(result, states),
+		return DirectFunctionCall2(numeric_div, decimal_sum(result, record),
 								   ced_decimal_datum(state->count, 0));
 
 	if (isinf(state->squares))
@@ -246,9 +243,9 @@ moments_of(const CedAggState *state)
 }
 
 NullableDatum
-ced_result_value(const CedResult *result, const CedAggState *states)
+ced_result_value(const CedResult *result, const CedRecord *record)
 {
-	const CedAggState *state = &states[result->state];
+	const CedAggState *state = STATE(result->state);
 
 	if (result->finish == CED_FINISH_COUNT)
 		return (NullableDatum){Int64GetDatum(state->count), false};
@@ -257,14 +254,15 @@ ced_result_value(const CedResult *result, const CedAggState *states)
 	switch (result->finish)
 	{
 		case CED_FINISH_SUM:
-			return (NullableDatum){sum_of(result, states), false};
+			return (NullableDatum){sum_of(result, record), false};
 		case CED_FINISH_TREND:
-			return (NullableDatum){
-				ced_trend_value(result->trend, (const CedTrend *) state, result->type), false};
+			return (NullableDatum){ced_trend_value(record->spec->aggregates[result->state]->op,
+												   (const CedTrend *) state, result->type),
+								   false};
 		case CED_FINISH_MOMENTS:
 			return (NullableDatum){moments_of(state), false};
 		case CED_FINISH_MEAN:
-			return (NullableDatum){mean_of(result, states), false};
+			return (NullableDatum){mean_of(result, record), false};
 		case CED_FINISH_EXTREME:
 		case CED_FINISH_FIRST_LAST:
 			return (NullableDatum){

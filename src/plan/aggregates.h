@@ -5,7 +5,7 @@
 #ifndef CED_AGGREGATES_H
 #define CED_AGGREGATES_H
 
-#include "engine/aggregate.h"
+#include "engine/groups.h"
 #include "plan/translate.h"
 
 typedef enum CedFinish
@@ -34,7 +34,6 @@ typedef struct CedResult
 	Oid type;		 /* as the engine holds it */
 	int state;		 /* for a key, the number of that */
 	CedCodec *codec; /* for a key that is a string */
-	Ced__Aggregate__Op trend;
 
 	/* For a decimal */
 	int scale;		 /* else -1 */
@@ -52,6 +51,6 @@ extern bool ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedR
 /* Adds an aggregate of the engine's over up to two nodes, and returns its number or -1. */
 extern int ced_add_aggregate(CedTranslator *t, Ced__Aggregate__Op op, List *args);
 
-extern NullableDatum ced_result_value(const CedResult *result, const CedAggState *states);
+extern NullableDatum ced_result_value(const CedResult *result, const CedRecord *record);
 
 #endif

@@ -18,8 +18,7 @@
 #include "optimizer/tlist.h"
 #include "utils/typcache.h"
 
-#include "collab/ordered.h"
-#include "collab/row_buffer.h"
+#include "exec/row_buffer.h"
 #include "plan/paths_ordered.h"
 #include "server/settings.h"
 

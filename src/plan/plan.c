@@ -36,47 +36,39 @@ ced_order_key_unpack(const List *packed)
 						 list_nth_int(packed, 2), list_nth_int(packed, 3)};
 }
 
+/* The members of a CedPlan that point to nodes */
+static const size_t node_members[] = {offsetof(CedPlan, quals),		offsetof(CedPlan, outputs),
+									  offsetof(CedPlan, keys),		offsetof(CedPlan, aggregates),
+									  offsetof(CedPlan, limit),		offsetof(CedPlan, limit_series),
+									  offsetof(CedPlan, limit_key), offsetof(CedPlan, order),
+									  offsetof(CedPlan, sieve),		offsetof(CedPlan, obstacles)};
+
+#define NODE_MEMBER(plan, i) (*(Node **) ((char *) (plan) + node_members[i]))
+
+/* Those members, and then a constant with the bytes of all the others. */
 List *
 ced_plan_pack(const CedPlan *plan)
 {
-	List *numbers = list_concat(list_make5_int(plan->kind, (int) plan->relid, plan->has_group_by,
-											   plan->newest_first, plan->keep_ties),
-								list_make3_int(plan->locks, plan->sets_tag, plan->first_rows));
-	List *packed =
-		list_concat(list_make5(numbers, plan->quals, plan->outputs, plan->keys, plan->aggregates),
-					list_make5(plan->limit, plan->limit_series, plan->order, plan->limit_key,
-							   makeBoolean(plan->nulls_first)));
+	CedPlan *rest = memcpy(palloc(sizeof(CedPlan)), plan, sizeof(CedPlan));
+	List *packed = NIL;
 
-	return lappend(lappend(packed, plan->obstacles), plan->sieve);
+	for (size_t i = 0; i < lengthof(node_members); i++)
+	{
+		packed = lappend(packed, NODE_MEMBER(rest, i));
+		NODE_MEMBER(rest, i) = NULL;
+	}
+	return lappend(packed, makeConst(INTERNALOID, -1, InvalidOid, sizeof(CedPlan),
+									 PointerGetDatum(rest), false, false));
 }
 
 CedPlan *
 ced_plan_unpack(List *packed)
 {
-	List *numbers = linitial(packed);
 	CedPlan *plan = palloc(sizeof(CedPlan));
 
-	*plan = (CedPlan){
-		.kind = list_nth_int(numbers, 0),
-		.relid = (Oid) list_nth_int(numbers, 1),
-		.has_group_by = list_nth_int(numbers, 2),
-		.newest_first = list_nth_int(numbers, 3),
-		.keep_ties = list_nth_int(numbers, 4),
-		.locks = list_nth_int(numbers, 5),
-		.sets_tag = list_nth_int(numbers, 6),
-		.first_rows = list_nth_int(numbers, 7),
-		.quals = list_nth(packed, 1),
-		.outputs = list_nth(packed, 2),
-		.keys = list_nth(packed, 3),
-		.aggregates = list_nth(packed, 4),
-		.limit = list_nth(packed, 5),
-		.limit_series = list_nth(packed, 6),
-		.order = list_nth(packed, 7),
-		.limit_key = list_nth(packed, 8),
-		.nulls_first = boolVal(list_nth(packed, 9)),
-		.obstacles = list_nth(packed, 10),
-		.sieve = list_nth(packed, 11),
-	};
+	*plan = *(CedPlan *) DatumGetPointer(llast_node(Const, packed)->constvalue);
+	for (size_t i = 0; i < lengthof(node_members); i++)
+		NODE_MEMBER(plan, i) = list_nth(packed, (int) i);
 	return plan;
 }
 

@@ -29,6 +29,7 @@ typedef struct CedOrderKey
 	bool nulls_first;
 } CedOrderKey;
 
+/* A member that points to nodes must also be listed in plan.c. */
 typedef struct CedPlan
 {
 	CedPlanKind kind;

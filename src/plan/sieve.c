@@ -1,20 +1,18 @@
 /*
  * sieve.c
- *		Decides on a sieve, and words its result.
+ *		Decides on a sieve.
  */
 #include "postgres.h"
 
 #include "access/transam.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/restrictinfo.h"
-#include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
-#include "utils/typcache.h"
 
+#include "exec/operator.h"
 #include "plan/sieve.h"
 
 /* Each value must stand for this many rows. */
@@ -62,28 +60,4 @@ ced_sieve_column(PlannerInfo *root, RelOptInfo *rel, List *local)
 				   values * LEAST_GAIN <= ((CedRelInfo *) rel->fdw_private)->rows
 			   ? column
 			   : NULL;
-}
-
-Node *
-ced_sieve_clause(const Var *column, List *values)
-{
-	ScalarArrayOpExpr *list = makeNode(ScalarArrayOpExpr);
-	NullTest *unknown = makeNode(NullTest);
-	const TypeCacheEntry *type = lookup_type_cache(column->vartype, TYPECACHE_EQ_OPR);
-	Datum *items = palloc(list_length(values) * sizeof(Datum));
-	ArrayType *array;
-
-	for (int i = 0; i < list_length(values); i++)
-		items[i] = PointerGetDatum(list_nth(values, i));
-	array = construct_array(items, list_length(values), column->vartype, type->typlen,
-							type->typbyval, type->typalign);
-	list->opno = type->eq_opr;
-	list->useOr = true;
-	list->inputcollid = column->varcollid;
-	list->args = list_make2(unconstify(Var *, column),
-							makeConst(get_array_type(column->vartype), -1, column->varcollid, -1,
-									  PointerGetDatum(array), false, false));
-	unknown->arg = (Expr *) unconstify(Var *, column);
-	unknown->nulltesttype = IS_NULL;
-	return (Node *) make_orclause(list_make2(list, unknown));
 }

@@ -1,11 +1,11 @@
 /*
  * row_buffer.h
- *		Collects the rows of blocks, and hands them out again in order.
+ *		Collects the rows of batches, and hands them out again in order.
  */
 #ifndef CED_ROW_BUFFER_H
 #define CED_ROW_BUFFER_H
 
-#include "collab/collab.h"
+#include "exec/operator.h"
 
 /* Where a row stands in an order: by series, and then by time, both ascending. */
 typedef struct CedPlace
@@ -24,7 +24,7 @@ typedef struct CedRowBuffer
 	uint32 capacity;
 	uint32 count;
 	uint32 returned;
-	CedBlock block;
+	CedExecBatch out;
 } CedRowBuffer;
 
 static inline bool
@@ -37,7 +37,8 @@ ced_place_is_after(CedPlace a, CedPlace b)
 extern CedRowBuffer *ced_row_buffer_create(const Ced__ScanSpec *spec);
 extern void ced_row_buffer_clear(CedRowBuffer *buffer);
 
-/* Adds "count" rows of a block.  The caller sets the series and time of the places returned. */
+/* Adds "count" rows of some vectors.  The caller sets the series and time of the places returned.
+ */
 extern CedPlace *ced_row_buffer_add(CedRowBuffer *buffer, CedVector **vectors, const CedRows *rows,
 									int count);
 
@@ -48,7 +49,10 @@ extern void ced_row_buffer_cut(CedRowBuffer *buffer, CedPlace last);
 extern void ced_row_buffer_pack(CedRowBuffer *buffer);
 
 /* The next rows, or NULL. */
-extern const CedBlock *ced_row_buffer_next(CedRowBuffer *buffer);
+extern CedExecBatch *ced_row_buffer_next(CedRowBuffer *buffer);
+
+/* The most rows of this size that a slice of an ordered scan aims at. */
+extern uint32 ced_ordered_slice_rows(size_t row_size);
 
 /* What a row takes, apart from its strings. */
 static inline size_t

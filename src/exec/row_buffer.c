@@ -8,7 +8,7 @@
 
 #include "miscadmin.h"
 
-#include "collab/row_buffer.h"
+#include "exec/row_buffer.h"
 
 #define DIGIT_BITS 11
 
@@ -28,11 +28,11 @@ ced_row_buffer_create(const Ced__ScanSpec *spec)
 	CedRowBuffer *buffer = palloc0(sizeof(CedRowBuffer));
 	Oid *types = palloc(spec->n_outputs * sizeof(Oid));
 
-	buffer->block.vectors = palloc(spec->n_outputs * sizeof(CedVector *));
+	buffer->out.vectors = palloc(spec->n_outputs * sizeof(CedVector *));
 	for (size_t i = 0; i < spec->n_outputs; i++)
 	{
 		types[i] = spec->columns[spec->outputs[i]]->type;
-		buffer->block.vectors[i] = ced_vector_create(CurrentMemoryContext, types[i]);
+		buffer->out.vectors[i] = ced_vector_create(CurrentMemoryContext, types[i]);
 	}
 	buffer->batch = ced_batch_create((int) spec->n_outputs, types);
 	buffer->spare_batch = ced_batch_create((int) spec->n_outputs, types);
@@ -178,16 +178,16 @@ ced_row_buffer_cut(CedRowBuffer *buffer, CedPlace last)
 }
 
 static void
-gather(const CedBatchColumn *column, const CedPlace *places, const CedBlock *block,
+gather(const CedBatchColumn *column, const CedPlace *places, const CedExecBatch *out,
 	   CedVector *vector)
 {
 	const int64 *numbers = column->numbers;
 	const bool *nulls = column->nulls;
-	int count = block->count;
+	int count = out->count;
 	bool has_nulls = false;
 
 	vector->nrows = count;
-	vector->valid = block->rows;
+	vector->valid = out->rows;
 	vector->has_floats = vector->kind == CED_FLOAT;
 	vector->has_keys = !vector->has_floats;
 	vector->dictionary = &column->strings.dictionary;
@@ -206,31 +206,30 @@ gather(const CedBatchColumn *column, const CedPlace *places, const CedBlock *blo
 	vector->has_nulls = has_nulls;
 }
 
-const CedBlock *
+CedExecBatch *
 ced_row_buffer_next(CedRowBuffer *buffer)
 {
-	CedBlock *block = &buffer->block;
+	CedExecBatch *out = &buffer->out;
 
 	if (buffer->returned == buffer->count)
 		return NULL;
-	block->count = (int) Min(buffer->count - buffer->returned, CED_PAGE_ROWS);
-	ced_rows_fill(&block->rows, block->count);
+	out->count = (int) Min(buffer->count - buffer->returned, CED_PAGE_ROWS);
+	ced_rows_fill(&out->rows, out->count);
 	for (int i = 0; i < buffer->batch->ncolumns; i++)
-		gather(&buffer->batch->columns[i], buffer->places + buffer->returned, block,
-			   block->vectors[i]);
-	buffer->returned += block->count;
-	return block;
+		gather(&buffer->batch->columns[i], buffer->places + buffer->returned, out, out->vectors[i]);
+	buffer->returned += out->count;
+	return out;
 }
 
 void
 ced_row_buffer_pack(CedRowBuffer *buffer)
 {
 	CedBatch *packed = buffer->spare_batch;
-	const CedBlock *block;
+	const CedExecBatch *out;
 
 	Assert(buffer->returned == 0 && packed->nrows == 0);
-	while ((block = ced_row_buffer_next(buffer)) != NULL)
-		append_rows(packed, block->vectors, &block->rows, block->count);
+	while ((out = ced_row_buffer_next(buffer)) != NULL)
+		append_rows(packed, out->vectors, &out->rows, out->count);
 	for (uint32 i = 0; i < buffer->count; i++)
 		buffer->places[i].row = i;
 	clear_batch(buffer->batch);

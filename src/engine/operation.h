@@ -1,11 +1,11 @@
 /*
- * computed.h
+ * operation.h
  *		What every scalar operation of the engine provides.
  *
  * These operations are strict.  They give PostgreSQL's results and its errors.
  */
-#ifndef CED_COMPUTED_H
-#define CED_COMPUTED_H
+#ifndef CED_OPERATION_H
+#define CED_OPERATION_H
 
 #include "engine/failure.h"
 #include "engine/window.h"
@@ -45,6 +45,11 @@ typedef struct CedOperation
 	 */
 	bool (*bound)(CedComputed *computed, CedKind kind, int64 b, CedBounds *bounds);
 } CedOperation;
+
+/* In arithmetic.c, calendar.c and json.c */
+extern const CedOperation ced_arithmetic_operation, ced_cast_operation, ced_rank_operation;
+extern const CedOperation ced_shift_operation, ced_window_operation, ced_field_operation;
+extern const CedOperation ced_json_get_operation, ced_parse_operation;
 
 /* Prepares a result whose values are "base" plus its offsets, all of which start at 0. */
 static inline uint32 *

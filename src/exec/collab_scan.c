@@ -1,5 +1,5 @@
 /*
- * collab.c
+ * collab_scan.c
  *		Turns the edge's chunks and the cloud's replies into one stream of results.
  *
  * A scan that may be a look-up starts by simply walking through its parts on the
@@ -11,22 +11,25 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "collab/collab.h"
 #include "collab/handover.h"
 #include "collab/pages.h"
+#include "exec/operator.h"
 #include "server/settings.h"
 
 /* A scan that wants no more rows than this is a look-up, until it has read this many chunks. */
 #define LOOKUP_ROWS 1024
 #define LOOKUP_CHUNKS 20
 
-struct CedCollab
+typedef struct CollabScan
 {
-	MemoryContext context;
+	CedOperator op;
 	CedHost *host;
+	bool partial;
+	bool parallel;
+
+	/* The rest is the pass's, and starts out as zeros. */
 	CedScan *scan;
-	CedPartSet *parts;
-	pg_atomic_uint32 *claims;
+	pg_atomic_uint32 *nallocated;
 
 	/* Until there is a queue: the parts ahead, and the next step in the first of them */
 	CedPartRange ahead;
@@ -52,10 +55,9 @@ struct CedCollab
 	CedColumnReader **reply_columns;
 	CedVector **reply_vectors;
 
-	CedBlock block;
 	CedGroupStream *stream;
 	bool input_ended;
-};
+} CollabScan;
 
 static bool
 is_lookup(const CedHost *host, const Ced__ScanSpec *spec)
@@ -69,66 +71,64 @@ is_lookup(const CedHost *host, const Ced__ScanSpec *spec)
 }
 
 static void
-skip_parts(CedCollab *collab, CedPart *first, CedPart *end)
+skip_parts(CollabScan *collab, CedPart *first, CedPart *end)
 {
 	collab->host->report.counters[CED_SKIPPED_CHUNKS] +=
-		ced_part_set_count_chunks(collab->parts, (CedPartRange){first, end});
-}
-
-CedCollab *
-ced_collab_create(CedHost *host, const Ced__ScanSpec *spec, CedPartSet *parts,
-				  pg_atomic_uint32 *claims, bool partial)
-{
-	CedCollab *collab = palloc0(sizeof(CedCollab));
-	CedPartRange all = ced_part_set_all(parts);
-
-	collab->context = CurrentMemoryContext;
-	collab->host = host;
-	collab->parts = parts;
-	collab->claims = claims;
-	collab->scan = ced_scan_create(spec);
-	collab->block.vectors = palloc(spec->n_outputs * sizeof(CedVector *));
-	if (spec->grouped)
-		collab->stream = ced_group_stream_create(collab->scan, partial);
-
-	/* In a parallel scan, whoever claims a part counts it. */
-	collab->ahead = claims != NULL ? all : ced_part_set_find(parts, spec);
-	collab->lookup_chunks = claims == NULL && is_lookup(host, spec) ? LOOKUP_CHUNKS : 0;
-	skip_parts(collab, all.first, collab->ahead.first);
-	skip_parts(collab, collab->ahead.end, all.end);
-	*host->progress =
-		(CedProgress){CED_JOB_EDGE_SCAN, 0, ced_part_set_count_chunks(parts, collab->ahead)};
-	return collab;
+		ced_part_set_count_chunks(collab->op.parts, (CedPartRange){first, end});
 }
 
 static void
-unbind(CedCollab *collab)
+collab_open(CedOperator *op)
+{
+	CollabScan *collab = (CollabScan *) op;
+	const Ced__ScanSpec *spec = op->spec;
+	CedHost *host = collab->host;
+	CedPartRange all = ced_part_set_all(op->parts);
+
+	memset(&collab->scan, 0, sizeof(CollabScan) - offsetof(CollabScan, scan));
+	collab->nallocated = collab->parallel ? host->nallocated : NULL;
+	collab->scan = ced_scan_create(spec);
+	op->batch.vectors = palloc(spec->n_outputs * sizeof(CedVector *));
+	if (spec->grouped)
+		collab->stream = ced_group_stream_create(collab->scan, collab->partial);
+
+	/* In a parallel scan, whoever begins a part counts it. */
+	collab->ahead = collab->nallocated != NULL ? all : ced_part_set_find(op->parts, spec);
+	collab->lookup_chunks = collab->nallocated == NULL && is_lookup(host, spec) ? LOOKUP_CHUNKS : 0;
+	skip_parts(collab, all.first, collab->ahead.first);
+	skip_parts(collab, collab->ahead.end, all.end);
+	*host->progress =
+		(CedProgress){CED_JOB_EDGE_SCAN, 0, ced_part_set_count_chunks(op->parts, collab->ahead)};
+}
+
+static void
+unbind(CollabScan *collab)
 {
 	if (collab->pages != NULL)
 		MemoryContextDelete(collab->pages_context);
 	else if (collab->part != NULL)
-		ced_part_set_release(collab->parts, collab->scan);
+		ced_part_set_release(collab->op.parts, collab->scan);
 	collab->part = NULL;
 	collab->pages = NULL;
 }
 
 static void
-bind_pages(CedCollab *collab, const CedPart *part, const Ced__StretchResult *pages)
+bind_pages(CollabScan *collab, const CedPart *part, const Ced__StretchResult *pages)
 {
 	CedScan *scan = collab->scan;
 	CedSegment *segment;
 
 	collab->pages_context =
-		AllocSetContextCreate(collab->context, "ced segment", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(collab->op.context, "ced segment", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(collab->pages_context);
 	segment = ced_segment_open(ced_pages_source(collab->host, part, pages), part->checksum);
-	MemoryContextSwitchTo(collab->context);
+	MemoryContextSwitchTo(collab->op.context);
 	ced_segment_expect_shape(segment, part->nrows, part->chunk_rows);
 	ced_scan_bind(scan, segment, part->column_map, part->deleted);
 }
 
 static void
-bind_part(CedCollab *collab, const CedPart *part, const Ced__StretchResult *pages)
+bind_part(CollabScan *collab, const CedPart *part, const Ced__StretchResult *pages)
 {
 	if (collab->part == part && collab->pages == pages)
 		return;
@@ -136,13 +136,13 @@ bind_part(CedCollab *collab, const CedPart *part, const Ced__StretchResult *page
 	if (pages != NULL)
 		bind_pages(collab, part, pages);
 	else
-		ced_part_set_bind(collab->parts, collab->scan, part);
+		ced_part_set_bind(collab->op.parts, collab->scan, part);
 	collab->part = part;
 	collab->pages = pages;
 }
 
 static void
-note_scanned(CedCollab *collab, CedPart *part)
+note_scanned(CollabScan *collab, CedPart *part)
 {
 	if (!part->scanned)
 		collab->host->scanned(collab->host, part);
@@ -150,7 +150,7 @@ note_scanned(CedCollab *collab, CedPart *part)
 }
 
 static void
-finish(CedCollab *collab, CedRange range, int64 earliest)
+finish(CollabScan *collab, CedRange range, int64 earliest)
 {
 	if (collab->queue != NULL)
 		ced_queue_finish(collab->queue, range, earliest);
@@ -158,7 +158,7 @@ finish(CedCollab *collab, CedRange range, int64 earliest)
 }
 
 static void
-enter_edge_chunk(CedCollab *collab, CedRange chunk)
+enter_edge_chunk(CollabScan *collab, CedRange chunk)
 {
 	bool wanted;
 
@@ -175,7 +175,7 @@ enter_edge_chunk(CedCollab *collab, CedRange chunk)
 
 /* Enters the next chunk of a reply that consists of pages. */
 static bool
-enter_cloud_chunk(CedCollab *collab)
+enter_cloud_chunk(CollabScan *collab)
 {
 	const CedLease *lease = collab->lease;
 
@@ -199,7 +199,7 @@ enter_cloud_chunk(CedCollab *collab)
 }
 
 static void
-finish_lease(CedCollab *collab)
+finish_lease(CollabScan *collab)
 {
 	CedLease *lease = collab->lease;
 
@@ -219,7 +219,7 @@ finish_lease(CedCollab *collab)
 }
 
 static void
-begin_lease(CedCollab *collab, CedLease *lease)
+begin_lease(CollabScan *collab, CedLease *lease)
 {
 	const Ced__ScanSpec *spec = collab->scan->spec;
 
@@ -236,7 +236,7 @@ begin_lease(CedCollab *collab, CedLease *lease)
 		collab->reply_vectors = palloc(spec->n_outputs * sizeof(CedVector *));
 		for (size_t i = 0; i < spec->n_outputs; i++)
 			collab->reply_vectors[i] =
-				ced_vector_create(collab->context, spec->columns[spec->outputs[i]]->type);
+				ced_vector_create(collab->op.context, spec->columns[spec->outputs[i]]->type);
 	}
 	for (size_t i = 0; i < spec->n_outputs; i++)
 		collab->reply_columns[i] =
@@ -244,7 +244,7 @@ begin_lease(CedCollab *collab, CedLease *lease)
 }
 
 static void
-leave_chunk(CedCollab *collab)
+leave_chunk(CollabScan *collab)
 {
 	if (collab->chunk.part != NULL && collab->lease == NULL)
 	{
@@ -256,7 +256,7 @@ leave_chunk(CedCollab *collab)
 
 /* Enters the next chunk of the first part ahead that statistics do not rule out. */
 static bool
-walk_part(CedCollab *collab)
+walk_part(CollabScan *collab)
 {
 	CedPart *part = collab->ahead.first;
 	int64 *counters = collab->host->report.counters;
@@ -280,7 +280,7 @@ walk_part(CedCollab *collab)
 
 /* Returns false between two parts, if none is left or the scan is no look-up after all. */
 static bool
-walk(CedCollab *collab)
+walk(CollabScan *collab)
 {
 	CedPartRange *ahead = &collab->ahead;
 
@@ -306,20 +306,20 @@ walk(CedCollab *collab)
 }
 
 static void
-start_queue(CedCollab *collab)
+start_queue(CollabScan *collab)
 {
 	CedPartRange ahead = collab->ahead;
 	CedProgress *progress = collab->host->progress;
 
 	collab->queue = ced_queue_create(collab->scan, ahead.first, (int) (ahead.end - ahead.first),
-									 collab->claims);
+									 collab->nallocated);
 	collab->handover = ced_handover_create(collab->host, collab->queue, &collab->gauge);
 	progress->total = progress->done + collab->queue->total;
 }
 
 /* Moves on to another chunk or reply.  Returns false at the end of the scan. */
 static bool
-advance(CedCollab *collab)
+advance(CollabScan *collab)
 {
 	CedWork work;
 	bool more;
@@ -348,61 +348,78 @@ advance(CedCollab *collab)
 	return more;
 }
 
+/*
+ * By the page's statistics.  Floats with one key may still differ, as NaNs do, and those of
+ * strings mean something only in a dictionary of the whole column.
+ */
 static bool
-block_from_engine(CedCollab *collab)
+is_constant(CedScan *scan, uint32 column)
+{
+	CedKind kind = scan->columns[column].vector->kind;
+	const CedStats *stats = kind != CED_FLOAT ? ced_scan_stats(scan, column) : NULL;
+
+	return stats != NULL && stats->min == stats->max && stats->nvalues == (uint32) scan->nrows &&
+		   (kind != CED_BYTES || ced_scan_dictionary(scan, column) != NULL);
+}
+
+static bool
+batch_from_engine(CollabScan *collab)
 {
 	CedScan *scan = collab->scan;
-	CedBlock *block = &collab->block;
+	CedExecBatch *batch = &collab->op.batch;
 	bool found;
 
 	ced_gauge_start(&collab->gauge);
 	found = ced_scan_next_page(scan);
-	block->count = found ? ced_kernels->count(&scan->keep, 0, scan->nrows) : 0;
+	batch->count = found ? ced_kernels->count(&scan->keep, 0, scan->nrows) : 0;
+	batch->constant = 0;
 	for (size_t i = 0; found && i < scan->spec->n_outputs; i++)
-		block->vectors[i] = ced_scan_vector(scan, scan->spec->outputs[i]);
-	ced_gauge_stop(&collab->gauge, (double) (block->count * scan->spec->n_outputs) *
+	{
+		batch->vectors[i] = ced_scan_vector(scan, scan->spec->outputs[i]);
+		if (batch->count == 1 || is_constant(scan, scan->spec->outputs[i]))
+			batch->constant |= CED_OUTPUT_BIT(i);
+	}
+	ced_gauge_stop(&collab->gauge, (double) (batch->count * scan->spec->n_outputs) *
 									   ced_part_value_bytes(collab->part));
-	block->rows = scan->keep;
-	block->part = collab->part;
-	block->first_row = scan->first_row;
+	batch->rows = scan->keep;
+	batch->part = collab->part;
+	batch->first_row = scan->first_row;
 	return found;
 }
 
 static bool
-block_from_reply(CedCollab *collab)
+batch_from_reply(CollabScan *collab)
 {
 	const CedSegment *rows = collab->lease->rows;
-	CedBlock *block = &collab->block;
+	CedExecBatch *batch = &collab->op.batch;
 
 	if (rows == NULL || (uint32) collab->next * CED_PAGE_ROWS >= rows->footer->rows)
 		return false;
 	for (size_t i = 0; i < collab->scan->spec->n_outputs; i++)
 	{
-		block->vectors[i] = collab->reply_vectors[i];
-		ced_column_read_page(collab->reply_columns[i], collab->next, block->vectors[i]);
+		batch->vectors[i] = collab->reply_vectors[i];
+		ced_column_read_page(collab->reply_columns[i], collab->next, batch->vectors[i]);
 	}
-	block->count = ced_page_rows(rows->footer->rows, collab->next++);
-	ced_rows_fill(&block->rows, block->count);
-	block->part = NULL;
+	batch->count = ced_page_rows(rows->footer->rows, collab->next++);
+	ced_rows_fill(&batch->rows, batch->count);
+	batch->constant = 0;
+	batch->part = NULL;
 	return true;
 }
 
-const CedBlock *
-ced_collab_next_block(CedCollab *collab)
+static const CedExecBatch *
+next_rows(CollabScan *collab)
 {
-	MemoryContext caller = MemoryContextSwitchTo(collab->context);
-
-	while (!collab->input_ended &&
-		   !(collab->chunk.part != NULL ? block_from_engine(collab)
-										: collab->lease != NULL && block_from_reply(collab)))
-		collab->input_ended = !advance(collab);
-	MemoryContextSwitchTo(caller);
-	return collab->input_ended ? NULL : &collab->block;
+	while (!(collab->chunk.part != NULL ? batch_from_engine(collab)
+										: collab->lease != NULL && batch_from_reply(collab)))
+		if (!advance(collab))
+			return NULL;
+	return &collab->op.batch;
 }
 
 /* Returns false if the chunk is unfinished for want of memory. */
 static bool
-aggregate_chunk(CedCollab *collab)
+aggregate_chunk(CollabScan *collab)
 {
 	CedGroups *groups = collab->stream->groups;
 	size_t before = ced_groups_memory(groups);
@@ -416,7 +433,7 @@ aggregate_chunk(CedCollab *collab)
 
 /* Only between chunks, because it moves the engine. */
 static int64
-watermark(CedCollab *collab)
+watermark(CollabScan *collab)
 {
 	CedPart *part;
 
@@ -431,7 +448,7 @@ watermark(CedCollab *collab)
 
 /* Aggregates at most one chunk or reply. */
 static void
-aggregate_some(CedCollab *collab)
+aggregate_some(CollabScan *collab)
 {
 	CedGroupStream *stream = collab->stream;
 	int ready = stream->out.len;
@@ -450,8 +467,8 @@ aggregate_some(CedCollab *collab)
 		collab->input_ended = !advance(collab);
 }
 
-static CedCursor
-next_final_groups(CedCollab *collab)
+static const CedExecBatch *
+next_final_groups(CollabScan *collab)
 {
 	CedGroupStream *stream = collab->stream;
 
@@ -460,15 +477,15 @@ next_final_groups(CedCollab *collab)
 		aggregate_some(collab);
 	if (stream->out.len == 0)
 		ced_group_stream_drain(stream);
-	return (CedCursor){stream->out.data, stream->out.len, "a list of groups"};
+	return ced_operator_return_records(&collab->op, &stream->out);
 }
 
 /*
  * A worker stalls when its queue is full, and Gather empties the queues only between the
  * leader's own tuples.  So each process returns after every chunk, with little or nothing.
  */
-static CedCursor
-next_partial_groups(CedCollab *collab)
+static const CedExecBatch *
+next_partial_groups(CollabScan *collab)
 {
 	CedGroupStream *stream = collab->stream;
 
@@ -476,23 +493,38 @@ next_partial_groups(CedCollab *collab)
 		aggregate_some(collab);
 	if (collab->input_ended && stream->handed == stream->out.len)
 		ced_group_stream_drain(stream);
-	return ced_group_stream_next_piece(stream);
+	collab->op.batch.records = ced_group_stream_next_piece(stream);
+	return collab->op.batch.records.left > 0 || !collab->input_ended ? &collab->op.batch : NULL;
 }
 
-bool
-ced_collab_next_groups(CedCollab *collab, CedCursor *records)
+static const CedExecBatch *
+collab_next(CedOperator *op)
 {
-	MemoryContext caller = MemoryContextSwitchTo(collab->context);
+	CollabScan *collab = (CollabScan *) op;
 
-	*records = collab->claims != NULL ? next_partial_groups(collab) : next_final_groups(collab);
-	MemoryContextSwitchTo(caller);
-	return records->left > 0 || !collab->input_ended;
+	if (!op->spec->grouped)
+		return next_rows(collab);
+	return collab->nallocated != NULL ? next_partial_groups(collab) : next_final_groups(collab);
 }
 
-void
-ced_collab_end(CedCollab *collab)
+static void
+collab_close(CedOperator *op)
 {
+	CollabScan *collab = (CollabScan *) op;
+
 	unbind(collab);
 	if (collab->stream != NULL)
 		ced_group_stream_end(collab->stream);
+}
+
+CedOperator *
+ced_collab_scan_create(CedHost *host, bool partial, bool parallel)
+{
+	static const CedOperatorMethods methods = {collab_open, collab_next, collab_close, NULL};
+	CollabScan *collab = ced_operator_create(sizeof(CollabScan), &methods, NULL);
+
+	collab->host = host;
+	collab->partial = partial;
+	collab->parallel = parallel;
+	return &collab->op;
 }

@@ -8,7 +8,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "collab/part_set.h"
+#include "exec/part_set.h"
 
 /* This many stay open however large they are: a look-up often meets a few. */
 #define ALWAYS_OPEN 4

@@ -15,10 +15,11 @@
 
 #include "miscadmin.h"
 #include "utils/memutils.h"
+#include "utils/typcache.h"
 
-#include "collab/ordered.h"
-#include "collab/row_buffer.h"
 #include "engine/filter.h"
+#include "exec/ranking.h"
+#include "exec/row_buffer.h"
 
 /* Each slice may be this many times the one before. */
 #define GROWTH 8
@@ -31,17 +32,19 @@
 /* Holds the specs and scans of a slice without a call of malloc(). */
 #define SLICE_BLOCK_SIZE ((Size) 16 * 1024)
 
-struct CedOrdered
+typedef struct Ordered
 {
-	CedHost *host;
-	CedOrder order;
+	CedOperator op; /* its input is open during each slice */
+	const CedSortKey *keys;
+	int nseries_keys;		 /* any further key is the time */
+	SortSupport comparisons; /* for those */
+	int time_output;		 /* or -1 */
+	bool newest_first;
+	uint32 first_rows;
 	CedRowBuffer *buffer;
-	CedVector **series_vectors;
 	MemoryContext slice_context;
 
 	/* The pass */
-	const Ced__ScanSpec *spec;
-	CedPartSet *parts;
 	CedRanking *ranking; /* NULL for an order by time alone */
 	uint32 nseries;
 	int64 first_time; /* of any series, as places have it */
@@ -58,9 +61,8 @@ struct CedOrdered
 	CedPlace from;
 	CedPlace to;
 	CedSlice *slice;
-	CedCollab *collab; /* NULL between slices */
 	uint32 crowded_at; /* rows in the buffer */
-};
+} Ordered;
 
 static size_t
 memory_limit(void)
@@ -74,54 +76,46 @@ ced_ordered_slice_rows(size_t row_size)
 	return (uint32) Min(Max(memory_limit() / 2 / row_size, MIN_SLICE_ROWS), CED_MAX_LIMIT);
 }
 
-CedOrdered *
-ced_ordered_create(CedHost *host, const CedOrder *order, const Ced__ScanSpec *spec)
-{
-	CedOrdered *o = palloc0(sizeof(CedOrdered));
-
-	Assert(order->nseries_keys > 0 || order->time_output >= 0);
-	o->host = host;
-	o->order = *order;
-	o->buffer = ced_row_buffer_create(spec);
-	o->series_vectors = palloc(order->nseries_keys * sizeof(CedVector *));
-	o->slice_context = AllocSetContextCreate(CurrentMemoryContext, "ced slice", 0, SLICE_BLOCK_SIZE,
-											 ALLOCSET_DEFAULT_MAXSIZE);
-	return o;
-}
-
 static inline bool
-by_time(const CedOrdered *o)
+by_time(const Ordered *o)
 {
-	return o->order.time_output >= 0;
+	return o->time_output >= 0;
 }
 
 /* Turns the ends of a stretch of time into those of its places, or back. */
 static void
-flip_times(const CedOrdered *o, int64 first, int64 last, int64 *low, int64 *high)
+flip_times(const Ordered *o, int64 first, int64 last, int64 *low, int64 *high)
 {
-	*low = o->order.newest_first ? ~last : first;
-	*high = o->order.newest_first ? ~first : last;
+	*low = o->newest_first ? ~last : first;
+	*high = o->newest_first ? ~first : last;
 }
 
-void
-ced_ordered_begin(CedOrdered *o, const Ced__ScanSpec *spec, CedPartSet *parts)
+static void
+ordered_open(CedOperator *op)
 {
+	Ordered *o = (Ordered *) op;
+	const Ced__ScanSpec *spec = op->spec;
 	const Ced__Limit *limit = spec->limit;
 	int64 low;
 	int64 high;
 
-	Assert(o->collab == NULL && o->buffer->count == 0);
-	Assert(limit == NULL ||
-		   (o->order.nseries_keys == 0 && limit->n_series == 0 && limit->n_key == 0 &&
-			(limit->newest_first != 0) == o->order.newest_first));
-	o->spec = spec;
-	o->parts = parts;
-	ced_part_set_times(parts, spec, &low, &high);
-	o->nseries = low <= high;
-	if (o->nseries > 0 && o->order.nseries_keys > 0)
+	if (o->buffer == NULL)
 	{
-		ced_part_set_expect_rereading(parts);
-		o->ranking = ced_ranking_create(spec, parts, o->order.series_keys, o->order.nseries_keys);
+		MemoryContextSwitchTo(GetMemoryChunkContext(o));
+		o->buffer = ced_row_buffer_create(spec);
+		o->buffer->out.order = o->keys;
+		o->buffer->out.norder = o->nseries_keys + by_time(o);
+		MemoryContextSwitchTo(op->context);
+	}
+	Assert(!spec->grouped && o->buffer->count == 0);
+	Assert(limit == NULL || (o->nseries_keys == 0 && limit->n_series == 0 && limit->n_key == 0 &&
+							 (limit->newest_first != 0) == o->newest_first));
+	ced_part_set_times(op->parts, spec, &low, &high);
+	o->nseries = low <= high;
+	if (o->nseries > 0 && o->nseries_keys > 0)
+	{
+		ced_part_set_expect_rereading(op->parts);
+		o->ranking = ced_ranking_create(spec, op->parts, o->keys, o->comparisons, o->nseries_keys);
 		o->nseries = o->ranking->count;
 	}
 	o->first_time = o->last_time = 0;
@@ -129,20 +123,20 @@ ced_ordered_begin(CedOrdered *o, const Ced__ScanSpec *spec, CedPartSet *parts)
 		flip_times(o, low, high, &o->first_time, &o->last_time);
 	o->from = (CedPlace){.time = o->first_time};
 	o->returned = o->returned_before = 0;
-	o->target = Min(limit != NULL ? limit->count : o->order.first_rows,
+	o->target = Min(limit != NULL ? limit->count : o->first_rows,
 					ced_ordered_slice_rows(ced_row_buffer_row_size((int) spec->n_outputs)));
 	o->width = 0;
 	o->selectivity = 1;
 }
 
 static inline int64
-stored_rows(const CedOrdered *o, uint32 rank)
+stored_rows(const Ordered *o, uint32 rank)
 {
 	return o->ranking->rows[o->ranking->numbers[rank]];
 }
 
 static CedPlace
-guess_end(const CedOrdered *o)
+guess_end(const Ordered *o)
 {
 	CedPlace to = {.series = o->from.series, .time = o->last_time};
 	double room = o->target / o->selectivity;
@@ -163,7 +157,7 @@ guess_end(const CedOrdered *o)
 
 /* Tells the slice's scan, which may be running, of a new end. */
 static void
-set_end(CedOrdered *o, CedPlace to)
+set_end(Ordered *o, CedPlace to)
 {
 	Assert(!ced_place_is_after(o->from, to));
 	o->to = to;
@@ -173,51 +167,52 @@ set_end(CedOrdered *o, CedPlace to)
 
 /* In one series, the engine itself can find how far the target's rows reach. */
 static Ced__Limit *
-make_limit(const CedOrdered *o)
+make_limit(const Ordered *o)
 {
-	const Ced__Limit *whole = o->spec->limit;
+	const Ced__Limit *whole = o->op.spec->limit;
 	Ced__Limit *limit = palloc(sizeof(Ced__Limit));
 
 	ced__limit__init(limit);
 	limit->count = o->target;
-	limit->newest_first = o->order.newest_first;
+	limit->newest_first = o->newest_first;
 	limit->keep_ties = whole == NULL || whole->keep_ties || o->returned + o->target < whole->count;
 	return limit;
 }
 
 static bool
-begin_slice(CedOrdered *o)
+begin_slice(Ordered *o)
 {
-	const Ced__Limit *limit = o->spec->limit;
+	const Ced__Limit *limit = o->op.spec->limit;
 
 	if (o->from.series >= o->nseries || (limit != NULL && o->returned >= limit->count))
 		return false;
 	if (o->from.time > o->first_time)
-		ced_part_set_expect_rereading(o->parts);
-	o->slice = ced_slice_create(o->spec, PG_INT64_MIN, PG_INT64_MAX, o->order.nseries_keys);
+		ced_part_set_expect_rereading(o->op.parts);
+	o->slice = ced_slice_create(o->op.spec, o->nseries_keys);
+	ced_slice_restrict_time(o->slice, PG_INT64_MIN, PG_INT64_MAX);
 	set_end(o, guess_end(o));
 	if (o->ranking != NULL)
 		ced_ranking_restrict(o->ranking, o->from.series, o->to.series, o->slice);
 	o->slice->spec.limit = by_time(o) && o->to.series == o->from.series ? make_limit(o) : NULL;
 	o->crowded_at = 2 * o->target + CED_PAGE_ROWS;
-	o->collab =
-		ced_collab_create(o->host, ced_slice_finish(o->slice, o->spec), o->parts, NULL, false);
+	ced_operator_open(o->op.input, ced_slice_finish(o->slice), o->op.parts);
 	return true;
 }
 
 /* Drops the rows of other series than the slice's, and ranks the rest. */
 static void
-rank_rows(CedOrdered *o, const CedBlock *block, CedRows *rows, uint32 *ranks)
+rank_rows(Ordered *o, const CedExecBatch *batch, CedRows *rows, uint32 *ranks)
 {
-	CedVector **vectors = o->series_vectors;
-	int nrows = block->vectors[0]->nrows;
+	const CedRanking *ranking = o->ranking;
+	int nrows = batch->vectors[0]->nrows;
 
-	for (int i = 0; i < o->order.nseries_keys; i++)
-		vectors[i] = block->vectors[o->order.series_keys[i].output];
+	for (int i = 0; i < o->nseries_keys; i++)
+		ranking->map->vectors[i] = batch->vectors[o->keys[i].column];
 	for (int row = ced_rows_next(rows, 0); row < nrows; row = ced_rows_next(rows, row))
 	{
-		uint32 rank = ced_ranking_find(o->ranking, vectors, row);
-		int end = ced_census_run_end(o->ranking->census, vectors, rows, row, nrows);
+		int end;
+		uint32 number = ced_series_map_run(ranking->map, NULL, rows, row, &end);
+		uint32 rank = number < ranking->count ? ranking->ranks[number] : CED_NO_SERIES;
 
 		if (rank >= o->from.series && rank <= o->to.series)
 			for (; row < end; row++)
@@ -229,21 +224,21 @@ rank_rows(CedOrdered *o, const CedBlock *block, CedRows *rows, uint32 *ranks)
 }
 
 static void
-collect(CedOrdered *o, const CedBlock *block)
+collect(Ordered *o, const CedExecBatch *batch)
 {
-	CedVector *times = by_time(o) ? block->vectors[o->order.time_output] : NULL;
-	int64 flip = o->order.newest_first ? -1 : 0;
+	CedVector *times = by_time(o) ? batch->vectors[o->time_output] : NULL;
+	int64 flip = o->newest_first ? -1 : 0;
 	uint32 ranks[CED_PAGE_ROWS];
-	CedRows rows = block->rows;
+	CedRows rows = batch->rows;
 	CedPlace *place;
 
 	/* The engine may have judged these rows before the end was drawn in. */
 	if (times != NULL)
 		ced_filter_range(times, o->slice->times[0], o->slice->times[1], &rows);
 	if (o->ranking != NULL)
-		rank_rows(o, block, &rows, ranks);
-	place = ced_row_buffer_add(o->buffer, block->vectors, &rows,
-							   ced_kernels->count(&rows, 0, block->vectors[0]->nrows));
+		rank_rows(o, batch, &rows, ranks);
+	place = ced_row_buffer_add(o->buffer, batch->vectors, &rows,
+							   ced_kernels->count(&rows, 0, batch->vectors[0]->nrows));
 	ced_foreach_row(row, &rows)
 	{
 		/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): rank_rows() has set it */
@@ -253,7 +248,7 @@ collect(CedOrdered *o, const CedBlock *block)
 }
 
 static void
-cut(CedOrdered *o, CedPlace to)
+cut(Ordered *o, CedPlace to)
 {
 	Assert(!ced_place_is_after(to, o->to));
 	set_end(o, to);
@@ -262,7 +257,7 @@ cut(CedOrdered *o, CedPlace to)
 
 /* Past the target's last row and its ties, the engine's limit may have left rows out. */
 static void
-sort_and_apply_limit(CedOrdered *o)
+sort_and_apply_limit(Ordered *o)
 {
 	ced_row_buffer_sort(o->buffer);
 	if (o->slice->spec.limit != NULL && o->buffer->count >= o->target)
@@ -270,7 +265,7 @@ sort_and_apply_limit(CedOrdered *o)
 }
 
 static bool
-is_too_large(const CedOrdered *o, size_t bytes)
+is_too_large(const Ordered *o, size_t bytes)
 {
 	return o->buffer->count > MIN_SLICE_ROWS &&
 		   (ced_row_buffer_memory(o->buffer) > bytes || o->buffer->count > 4 * CED_MAX_LIMIT);
@@ -278,7 +273,7 @@ is_too_large(const CedOrdered *o, size_t bytes)
 
 /* Ends the slice before its middle row.  If that is at the start, only its ties remain. */
 static void
-halve(CedOrdered *o)
+halve(Ordered *o)
 {
 	CedPlace middle = o->buffer->places[o->buffer->count / 2];
 
@@ -291,7 +286,7 @@ halve(CedOrdered *o)
 }
 
 static void
-make_room(CedOrdered *o)
+make_room(Ordered *o)
 {
 	sort_and_apply_limit(o);
 	if (o->buffer->count < o->buffer->batch->nrows)
@@ -303,7 +298,7 @@ make_room(CedOrdered *o)
 
 /* Learns from a finished slice, whose rows are sorted. */
 static void
-adapt(CedOrdered *o)
+adapt(Ordered *o)
 {
 	const CedRowBuffer *buffer = o->buffer;
 	int64 start = buffer->count > 0 ? buffer->places[0].time : o->to.time;
@@ -324,23 +319,15 @@ adapt(CedOrdered *o)
 	o->returned_before = o->returned;
 }
 
-static void
-close_slice(CedOrdered *o)
-{
-	ced_collab_end(o->collab);
-	o->collab = NULL;
-	MemoryContextReset(o->slice_context);
-}
-
 /* Reads the rest of the slice, or if it is a single place as much as fits. */
 static void
-fill(CedOrdered *o)
+read_slice(Ordered *o)
 {
-	const CedBlock *block;
+	const CedExecBatch *batch;
 
-	while ((block = ced_collab_next_block(o->collab)) != NULL)
+	while ((batch = ced_operator_next(o->op.input)) != NULL)
 	{
-		collect(o, block);
+		collect(o, batch);
 		if (o->buffer->count < o->crowded_at && !is_too_large(o, memory_limit()))
 			continue;
 		if (ced_place_is_after(o->to, o->from))
@@ -358,33 +345,70 @@ fill(CedOrdered *o)
 		o->from = (CedPlace){.series = o->to.series, .time = o->to.time + 1};
 	else
 		o->from = (CedPlace){.series = o->to.series + 1, .time = o->first_time};
-	close_slice(o);
+	ced_operator_close(o->op.input);
+	MemoryContextReset(o->slice_context);
 }
 
-const CedBlock *
-ced_ordered_next_block(CedOrdered *o)
+static const CedExecBatch *
+ordered_next(CedOperator *op)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	const CedBlock *block;
+	Ordered *o = (Ordered *) op;
+	const CedPlace *last;
+	CedExecBatch *batch;
 
-	while ((block = ced_row_buffer_next(o->buffer)) == NULL)
+	while ((batch = ced_row_buffer_next(o->buffer)) == NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
 		ced_row_buffer_clear(o->buffer);
 		MemoryContextSwitchTo(o->slice_context);
-		if (o->collab == NULL && !begin_slice(o))
-			break;
-		fill(o);
+		if (op->input->state == CED_OPERATOR_CLOSED && !begin_slice(o))
+			return NULL;
+		read_slice(o);
 	}
-	MemoryContextSwitchTo(caller);
-	return block;
+	last = &o->buffer->places[o->buffer->returned - 1];
+	Assert(!ced_place_is_after(last[1 - batch->count], *last));
+	batch->constant = 0;
+	for (int i = 0; i < o->nseries_keys && last[1 - batch->count].series == last->series; i++)
+		batch->constant |= CED_OUTPUT_BIT(o->keys[i].column);
+	return batch;
 }
 
-void
-ced_ordered_end(CedOrdered *o)
+static void
+ordered_close(CedOperator *op)
 {
-	if (o->collab != NULL)
-		close_slice(o);
+	Ordered *o = (Ordered *) op;
+
+	MemoryContextReset(o->slice_context);
 	ced_row_buffer_clear(o->buffer);
 	o->ranking = NULL;
+}
+
+CedOperator *
+ced_ordered_create(CedOperator *input, const CedSortKey *keys, int nkeys, uint32 first_rows)
+{
+	static const CedOperatorMethods methods = {ordered_open, ordered_next, ordered_close, NULL};
+	Ordered *o = ced_operator_create(sizeof(Ordered), &methods, input);
+	const CedSortKey *last = &keys[nkeys - 1];
+
+	Assert(nkeys > 0);
+	o->keys = keys;
+	o->nseries_keys = nkeys - (last->codec == NULL);
+	o->time_output = last->codec == NULL ? last->column : -1;
+	o->newest_first = last->codec == NULL && last->descends;
+	o->first_rows = first_rows;
+	o->comparisons = palloc(o->nseries_keys * sizeof(SortSupportData));
+	for (int i = 0; i < o->nseries_keys; i++)
+	{
+		const TypeCacheEntry *type =
+			lookup_type_cache(keys[i].codec->base_type, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+
+		o->comparisons[i] = (SortSupportData){.ssup_cxt = CurrentMemoryContext,
+											  .ssup_collation = keys[i].collation,
+											  .ssup_nulls_first = keys[i].nulls_first};
+		PrepareSortSupportFromOrderingOp(keys[i].descends ? type->gt_opr : type->lt_opr,
+										 &o->comparisons[i]);
+	}
+	o->slice_context = AllocSetContextCreate(CurrentMemoryContext, "ced slice", 0, SLICE_BLOCK_SIZE,
+											 ALLOCSET_DEFAULT_MAXSIZE);
+	return &o->op;
 }
