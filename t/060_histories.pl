@@ -28,8 +28,8 @@
 #   transaction ends, the others change and lock none.
 # - No UPDATE moves a row to another partition, or to a taken key under "ignore" or "replace".
 # - Under "replace", a statement has each key once, and a row is sent again only under a current snapshot.
-# - Nor is it sent after a savepoint, and neither is a row under "ignore" above READ COMMITTED.  Their
-#   twins use a subtransaction, whose waiters PostgreSQL does not wake at ROLLBACK TO.
+# - Nor is it sent after a savepoint.  Its twin uses a subtransaction, whose waiters PostgreSQL does not
+#   wake at ROLLBACK TO.
 use strict;
 use warnings;
 

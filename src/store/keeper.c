@@ -253,46 +253,52 @@ find_seen(CedKeeper *keeper, const CedHolder *holder)
 	return id_of(keeper, &seen);
 }
 
-/* Returns whoever is in the way.  The row that was seen must lead to the one that has the key. */
-static TransactionId
-follow(CedKeeper *keeper, CedHolder *holder, CedStrength least)
+/*
+ * The row that was seen must lead to the one that has the key.  Even under our latch that one may
+ * have gone since the search, if its deleter had locked it earlier; it then counts as deleted.
+ */
+static CedRowState
+follow(CedKeeper *keeper, CedHolder *holder, CedStrength least, TransactionId *claimant)
 {
 	CedRowId stored = id_of(keeper, &holder->stored);
-	TransactionId claimant = InvalidTransactionId;
 	CedRowState state;
 
 	holder->trail.seen = find_seen(keeper, holder);
-	state = ced_row_follow(keeper->writer, &holder->trail, least, &claimant);
-	if (state == CED_ROW_BUSY)
-		return claimant;
-	if (state != CED_ROW_FREE || (keeper->state->locked && !is_same_row(holder->trail.now, stored)))
+	state = ced_row_follow(keeper->writer, &holder->trail, least, claimant);
+	if (state == CED_ROW_BUSY ||
+		(state == CED_ROW_FREE &&
+		 (!keeper->state->locked || is_same_row(holder->trail.now, stored))))
+		return state;
+	if (IsolationUsesXactSnapshot())
 		ced_raise_concurrent_update();
-	return InvalidTransactionId;
+	return CED_ROW_DELETED;
 }
 
 bool
 ced_keeper_lock(CedKeeper *keeper, CedHolder *holder)
 {
 	TransactionId claimant;
+	CedRowState state;
 
 	Assert(holder->stored.segment != NULL);
 	if (ced_writer_lock(keeper->writer))
 		return false;
-	claimant = follow(keeper, holder, CED_SHARED);
-	if (TransactionIdIsValid(claimant))
+	state = follow(keeper, holder, CED_SHARED, &claimant);
+	if (state == CED_ROW_BUSY)
 		ced_writer_wait(keeper->writer, claimant);
-	else
+	else if (state == CED_ROW_FREE)
 		ced_writer_hold(keeper->writer, holder->trail.now, CED_EXCLUSIVE);
-	return !TransactionIdIsValid(claimant);
+	return state == CED_ROW_FREE;
 }
 
 void
 ced_keeper_check_visible(CedKeeper *keeper, const CedHolder *holder)
 {
 	CedHolder copy = *holder;
+	TransactionId claimant;
 
 	if (IsolationUsesXactSnapshot() && holder->stored.segment != NULL)
-		follow(keeper, &copy, CED_ADDED);
+		follow(keeper, &copy, CED_ADDED, &claimant);
 }
 
 bool
@@ -376,11 +382,15 @@ ced_keeper_insert(CedWriter *writer, TupleTableSlot *slot, CedDuplicates duplica
 	}
 	do
 	{
+		bool resent;
+
 		holder = ced_keeper_find(keeper, slot);
-		if (duplicates == CED_DUPLICATES_REPLACE && is_resent(keeper, &holder, slot))
-			return true;
-		if (!may_write(keeper, &holder, slot, duplicates))
-			return false;
+		resent = duplicates == CED_DUPLICATES_REPLACE && is_resent(keeper, &holder, slot);
+		if (resent || !may_write(keeper, &holder, slot, duplicates))
+		{
+			ced_keeper_check_visible(keeper, &holder);
+			return resent;
+		}
 	} while (holder.stored.segment != NULL && !ced_keeper_lock(keeper, &holder));
 	write_row(keeper, &holder, holder.stored.segment != NULL ? &holder.trail : NULL, slot);
 	return true;
@@ -438,5 +448,7 @@ ced_keeper_update(CedWriter *writer, const CedRowTrail *old, TupleTableSlot *slo
 		note(keeper, (Event){writes ? holder.trail.now : id_of(keeper, &holder.stored), COLLIDED});
 	if (writes)
 		write_row(keeper, &holder, old, slot);
+	else
+		ced_keeper_check_visible(keeper, &holder);
 	return writes;
 }

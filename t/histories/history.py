@@ -32,7 +32,6 @@ class Step:
     collides            it changes a key to one that may be taken
     resends             it may send a stored row again, under "replace"
     nests               its twin writes in a subtransaction
-    current             its twin is right only under READ COMMITTED
     shares, cursor      FOR SHARE; DECLARE
     truncates           TRUNCATE
     upkeep              it must not wait for a TRUNCATE
@@ -133,7 +132,7 @@ class History:
         if "nests" in traits and own.savepoints or "cools" in traits and self.machine.year is not None:
             return False
         if "snapshot" in own.traits:
-            if "current" in traits or step.reach == Reach.ROWS and len(holders) + own.stale > 1:
+            if step.reach == Reach.ROWS and len(holders) + own.stale > 1:
                 return False
             if "collides" in traits and own.stale and own.reach or "resends" in traits and (own.stale or holders):
                 return False

@@ -140,18 +140,15 @@ def reach_of(rows):
 
 def plain_insert(a, rows, returning=""):
     """An INSERT of rows that differ from all stored ones.  Its twin spells out the option "duplicates"."""
-    twin, traits = "", ()
+    twin = ""
     if a.table.duplicates == "replace":
         rows[:] = {row[:2]: row for row in rows}.values()
         if a.table.may_replace(a.role):
             twin = f"INSERT INTO t VALUES {values(rows)} {UPSERT} v = excluded.v, id = excluded.id{returning}"
-    elif a.table.duplicates == "ignore" and a.own and "snapshot" in a.own.traits:
-        twin = f"SELECT {'*' if returning else ''} FROM insert_or_ignore(ARRAY[{values(rows)}]::copies[])"
-        traits = ("nests",)
     elif a.table.duplicates == "ignore":
-        twin, traits = f"INSERT INTO t VALUES {values(rows)} ON CONFLICT DO NOTHING{returning}", ("current",)
+        twin = f"INSERT INTO t VALUES {values(rows)} ON CONFLICT DO NOTHING{returning}"
     return Step(f"INSERT INTO t VALUES {values(rows)}{returning}", reach_of(rows) if a.table.keyed else Reach.NOTHING,
-                twin, traits=("adds", *traits))
+                twin, traits=("adds",))
 
 
 @operation(4)

@@ -22,21 +22,9 @@ CREATE TABLE alarms AS SELECT unnest(ARRAY[0, 0, 0, 1, 2, 2]) AS alarm;
 ANALYZE alarms;
 GRANT ALL ON copies, alarms TO PUBLIC"""
 
-# What the option "duplicates" does where ON CONFLICT cannot say it.  Both return the rows that count as inserted.
-# A failed INSERT gives up its lock on the table, so they take that themselves.
+# What the option "duplicates" does where ON CONFLICT cannot say it.  Returns the row if it counts as inserted.
+# A failed INSERT gives up its lock on the table, so the function takes that itself.
 TWIN_FUNCTIONS = """
-CREATE FUNCTION insert_or_ignore(batch copies[]) RETURNS SETOF copies LANGUAGE plpgsql AS $$
-DECLARE r copies;
-BEGIN
-    LOCK ONLY t IN ROW EXCLUSIVE MODE;
-    FOREACH r IN ARRAY batch LOOP
-        BEGIN
-            INSERT INTO t VALUES (r.*);
-            IF FOUND THEN RETURN NEXT r; END IF;
-        EXCEPTION WHEN unique_violation THEN
-        END;
-    END LOOP;
-END$$;
 CREATE FUNCTION is_stored(r copies) RETURNS bool LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM t WHERE t::text = r::text);
