@@ -226,6 +226,24 @@ delete_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTab
 	return slot;
 }
 
+/*
+ * A serializable reader from before a merge does not notice who removes the merged segment.  But
+ * it does pass every deletion that ends late enough.
+ */
+static void
+show_truncation(Oid relid, const CedSegmentList *removed)
+{
+	const CedSegmentInfo *last;
+	uint64 *rows;
+
+	if (!IsolationIsSerializable() || removed->count == 0)
+		return;
+	last = &removed->items[removed->count - 1];
+	rows = palloc0(CED_BITMAP_BYTES(last->nrows));
+	ced_bit_set(rows, 0);
+	ced_manifest_add_deletion(relid, last, rows, GetCurrentCommandId(true));
+}
+
 static void
 truncate_tables(List *rels, DropBehavior behavior, bool restart_sequences)
 {
@@ -236,14 +254,16 @@ truncate_tables(List *rels, DropBehavior behavior, bool restart_sequences)
 		Relation rel = lfirst(cell);
 		Oid relid = RelationGetRelid(rel);
 		const CedTable *table = ced_table_describe(rel);
+		const CedSegmentList *segments = ced_manifest_list(relid, SnapshotSelf);
 
 		CheckTableForSerializableConflictIn(rel);
 		ced_table_check_own_rows(table);
 		ced_publication_check_write(rel);
 		ced_table_changed(table);
-		ced_followers_note_all(table, ced_manifest_list(relid, SnapshotSelf));
+		ced_followers_note_all(table, segments);
 		ced_manifest_remove_all(relid, false);
 		ced_manifest_hide_rest(relid);
+		show_truncation(relid, segments);
 	}
 }
 
