@@ -6,7 +6,6 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
-#include "utils/snapmgr.h"
 
 #include "store/claims.h"
 #include "store/edition.h"
@@ -38,7 +37,7 @@ ced_claims_add(Oid relid, const CedSegmentInfo *segment, const uint64 *rows, Ced
 	ced_manifest_trim_bitmap(segment, rows, &values[LOCK_FIRST_BYTE], &values[LOCK_BITS]);
 	ced_recent_insert("row_lock", relid, values);
 	pfree(DatumGetPointer(values[LOCK_BITS]));
-	ced_edition_advance(relid);
+	ced_edition_advance_for_others(relid);
 }
 
 static CedClaim *
@@ -59,16 +58,15 @@ ced_claims_read(Oid relid, int64 low, int64 high, bool additions)
 {
 	bool has_writers = ced_has_other_writers(relid);
 	List *claims = ced_manifest_claims(relid, low, high, additions, has_writers);
-	CedCatalogScan scan;
+	CedRecentScan scan;
 
 	if (!has_writers)
 		return claims;
-	ced_recent_begin(&scan, "row_lock", relid);
-	while (ced_catalog_next(&scan))
-		if (DatumGetInt64(scan.values[LOCK_MAX_TIME]) >= low &&
+	ced_recent_begin(&scan, "row_lock", relid, false);
+	while (ced_recent_next(&scan))
+		if (DatumGetInt64(scan.rows.values[LOCK_MAX_TIME]) >= low &&
 			ced_recent_author(&scan) == CED_BY_RUNNING)
-			claims = lappend(claims, read_lock(&scan));
-	ced_catalog_end(&scan);
+			claims = lappend(claims, read_lock(&scan.rows));
 	return claims;
 }
 
@@ -76,15 +74,13 @@ List *
 ced_claims_read_rewritten(Oid relid)
 {
 	List *claims = NIL;
-	CedCatalogScan scan;
+	CedRecentScan scan;
 
-	ced_recent_begin(&scan, "row_lock", relid);
-	while (ced_catalog_next(&scan))
-		if (DatumGetInt32(scan.values[LOCK_STRENGTH]) == CED_REWRITTEN &&
-			ced_recent_author(&scan) == CED_BY_COMMITTED &&
-			XidInMVCCSnapshot(HeapTupleHeaderGetRawXmin(scan.tuple->t_data), GetActiveSnapshot()))
-			claims = lappend(claims, read_lock(&scan));
-	ced_catalog_end(&scan);
+	ced_recent_begin(&scan, "row_lock", relid, false);
+	while (ced_recent_next(&scan))
+		if (DatumGetInt32(scan.rows.values[LOCK_STRENGTH]) == CED_REWRITTEN &&
+			ced_recent_author(&scan) == CED_BY_COMMITTED)
+			claims = lappend(claims, read_lock(&scan.rows));
 	return claims;
 }
 

@@ -19,6 +19,7 @@ typedef struct Editions
 } Editions;
 
 static Editions *editions;
+static uint64 advanced[COUNTERS]; /* by this process */
 static uint64 own[COUNTERS];
 static uint64 rollbacks = 0;
 
@@ -37,9 +38,16 @@ ced_edition_init(void)
 }
 
 void
-ced_edition_advance(Oid relid)
+ced_edition_advance_for_others(Oid relid)
 {
 	pg_atomic_fetch_add_u64(&editions->counters[relid % COUNTERS], 1);
+	advanced[relid % COUNTERS]++;
+}
+
+void
+ced_edition_advance(Oid relid)
+{
+	ced_edition_advance_for_others(relid);
 	own[relid % COUNTERS]++;
 }
 
@@ -48,5 +56,5 @@ ced_edition(Oid relid)
 {
 	uint64 all = pg_atomic_read_u64(&editions->counters[relid % COUNTERS]);
 
-	return (CedEdition){all - own[relid % COUNTERS], own[relid % COUNTERS], rollbacks};
+	return (CedEdition){all - advanced[relid % COUNTERS], own[relid % COUNTERS], rollbacks};
 }

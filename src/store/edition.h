@@ -16,4 +16,7 @@ extern void ced_edition_init(void);
 extern void ced_edition_advance(Oid relid);
 extern CedEdition ced_edition(Oid relid);
 
+/* For a change that outdates nothing which this process has read, such as a lock of its own. */
+extern void ced_edition_advance_for_others(Oid relid);
+
 #endif

@@ -37,6 +37,7 @@ struct CedFinder
 	int64 low;	  /* the listing has all that overlap these times */
 	int64 high;
 	Listed *listed;
+	bool has_searched; /* for a key */
 
 	/* Segments never change, so their indexes outlive a listing. */
 	MemoryContext index_context;
@@ -143,8 +144,8 @@ keep_to_memory(CedFinder *finder)
 	finder->indexes = NIL;
 }
 
-const CedView *
-ced_finder_view(CedFinder *finder, int64 time)
+static void
+reach(CedFinder *finder, int64 time)
 {
 	if (time < finder->low || time > finder->high)
 	{
@@ -158,6 +159,15 @@ ced_finder_view(CedFinder *finder, int64 time)
 	}
 	if (finder->view.list == NULL)
 		list_segments(finder);
+}
+
+const CedView *
+ced_finder_view(CedFinder *finder, const CedSegmentInfo *segment)
+{
+	bool overlaps = segment->min_time <= finder->high && segment->max_time >= finder->low &&
+					finder->low <= finder->high;
+
+	reach(finder, overlaps ? finder->low : segment->max_time);
 	return &finder->view;
 }
 
@@ -184,7 +194,15 @@ ced_finder_find(CedFinder *finder, const CedKey *key)
 	ListCell *cell;
 
 	keep_to_memory(finder);
-	ced_finder_view(finder, key->time);
+
+	/* An UPDATE has locked its row by the end of its segment, which may be far from the key. */
+	if (!finder->has_searched && (key->time < finder->low || key->time > finder->high))
+	{
+		finder->low = PG_INT64_MAX;
+		finder->high = PG_INT64_MIN;
+	}
+	finder->has_searched = true;
+	reach(finder, key->time);
 	for (int i = first_reaching(finder->view.list, key->time);
 		 i < finder->view.list->count && finder->listed[i].earliest <= key->time; i++)
 	{

@@ -33,8 +33,8 @@ typedef struct CedView
  */
 extern CedFinder *ced_finder_create(CedTable *table, Snapshot snapshot);
 
-/* Has at least the segments that overlap this time. */
-extern const CedView *ced_finder_view(CedFinder *finder, int64 time);
+/* Has this segment, unless it has been removed, and the claims on it. */
+extern const CedView *ced_finder_view(CedFinder *finder, const CedSegmentInfo *segment);
 extern CedFound ced_finder_find(CedFinder *finder, const CedKey *key);
 
 /* Has the next search read the manifest again.  Call this when done, too. */

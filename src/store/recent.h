@@ -19,11 +19,25 @@ typedef enum CedAuthor
 	CED_BY_ABORTED
 } CedAuthor;
 
+typedef struct CedRecentScan
+{
+	CedCatalogScan rows;
+	const char *name;
+	Oid relid;
+	bool with_own;
+	Snapshot snapshot;
+	uint64 next_xid; /* gives the snapshot's ids their epoch */
+} CedRecentScan;
+
 /* Sets the first two values itself.  None may be NULL. */
 extern void ced_recent_insert(const char *name, Oid relid, Datum *values);
 
-/* Finds at least the rows of the transactions that the active snapshot does not see as ended. */
-extern void ced_recent_begin(CedCatalogScan *scan, const char *name, Oid relid);
-extern CedAuthor ced_recent_author(const CedCatalogScan *scan);
+/*
+ * Finds the rows of the other transactions that the active snapshot does not see as ended, and
+ * perhaps our own.  The scan ends when it has no next row.
+ */
+extern void ced_recent_begin(CedRecentScan *scan, const char *name, Oid relid, bool with_own);
+extern bool ced_recent_next(CedRecentScan *scan);
+extern CedAuthor ced_recent_author(const CedRecentScan *scan);
 
 #endif

@@ -87,7 +87,7 @@ standing_of(CedRowLocker *locker, uint32 number, const CedView **view)
 								   : NULL;
 
 	*view = ced_finder_view(ced_writer_finder(locker->writer),
-							ced_writer_segment(locker->writer, number)->max_time);
+							ced_writer_segment(locker->writer, number));
 	return standing != NULL && standing->listing == (*view)->number
 			   ? standing
 			   : look_up(locker, *view, number);
@@ -106,8 +106,7 @@ has_row(const uint64 *rows, uint32 row)
 static CedRowId
 number_successor(CedRowLocker *locker, CedSuccessor *next)
 {
-	const CedView *view =
-		ced_finder_view(ced_writer_finder(locker->writer), next->segment.max_time);
+	const CedView *view = ced_finder_view(ced_writer_finder(locker->writer), &next->segment);
 	const CedSegmentInfo *listed = ced_manifest_find(view->list, &next->segment);
 
 	next->segment.nrows = CED_MAX_SEGMENT_ROWS;

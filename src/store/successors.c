@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -229,6 +228,7 @@ read_row(CedSuccessors *successors, const CedCatalogScan *scan, bool is_own)
 	uint32 run[RUN_NUMBERS] = {0};
 
 	*target = (CedSuccessor){.segment.id = *DatumGetUUIDP(scan->values[SUCCESSOR_SEGMENT]),
+							 .segment.min_time = DatumGetInt64(scan->values[SUCCESSOR_MAX_TIME]),
 							 .segment.max_time = DatumGetInt64(scan->values[SUCCESSOR_MAX_TIME]),
 							 .is_update = DatumGetBool(scan->values[SUCCESSOR_IS_UPDATE]),
 							 .is_own = is_own};
@@ -251,24 +251,22 @@ read_row(CedSuccessors *successors, const CedCatalogScan *scan, bool is_own)
 static void
 read_rows(CedSuccessors *successors, int64 time)
 {
-	CedCatalogScan scan;
+	CedRecentScan scan;
 
-	ced_recent_begin(&scan, "successor", successors->relid);
-	while (ced_catalog_next(&scan))
+	ced_recent_begin(&scan, "successor", successors->relid, true);
+	while (ced_recent_next(&scan))
 	{
 		CedAuthor author;
 
-		CHECK_FOR_INTERRUPTS();
-		if (time < DatumGetInt64(scan.values[SUCCESSOR_LOW]) ||
-			time > DatumGetInt64(scan.values[SUCCESSOR_HIGH]))
+		if (time < DatumGetInt64(scan.rows.values[SUCCESSOR_LOW]) ||
+			time > DatumGetInt64(scan.rows.values[SUCCESSOR_HIGH]))
 			continue;
 		author = ced_recent_author(&scan);
 		if ((author == CED_BY_US || author == CED_BY_COMMITTED) &&
-			(int) ced_dictionary_add(&successors->tids, &scan.tuple->t_self,
+			(int) ced_dictionary_add(&successors->tids, &scan.rows.tuple->t_self,
 									 sizeof(ItemPointerData)) == list_length(successors->targets))
-			read_row(successors, &scan, author == CED_BY_US);
+			read_row(successors, &scan.rows, author == CED_BY_US);
 	}
-	ced_catalog_end(&scan);
 }
 
 /* Runs do not overlap, so this both sorts them and finds the one that holds a row. */
@@ -329,22 +327,20 @@ ced_has_newer_rows(Oid relid)
 	const CedSegmentList *current = ced_manifest_list(relid, SnapshotSelf);
 	CedDictionaryBuilder old;
 	List *merges = NIL;
-	CedCatalogScan scan;
+	CedRecentScan scan;
 	ListCell *cell;
 
 	ced_dictionary_init(&old);
 	for (int i = 0; i < seen->count; i++)
 		ced_dictionary_add(&old, &seen->items[i].id, UUID_LEN);
-	ced_recent_begin(&scan, "successor", relid);
-	while (ced_catalog_next(&scan))
-		if (!DatumGetBool(scan.values[SUCCESSOR_IS_UPDATE]) &&
-			ced_recent_author(&scan) == CED_BY_COMMITTED &&
-			XidInMVCCSnapshot(HeapTupleHeaderGetRawXmin(scan.tuple->t_data), GetActiveSnapshot()))
+	ced_recent_begin(&scan, "successor", relid, false);
+	while (ced_recent_next(&scan))
+		if (!DatumGetBool(scan.rows.values[SUCCESSOR_IS_UPDATE]) &&
+			ced_recent_author(&scan) == CED_BY_COMMITTED)
 		{
-			ced_dictionary_add(&old, DatumGetUUIDP(scan.values[SUCCESSOR_SEGMENT]), UUID_LEN);
-			merges = lappend(merges, unpack(&scan));
+			ced_dictionary_add(&old, DatumGetUUIDP(scan.rows.values[SUCCESSOR_SEGMENT]), UUID_LEN);
+			merges = lappend(merges, unpack(&scan.rows));
 		}
-	ced_catalog_end(&scan);
 
 	foreach(cell, merges)
 	{

@@ -23,7 +23,7 @@ extern void ced_predecessors_publish(CedPredecessors *all, Oid relid, const CedS
 
 typedef struct CedSuccessor
 {
-	CedSegmentInfo segment; /* only "id" and "max_time" */
+	CedSegmentInfo segment; /* only "id", and its end as both times */
 	uint32 row;
 	bool is_update; /* or else the same row in another place */
 	bool is_own;	/* this transaction has put it there */
