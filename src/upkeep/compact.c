@@ -207,6 +207,8 @@ find_replaceable(const Merge *merge, List *sources)
 	List *claims = NIL;
 	CedSegmentList *current;
 	int64 kept = 0;
+	int64 deleted = 0;
+	int staying = 0;
 	ListCell *cell;
 
 	/* Nobody can add a claim from now on, and one that ends before the listing shows there. */
@@ -218,15 +220,25 @@ find_replaceable(const Merge *merge, List *sources)
 	current = ced_manifest_list(relid, SnapshotSelf);
 	foreach(cell, sources)
 	{
-		const CedSegmentInfo *now = ced_manifest_find(current, lfirst(cell));
+		const CedSegmentInfo *copied = lfirst(cell);
+		const CedSegmentInfo *now = ced_manifest_find(current, copied);
+		bool stays = now != NULL && (ced_is_cold(now) || is_claimed(claims, now));
 
-		if (now != NULL && (ced_is_cold(now) || is_claimed(claims, now)))
-			now = NULL;
-		found[foreach_current_index(cell)] = now;
-		kept += now != NULL ? now->nrows - now->ndeleted : 0;
+		found[foreach_current_index(cell)] = stays ? NULL : now;
+		staying += stays;
+		if (now != NULL && !stays)
+		{
+			kept += now->nrows - now->ndeleted;
+			deleted += now->ndeleted - copied->ndeleted;
+		}
 	}
 	if (kept < (int64) merge->progress->done / 2)
 		abandon_merge("most of its rows were locked or changed concurrently");
+	if (staying > 0 || deleted > 0)
+		ereport(DEBUG1,
+				errmsg_internal("ced_fdw leaves %d sources and carries over " INT64_FORMAT
+								" deletions in a merge of table \"%s\"",
+								staying, deleted, RelationGetRelationName(merge->table->rel)));
 	return found;
 }
 
