@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "access/nbtree.h"
-#include "lib/qunique.h"
 #include "utils/date.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
@@ -20,7 +19,6 @@
 
 #include "engine/window.h"
 #include "plan/ranges.h"
-#include "plan/translate.h"
 
 typedef struct Range
 {
@@ -239,19 +237,6 @@ ced_ranges_add(StringInfo ranges, Oid type, CedDigits digits, uint32 outcomes, O
 		add_around(ranges, outcomes, (Range){number, number});
 	else
 		add_across_types(ranges, type, digits, outcomes, constant_type, constant);
-}
-
-void
-ced_ranges_to_ranks(StringInfo ranges, Ced__Expr *rank)
-{
-	int64 *bounds = (int64 *) ranges->data;
-	size_t count = ranges->len / sizeof(int64);
-
-	for (size_t i = 1; i < count; i += 2)
-		bounds[i] = bounds[i] < PG_INT64_MAX ? bounds[i] + 1 : bounds[i - 1];
-	qsort(bounds, count, sizeof(int64), compare_keys);
-	rank->bounds = bounds;
-	rank->n_bounds = qunique(bounds, count, sizeof(int64), compare_keys);
 }
 
 void

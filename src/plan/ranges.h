@@ -7,7 +7,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "plan/translate.h"
+#include "plan/spec_builder.h"
 
 #define CED_WITHIN 8
 
@@ -20,9 +20,6 @@ extern bool ced_ranges_support(Oid type, Oid constant_type);
  */
 extern void ced_ranges_add(StringInfo ranges, Oid type, CedDigits digits, uint32 outcomes,
 						   Oid constant_type, Datum constant);
-
-/* Gives a RANK every key at which one of the ranges starts, or before which one ends. */
-extern void ced_ranges_to_ranks(StringInfo ranges, Ced__Expr *rank);
 
 /* Gives the predicate the union of the ranges, or all other keys. */
 extern void ced_ranges_finish(StringInfo ranges, bool complement, Ced__Predicate *predicate);
