@@ -79,3 +79,66 @@ SELECT same($$SELECT count(*) FROM r GROUP BY ced.time_bucket('1 h', time)$$);
 ROLLBACK;
 DROP OWNED BY regress_planner;
 DROP ROLE regress_planner;
+
+-- Each pass shows in the plan of its query, until it is turned off.  No answer depends on any of them.
+INSERT INTO devices VALUES ('d0'), ('d2'), ('d9');
+ANALYZE devices;
+CREATE TABLE twins.passes (pass text, sign text, query text);
+INSERT INTO passes VALUES
+    ('limit_pushdown', 'Pushed Limit', $$SELECT time, rpm FROM r ORDER BY time DESC LIMIT 3$$),
+    ('sieve', 'Sieved By', $$SELECT rpm FROM r WHERE device ~* '^D1' AND rpm < 20$$),
+    ('ordered_scan', 'Pushed Order', $$SELECT time, sum(rpm) OVER (ORDER BY time) FROM r WHERE rpm < 200$$),
+    ('lookup', 'Pushed Filter', $$SELECT rpm FROM moments JOIN r ON time = at$$),
+    ('join_pushdown', 'Collapsed By', $$SELECT device, count(*), max(rpm) FROM r JOIN devices USING (device) GROUP BY 1$$),
+    ('aggregate_pushdown', 'Pushed Groups', $$SELECT device, sum(rpm) FROM r GROUP BY 1$$),
+    ('window_pushdown', 'Custom Scan', $$SELECT time, lag(rpm) OVER (PARTITION BY device ORDER BY time) FROM r WHERE rpm < 20$$);
+CREATE TABLE twins.moments AS SELECT timestamptz '2024-11-03 01:00Z' AS at;
+ANALYZE moments;
+CREATE FUNCTION twins.shows(query text, sign text, turned_off text[], OUT shown boolean, OUT rows text[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    plan text;
+BEGIN
+    PERFORM set_config('ced.enable_' || pass, (pass <> ALL (turned_off))::text, true) FROM passes;
+    EXECUTE 'EXPLAIN (COSTS OFF, FORMAT YAML) ' || query INTO plan;
+    shown := plan ~ sign;
+    rows := (outcome(query, 'ours')).rows;
+END
+$$;
+SELECT pass, cardinality(heap.rows), usual.shown, off.shown, heap.rows = ALL (VALUES (usual.rows), (off.rows), (alone.rows), (bare.rows))
+FROM passes AS p, outcome(query, 'heap') AS heap, shows(query, sign, '{}') AS usual, shows(query, sign, ARRAY[pass]) AS off,
+     shows(query, sign, ARRAY(SELECT pass FROM passes WHERE pass <> p.pass)) AS alone,
+     shows(query, sign, ARRAY(SELECT pass FROM passes)) AS bare;
+SELECT name FROM pg_settings WHERE name LIKE 'ced.enable%' EXCEPT SELECT 'ced.enable_' || pass FROM passes;
+
+-- Statements that are planned, and fail, while another is being planned
+CREATE FUNCTION twins.folded(divisor integer) RETURNS bigint IMMUTABLE LANGUAGE plpgsql AS $$
+DECLARE
+    result bigint;
+BEGIN
+    EXECUTE format('SELECT sum(rpm * n) / 1000000 FROM r, (SELECT 1 / %s AS n OFFSET 0) AS later', divisor) INTO result;
+    RETURN result;
+EXCEPTION WHEN division_by_zero THEN
+    RETURN 7;
+END
+$$;
+SELECT same($$SELECT device, sum(rpm) + folded(1), n FROM r JOIN devices USING (device),
+    (SELECT count(*) + folded(0) AS n FROM r JOIN devices USING (device) WHERE rpm < folded(1)) AS q GROUP BY 1, 3$$);
+
+-- Aggregates in sort keys, outer joins that may change places, and an ordinary table that is sized before ours
+SELECT same($$SELECT device, count(*), rank() OVER (ORDER BY avg(rpm), device) FROM r JOIN devices USING (device)
+    GROUP BY 1 ORDER BY sum(rpm) + rank() OVER (ORDER BY count(*)) DESC, count(DISTINCT rpm), 1 LIMIT 2$$);
+SELECT same($$SELECT DISTINCT count(*), variance(rpm), var_samp(rpm) FROM r JOIN devices USING (device) GROUP BY device ORDER BY 3, 2$$);
+SELECT same($$SELECT a.device, count(*), sum(rpm) FROM devices AS a
+    LEFT JOIN (devices AS b LEFT JOIN r ON r.device = b.device) ON a.device < b.device GROUP BY 1$$);
+SELECT same($$SELECT a.device, count(*), sum(rpm) FROM devices AS a
+    LEFT JOIN devices AS b ON a.device < b.device LEFT JOIN r ON r.device = b.device GROUP BY 1$$);
+CREATE TABLE ours.mixed (LIKE heap.r) PARTITION BY RANGE (rpm);
+CREATE TABLE ours.mixed_low PARTITION OF ours.mixed FOR VALUES FROM (0) TO (10) PARTITION BY RANGE (rpm);
+CREATE TABLE ours.mixed_heap PARTITION OF ours.mixed_low DEFAULT;
+CREATE FOREIGN TABLE ours.mixed_ours PARTITION OF ours.mixed FOR VALUES FROM (10) TO (990) SERVER edge OPTIONS (series_columns 'device');
+CREATE TABLE ours.mixed_high PARTITION OF ours.mixed DEFAULT;
+CREATE TABLE heap.mixed AS TABLE heap.r;
+INSERT INTO ours.mixed TABLE heap.r;
+ANALYZE ours.mixed;
+SELECT same($$SELECT device, count(*), avg(rpm) FROM devices LEFT JOIN mixed USING (device) GROUP BY 1 ORDER BY sum(rpm), 1 LIMIT 3$$);

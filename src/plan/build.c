@@ -70,6 +70,7 @@ ced_build_case(List *branches, Node *otherwise)
 {
 	CaseExpr *choice = makeNode(CaseExpr);
 
+	Assert(branches != NIL && list_length(branches) % 2 == 0);
 	choice->casetype = exprType(lsecond(branches));
 	choice->casecollid = exprCollation(lsecond(branches));
 	choice->defresult = otherwise != NULL

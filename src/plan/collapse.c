@@ -80,6 +80,7 @@ replace_aggregates(Node *node, Rewrite *rewrite)
 	{
 		int i = 0;
 
+		Assert(list_member(rewrite->aggregates, node));
 		while (!equal(list_nth(rewrite->aggregates, i), node))
 			i++;
 		return copyObject((Node *) list_nth(rewrite->replacements, i));
@@ -114,6 +115,8 @@ rewrite_query(PlannerInfo *root, Rewrite *rewrite)
 {
 	ListCell *cell;
 
+	Assert(list_length(rewrite->replacements) == list_length(rewrite->aggregates));
+	Assert(root->join_rel_list == NIL);
 	root->agginfos = root->aggtransinfos = NIL;
 	root->numOrderedAggs = 0;
 	root->hasNonPartialAggs = root->hasNonSerialAggs = false;

@@ -312,6 +312,7 @@ ced_estimate_scan(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 	scan.kept = ced_selectivity(root, rel, scan.clauses.local);
 	scan.kept = Max(scan.kept, 1e-10);
 	scan.made = Min(scan.rows / scan.kept, scan.rows_read);
+	Assert(scan.made >= 0 && scan.kept <= 1);
 	cost_qual_eval(&scan.local, scan.clauses.local, root);
 	scan.startup = CED_STARTUP_COST;
 	scan.run = info->segments * CED_SEGMENT_COST + scan.rows_read * filters * CED_VALUE_COST;

@@ -60,6 +60,7 @@ make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, List *pathkeys, doub
 	CedPlan plan = {0};
 	double limited;
 
+	Assert(divisor == 1 || (outer == NULL && pathkeys == NIL));
 	ced_choose_order(root, rel, pathkeys, scan.clauses.local, &plan);
 	limited = rows_within_limit(root, rel, &plan);
 	if (limited < scan.rows)
@@ -192,6 +193,8 @@ make_loop(PlannerInfo *root, RelOptInfo *join, Path *outer, Path *inner, List *p
 	JoinType type = extra.sjinfo->jointype;
 	JoinCostWorkspace workspace;
 
+	Assert(outer->param_info == NULL &&
+		   bms_is_subset(PATH_REQ_OUTER(inner), outer->parent->relids));
 	extra.inner_unique = false;
 	if (type != JOIN_INNER)
 		compute_semi_anti_join_factors(root, join, outer->parent, inner->parent, type, extra.sjinfo,

@@ -116,6 +116,8 @@ make_path(Grouping *grouping, RelOptInfo *output, CedPlanKind kind, PathTarget *
 	bool partial = kind == CED_PLAN_PARTIAL_GROUPS;
 	List *private;
 
+	Assert(list_length(grouping->scanned) ==
+		   list_length(grouping->plan.keys) + list_length(grouping->plan.aggregates));
 	grouping->plan.kind = kind;
 	private =
 		list_make4(ced_plan_pack(&grouping->plan), copyObject(grouping->lifted),

@@ -53,6 +53,7 @@ add_range(StringInfo ranges, int64 low, int64 high)
 {
 	Range range = {low, high};
 
+	Assert(low <= high);
 	CED_APPEND(ranges, range);
 }
 

@@ -178,13 +178,6 @@ ced_add_number(CedTranslator *t, Oid type, bool isnull, int64 number)
 }
 
 int
-ced_add_constant(CedTranslator *t, Oid type, NullableDatum value)
-{
-	return ced_add_number(t, type, value.isnull,
-						  value.isnull ? 0 : ced_datum_number(type, value.value));
-}
-
-int
 ced_add_with_constant(CedTranslator *t, Ced__Expr__Op op, Oid type, List *args, Ced__Value constant)
 {
 	int expr = ced_add_expr(t, op, type, args);

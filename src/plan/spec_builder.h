@@ -48,7 +48,6 @@ extern uint32 ced_translate_column(CedTranslator *t, AttrNumber attnum);
 
 extern int ced_add_expr(CedTranslator *t, Ced__Expr__Op op, Oid type, List *args);
 extern int ced_add_number(CedTranslator *t, Oid type, bool isnull, int64 number);
-extern int ced_add_constant(CedTranslator *t, Oid type, NullableDatum value);
 extern int ced_add_with_constant(CedTranslator *t, Ced__Expr__Op op, Oid type, List *args,
 								 Ced__Value constant);
 

@@ -755,10 +755,13 @@ translate_node(CedTranslator *t, Node *node)
 	Oid type = ced_stored_type(exprType(node));
 	NullableDatum value;
 
-	if (ced_constant_value(t, node, &value) && type == NUMERICOID)
-		return IsA(node, Const) ? ced_add_decimal_literal(t, (Const *) node) : -1;
+	if (IsA(node, Const) && type == NUMERICOID)
+		return ced_add_decimal_literal(t, (Const *) node);
 	if (ced_constant_value(t, node, &value))
-		return ced_type_kind(type) != CED_BYTES ? ced_add_constant(t, type, value) : -1;
+		return ced_type_kind(type) != CED_BYTES
+				   ? ced_add_number(t, type, value.isnull,
+									value.isnull ? 0 : ced_datum_number(type, value.value))
+				   : -1;
 	if (is_condition(node))
 		return translate_truth_value(t, node);
 	switch (nodeTag(node))

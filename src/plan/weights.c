@@ -78,6 +78,7 @@ placeholder_for(CedWeights *weights, Aggref *aggregate, Relids others)
 		if (equal(partial->aggregate, aggregate) && bms_equal(partial->others, others))
 			return (Node *) copyObject(partial->placeholder);
 	}
+	Assert(!bms_overlap(others, weights->rel->relids));
 	partial = palloc(sizeof(CedPartial));
 	partial->aggregate = aggregate;
 	partial->others = others;

@@ -155,7 +155,8 @@ sub _own_settings
 		@{ pick([ 'ced.placement', 'edge' ], [ 'ced.placement', 'cloud' ], [ 'ced.debug_switch_every', pick(1, 1, 2, 3) ]) },
 		'ced.transmission' => pick(qw(auto pages results)),
 		'ced.enable_simd' => pick(qw(on on off)),
-		(chance(0.03) ? ('ced.enable_join_pushdown' => 'off') : ()),
+		(map { chance(0.02) ? ("ced.enable_$_" => 'off') : () }
+			qw(limit_pushdown sieve ordered_scan lookup join_pushdown aggregate_pushdown window_pushdown)),
 		(chance(0.3) ? (enable_partitionwise_aggregate => 'on') : ()),
 		(chance(0.15) ? (work_mem => '64kB') : ()),
 		(chance(0.3) ? (enable_sort => 'off') : ()),
