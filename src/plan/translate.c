@@ -82,7 +82,7 @@ translate_junction(CedTranslator *t, bool is_and, List *args, bool negate)
 
 	foreach(cell, args)
 		children = lappend_int(children, translate_condition(t, lfirst(cell), negate));
-	if (list_length(children) == 1)
+	if (children != NIL && list_length(children) == 1)
 		return linitial_int(children);
 	return add_predicate(t, is_and != negate ? CED__PREDICATE__OP__AND : CED__PREDICATE__OP__OR,
 						 children);
@@ -670,20 +670,18 @@ translate_call(CedTranslator *t, Node *node)
 static int
 add_choice(CedTranslator *t, Ced__Expr__Op op, List *values, List *tests)
 {
-	List *args = NIL;
+	List *args = translate_each(t, values);
 	CedDigits digits;
-	Oid type;
+	Oid type = InvalidOid;
 	int number;
 	ListCell *cell;
 
-	foreach(cell, values)
+	foreach(cell, args)
 	{
-		args = lappend_int(args, ced_translate_expr(t, lfirst(cell)));
-		if (llast_int(args) < 0 ||
-			ced_type_kind(ced_translated(t, llast_int(args))->type) == CED_BYTES)
+		type = lfirst_int(cell) >= 0 ? ced_translated(t, lfirst_int(cell))->type : InvalidOid;
+		if (!OidIsValid(type) || ced_type_kind(type) == CED_BYTES)
 			return -1;
 	}
-	type = ced_translated(t, linitial_int(args))->type;
 	number = ced_add_expr(t, op, type, ced_align_decimals(t, args, &digits));
 	if (number < 0 || list_member_int(tests, -1))
 		return -1;
