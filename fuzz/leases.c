@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "mb/pg_wchar.h"
@@ -14,10 +13,12 @@
 #include "server/background.h"
 #include "cloud/admission.h"
 #include "cloud/cache.h"
+#include "cloud/request.h"
 #include "format/damage.h"
 #include "format/directory.h"
 #include "leases.h"
 #include "server/settings.h"
+#include "store/manifest.h"
 
 #define OTHER_ROLES_FILE CED_CACHE_DIRECTORY "/1/3/0_0_0/00000000000000000000000000000000"
 
@@ -54,6 +55,20 @@ uint32
 ced_admission_lanes(void)
 {
 	return 2;
+}
+
+static void
+refuse_archive(CedRequest *request)
+{
+	ced_refuse(ERRCODE_FEATURE_NOT_SUPPORTED, "archives need a server");
+}
+
+const CedReplicaKind ced_archive_replica = {.begin = refuse_archive};
+
+void
+ced_segments_sort(CedSegmentList *list)
+{
+	elog(ERROR, "a cloud compares no sets");
 }
 
 void
@@ -144,17 +159,6 @@ lease_setup(Random *random)
 	lease_fill_cache();
 }
 
-static void
-write_file(const char *path, const StringInfoData *bytes)
-{
-	int fd;
-
-	ced_file_make_parents(path);
-	fd = OpenTransientFile(path, O_WRONLY | O_CREAT);
-	ced_file_write(fd, path, bytes->data, bytes->len, 0);
-	CloseTransientFile(fd);
-}
-
 void
 lease_fill_cache(void)
 {
@@ -162,8 +166,9 @@ lease_fill_cache(void)
 
 	(void) rmtree(CED_CACHE_DIRECTORY, true);
 	for (int i = 0; i < LEASE_SEGMENTS - 1; i++)
-		write_file(ced_cache_segment_path(directory, parts[i].id.data), &lease_bytes[i]);
-	write_file(OTHER_ROLES_FILE, &lease_bytes[1]);
+		ced_file_create(ced_cache_segment_path(directory, parts[i].id.data), lease_bytes[i].data,
+						lease_bytes[i].len);
+	ced_file_create(OTHER_ROLES_FILE, lease_bytes[1].data, lease_bytes[1].len);
 }
 
 bool

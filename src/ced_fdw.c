@@ -5,19 +5,18 @@
 #include "postgres.h"
 
 #include "fmgr.h"
+#include "hooks.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
 
-#include "archive/serve.h"
 #include "backup/dump.h"
 #include "backup/publication.h"
 #include "cloud/evict.h"
 #include "collab/pressure.h"
 #include "ddl/ddl.h"
-#include "link/health.h"
 #include "fdw/lag.h"
 #include "fdw/locking.h"
-#include "hooks.h"
+#include "link/health.h"
 #include "plan/passes.h"
 #include "rollup/refresh.h"
 #include "server/activity.h"
@@ -30,7 +29,6 @@
 #include "store/heat.h"
 #include "store/symlinks.h"
 #include "store/writer.h"
-#include "upkeep/cold.h"
 #include "upkeep/sweep.h"
 
 PG_MODULE_MAGIC;
@@ -67,8 +65,6 @@ _PG_init(void)
 	ced_edition_init();
 	ced_writer_init();
 	ced_locking_init();
-	ced_cold_init();
-	ced_archive_serve_init();
 	ced_ddl_init();
 	ced_rollups_init();
 	ced_dump_init();

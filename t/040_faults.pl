@@ -152,14 +152,13 @@ $user->run(
 );
 for my $fault (
 	breaks_of(
-		{ on => 'inventory', nth => 1 },
-		{ on => 'inventory', nth => 2 },
-		{ on => 'upload', nth => 1 },
-		{ on => 'upload', nth => 2 }
+		{ on => 'survey', nth => 1 },
+		{ on => 'survey', nth => 2 },
+		{ on => 'deposit', nth => 1 },
+		{ on => 'deposit', nth => 2 }
 	),
-	{ on => 'upload', nth => 2, do => 'flip', side => 'request', at => 0.5 },
-	{ on => 'upload', do => 'rewrite', with => 'received' },
-	{ on => 'inventory', nth => 2, do => 'rewrite', with => 'held' }
+	{ on => 'deposit', nth => 2, do => 'flip', side => 'request', at => 0.5 },
+	{ on => 'deposit', do => 'rewrite', with => 'received' }
   )
 {
 	$user->run('TRUNCATE readings_bulk; INSERT INTO readings_bulk TABLE readings_bulk_heap');
@@ -179,7 +178,7 @@ for my $fault (
 }
 $user->run('DROP FOREIGN TABLE readings_bulk');
 
-# The pipe may still try the old link.  Once that is down, it adds nothing to the log.
+# The uploader may still try the old link.  Once that is down, it adds nothing to the log.
 sub retire_link
 {
 	$proxy->cut_all({ do => 'refuse' });
@@ -207,7 +206,7 @@ for my $case (
 	[
 		'edge of another version',
 		qr/request has protocol version 2/,
-		map { +{ do => 'version', on => $_, side => 'request' } } qw(probe inventory)
+		map { +{ do => 'version', on => $_, side => 'request' } } qw(probe survey)
 	],
 	[ 'damaged reply', qr/reply is damaged/, { do => 'flip', on => 'lease', at => 0.5 } ],
 	[ 'damaged request', qr/request is damaged/, { do => 'flip', on => 'lease', side => 'request', at => 0.5 } ],

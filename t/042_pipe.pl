@@ -121,7 +121,7 @@ mirrored('hot', 'for all tables');
 
 # Resuming: the link stalls after a few pieces and is cut; then the edge restarts.
 create('bulk', 'all');
-$proxy->cut_all({ on => 'upload', nth => 5, do => 'stall', at => 0.5 });
+$proxy->cut_all({ on => 'deposit', nth => 5, do => 'stall', at => 0.5 });
 my $offset = -s $edge->logfile;
 add_file('bulk', 0, 200_000);
 my $size = $user->run(q{SELECT bytes FROM ced.tables WHERE relation = 'bulk'::regclass});
@@ -144,7 +144,7 @@ $proxy->faults;
 $edge->start;
 $user = CedLinkTest->session($edge);
 mirrored('bulk', 'the upload is finished after a crash of the edge');
-cmp_ok($proxy->count('upload_bytes'), '<', $size - $received + 10_000, 'without sending them again');
+cmp_ok($proxy->count('deposit_bytes'), '<', $size - $received + 10_000, 'without sending them again');
 eventually(sub { $user->run('SELECT healthy, backlog_segments FROM ced.links') }, 't|0', 'and the backlog is gone');
 
 # Lower bounds on time hold on any machine.
@@ -158,13 +158,13 @@ $user->run(
 )for 1 .. 20;
 $user->run('COMMIT');
 mirrored('small', 'twenty files of one piece each');
-cmp_ok($proxy->count('upload_bytes') * 0.8 / (time - $start),
+cmp_ok($proxy->count('deposit_bytes') * 0.8 / (time - $start),
 	'<', 40 * 1024, 'arrive no faster than ced.sync_bandwidth allows');
 set_conf($edge, 'ced.sync_bandwidth', 0);
 
 # The proxy needs 0.2 s or more for the pieces before the last, and the uploader rests ten times as long.
 $user->run('SET ced.placement = cloud; BEGIN; DECLARE c CURSOR FOR TABLE everything; MOVE 1 IN c');
-$proxy->faults({ on => 'upload', side => 'request', do => 'drip', bytes => 48 });
+$proxy->faults({ on => 'deposit', side => 'request', do => 'drip', bytes => 48 });
 $other = CedLinkTest->session($edge);
 $start = time;
 $other->run(q{INSERT INTO small SELECT now() - i * interval '1 s', random() FROM generate_series(1, 9000) AS i});
@@ -173,7 +173,7 @@ cmp_ok(time - $start, '>=', 2, 'but yield the link');
 $user->run('COMMIT; RESET ced.placement');
 
 # The waits are 1, 2, 4 ... seconds, whether the cloud is away or only its uploads fail.
-for my $fault ({ on => 'startup', do => 'cut', at => 0 }, { on => 'upload', do => 'cut', at => 0 })
+for my $fault ({ on => 'startup', do => 'cut', at => 0 }, { on => 'deposit', do => 'cut', at => 0 })
 {
 	$offset = -s $edge->logfile;
 	$proxy->cut_all($fault);
@@ -181,7 +181,7 @@ for my $fault ({ on => 'startup', do => 'cut', at => 0 }, { on => 'upload', do =
 	add_file('everything', 1);
 
 	# An attempt on a connection that has worked is repeated once on a new one.
-	eventually(sub { $proxy->count('faults') >= ($fault->{on} eq 'upload' ? 5 : 3) },
+	eventually(sub { $proxy->count('faults') >= ($fault->{on} eq 'deposit' ? 5 : 3) },
 		1, "the uploader retries a failing $fault->{on}");
 	cmp_ok(time - $start, '>=', 3, 'less and less often');
 	cmp_ok(log_count($edge, qr/is unavailable|could not upload/, $offset), '<=', 1, 'and does not fill the log');

@@ -8,8 +8,8 @@ use CedWire qw(encode decode seal unseal);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-use constant { OK => 0, MISS => 1, REFUSED => 2, DAMAGED => 3 };
-use constant { PROBE => 3, LEASE => 4, UPLOAD => 5, INVENTORY => 6, DOWNLOAD => 7 };
+use constant { OK => 0, MISS => 1, REFUSED => 2, DAMAGED => 3, LEVEL => 3 };
+use constant { PROBE => 3, LEASE => 4, DOWNLOAD => 7, DEPOSIT => 8, SURVEY => 9 };
 
 my $cloud = new_node('cloud');
 my $admin = CedLinkTest->session($cloud);
@@ -73,7 +73,7 @@ sub literal { my ($bytes) = @_; return sprintf q{'\x%s'}, unpack 'H*', $bytes }
 sub ask
 {
 	my ($role, @body) = @_;
-	my $output = serve($role, literal(seal(encode(1 => [], 2 => \@table, @body))));
+	my $output = serve($role, literal(seal(encode(1 => [], 2 => \@table, 15 => LEVEL, @body))));
 
 	die "$output\n" if $output =~ /ERROR/;
 	my %fields = decode(unseal(pack 'H*', $output));
@@ -87,17 +87,17 @@ sub ask
 		data => ${ $fields{7} // \'' },
 		rows => ${ $lease{2} // \'' },
 		missing => $first{1} // 0,
-		spared => $fields{9} // 0
+		survey => ${ $fields{10} // \'' }
 	};
 }
 
-sub lease { my (@spec) = @_; return (LEASE, [ 2 => [ @time_column, @spec ], 3 => \@stretch ]) }
+sub lease { my (@spec) = @_; return (LEASE, [ 4 => [ @time_column, @spec ], 3 => \@stretch ]) }
 
-sub forget_all_before
+sub forget
 {
-	my ($time) = @_;
+	my ($gone) = @_;
 
-	return (INVENTORY, [ 1 => [ 1 => $relation, 2 => \'root.taken' ], 2 => 1, 4 => { fixed => pack 'd<', $time } ]);
+	return (SURVEY, [ 5 => [ 1 => $relation, 2 => \'root.ln.edge1', 3 => \pack('V/a*', encode(1 => 1, 2 => \$gone)) ] ]);
 }
 
 is(ask('edge1', PROBE, [ 1 => \$id ])->{held}, "\1", 'a role can probe its own segment');
@@ -106,20 +106,22 @@ ok(ask('edge1', DOWNLOAD, [ 1 => \@segment ])->{data} eq $content, 'and download
 is(ask('edge2', PROBE, [ 1 => \$id ])->{held}, "\0", 'another role cannot probe it');
 is_deeply([ @{ ask('edge2', lease(2 => 0)) }{qw(missing rows)} ], [ 1, '' ], 'scan it');
 is(ask('edge2', DOWNLOAD, [ 1 => \@segment ])->{status}, MISS, 'or download it');
-is(ask('edge2', UPLOAD, [ 1 => \@segment, 3 => \('x' x length $content) ])->{status}, DAMAGED, 'garbage is no segment');
+is(ask('edge2', DEPOSIT, [ 1 => \@segment, 3 => \('x' x length $content) ])->{status}, DAMAGED, 'garbage is no segment');
 my $forged = slurp_file($node{2}->data_dir . '/' . $edge{2}->run('SELECT min(file) FROM ced.segments'));
 is(
-	ask('edge2', UPLOAD,
+	ask('edge2', DEPOSIT,
 		[ 1 => [ 1 => \$id, 2 => length $forged, 3 => { fixed => substr $forged, -4 } ], 3 => \$forged ])->{status},
 	OK,
 	'another role may use the same id for itself'
 );
-is(ask('edge2', forget_all_before(1e12))->{status}, OK, 'and have the table forgotten');
+is(ask('edge2', forget($id))->{status}, OK, 'and have it forgotten');
 ok(slurp_file($file) eq $content, 'which neither replaces nor drops the original');
 is($admin->run('SET ROLE edge2; SELECT path FROM ced.registry; RESET ROLE'),
 	'root.ln.edge2', 'a role sees only its own paths');
 is($admin->run('SELECT count(*) FROM ced.paths($$root.ln.edge1$$)'), 1, "and cannot rename another's");
-is(ask('edge1', forget_all_before(time - 3600))->{spared}, 1, 'an inventory spares what arrived after it was made');
+like(ask('edge1', SURVEY, [ 1 => 1 ])->{survey}, qr/\Q$id\E/, "a survey lists a role's own segments");
+is(ask('edge2', SURVEY, [ 1 => 1 ])->{survey}, '', 'and no others');
+is(ask('edge1', forget('x' x 16))->{status}, OK, 'a cache forgets only what it is told to');
 is(tiers($edge{1}), 'edge 0, cloud 18', 'so edge 1 has lost nothing');
 
 $admin->run('CREATE ROLE stranger');
@@ -149,14 +151,15 @@ is(ask('edge1', lease(listing(1000)))->{status}, OK, 'and a long list');
 for my $case (
 	[ qr/nested too deeply/, lease(nested(129)) ],
 	[ qr/too many columns, expressions or list items/, lease(listing(100_001)) ],
-	[ qr/malformed or too large/, LEASE, [ 2 => \@time_column, (3 => \@stretch) x 65 ] ],
-	[ qr/does not fit its segment/, LEASE, [ 2 => \@time_column, 3 => [ @stretch, 5 => 1024 * 1024 ] ] ],
+	[ qr/malformed or too large/, LEASE, [ 4 => \@time_column, (3 => \@stretch) x 65 ] ],
+	[ qr/does not fit its segment/, LEASE, [ 4 => \@time_column, 3 => [ @stretch, 5 => 1024 * 1024 ] ] ],
 	[ qr/too many segments/, PROBE, [ 1 => \("\0" x (16 * 65_537)) ] ],
-	[ qr/too many tables/, INVENTORY, [ 3 => \("\1" x 65_537) ] ],
-	[ qr/impossible id or size/, UPLOAD, [ 1 => [ @segment, 2 => 2**31 ] ] ],
+	[ qr/too many tables/, SURVEY, [ (5 => []) x 65_537 ] ],
+	[ qr/impossible id or size/, DEPOSIT, [ 1 => [ @segment, 2 => 2**31 ] ] ],
 	[ qr/impossible id or size/, DOWNLOAD, [ 1 => [ @segment, 1 => \'../../../..' ] ] ],
-	[ qr/malformed or too large/, UPLOAD, [ 1 => [ 1 => \('u' x 16), 2 => 2**21 ], 3 => \'x', 4 => 2**21 ] ],
-	[qr/does not know this kind/]
+	[ qr/impossible size/, DEPOSIT, [ 1 => [ 1 => \('u' x 16), 2 => 2**21 ], 3 => \'x', 4 => 2**21 ] ],
+	[qr/does not know this kind/],
+	map { [ qr/does not know this kind/, $_, [] ] } 5, 6
   )
 {
 	my ($cause, @body) = @$case;

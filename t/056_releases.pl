@@ -131,9 +131,8 @@ like(error_of($standby, 'TABLE readings'), qr/57P03: .* has version 0\.1.*Give t
 
 dump_restores($first, 'from_0_1', qw(readings readings_parts));
 
-sql(q{SELECT ced.sync('readings')});
+like(error_of($first, q{SELECT ced.sync('readings')}), qr/does not know this kind of request/, "a new cloud refuses a 0.1 edge's uploads");
 scans_on('edge', $first, 'a 0.1 edge with a new cloud', @queries[ 0, 1 ]);
-like(scan_report($first, $queries[0], $to_cloud)->{Reasons}, qr/too new for the request/, 'because its leases are refused');
 use_cloud($clouds{'0.1'});
 sql(q{SELECT ced.sync('readings'); ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC});
 
@@ -163,7 +162,7 @@ for my $old (sort keys %clouds)
 	like(scan_report($first, $queries[0], $to_cloud)->{Reasons}, $refusal, 'EXPLAIN says why');
 	like(sql('SELECT healthy, cloud_version, last_error FROM ced.links'), qr/^f\|\Q$old\E\|$refusal/, 'so does ced.links');
 	like(error_of($first, "SELECT $_"), $refusal, "and $_") for q{ced.ping('plant')}, q{ced.sync('readings')}, q{ced.sync('kept')};
-	is($proxy->count('lease') + $proxy->count('upload'), 0, 'it is sent no scan and nothing to cache');
+	is($proxy->count('lease'), 0, 'it is sent no scan');
 }
 is($clouds{'0.2'}->safe_psql('postgres', 'SELECT count(*) FROM ced.archives'), 0, 'and starts no archive');
 
@@ -248,6 +247,7 @@ is(digest($cloud, 'fleet'), digest($second, 'readings_heap'), 'it has kept the a
 archives('a 0.2 edge with a new cloud', add_days(20));
 becomes($second, $cold, 20_000, 'more rows go cold');
 scans_on('edge', $second, 'cold rows of a 0.2 edge', @cold_queries);
+like(scan_report($second, $cold_queries[0], $to_cloud)->{Reasons}, qr/too new for the request/, 'because its leases are refused');
 archives('its changes to cold rows', 'DELETE FROM readings WHERE tag = 1 AND v > 0; ' . add_days(5));
 on_both($second, q{INSERT INTO readings VALUES (date_trunc('hour', now()), 7, 1, 'unsent')});
 

@@ -75,7 +75,7 @@ unlike(as_monitor($edge, q{SELECT ced.list_segments('readings')}),
 my %refused = (
 	edge => [ 'TABLE readings', 'TABLE broken', 'TABLE broken_query', 'TABLE ced.segment', 'TABLE ced.change',
 		'TABLE ced.awaited', q{SELECT ced.verify('readings')}, q{SELECT ced.ping('plant')} ],
-	cloud => [ 'TABLE fleet', 'TABLE ced.archived', 'TABLE ced.piece', 'SELECT ced.export_archives()', q{SELECT ced.serve('')} ]);
+	cloud => [ 'TABLE fleet', 'TABLE ced.archived', 'SELECT ced.export_archives()', q{SELECT ced.serve('')} ]);
 for my $tier (sort keys %refused)
 {
 	like(error_of($nodes{$tier}, "SET ROLE monitor; $_"), qr/ERROR:  42501/, "it is refused $_") for @{ $refused{$tier} };

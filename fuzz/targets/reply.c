@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "cloud/requests.h"
+#include "cloud/request.h"
 #include "collab/pages.h"
 #include "driver.h"
 #include "engine/group_stream.h"

@@ -7,10 +7,13 @@
  */
 #include "postgres.h"
 
-#include "cloud/requests.h"
+#include "cloud/cache.h"
+#include "cloud/request.h"
 #include "driver.h"
 #include "format/directory.h"
+#include "format/packing.h"
 #include "leases.h"
+#include "store/segment_set.h"
 
 static void
 add_request(Ced__Request request)
@@ -26,38 +29,52 @@ add_request(Ced__Request request)
 }
 
 static void
+add_survey(int i)
+{
+	Ced__Survey survey = CED__SURVEY__INIT;
+	Ced__CachedTable table = CED__CACHED_TABLE__INIT;
+	CedSegmentInfo file = {.size = lease_segments[i].size};
+	CedEntryWriter entries = {0};
+
+	memcpy(&file.id, lease_segments[i].id.data, UUID_LEN);
+	initStringInfo(&entries.out);
+	ced_entry_write(&entries,
+					ced_entry_of(&file, i % 2 == 0 ? CED__ARCHIVE_SEGMENT__STATE__GONE
+												   : CED__ARCHIVE_SEGMENT__STATE__CACHED));
+	table.path = "root.fuzz";
+	table.segments = ced_binary(entries.out.data, entries.out.len);
+	survey.list = true;
+	survey.n_tables = 1;
+	survey.tables = &(Ced__CachedTable *){&table};
+	add_request((Ced__Request){.body_case = CED__REQUEST__BODY_SURVEY, .survey = &survey});
+}
+
+static void
 add_other_requests(int i)
 {
 	Ced__Probe probe = CED__PROBE__INIT;
 	Ced__Download download = CED__DOWNLOAD__INIT;
-	Ced__Upload upload = CED__UPLOAD__INIT;
-	Ced__Inventory inventory = CED__INVENTORY__INIT;
-	Ced__Inventory__Table table = CED__INVENTORY__TABLE__INIT;
+	Ced__Deposit deposit = CED__DEPOSIT__INIT;
 	Ced__SegmentRef fresh = lease_segments[i];
-	uint32 one = 1;
+	StringInfoData packed;
 
-	probe.ids = table.ids = fresh.id;
+	probe.ids = fresh.id;
 	add_request((Ced__Request){.body_case = CED__REQUEST__BODY_PROBE, .probe = &probe});
 	download.segment = &lease_segments[i];
 	download.offset = i;
 	add_request((Ced__Request){.body_case = CED__REQUEST__BODY_DOWNLOAD, .download = &download});
 
 	fresh.id = lease_segments[LEASE_SEGMENTS - 1].id;
-	upload.segment = &fresh;
-	upload.urgent = i % 2 == 0;
-	upload.data = ced_binary(lease_bytes[i].data, lease_bytes[i].len);
-	add_request((Ced__Request){.body_case = CED__REQUEST__BODY_UPLOAD, .upload = &upload});
-	upload.raw_length = upload.data.len;
-	upload.data = ced_message_compress(upload.data.data, upload.data.len);
-	add_request((Ced__Request){.body_case = CED__REQUEST__BODY_UPLOAD, .upload = &upload});
-
-	table.path = "root.fuzz";
-	table.n_idle_seconds = inventory.n_tables = inventory.n_existing = 1;
-	table.idle_seconds = inventory.existing = &one;
-	inventory.tables = &(Ced__Inventory__Table *){&table};
-	inventory.sweep = i % 2 == 0;
-	inventory.listed_after = i * 1e9;
-	add_request((Ced__Request){.body_case = CED__REQUEST__BODY_INVENTORY, .inventory = &inventory});
+	deposit.segment = &fresh;
+	deposit.urgent = i % 2 == 0;
+	deposit.data = ced_binary(lease_bytes[i].data, lease_bytes[i].len);
+	add_request((Ced__Request){.body_case = CED__REQUEST__BODY_DEPOSIT, .deposit = &deposit});
+	initStringInfo(&packed);
+	ced_zstd_append(&packed, lease_bytes[i].data, fresh.size, fresh.size - 1, CED_QUICK);
+	deposit.raw_length = fresh.size;
+	deposit.data = ced_binary(packed.data, packed.len);
+	add_request((Ced__Request){.body_case = CED__REQUEST__BODY_DEPOSIT, .deposit = &deposit});
+	add_survey(i);
 }
 
 static void
@@ -103,8 +120,8 @@ target_run(const char *bytes, size_t length)
 
 	shim_try(serve, &(CedCursor){bytes, length, "the input"});
 	FUZZ_REQUIRE(lease_other_role_is_intact());
-	if (request != NULL && (request->body_case == CED__REQUEST__BODY_UPLOAD ||
-							request->body_case == CED__REQUEST__BODY_INVENTORY ||
+	if (request != NULL && (request->body_case == CED__REQUEST__BODY_DEPOSIT ||
+							request->body_case == CED__REQUEST__BODY_SURVEY ||
 							list_length(ced_file_list(directory)) != LEASE_SEGMENTS - 1))
 		lease_fill_cache();
 }

@@ -8,17 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/hashfn.h"
 #include "miscadmin.h"
-#include "storage/lock.h"
-#include "utils/memutils.h"
 
 #include "cloud/cache.h"
 #include "format/directory.h"
 #include "server/clock.h"
-
-/* SQL's advisory locks have 1 or 2 in this field of their tags. */
-#define LOCK_SPACE 0xced
 
 /*
  * Base backups and pg_rewind pass over a directory whose name begins like this.
@@ -73,8 +67,8 @@ table_directory(Oid database, Oid role, CedEdgeTable table)
 					table.database, table.relation);
 }
 
-static CedEdgeTable
-parse_table_directory(const char *directory)
+CedEdgeTable
+ced_cache_table_of(const char *directory)
 {
 	CedEdgeTable table = {0};
 	char *rest;
@@ -110,16 +104,25 @@ ced_cache_segment_path(const char *directory, const uint8 *id)
 }
 
 /* The final size is in the name, so that the room is taken from the first piece on. */
-static char *
-partial_path(const char *directory, const uint8 *id, uint32 size)
+char *
+ced_partial_path(const char *directory, const uint8 *id, uint32 size)
 {
 	return psprintf("%s.%u", ced_cache_segment_path(directory, id), size);
 }
 
-char *
-ced_cache_partial_path(const char *directory, const Ced__SegmentRef *segment)
+bool
+ced_partial_append(const char *path, ProtobufCBinaryData piece, uint32 offset)
 {
-	return partial_path(directory, segment->id.data, segment->size);
+	int fd = OpenTransientFile(path, O_WRONLY | PG_BINARY);
+
+	if (fd < 0 && errno == ENOENT)
+		return false;
+	if (fd < 0)
+		ced_file_error("open", path);
+	ced_file_write(fd, path, (const char *) piece.data, piece.len, offset);
+	if (CloseTransientFile(fd) != 0)
+		ced_file_error("close", path);
+	return true;
 }
 
 static double
@@ -140,7 +143,6 @@ examine(CedCachedFile *file)
 	file->whole = rest[0] == '\0';
 	file->size = file->whole ? status.st_size : strtoi64(rest + 1, NULL, 10);
 	file->used_at = seconds(status.st_mtim);
-	file->changed_at = seconds(status.st_ctim);
 	return true;
 }
 
@@ -195,49 +197,13 @@ ced_cache_list_all(void)
 	return files;
 }
 
-void
-ced_cache_recount(void)
-{
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "ced cached files", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	ListCell *cell;
-
-	ced_tally_clear();
-	foreach(cell, ced_cache_list_all())
-	{
-		const CedCachedFile *file = lfirst(cell);
-
-		ced_tally_push(ced_tally_tenant(file->database, file->role),
-					   &(CedTallied){file->used_at, parse_table_directory(file->table), file->id,
-									 (uint32) file->size});
-	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
-}
-
-void
-ced_cache_add(CedTenant *tenant, const CedTallied *entry)
-{
-	char *path = partial_path(table_directory(tenant->database, tenant->role, entry->table),
-							  entry->id.data, entry->size);
-	int fd;
-
-	ced_file_make_parents(path);
-	fd = OpenTransientFile(path, O_WRONLY | O_CREAT | PG_BINARY);
-	if (fd < 0)
-		ced_file_error("create", path);
-	CloseTransientFile(fd);
-	ced_tally_push(tenant, entry);
-}
-
 char *
 ced_cache_locate(const CedTenant *tenant, CedTallied *entry)
 {
 	const char *directory = table_directory(tenant->database, tenant->role, entry->table);
 
 	/* In this order, a file that is renamed meanwhile is not missed. */
-	char *paths[] = {partial_path(directory, entry->id.data, entry->size),
+	char *paths[] = {ced_partial_path(directory, entry->id.data, entry->size),
 					 ced_cache_segment_path(directory, entry->id.data)};
 
 	for (size_t i = 0; i < lengthof(paths); i++)
@@ -257,20 +223,6 @@ double
 ced_cache_now(void)
 {
 	return ced_read_clock(CLOCK_REALTIME);
-}
-
-double
-ced_cache_file_clock(void)
-{
-	return ced_read_clock(CLOCK_REALTIME_COARSE);
-}
-
-double
-ced_cache_changed_at(const char *path)
-{
-	struct stat status;
-
-	return stat(path, &status) == 0 ? seconds(status.st_ctim) : 0;
 }
 
 bool
@@ -328,41 +280,8 @@ void
 ced_cache_register(const char *directory, const char *edge_path)
 {
 	const char *known = ced_cache_registered_path(directory);
-	char *path = psprintf("%s/" CED_PATH_FILE, directory);
-	int fd;
 
-	if (known != NULL && strncmp(known, edge_path, CED_MAX_PATH_BYTES) == 0)
-		return;
-	ced_file_make_parents(path);
-	fd = OpenTransientFile(path, O_WRONLY | O_CREAT | O_TRUNC | PG_BINARY);
-	if (fd < 0)
-		ced_file_error("create", path);
-	ced_file_write(fd, path, edge_path, strnlen(edge_path, CED_MAX_PATH_BYTES), 0);
-	CloseTransientFile(fd);
-}
-
-static LOCKTAG
-file_tag(const char *path)
-{
-	uint64 hash = hash_bytes_extended((const unsigned char *) path, (int) strlen(path), 0);
-	LOCKTAG tag;
-
-	SET_LOCKTAG_ADVISORY(tag, InvalidOid, (uint32) (hash >> 32), (uint32) hash, LOCK_SPACE);
-	return tag;
-}
-
-void
-ced_cache_lock_file(const char *path)
-{
-	LOCKTAG tag = file_tag(path);
-
-	(void) LockAcquire(&tag, ExclusiveLock, false, false);
-}
-
-void
-ced_cache_unlock_file(const char *path)
-{
-	LOCKTAG tag = file_tag(path);
-
-	LockRelease(&tag, ExclusiveLock, false);
+	if (known == NULL || strncmp(known, edge_path, CED_MAX_PATH_BYTES) != 0)
+		ced_file_create(psprintf("%s/" CED_PATH_FILE, directory), edge_path,
+						strnlen(edge_path, CED_MAX_PATH_BYTES));
 }

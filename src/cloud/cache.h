@@ -29,7 +29,6 @@ typedef struct CedCachedFile
 	bool whole;
 	int64 size; /* once whole */
 	double used_at;
-	double changed_at; /* when it last grew, was named or was stamped */
 } CedCachedFile;
 
 /* For the postmaster. */
@@ -43,7 +42,11 @@ extern char *ced_cache_database_directory(Oid database);
 extern char *ced_cache_role_directory(void);
 extern char *ced_cache_table_directory(const Ced__TableRef *table);
 extern char *ced_cache_segment_path(const char *directory, const uint8 *id);
-extern char *ced_cache_partial_path(const char *directory, const Ced__SegmentRef *segment);
+extern CedEdgeTable ced_cache_table_of(const char *directory);
+
+/* The file of an upload that is under way.  Appending returns false if that has been evicted. */
+extern char *ced_partial_path(const char *directory, const uint8 *id, uint32 size);
+extern bool ced_partial_append(const char *path, ProtobufCBinaryData piece, uint32 offset);
 
 /* Lists of CedCachedFiles */
 extern List *ced_cache_list_table(const char *directory);
@@ -52,10 +55,6 @@ extern List *ced_cache_list_all(void);
 /* Seconds since 1970, the scale of "used_at" */
 extern double ced_cache_now(void);
 
-/* A time that no later change to a file precedes; and when a file or directory last changed */
-extern double ced_cache_file_clock(void);
-extern double ced_cache_changed_at(const char *path);
-
 /* Moves a file's last use forward.  Returns false if there is no such file. */
 extern bool ced_cache_touch(const char *path, double used_at);
 
@@ -63,24 +62,15 @@ extern bool ced_cache_touch(const char *path, double used_at);
 extern void ced_cache_remove(const char *path);
 
 /*
- * These need the tally's lock.  Adding creates an empty partial file.  Locating
- * returns NULL for a file that has gone, and brings "used_at" up to date.
+ * These need the tally's lock.  Locating returns
+ * NULL for a file that has gone, and brings "used_at" up to date.
  * Unlinking is for a file that the tally no longer has.
  */
-extern void ced_cache_recount(void);
-extern void ced_cache_add(CedTenant *tenant, const CedTallied *entry);
 extern char *ced_cache_locate(const CedTenant *tenant, CedTallied *entry);
 extern void ced_cache_unlink(const char *path);
 
 /* Records which of the edge's paths a directory serves.  Reading gives NULL for none. */
 extern void ced_cache_register(const char *directory, const char *edge_path);
 extern char *ced_cache_registered_path(const char *directory);
-
-/*
- * Keeps others from uploading the same file.  No lock may wait for the end of the
- * transaction, which comes only with a message that a stalled link never delivers.
- */
-extern void ced_cache_lock_file(const char *path);
-extern void ced_cache_unlock_file(const char *path);
 
 #endif

@@ -23,6 +23,7 @@
 
 #include "cloud/admission.h"
 #include "cloud/evict.h"
+#include "format/directory.h"
 #include "server/background.h"
 #include "server/clock.h"
 #include "server/settings.h"
@@ -281,16 +282,23 @@ recount(void)
 {
 	MemoryContext caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(CurrentMemoryContext, "ced cached files", ALLOCSET_DEFAULT_SIZES));
-	List *files = ced_cache_list_all();
 	double now = ced_cache_now();
 	struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = (time_t) now}};
 	ListCell *cell;
 
-	foreach(cell, files)
-		if (((CedCachedFile *) lfirst(cell))->used_at > now + CLEARLY_COLDER_SECONDS)
-			(void) utimensat(AT_FDCWD, ((CedCachedFile *) lfirst(cell))->path, times, 0);
+	ced_tally_clear();
+	foreach(cell, ced_cache_list_all())
+	{
+		CedCachedFile *file = lfirst(cell);
+
+		if (file->used_at > now + CLEARLY_COLDER_SECONDS &&
+			utimensat(AT_FDCWD, file->path, times, 0) == 0)
+			file->used_at = now;
+		ced_tally_push(ced_tally_tenant(file->database, file->role),
+					   &(CedTallied){file->used_at, ced_cache_table_of(file->table), file->id,
+									 (uint32) file->size});
+	}
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
-	ced_cache_recount();
 }
 
 /* The cache may be deleted at any time. */
@@ -302,7 +310,7 @@ has_lost_files(void)
 }
 
 const char *
-ced_evict_for(const CedTallied *newcomer, bool urgent)
+ced_evict_for(const CedTallied *newcomer, const char *partial, bool urgent)
 {
 	Search search = {.newcomer = newcomer, .urgent = urgent};
 	const char *problem = NULL;
@@ -311,8 +319,7 @@ ced_evict_for(const CedTallied *newcomer, bool urgent)
 	if (ced_tally_counted_at() == 0 || has_lost_files())
 		recount();
 	begin_search(&search, ced_tally_tenant(MyDatabaseId, GetUserId()));
-	if (search.self == NULL)
-		elog(ERROR, "the cache has no account for this role");
+	Assert(search.self != NULL);
 	search.self->extra = ced_tally_weight(newcomer->size);
 	choose_victims(&search);
 	if (bytes_of(search.self) > search.self->quota)
@@ -323,7 +330,10 @@ ced_evict_for(const CedTallied *newcomer, bool urgent)
 					  : "the cloud's cache is full of segments in use";
 	end_search(&search, problem == NULL);
 	if (problem == NULL)
-		ced_cache_add(search.self->tenant, newcomer);
+	{
+		ced_file_create(partial, "", 0);
+		ced_tally_push(search.self->tenant, newcomer);
+	}
 	ced_tally_unlock();
 	ced_agenda_wake();
 	return problem;

@@ -17,7 +17,7 @@ extern void ced_evict_init(void);
  * Evicts enough for a segment of the current user's and creates its partial file;
  * or evicts nothing, and says why.
  */
-extern const char *ced_evict_for(const CedTallied *newcomer, bool urgent);
+extern const char *ced_evict_for(const CedTallied *newcomer, const char *partial, bool urgent);
 
 /* Whether an upload may go on.  Others may have taken the room that was made for it. */
 extern bool ced_evict_disk_has_room(void);

@@ -1,6 +1,6 @@
 /*
  * lease.c
- *		Runs an edge's scan over some chunks of cached segments.
+ *		Runs an edge's scan over some chunks of a replica's segments.
  *
  * A reply stands for exactly the chunks before its positions.  The cloud stops
  * early once the reply is large or has taken long, and the edge asks again.
@@ -11,7 +11,8 @@
 #include "utils/memutils.h"
 
 #include "cloud/admission.h"
-#include "cloud/requests.h"
+#include "cloud/cache.h"
+#include "cloud/request.h"
 #include "engine/groups.h"
 #include "format/damage.h"
 #include "server/clock.h"
@@ -44,7 +45,6 @@ typedef struct Run
 	MemoryContext context;
 	double started_at;
 	CedScan *scan;
-	const char *refusal;
 
 	/* The reply so far, in one of three forms */
 	CedGroups *groups;
@@ -54,7 +54,6 @@ typedef struct Run
 	/* The stretch in hand */
 	const Ced__Stretch *stretch;
 	Ced__StretchResult *result;
-	const char *path; /* in the cache */
 	CedSource *file;
 	bool has_results; /* some of its rows are in the reply */
 } Run;
@@ -178,15 +177,9 @@ bind_stretch(Run *run, CedSegment *segment)
 			!ced_segment_has_column(segment, column, wanted->type, ced_scan_column_scale(wanted)))
 			return false;
 	}
-	if (stretch->deleted.len > 0)
-	{
-		size_t size = CED_BITMAP_BYTES(footer->rows);
-
-		deleted = stretch->deleted.len == size ? (uint64 *) stretch->deleted.data
-											   : ced_message_expand(stretch->deleted, size);
-		if (deleted == NULL)
-			return false;
-	}
+	if (stretch->deleted.len > 0 &&
+		(deleted = ced_message_expand(stretch->deleted, CED_BITMAP_BYTES(footer->rows))) == NULL)
+		return false;
 	ced_scan_bind(run->scan, segment, stretch->column_map, deleted);
 	return stretch->position->row_offset % chunk_rows == 0 &&
 		   stretch->end_offset % chunk_rows == 0 &&
@@ -204,88 +197,79 @@ run_chunks(Run *run)
 		if (!ced_scan_enter_chunk(run->scan, (int) (position->row_offset / chunk_rows)))
 			run->result->skipped_chunks++;
 		else if (!add_chunk(run))
-			run->refusal = "one chunk gives too many rows or groups";
+			ced_refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "one chunk gives too many rows or groups");
 		position->row_offset += chunk_rows;
-	} while (position->row_offset < run->stretch->end_offset && run->refusal == NULL &&
-			 !has_done_enough(run));
+	} while (position->row_offset < run->stretch->end_offset && !has_done_enough(run));
 	position->window_start =
 		ced_scan_earliest_time(run->scan, (int) (position->row_offset / chunk_rows));
 }
 
+/* A short form has no pages to send, so the edge downloads it. */
 static void
 read_stretch(void *arg)
 {
 	Run *run = arg;
 	const Ced__SegmentRef *wanted = run->stretch->segment;
-	Recorder *recorder = NULL;
+	bool sends_pages = run->groups == NULL && run->rows == NULL;
+	Recorder *recorder;
 	CedSegment *segment;
 
-	if (run->path != NULL)
-		run->file = ced_file_open(run->path, "a cached segment", wanted->size);
-	run->result->missing = run->file == NULL;
-	if (run->file == NULL)
+	run->file = run->request->kind->open(run->request, wanted, true);
+	run->result->missing = run->file == NULL || (sends_pages && run->file->is_expanded);
+	if (run->result->missing)
 		return;
-	if (run->groups == NULL && run->rows == NULL)
-		recorder = start_recording(run);
-	segment = ced_segment_open(recorder != NULL ? &recorder->source : run->file, wanted->checksum);
+	recorder = sends_pages ? start_recording(run) : NULL;
+	segment = ced_segment_open(sends_pages ? &recorder->source : run->file, wanted->checksum);
 	if (!bind_stretch(run, segment))
-	{
-		run->refusal = "the lease does not fit its segment";
-		return;
-	}
+		ced_refuse(ERRCODE_PROTOCOL_VIOLATION, "the lease does not fit its segment");
 	run_chunks(run);
-	if (recorder != NULL && run->refusal == NULL)
+	if (sends_pages)
 		finish_recording(run, recorder);
-	if (run->path != NULL)
-		ced_cache_touch(run->path, ced_cache_now());
 }
 
-/* Returns false if the lease is spoiled. */
-static bool
+/* Damage to an archive gets the lease refused.  A cache drops the file, which makes it a miss. */
+static void
 run_stretch(Run *run)
 {
-	CedRequest *request = run->request;
-	const char *damage;
+	const char *damage = NULL;
+	const char *path;
 
-	if (request->open_archived != NULL)
-		run->file = request->open_archived(request, run->stretch->segment,
-										   run->groups == NULL && run->rows == NULL);
-	else
-		run->path = ced_cache_segment_path(request->directory, run->stretch->segment->id.data);
 	run->has_results = false;
-	damage = ced_find_damage(read_stretch, run);
-	if (damage != NULL && run->path == NULL)
-		ced_refuse(request, damage);
-	else if (damage != NULL)
-	{
-		ereport(LOG, errmsg("dropping file \"%s\" because %s", run->path, damage));
-		ced_cache_remove(run->path);
-		run->result->missing = true;
-		run->result->skipped_chunks = 0;
-		*run->result->position = *run->stretch->position;
-		if (run->has_results)
-			ced_decline(run->request, CED__REPLY__STATUS__MISS, "a cached segment was damaged");
-	}
-	else if (run->refusal != NULL)
-		ced_refuse(run->request, run->refusal);
-	return run->request->reply->status == CED__REPLY__STATUS__OK;
+	if (run->request->message->table->archived)
+		read_stretch(run);
+	else
+		damage = ced_find_damage(read_stretch, run);
+	if (damage == NULL)
+		return;
+	path = ced_cache_segment_path(run->request->directory, run->stretch->segment->id.data);
+	ereport(LOG, errmsg("dropping file \"%s\" because %s", path, damage));
+	ced_cache_remove(path);
+	if (run->has_results)
+		ced_refuse(CED_ERRCODE_MISS, "a cached segment was damaged");
+	run->result->missing = true;
+	run->result->skipped_chunks = 0;
+	*run->result->position = *run->stretch->position;
 }
 
-static const char *
-lease_problem(const Ced__Lease *lease, const Ced__ScanSpec *spec)
+static void
+check_lease(const Ced__Lease *lease, const Ced__ScanSpec *spec)
 {
+	const char *problem;
+
 	if (spec == NULL || lease->n_stretches > CED_MAX_STRETCHES)
-		return "the lease is malformed or too large";
+		ced_refuse(ERRCODE_PROTOCOL_VIOLATION, "the lease is malformed or too large");
+	ced_require_known(&spec->base);
 	for (size_t i = 0; i < lease->n_stretches; i++)
 	{
 		const Ced__Stretch *stretch = lease->stretches[i];
 
-		if (!ced_segment_ref_is_valid(stretch->segment) || stretch->position == NULL ||
-			stretch->position->row_offset >= stretch->end_offset ||
+		ced_require_segment(stretch->segment);
+		if (stretch->position == NULL || stretch->position->row_offset >= stretch->end_offset ||
 			stretch->n_column_map != spec->n_columns)
-			return "the lease is malformed";
+			ced_refuse(ERRCODE_PROTOCOL_VIOLATION, "the lease is malformed");
 	}
-	return ced_spec_problem(spec);
+	if ((problem = ced_spec_problem(spec)) != NULL)
+		ced_refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED, problem);
 }
 
 static void
@@ -333,25 +317,16 @@ ced_serve_lease(CedRequest *request)
 	Run run = {.request = request, .context = CurrentMemoryContext, .started_at = ced_clock()};
 	Ced__ScanSpec *spec =
 		ced_message_unpack(&ced__scan_spec__descriptor, lease->spec.data, lease->spec.len);
-	const char *problem = lease_problem(lease, spec);
 	Ced__LeaseResult *result = ced_message_new(&ced__lease_result__descriptor);
 	MemoryContext reading;
 
-	if (spec != NULL && !ced_understands(request, &spec->base))
-		return;
-	if (problem != NULL)
-	{
-		ced_refuse(request, problem);
-		return;
-	}
+	check_lease(lease, spec);
 	prepare_reply(&run, lease, spec);
 	result->n_stretches = lease->n_stretches;
 	result->stretches = palloc(lease->n_stretches * sizeof(Ced__StretchResult *));
 	reading = AllocSetContextCreate(run.context, "ced segment", ALLOCSET_DEFAULT_SIZES);
 	for (size_t i = 0; i < lease->n_stretches; i++)
 	{
-		bool fine;
-
 		run.stretch = lease->stretches[i];
 		run.result = result->stretches[i] = ced_message_new(&ced__stretch_result__descriptor);
 		run.result->position = ced_message_new(&ced__scan_position__descriptor);
@@ -359,10 +334,8 @@ ced_serve_lease(CedRequest *request)
 		if (i > 0 && has_done_enough(&run))
 			continue;
 		MemoryContextSwitchTo(reading);
-		fine = run_stretch(&run);
+		run_stretch(&run);
 		MemoryContextSwitchTo(run.context);
-		if (!fine)
-			return;
 		MemoryContextReset(reading);
 	}
 	finish_reply(&run, result);

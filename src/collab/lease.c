@@ -34,11 +34,7 @@ describe_range(CedRange range, const Ced__ScanSpec *spec)
 	stretch->n_column_map = spec->n_columns;
 	stretch->column_map = unconstify(int32 *, part->column_map);
 	if (part->deleted != NULL)
-	{
 		stretch->deleted = ced_message_compress(part->deleted, CED_BITMAP_BYTES(part->nrows));
-		if (stretch->deleted.len == 0)
-			stretch->deleted = ced_binary(part->deleted, CED_BITMAP_BYTES(part->nrows));
-	}
 	stretch->position = ced_message_new(&ced__scan_position__descriptor);
 	stretch->position->row_offset = range.first * part->chunk_rows;
 	stretch->position->window_start = part->earliest;

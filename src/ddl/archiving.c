@@ -16,7 +16,6 @@
 #include "ddl/archiving.h"
 #include "store/shipment.h"
 #include "upkeep/cap.h"
-#include "upkeep/cold.h"
 #include "upkeep/offload.h"
 
 static void
@@ -28,9 +27,8 @@ fetch(const CedTable *table, List *segments)
 
 	foreach(cell, segments)
 	{
-		CedColdSegment cold = ced_cold_segment(table, lfirst(cell));
-
-		ced_cold_install(table, lfirst(cell), ced_cold_download(&cold));
+		ced_offload_move(table, lfirst(cell),
+						 ced_offload_download(ced_replica_of(table, true), lfirst(cell)));
 		MemoryContextReset(CurrentMemoryContext);
 	}
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
@@ -69,7 +67,7 @@ ced_archiving_options_changed(Relation rel, List *before)
 {
 	CedTable *table = ced_table_describe(rel);
 	CedTableOptions old = ced_table_parse_options(before);
-	CedShipment shipment;
+	CedSegmentSet shipment;
 	bool moves;
 
 	check_options(rel, &table->options, &old);
@@ -83,10 +81,10 @@ ced_archiving_options_changed(Relation rel, List *before)
 	if (old.sync == CED_SYNC_ARCHIVE && (moves || table->options.sync != CED_SYNC_ARCHIVE))
 	{
 		table->options.keep_local = NULL;
-		fetch(table, ced_offload_regrets(table, INFINITY));
+		fetch(table, ced_offload_to_fetch(table, INFINITY));
 	}
 	else if (keeps_more(table->options.keep_local, old.keep_local))
-		fetch(table, ced_offload_regrets(table, ced_cap_room(table)));
+		fetch(table, ced_offload_to_fetch(table, ced_cap_room(table)));
 	if (moves && shipment.version.token != 0)
 		ereport(NOTICE, errmsg("archive \"%s\" stays on the cloud", shipment.path),
 				errdetail("A fleet table that covers both paths will show the rows twice."),

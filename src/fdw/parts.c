@@ -17,8 +17,7 @@
 #include "store/fleet.h"
 #include "store/heat.h"
 #include "store/segments.h"
-#include "store/upload_rule.h"
-#include "upkeep/cold.h"
+#include "store/shipment.h"
 
 static CedSource *
 open_part(CedHost *host, const CedPart *part)

@@ -69,6 +69,7 @@ begin_scan(ForeignScanState *node, int eflags)
 												PASS_BLOCK_SIZE, ALLOCSET_DEFAULT_MAXSIZE);
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 
+	parts->table->yield = ced_writer_finish;
 	if (state->plan->locks)
 		parts->table->yielder = state->writer =
 			ced_locking_writer(parts->estate, parts->table->rel);

@@ -16,8 +16,8 @@ typedef struct WholeSegment
 	int encoding;
 } WholeSegment;
 
-static char *
-describe(const ErrorData *error)
+char *
+ced_error_text(const ErrorData *error)
 {
 	if (error == NULL)
 		return NULL;
@@ -32,8 +32,8 @@ means_damage(int code)
 		   code == ERRCODE_IO_ERROR;
 }
 
-char *
-ced_find_stored_damage(void (*read)(void *), void *argument)
+ErrorData *
+ced_try(void (*body)(void *), void *argument)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -43,7 +43,7 @@ ced_find_stored_damage(void (*read)(void *), void *argument)
 	MemoryContextSwitchTo(caller);
 	PG_TRY();
 	{
-		read(argument);
+		body(argument);
 		ReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
@@ -56,12 +56,19 @@ ced_find_stored_damage(void (*read)(void *), void *argument)
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
 	CurrentResourceOwner = owner;
+	return error;
+}
+
+char *
+ced_find_stored_damage(void (*read)(void *), void *argument)
+{
+	ErrorData *error = ced_try(read, argument);
 
 	/* A file may also have the wrong owner or mode. */
 	if (error != NULL && !means_damage(error->sqlerrcode) &&
 		error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
 		ReThrowError(error);
-	return describe(error);
+	return ced_error_text(error);
 }
 
 static void

@@ -8,6 +8,12 @@
 #include "format/segment.h"
 #include "format/unreadable.h"
 
+/* Calls "body" in a subtransaction.  Returns the error that has rolled that back, or NULL. */
+extern ErrorData *ced_try(void (*body)(void *), void *argument);
+
+/* Its message and its detail; NULL for no error. */
+extern char *ced_error_text(const ErrorData *error);
+
 /* Like ced_find_damage(), but in a subtransaction, so that "read" may use tables. */
 extern char *ced_find_stored_damage(void (*read)(void *), void *argument);
 

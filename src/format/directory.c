@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "format/directory.h"
@@ -31,6 +32,18 @@ ced_file_make_parents(const char *path)
 		ced_file_error("create", directory);
 	get_parent_directory(directory);
 	ced_directory_sync(directory[0] == '\0' ? "." : directory);
+}
+
+void
+ced_file_create(const char *path, const char *bytes, size_t length)
+{
+	int fd;
+
+	ced_file_make_parents(path);
+	if ((fd = OpenTransientFile(path, O_WRONLY | O_CREAT | O_TRUNC | PG_BINARY)) < 0)
+		ced_file_error("create", path);
+	ced_file_write(fd, path, bytes, length, 0);
+	CloseTransientFile(fd);
 }
 
 List *

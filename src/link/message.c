@@ -104,17 +104,18 @@ ProtobufCBinaryData
 ced_message_compress(const void *bytes, size_t length)
 {
 	char *packed = palloc(length);
+	int size = LZ4_compress_default(bytes, packed, (int) length, (int) length - 1);
 
-	return ced_binary(packed, LZ4_compress_default(bytes, packed, (int) length, (int) length - 1));
+	return size > 0 ? ced_binary(packed, size) : ced_binary(bytes, length);
 }
 
 void *
 ced_message_expand(ProtobufCBinaryData data, size_t length)
 {
-	char *bytes = palloc(length);
+	char *bytes = data.len == length ? (char *) data.data : palloc(length);
 
-	if (LZ4_decompress_safe((const char *) data.data, bytes, (int) data.len, (int) length) !=
-		(int) length)
+	if (data.len != length && LZ4_decompress_safe((const char *) data.data, bytes, (int) data.len,
+												  (int) length) != (int) length)
 		return NULL;
 	return bytes;
 }

@@ -16,8 +16,13 @@
 #define CED_MAX_PIECE_BYTES ((size_t) 1024 * 1024)
 #define CED_MAX_STRETCHES 64
 #define CED_MAX_PROBE_IDS 65536
-#define CED_MAX_INVENTORY_TABLES 65536
+#define CED_MAX_SURVEY_TABLES 65536
 #define CED_MAX_PATH_BYTES 1000
+
+/* Refusals that an edge acts on: by asking for the archive's state, or by passing a segment over */
+#define CED_ERRCODE_OUT_OF_STEP ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE
+#define CED_ERRCODE_NO_ROOM ERRCODE_CONFIGURATION_LIMIT_EXCEEDED
+#define CED_ERRCODE_MISS ERRCODE_NO_DATA_FOUND
 
 /* Appends the message in its envelope.  A request is given our level. */
 extern void ced_message_seal(StringInfo out, ProtobufCMessage *message);
@@ -29,10 +34,11 @@ extern void *ced_message_open(const ProtobufCMessageDescriptor *type, const char
 /* The name of a message in this one that has a field or an enum value unknown to us, or NULL. */
 extern const char *ced_message_find_unknown(const ProtobufCMessage *message);
 
-/* Compresses into the current context.  The result is empty if that would save nothing. */
+/* Compresses into the current context.  If that would save nothing, returns the bytes as they are.
+ */
 extern ProtobufCBinaryData ced_message_compress(const void *bytes, size_t length);
 
-/* NULL unless "data" expands to exactly "length" bytes. */
+/* The reverse.  NULL unless that gives exactly "length" bytes. */
 extern void *ced_message_expand(ProtobufCBinaryData data, size_t length);
 
 static inline ProtobufCBinaryData

@@ -215,7 +215,6 @@ ced_archive_drop(const CedArchive *archive)
 {
 	visit_archive(archive->path, SnapshotSelf, true);
 	ced_catalog_delete_all("archived", archive->id);
-	ced_catalog_delete_all("piece", archive->id);
 	CommandCounterIncrement();
 	ced_background_request_at_end(CED_TASK_SWEEP);
 }

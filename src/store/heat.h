@@ -8,8 +8,10 @@
 #ifndef CED_HEAT_H
 #define CED_HEAT_H
 
-#include "datatype/timestamp.h"
 #include "utils/uuid.h"
+
+#include "server/settings.h"
+#include "store/table.h"
 
 typedef struct CedHeat
 {
@@ -34,5 +36,12 @@ extern void ced_heat_set_cached(const pg_uuid_t *id, bool cached);
 
 /* For PG_CATCH blocks: marks the segment if the current error says that it is unreadable. */
 extern void ced_heat_note_error(const pg_uuid_t *id);
+
+/* Whether option "sync" wants a file in the cache that "scans" scans have read. */
+static inline bool
+ced_upload_is_wanted(CedSyncMode mode, uint32 scans)
+{
+	return mode == CED_SYNC_ALL || (mode == CED_SYNC_HOT && scans >= (uint32) ced_hot_threshold);
+}
 
 #endif

@@ -18,7 +18,6 @@
 #include "store/segments.h"
 #include "store/shipment.h"
 #include "store/times.h"
-#include "store/upload_rule.h"
 
 /* What the values of a row take uncompressed, as the planner estimates it; -1 if unknown. */
 static int64
@@ -41,13 +40,13 @@ row_width(const CedTable *table)
 
 static void
 return_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentInfo *segment,
-			   int64 width, CedMarks marks, bool may_read)
+			   int64 width, const CedSegmentSet *archive, bool may_read)
 {
 	CedHeat heat = ced_heat_get(&segment->id);
 	bool archives = table->options.sync == CED_SYNC_ARCHIVE;
-	const CedMark *mark = ced_marks_find(marks, &segment->id);
-	bool cached = archives ? ced_is_archived(marks, segment) || ced_is_cold(segment) : heat.cached;
-	bool pending = archives ? mark == NULL || mark->ndeleted != (int32) segment->ndeleted
+	const CedSegmentInfo *held = ced_set_find(archive, &segment->id);
+	bool cached = archives ? ced_set_has(archive, segment) || ced_is_cold(segment) : heat.cached;
+	bool pending = archives ? held == NULL || held->ndeleted != segment->ndeleted
 							: ced_has_file(segment) && !cached &&
 								  ced_upload_is_wanted(table->options.sync, heat.scans);
 	bool nulls[12] = {
@@ -81,35 +80,27 @@ ced_list_segments(PG_FUNCTION_ARGS)
 		CedSegmentList *list = ced_manifest_list(table->relid, GetActiveSnapshot());
 		int64 width = row_width(table);
 		bool may_read = ced_may_read_table(table->relid);
-		CedMarks marks = table->options.sync == CED_SYNC_ARCHIVE
-							 ? ced_marks_read(table->relid, GetActiveSnapshot())
-							 : (CedMarks){0};
+		CedSegmentSet archive = table->options.sync == CED_SYNC_ARCHIVE
+									? ced_shipment_list(table, GetActiveSnapshot())
+									: (CedSegmentSet){0};
 
 		for (int i = 0; i < list->count; i++)
-			return_segment(fcinfo, table, &list->items[i], width, marks, may_read);
+			return_segment(fcinfo, table, &list->items[i], width, &archive, may_read);
 		ced_table_close(table);
 	}
 	return (Datum) 0;
 }
 
 static bool
-is_all_archived(CedTable *table, const CedShipment *shipment)
+is_all_archived(CedTable *table, const CedSegmentSet *archive)
 {
-	const CedSegmentList *list = ced_manifest_list(table->relid, GetActiveSnapshot());
-	CedMarks marks = ced_marks_read(table->relid, GetActiveSnapshot());
-
-	for (int i = 0; i < list->count; i++)
-	{
-		const CedMark *mark = ced_marks_find(marks, &list->items[i].id);
-
-		if (mark == NULL || mark->ndeleted != (int32) list->items[i].ndeleted)
-			return false;
-	}
+	CedSegmentSet own = ced_set_of_table(table, GetActiveSnapshot());
 
 	/* A description has the stamp of the primary, which a standby does not know. */
-	return marks.count == list->count && shipment->version.token != 0 &&
+	return archive->segments.count == own.segments.count && archive->version.token != 0 &&
+		   ced_set_difference(&own, archive, true).count == 0 &&
 		   (RecoveryInProgress() ||
-			shipment->description == ced_description_crc(ced_description_of(table)));
+			archive->description_crc == ced_description_crc(ced_description_of(table)));
 }
 
 PG_FUNCTION_INFO_V1(ced_archived_until);
@@ -122,7 +113,7 @@ ced_archived_until(PG_FUNCTION_ARGS)
 
 	if (table != NULL && table->options.sync == CED_SYNC_ARCHIVE)
 	{
-		CedShipment shipment = ced_shipment_read(table);
+		CedSegmentSet shipment = ced_shipment_list(table, GetActiveSnapshot());
 		bool is_troubled =
 			ced_job_troubled_since(MyDatabaseId, "archive", table->relid) != DT_NOEND;
 

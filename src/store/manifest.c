@@ -234,18 +234,6 @@ ced_manifest_begin_range(CedCatalogScan *scan, const char *name, Oid relid, Snap
 	ced_catalog_begin(scan, name, AccessShareLock, snapshot, relid, lengthof(keys), keys);
 }
 
-CedSegmentInfo *
-ced_segments_append(CedSegmentList *list)
-{
-	const int first_size = 16;
-
-	if (list->count == 0)
-		list->items = palloc(first_size * sizeof(CedSegmentInfo));
-	else if (list->count >= first_size && (list->count & (list->count - 1)) == 0)
-		list->items = repalloc_huge(list->items, (size_t) 2 * list->count * sizeof(CedSegmentInfo));
-	return &list->items[list->count++];
-}
-
 void
 ced_segments_sort(CedSegmentList *list)
 {

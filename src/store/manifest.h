@@ -75,6 +75,10 @@ typedef struct CedSegmentList
 	Snapshot snapshot;
 } CedSegmentList;
 
+#define ced_foreach_segment(segment, list)                                                         \
+	for (CedSegmentInfo *segment = (list)->items; segment - (list)->items < (list)->count;         \
+		 segment++)
+
 /* ced.archived starts with the same columns as ced.segment.  "previous" may be NULL. */
 #define CED_SEGMENT_COLUMNS 13
 extern void ced_manifest_read_row(const CedCatalogScan *scan, const CedSegmentInfo *previous,
@@ -85,7 +89,17 @@ extern void ced_manifest_begin_range(CedCatalogScan *scan, const char *name, Oid
 									 Snapshot snapshot, int64 low, int64 high);
 
 /* Makes room for one more item, and returns it. */
-extern CedSegmentInfo *ced_segments_append(CedSegmentList *list);
+static inline CedSegmentInfo *
+ced_segments_append(CedSegmentList *list)
+{
+	const int first_size = 16;
+
+	if (list->count == 0)
+		list->items = palloc(first_size * sizeof(CedSegmentInfo));
+	else if (list->count >= first_size && (list->count & (list->count - 1)) == 0)
+		list->items = repalloc_huge(list->items, (size_t) 2 * list->count * sizeof(CedSegmentInfo));
+	return &list->items[list->count++];
+}
 
 /* Puts the items in their order. */
 extern void ced_segments_sort(CedSegmentList *list);

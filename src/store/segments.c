@@ -13,6 +13,7 @@
 #include "store/datadir.h"
 #include "store/heat.h"
 #include "store/segments.h"
+#include "store/shipment.h"
 #include "store/stamp.h"
 
 /* Up to both of these, a segment is not worth a file and two fsyncs. */
@@ -21,8 +22,6 @@
 
 /* What all the columns of one scan may read ahead together */
 #define READ_AHEAD_BUDGET ((size_t) 8 * 1024 * 1024)
-
-CedSource *(*ced_cold_source)(const CedTable *table, const CedSegmentInfo *info);
 
 CedBatch *
 ced_store_new_batch(const CedTable *table)
@@ -181,11 +180,11 @@ ced_store_stored_bytes(const char *table, const CedSegmentInfo *info, Snapshot s
 CedSource *
 ced_store_source(const CedTable *table, const CedSegmentInfo *info, Snapshot snapshot)
 {
-	CedSource *source =
-		ced_is_cold(info)
-			? ced_cold_source(table, info)
-			: ced_store_stored_bytes(table != NULL ? RelationGetRelationName(table->rel) : NULL,
-									 info, snapshot);
+	const char *name = table != NULL ? RelationGetRelationName(table->rel) : NULL;
+	CedSource *source = ced_is_cold(info)
+							? ced_replica_open(ced_replica_of(table, true), ced_segment_ref(info),
+											   ced_store_segment_name(name, &info->id), false)
+							: ced_store_stored_bytes(name, info, snapshot);
 
 	if (source->bytes != NULL)
 		ced_short_form_expand(source, info->checksum, (int) (info->chunk_rows / CED_PAGE_ROWS));

@@ -28,9 +28,6 @@ extern CedNewSegment *ced_store_batch_placing(const CedTable *table, const CedBa
  */
 extern bytea *ced_store_bytes(CedSegmentInfo *info, const char *bytes, bool as_file);
 
-/* Reads a cold segment from its archive.  Set when the library is loaded. */
-extern CedSource *(*ced_cold_source)(const CedTable *table, const CedSegmentInfo *info);
-
 /* The bytes as they are stored, which may be a short form.  Not for a cold segment. */
 extern CedSource *ced_store_stored_bytes(const char *table, const CedSegmentInfo *info,
 										 Snapshot snapshot);

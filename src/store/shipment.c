@@ -1,17 +1,24 @@
 /*
  * shipment.c
- *		Reads and writes ced.shipment and ced.shipped.
+ *		Reads and writes ced.shipment and ced.shipped, and a small file for each table.
+ *
+ * The file has the commits that were last sent.  Losing it only asks for ced.recover().
  */
 #include "postgres.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "format/cursor.h"
-#include "server/catalog.h"
+#include "format/directory.h"
+#include "format/file.h"
 #include "store/shipment.h"
+#include "store/stamp.h"
 
 /* Positions of the columns; see the extension's SQL script. */
 enum
@@ -42,10 +49,69 @@ enum
 	SEGMENT_ID
 };
 
-CedShipment
+/* A commit whose reply was lost may still arrive after the next has been sent. */
+#define REMEMBERED 16
+
+typedef struct SentCommits
+{
+	uint64 stamp;
+	struct
+	{
+		uint64 epoch;
+		uint64 token;
+	} sent[REMEMBERED]; /* the latest first */
+} SentCommits;
+
+Ced__TableRef *
+ced_archive_ref(const CedTable *table)
+{
+	Ced__TableRef *ref = ced_link_table_ref(table->relid, ced_shipment_read(table).path);
+
+	ref->archived = true;
+	return ref;
+}
+
+CedReplica *
+ced_replica_of(const CedTable *table, bool archived)
+{
+	CedReplica *replica = palloc(sizeof(CedReplica));
+	Oid owner = table->rel->rd_rel->relowner;
+
+	*replica = (CedReplica){ced_link_get(table->server, owner),
+							archived ? ced_archive_ref(table)
+									 : ced_link_table_ref(table->relid, ced_table_path(table)),
+							owner,
+							pstrdup(RelationGetRelationName(table->rel)),
+							table->yield,
+							table->yielder};
+	return replica;
+}
+
+CedReplica *
+ced_replica_require(const CedTable *table)
+{
+	CedReplica *replica = ced_replica_of(table, table->options.sync == CED_SYNC_ARCHIVE);
+
+	if (replica->link == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("table \"%s\" has no cloud", replica->name),
+				errhint("Give its server the cloud's address, and its owner a user mapping."));
+	return replica;
+}
+
+CedSegmentSet
+ced_set_of_table(const CedTable *table, Snapshot snapshot)
+{
+	CedSegmentSet set = {.segments = *ced_manifest_list(table->relid, snapshot)};
+
+	ced_set_sort(&set);
+	return set;
+}
+
+CedSegmentSet
 ced_shipment_read(const CedTable *table)
 {
-	CedShipment shipment = {.version = CED__VERSION__INIT};
+	CedSegmentSet shipment = {.version = CED__VERSION__INIT};
 	Snapshot snapshot =
 		RegisterSnapshot(IsInParallelMode() ? GetActiveSnapshot() : GetLatestSnapshot());
 	CedCatalogScan scan;
@@ -59,7 +125,7 @@ ced_shipment_read(const CedTable *table)
 		shipment.version.sequence = DatumGetUInt64(scan.values[SHIPMENT_SEQUENCE]);
 		shipment.version.token = DatumGetUInt64(scan.values[SHIPMENT_TOKEN]);
 		shipment.as_of = DatumGetTimestampTz(scan.values[SHIPMENT_AS_OF]);
-		shipment.description = DatumGetUInt32(scan.values[SHIPMENT_DESCRIPTION]);
+		shipment.description_crc = DatumGetUInt32(scan.values[SHIPMENT_DESCRIPTION]);
 	}
 	else
 		shipment.path = ced_table_path(table);
@@ -84,107 +150,69 @@ ced_shipment_writer(uint64 epoch)
 	return relid;
 }
 
-static int
-by_id(const void *a, const void *b)
+CedSegmentSet
+ced_shipment_list(const CedTable *table, Snapshot snapshot)
 {
-	return memcmp(a, b, sizeof(pg_uuid_t));
+	CedSegmentSet archive = ced_shipment_read(table);
+	CedCatalogScan scan;
+
+	ced_catalog_begin(&scan, "shipped", AccessShareLock, snapshot, table->relid, 0, NULL);
+	while (ced_catalog_next(&scan))
+		*ced_segments_append(&archive.segments) =
+			(CedSegmentInfo){.id = *DatumGetUUIDP(scan.values[SHIPPED_ID]),
+							 .max_time = DatumGetInt64(scan.values[SHIPPED_MAX_TIME]),
+							 .ndeleted = DatumGetUInt32(scan.values[SHIPPED_DELETED])};
+	ced_catalog_end(&scan);
+	ced_set_sort(&archive);
+	return archive;
 }
 
 void
-ced_marks_sort(CedMarks marks)
+ced_shipment_find_cold(Oid relid, CedSegmentSet *archive, int64 low, int64 high)
 {
-	qsort(marks.items, marks.count, sizeof(CedMark), by_id);
-}
-
-CedMark *
-ced_marks_find(CedMarks marks, const pg_uuid_t *id)
-{
-	return marks.count > 0 ? bsearch(id, marks.items, marks.count, sizeof(CedMark), by_id) : NULL;
-}
-
-static CedMark
-read_mark(const CedCatalogScan *scan)
-{
-	return (CedMark){*DatumGetUUIDP(scan->values[SHIPPED_ID]),
-					 DatumGetInt64(scan->values[SHIPPED_MAX_TIME]),
-					 DatumGetInt32(scan->values[SHIPPED_DELETED])};
-}
-
-CedMarks
-ced_marks_read(Oid relid, Snapshot snapshot)
-{
-	StringInfoData items;
 	CedCatalogScan scan;
-	CedMarks marks;
 
-	initStringInfo(&items);
-	ced_catalog_begin(&scan, "shipped", AccessShareLock, snapshot, relid, 0, NULL);
+	ced_manifest_begin_range(&scan, "segment", relid, SnapshotAny, low, high);
 	while (ced_catalog_next(&scan))
 	{
-		CedMark mark = read_mark(&scan);
+		CedSegmentInfo *held = ced_set_find(archive, DatumGetUUIDP(scan.values[SEGMENT_ID]));
 
-		CED_APPEND(&items, mark);
+		if (held != NULL && DatumGetUInt64(scan.values[SEGMENT_FILE_XID]) == CED_COLD)
+			held->file_xid = CED_COLD;
 	}
 	ced_catalog_end(&scan);
-	marks = (CedMarks){(int) (items.len / sizeof(CedMark)), (CedMark *) items.data};
-	ced_marks_sort(marks);
-	return marks;
-}
-
-bool *
-ced_marks_were_cold(Oid relid, CedMarks marks)
-{
-	bool *cold = palloc0(marks.count);
-	int64 low = PG_INT64_MAX;
-	int64 high = PG_INT64_MIN;
-	CedCatalogScan scan;
-
-	for (int i = 0; i < marks.count; i++)
-	{
-		low = Min(low, marks.items[i].max_time);
-		high = Max(high, marks.items[i].max_time);
-	}
-	ced_manifest_begin_range(&scan, "segment", relid, SnapshotAny, low, high);
-	while (low <= high && ced_catalog_next(&scan))
-	{
-		const CedMark *mark = ced_marks_find(marks, DatumGetUUIDP(scan.values[SEGMENT_ID]));
-
-		if (mark != NULL && DatumGetUInt64(scan.values[SEGMENT_FILE_XID]) == CED_COLD)
-			cold[mark - marks.items] = true;
-	}
-	ced_catalog_end(&scan);
-	return cold;
 }
 
 static void
-write_marks(Oid relid, CedMarks marks)
+write_segments(Oid relid, const CedSegmentSet *archive)
 {
-	bool *stored = palloc0(marks.count);
+	const CedSegmentList *list = &archive->segments;
+	bool *stored = palloc0(list->count);
 	CedCatalogScan scan;
 
 	ced_catalog_begin(&scan, "shipped", RowExclusiveLock, SnapshotSelf, relid, 0, NULL);
 	while (ced_catalog_next(&scan))
 	{
-		CedMark old = read_mark(&scan);
-		const CedMark *mark = ced_marks_find(marks, &old.id);
+		const CedSegmentInfo *held = ced_set_find(archive, DatumGetUUIDP(scan.values[SHIPPED_ID]));
 
-		if (mark != NULL && mark->ndeleted == old.ndeleted)
-			stored[mark - marks.items] = true;
+		if (held != NULL && held->ndeleted == DatumGetUInt32(scan.values[SHIPPED_DELETED]))
+			stored[held - list->items] = true;
 		else
 			ced_catalog_delete(&scan, GetCurrentCommandId(true));
 	}
 	ced_catalog_end(&scan);
 
-	for (const CedMark *mark = marks.items; mark < marks.items + marks.count; mark++)
-		if (!stored[mark - marks.items])
+	ced_foreach_segment(held, list)
+		if (!stored[held - list->items])
 			ced_catalog_insert("shipped",
-							   (Datum[]){ObjectIdGetDatum(relid), Int32GetDatum(mark->ndeleted),
-										 Int64GetDatum(mark->max_time), PointerGetDatum(&mark->id)},
+							   (Datum[]){ObjectIdGetDatum(relid),
+										 Int32GetDatum((int32) held->ndeleted),
+										 Int64GetDatum(held->max_time), PointerGetDatum(&held->id)},
 							   (bool[SHIPPED_COLUMNS]){false}, GetCurrentCommandId(true));
 }
 
 void
-ced_shipment_write(Oid relid, const CedShipment *shipment, CedMarks marks)
+ced_shipment_write(Oid relid, const CedSegmentSet *shipment)
 {
 	const Ced__Version *version = &shipment->version;
 	bool nulls[SHIPMENT_COLUMNS] = {false};
@@ -195,12 +223,12 @@ ced_shipment_write(Oid relid, const CedShipment *shipment, CedMarks marks)
 									  UInt64GetDatum(version->sequence),
 									  UInt64GetDatum(version->token),
 									  TimestampTzGetDatum(shipment->as_of),
-									  Int32GetDatum((int32) shipment->description)};
+									  Int32GetDatum((int32) shipment->description_crc)};
 
 	CommandCounterIncrement();
 	ced_catalog_delete_all("shipment", relid);
 	ced_catalog_insert("shipment", values, nulls, GetCurrentCommandId(true));
-	write_marks(relid, marks);
+	write_segments(relid, shipment);
 	CommandCounterIncrement();
 }
 
@@ -210,4 +238,86 @@ ced_shipment_forget(Oid relid)
 	ced_catalog_delete_all("shipment", relid);
 	ced_catalog_delete_all("shipped", relid);
 	CommandCounterIncrement();
+}
+
+static char *
+note_directory(void)
+{
+	return psprintf(CED_LINKS_DIRECTORY "/%u/intents", MyDatabaseId);
+}
+
+static char *
+note_path(Oid relid)
+{
+	return psprintf("%s/%u", note_directory(), relid);
+}
+
+/* Zeros if there is no file. */
+static SentCommits
+read_note(Oid relid)
+{
+	SentCommits note;
+	int fd = OpenTransientFile(note_path(relid), O_RDONLY | PG_BINARY);
+
+	if (fd < 0 || read(fd, &note, sizeof(note)) != (ssize_t) sizeof(note))
+		note = (SentCommits){0};
+	if (fd >= 0)
+		CloseTransientFile(fd);
+	for (int age = 0; note.stamp != ced_stamp() && age < REMEMBERED; age++)
+		note.sent[age].epoch = 0;
+	return note;
+}
+
+/* The file is written in place, since it lies in one sector. */
+void
+ced_shipment_note_commit(Oid relid, uint64 epoch, uint64 token)
+{
+	SentCommits old = read_note(relid);
+	SentCommits note = {ced_stamp(), {{epoch, token}}};
+	char *path = note_path(relid);
+	bool is_new = access(path, F_OK) != 0;
+	int fd;
+
+	memcpy(note.sent + 1, old.sent, sizeof(old.sent) - sizeof(old.sent[0]));
+	if (is_new)
+		ced_file_make_parents(path);
+	if ((fd = OpenTransientFile(path, O_WRONLY | O_CREAT | PG_BINARY)) < 0)
+		ced_file_error("create", path);
+	ced_file_write(fd, path, (const char *) &note, sizeof(note), 0);
+	if (pg_fdatasync(fd) != 0)
+		ced_file_error("fsync", path);
+	CloseTransientFile(fd);
+	for (get_parent_directory(path); is_new && path[0] != '\0'; get_parent_directory(path))
+		ced_directory_sync(path);
+}
+
+bool
+ced_shipment_owns_epoch(Oid relid, uint64 epoch)
+{
+	SentCommits note = read_note(relid);
+
+	for (int age = 0; epoch != 0 && age < REMEMBERED; age++)
+		if (note.sent[age].epoch == epoch)
+			return true;
+	return false;
+}
+
+int
+ced_shipment_commit_age(Oid relid, uint64 token)
+{
+	SentCommits note = read_note(relid);
+
+	for (int age = 0; age < REMEMBERED; age++)
+		if (note.sent[age].token == token)
+			return age;
+	return -1;
+}
+
+void
+ced_shipment_keep_notes(List *relids)
+{
+	ListCell *cell;
+
+	foreach(cell, list_difference_oid(ced_file_list_numbered(note_directory()), relids))
+		(void) unlink(note_path(lfirst_oid(cell)));
 }

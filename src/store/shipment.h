@@ -1,64 +1,59 @@
 /*
  * shipment.h
- *		What an edge knows of a table's archive: which state it has, and which segments.
+ *		What an edge knows of a table's replica: where it is, and what an archive has been sent.
  */
 #ifndef CED_SHIPMENT_H
 #define CED_SHIPMENT_H
 
-#include "proto/archive.pb-c.h"
-#include "store/manifest.h"
-#include "store/table.h"
+#include "link/replica.h"
+#include "store/segment_set.h"
 
-/* The row of ced.shipment */
-typedef struct CedShipment
-{
-	const char *path;
-	Ced__Version version;
-	TimestampTz as_of;	/* 0 before the first commit */
-	uint32 description; /* its CRC */
-} CedShipment;
+/* The table's archive or its cache.  Lives in the current context, and outlasts the table. */
+extern CedReplica *ced_replica_of(const CedTable *table, bool archived);
 
-/* In place of a count: the cloud has the bytes, but no commit has made them what the edge has. */
-#define CED_UNCOMMITTED (-1)
+/* The same for the one that option "sync" names.  Raises an error if the table has no cloud. */
+extern CedReplica *ced_replica_require(const CedTable *table);
 
-/* A row of ced.shipped */
-typedef struct CedMark
-{
-	pg_uuid_t id;
-	int64 max_time;
-	int32 ndeleted;
-} CedMark;
+/* Names the table's archive to the cloud. */
+extern Ced__TableRef *ced_archive_ref(const CedTable *table);
 
-typedef struct CedMarks
-{
-	int count;
-	CedMark *items; /* by id */
-} CedMarks;
+/* The table's own segments, without a description. */
+extern CedSegmentSet ced_set_of_table(const CedTable *table, Snapshot snapshot);
 
-/* For a table that has no row, that of a new archive. */
-extern CedShipment ced_shipment_read(const CedTable *table);
-extern void ced_shipment_write(Oid relid, const CedShipment *shipment, CedMarks marks);
+/* The archive's latest known state, without its segments; or that of a new archive. */
+extern CedSegmentSet ced_shipment_read(const CedTable *table);
+
+/* Likewise, with the segments that "snapshot" shows. */
+extern CedSegmentSet ced_shipment_list(const CedTable *table, Snapshot snapshot);
+extern void ced_shipment_write(Oid relid, const CedSegmentSet *archive);
 extern void ced_shipment_forget(Oid relid);
 
 /* The table of this database that has that epoch of an archive, or InvalidOid. */
 extern Oid ced_shipment_writer(uint64 epoch);
 
-extern CedMarks ced_marks_read(Oid relid, Snapshot snapshot);
-extern void ced_marks_sort(CedMarks marks);
+/* Makes those of the archive's segments cold that end in [low, high], and that some snapshot may
+ * see so. */
+extern void ced_shipment_find_cold(Oid relid, CedSegmentSet *archive, int64 low, int64 high);
 
-/* For each, whether some snapshot may see its segment as a cold one. */
-extern bool *ced_marks_were_cold(Oid relid, CedMarks marks);
+/* Below the data directory, with a directory for each database */
+#define CED_LINKS_DIRECTORY "ced_fdw_links"
 
-/* NULL if the cloud lacks the segment. */
-extern CedMark *ced_marks_find(CedMarks marks, const pg_uuid_t *id);
+/*
+ * Notes a commit before it is sent, durably and outside the transaction.
+ *
+ * The cloud commits before the edge does.  Without the note, an edge that crashed in
+ * between would look like one that was restored from a backup.  It is also the right to
+ * write to the archive, which no copy of the data directory has.
+ */
+extern void ced_shipment_note_commit(Oid relid, uint64 epoch, uint64 token);
 
-/* Whether it is part of the archive's state, although perhaps with fewer deletions. */
-static inline bool
-ced_is_archived(CedMarks marks, const CedSegmentInfo *segment)
-{
-	const CedMark *mark = ced_marks_find(marks, &segment->id);
+/* Whether this data directory has begun that epoch of the table's archive. */
+extern bool ced_shipment_owns_epoch(Oid relid, uint64 epoch);
 
-	return mark != NULL && mark->ndeleted != CED_UNCOMMITTED;
-}
+/* How many commits were sent after the one with this token, or -1 if it is not remembered. */
+extern int ced_shipment_commit_age(Oid relid, uint64 token);
+
+/* Removes the notes of the tables that are not in this list. */
+extern void ced_shipment_keep_notes(List *relids);
 
 #endif

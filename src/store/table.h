@@ -75,7 +75,8 @@ typedef struct CedTable
 
 	/* Set by whoever has opened it */
 	bool copies_rows;		   /* so its new segments get no stamp; see stamp.h */
-	struct CedWriter *yielder; /* is finished before each wait for cold rows */
+	struct CedWriter *yielder; /* is passed to "yield" before each wait for cold rows */
+	void (*yield)(struct CedWriter *writer);
 } CedTable;
 
 /* Raises an error for a name or a value that is wrong whatever the columns are. */

@@ -158,12 +158,13 @@ ced_choose_rewritable(const CedTable *table, const CedSegmentList *list)
 		table->options.sync == CED_SYNC_ARCHIVE &&
 		(!ced_is_since_start(ced_shipment_read(table).as_of) ||
 		 ced_job_troubled_since(MyDatabaseId, "archive", table->relid) != DT_NOEND);
-	CedMarks settled = may_be_behind ? ced_marks_read(table->relid, list->snapshot) : (CedMarks){0};
+	CedSegmentSet settled =
+		may_be_behind ? ced_shipment_list(table, list->snapshot) : (CedSegmentSet){0};
 
 	rest->snapshot = list->snapshot;
 	for (const CedSegmentInfo *segment = list->items; segment < list->items + list->count;
 		 segment++)
-		if (!ced_is_cold(segment) && !ced_is_archived(settled, segment) &&
+		if (!ced_is_cold(segment) && !ced_set_has(&settled, segment) &&
 			(!may_be_behind || ced_is_stamped(&segment->id)))
 			*ced_segments_append(rest) = *segment;
 	return rest;

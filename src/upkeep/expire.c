@@ -21,8 +21,8 @@
 #include "store/time_reader.h"
 #include "store/times.h"
 #include "store/writer.h"
-#include "upkeep/cold.h"
 #include "upkeep/expire.h"
+#include "upkeep/offload.h"
 #include "upkeep/overdue.h"
 
 /* For this share of the retention after its end, a window is kept whole for late rows. */

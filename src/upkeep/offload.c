@@ -7,15 +7,20 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "format/short_form.h"
+#include "server/background.h"
+#include "server/jobs.h"
 #include "store/heat.h"
 #include "store/lock.h"
+#include "store/segments.h"
 #include "store/shipment.h"
 #include "store/time_reader.h"
 #include "store/times.h"
-#include "upkeep/cold.h"
 #include "upkeep/compact.h"
 #include "upkeep/offload.h"
 #include "upkeep/overdue.h"
@@ -26,9 +31,26 @@
 /* Cold segments never merge, so a table gets only this many that fill no page. */
 #define MAX_CRUMBS 8
 
+bool
+ced_cold_seems_near(const CedTable *table)
+{
+	const CedLink *link = ced_link_get(table->server, table->rel->rd_rel->relowner);
+	CedHealth health = link != NULL ? ced_link_own_health(link) : (CedHealth){.failures = 1};
+
+	return health.failures == 0;
+}
+
+int64
+ced_cold_cutoff(const CedTable *table)
+{
+	return table->options.keep_local != NULL
+			   ? ced_time_at(table, ced_instant_ago(table->options.keep_local))
+			   : PG_INT64_MIN;
+}
+
 /* Once it has the lock, nothing can take the segment out of the archive but its removal here. */
-static void
-offload(CedTable *table, const CedSegmentInfo *segment)
+void
+ced_offload_move(const CedTable *table, const CedSegmentInfo *segment, const char *bytes)
 {
 	CedSegmentInfo *now;
 
@@ -36,25 +58,65 @@ offload(CedTable *table, const CedSegmentInfo *segment)
 	now = ced_manifest_find(
 		ced_manifest_list_range(table->relid, SnapshotSelf, segment->max_time, segment->max_time),
 		segment);
-	if (now == NULL)
+	if (now == NULL || ced_is_cold(now) == (bytes == NULL))
 		return;
 	ced_manifest_remove(table->relid, now, GetCurrentCommandId(true));
 	now->file_xid = CED_COLD;
-	ced_manifest_add(table->relid, now, NULL, GetCurrentCommandId(true));
+	ced_manifest_add(table->relid, now, bytes != NULL ? ced_store_bytes(now, bytes, false) : NULL,
+					 GetCurrentCommandId(true));
 	CommandCounterIncrement();
 }
 
-/* Asks the cloud only if a segment that ends by "high" could go. */
-static CedMarks
-trusted_marks(const CedTable *table, const CedSegmentList *list, int64 high)
+const char *
+ced_offload_download(const CedReplica *archive, const CedSegmentInfo *segment)
 {
-	CedMarks marks = ced_marks_read(table->relid, list->snapshot);
+	CedSource *source = ced_replica_open(archive, ced_segment_ref(segment),
+										 ced_store_segment_name(archive->name, &segment->id), true);
+	const char *stored = source->bytes;
 
-	for (const CedSegmentInfo *segment = list->items; segment < list->items + list->count;
-		 segment++)
-		if (!ced_is_cold(segment) && segment->max_time <= high && ced_is_archived(marks, segment))
-			return ced_cold_confirmed_marks(table);
-	return (CedMarks){0};
+	ced_short_form_expand(source, segment->checksum, CED_MAX_CHUNK_PAGES);
+	ced_segment_verify(ced_segment_open(source, segment->checksum), GetDatabaseEncoding());
+	return stored;
+}
+
+/* A later commit from here lacks only segments that the table has lost too. */
+static bool
+cloud_has(const CedTable *table, const Ced__Version *own)
+{
+	Ced__Survey question = CED__SURVEY__INIT;
+	Ced__SurveyResult *cloud;
+
+	return ced_cold_seems_near(table) &&
+		   ced_replica_ask(ced_replica_of(table, true), &question, &cloud).text == NULL &&
+		   ced_shipment_owns_epoch(table->relid, cloud->version->epoch) &&
+		   (cloud->version->token == own->token ||
+			(cloud->version->sequence > own->sequence &&
+			 ced_shipment_commit_age(table->relid, cloud->version->token) >= 0));
+}
+
+/*
+ * What the archive has, if the cloud confirms that now; otherwise nothing.  In that case the
+ * archiver is asked to look, and has maintenance run again once all is well.  The cloud is
+ * asked only if a segment that ends by "high" could go.
+ */
+static CedSegmentSet
+confirmed_archive(const CedTable *table, const CedSegmentList *list, int64 high)
+{
+	CedSegmentSet archive = ced_shipment_list(table, SnapshotSelf);
+	bool could_go = false;
+
+	ced_foreach_segment(segment, list)
+		could_go |=
+			!ced_is_cold(segment) && segment->max_time <= high && ced_set_has(&archive, segment);
+	if (!could_go || ced_job_troubled_since(MyDatabaseId, "archive", table->relid) != DT_NOEND)
+		return (CedSegmentSet){0};
+	if (cloud_has(table, &archive.version))
+		return archive;
+	ced_job_setback(
+		MyDatabaseId, "archive", table->relid, CED_PUT_OFF,
+		"the cloud has not confirmed that it has the archive, so no rows leave the disk");
+	ced_background_request(CED_TASK_ARCHIVE, 0);
+	return (CedSegmentSet){0};
 }
 
 static void
@@ -111,7 +173,7 @@ static void
 offload_span(CedTable *table, CedSpan span, Snapshot snapshot)
 {
 	CedSegmentList *list = ced_manifest_list_range(table->relid, snapshot, span.low, span.high);
-	CedMarks marks = trusted_marks(table, list, span.high);
+	CedSegmentSet archive = confirmed_archive(table, list, span.high);
 	int64 overstay = ced_age_length(table->options.keep_local) / OVERSTAY_SHARE;
 	int64 overdue =
 		ced_time_at(table, ced_saturate((int128) ced_time_instant(table, span.high) - overstay));
@@ -122,11 +184,11 @@ offload_span(CedTable *table, CedSpan span, Snapshot snapshot)
 		bool is_due = segment->max_time <= span.high;
 
 		if (ced_is_cold(segment) || segment->min_time < span.low ||
-			(is_due ? !ced_is_archived(marks, segment) : segment->min_time >= overdue) ||
+			(is_due ? !ced_set_has(&archive, segment) : segment->min_time >= overdue) ||
 			(is_crumb(table, segment, span.high + 1, snapshot) && crumbs++ >= MAX_CRUMBS))
 			continue;
 		if (is_due)
-			offload(table, segment);
+			ced_offload_move(table, segment, NULL);
 		else
 			split(table, segment, span.high + 1, snapshot);
 	}
@@ -159,7 +221,8 @@ ced_offload_times(CedTable *table, const CedSpans *times, const CedSpans *open, 
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	CedSegmentList *list = ced_manifest_list(table->relid, snapshot);
-	CedMarks marks = bytes > 0 ? trusted_marks(table, list, PG_INT64_MAX) : (CedMarks){0};
+	CedSegmentSet archive =
+		bytes > 0 ? confirmed_archive(table, list, PG_INT64_MAX) : (CedSegmentSet){0};
 	bool all = true;
 
 	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count && bytes > 0;
@@ -170,14 +233,14 @@ ced_offload_times(CedTable *table, const CedSpans *times, const CedSpans *open, 
 		if (ced_is_cold(segment) || within.count == 0)
 			continue;
 		bytes -= segment->size;
-		if (!ced_is_archived(marks, segment))
+		if (!ced_set_has(&archive, segment))
 			all = false;
 		else if (within.bounds[0] > segment->min_time)
 			split(table, segment, within.bounds[0], snapshot);
 		else if (within.bounds[1] < segment->max_time && times_in(open, segment).count > 0)
 			split(table, segment, within.bounds[1] + 1, snapshot);
 		else
-			offload(table, segment);
+			ced_offload_move(table, segment, NULL);
 	}
 	UnregisterSnapshot(snapshot);
 	return all;
@@ -185,7 +248,7 @@ ced_offload_times(CedTable *table, const CedSpans *times, const CedSpans *open, 
 
 /* A clock that is set back must not bring the whole archive home. */
 List *
-ced_offload_regrets(const CedTable *table, double room)
+ced_offload_to_fetch(const CedTable *table, double room)
 {
 	CedSpans old = table->options.keep_local != NULL
 					   ? ced_times_within(table, ced_instants_once_older(table->options.keep_local))

@@ -1,0 +1,230 @@
+/*
+ * commit.c
+ *		Segments first become loose, and a commit makes them live.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "cloud/cache.h"
+#include "cloud/commit.h"
+#include "server/background.h"
+#include "store/ages.h"
+#include "store/description.h"
+#include "store/segments.h"
+#include "store/vet.h"
+
+/* For a backlog to drain */
+#define HELD_FOR (30 * USECS_PER_DAY)
+
+/* Until a fleet table's statistics are looked at */
+#define ANALYZE_MS 10000
+
+static void out_of_step(const char *detail) __attribute__((noreturn));
+
+static void
+out_of_step(const char *detail)
+{
+	ereport(ERROR, errcode(CED_ERRCODE_OUT_OF_STEP),
+			errmsg("the commit does not fit the archive: %s", detail));
+}
+
+/* Vets a segment and stores its bytes.  The archive has no row for it yet. */
+static CedSegmentInfo
+receive(CedSegmentInfo segment, const char *bytes)
+{
+	static const int16 no_columns[1];
+	CedSegmentInfo stored = {.id = segment.id,
+							 .size = segment.size,
+							 .checksum = segment.checksum,
+							 .attnums = no_columns};
+
+	ced_vet_bytes(&stored, bytes);
+	stored.bytes = ced_store_bytes(&stored, bytes, false);
+	return stored;
+}
+
+/* The reverse of ced_archived_add(). */
+static CedSegmentInfo
+take_out(CedArchive *archive, const CedArchived *segment)
+{
+	CedSegmentInfo stored = segment->info;
+
+	stored.bytes = stored.file_xid == 0 ? ced_manifest_inline_bytes(&stored, SnapshotSelf) : NULL;
+	ced_archived_remove(archive, segment);
+	return stored;
+}
+
+static void
+add_loose(CedArchive *archive, CedSegmentInfo stored, int64 microseconds)
+{
+	ced_archived_add(archive, &(CedArchived){stored, ced_steady_now() + microseconds},
+					 stored.bytes);
+}
+
+void
+ced_archive_hold(CedArchive *archive, CedSegmentInfo segment, const char *bytes)
+{
+	add_loose(archive, receive(segment, bytes), HELD_FOR);
+}
+
+static void
+add_live(CedArchive *archive, const Ced__Description *description, CedSegmentInfo segment,
+		 CedSegmentInfo stored)
+{
+	Assert(segment.ndeleted <= segment.nrows);
+	ced_vet_entry(&segment, &stored, description);
+	segment.file_xid = stored.file_xid;
+	ced_archived_add(archive, &(CedArchived){segment, 0}, stored.bytes);
+}
+
+void
+ced_archive_apply(CedArchive *archive, const Ced__Description *description, CedEntryReader *entries)
+{
+	CedSegmentInfo segment;
+	const Ced__ArchiveSegment *entry = ced_entry_read(entries, &segment);
+	MemoryContext caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "ced entry", ALLOCSET_DEFAULT_SIZES));
+	const CedArchived *held = ced_archived_find(archive, &segment.id, SnapshotSelf);
+
+	CHECK_FOR_INTERRUPTS();
+	if (entry->state == CED__ARCHIVE_SEGMENT__STATE__LIVE)
+	{
+		if (held == NULL && entry->data.len != segment.size)
+			out_of_step("the cloud lacks one of its segments");
+		add_live(archive, description, segment,
+				 held != NULL ? take_out(archive, held)
+							  : receive(segment, (const char *) entry->data.data));
+	}
+	else if (held != NULL && entry->state == CED__ARCHIVE_SEGMENT__STATE__GONE)
+		ced_archived_remove(archive, held);
+	else if (held != NULL && held->expires == 0)
+		add_loose(archive, take_out(archive, held), CED_RETIRED_FOR);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+}
+
+void
+ced_archive_describe(CedArchive *archive, const Ced__Description *description)
+{
+	StringInfoData packed;
+
+	ced_vet_description(description);
+	initStringInfo(&packed);
+	ced_message_append(&packed, &description->base);
+	archive->description = cstring_to_text_with_len(packed.data, packed.len);
+}
+
+/* Whether a segment that fits the first is sure to fit the second. */
+static bool
+still_fits(const Ced__Description *before, const Ced__Description *after,
+		   const CedSegmentInfo *segment)
+{
+	for (int i = 0; i < segment->ncolumns; i++)
+	{
+		const Ced__ArchiveColumn *then = ced_description_column(before, segment->attnums[i]);
+		const Ced__ArchiveColumn *now = ced_description_column(after, segment->attnums[i]);
+
+		if (now != NULL && (then == NULL || then->type != now->type || then->typmod != now->typmod))
+			return false;
+	}
+	return before->time_attnum == after->time_attnum;
+}
+
+/* The segments that the commit has left alone must fit the new columns too. */
+static void
+check_old_segments(const CedArchive *archive, const Ced__Description *before,
+				   const Ced__Description *after)
+{
+	CedSegmentList list = {.snapshot = SnapshotSelf};
+	const int16 *fitting = NULL;
+
+	ced_archived_list(archive, &list, PG_INT64_MIN, PG_INT64_MAX);
+	for (CedSegmentInfo *segment = list.items; segment < list.items + list.count; segment++)
+	{
+		CedSegmentInfo vetted = *segment;
+
+		if (segment->attnums == fitting || still_fits(before, after, segment))
+		{
+			fitting = segment->attnums;
+			continue;
+		}
+		ced_vet_entry(&vetted, segment, after);
+		if (vetted.min_time != segment->min_time || vetted.max_time != segment->max_time)
+			out_of_step("a segment is timed by another column");
+	}
+}
+
+void
+ced_archive_commit(CedArchive *archive, const char *bytes, size_t length)
+{
+	CedEntryReader entries = {.in = {bytes, length, "the commit"}};
+	const Ced__Commit *commit = ced_entry_take(&entries.in, &ced__commit__descriptor);
+	const Ced__Description *before = ced_archive_description(archive);
+	const Ced__Description *after = commit->description != NULL ? commit->description : before;
+	const Ced__Version *version = commit->version;
+
+	if (after == NULL || version == NULL || version->token == 0 ||
+		version->sequence <= archive->version.sequence || version->sequence > PG_INT64_MAX ||
+		!IS_VALID_TIMESTAMP(commit->as_of) ||
+		(before != NULL && (version->lineage != archive->version.lineage ||
+							version->epoch != archive->version.epoch)))
+		out_of_step("it is not its next version");
+	if (after != before)
+		ced_archive_describe(archive, after);
+	while (entries.in.left > 0)
+		ced_archive_apply(archive, after, &entries);
+	if ((uint64) archive->segments != commit->segments || (uint64) archive->rows != commit->rows)
+		out_of_step("it leaves other rows than it says");
+	if (before != NULL && after != before)
+		check_old_segments(archive, before, after);
+
+	archive->version = *version;
+	archive->as_of = commit->as_of;
+	ced_ages_tick();
+	ced_archive_free_loose(archive, ced_steady_now());
+	ced_background_request(CED_TASK_MAINTAIN, ANALYZE_MS);
+}
+
+void
+ced_archive_free_loose(CedArchive *archive, TimestampTz time)
+{
+	ListCell *cell;
+
+	foreach(cell, ced_archived_loose(archive, time))
+		ced_archived_remove(archive, lfirst(cell));
+	CommandCounterIncrement();
+}
+
+void
+ced_archive_check_administrator(const char *command)
+{
+	if (pg_class_aclcheck(ced_catalog_oid("archive", false), GetUserId(), ACL_UPDATE) !=
+		ACLCHECK_OK)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to run %s", command));
+	PreventCommandIfReadOnly(command);
+}
+
+CedArchive *
+ced_archive_require(const char *path)
+{
+	CedArchive *archive;
+
+	ced_archive_lock(path, true);
+	if ((archive = ced_archive_find(path, SnapshotSelf)) == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("archive \"%s\" does not exist", path));
+	return archive;
+}
+
+char *
+ced_archive_uploads(const CedArchive *archive)
+{
+	return psprintf("%s/archive_%u", ced_cache_database_directory(MyDatabaseId), archive->id);
+}

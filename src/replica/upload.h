@@ -1,0 +1,36 @@
+/*
+ * upload.h
+ *		Sends a segment or a commit to a replica, in pieces that resume.
+ */
+#ifndef CED_UPLOAD_H
+#define CED_UPLOAD_H
+
+#include "store/shipment.h"
+
+typedef struct CedUpload
+{
+	const CedReplica *replica;
+	const CedSegmentInfo *segment;
+	CedSource *commit; /* if set, "segment" only has its id, size and checksum */
+	Snapshot snapshot; /* for an archive, which also takes inline segments */
+	uint64 token;	   /* that an archive must have */
+	bool is_done; /* false without a refusal if the turn has ended, or a cache's file has gone */
+} CedUpload;
+
+/* Raises an error if the edge's own copy is damaged. */
+extern CedRefusal ced_upload(CedUpload *upload);
+
+/*
+ * A worker's uploads keep to ced.sync_bandwidth, yield to scans, and stop when their turn has
+ * lasted so many seconds.  A process that begins no turn has a user waiting, and hurries.
+ */
+extern void ced_turn_begin(double seconds);
+extern bool ced_turn_is_over(void);
+
+/* Rests after "bytes" have taken "seconds" on the link. */
+extern void ced_turn_pace(size_t bytes, double seconds);
+
+/* Rounded up, or each report would make a segment look more recent than its last use. */
+extern uint32 ced_idle_seconds(const CedSegmentInfo *file);
+
+#endif
