@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "cloud/request.h"
-#include "collab/pages.h"
+#include "collab/lease.h"
 #include "driver.h"
 #include "engine/group_stream.h"
 #include "leases.h"

@@ -26,22 +26,6 @@ ced_cache_database_directory(Oid database)
 	return psprintf(CED_CACHE_DIRECTORY "/" DATABASE_PREFIX "%u", database);
 }
 
-/* Version 0.1 names a database's directory by the OID alone. */
-void
-ced_cache_init(void)
-{
-	ListCell *cell;
-
-	ced_tally_init();
-	foreach(cell, ced_file_list_numbered(CED_CACHE_DIRECTORY))
-	{
-		const char *old = psprintf(CED_CACHE_DIRECTORY "/%u", lfirst_oid(cell));
-
-		if (rename(old, ced_cache_database_directory(lfirst_oid(cell))) != 0)
-			(void) rmtree(old, true);
-	}
-}
-
 List *
 ced_cache_databases(void)
 {
@@ -60,8 +44,8 @@ role_directory(Oid database, Oid role)
 	return psprintf(CED_CACHE_DIRECTORY "/" DATABASE_PREFIX "%u/%u", database, role);
 }
 
-static char *
-table_directory(Oid database, Oid role, CedEdgeTable table)
+char *
+ced_cache_directory_of(Oid database, Oid role, CedEdgeTable table)
 {
 	return psprintf("%s/" UINT64_FORMAT "_%u_%u", role_directory(database, role), table.cluster,
 					table.database, table.relation);
@@ -90,8 +74,8 @@ ced_cache_role_directory(void)
 char *
 ced_cache_table_directory(const Ced__TableRef *table)
 {
-	return table_directory(MyDatabaseId, GetUserId(),
-						   (CedEdgeTable){table->cluster, table->database, table->relation});
+	return ced_cache_directory_of(MyDatabaseId, GetUserId(),
+								  (CedEdgeTable){table->cluster, table->database, table->relation});
 }
 
 char *
@@ -131,9 +115,8 @@ seconds(struct timespec time)
 	return (double) time.tv_sec + (double) time.tv_nsec * 1e-9;
 }
 
-/* Fills in the rest of a file from its path.  Returns false if that names no segment. */
-static bool
-examine(CedCachedFile *file)
+bool
+ced_cache_examine(CedCachedFile *file)
 {
 	const char *rest = ced_id_parse(last_dir_separator(file->path) + 1, &file->id);
 	struct stat status;
@@ -157,7 +140,7 @@ add_files(List *files, const char *directory, Oid database, Oid role)
 
 		CHECK_FOR_INTERRUPTS();
 		file.path = psprintf("%s/%s", directory, (char *) lfirst(cell));
-		if (examine(&file))
+		if (ced_cache_examine(&file))
 			files = lappend(files, memcpy(palloc(sizeof(file)), &file, sizeof(file)));
 	}
 	return files;
@@ -197,28 +180,6 @@ ced_cache_list_all(void)
 	return files;
 }
 
-char *
-ced_cache_locate(const CedTenant *tenant, CedTallied *entry)
-{
-	const char *directory = table_directory(tenant->database, tenant->role, entry->table);
-
-	/* In this order, a file that is renamed meanwhile is not missed. */
-	char *paths[] = {ced_partial_path(directory, entry->id.data, entry->size),
-					 ced_cache_segment_path(directory, entry->id.data)};
-
-	for (size_t i = 0; i < lengthof(paths); i++)
-	{
-		CedCachedFile file = {.path = paths[i]};
-
-		if (examine(&file) && file.size == entry->size)
-		{
-			entry->used_at = file.used_at;
-			return file.path;
-		}
-	}
-	return NULL;
-}
-
 double
 ced_cache_now(void)
 {
@@ -246,20 +207,6 @@ ced_cache_unlink(const char *path)
 {
 	if (unlink(path) != 0 && errno != ENOENT)
 		ced_file_error("remove", path);
-}
-
-void
-ced_cache_remove(const char *path)
-{
-	CedCachedFile file = {.path = pstrdup(path)};
-
-	ced_tally_lock();
-	if (examine(&file))
-	{
-		ced_cache_unlink(path);
-		ced_tally_tenant(MyDatabaseId, GetUserId())->removed += ced_tally_weight(file.size);
-	}
-	ced_tally_unlock();
 }
 
 char *

@@ -8,7 +8,6 @@
 #ifndef CED_CACHE_H
 #define CED_CACHE_H
 
-#include "cloud/tally.h"
 #include "format/file.h"
 #include "link/message.h"
 
@@ -17,6 +16,14 @@
 
 /* In a table's directory, beside the segments */
 #define CED_PATH_FILE "path"
+
+/* The numbers in the name of a table's directory */
+typedef struct CedEdgeTable
+{
+	uint64 cluster;
+	Oid database;
+	Oid relation;
+} CedEdgeTable;
 
 /* A segment, whole or on its way. */
 typedef struct CedCachedFile
@@ -31,12 +38,10 @@ typedef struct CedCachedFile
 	double used_at;
 } CedCachedFile;
 
-/* For the postmaster. */
-extern void ced_cache_init(void);
-
 /* The OIDs of the databases that have a directory */
 extern List *ced_cache_databases(void);
 extern char *ced_cache_database_directory(Oid database);
+extern char *ced_cache_directory_of(Oid database, Oid role, CedEdgeTable table);
 
 /* These paths are always the current user's, and made of numbers only. */
 extern char *ced_cache_role_directory(void);
@@ -58,15 +63,10 @@ extern double ced_cache_now(void);
 /* Moves a file's last use forward.  Returns false if there is no such file. */
 extern bool ced_cache_touch(const char *path, double used_at);
 
-/* Removes a file of the current user's, if it is there. */
-extern void ced_cache_remove(const char *path);
+/* Fills in the rest of a file from its path.  Returns false if that names no segment. */
+extern bool ced_cache_examine(CedCachedFile *file);
 
-/*
- * These need the tally's lock.  Locating returns
- * NULL for a file that has gone, and brings "used_at" up to date.
- * Unlinking is for a file that the tally no longer has.
- */
-extern char *ced_cache_locate(const CedTenant *tenant, CedTallied *entry);
+/* For a file that eviction does not count, or no longer does.  It need not exist. */
 extern void ced_cache_unlink(const char *path);
 
 /* Records which of the edge's paths a directory serves.  Reading gives NULL for none. */

@@ -71,15 +71,6 @@ list_table(const char *directory, Oid relation)
 	return table;
 }
 
-/* Whether a table's directory has nothing but the table's path. */
-static bool
-is_unused(const char *directory)
-{
-	List *names = ced_file_list(directory);
-
-	return list_length(names) == 1 && strcmp(linitial(names), CED_PATH_FILE) == 0;
-}
-
 /* Drops the files that the edge no longer has, and counts its uses of the others. */
 static void
 apply_report(Ced__TableRef edge, const Ced__CachedTable *table)
@@ -101,18 +92,13 @@ apply_report(Ced__TableRef edge, const Ced__CachedTable *table)
 		CHECK_FOR_INTERRUPTS();
 		if (entry->state == CED__ARCHIVE_SEGMENT__STATE__GONE)
 		{
-			ced_cache_remove(ced_partial_path(directory, file.id.data, file.size));
-			ced_cache_remove(path);
+			ced_evict_file(ced_partial_path(directory, file.id.data, file.size));
+			ced_evict_file(path);
 		}
 		else
 			ced_cache_touch(path, now - entry->idle_seconds);
 	}
-
-	/* The lock keeps an upload from beginning in a directory that is about to go. */
-	ced_tally_lock();
-	if (is_unused(directory))
-		(void) rmtree(directory, true);
-	ced_tally_unlock();
+	ced_evict_unused_table(directory);
 	if (table->path[0] != '\0' && access(directory, F_OK) == 0)
 		ced_cache_register(directory, table->path);
 }
@@ -162,7 +148,7 @@ admit(CedRequest *request, bool is_new)
 		ced_cache_register(request->directory, request->message->table->path);
 	if (request->piece.len > 0 && !ced_evict_disk_has_room())
 	{
-		ced_cache_remove(request->partial);
+		ced_evict_file(request->partial);
 		ced_refuse(CED_ERRCODE_NO_ROOM, CED_DISK_IS_FULL);
 	}
 }
@@ -188,5 +174,5 @@ complete(CedRequest *request, uint32 offset)
 		ced_file_error("rename", request->partial);
 }
 
-const CedReplicaKind ced_cache_replica = {begin, holds,	   open_segment,	survey,
-										  admit, complete, ced_cache_remove};
+const CedReplicaKind ced_cache_replica = {begin, holds,	   open_segment,  survey,
+										  admit, complete, ced_evict_file};

@@ -145,7 +145,7 @@ check_old_segments(const CedArchive *archive, const Ced__Description *before,
 	const int16 *fitting = NULL;
 
 	ced_archived_list(archive, &list, PG_INT64_MIN, PG_INT64_MAX);
-	for (CedSegmentInfo *segment = list.items; segment < list.items + list.count; segment++)
+	ced_foreach_segment(segment, &list)
 	{
 		CedSegmentInfo vetted = *segment;
 

@@ -18,6 +18,8 @@
 #include <unistd.h>
 
 #include "miscadmin.h"
+#include "storage/lock.h"
+#include "utils/dsa.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
@@ -27,6 +29,7 @@
 #include "server/background.h"
 #include "server/clock.h"
 #include "server/settings.h"
+#include "server/shared.h"
 
 #define CLEARLY_COLDER_SECONDS 60
 
@@ -36,6 +39,38 @@
 /* What stays free by default: this share of the disk, up to PostgreSQL's default max_wal_size */
 #define FREE_SHARE 4
 #define MAX_FREE_BYTES (INT64CONST(1) << 30)
+
+/* A role in one database */
+typedef struct Tenant
+{
+	Oid database;
+	Oid role;
+	int64 listed;  /* bytes of the entries */
+	int64 removed; /* the part of that whose files are known to have gone */
+	size_t count;
+	size_t capacity;
+	dsa_pointer entries; /* a heap, with the coldest on top */
+	dsa_pointer next;
+} Tenant;
+
+/* SQL's advisory locks have 1 or 2 in this field of their tags. */
+#define LOCK_SPACE 0xcee
+
+/*
+ * What each role has in the cache, so that an upload need not look at the other files.  Those
+ * remain the truth: an entry may be for a file that has gone, or that has been used since,
+ * and whoever takes it from the heap finds that out.
+ */
+typedef struct Tally
+{
+	slock_t mutex; /* for "bytes", which is read without the lock */
+	int64 bytes;
+	double counted_at; /* by ced_clock(); 0 if the files must be counted anew */
+	bool changing;
+	bool has_area; /* an edge never needs one */
+	dsa_handle area;
+	dsa_pointer tenants;
+} Tally;
 
 /* The order in which room is sought */
 typedef enum Pass
@@ -48,7 +83,7 @@ typedef enum Pass
 
 typedef struct Owner
 {
-	CedTenant *tenant;
+	Tenant *tenant;
 	int64 quota; /* known only in this database */
 	int64 extra; /* bytes that count, but are not in the tenant's heap */
 } Owner;
@@ -56,7 +91,7 @@ typedef struct Owner
 /* An entry that is out of its heap while room is sought */
 typedef struct Taken
 {
-	CedTenant *tenant;
+	Tenant *tenant;
 	CedTallied entry;
 	const char *path; /* NULL if it is only passed over */
 } Taken;
@@ -73,6 +108,215 @@ typedef struct Search
 } Search;
 
 static int keep_free = -1; /* kB */
+static Tally *tally;
+static LOCKTAG lock_tag;
+
+/* What a file counts for: even the smallest takes a block on disk. */
+static int64
+weight_of(int64 size)
+{
+	return Max(size, 4096);
+}
+
+static int64
+tenant_bytes(const Tenant *tenant)
+{
+	return Max(tenant->listed - tenant->removed, 0);
+}
+
+static dsa_area *
+area(void)
+{
+	static dsa_area *attached = NULL;
+
+	Assert(tally->changing);
+	if (attached == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		attached = tally->has_area ? dsa_attach(tally->area) : dsa_create(LWLockNewTrancheId());
+		dsa_pin_mapping(attached);
+		if (!tally->has_area)
+			dsa_pin(attached);
+		tally->area = dsa_get_handle(attached);
+		tally->has_area = true;
+		MemoryContextSwitchTo(caller);
+	}
+	return attached;
+}
+
+/* Also for adding or removing a file.  After an error under it, the files must be counted anew. */
+static void
+lock_tally(void)
+{
+	(void) LockAcquire(&lock_tag, ExclusiveLock, false, false);
+	if (tally->changing)
+		tally->counted_at = 0;
+	tally->changing = true;
+}
+
+static List *
+all_tenants(void)
+{
+	List *tenants = NIL;
+
+	for (dsa_pointer at = tally->tenants; DsaPointerIsValid(at);
+		 at = ((Tenant *) llast(tenants))->next)
+		tenants = lappend(tenants, dsa_get_address(area(), at));
+	return tenants;
+}
+
+static void
+unlock_tally(void)
+{
+	List *tenants = all_tenants();
+	int64 bytes = 0;
+	ListCell *cell;
+
+	foreach(cell, tenants)
+		bytes += tenant_bytes(lfirst(cell));
+	list_free(tenants);
+	SpinLockAcquire(&tally->mutex);
+	tally->bytes = bytes;
+	SpinLockRelease(&tally->mutex);
+	Assert(tally->changing);
+	tally->changing = false;
+	LockRelease(&lock_tag, ExclusiveLock, false);
+}
+
+static void
+clear_tally(void)
+{
+	while (DsaPointerIsValid(tally->tenants))
+	{
+		dsa_pointer first = tally->tenants;
+		const Tenant *tenant = dsa_get_address(area(), first);
+
+		tally->tenants = tenant->next;
+		if (tenant->capacity > 0)
+			dsa_free(area(), tenant->entries);
+		dsa_free(area(), first);
+	}
+	tally->counted_at = ced_clock();
+}
+
+static Tenant *
+find_tenant(Oid database, Oid role)
+{
+	Tenant *tenant;
+	dsa_pointer at;
+
+	for (at = tally->tenants; DsaPointerIsValid(at); at = tenant->next)
+	{
+		tenant = dsa_get_address(area(), at);
+		if (tenant->database == database && tenant->role == role)
+			return tenant;
+	}
+	at = dsa_allocate(area(), sizeof(Tenant));
+	tenant = dsa_get_address(area(), at);
+	*tenant = (Tenant){.database = database, .role = role, .next = tally->tenants};
+	tally->tenants = at;
+	return tenant;
+}
+
+/* NULL if there is no entry.  Valid until the tenant's entries change. */
+static const CedTallied *
+coldest_of(const Tenant *tenant)
+{
+	return tenant->count > 0 ? dsa_get_address(area(), tenant->entries) : NULL;
+}
+
+static CedTallied
+pop_coldest(Tenant *tenant)
+{
+	CedTallied *heap = dsa_get_address(area(), tenant->entries);
+	CedTallied coldest = heap[0];
+	size_t hole = 0;
+	size_t last;
+
+	Assert(tenant->count > 0);
+	last = --tenant->count;
+	for (size_t child = 1; child < last; hole = child, child = 2 * hole + 1)
+	{
+		child += child + 1 < last && heap[child + 1].used_at < heap[child].used_at;
+		if (heap[last].used_at <= heap[child].used_at)
+			break;
+		heap[hole] = heap[child];
+	}
+	heap[hole] = heap[last];
+	tenant->listed -= weight_of(coldest.size);
+	return coldest;
+}
+
+static void
+grow(Tenant *tenant)
+{
+	size_t capacity = Max(2 * tenant->capacity, 16);
+	dsa_pointer entries =
+		dsa_allocate_extended(area(), capacity * sizeof(CedTallied), DSA_ALLOC_HUGE);
+
+	if (tenant->capacity > 0)
+	{
+		memcpy(dsa_get_address(area(), entries), dsa_get_address(area(), tenant->entries),
+			   tenant->count * sizeof(CedTallied));
+		dsa_free(area(), tenant->entries);
+	}
+	tenant->entries = entries;
+	tenant->capacity = capacity;
+}
+
+static void
+push_entry(Tenant *tenant, const CedTallied *entry)
+{
+	size_t hole = tenant->count;
+	CedTallied *heap;
+
+	if (tenant->count == tenant->capacity)
+		grow(tenant);
+	heap = dsa_get_address(area(), tenant->entries);
+	for (; hole > 0 && heap[(hole - 1) / 2].used_at > entry->used_at; hole = (hole - 1) / 2)
+		heap[hole] = heap[(hole - 1) / 2];
+	heap[hole] = *entry;
+	tenant->count++;
+	tenant->listed += weight_of(entry->size);
+}
+
+/* NULL for a file that has gone.  Brings "used_at" up to date. */
+static char *
+locate(const Tenant *tenant, CedTallied *entry)
+{
+	const char *directory = ced_cache_directory_of(tenant->database, tenant->role, entry->table);
+
+	/* In this order, a file that is renamed meanwhile is not missed. */
+	char *paths[] = {ced_partial_path(directory, entry->id.data, entry->size),
+					 ced_cache_segment_path(directory, entry->id.data)};
+
+	for (size_t i = 0; i < lengthof(paths); i++)
+	{
+		CedCachedFile file = {.path = paths[i]};
+
+		if (ced_cache_examine(&file) && file.size == entry->size)
+		{
+			entry->used_at = file.used_at;
+			return file.path;
+		}
+	}
+	return NULL;
+}
+
+void
+ced_evict_file(const char *path)
+{
+	CedCachedFile file = {.path = pstrdup(path)};
+
+	lock_tally();
+	if (ced_cache_examine(&file))
+	{
+		ced_cache_unlink(path);
+		find_tenant(MyDatabaseId, GetUserId())->removed += weight_of(file.size);
+	}
+	unlock_tally();
+}
 
 void
 ced_evict_init(void)
@@ -81,7 +325,8 @@ ced_evict_init(void)
 							"Sets the disk space that the cloud's cache leaves free.",
 							"-1 means a quarter of the disk, but at most 1GB.", &keep_free, -1, -1,
 							INT_MAX, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
-	ced_cache_init();
+	ced_shared_request("ced_fdw cache", sizeof(Tally), &tally);
+	SET_LOCKTAG_ADVISORY(lock_tag, InvalidOid, 0, 0, LOCK_SPACE);
 }
 
 /* The free bytes beyond "share" of those that must stay free.  May be negative. */
@@ -123,7 +368,7 @@ budget(int64 bytes)
 static int64
 bytes_of(const Owner *owner)
 {
-	return ced_tenant_bytes(owner->tenant) + owner->extra;
+	return tenant_bytes(owner->tenant) + owner->extra;
 }
 
 static int64
@@ -138,17 +383,17 @@ total_bytes(const Search *search)
 }
 
 static void
-begin_search(Search *search, const CedTenant *self)
+begin_search(Search *search, const Tenant *self)
 {
 	int admitted = 0;
 	ListCell *cell;
 
-	foreach(cell, ced_tally_tenants())
+	foreach(cell, all_tenants())
 	{
-		CedTenant *tenant = lfirst(cell);
+		Tenant *tenant = lfirst(cell);
 		Owner *owner;
 
-		if (tenant != self && ced_tenant_bytes(tenant) == 0)
+		if (tenant != self && tenant_bytes(tenant) == 0)
 			continue;
 		owner = palloc(sizeof(Owner));
 		*owner = (Owner){
@@ -197,7 +442,7 @@ next_owner(const Search *search, Pass pass)
 	foreach(cell, search->owners)
 	{
 		Owner *owner = lfirst(cell);
-		const CedTallied *entry = ced_tally_coldest(owner->tenant);
+		const CedTallied *entry = coldest_of(owner->tenant);
 
 		if (entry != NULL && (coldest == NULL || entry->used_at < coldest->used_at) &&
 			may_displace(search, pass, owner, entry))
@@ -228,15 +473,15 @@ is_taken(const Search *search, const char *path, double used_at)
 static void
 take_coldest(Search *search, Owner *owner)
 {
-	Taken taken = {owner->tenant, ced_tally_pop(owner->tenant), NULL};
-	int64 weight = ced_tally_weight(taken.entry.size);
+	Taken taken = {owner->tenant, pop_coldest(owner->tenant), NULL};
+	int64 weight = weight_of(taken.entry.size);
 	double listed_use = taken.entry.used_at;
 
 	/* An urgent upload would gain nothing from displacing its own table. */
 	if (owner == search->self && !is_colder(search, &taken.entry) &&
 		memcmp(&taken.entry.table, &search->newcomer->table, sizeof(CedEdgeTable)) == 0)
 		owner->extra += weight;
-	else if ((taken.path = ced_cache_locate(owner->tenant, &taken.entry)) == NULL ||
+	else if ((taken.path = locate(owner->tenant, &taken.entry)) == NULL ||
 			 is_taken(search, taken.path, taken.entry.used_at))
 	{
 		owner->tenant->removed = Max(owner->tenant->removed - weight, 0);
@@ -244,7 +489,7 @@ take_coldest(Search *search, Owner *owner)
 	}
 	else if (taken.entry.used_at > listed_use)
 	{
-		ced_tally_push(owner->tenant, &taken.entry);
+		push_entry(owner->tenant, &taken.entry);
 		return;
 	}
 	search->taken = lappend(search->taken, memcpy(palloc(sizeof(Taken)), &taken, sizeof(Taken)));
@@ -272,7 +517,7 @@ end_search(const Search *search, bool evict)
 		if (evict && taken->path != NULL)
 			ced_cache_unlink(taken->path);
 		else
-			ced_tally_push(taken->tenant, &taken->entry);
+			push_entry(taken->tenant, &taken->entry);
 	}
 }
 
@@ -286,7 +531,7 @@ recount(void)
 	struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = (time_t) now}};
 	ListCell *cell;
 
-	ced_tally_clear();
+	clear_tally();
 	foreach(cell, ced_cache_list_all())
 	{
 		CedCachedFile *file = lfirst(cell);
@@ -294,9 +539,9 @@ recount(void)
 		if (file->used_at > now + CLEARLY_COLDER_SECONDS &&
 			utimensat(AT_FDCWD, file->path, times, 0) == 0)
 			file->used_at = now;
-		ced_tally_push(ced_tally_tenant(file->database, file->role),
-					   &(CedTallied){file->used_at, ced_cache_table_of(file->table), file->id,
-									 (uint32) file->size});
+		push_entry(find_tenant(file->database, file->role),
+				   &(CedTallied){file->used_at, ced_cache_table_of(file->table), file->id,
+								 (uint32) file->size});
 	}
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
@@ -305,7 +550,7 @@ recount(void)
 static bool
 has_lost_files(void)
 {
-	return ced_tenant_bytes(ced_tally_tenant(MyDatabaseId, GetUserId())) > 0 &&
+	return tenant_bytes(find_tenant(MyDatabaseId, GetUserId())) > 0 &&
 		   access(ced_cache_role_directory(), F_OK) != 0;
 }
 
@@ -315,12 +560,12 @@ ced_evict_for(const CedTallied *newcomer, const char *partial, bool urgent)
 	Search search = {.newcomer = newcomer, .urgent = urgent};
 	const char *problem = NULL;
 
-	ced_tally_lock();
-	if (ced_tally_counted_at() == 0 || has_lost_files())
+	lock_tally();
+	if (tally->counted_at == 0 || has_lost_files())
 		recount();
-	begin_search(&search, ced_tally_tenant(MyDatabaseId, GetUserId()));
+	begin_search(&search, find_tenant(MyDatabaseId, GetUserId()));
 	Assert(search.self != NULL);
-	search.self->extra = ced_tally_weight(newcomer->size);
+	search.self->extra = weight_of(newcomer->size);
 	choose_victims(&search);
 	if (bytes_of(search.self) > search.self->quota)
 		problem = "the role's quota on the cloud is full of segments in use";
@@ -332,18 +577,34 @@ ced_evict_for(const CedTallied *newcomer, const char *partial, bool urgent)
 	if (problem == NULL)
 	{
 		ced_file_create(partial, "", 0);
-		ced_tally_push(search.self->tenant, newcomer);
+		push_entry(search.self->tenant, newcomer);
 	}
-	ced_tally_unlock();
+	unlock_tally();
 	ced_agenda_wake();
 	return problem;
+}
+
+/* The lock keeps an upload from beginning in a directory that is about to go. */
+void
+ced_evict_unused_table(const char *directory)
+{
+	List *names;
+
+	lock_tally();
+	names = ced_file_list(directory);
+	if (list_length(names) == 1 && strcmp(linitial(names), CED_PATH_FILE) == 0)
+		(void) rmtree(directory, true);
+	unlock_tally();
 }
 
 CedUrgency
 ced_evict_urgency(void)
 {
-	int64 bytes = ced_tally_bytes();
+	int64 bytes;
 
+	SpinLockAcquire(&tally->mutex);
+	bytes = tally->bytes;
+	SpinLockRelease(&tally->mutex);
 	if (bytes == 0)
 		return CED_AT_REST;
 	return bytes > budget(bytes) ? CED_DUE : CED_WATCHED;
@@ -356,15 +617,18 @@ ced_evict_excess(void)
 	Search search = {0};
 	ListCell *cell;
 
+	/* Release 0.1 named a database's directory by the OID alone. */
+	foreach(cell, ced_file_list_numbered(CED_CACHE_DIRECTORY))
+		(void) rmtree(psprintf(CED_CACHE_DIRECTORY "/%u", lfirst_oid(cell)), true);
 	foreach(cell, dropped)
 		(void) rmtree(ced_cache_database_directory(lfirst_oid(cell)), true);
 
-	ced_tally_lock();
-	if (dropped != NIL || ced_tally_counted_at() == 0 ||
-		ced_clock() > ced_tally_counted_at() + RECOUNT_SECONDS)
+	lock_tally();
+	if (dropped != NIL || tally->counted_at == 0 ||
+		ced_clock() > tally->counted_at + RECOUNT_SECONDS)
 		recount();
 	begin_search(&search, NULL);
 	choose_victims(&search);
 	end_search(&search, true);
-	ced_tally_unlock();
+	unlock_tally();
 }

@@ -10,6 +10,15 @@
 
 #define CED_DISK_IS_FULL "the cloud's disk is too full to cache more"
 
+/* A cached file, as eviction knows it */
+typedef struct CedTallied
+{
+	double used_at;
+	CedEdgeTable table;
+	pg_uuid_t id;
+	uint32 size; /* once whole */
+} CedTallied;
+
 /* Defines ced.cache_keep_free. */
 extern void ced_evict_init(void);
 
@@ -18,6 +27,12 @@ extern void ced_evict_init(void);
  * or evicts nothing, and says why.
  */
 extern const char *ced_evict_for(const CedTallied *newcomer, const char *partial, bool urgent);
+
+/* Removes a file of the current user's, if it is there. */
+extern void ced_evict_file(const char *path);
+
+/* Removes a table's directory, if that has nothing but the table's path. */
+extern void ced_evict_unused_table(const char *directory);
 
 /* Whether an upload may go on.  Others may have taken the room that was made for it. */
 extern bool ced_evict_disk_has_room(void);

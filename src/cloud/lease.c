@@ -11,7 +11,7 @@
 #include "utils/memutils.h"
 
 #include "cloud/admission.h"
-#include "cloud/cache.h"
+#include "cloud/evict.h"
 #include "cloud/request.h"
 #include "engine/groups.h"
 #include "format/damage.h"
@@ -243,7 +243,7 @@ run_stretch(Run *run)
 		return;
 	path = ced_cache_segment_path(run->request->directory, run->stretch->segment->id.data);
 	ereport(LOG, errmsg("dropping file \"%s\" because %s", path, damage));
-	ced_cache_remove(path);
+	ced_evict_file(path);
 	if (run->has_results)
 		ced_refuse(CED_ERRCODE_MISS, "a cached segment was damaged");
 	run->result->missing = true;

@@ -9,7 +9,6 @@
 
 #include "format/file.h"
 #include "link/message.h"
-#include "server/extension.h"
 
 typedef struct CedRequest
 {

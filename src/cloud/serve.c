@@ -20,7 +20,6 @@
 #include "cloud/request.h"
 #include "format/damage.h"
 #include "format/packing.h"
-#include "link/release.h"
 
 /* SQL's advisory locks have 1 or 2 in this field of their tags. */
 #define LOCK_SPACE 0xced

@@ -9,12 +9,11 @@
 #include "miscadmin.h"
 
 #include "collab/handover.h"
-#include "collab/lanes.h"
 #include "server/clock.h"
 #include "server/settings.h"
 
 #define MAX_LEASES 16 /* for each lane */
-#define MAX_PROBED_SEGMENTS 65536
+#define MAX_LANES 8
 
 /* A reply of this size may not fit into the sockets' buffers. */
 #define BULKY_BYTES (16 * 1024)
@@ -48,6 +47,20 @@ typedef enum Steering
 	CLOUDS_TURN
 } Steering;
 
+/*
+ * The connections over which one scan spreads its leases.  The cloud serves each with one
+ * process, so a long scan opens more of them if the cloud offers that.  The scan never waits
+ * for one, and does without if it fails.  All but the first are closed when the scan ends.
+ */
+typedef struct Lanes
+{
+	CedLink *links[MAX_LANES];
+	int ready;	 /* of those, the first ones */
+	int offered; /* by the cloud's latest reply */
+	int limit;
+	MemoryContextCallback on_reset;
+} Lanes;
+
 struct CedHandover
 {
 	CedHost *host;
@@ -61,7 +74,7 @@ struct CedHandover
 	CedCall *probe; /* while PROBING or REPROBING */
 	CedSituation situation;
 	CedDecision decision;
-	CedLanes *lanes;
+	Lanes lanes;
 	List *leases; /* oldest first */
 	int leased;	  /* chunks in them */
 	double heard_at;
@@ -70,6 +83,52 @@ struct CedHandover
 	int turn_length;
 	int turn_left; /* chunks, of the edge's turn or the cloud's */
 };
+
+static void
+close_lanes(void *arg)
+{
+	Lanes *lanes = arg;
+
+	for (int i = 1; i < MAX_LANES && lanes->links[i] != NULL; i++)
+		ced_link_hang_up(lanes->links[i]);
+}
+
+/* Goes on opening as many as the cloud has offered. */
+static void
+widen_lanes(Lanes *lanes)
+{
+	for (int i = lanes->ready; i < Min(lanes->offered, lanes->limit); i++)
+	{
+		bool ready;
+
+		lanes->links[i] = ced_link_next_lane(lanes->links[i - 1]);
+		if (!ced_link_try_connecting(lanes->links[i], &ready))
+			lanes->limit = i;
+		else if (ready && i == lanes->ready)
+			lanes->ready++;
+	}
+}
+
+/* The lane that has the fewest chunks of these leases. */
+static CedLink *
+choose_lane(const Lanes *lanes, const List *leases)
+{
+	int chunks[MAX_LANES] = {0};
+	int best = 0;
+	ListCell *cell;
+
+	for (int i = 0; i < lanes->ready; i++)
+	{
+		foreach(cell, leases)
+		{
+			const CedLease *lease = lfirst(cell);
+
+			chunks[i] += lease->call->link == lanes->links[i] ? lease->chunks : 0;
+		}
+		best = chunks[i] < chunks[best] ? i : best;
+	}
+	return lanes->links[best];
+}
 
 /* Cold rows are best scanned where they are.  Under pressure, the others follow them. */
 static void
@@ -99,7 +158,10 @@ ced_handover_create(CedHost *host, CedQueue *queue, CedGauge *gauge)
 		h->turn_length > 0 ? EDGES_TURN : (ced_placement == CED_PLACE_CLOUD ? FORCED : BY_POLICY);
 
 	/* Each process of a parallel scan has a connection already. */
-	h->lanes = ced_lanes_create(host->link, queue->nallocated != NULL ? 1 : CED_MAX_LANES);
+	h->lanes = (Lanes){
+		.links = {host->link}, .ready = 1, .limit = queue->nallocated != NULL ? 1 : MAX_LANES};
+	h->lanes.on_reset = (MemoryContextCallback){.func = close_lanes, .arg = &h->lanes};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &h->lanes.on_reset);
 	if (h->steering == BY_POLICY && host->link != NULL)
 		find_cold_parts(h);
 	return h;
@@ -183,7 +245,7 @@ probed_parts(const CedQueue *queue)
 {
 	List *parts = NIL;
 
-	for (int i = 0; i < queue->nparts && list_length(parts) < MAX_PROBED_SEGMENTS; i++)
+	for (int i = 0; i < queue->nparts && list_length(parts) < CED_MAX_PROBE_IDS; i++)
 		if (queue->parts[i]->is_file)
 			parts = lappend(parts, queue->parts[i]);
 	return parts;
@@ -270,7 +332,7 @@ assess(CedHandover *h, const CedHealth *health, CedPressure pressure)
 {
 	h->situation = ced_gauge_situation(h->gauge, h->queue, health, pressure);
 	h->situation.leased = h->leased;
-	h->situation.lanes = h->lanes->ready;
+	h->situation.lanes = h->lanes.ready;
 }
 
 /* Tops up the leases to what the decision allows. */
@@ -282,15 +344,15 @@ send_leases(CedHandover *h, const char *reason)
 	if (ced_transmission != CED_SEND_AUTO)
 		decision->send_pages = ced_transmission == CED_SEND_PAGES;
 	if (ced_policy_wants_lanes(&h->situation, decision->send_pages))
-		ced_lanes_widen(h->lanes);
-	while (h->queue->cached > 0 && list_length(h->leases) < MAX_LEASES * h->lanes->ready &&
+		widen_lanes(&h->lanes);
+	while (h->queue->cached > 0 && list_length(h->leases) < MAX_LEASES * h->lanes.ready &&
 		   h->leased + decision->lease_chunks <= decision->max_leased)
 	{
 		int chunks = h->steering == CLOUDS_TURN ? Min(decision->lease_chunks, h->turn_left)
 												: decision->lease_chunks;
 		double bytes = decision->send_pages ? h->situation.page_bytes : h->situation.result_bytes;
 		bool bulky = bytes * chunks > BULKY_BYTES || h->situation.guessed;
-		CedLink *lane = ced_lanes_choose(h->lanes, h->leases);
+		CedLink *lane = choose_lane(&h->lanes, h->leases);
 		CedLease *lease = chunks > 0 ? ced_lease_send(h->host, lane, h->queue, chunks,
 													  decision->send_pages, bulky)
 									 : NULL;
@@ -301,7 +363,7 @@ send_leases(CedHandover *h, const char *reason)
 			h->heard_at = h->now;
 		h->leases = lappend(h->leases, lease);
 		h->leased += lease->chunks;
-		h->host->report.lanes = Max(h->host->report.lanes, h->lanes->ready);
+		h->host->report.lanes = Max(h->host->report.lanes, h->lanes.ready);
 		h->turn_left -= h->steering == CLOUDS_TURN ? lease->chunks : 0;
 		migrate(h, true, reason);
 	}
@@ -450,7 +512,7 @@ settle(CedHandover *h, CedLease *lease)
 	}
 	if (chunks > 0)
 		ced_gauge_add_reply(h->gauge, lease, chunks);
-	h->lanes->offered = (int) Min(lease->result->lanes, CED_MAX_LANES);
+	h->lanes.offered = (int) Min(lease->result->lanes, MAX_LANES);
 	h->leases = list_delete_first(h->leases);
 	h->leased -= lease->chunks;
 	h->heard_at = ced_clock();
@@ -475,7 +537,7 @@ receive(CedHandover *h, double seconds)
 	}
 	if (lease->call->reply == NULL && lease->call->link != h->host->link)
 	{
-		h->lanes->ready = h->lanes->limit = 1;
+		h->lanes.ready = h->lanes.limit = 1;
 		ced_report_reason(&h->host->report, "lost a further connection: %s", problem);
 		take_back(h, lease);
 	}

@@ -31,6 +31,14 @@ extern CedLease *ced_lease_send(CedHost *host, CedLink *lane, CedQueue *queue, i
  */
 extern const char *ced_lease_check(CedLease *lease, CedHost *host, const Ced__ScanSpec *spec);
 
+/*
+ * Reads a segment from the stored bytes that the cloud has passed through.
+ * Lives in the current context.  Bytes that the cloud did not send are read on
+ * the edge.  The segment's checksums vouch for them all, wherever they are from.
+ */
+extern CedSource *ced_pages_source(CedHost *host, const CedPart *part,
+								   const Ced__StretchResult *result);
+
 /* The part of one of the lease's ranges that its reply covers. */
 static inline CedRange
 ced_lease_covered(const CedLease *lease, int i)

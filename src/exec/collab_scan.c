@@ -12,7 +12,7 @@
 #include "utils/memutils.h"
 
 #include "collab/handover.h"
-#include "collab/pages.h"
+#include "collab/lease.h"
 #include "exec/operator.h"
 #include "server/settings.h"
 

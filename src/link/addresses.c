@@ -1,15 +1,26 @@
 /*
  * addresses.c
- *		Converts between addresses and libpq's three parallel lists.
+ *		Converts between addresses and libpq's three parallel lists, and chooses their sslmode.
+ *
+ * That goes by the addresses, and never by what a name looks like.
  */
 #include "postgres.h"
 
+#include <arpa/inet.h>
+
+#include "commands/defrem.h"
 #include "lib/stringinfo.h"
 #include "nodes/makefuncs.h"
 
 #include "link/addresses.h"
 
-#define FIELDS 3
+enum
+{
+	HOST,
+	HOSTADDR,
+	PORT,
+	FIELDS
+};
 
 static char *const keywords[FIELDS] = {"host", "hostaddr", "port"};
 
@@ -36,8 +47,9 @@ is_keyword(const char *name)
 	return false;
 }
 
-List *
-ced_addresses_apply(const List *addresses, const List *options)
+/* A copy of the options that leads to these addresses, if there are any. */
+static List *
+apply_addresses(const List *addresses, const List *options)
 {
 	List *result = NIL;
 	ListCell *cell;
@@ -57,22 +69,53 @@ ced_addresses_apply(const List *addresses, const List *options)
 	return result;
 }
 
-/* libpq has checked that each list has one item for each address, or one for all. */
-static List *
-list_addresses(PGconn *conn)
+bool
+ced_tls_is_local(const char *address)
 {
-	PQconninfoOption *options = PQconninfo(conn);
+	struct in_addr v4;
+	struct in6_addr v6;
+
+	if (inet_pton(AF_INET, address, &v4) == 1)
+		return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	if (inet_pton(AF_INET6, address, &v6) == 1)
+		return IN6_IS_ADDR_LOOPBACK(&v6) ||
+			   (IN6_IS_ADDR_V4MAPPED(&v6) && v6.s6_addr[12] == IN_LOOPBACKNET);
+	return address[0] == '\0';
+}
+
+/* What libpq takes from the server's environment, or has built in; "" for nothing. */
+static const char *
+libpq_default(const char *name)
+{
+	for (const PQconninfoOption *option = ced_libpq_defaults(); option->keyword != NULL; option++)
+		if (strcmp(option->keyword, name) == 0 && option->val != NULL)
+			return option->val;
+	return "";
+}
+
+static const char *
+effective_option(const List *options, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0 &&
+			defGetString(lfirst(cell))[0] != '\0')
+			return defGetString(lfirst(cell));
+	return libpq_default(name);
+}
+
+/* A list may have one item for all addresses. */
+static List *
+list_addresses(const List *options)
+{
 	List *items[FIELDS] = {NIL};
 	List *addresses = NIL;
 
-	for (PQconninfoOption *option = options; option != NULL && option->keyword != NULL; option++)
-		for (int i = 0; i < FIELDS; i++)
-			if (strcmp(option->keyword, keywords[i]) == 0)
-				for (char *rest = pstrdup(option->val != NULL ? option->val : ""); rest != NULL;)
-					items[i] = lappend(items[i], strsep(&rest, ","));
-	PQconninfoFree(options);
-
-	for (int n = 0; n < Max(list_length(items[0]), list_length(items[1])); n++)
+	for (int i = 0; i < FIELDS; i++)
+		for (char *rest = pstrdup(effective_option(options, keywords[i])); rest != NULL;)
+			items[i] = lappend(items[i], strsep(&rest, ","));
+	for (int n = 0; n < Max(list_length(items[HOST]), list_length(items[HOSTADDR])); n++)
 	{
 		CedAddress *address = palloc(sizeof(CedAddress));
 
@@ -83,12 +126,60 @@ list_addresses(PGconn *conn)
 	return addresses;
 }
 
+/* A name that is left for libpq to look up may lead anywhere. */
+static bool
+is_local(const CedAddress *address)
+{
+	const char *host = address->fields[HOST];
+
+	if (address->fields[HOSTADDR][0] != '\0')
+		return ced_tls_is_local(address->fields[HOSTADDR]);
+	return host[0] == '/' || host[0] == '@' || ced_tls_is_local(host);
+}
+
+/* The environment may ask for more than encryption, but not for less. */
+static char *
+mode_for_other_machines(const List *options)
+{
+	const char *mode = libpq_default("sslmode");
+
+	/* libpq accepts no weaker mode with the system's authorities. */
+	if (strcmp(effective_option(options, "sslrootcert"), "system") == 0)
+		return "verify-full";
+	return strncmp(mode, "verify-", strlen("verify-")) == 0 ? pstrdup(mode) : "require";
+}
+
+CedTlsPlan
+ced_tls_plan(const CedEndpoint *endpoint, const List *addresses)
+{
+	CedTlsPlan plan = {.options = apply_addresses(addresses, endpoint->options)};
+	ListCell *cell;
+
+	addresses = list_addresses(plan.options);
+	if (ced_endpoint_option(endpoint, "sslmode") != NULL)
+		return (CedTlsPlan){.options = plan.options, .run = list_copy(addresses)};
+
+	plan.stays_local = is_local(linitial(addresses));
+	foreach(cell, addresses)
+		if (plan.later == NIL && is_local(lfirst(cell)) == plan.stays_local)
+			plan.run = lappend(plan.run, lfirst(cell));
+		else
+			plan.later = lappend(plan.later, lfirst(cell));
+	Assert(plan.run != NIL);
+	if (plan.later != NIL)
+		plan.options = apply_addresses(plan.run, endpoint->options);
+	if (!plan.stays_local)
+		plan.options = lappend(
+			plan.options,
+			makeDefElem("sslmode", (Node *) makeString(mode_for_other_machines(plan.options)), -1));
+	return plan;
+}
+
 /* libpq fills in defaults and respells addresses, so the closest match is the one. */
 List *
-ced_addresses_but_current(PGconn *conn)
+ced_addresses_but_current(List *addresses, PGconn *conn)
 {
 	const char *current[FIELDS] = {PQhost(conn), PQhostaddr(conn), PQport(conn)};
-	List *addresses = list_addresses(conn);
 	CedAddress *closest = NULL;
 	int fewest = FIELDS + 1;
 	ListCell *cell;
@@ -107,5 +198,5 @@ ced_addresses_but_current(PGconn *conn)
 			fewest = differences;
 		}
 	}
-	return list_delete_ptr(addresses, closest);
+	return list_delete_ptr(list_copy(addresses), closest);
 }

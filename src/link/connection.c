@@ -16,9 +16,7 @@
 #include "utils/wait_event.h"
 
 #include "compat.h"
-#include "link/addresses.h"
 #include "link/connection.h"
-#include "link/tls.h"
 
 /* A lookup cannot wake us, and TLS may hold bytes that the socket no longer shows. */
 #define LOOKUP_POLL_MS 2
@@ -69,14 +67,15 @@ start(CedConnection *connection, const CedEndpoint *endpoint, const List *addres
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "ced addresses", ALLOCSET_SMALL_SIZES);
-	CedTlsPlan plan = ced_tls_plan(endpoint, addresses, context);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	CedTlsPlan plan = ced_tls_plan(endpoint, addresses);
 	const char *problem;
 
+	MemoryContextSwitchTo(caller);
 	ced_connection_close(connection);
 	MemoryContextSetParent(context, TopMemoryContext);
 	connection->context = context;
-	connection->later = plan.later;
-	connection->stays_local = plan.stays_local;
+	connection->plan = plan;
 	problem = open_with(connection, endpoint, plan.options);
 	return problem != NULL && plan.later != NIL ? start(connection, endpoint, plan.later) : problem;
 }
@@ -115,7 +114,7 @@ explain_failure(const CedConnection *connection, const CedEndpoint *endpoint)
 {
 	const char *message = PQerrorMessage(connection->conn);
 
-	if (!connection->stays_local && ced_endpoint_option(endpoint, "sslmode") == NULL &&
+	if (!connection->plan.stays_local && ced_endpoint_option(endpoint, "sslmode") == NULL &&
 		strstr(message, "does not support SSL") != NULL)
 		return "the cloud does not support SSL, which a link to another machine requires: "
 			   "turn \"ssl\" on there, or allow plain text with the server option sslmode 'disable'";
@@ -138,15 +137,15 @@ ced_connection_advance(CedConnection *connection, const CedEndpoint *endpoint, b
 			return NULL;
 
 		/* libpq has the last word on the address, and has sent nothing to a new one yet. */
-		if (connection->stays_local && !ced_tls_is_local(PQhostaddr(connection->conn)))
+		if (connection->plan.stays_local && !ced_tls_is_local(PQhostaddr(connection->conn)))
 			return "the environment leads the link to another machine, so its server needs the option \"sslmode\"";
 		*progress = true;
 		connection->polling = PQconnectPoll(connection->conn);
 		if (connection->polling != PGRES_POLLING_FAILED)
 			continue;
-		if (connection->later == NIL)
+		if (connection->plan.later == NIL)
 			return explain_failure(connection, endpoint);
-		if ((problem = start(connection, endpoint, connection->later)) != NULL)
+		if ((problem = start(connection, endpoint, connection->plan.later)) != NULL)
 			return problem;
 	}
 
@@ -180,7 +179,8 @@ ced_connection_fail_over(CedConnection *connection, const CedEndpoint *endpoint)
 
 	if (connection->conn == NULL || connection->ready)
 		return false;
-	others = list_concat(ced_addresses_but_current(connection->conn), connection->later);
+	others = list_concat(ced_addresses_but_current(connection->plan.run, connection->conn),
+						 connection->plan.later);
 	return others != NIL && start(connection, endpoint, others) == NULL;
 }
 

@@ -5,8 +5,7 @@
 #ifndef CED_CONNECTION_H
 #define CED_CONNECTION_H
 
-#include "libpq-fe.h"
-
+#include "link/addresses.h"
 #include "link/resolve.h"
 
 /* All zeros is closed. */
@@ -14,9 +13,8 @@ typedef struct CedConnection
 {
 	CedLookup *lookup; /* outlives a close, and serves the next attempt */
 	PGconn *conn;
-	MemoryContext context; /* of "later" */
-	List *later;		   /* addresses to try if those of "conn" fail; see tls.h */
-	bool stays_local;	   /* "conn" may do without TLS only on this machine */
+	CedTlsPlan plan;	   /* that "conn" follows */
+	MemoryContext context; /* of that */
 	PostgresPollingStatusType polling;
 	bool ready;	   /* for requests, in pipeline mode */
 	bool flushing; /* libpq holds bytes that the socket has not taken */

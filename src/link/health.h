@@ -8,7 +8,7 @@
 #include "datatype/timestamp.h"
 
 #include "link/endpoint.h"
-#include "link/release.h"
+#include "link/message.h"
 
 #define CED_ERROR_BYTES 256
 

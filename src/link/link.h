@@ -9,12 +9,41 @@
 #ifndef CED_LINK_H
 #define CED_LINK_H
 
-#include "link/call.h"
+#include "utils/memutils.h"
+
+#include "link/health.h"
+#include "link/message.h"
+
+typedef struct CedLink CedLink;
+
+/* One request on a link, and its outcome */
+typedef struct CedCall
+{
+	CedLink *link;
+	MemoryContext context;
+	double sent_at;
+
+	/* When it is done, one of these is set. */
+	Ced__Reply *reply;
+	char error[CED_ERROR_BYTES];
+	int sqlstate; /* of an error that the cloud raised */
+	size_t reply_bytes;
+
+	/* Private */
+	Ced__CallId id;
+	struct Pending *pending;
+	struct pg_result *result;
+	double round_trip;
+	double bandwidth;
+	MemoryContextCallback on_reset;
+} CedCall;
 
 /* Lasts as long as the process.  NULL if the tables of "owner" on "server" have no cloud. */
 extern CedLink *ced_link_get(Oid server, Oid owner);
-extern const CedLinkId *ced_link_id(const CedLink *link);
 extern const CedEndpoint *ced_link_endpoint(const CedLink *link);
+
+/* The role that the link has logged in as, or NULL if it is closed. */
+extern const char *ced_link_user(const CedLink *link);
 
 /* A further connection to the same cloud, which also lasts as long as the process. */
 extern CedLink *ced_link_next_lane(CedLink *link);

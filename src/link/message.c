@@ -10,7 +10,6 @@
 
 #include "format/kernels.h"
 #include "link/message.h"
-#include "link/release.h"
 
 /* The same in every version of the protocol */
 typedef struct Envelope

@@ -8,8 +8,12 @@
 #include "format/cursor.h"
 #include "format/protobuf.h"
 #include "proto/link.pb-c.h"
+#include "server/extension.h"
 
 #define CED_PROTOCOL_VERSION 1
+
+/* Rises with each release that changes what a message or a ScanSpec can say, or what it means. */
+#define CED_LEVEL 3
 
 #define CED_MAX_REQUEST_BYTES ((size_t) 16 * 1024 * 1024)
 #define CED_MAX_REPLY_BYTES ((size_t) 96 * 1024 * 1024)
@@ -45,6 +49,29 @@ static inline ProtobufCBinaryData
 ced_binary(const void *bytes, size_t length)
 {
 	return (ProtobufCBinaryData){length, unconstify(void *, bytes)};
+}
+
+/* What a cloud says of itself in every reply */
+typedef struct CedRelease
+{
+	uint32 level;	  /* 0 if the cloud has not answered yet */
+	char version[16]; /* only for people to read */
+} CedRelease;
+
+static inline CedRelease
+ced_reply_release(const Ced__Reply *reply)
+{
+	/* That release says nothing. */
+	CedRelease release = {1, "0.1"};
+
+	if (reply->level > 0)
+	{
+		size_t length = strspn(reply->version, "0123456789.");
+
+		release.level = reply->level;
+		strlcpy(release.version, reply->version, Min(length + 1, sizeof(release.version)));
+	}
+	return release;
 }
 
 #endif

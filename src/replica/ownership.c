@@ -124,7 +124,7 @@ CedRefusal
 ced_ownership_check(Oid role, const CedReplica *target, const CedSurvey *archive)
 {
 	Oid writer = owner_of(ced_shipment_writer(archive->set.version.epoch));
-	Oid server = ced_link_id(target->link)->server;
+	Oid server = ced_link_endpoint(target->link)->id.server;
 
 	Assert(archive->set.version.token != 0);
 	if (OidIsValid(writer))

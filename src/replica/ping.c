@@ -7,13 +7,11 @@
 #include <math.h>
 
 #include "foreign/foreign.h"
-#include "libpq-fe.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 
 #include "link/link.h"
-#include "link/pipeline.h"
 #include "server/clock.h"
 #include "server/result.h"
 #include "store/table.h"
@@ -91,7 +89,7 @@ probe(CedLink *link)
 								  : ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
 				errmsg(connected ? "the cloud of server \"%s\" refused the request: %s"
 								 : "could not connect to the cloud of server \"%s\": %s",
-					   NameStr(link->endpoint.server_name), ced_call_failure(call)),
+					   NameStr(ced_link_endpoint(link)->server_name), ced_call_failure(call)),
 				hint != NULL ? errhint("%s", hint) : 0);
 	}
 	release = ced_reply_release(call->reply);
@@ -141,15 +139,14 @@ ced_ping(PG_FUNCTION_ARGS)
 	double seconds;
 
 	/* An open connection would hide a password or a rule that has changed since. */
-	if (!ced_pipeline_is_awaited(link))
-		ced_pipeline_close(link, NULL);
+	ced_link_hang_up(link);
 	probe(link);
 
 	start = ced_clock();
 	cloud = probe(link);
 	seconds = ced_clock() - start;
 
-	role = PQuser(link->connection.conn);
+	role = ced_link_user(link);
 	InitMaterializedSRF(fcinfo, 0);
 	ced_return_row(fcinfo,
 				   (Datum[]){CStringGetTextDatum(cloud.version),

@@ -180,8 +180,7 @@ sort_out_segments(Recovery *r)
 {
 	for (int i = 0; i < r->adopted.count; i++)
 		with_own_bitmap(&r->adopted.items[i]);
-	for (const CedSegmentInfo *own = r->before->items; own < r->before->items + r->before->count;
-		 own++)
+	ced_foreach_segment(own, r->before)
 	{
 		CedSegmentInfo *same = ced_manifest_find(&r->adopted, own);
 
@@ -394,8 +393,7 @@ count_rows(const CedSegmentList *list, const CedSegmentList *among)
 {
 	int64 rows = 0;
 
-	for (const CedSegmentInfo *segment = list->items; segment < list->items + list->count;
-		 segment++)
+	ced_foreach_segment(segment, list)
 		if (among == NULL || ced_manifest_find(among, segment) != NULL)
 			rows += segment->nrows - segment->ndeleted;
 	return rows;

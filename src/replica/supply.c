@@ -37,7 +37,7 @@ static void
 note_link(const CedReplica *cache)
 {
 	char *path = psprintf(CED_LINKS_DIRECTORY "/%u/%u/%u", MyDatabaseId,
-						  ced_link_id(cache->link)->server, cache->owner);
+						  ced_link_endpoint(cache->link)->id.server, cache->owner);
 
 	if (access(path, F_OK) != 0)
 		ced_file_create(path, "", 0);

@@ -69,6 +69,7 @@ typedef struct Round
 
 	/* What a step works on, and what it has met */
 	Turn *turn;
+	void (*table_step)(struct Round *round, const CedTable *table);
 	CedSupply supply;
 	CedUpload upload;
 	const char *bytes;
@@ -102,6 +103,27 @@ drop_snapshots(void)
 {
 	PopActiveSnapshot();
 	InvalidateCatalogSnapshot();
+}
+
+static void
+open_table(void *arg)
+{
+	Round *round = arg;
+	CedTable *table = ced_table_open(round->turn->relid, AccessShareLock);
+
+	if (table == NULL)
+		return;
+	if (round->task == CED_TASK_UPLOAD || table->options.sync == CED_SYNC_ARCHIVE)
+		round->table_step(round, table);
+	ced_table_close(table);
+}
+
+/* Runs a step on the turn's table, unless that has gone.  Returns the SQLSTATE of a failure. */
+static int
+with_table(Round *round, void (*step)(Round *, const CedTable *))
+{
+	round->table_step = step;
+	return ced_background_step(open_table, round);
 }
 
 /* Runs a step for the turn's table, and tells ced.jobs.  Returns whether all went well. */
@@ -156,28 +178,22 @@ list_archives(void *arg)
 			ced_job_succeeded(MyDatabaseId, "archive", lfirst_oid(cell));
 }
 
-static CedTable *
-open_archived(Oid relid)
-{
-	CedTable *table = ced_table_open(relid, AccessShareLock);
-
-	if (table == NULL || table->options.sync == CED_SYNC_ARCHIVE)
-		return table;
-	ced_table_close(table);
-	return NULL;
-}
-
 static void
 ship_table(void *arg)
 {
 	Round *round = arg;
-	CedTable *table = open_archived(round->turn->relid);
+	CedTable *table = ced_table_open(round->turn->relid, AccessShareLock);
 	bool is_troubled =
 		ced_job_troubled_since(MyDatabaseId, "archive", round->turn->relid) != DT_NOEND;
 	CedRefusal refusal;
 
 	if (table == NULL)
 		return;
+	if (table->options.sync != CED_SYNC_ARCHIVE)
+	{
+		ced_table_close(table);
+		return;
+	}
 	pgstat_report_activity(STATE_RUNNING,
 						   psprintf("archiving %s", RelationGetRelationName(table->rel)));
 	refusal = ced_ship_in_background(table, round->verifies || is_troubled);
@@ -189,20 +205,15 @@ ship_table(void *arg)
 }
 
 static void
-list_fetches(void *arg)
+list_fetches(Round *round, const CedTable *table)
 {
-	Round *round = arg;
-	Turn *turn = round->turn;
-	CedTable *table = open_archived(turn->relid);
-	List *wanted = table != NULL ? ced_offload_to_fetch(table, ced_cap_room(table)) : NIL;
+	List *wanted = ced_offload_to_fetch(table, ced_cap_room(table));
 
 	enter_round(round);
 	if (wanted != NIL)
-		turn->replica = ced_replica_of(table, true);
+		round->turn->replica = ced_replica_of(table, true);
 	for (int i = Min(list_length(wanted), MAX_FETCHES) - 1; i >= 0; i--)
-		*ced_segments_append(&turn->segments) = *(CedSegmentInfo *) list_nth(wanted, i);
-	if (table != NULL)
-		ced_table_close(table);
+		*ced_segments_append(&round->turn->segments) = *(CedSegmentInfo *) list_nth(wanted, i);
 }
 
 static void
@@ -220,15 +231,9 @@ download(void *arg)
 }
 
 static void
-install(void *arg)
+install(Round *round, const CedTable *table)
 {
-	Round *round = arg;
-	CedTable *table = open_archived(round->turn->relid);
-
-	if (table == NULL)
-		return;
 	ced_offload_move(table, round->upload.segment, round->bytes);
-	ced_table_close(table);
 }
 
 /* Ships the table, and then fetches the cold rows that it should have.  Returns whether all went
@@ -247,13 +252,13 @@ take_archive_turn(Round *round)
 	if (was_troubled)
 		ced_background_request(CED_TASK_MAINTAIN, Max(ced_maintenance_delay, 0));
 	ced_turn_begin(round->turn_seconds);
-	sqlstate = ced_background_step(list_fetches, round);
+	sqlstate = with_table(round, list_fetches);
 	while (sqlstate == 0 && turn->segments.count > 0 && !ced_turn_is_over())
 	{
 		round->upload.segment = &turn->segments.items[--turn->segments.count];
 		if ((sqlstate = ced_background_step(download, round)) != 0)
 			break;
-		sqlstate = ced_background_step(install, round);
+		sqlstate = with_table(round, install);
 		pfree(unconstify(char *, round->bytes));
 	}
 	if (sqlstate == 0 && turn->replica != NULL)
@@ -304,53 +309,42 @@ list_tables(void *arg)
 
 /* A cloud that holds nothing and that nothing has needed is left in peace. */
 static void
-find_link(void *arg)
+find_link(Round *round, const CedTable *table)
 {
-	Round *round = arg;
-	CedTable *table = ced_table_open(round->turn->relid, AccessShareLock);
-	CedLink *link = table != NULL ? ced_replica_of(table, false)->link : NULL;
+	CedLink *link = ced_link_get(table->server, table->rel->rd_rel->relowner);
+	CedHealth health;
 
-	if (link != NULL && !list_member_ptr(round->links, link))
-	{
-		CedHealth health = ced_health_get(ced_link_id(link));
-
-		if (health.last_success != 0 || health.failures > 0 || wants_any(table))
-		{
-			enter_round(round);
-			round->links = lappend(round->links, link);
-		}
-	}
-	if (table != NULL)
-		ced_table_close(table);
+	if (link == NULL || list_member_ptr(round->links, link))
+		return;
+	health = ced_health_get(&ced_link_endpoint(link)->id);
+	if (health.last_success == 0 && health.failures == 0 && !wants_any(table))
+		return;
+	enter_round(round);
+	round->links = lappend(round->links, link);
 }
 
 static void
-compare_table(void *arg)
+compare_table(Round *round, const CedTable *table)
 {
-	Round *round = enter_round(arg);
-	Turn turn = {.relid = round->turn->relid};
-	CedTable *table = ced_table_open(turn.relid, AccessShareLock);
+	Turn turn = {.relid = table->relid};
+	CedSegmentList missing;
 
-	if (table != NULL &&
-		(turn.replica = ced_replica_of(table, false))->link == round->supply.cache.link)
-	{
-		CedSegmentList missing = ced_supply_compare(&round->supply, table, GetActiveSnapshot());
-
-		ced_foreach_segment(file, &missing)
-			if (is_wanted(table, file))
-				*ced_segments_append(&turn.segments) = *file;
-		if (turn.segments.count > 0)
-			add_turn(round, turn);
-		else
-			ced_job_succeeded(MyDatabaseId, "upload", turn.relid);
-	}
-	if (table != NULL)
-		ced_table_close(table);
+	enter_round(round);
+	if ((turn.replica = ced_replica_of(table, false))->link != round->supply.cache.link)
+		return;
+	missing = ced_supply_compare(&round->supply, table, GetActiveSnapshot());
+	ced_foreach_segment(file, &missing)
+		if (is_wanted(table, file))
+			*ced_segments_append(&turn.segments) = *file;
+	if (turn.segments.count > 0)
+		add_turn(round, turn);
+	else
+		ced_job_succeeded(MyDatabaseId, "upload", turn.relid);
 }
 
 /* A table that is locked waits for the next round.  Returns false if there is no list of tables. */
 static bool
-for_each_table(Round *round, void (*step)(void *))
+for_each_table(Round *round, void (*step)(Round *, const CedTable *))
 {
 	bool listed = ced_background_step(list_tables, round) == 0;
 	bool complete = listed;
@@ -359,7 +353,7 @@ for_each_table(Round *round, void (*step)(void *))
 	foreach(cell, round->tables)
 	{
 		round->turn = &(Turn){.relid = lfirst_oid(cell)};
-		complete &= ced_background_step(step, round) == 0;
+		complete &= with_table(round, step) == 0;
 	}
 	round->turn = NULL;
 	if (!complete)
@@ -405,7 +399,7 @@ backs_off(int failures, double last_failure)
 static void
 visit_cache(Round *round, CedLink *link)
 {
-	CedHealth health = ced_health_get(ced_link_id(link));
+	CedHealth health = ced_health_get(&ced_link_endpoint(link)->id);
 	int known = list_length(round->turns);
 
 	round->supply.cache.link = link;
@@ -415,7 +409,7 @@ visit_cache(Round *round, CedLink *link)
 		!for_each_table(round, compare_table) || ced_background_step(report_to_cache, round) != 0 ||
 		round->refusal.text != NULL)
 	{
-		health = ced_health_get(ced_link_id(link));
+		health = ced_health_get(&ced_link_endpoint(link)->id);
 		if (!backs_off(health.failures, health.last_failure))
 			ced_background_request(CED_TASK_UPLOAD, MAX_RETRY_MS);
 	}
@@ -442,10 +436,10 @@ upload_file(void *arg)
 
 		/* The cloud's own words are in ced.links, for those who may watch the link. */
 		if (sqlstate != 0)
-			round->refusal = (CedRefusal){
-				sqlstate,
-				sqlstate == CED_ERRCODE_NO_ROOM ? "the cloud has no room" : "the link has failed",
-				NULL};
+			round->refusal = (CedRefusal){sqlstate,
+										  sqlstate == CED_ERRCODE_NO_ROOM ? "the cloud has no room"
+																		  : "the link has failed",
+										  NULL};
 	}
 	PG_CATCH();
 	{
@@ -499,13 +493,13 @@ take_turns(Round *round, bool (*take)(Round *))
 	for (int i = 0; i < count; i++)
 	{
 		round->turn = list_nth(round->turns, (first + i) % count);
-		if (round->turn->replica != NULL && list_member_ptr(failed, round->turn->replica->link))
+		if (failed != NIL && list_member_ptr(failed, round->turn->replica->link))
 			continue;
 		ced_turn_begin(round->turn_seconds);
 		if (take(round))
 			continue;
 		fine = false;
-		if (round->turn->replica != NULL)
+		if (round->task == CED_TASK_UPLOAD)
 			failed = lappend(failed, round->turn->replica->link);
 	}
 	return fine;

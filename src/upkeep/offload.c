@@ -134,8 +134,7 @@ count_crumbs(const CedSegmentList *list, int64 cut)
 {
 	int count = 0;
 
-	for (const CedSegmentInfo *segment = list->items; segment < list->items + list->count;
-		 segment++)
+	ced_foreach_segment(segment, list)
 		count += segment->nrows < CED_PAGE_ROWS && segment->max_time < cut &&
 				 (ced_is_cold(segment) || segment->full);
 	return count;
@@ -179,7 +178,7 @@ offload_span(CedTable *table, CedSpan span, Snapshot snapshot)
 		ced_time_at(table, ced_saturate((int128) ced_time_instant(table, span.high) - overstay));
 	int crumbs = count_crumbs(list, span.high + 1);
 
-	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count; segment++)
+	ced_foreach_segment(segment, list)
 	{
 		bool is_due = segment->max_time <= span.high;
 
