@@ -71,6 +71,11 @@ for my $options ([qw(-t site.raw -t site.hourly -t site.daily)], [qw(-n site --i
 	goes_on("pg_dump @$options");
 }
 
+$node->safe_psql('copy', q{SELECT ced.attach_rollup('site.daily', 'site.daily_query');
+	SELECT ced.attach_rollup('site.hourly', 'site.hourly_query', '2025-01-02Z')});
+is($node->safe_psql('copy', q{INSERT INTO site.raw VALUES ('2025-01-02 01:00+09', 100), ('2025-01-03 01:00+09', 100);} . $days),
+	$history =~ s/ 13/ 113/r, 'attaching it again only freezes more');
+
 # The rows in each order, and refreshes in between
 for my $order ([qw(raw hourly daily)], [qw(daily raw hourly)], [qw(hourly daily raw)])
 {
@@ -114,6 +119,33 @@ goes_on('windows that were frozen between two dumps stay so');
 fresh($node, 'copy', $server);
 like(outcome(restore('whole', qw(-t hourly))), qr/^fails.*"site.raw" does not exist/s, 'a rollup without its source is refused');
 is($node->safe_psql('copy', q{SELECT to_regclass('site.hourly') IS NULL}), 't', 'and leaves no table that would stand still');
+
+# The source depends on its rollup.
+fresh(
+	$node, 'loop', $server . q{
+	CREATE FOREIGN TABLE raw (time date, v bigint) SERVER plant;
+	SELECT ced.create_rollup('counts', 'SELECT time, count(*) FROM raw GROUP BY 1');
+	CREATE FUNCTION most() RETURNS bigint RETURN (SELECT max(count) FROM counts);
+	ALTER TABLE raw ALTER v SET DEFAULT most()});
+quietly(qw(pg_dump --no-sync -Fc -f), "$folder/loop", 'loop');
+fresh($node, 'copy');
+quietly(restore('loop'));
+is($node->safe_psql('copy', q{INSERT INTO raw VALUES ('2025-01-01'); SELECT ced.refresh('counts')}), 1, 'a loop of dependencies');
+
+# Inherited columns come first in a restore.
+fresh(
+	$node, 'heirs', $server . q{
+	CREATE TABLE audited (seen timestamptz);
+	CREATE FOREIGN TABLE raw (day date, time timestamptz, seen timestamptz, v integer) SERVER plant;
+	SELECT ced.create_rollup('ends', $$SELECT date_trunc('day', time) AS time, min(v), max(v) FROM raw GROUP BY 1$$);
+	CREATE TABLE swapped (time timestamptz, max integer, min integer);
+	ALTER TABLE raw INHERIT audited; ALTER TABLE ends INHERIT swapped;
+	INSERT INTO raw (time) VALUES ('2025-01-01')});
+quietly(qw(pg_dump --no-sync -Fc -f), "$folder/heirs", 'heirs');
+fresh($node, 'copy');
+like(outcome(restore('heirs')), qr/^fails.*columns of rollup "ends" are not in the order/s, 'a rollup would fill the wrong ones');
+is($node->safe_psql('copy', 'SELECT count(*) FROM raw; SELECT ftoptions FROM pg_foreign_table'),
+	qq|1\n{"time_column=\\"time\\""}|, 'a table keeps its time column');
 
 my $holder = $node->background_psql('origin');
 $holder->query_safe('BEGIN; TRUNCATE site.raw');

@@ -48,11 +48,23 @@
 	" JOIN pg_proc p ON p.oid = fdwhandler AND proname = 'ced_fdw_handler'"                        \
 	" WHERE NOT EXISTS (SELECT FROM unnest(ftoptions) o WHERE starts_with(o, 'paths='))"
 
+/*
+ * A restore puts inherited columns first, so ced_table_default_time() could choose another
+ * one there.  A domain has the output function of its base type.
+ */
+#define TIME_COLUMN                                                                                \
+	"SELECT 'time_column=' || quote_ident((array_agg(attname"                                      \
+	" ORDER BY typoutput = 'date_out'::regproc, attnum))[1])"                                      \
+	" FROM pg_attribute JOIN pg_type t ON t.oid = atttypid WHERE attrelid = ours.ftrelid"          \
+	" AND typoutput = ANY ('{timestamptz_out, timestamp_out, date_out}'::regproc[])"               \
+	" AND NOT EXISTS (SELECT FROM unnest(ours.ftoptions) o WHERE starts_with(o, 'time_column='))"  \
+	" HAVING count(*) > 1 AND bool_or(attinhcount > 0)"
+
 /* pg_dump leaves a word unquoted, and the parser would cut a long one.  Options ignore a space. */
 #define PARAMETERS                                                                                 \
 	"('" CED_SERVER_PARAMETER "=' || ours.srvname) || ARRAY("                                      \
 	"SELECT regexp_replace(o, '^\\w+=\\w{64,}$', '\\& ') FROM unnest(ours.ftoptions) o)"           \
-	" || rollups.parameters"
+	" || ARRAY(" TIME_COLUMN ") || rollups.parameters"
 
 /* What the list of tables says of ours */
 static const char *const disguise[][2] = {{"relkind", CppAsString2(RELKIND_RELATION)},
@@ -217,11 +229,12 @@ disguised_tables(const Query *query, const char *text)
 	return sql.data;
 }
 
-/* A rollup's table is restored after its view, so that it can be attached at once. */
+/* A rollup's table is restored after its view and its source, so that it can be attached at once.
+ */
 static char *
 dependencies_with_rollups(const char *text)
 {
-	return psprintf("(%s\n) UNION ALL SELECT %u, relid, %u, view, '%c' FROM (%s) rollups"
+	return psprintf("(%s\n) UNION ALL SELECT %u, relid, %u, unnest(needs), '%c' FROM (%s) rollups"
 					" ORDER BY 1, 2",
 					text, RelationRelationId, RelationRelationId, DEPENDENCY_NORMAL,
 					ced_dump_rollups_query(false));

@@ -21,6 +21,7 @@
 #include "commands/defrem.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -45,12 +46,13 @@ typedef enum Parameter
 	FROZEN,
 	CHANGED,
 	LATEST, /* of the rollup's own rows */
+	COLUMNS,
 	NUM_PARAMETERS
 } Parameter;
 
 static const char *const parameter_names[NUM_PARAMETERS] = {
-	"ced_rollup",  "ced_query",	 "ced_zone",	"ced_shortest",
-	"ced_longest", "ced_frozen", "ced_changed", "ced_latest"};
+	"ced_rollup", "ced_query",	 "ced_zone",   "ced_shortest", "ced_longest",
+	"ced_frozen", "ced_changed", "ced_latest", "ced_columns"};
 
 /* Positions of the columns of ced.awaited */
 enum
@@ -113,6 +115,22 @@ spans_text(CedSpans *spans)
 															CStringGetTextDatum("hex"))));
 }
 
+/* Those that the view fills.  The comma keeps the parser from taking the list for a name. */
+static const char *
+columns_of(const CedRollup *rollup)
+{
+	StringInfoData names;
+
+	initStringInfo(&names);
+	for (AttrNumber i = 1; get_attname(rollup->view, i, true) != NULL; i++)
+	{
+		const char *name = get_attname(rollup->relid, i, true);
+
+		appendStringInfo(&names, "%s,", name != NULL ? name : "");
+	}
+	return names.data;
+}
+
 static void
 append_parameters(StringInfo sql, CedRollup *rollup, Snapshot snapshot)
 {
@@ -125,7 +143,8 @@ append_parameters(StringInfo sql, CedRollup *rollup, Snapshot snapshot)
 		[LONGEST] = psprintf(INT64_FORMAT, rollup->longest),
 		[FROZEN] = spans_text(&rollup->frozen),
 		[CHANGED] = spans_text(&changes.times),
-		[LATEST] = psprintf(INT64_FORMAT, range_of(rollup->relid, snapshot).high)};
+		[LATEST] = psprintf(INT64_FORMAT, range_of(rollup->relid, snapshot).high),
+		[COLUMNS] = columns_of(rollup)};
 
 	for (int i = 0; i < NUM_PARAMETERS; i++)
 		appendStringInfo(sql, "%s%s", i > 0 ? ", " : "",
@@ -140,7 +159,7 @@ ced_dump_rollups_query(bool with_parameters)
 	ListCell *cell;
 
 	initStringInfo(&sql);
-	appendStringInfoString(&sql, "SELECT * FROM (VALUES (0::oid, 0::oid, NULL::text[])");
+	appendStringInfoString(&sql, "SELECT * FROM (VALUES (0::oid, NULL::oid[], NULL::text[])");
 	foreach(cell, ced_rollups_of(CED_EVERY_OWNER, snapshot))
 	{
 		CedRollup *rollup = lfirst(cell);
@@ -148,12 +167,13 @@ ced_dump_rollups_query(bool with_parameters)
 		/* pg_dump fails anyway on a table that it may not read, or a view that has just gone. */
 		if (!ced_may_read_table(rollup->relid) || get_rel_name(rollup->view) == NULL)
 			continue;
-		appendStringInfo(&sql, ", ('%u', '%u', ARRAY[", rollup->relid, rollup->view);
+		appendStringInfo(&sql, ", ('%u', '{%u, %u}', ARRAY[", rollup->relid, rollup->view,
+						 rollup->source);
 		if (with_parameters)
 			append_parameters(&sql, rollup, snapshot);
 		appendStringInfoString(&sql, "]::text[])");
 	}
-	appendStringInfoString(&sql, ") r (relid, view, parameters) WHERE relid <> 0");
+	appendStringInfoString(&sql, ") r (relid, needs, parameters) WHERE relid <> 0");
 	UnregisterSnapshot(snapshot);
 	return sql.data;
 }
@@ -238,7 +258,7 @@ ced_dump_rollup_attach(Oid relid, List *parameters)
 	ErrorContextCallback context = {error_context_stack, name_the_rollup, get_rel_name(relid)};
 	Datum values[NUM_PARAMETERS];
 
-	for (Parameter i = 0; i < NUM_PARAMETERS; i++)
+	for (Parameter i = 0; i <= LATEST; i++)
 		values[i] = DirectFunctionCall1(i <= ZONE					  ? textin
 										: i == FROZEN || i == CHANGED ? byteain
 																	  : int8in,
@@ -250,6 +270,11 @@ ced_dump_rollup_attach(Oid relid, List *parameters)
 						  values[SHORTEST], values[LONGEST]},
 				NULL);
 	error_context_stack = context.previous;
+	if (strcmp(columns_of(ced_rollup_find(relid, NULL)), parameter_value(parameters, COLUMNS)) != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("the columns of rollup \"%s\" are not in the order of its query",
+					   get_rel_name(relid)),
+				errhint("Create it without INHERITS, and use ALTER TABLE ... INHERIT afterwards."));
 	forget_awaited(relid);
 	await_rows(relid, values[FROZEN], values[CHANGED], DatumGetInt64(values[LATEST]));
 	recount(ced_rollup_find(relid, NULL), &(CedSpans){0});
@@ -343,7 +368,9 @@ load_rollup(CedRollup *rollup)
 
 	ced_owned_tables(rollup->relid, RowExclusiveLock);
 
-	/* No window freezes meanwhile, and the next refresh sees the rows with their change. */
+	ced_rollups_hold(rollup->source);
+
+	/* The next refresh sees the rows with their change. */
 	ced_lock_out_writers(rollup->source);
 	ced_lock_out_writers(rollup->relid);
 	if ((rollup = ced_rollup_find(rollup->relid, NULL)) == NULL)
@@ -355,6 +382,15 @@ load_rollup(CedRollup *rollup)
 				errdetail("The definition says which of its windows are frozen."),
 				errhint("Drop the rollup, and restore it from a dump that has both."));
 	recount(rollup, &load->changed);
+}
+
+/* A collector that happens to have a restore's settings must not keep retention waiting. */
+static bool
+is_source_to_fill(Oid relid)
+{
+	return ced_is_our_table(relid) && ced_rollups_of(relid, NULL) != NIL &&
+		   ced_manifest_is_empty(relid) &&
+		   pg_class_aclcheck(relid, GetUserId(), ACL_INSERT) == ACLCHECK_OK;
 }
 
 void
@@ -371,6 +407,8 @@ ced_dump_rollups_load(Oid relid)
 
 		if (rollup != NULL)
 			load_rollup(rollup);
+		if (is_source_to_fill(lfirst_oid(cell)))
+			ced_rollups_hold(lfirst_oid(cell));
 	}
 }
 

@@ -7,7 +7,7 @@
 
 #include "nodes/pg_list.h"
 
-/* SQL for a row of "relid", "view" and, if wanted, "parameters" for each rollup. */
+/* SQL for each rollup's "relid", the relations that it "needs" and, if wanted, its "parameters". */
 extern char *ced_dump_rollups_query(bool with_parameters);
 
 extern bool ced_dump_is_rollup_parameter(const char *name);

@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
@@ -14,6 +15,7 @@
 #include "miscadmin.h"
 #include "parser/parser.h"
 #include "pgtime.h"
+#include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -34,14 +36,15 @@
 #include "store/lock.h"
 
 static Oid
-create_view(const char *name, Oid schema, const char *query)
+create_view(const char *name, Oid schema, const char *query, bool replace)
 {
 	List *statements = raw_parser(query, RAW_PARSE_DEFAULT);
 
 	if (list_length(statements) != 1 || !IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("the query of a rollup must be one SELECT"));
-	ced_run_command(psprintf("CREATE VIEW %s WITH (security_invoker) AS\n%s",
+	ced_run_command(psprintf("CREATE %sVIEW %s WITH (security_invoker) AS\n%s",
+							 replace ? "OR REPLACE " : "",
 							 quote_qualified_identifier(get_namespace_name(schema), name), query));
 	return get_relname_relid(name, schema);
 }
@@ -205,13 +208,39 @@ ced_create_rollup(PG_FUNCTION_ARGS)
 	CedDefinition definition;
 
 	rollup.view = create_view(ChooseRelationName(table->relname, NULL, "query", schema, false),
-							  schema, text_to_cstring(PG_GETARG_TEXT_PP(1)));
+							  schema, text_to_cstring(PG_GETARG_TEXT_PP(1)), false);
 	definition = ced_definition_read(rollup.view);
 	rollup.source = definition.source->relid;
 	ced_check_may_follow(rollup.source);
 	rollup.relid = create_table(table, schema, &definition);
 	fill_and_enlist(&rollup);
 	PG_RETURN_OID(rollup.relid);
+}
+
+static void
+freeze_before(CedRollup *rollup, int64 since)
+{
+	if (since > PG_INT64_MIN)
+		ced_spans_add(&rollup->frozen, PG_INT64_MIN, since - 1);
+}
+
+/* A restore has joined the two already.  What it has frozen stays so. */
+static void
+attach_again(CedRollup *rollup, FunctionCallInfo fcinfo)
+{
+	CedSpan due = {1, 0};
+
+	ced_check_may_follow(rollup->source);
+	if (!PG_ARGISNULL(2))
+	{
+		due = (CedSpan){ced_time_argument(fcinfo, 2, rollup->source), PG_INT64_MAX};
+		ced_lock_out_writers(rollup->source);
+		ced_lock_out_writers(rollup->relid);
+		rollup = ced_owned_rollup(rollup->relid);
+		freeze_before(rollup, due.low);
+		ced_rollup_store(rollup);
+	}
+	ced_rollup_refresh(rollup, due);
 }
 
 /* ced.attach_rollup(relation, definition, since) */
@@ -221,21 +250,23 @@ ced_attach_rollup(PG_FUNCTION_ARGS)
 	CedRollup rollup = {.relid = PG_GETARG_OID(0),
 						.view = PG_GETARG_OID(1),
 						.zone = pstrdup(pg_get_timezone_name(session_timezone))};
+	const CedRollup *existing;
 	CedDefinition definition;
 
 	PreventCommandIfReadOnly("ced.attach_rollup()");
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("table and view must not be null"));
+	existing = ced_rollup_find(rollup.relid, NULL);
+	if (existing != NULL && existing->relid == rollup.relid && existing->view == rollup.view)
+	{
+		attach_again(ced_owned_rollup(rollup.relid), fcinfo);
+		PG_RETURN_VOID();
+	}
 	definition = check_pair(&rollup);
 	check_columns(&rollup, &definition);
 	if (!PG_ARGISNULL(2))
-	{
-		int64 since = ced_time_argument(fcinfo, 2, rollup.source);
-
-		if (since > PG_INT64_MIN)
-			ced_spans_add(&rollup.frozen, PG_INT64_MIN, since - 1);
-	}
+		freeze_before(&rollup, ced_time_argument(fcinfo, 2, rollup.source));
 	else if (!ced_manifest_is_empty(rollup.relid))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table \"%s\" has rows that its source may no longer have",
@@ -243,6 +274,18 @@ ced_attach_rollup(PG_FUNCTION_ARGS)
 				errhint("Pass as \"since\" the time from which the source has all rows."));
 	fill_and_enlist(&rollup);
 	PG_RETURN_VOID();
+}
+
+/* To break a loop of dependencies, pg_dump gives a view its query only at the end. */
+static bool
+is_placeholder(Oid relid)
+{
+	Relation view = relation_open(relid, NoLock);
+	bool reads_nothing =
+		view->rd_rel->relkind == RELKIND_VIEW && get_view_query(view)->jointree->fromlist == NIL;
+
+	relation_close(view, NoLock);
+	return reads_nothing;
 }
 
 /* ced.restore_rollup(relation, definition, query, zone, shortest, longest) */
@@ -261,8 +304,8 @@ ced_restore_rollup(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("ced.restore_rollup()");
 
 	/* Whoever names the tables to dump need not know of the view. */
-	if (!OidIsValid(rollup.view))
-		rollup.view = create_view(view->relname, RangeVarGetCreationNamespace(view), query);
+	if (!OidIsValid(rollup.view) || (query[0] != '\0' && is_placeholder(rollup.view)))
+		rollup.view = create_view(view->relname, RangeVarGetCreationNamespace(view), query, true);
 	definition = check_pair(&rollup);
 	check_columns(&rollup, &definition);
 	enlist(&rollup);

@@ -132,6 +132,30 @@ ced_rollup_store(CedRollup *rollup)
 	CommandCounterIncrement();
 }
 
+static bool
+lock_freezing(Oid source, bool holds)
+{
+	LOCKTAG tag;
+
+	/* Only advisory locks are released when a session ends.  Users' have 1 or 2 in the last field.
+	 */
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, ced_catalog_oid("rollup", false), source, 0);
+	return LockAcquire(&tag, holds ? RowExclusiveLock : ShareLock, holds, !holds) !=
+		   LOCKACQUIRE_NOT_AVAIL;
+}
+
+void
+ced_rollups_hold(Oid source)
+{
+	lock_freezing(source, true);
+}
+
+bool
+ced_rollups_may_freeze(Oid source)
+{
+	return lock_freezing(source, false);
+}
+
 void
 ced_rollups_forget(Oid relid)
 {

@@ -41,6 +41,14 @@ extern CedRollup *ced_rollup_find(Oid relid, Snapshot snapshot);
 /* Adds or replaces the row.  The caller has the source's writer lock to itself. */
 extern void ced_rollup_store(CedRollup *rollup);
 
+/*
+ * A restore may bring a table's rows in many transactions, and a window that froze in between
+ * would stay wrong.  So its session holds the source until it ends.  The second function
+ * returns false while one does, and otherwise has the next one wait for this transaction.
+ */
+extern void ced_rollups_hold(Oid source);
+extern bool ced_rollups_may_freeze(Oid source);
+
 /* For a relation that is being dropped. */
 extern void ced_rollups_forget(Oid relid);
 
