@@ -204,6 +204,8 @@ admit(CedRequest *request, bool is_new)
 	CedArchive *archive = request->archive;
 	ListCell *cell;
 
+	Assert(archive != NULL && archive->version.token == deposit->token);
+
 	/* Even an empty archive takes room. */
 	if (archive->version.token == 0)
 	{

@@ -160,6 +160,7 @@ complete(CedRequest *request, uint32 offset)
 	struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}};
 	CedSource *source;
 
+	Assert(offset + request->piece.len == deposit->segment->size);
 	if (!ced_partial_append(request->partial, request->piece, offset) ||
 		(source = ced_file_open(request->partial, NAME, deposit->segment->size)) == NULL)
 		ced_refuse(ERRCODE_DATA_CORRUPTED, NAME " was evicted");

@@ -64,6 +64,7 @@ take_out(CedArchive *archive, const CedArchived *segment)
 static void
 add_loose(CedArchive *archive, CedSegmentInfo stored, int64 microseconds)
 {
+	Assert(microseconds > 0 && !ced_is_cold(&stored));
 	ced_archived_add(archive, &(CedArchived){stored, ced_steady_now() + microseconds},
 					 stored.bytes);
 }

@@ -51,6 +51,10 @@ typedef struct Tenant
 	size_t capacity;
 	dsa_pointer entries; /* a heap, with the coldest on top */
 	dsa_pointer next;
+
+	/* While room is sought */
+	int64 quota; /* known only in this database */
+	int64 extra; /* bytes that count, but are not in the heap */
 } Tenant;
 
 /* SQL's advisory locks have 1 or 2 in this field of their tags. */
@@ -81,13 +85,6 @@ typedef enum Pass
 	NUM_PASSES
 } Pass;
 
-typedef struct Owner
-{
-	Tenant *tenant;
-	int64 quota; /* known only in this database */
-	int64 extra; /* bytes that count, but are not in the tenant's heap */
-} Owner;
-
 /* An entry that is out of its heap while room is sought */
 typedef struct Taken
 {
@@ -103,7 +100,7 @@ typedef struct Search
 	int64 budget;
 	int64 share;
 	List *owners;
-	Owner *self;
+	Tenant *self;
 	List *taken;
 } Search;
 
@@ -366,9 +363,9 @@ budget(int64 bytes)
 }
 
 static int64
-bytes_of(const Owner *owner)
+bytes_of(const Tenant *owner)
 {
-	return tenant_bytes(owner->tenant) + owner->extra;
+	return tenant_bytes(owner) + owner->extra;
 }
 
 static int64
@@ -383,7 +380,7 @@ total_bytes(const Search *search)
 }
 
 static void
-begin_search(Search *search, const Tenant *self)
+begin_search(Search *search)
 {
 	int admitted = 0;
 	ListCell *cell;
@@ -391,18 +388,14 @@ begin_search(Search *search, const Tenant *self)
 	foreach(cell, all_tenants())
 	{
 		Tenant *tenant = lfirst(cell);
-		Owner *owner;
 
-		if (tenant != self && tenant_bytes(tenant) == 0)
+		if (tenant != search->self && tenant_bytes(tenant) == 0)
 			continue;
-		owner = palloc(sizeof(Owner));
-		*owner = (Owner){
-			tenant,
-			tenant->database == MyDatabaseId ? ced_admission_quota(tenant->role) : PG_INT64_MAX, 0};
-		search->owners = lappend(search->owners, owner);
-		admitted += owner->quota != CED_NOT_ADMITTED;
-		if (tenant == self)
-			search->self = owner;
+		tenant->quota =
+			tenant->database == MyDatabaseId ? ced_admission_quota(tenant->role) : PG_INT64_MAX;
+		tenant->extra = 0;
+		search->owners = lappend(search->owners, tenant);
+		admitted += tenant->quota != CED_NOT_ADMITTED;
 	}
 	search->budget = budget(total_bytes(search));
 	search->share = search->budget / Max(admitted, 1);
@@ -417,7 +410,7 @@ is_colder(const Search *search, const CedTallied *entry)
 
 /* Whatever holds for an entry here holds for all colder ones of its owner. */
 static bool
-may_displace(const Search *search, Pass pass, const Owner *owner, const CedTallied *entry)
+may_displace(const Search *search, Pass pass, const Tenant *owner, const CedTallied *entry)
 {
 	bool over_quota = bytes_of(owner) > owner->quota;
 
@@ -430,19 +423,19 @@ may_displace(const Search *search, Pass pass, const Owner *owner, const CedTalli
 }
 
 /* The owner of the coldest entry that may go in this pass, or NULL. */
-static Owner *
+static Tenant *
 next_owner(const Search *search, Pass pass)
 {
 	const CedTallied *coldest = NULL;
-	Owner *found = NULL;
+	Tenant *found = NULL;
 	ListCell *cell;
 
 	if (pass != OWN_QUOTA && total_bytes(search) <= search->budget)
 		return NULL;
 	foreach(cell, search->owners)
 	{
-		Owner *owner = lfirst(cell);
-		const CedTallied *entry = coldest_of(owner->tenant);
+		Tenant *owner = lfirst(cell);
+		const CedTallied *entry = coldest_of(owner);
 
 		if (entry != NULL && (coldest == NULL || entry->used_at < coldest->used_at) &&
 			may_displace(search, pass, owner, entry))
@@ -471,9 +464,9 @@ is_taken(const Search *search, const char *path, double used_at)
 }
 
 static void
-take_coldest(Search *search, Owner *owner)
+take_coldest(Search *search, Tenant *owner)
 {
-	Taken taken = {owner->tenant, pop_coldest(owner->tenant), NULL};
+	Taken taken = {owner, pop_coldest(owner), NULL};
 	int64 weight = weight_of(taken.entry.size);
 	double listed_use = taken.entry.used_at;
 
@@ -481,15 +474,15 @@ take_coldest(Search *search, Owner *owner)
 	if (owner == search->self && !is_colder(search, &taken.entry) &&
 		memcmp(&taken.entry.table, &search->newcomer->table, sizeof(CedEdgeTable)) == 0)
 		owner->extra += weight;
-	else if ((taken.path = locate(owner->tenant, &taken.entry)) == NULL ||
+	else if ((taken.path = locate(owner, &taken.entry)) == NULL ||
 			 is_taken(search, taken.path, taken.entry.used_at))
 	{
-		owner->tenant->removed = Max(owner->tenant->removed - weight, 0);
+		owner->removed = Max(owner->removed - weight, 0);
 		return;
 	}
 	else if (taken.entry.used_at > listed_use)
 	{
-		push_entry(owner->tenant, &taken.entry);
+		push_entry(owner, &taken.entry);
 		return;
 	}
 	search->taken = lappend(search->taken, memcpy(palloc(sizeof(Taken)), &taken, sizeof(Taken)));
@@ -498,7 +491,7 @@ take_coldest(Search *search, Owner *owner)
 static void
 choose_victims(Search *search)
 {
-	Owner *owner;
+	Tenant *owner;
 
 	for (Pass pass = 0; pass < NUM_PASSES; pass++)
 		while ((owner = next_owner(search, pass)) != NULL)
@@ -563,8 +556,8 @@ ced_evict_for(const CedTallied *newcomer, const char *partial, bool urgent)
 	lock_tally();
 	if (tally->counted_at == 0 || has_lost_files())
 		recount();
-	begin_search(&search, find_tenant(MyDatabaseId, GetUserId()));
-	Assert(search.self != NULL);
+	search.self = find_tenant(MyDatabaseId, GetUserId());
+	begin_search(&search);
 	search.self->extra = weight_of(newcomer->size);
 	choose_victims(&search);
 	if (bytes_of(search.self) > search.self->quota)
@@ -577,7 +570,7 @@ ced_evict_for(const CedTallied *newcomer, const char *partial, bool urgent)
 	if (problem == NULL)
 	{
 		ced_file_create(partial, "", 0);
-		push_entry(search.self->tenant, newcomer);
+		push_entry(search.self, newcomer);
 	}
 	unlock_tally();
 	ced_agenda_wake();
@@ -627,7 +620,7 @@ ced_evict_excess(void)
 	if (dropped != NIL || tally->counted_at == 0 ||
 		ced_clock() > tally->counted_at + RECOUNT_SECONDS)
 		recount();
-	begin_search(&search, NULL);
+	begin_search(&search);
 	choose_victims(&search);
 	end_search(&search, true);
 	unlock_tally();

@@ -192,6 +192,8 @@ run_chunks(Run *run)
 	Ced__ScanPosition *position = run->result->position;
 	uint32 chunk_rows = run->scan->segment->footer->chunk_pages * CED_PAGE_ROWS;
 
+	Assert(position->row_offset % chunk_rows == 0 &&
+		   position->row_offset < run->stretch->end_offset);
 	do
 	{
 		if (!ced_scan_enter_chunk(run->scan, (int) (position->row_offset / chunk_rows)))

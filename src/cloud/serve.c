@@ -183,12 +183,11 @@ reply_with_refusal(CedRequest *request, ErrorData *error)
 							   : ced_error_text(error);
 	if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE && request->message->table->archived)
 		reply->detail = "the archive is busy";
-	if (error->sqlerrcode == ERRCODE_DATA_CORRUPTED && request->partial != NULL)
-	{
-		request->kind->discard(request->partial);
-		if (!request->message->deposit->is_commit)
-			reply->status = CED__REPLY__STATUS__DAMAGED;
-	}
+	if (request->partial == NULL || !ced_means_damage(error->sqlerrcode))
+		return;
+	request->kind->discard(request->partial);
+	if (error->sqlerrcode == ERRCODE_DATA_CORRUPTED && !request->message->deposit->is_commit)
+		reply->status = CED__REPLY__STATUS__DAMAGED;
 }
 
 void

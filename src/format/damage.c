@@ -25,8 +25,8 @@ ced_error_text(const ErrorData *error)
 								 : error->message;
 }
 
-static bool
-means_damage(int code)
+bool
+ced_means_damage(int code)
 {
 	return code == ERRCODE_DATA_CORRUPTED || code == ERRCODE_FEATURE_NOT_SUPPORTED ||
 		   code == ERRCODE_IO_ERROR;
@@ -65,7 +65,7 @@ ced_find_stored_damage(void (*read)(void *), void *argument)
 	ErrorData *error = ced_try(read, argument);
 
 	/* A file may also have the wrong owner or mode. */
-	if (error != NULL && !means_damage(error->sqlerrcode) &&
+	if (error != NULL && !ced_means_damage(error->sqlerrcode) &&
 		error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
 		ReThrowError(error);
 	return ced_error_text(error);

@@ -80,6 +80,7 @@ dequeue(Pending *pending, const char *error)
 {
 	CedCall *call = pending->call;
 
+	Assert(call == NULL || call->pending == pending);
 	if (call != NULL)
 	{
 		call->pending = NULL;
@@ -637,6 +638,7 @@ open_reply(CedCall *call)
 	const char *problem = NULL;
 	double work;
 
+	Assert(call->pending == NULL && call->reply == NULL);
 	call->reply_bytes = PQgetlength(call->result, 0, 0);
 	call->reply = parse_reply(call->result, &call->id, &problem);
 	PQclear(call->result);

@@ -419,6 +419,7 @@ join_archive(Recovery *r)
 {
 	r->is_kin = r->shipment.version.lineage == r->survey.set.version.lineage;
 	r->is_ancestor = is_ancestor(r);
+	Assert(r->is_kin || !r->is_ancestor);
 	adopt_columns(r);
 	sort_out_segments(r);
 	adopt_fills(r);

@@ -212,6 +212,7 @@ send_commit(Shipping *s, Ced__Commit *commit, const StringInfoData *entries)
 	initStringInfo(&bytes);
 	ced_entry_append(&bytes, &commit->base);
 	appendBinaryStringInfo(&bytes, entries->data, entries->len);
+	Assert(commit->version->token != 0 && commit->version->sequence > s->held.version.sequence);
 	memcpy(&blob.id, id, sizeof(id));
 	blob.size = bytes.len;
 	blob.checksum = ced_kernels->crc(bytes.data, bytes.len);

@@ -139,6 +139,15 @@ report_table(CedSupply *supply, Ced__CachedTable **listed, const CedSegmentSet *
 	return held;
 }
 
+bool
+ced_supply_is_wanted(const CedTable *table, const CedSegmentInfo *segment)
+{
+	CedHeat heat = ced_heat_get(&segment->id);
+
+	return ced_has_file(segment) && !heat.damaged &&
+		   ced_upload_is_wanted(table->options.sync, heat.scans);
+}
+
 /* A table that is archived has no files for the cache. */
 CedSegmentList
 ced_supply_compare(CedSupply *supply, const CedTable *table, Snapshot snapshot)
@@ -164,6 +173,7 @@ ced_supply_compare(CedSupply *supply, const CedTable *table, Snapshot snapshot)
 		note_link(cache);
 	ced_foreach_segment(file, &own.segments)
 	{
+		supply->wants_any |= ced_supply_is_wanted(table, file);
 		file->ndeleted = 0; /* which a cache knows nothing of */
 		ced_heat_set_cached(&file->id, ced_set_has(&held, file));
 	}

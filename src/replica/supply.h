@@ -12,12 +12,16 @@ typedef struct CedSupply
 {
 	CedReplica cache;
 	Ced__SurveyResult *held;
-	bool may_drop; /* manifests show all that the survey has shown */
+	bool may_drop;	/* manifests show all that the survey has shown */
+	bool wants_any; /* a table has a file that should be cached, whether or not it is */
 	Ced__Survey report;
 } CedSupply;
 
 /* Of one table, or with InvalidOid of all.  The tables must be read afterwards. */
 extern CedRefusal ced_supply_begin(CedSupply *supply, CedLink *link, Oid relid);
+
+/* Whether option "sync" wants a segment in the cache. */
+extern bool ced_supply_is_wanted(const CedTable *table, const CedSegmentInfo *segment);
 
 /* Returns the table's files that the cache lacks, in order of time. */
 extern CedSegmentList ced_supply_compare(CedSupply *supply, const CedTable *table,

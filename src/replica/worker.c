@@ -28,6 +28,9 @@
 /* For all turns together, so that a backlog holds up no other for long */
 #define ROUND_SECONDS 4.0
 
+/* After this long, the caches of other databases have their turn. */
+#define VISIT_SECONDS 10.0
+
 /* The wait after a failure lies between these.  For a cache it doubles. */
 #define MIN_RETRY_MS 500
 #define MAX_RETRY_MS 16000
@@ -268,15 +271,6 @@ take_archive_turn(Round *round)
 }
 
 static bool
-is_wanted(const CedTable *table, const CedSegmentInfo *segment)
-{
-	CedHeat heat = ced_heat_get(&segment->id);
-
-	return ced_has_file(segment) && !heat.damaged &&
-		   ced_upload_is_wanted(table->options.sync, heat.scans);
-}
-
-static bool
 wants_any(const CedTable *table)
 {
 	const CedSegmentList *list;
@@ -285,7 +279,7 @@ wants_any(const CedTable *table)
 		return false;
 	list = ced_manifest_list(table->relid, GetActiveSnapshot());
 	ced_foreach_segment(segment, list)
-		if (is_wanted(table, segment))
+		if (ced_supply_is_wanted(table, segment))
 			return true;
 	return false;
 }
@@ -334,7 +328,7 @@ compare_table(Round *round, const CedTable *table)
 		return;
 	missing = ced_supply_compare(&round->supply, table, GetActiveSnapshot());
 	ced_foreach_segment(file, &missing)
-		if (is_wanted(table, file))
+		if (ced_supply_is_wanted(table, file))
 			*ced_segments_append(&turn.segments) = *file;
 	if (turn.segments.count > 0)
 		add_turn(round, turn);
@@ -416,7 +410,7 @@ visit_cache(Round *round, CedLink *link)
 	/* A link may carry surveys, and still fail at every upload. */
 	else if (!backs_off(health.failed_uploads, health.last_failure))
 	{
-		if (round->supply.report.n_tables > 0 || list_length(round->turns) > known)
+		if (round->supply.wants_any)
 			ced_background_request(CED_TASK_UPLOAD, SURVEY_MS);
 		return;
 	}
@@ -480,18 +474,26 @@ take_cache_turn(Round *round)
 	return true;
 }
 
-/* A link that fails loses its other turns to a cache, so chance picks the first. */
+/* A cache may miss its turn if the round is long or its link fails, so chance picks the first. */
 static bool
 take_turns(Round *round, bool (*take)(Round *))
 {
 	int count = list_length(round->turns);
 	int first = (int) (pg_prng_uint32(&pg_global_prng_state) % Max(count, 1));
+	bool is_cache = round->task == CED_TASK_UPLOAD;
+	double start = ced_clock();
 	List *failed = NIL;
 	bool fine = true;
 
-	round->turn_seconds = Max(ROUND_SECONDS / Max(count, 1), 1);
+	round->turn_seconds =
+		is_cache && count == 1 ? VISIT_SECONDS : Max(ROUND_SECONDS / Max(count, 1), 1);
 	for (int i = 0; i < count; i++)
 	{
+		if (is_cache && ced_clock() > start + VISIT_SECONDS)
+		{
+			ced_background_request(CED_TASK_UPLOAD, 0);
+			break;
+		}
 		round->turn = list_nth(round->turns, (first + i) % count);
 		if (failed != NIL && list_member_ptr(failed, round->turn->replica->link))
 			continue;
@@ -499,7 +501,7 @@ take_turns(Round *round, bool (*take)(Round *))
 		if (take(round))
 			continue;
 		fine = false;
-		if (round->task == CED_TASK_UPLOAD)
+		if (is_cache)
 			failed = lappend(failed, round->turn->replica->link);
 	}
 	return fine;

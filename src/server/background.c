@@ -320,11 +320,11 @@ ced_background_run(CedTask task, Datum argument, void (*work)(void))
 }
 
 bool
-ced_background_linger(CedTask task, int patience)
+ced_background_linger(CedTask task, int timeout)
 {
 	bool others_wait = false;
 
-	for (int waited = 0; waited < patience && !others_wait; waited += LINGER_POLL_MS)
+	for (int waited = 0; waited < timeout && !others_wait; waited += LINGER_POLL_MS)
 	{
 		if (ConfigReloadPending)
 			return false;
