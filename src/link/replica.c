@@ -57,9 +57,11 @@ ced_replica_ask(const CedReplica *replica, Ced__Survey *question, Ced__SurveyRes
 	request.body_case = CED__REQUEST__BODY_SURVEY;
 	request.survey = question;
 	call = ced_link_call(replica->link, &request);
-	if (ced_call_failure(call) == NULL && (*result = call->reply->survey) == NULL)
+	if (ced_call_failure(call) != NULL)
+		return ced_call_refusal(call);
+	if ((*result = call->reply->survey) == NULL)
 		ced_call_reject(call, "the cloud's reply is about something else");
-	if (ced_call_failure(call) == NULL && (*result)->version == NULL)
+	else if ((*result)->version == NULL)
 		(*result)->version = ced_message_new(&ced__version__descriptor);
 	return ced_call_refusal(call);
 }

@@ -25,7 +25,7 @@ extern CedSegmentSet ced_shipment_read(const CedTable *table);
 
 /* Likewise, with the segments that "snapshot" shows. */
 extern CedSegmentSet ced_shipment_list(const CedTable *table, Snapshot snapshot);
-extern void ced_shipment_write(Oid relid, const CedSegmentSet *archive);
+extern void ced_shipment_write(Oid relid, const CedSegmentSet *shipment);
 extern void ced_shipment_forget(Oid relid);
 
 /* The table of this database that has that epoch of an archive, or InvalidOid. */
