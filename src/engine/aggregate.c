@@ -37,7 +37,7 @@ typedef struct Row
 	double real;
 } Row;
 
-/* Completes the state of one row, whose count is 1. */
+/* Completes the state of one row, whose count is 1.  A count has neither this step nor the next. */
 typedef void (*RowStep)(Row row, CedAggState *part);
 
 /* Completes the state of a run, which has its count; false if its rows must go one by one. */
@@ -65,7 +65,7 @@ add_run(Reads reads, RowStep of_row, RunStep of_run, CombineStep combine, CedAgg
 	{
 		CedAggState part = {.count = ced_kernels->count(rows, start, end)};
 
-		if (part.count > FEW_ROWS && of_run(aggregate, start, end, &part))
+		if (part.count > FEW_ROWS && (of_run == NULL || of_run(aggregate, start, end, &part)))
 		{
 			merge(combine, state, &part);
 			return;
@@ -75,10 +75,11 @@ add_run(Reads reads, RowStep of_row, RunStep of_run, CombineStep combine, CedAgg
 	{
 		CedAggState part = {.count = 1};
 
-		of_row((Row){aggregate, row,
-					 reads == READS_KEYS ? ced_vector_key(aggregate->values, row) : 0,
-					 reads == READS_FLOATS ? ced_vector_float(aggregate->values, row) : 0},
-			   &part);
+		if (of_row != NULL)
+			of_row((Row){aggregate, row,
+						 reads == READS_KEYS ? ced_vector_key(aggregate->values, row) : 0,
+						 reads == READS_FLOATS ? ced_vector_float(aggregate->values, row) : 0},
+				   &part);
 		merge(combine, state, &part);
 	}
 }
@@ -94,9 +95,10 @@ scatter(Reads reads, RowStep of_row, CombineStep combine, CedAggregate *aggregat
 	{
 		CedAggState part = {.count = 1};
 
-		of_row((Row){aggregate, row, reads == READS_KEYS ? keys[row] : 0,
-					 reads == READS_FLOATS ? floats[row] : 0},
-			   &part);
+		if (of_row != NULL)
+			of_row((Row){aggregate, row, reads == READS_KEYS ? keys[row] : 0,
+						 reads == READS_FLOATS ? floats[row] : 0},
+				   &part);
 		merge(combine, (CedAggState *) &states[groups[row] * stride], &part);
 	}
 }
@@ -125,19 +127,8 @@ scatter(Reads reads, RowStep of_row, CombineStep combine, CedAggregate *aggregat
 
 /* Counts */
 
-static inline void
-count_row(Row row, CedAggState *part)
-{
-}
-
-static inline bool
-count_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
-{
-	return true;
-}
-
 static bool
-count_stats(const CedStats *stats, CedAggState *state)
+count_stats(Ced__Aggregate__Op op, const CedStats *stats, CedAggState *state)
 {
 	return true;
 }
@@ -149,7 +140,7 @@ add_counts(CedAggState *state, const CedAggState *part)
 	state->count = (int64) ((uint64) state->count + part->count);
 }
 
-DEFINE_AGGREGATE(count, READS_NOTHING, count_row, count_run, add_counts, .from_stats = count_stats);
+DEFINE_AGGREGATE(count, READS_NOTHING, NULL, NULL, add_counts, .from_stats = count_stats);
 
 /* Sums of integers */
 
@@ -177,7 +168,7 @@ integer_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
 }
 
 static bool
-integer_stats(const CedStats *stats, CedAggState *state)
+integer_stats(Ced__Aggregate__Op op, const CedStats *stats, CedAggState *state)
 {
 	state->integer_sum = stats->sum;
 	return stats->sum != CED_NO_SUM;
@@ -220,7 +211,7 @@ has_huge_floats(const CedStats *stats)
 }
 
 static bool
-float_stats(const CedStats *stats, CedAggState *state)
+float_stats(Ced__Aggregate__Op op, const CedStats *stats, CedAggState *state)
 {
 	state->float_sum = ced_bits_float(stats->sum);
 	return stats->sum != CED_NO_SUM && (stats->nvalues == 0 || !has_huge_floats(stats));
@@ -331,16 +322,9 @@ extreme_run(CedAggregate *aggregate, int start, int end, CedAggState *part)
 }
 
 static bool
-least_stats(const CedStats *stats, CedAggState *state)
+extreme_stats(Ced__Aggregate__Op op, const CedStats *stats, CedAggState *state)
 {
-	state->key = stats->min;
-	return true;
-}
-
-static bool
-greatest_stats(const CedStats *stats, CedAggState *state)
-{
-	state->key = stats->max;
+	state->key = op == CED__AGGREGATE__OP__MAX ? stats->max : stats->min;
 	return true;
 }
 
@@ -359,9 +343,9 @@ keep_greatest(CedAggState *state, const CedAggState *part)
 }
 
 DEFINE_AGGREGATE(least, READS_KEYS, extreme_row, extreme_run, keep_least,
-				 .from_stats = least_stats);
+				 .from_stats = extreme_stats);
 DEFINE_AGGREGATE(greatest, READS_KEYS, extreme_row, extreme_run, keep_greatest,
-				 .from_stats = greatest_stats);
+				 .from_stats = extreme_stats);
 
 /* First and last values */
 
@@ -423,10 +407,45 @@ DEFINE_AGGREGATE(last, READS_KEYS, timed_row, timed_run, keep_last, .takes_nulls
 
 StaticAssertDecl(sizeof(CedTrend) == 48, "the size of a state is part of the protocol");
 
-static void
-trend_merge(const CedAggregate *aggregate, void *state, const void *part)
+static CedTrend
+join(Ced__Aggregate__Op op, CedTrend earlier, const CedTrend *later)
 {
-	ced_trend_merge(aggregate->spec->op, state, part);
+	ced_trend_extend(op, &earlier, later->first);
+	if (op == CED__AGGREGATE__OP__DURATION)
+		earlier.duration += later->duration;
+	else
+		earlier.sum += later->sum;
+	return earlier;
+}
+
+static void
+trend_merge(const CedAggregate *aggregate, void *state, const void *other)
+{
+	Ced__Aggregate__Op op = aggregate->spec->op;
+	CedTrend *trend = state;
+	const CedTrend *part = other;
+	uint64 count = ced_trend_rows(trend) + ced_trend_rows(part);
+	bool unordered = trend->count < 0 || part->count < 0;
+	CedReading last;
+
+	if (trend->count == 0)
+		*trend = *part;
+	if (count == ced_trend_rows(trend))
+		return;
+
+	last = ced_reading_precedes(trend->last, part->last) ? part->last : trend->last;
+	if (!ced_reading_precedes(part->first, trend->last))
+		*trend = join(op, *trend, part);
+	else if (!ced_reading_precedes(trend->first, part->last))
+		*trend = join(op, *part, trend);
+	else
+	{
+		unordered = true;
+		if (ced_reading_precedes(part->first, trend->first))
+			trend->first = part->first;
+	}
+	trend->last = last;
+	trend->count = (int64) (unordered ? -count : count);
 }
 
 /* Returns the row at which the readings cease to be in order, or "end". */
@@ -470,7 +489,7 @@ trend_add_run(CedAggregate *aggregate, int start, int end, void *state)
 			row = follow_trend(CED__AGGREGATE__OP__DURATION, aggregate, row, end, &part);
 		else
 			row = follow_trend(CED__AGGREGATE__OP__TIME_WEIGHTED, aggregate, row, end, &part);
-		ced_trend_merge(op, state, &part);
+		trend_merge(aggregate, state, &part);
 	}
 }
 
@@ -491,7 +510,7 @@ trend_scatter(CedAggregate *aggregate, const uint32 *groups, char *states, size_
 			state->count++;
 		}
 		else
-			ced_trend_merge(op, state, &(CedTrend){.count = 1, .first = next, .last = next});
+			trend_merge(aggregate, state, &(CedTrend){.count = 1, .first = next, .last = next});
 	}
 }
 
@@ -574,7 +593,7 @@ ced_aggregate_from_stats(const CedAggregate *aggregate, CedScan *scan, void *res
 	if (stats == NULL || aggregate->functions->from_stats == NULL)
 		return false;
 	state->count = stats->nvalues;
-	return aggregate->functions->from_stats(stats, state);
+	return aggregate->functions->from_stats(spec->op, stats, state);
 }
 
 void

@@ -58,7 +58,7 @@ typedef struct CedAggFunctions
 	size_t state_size; /* a multiple of MAXALIGN */
 
 	/* Completes a state that has its count.  NULL, or false, if statistics do not tell. */
-	bool (*from_stats)(const CedStats *stats, CedAggState *state);
+	bool (*from_stats)(Ced__Aggregate__Op op, const CedStats *stats, CedAggState *state);
 
 	/* These add the loaded rows: those in [start, end), or each to states + groups[row] * stride.
 	 */

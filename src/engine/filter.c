@@ -27,29 +27,6 @@ judge_ranges(const Ced__Predicate *predicate, int64 min, int64 max)
 }
 
 static bool
-list_contains(const Ced__Predicate *predicate, const bytea *entry)
-{
-	size_t low = 0;
-	size_t high = predicate->n_strings;
-
-	while (low < high)
-	{
-		size_t middle = (low + high) / 2;
-		int order =
-			ced_bytes_compare(predicate->strings[middle].data, predicate->strings[middle].len,
-							  VARDATA(entry), ced_entry_length(entry));
-
-		if (order == 0)
-			return true;
-		if (order < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return false;
-}
-
-static bool
 is_like(CedScan *scan, const Ced__Predicate *predicate, CedMatches *matches, bytea *entry)
 {
 	if (matches->pattern == NULL)
@@ -96,7 +73,11 @@ entry_matches(CedScan *scan, const Ced__Predicate *predicate, CedMatches *matche
 			}
 			return ced_json_contains(entry, matches->json);
 		default:
-			return list_contains(predicate, entry);
+			return predicate->n_strings > 0 &&
+				   bsearch(
+					   &(ProtobufCBinaryData){ced_entry_length(entry), (uint8 *) VARDATA(entry)},
+					   predicate->strings, predicate->n_strings, sizeof(ProtobufCBinaryData),
+					   ced_compare_strings) != NULL;
 	}
 }
 
@@ -224,30 +205,11 @@ apply_ranges(const Ced__Predicate *predicate, const CedStats *stats, CedVector *
 		keep);
 }
 
-/* The lowest code that has "wanted" matches at or below it. */
-static uint32
-find_match(const CedMatches *matches, uint32 wanted)
-{
-	uint32 low = 0;
-	uint32 high = matches->count - 1;
-
-	while (low < high)
-	{
-		uint32 middle = (low + high) / 2;
-
-		if (matches->before[middle + 1] < wanted)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 static void
 apply_strings(const CedMatches *matches, CedVector *vector, CedRows *keep)
 {
 	uint32 total = matches->before[matches->count];
-	uint32 first = find_match(matches, 1);
+	uint32 first = ced_count_up_to(matches->before + 1, matches->count, 0);
 
 	if (total == 0)
 		ced_rows_fill(keep, 0);

@@ -31,4 +31,32 @@ ced_predicate_ranges(const Ced__Predicate *predicate)
 	return (CedKeyRanges){predicate->bounds, predicate->n_bounds / 2};
 }
 
+/* The order of a predicate's "strings", for qsort() and bsearch() */
+static inline int
+ced_compare_strings(const void *a, const void *b)
+{
+	const ProtobufCBinaryData *left = a;
+	const ProtobufCBinaryData *right = b;
+
+	return ced_bytes_compare(left->data, left->len, right->data, right->len);
+}
+
+/* How many of some ascending numbers are at most "bound" */
+static inline uint32
+ced_count_up_to(const uint32 *numbers, uint32 count, uint32 bound)
+{
+	uint32 low = 0;
+
+	while (low < count)
+	{
+		uint32 middle = (low + count) / 2;
+
+		if (numbers[middle] <= bound)
+			low = middle + 1;
+		else
+			count = middle;
+	}
+	return low;
+}
+
 #endif

@@ -12,7 +12,40 @@
 
 #include "engine/expr.h"
 #include "engine/groups.h"
-#include "engine/shortcut.h"
+
+#define MIN_BITS 7
+#define MAX_TABLE_BYTES ((size_t) 2 * 1024 * 1024)
+
+/* 2^64 over the golden ratio, which spreads evenly spaced numbers evenly */
+#define MULTIPLIER UINT64CONST(0x9e3779b97f4a7c15)
+
+typedef struct Entry
+{
+	uint32 epoch; /* the entry is free unless this is the table's */
+	uint32 group;
+	int64 words[FLEXIBLE_ARRAY_MEMBER];
+} Entry;
+
+/*
+ * For rows whose keys change from one to the next.  Building and hashing a key's bytes costs
+ * ten times what adding a row does.  So this open-addressed table remembers the group for each
+ * tuple of numbers (for strings, codes) that it has met.  It may forget any of them at any time.
+ */
+typedef struct Shortcut
+{
+	char *entries;
+	int bits;
+	int width; /* words in each entry */
+	uint32 count;
+	uint32 epoch;
+
+	/* The page's tuples, word by word.  A key that has NULLs takes two. */
+	int nwords;
+	const int64 **words;
+	int64 (*scratch)[CED_PAGE_ROWS];
+	uint64 layout; /* which keys those are */
+	uint64 last_layout;
+} Shortcut;
 
 /* Once a few runs have been this short on average, the rest of a page goes row by row. */
 #define SHORT_RUN 16
@@ -46,7 +79,7 @@ struct CedGroups
 	uint32 allocated;
 	uint32 likely; /* the group after the last one that was found */
 
-	CedShortcut *shortcut;
+	Shortcut *shortcut;
 	StringInfoData shortcut_context; /* what its numbers meant, and the keys that it left out */
 };
 
@@ -231,10 +264,8 @@ has_one_value(CedScan *scan, GroupKey *key)
 }
 
 static uint32
-find_group_of_row(void *arg, int row)
+find_group_of_row(CedGroups *groups, int row)
 {
-	CedGroups *groups = arg;
-
 	groups->key.len = 0;
 	for (int i = 0; i < groups->nkeys; i++)
 	{
@@ -297,6 +328,132 @@ add_page_to_one_group(CedGroups *groups)
 	}
 }
 
+static inline size_t
+entry_size(int width)
+{
+	return offsetof(Entry, words) + width * sizeof(int64);
+}
+
+static void
+resize(Shortcut *shortcut, int bits)
+{
+	char *entries = MemoryContextAllocZero(GetMemoryChunkContext(shortcut),
+										   entry_size(shortcut->nwords) << bits);
+
+	if (shortcut->entries != NULL)
+		pfree(shortcut->entries);
+	shortcut->entries = entries;
+	shortcut->bits = bits;
+	shortcut->width = shortcut->nwords;
+	shortcut->count = 0;
+	shortcut->epoch = 1;
+}
+
+static void
+shortcut_forget(Shortcut *shortcut)
+{
+	shortcut->count = 0;
+	if (++shortcut->epoch == 0)
+		shortcut->width = 0; /* makes the next page start a clean table */
+}
+
+static void
+shortcut_add_key(Shortcut *shortcut, CedVector *vector, CedWindow *window, const CedRows *rows)
+{
+	const int64 *keys = ced_vector_keys(vector);
+	int64 *own = shortcut->scratch[shortcut->nwords];
+
+	shortcut->layout = shortcut->layout * 2 + vector->has_nulls;
+	shortcut->words[shortcut->nwords++] = window != NULL || vector->has_nulls ? own : keys;
+	if (vector->has_nulls)
+	{
+		int64 *nulls = shortcut->scratch[shortcut->nwords];
+
+		shortcut->words[shortcut->nwords++] = nulls;
+		ced_foreach_row(row, rows)
+		{
+			nulls[row] = ced_vector_isnull(vector, row);
+			own[row] =
+				nulls[row] ? 0 : (window != NULL ? ced_window_label(window, keys[row]) : keys[row]);
+		}
+	}
+	else if (window != NULL)
+		ced_foreach_row(row, rows)
+			own[row] = ced_window_label(window, keys[row]);
+}
+
+/* The row's entry, or the free one where it belongs. */
+static pg_attribute_always_inline Entry *
+probe(const Shortcut *shortcut, int width, int row)
+{
+	uint64 hash = 0;
+
+	for (int i = 0; i < width; i++)
+		hash = ((hash >> 32 | hash << 32) + (uint64) shortcut->words[i][row]) * MULTIPLIER;
+	for (uint64 at = hash >> (64 - shortcut->bits);; at = (at + 1) & ((1 << shortcut->bits) - 1))
+	{
+		Entry *entry = (Entry *) (shortcut->entries + at * entry_size(width));
+		uint64 difference = 0;
+
+		for (int i = 0; i < width; i++)
+			difference |= entry->words[i] ^ shortcut->words[i][row];
+		if (likely(difference == 0) || entry->epoch != shortcut->epoch)
+			return entry;
+	}
+}
+
+static pg_noinline uint32
+remember(Shortcut *shortcut, Entry *entry, int row, uint32 group)
+{
+	entry->epoch = shortcut->epoch;
+	entry->group = group;
+	for (int i = 0; i < shortcut->width; i++)
+		entry->words[i] = shortcut->words[i][row];
+
+	/* A collision costs a mispredicted branch, so a table stays sparse while it may grow. */
+	if ((entry_size(shortcut->width) << (shortcut->bits + 1)) <= MAX_TABLE_BYTES)
+	{
+		if (++shortcut->count > (1U << shortcut->bits) / 8)
+			resize(shortcut, shortcut->bits + 1);
+	}
+	else if (++shortcut->count > (1U << shortcut->bits) / 2)
+		resize(shortcut, shortcut->bits);
+	return group;
+}
+
+static pg_attribute_always_inline void
+find_rows(Shortcut *shortcut, int width, const CedRows *rows, uint32 *restrict groups,
+		  CedGroups *owner)
+{
+	ced_foreach_row(row, rows)
+	{
+		Entry *entry = probe(shortcut, width, row);
+
+		groups[row] = likely(entry->epoch == shortcut->epoch)
+						  ? entry->group
+						  : remember(shortcut, entry, row, find_group_of_row(owner, row));
+	}
+}
+
+static void
+shortcut_find(Shortcut *shortcut, const CedRows *rows, uint32 *groups, CedGroups *owner)
+{
+	if (shortcut->layout != shortcut->last_layout)
+		shortcut_forget(shortcut);
+	if (shortcut->width != shortcut->nwords)
+		resize(shortcut, MIN_BITS);
+
+	if (shortcut->width == 1)
+		find_rows(shortcut, 1, rows, groups, owner);
+	else if (shortcut->width == 2)
+		find_rows(shortcut, 2, rows, groups, owner);
+	else
+		find_rows(shortcut, shortcut->width, rows, groups, owner);
+	shortcut->last_layout = shortcut->layout;
+	shortcut->layout = 0;
+	shortcut->nwords = 0;
+}
+
 static void
 prepare_shortcut(CedGroups *groups, const CedRows *rows)
 {
@@ -304,10 +461,13 @@ prepare_shortcut(CedGroups *groups, const CedRows *rows)
 
 	if (groups->shortcut == NULL)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(groups->table.context);
+		MemoryContext memory = groups->table.context;
+		size_t nwords = 2 * (size_t) groups->nkeys;
 
-		groups->shortcut = ced_shortcut_create(groups->nkeys);
-		MemoryContextSwitchTo(caller);
+		groups->shortcut = MemoryContextAllocZero(memory, sizeof(Shortcut));
+		groups->shortcut->words = MemoryContextAlloc(memory, nwords * sizeof(int64 *));
+		groups->shortcut->scratch =
+			MemoryContextAlloc(memory, nwords * sizeof(int64[CED_PAGE_ROWS]));
 	}
 	resetStringInfo(context);
 	for (int i = 0; i < groups->nkeys; i++)
@@ -318,14 +478,14 @@ prepare_shortcut(CedGroups *groups, const CedRows *rows)
 		if (key->vector == NULL)
 			appendBinaryStringInfo(context, key->only.data, key->only.len);
 		else
-			ced_shortcut_add_key(groups->shortcut, key->vector, key->window, rows);
+			shortcut_add_key(groups->shortcut, key->vector, key->window, rows);
 		if (key->vector != NULL && key->kind == CED_BYTES)
 			CED_APPEND(context, key->vector->dictionary->generation);
 	}
 	if (ced_bytes_compare(context->data, context->len, groups->shortcut_context.data,
 						  groups->shortcut_context.len) != 0)
 	{
-		ced_shortcut_forget(groups->shortcut);
+		shortcut_forget(groups->shortcut);
 		resetStringInfo(&groups->shortcut_context);
 		appendBinaryStringInfo(&groups->shortcut_context, context->data, context->len);
 	}
@@ -342,7 +502,7 @@ add_scattered_rows(CedGroups *groups, int first)
 	ced_rows_fill(&done, first);
 	ced_rows_subtract(&rows, &done);
 	prepare_shortcut(groups, &rows);
-	ced_shortcut_find(groups->shortcut, &rows, numbers, find_group_of_row, groups);
+	shortcut_find(groups->shortcut, &rows, numbers, groups);
 	for (int i = 0; i < groups->naggregates; i++)
 	{
 		CedAggregate *aggregate = &groups->aggregates[i];

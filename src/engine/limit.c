@@ -2,7 +2,7 @@
  * limit.c
  *		Pruning for ORDER BY a time or a value with LIMIT n, and for DISTINCT ON a series.
  *
- * A row's "rank" is its time, inverted for oldest-first: higher is better.
+ * A row's "rank" is its time or key, inverted if low ones are wanted: higher is better.
  */
 #include "postgres.h"
 
@@ -12,7 +12,170 @@
 #include "engine/expr.h"
 #include "engine/filter.h"
 #include "engine/limit.h"
-#include "engine/top.h"
+
+/* Keeps a small count from being selected for each row. */
+#define MIN_SPARE 16
+
+/*
+ * Without series, a bar rises as better rows pass.  Ranks are collected until there are
+ * twice as many as wanted, and the better half is then selected.  Unlike a heap, that takes
+ * constant time for each row, and whatever is below the bar is dropped a vector at a time.
+ */
+typedef struct Top
+{
+	uint32 count;
+	int64 flip;
+	bool keep_ties;
+
+	bool has_bar;
+	int64 bar; /* "count" rows that have passed rank at least this high */
+	uint32 nranks;
+	uint32 capacity;
+	uint64 seed;
+	int64 ranks[FLEXIBLE_ARRAY_MEMBER];
+} Top;
+
+static Top *
+top_create(uint32 count, bool highest, bool keep_ties)
+{
+	uint32 capacity = count + Max(count, MIN_SPARE);
+	Top *top = palloc(offsetof(Top, ranks) + capacity * sizeof(int64));
+
+	Assert(count > 0);
+	*top = (Top){
+		.count = count, .flip = highest ? 0 : -1, .keep_ties = keep_ties, .capacity = capacity};
+	return top;
+}
+
+/*
+ * The lowest rank that may tie with the bar.  The floats -0 and 0 are equal, but have
+ * the keys -1 and 0, and so those two ranks in either direction.
+ */
+static inline int64
+lowest_tie(const Top *top)
+{
+	return top->bar == 0 ? -1 : top->bar;
+}
+
+/* Whether enough better rows have passed than any with a key in [min, max]. */
+static bool
+top_excludes(const Top *top, int64 min, int64 max)
+{
+	int64 best = top->flip == 0 ? max : ~min;
+
+	return top->has_bar && (top->keep_ties ? best < lowest_tie(top) : best <= top->bar);
+}
+
+/* Keeps the best "count" ranks, by partitioning around pivots that no order of rows can foresee. */
+static void
+raise_bar(Top *top)
+{
+	int64 *ranks = top->ranks;
+	int last = (int) top->count - 1;
+
+	Assert(top->nranks >= top->count);
+	for (int low = 0, high = (int) top->nranks - 1; low < high;)
+	{
+		int left = low;
+		int right = high;
+		int64 pivot;
+
+		top->seed = top->seed * UINT64CONST(6364136223846793005) + 1;
+		pivot = ranks[low + (top->seed >> 33) % (high - low + 1)];
+		while (left <= right)
+		{
+			while (ranks[left] > pivot)
+				left++;
+			while (ranks[right] < pivot)
+				right--;
+			if (left <= right)
+			{
+				int64 moved = ranks[left];
+
+				ranks[left++] = ranks[right];
+				ranks[right--] = moved;
+			}
+		}
+		if (last > right)
+			low = left;
+		if (last < left)
+			high = right;
+	}
+	Assert(!top->has_bar || ranks[last] >= top->bar);
+	top->nranks = top->count;
+	top->bar = ranks[last];
+	top->has_bar = true;
+}
+
+static void
+drop_below_bar(const Top *top, CedVector *keys, bool keep_ties, CedRows *rows)
+{
+	int64 lowest;
+
+	if (!top->has_bar)
+		return;
+	if (top->bar == PG_INT64_MAX && !keep_ties)
+	{
+		ced_rows_fill(rows, 0);
+		return;
+	}
+	lowest = keep_ties ? lowest_tie(top) : top->bar + 1;
+	if (top->flip == 0)
+		ced_filter_range(keys, lowest, PG_INT64_MAX, rows);
+	else
+		ced_filter_range(keys, PG_INT64_MIN, ~lowest, rows);
+}
+
+/*
+ * Moves rows from "waiting" to "taken" until the bar can be raised, and returns
+ * whether it can.  In a series, times rise, so start from the end with the best.
+ */
+static bool
+take_rows(Top *top, const CedVector *keys, CedRows *waiting, CedRows *taken)
+{
+	uint32 enough = top->has_bar ? top->capacity : top->count;
+
+	for (int i = 0; i < CED_PAGE_WORDS; i++)
+	{
+		int word = top->flip == 0 ? CED_PAGE_WORDS - 1 - i : i;
+
+		while (waiting->words[word] != 0)
+		{
+			int row = word * 64 + (top->flip == 0 ? pg_leftmost_one_pos64(waiting->words[word])
+												  : pg_rightmost_one_pos64(waiting->words[word]));
+
+			ced_bit_clear(waiting->words, row);
+			ced_bit_set(taken->words, row);
+			top->ranks[top->nranks++] = ced_vector_key(keys, row) ^ top->flip;
+			if (top->nranks == enough)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Narrows "rows", none of which may be NULL, and counts the rest as passed. */
+static void
+top_apply(Top *top, CedVector *keys, CedRows *rows)
+{
+	CedRows waiting = *rows;
+	CedRows taken = {{0}};
+
+	for (;;)
+	{
+		drop_below_bar(top, keys, false, &waiting);
+		if (!take_rows(top, keys, &waiting, &taken))
+			break;
+		raise_bar(top);
+	}
+
+	/* A higher bar may save whole pages, which is worth as many steps as one has rows. */
+	if (top->nranks > top->count && top->count <= CED_PAGE_ROWS / 4)
+		raise_bar(top);
+	if (!top->keep_ties)
+		*rows = taken;
+	drop_below_bar(top, keys, true, rows);
+}
 
 typedef struct SeriesBest
 {
@@ -28,7 +191,7 @@ struct CedLimit
 	CedScan *scan;
 	const Ced__Limit *spec;
 
-	CedTop *top;  /* without series */
+	Top *top;	  /* without series */
 	uint32 nulls; /* with a key: the rows without one that have passed, up to the count */
 
 	/* With series: the best rank of each. */
@@ -47,7 +210,7 @@ ced_limit_create(CedScan *scan)
 	limit->spec = scan->spec->limit;
 	if (limit->spec->n_series == 0)
 		limit->top =
-			ced_top_create(limit->spec->count, limit->spec->newest_first, limit->spec->keep_ties);
+			top_create(limit->spec->count, limit->spec->newest_first, limit->spec->keep_ties);
 	else
 	{
 		limit->map = ced_series_map_create(limit->spec->series, (int) limit->spec->n_series,
@@ -103,22 +266,10 @@ set_best(CedLimit *limit, uint32 series, int64 rank)
 static uint32
 find_first_run(CedLimit *limit)
 {
-	const CedSeriesMap *map = limit->map;
-	uint32 low = 0;
-
 	if (!limit->index_read)
 		ced_series_map_read_index(limit->map, limit->scan);
 	limit->index_read = true;
-	for (uint32 high = map->nruns; low < high;)
-	{
-		uint32 middle = (low + high) / 2;
-
-		if (map->run_ends[middle] <= limit->scan->first_row)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return ced_count_up_to(limit->map->run_ends, limit->map->nruns, limit->scan->first_row);
 }
 
 /* Whether a row of this rank would improve on any series that has rows in scope. */
@@ -141,7 +292,7 @@ bool
 ced_limit_is_reached(const CedLimit *limit, int64 min_time, int64 max_time)
 {
 	return limit->top != NULL && limit->spec->n_key == 0 &&
-		   ced_top_excludes(limit->top, min_time, max_time);
+		   top_excludes(limit->top, min_time, max_time);
 }
 
 static bool
@@ -153,7 +304,7 @@ wants_values(const CedLimit *limit)
 static bool
 wants_nulls(const CedLimit *limit)
 {
-	return (limit->spec->nulls_first || !ced_top_is_full(limit->top)) &&
+	return (limit->spec->nulls_first || !limit->top->has_bar) &&
 		   (limit->spec->keep_ties || limit->nulls < limit->spec->count);
 }
 
@@ -167,7 +318,7 @@ excludes_by_key(const CedLimit *limit)
 	if (stats->nvalues < (uint32) limit->scan->nrows && wants_nulls(limit))
 		return false;
 	return stats->nvalues == 0 || !wants_values(limit) ||
-		   ced_top_excludes(limit->top, stats->min, stats->max);
+		   top_excludes(limit->top, stats->min, stats->max);
 }
 
 bool
@@ -179,7 +330,7 @@ ced_limit_excludes(CedLimit *limit)
 	if (limit->spec->n_key > 0)
 		return excludes_by_key(limit);
 	if (limit->top != NULL)
-		return ced_top_excludes(limit->top, times->min, times->max);
+		return top_excludes(limit->top, times->min, times->max);
 	return limit->scan->scope != CED_SCOPE_TIMES && !beats_any_series(limit, rank);
 }
 
@@ -248,7 +399,7 @@ apply_to_key(CedLimit *limit)
 	if (!wants_values(limit))
 		ced_rows_fill(keep, 0);
 	else if (!ced_rows_empty(keep))
-		ced_top_apply(limit->top, keys, keep);
+		top_apply(limit->top, keys, keep);
 	ced_foreach_row(row, &nulls)
 	{
 		if (!wants_nulls(limit))
@@ -267,7 +418,7 @@ ced_limit_apply(CedLimit *limit)
 	if (limit->spec->n_key > 0)
 		apply_to_key(limit);
 	else if (limit->top != NULL)
-		ced_top_apply(limit->top, ced_scan_vector(scan, CED_TIME_COLUMN), &scan->keep);
+		top_apply(limit->top, ced_scan_vector(scan, CED_TIME_COLUMN), &scan->keep);
 	else
 		apply_to_series(limit, ced_scan_vector(scan, CED_TIME_COLUMN));
 }

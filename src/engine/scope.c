@@ -6,6 +6,11 @@
 
 #include "engine/scope.h"
 
+#define SLOTS 256
+
+/* Keeps the same page of neighbouring segments in different slots. */
+#define READER_STRIDE 61
+
 CedColumnReader *
 ced_scan_reader(CedScan *scan, uint32 column)
 {
@@ -62,6 +67,59 @@ ced_scan_dictionary(CedScan *scan, uint32 column)
 	return reader != NULL ? ced_column_dictionary(reader) : &scan->columns[column].fill.dictionary;
 }
 
+static inline bool
+is_for(const CedPageCache *cache, const CedCachedPage *slot, int page)
+{
+	return slot->reader_number == cache->reader_number && slot->page == page;
+}
+
+static void
+assign(const CedPageCache *cache, CedCachedPage *slot, int page)
+{
+	*slot = (CedCachedPage){cache->reader_number, (int16) page, false, slot->vector};
+}
+
+/* The slot that has the page, or is to have it. */
+static CedCachedPage *
+choose_slot(CedPageCache *cache, Oid type, CedColumnReader *reader, int page)
+{
+	CedCachedPage *slot;
+
+	/* A reader holds the strings of only one page, unless all share a dictionary. */
+	if (is_for(cache, &cache->latest, page) || cache->latest.vector == NULL ||
+		(cache->slots == NULL && *cache->vectors_left <= 0) ||
+		(ced_type_kind(type) == CED_BYTES && reader->column->dictionary == NULL))
+		return &cache->latest;
+	if (cache->slots == NULL)
+		cache->slots = MemoryContextAllocZero(cache->context, SLOTS * sizeof(CedCachedPage));
+	slot = &cache->slots[(page + cache->reader_number * READER_STRIDE) % SLOTS];
+	if (!is_for(cache, slot, page))
+	{
+		assign(cache, slot, page);
+		return &cache->latest;
+	}
+	if (slot->vector == NULL && *cache->vectors_left <= 0)
+		return &cache->latest;
+	*cache->vectors_left -= slot->vector == NULL;
+	return slot;
+}
+
+static CedVector *
+read_cached(CedPageCache *cache, Oid type, CedColumnReader *reader, int page)
+{
+	CedCachedPage *slot = choose_slot(cache, type, reader, page);
+
+	Assert(cache->reader_number != 0);
+	if (slot->decoded && is_for(cache, slot, page))
+		return slot->vector;
+	if (slot->vector == NULL)
+		slot->vector = ced_vector_create(cache->context, type);
+	assign(cache, slot, page);
+	ced_column_read_page(reader, page, slot->vector);
+	slot->decoded = true;
+	return slot->vector;
+}
+
 CedVector *
 ced_scan_vector(CedScan *scan, uint32 column)
 {
@@ -72,7 +130,8 @@ ced_scan_vector(CedScan *scan, uint32 column)
 	if (state->cache != NULL && ced_scan_reader(scan, column) != NULL)
 	{
 		state->page = scan->page;
-		return state->vector = ced_page_cache_read(state->cache, state->reader, scan->page);
+		return state->vector = read_cached(state->cache, scan->spec->columns[column]->type,
+										   state->reader, scan->page);
 	}
 	if (state->own_vector == NULL)
 		state->own_vector = ced_vector_create(scan->context, scan->spec->columns[column]->type);

@@ -7,7 +7,6 @@
 #ifndef CED_SCOPE_H
 #define CED_SCOPE_H
 
-#include "engine/page_cache.h"
 #include "format/segment.h"
 #include "proto/scan.pb-c.h"
 
@@ -43,6 +42,28 @@ typedef enum CedScope
 	CED_SCOPE_CHUNK,
 	CED_SCOPE_PAGE
 } CedScope;
+
+/*
+ * Decoded pages of one column, for scans that come back to them.  A page is kept only when it
+ * is asked for a second time, so a scan that reads straight on has a single vector.
+ */
+typedef struct CedCachedPage
+{
+	uint32 reader_number;
+	int16 page;
+	bool decoded; /* else the page has only been seen */
+	CedVector *vector;
+} CedCachedPage;
+
+/* Its owner sets the first three members, and zeroes the rest. */
+typedef struct CedPageCache
+{
+	MemoryContext context;
+	int *vectors_left;	  /* each kept vector counts this down */
+	uint32 reader_number; /* whose pages are read next: never 0, nor the same for two readers */
+	CedCachedPage latest; /* for a page that is not kept */
+	CedCachedPage *slots; /* direct-mapped; NULL until a second page is read */
+} CedPageCache;
 
 typedef struct CedScanColumn
 {

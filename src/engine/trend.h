@@ -87,13 +87,6 @@ ced_trend_extend(Ced__Aggregate__Op op, CedTrend *trend, CedReading next)
 	ced_trend_add_walk(op, trend, &walk);
 }
 
-/* The trend of two runs of readings, each in order.  The second starts at "split", and may be
- * empty. */
-extern CedTrend ced_trend_of(Ced__Aggregate__Op op, const CedReading *items, size_t split,
-							 size_t count);
-
-extern void ced_trend_merge(Ced__Aggregate__Op op, CedTrend *trend, const CedTrend *part);
-
 static inline uint64
 ced_trend_rows(const CedTrend *trend)
 {

@@ -477,7 +477,7 @@ next_final_groups(CollabScan *collab)
 		aggregate_some(collab);
 	if (stream->out.len == 0)
 		ced_group_stream_drain(stream);
-	return ced_operator_return_records(&collab->op, &stream->out);
+	return ced_operator_return_records(&collab->op, stream->out.data, stream->out.len);
 }
 
 /*

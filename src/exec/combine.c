@@ -46,7 +46,7 @@ combine_next(CedOperator *op)
 
 	resetStringInfo(&stream->out);
 	ced_group_stream_drain(stream);
-	return ced_operator_return_records(op, &stream->out);
+	return ced_operator_return_records(op, stream->out.data, stream->out.len);
 }
 
 static void

@@ -77,6 +77,7 @@ struct CedOperator
 	MemoryContext context;
 	const Ced__ScanSpec *spec;
 	CedPartSet *parts;
+	CedSorter sorter; /* for groups that it has to hold back; closing empties it */
 };
 
 /* A closed operator of "size" bytes, all else zero, in the current context. */
@@ -95,10 +96,10 @@ extern void ced_operator_explain(const CedOperator *op, struct ExplainState *es)
 
 /* For a "next" method: the operator's batch with these records, or NULL if there are none. */
 static inline const CedExecBatch *
-ced_operator_return_records(CedOperator *op, const StringInfoData *records)
+ced_operator_return_records(CedOperator *op, const char *records, size_t length)
 {
-	op->batch.records = ced_records_in(records->data, records->len);
-	return records->len > 0 ? &op->batch : NULL;
+	op->batch.records = ced_records_in(records, length);
+	return length > 0 ? &op->batch : NULL;
 }
 
 /* The operators, each in the file of its name. */

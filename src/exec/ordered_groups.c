@@ -31,7 +31,6 @@ typedef struct OrderedGroups
 
 	/* The slice */
 	MemoryContext context;
-	CedSorter sorter;
 } OrderedGroups;
 
 static int64
@@ -48,7 +47,7 @@ ordered_groups_open(CedOperator *op)
 	OrderedGroups *o = (OrderedGroups *) op;
 	const Ced__Window *window = op->spec->keys[op->batch.order->column]->window;
 
-	Assert(op->spec->grouped && window != NULL && !o->sorter.is_sorted);
+	Assert(op->spec->grouped && window != NULL && !o->op.sorter.is_sorted);
 	o->record = ced_record_create(op->spec, NULL);
 	o->context = AllocSetContextCreate(op->context, "ced slice", ALLOCSET_DEFAULT_SIZES);
 	ced_window_init(&o->window, window);
@@ -147,14 +146,14 @@ read_slice(OrderedGroups *o)
 		for (CedCursor in = batch->records; in.left > 0;)
 		{
 			ced_record_read(o->record, &in);
-			ced_sorter_add(&o->sorter,
+			ced_sorter_add(&o->op.sorter,
 						   record->parts[o->op.batch.order->column].number ^ -o->newest_first,
 						   record->key, in.next - record->key);
 		}
 	ced_operator_close(o->op.input);
-	if (o->sorter.sort != NULL && !o->ended)
+	if (o->op.sorter.sort != NULL && !o->ended)
 		o->span *= GROWTH;
-	ced_sorter_advance(&o->sorter, 0);
+	ced_sorter_advance(&o->op.sorter, 0);
 }
 
 /* Each batch is one group. */
@@ -164,36 +163,29 @@ ordered_groups_next(CedOperator *op)
 	OrderedGroups *o = (OrderedGroups *) op;
 
 	MemoryContextSwitchTo(o->context);
-	if (o->sorter.is_sorted)
-		ced_sorter_advance(&o->sorter, 0);
-	while (o->sorter.current.left == 0 && !o->ended)
+	if (o->op.sorter.is_sorted)
+		ced_sorter_advance(&o->op.sorter, 0);
+	while (o->op.sorter.current.left == 0 && !o->ended)
 	{
-		bool was_empty = o->sorter.is_sorted && o->sorter.sort == NULL;
+		bool was_empty = o->op.sorter.is_sorted && o->op.sorter.sort == NULL;
 
-		if (o->sorter.is_sorted)
+		if (o->op.sorter.is_sorted)
 			ced_part_set_expect_rereading(op->parts);
-		ced_sorter_end(&o->sorter);
+		ced_sorter_end(&o->op.sorter);
 		MemoryContextReset(o->context);
 		if (was_empty)
 			skip_gap(o);
 		if (!o->ended)
 			read_slice(o);
 	}
-	op->batch.records = o->sorter.current;
-	return op->batch.records.left > 0 ? &op->batch : NULL;
-}
-
-static void
-ordered_groups_close(CedOperator *op)
-{
-	ced_sorter_end(&((OrderedGroups *) op)->sorter);
+	return ced_operator_return_records(op, op->sorter.current.next, op->sorter.current.left);
 }
 
 CedOperator *
 ced_ordered_groups_create(CedOperator *input, const CedSortKey *key, uint32 first_windows)
 {
-	static const CedOperatorMethods methods = {ordered_groups_open, ordered_groups_next,
-											   ordered_groups_close, NULL};
+	static const CedOperatorMethods methods = {ordered_groups_open, ordered_groups_next, NULL,
+											   NULL};
 	OrderedGroups *o = ced_operator_create(sizeof(OrderedGroups), &methods, input);
 
 	o->op.batch.order = key;

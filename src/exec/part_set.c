@@ -48,9 +48,9 @@ struct CedPartSet
 
 	const CedScan *bound;
 	OpenSegment *last;
-	uint32 opened;		   /* how often a segment has been */
-	CedPageCache **caches; /* by the spec's columns */
-	int vectors_left;	   /* for those */
+	uint32 opened;		  /* how often a segment has been */
+	CedPageCache *caches; /* by the spec's columns */
+	int vectors_left;	  /* for those */
 };
 
 /* A time that grows in the set's direction. */
@@ -224,11 +224,7 @@ open_segment(CedPartSet *set, const CedPart *part, const Ced__ScanSpec *spec)
 	set->open = lappend(set->open, open);
 	set->by_number[part->number] = open;
 	if (set->caches == NULL)
-	{
-		set->caches = palloc(spec->n_columns * sizeof(CedPageCache *));
-		for (size_t i = 0; i < spec->n_columns; i++)
-			set->caches[i] = ced_page_cache_create(spec->columns[i]->type, &set->vectors_left);
-	}
+		set->caches = palloc0(spec->n_columns * sizeof(CedPageCache));
 	MemoryContextSwitchTo(caller);
 	return open;
 }
@@ -247,8 +243,10 @@ ced_part_set_bind(CedPartSet *set, CedScan *scan, const CedPart *part)
 	{
 		if (part->fills != NULL)
 			ced_scan_set_fill(scan, i, part->fills[i]);
-		ced_page_cache_bind(set->caches[i], open->serial);
-		scan->columns[i].cache = set->caches[i];
+		set->caches[i].context = set->context;
+		set->caches[i].vectors_left = &set->vectors_left;
+		set->caches[i].reader_number = open->serial;
+		scan->columns[i].cache = &set->caches[i];
 		if (open->readers[i] != NULL)
 			scan->columns[i].reader = open->readers[i];
 	}

@@ -6,6 +6,7 @@
 
 #include "lib/qunique.h"
 
+#include "engine/filter.h"
 #include "exec/slice.h"
 #include "link/message.h"
 
@@ -97,15 +98,6 @@ ced_slice_add_key(List *keys, const char *key, size_t length)
 	return lappend(keys, copy);
 }
 
-static int
-compare_strings(const void *a, const void *b)
-{
-	const ProtobufCBinaryData *left = a;
-	const ProtobufCBinaryData *right = b;
-
-	return ced_bytes_compare(left->data, left->len, right->data, right->len);
-}
-
 void
 ced_slice_restrict(CedSlice *slice, uint32 column, List *keys)
 {
@@ -135,8 +127,8 @@ ced_slice_restrict(CedSlice *slice, uint32 column, List *keys)
 			test->n_bounds = 2;
 		}
 	}
-	qsort(strings, test->n_strings, sizeof(*strings), compare_strings);
-	test->n_strings = qunique(strings, test->n_strings, sizeof(*strings), compare_strings);
+	qsort(strings, test->n_strings, sizeof(*strings), ced_compare_strings);
+	test->n_strings = qunique(strings, test->n_strings, sizeof(*strings), ced_compare_strings);
 	if (has_null)
 	{
 		Ced__Predicate *is_null = new_predicate(CED__PREDICATE__OP__UNLESS, 1);

@@ -16,7 +16,7 @@
 
 #include "exec/operator.h"
 #include "exec/slice.h"
-#include "series/readings.h"
+#include "series/trends.h"
 
 #define BATCH_BYTES (64 * 1024)
 
@@ -34,8 +34,7 @@ typedef struct Trends
 	/* The pass */
 	CedRecord *record;
 	int ntrends;
-	int *trends; /* the numbers of those aggregates */
-	CedSorter pieces;
+	int *trends;		  /* the numbers of those aggregates */
 	StringInfoData group; /* the piece or the record that is being made */
 	char *merged;		  /* its states */
 	StringInfoData out;
@@ -180,7 +179,11 @@ share_room(Trends *t, CedGroups *groups)
 
 		for (int i = 0; i < t->ntrends; used += room_for(trend_of(t, i++)))
 			if (trend_of(t, i)->count < 0)
-				ced_readings_init_in(&readings[i], t->room + used, room_for(trend_of(t, i)));
+				readings[i] = (CedReadings){.context = CurrentMemoryContext,
+											.may_spill = true,
+											.borrowed = true,
+											.items = t->room + used,
+											.allocated = room_for(trend_of(t, i))};
 	}
 	Assert(used == t->nreadings);
 }
@@ -253,7 +256,7 @@ static void
 merge_group(Trends *t)
 {
 	const CedRecord *record = t->record;
-	const CedCursor *piece = &t->pieces.current;
+	const CedCursor *piece = &t->op.sorter.current;
 	size_t length = piece->left - sizeof(int64) - record->states_size; /* of the key */
 	StringInfo group = &t->group;
 	size_t nreadings = 0;
@@ -267,7 +270,7 @@ merge_group(Trends *t)
 		memcpy(record->states, piece->next + length + sizeof(int64), record->states_size);
 		for (size_t i = 0; i < t->op.spec->n_aggregates; i++)
 			ced_aggregate_merge(&record->aggregates[i], t->merged, record->states);
-	} while (ced_sorter_advance(&t->pieces, length));
+	} while (ced_sorter_advance(&t->op.sorter, length));
 	appendBinaryStringInfo(group, t->merged, (int) record->states_size);
 
 	for (int i = 0; i < t->ntrends; i++)
@@ -310,7 +313,7 @@ sort_piece(Trends *t)
 	ced_key_append_null(piece);
 	CED_APPEND(piece, start);
 	appendBinaryStringInfo(piece, record->states, (int) record->states_size);
-	ced_sorter_add(&t->pieces, label, piece->data, piece->len);
+	ced_sorter_add(&t->op.sorter, label, piece->data, piece->len);
 }
 
 static void
@@ -339,7 +342,7 @@ trends_open(CedOperator *op)
 		for (CedCursor in = batch->records; in.left > 0; sort_piece(t))
 			ced_record_read(t->record, &in);
 	ced_operator_close(op->input);
-	ced_sorter_advance(&t->pieces, 0);
+	ced_sorter_advance(&t->op.sorter, 0);
 }
 
 static const CedExecBatch *
@@ -348,23 +351,17 @@ trends_next(CedOperator *op)
 	Trends *t = (Trends *) op;
 
 	resetStringInfo(&t->out);
-	while (t->pieces.current.left > 0 && t->out.len < BATCH_BYTES)
+	while (t->op.sorter.current.left > 0 && t->out.len < BATCH_BYTES)
 		merge_group(t);
-	if (t->pieces.current.left == 0)
+	if (t->op.sorter.current.left == 0)
 		read_again(t);
-	return ced_operator_return_records(op, &t->out);
-}
-
-static void
-trends_close(CedOperator *op)
-{
-	ced_sorter_end(&((Trends *) op)->pieces);
+	return ced_operator_return_records(op, t->out.data, t->out.len);
 }
 
 CedOperator *
 ced_trends_create(CedOperator *input, CedHost *host)
 {
-	static const CedOperatorMethods methods = {trends_open, trends_next, trends_close, NULL};
+	static const CedOperatorMethods methods = {trends_open, trends_next, NULL, NULL};
 	Trends *t = ced_operator_create(sizeof(Trends), &methods, input);
 
 	t->host = host;

@@ -7,6 +7,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
+#include "optimizer/tlist.h"
 #include "port/pg_bitutils.h"
 
 #include "fdw/lag.h"
@@ -23,7 +24,8 @@ typedef struct LagState
 	CustomScanState base;
 	List *offsets;
 	List *expressions;
-	List *partition_columns;
+	int nkeys; /* of the partition */
+	AttrNumber *keys;
 	ExprState *same_partition; /* or NULL */
 	int inputs;				   /* columns */
 	bool has_pointers;
@@ -36,38 +38,23 @@ typedef struct LagState
 	bool at_end;
 } LagState;
 
-static ExprState *
-compare_partitions(LagState *state, const List *private)
-{
-	const List *numbers = state->partition_columns;
-	int count = list_length(numbers);
-	AttrNumber *columns = palloc(count * sizeof(AttrNumber));
-	Oid *operators = palloc(count * sizeof(Oid));
-	Oid *collations = palloc(count * sizeof(Oid));
-
-	for (int i = 0; i < count; i++)
-	{
-		columns[i] = (AttrNumber) list_nth_int(numbers, i);
-		operators[i] = list_nth_oid(list_nth(private, CED_LAG_PARTITION_OPERATORS), i);
-		collations[i] = list_nth_oid(list_nth(private, CED_LAG_PARTITION_COLLATIONS), i);
-	}
-	return execTuplesMatchPrepare(state->base.ss.ss_ScanTupleSlot->tts_tupleDescriptor, count,
-								  columns, operators, collations, &state->base.ss.ps);
-}
-
 static void
 begin(CustomScanState *node, EState *estate, int eflags)
 {
 	LagState *state = (LagState *) node;
 	const CustomScan *plan = (CustomScan *) node->ss.ps.plan;
 	TupleDesc shape = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+	List *partition = lsecond(plan->custom_private);
 	int behind = 1;
 	ListCell *cell;
 
-	state->offsets = list_nth(plan->custom_private, CED_LAG_OFFSETS);
+	state->offsets = linitial(plan->custom_private);
 	state->expressions = ExecInitExprList(plan->custom_exprs, &node->ss.ps);
-	state->partition_columns = list_nth(plan->custom_private, CED_LAG_PARTITION_COLUMNS);
-	state->same_partition = compare_partitions(state, plan->custom_private);
+	state->nkeys = list_length(partition);
+	state->keys = extract_grouping_cols(partition, plan->custom_scan_tlist);
+	state->same_partition = execTuplesMatchPrepare(
+		shape, state->nkeys, state->keys, extract_grouping_ops(partition),
+		extract_grouping_collations(partition, plan->custom_scan_tlist), &node->ss.ps);
 	state->inputs = shape->natts - list_length(state->offsets);
 	for (int i = 0; i < state->inputs; i++)
 		state->has_pointers |= !TupleDescAttr(shape, i)->attbyval;
@@ -93,11 +80,9 @@ row_at(const LagState *state, int64 number)
 static bool
 in_same_partition(const LagState *state, TupleTableSlot *a, TupleTableSlot *b, ExprContext *context)
 {
-	ListCell *cell;
-
-	foreach(cell, state->partition_columns)
+	for (int key = 0; key < state->nkeys; key++)
 	{
-		int i = lfirst_int(cell) - 1;
+		int i = state->keys[key] - 1;
 
 		if (a->tts_values[i] != b->tts_values[i] || a->tts_isnull[i] != b->tts_isnull[i])
 		{

@@ -12,10 +12,7 @@
 
 #include "access/parallel.h"
 #include "executor/executor.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
-#include "utils/lsyscache.h"
 
 #include "fdw/explain.h"
 #include "fdw/locking.h"
@@ -35,18 +32,6 @@ typedef struct SharedScan
 } SharedScan;
 
 static void
-prepare_params(ForeignScanState *node, List *exprs)
-{
-	CedScanState *state = node->fdw_state;
-	ListCell *cell;
-
-	state->params = ExecInitExprList(exprs, &node->ss.ps);
-	state->params_by_value = palloc(list_length(exprs) * sizeof(bool));
-	foreach(cell, exprs)
-		state->params_by_value[foreach_current_index(cell)] = get_typbyval(exprType(lfirst(cell)));
-}
-
-static void
 begin_scan(ForeignScanState *node, int eflags)
 {
 	const ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
@@ -64,7 +49,7 @@ begin_scan(ForeignScanState *node, int eflags)
 	parts->estate = node->ss.ps.state;
 	parts->snapshot = parts->estate->es_snapshot;
 	parts->host.fragment = plan->scan.plan.plan_node_id;
-	prepare_params(node, plan->fdw_exprs);
+	state->params = ExecInitExprList(plan->fdw_exprs, &node->ss.ps);
 	state->pass_context = AllocSetContextCreate(CurrentMemoryContext, "ced scan", 0,
 												PASS_BLOCK_SIZE, ALLOCSET_DEFAULT_MAXSIZE);
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
@@ -76,23 +61,15 @@ begin_scan(ForeignScanState *node, int eflags)
 	ced_writer_flush_for_reader(state->plan->relid, parts->snapshot);
 }
 
+/* In the current context.  Like an index scan's keys, the values are good until the next rescan. */
 static NullableDatum *
-evaluate_params(ForeignScanState *node)
+evaluate_params(ForeignScanState *node, List *params)
 {
-	const CedScanState *state = node->fdw_state;
-	NullableDatum *values = palloc(list_length(state->params) * sizeof(NullableDatum));
-	ListCell *cell;
+	NullableDatum *values = palloc(list_length(params) * sizeof(NullableDatum));
 
-	foreach(cell, state->params)
-	{
-		ExprState *expr = lfirst(cell);
-		NullableDatum *value = &values[foreach_current_index(cell)];
-
-		value->value = ExecEvalExprSwitchContext(expr, node->ss.ps.ps_ExprContext, &value->isnull);
-		if (!value->isnull && !state->params_by_value[foreach_current_index(cell)])
-			value->value =
-				datumCopy(value->value, false, get_typlen(exprType((Node *) expr->expr)));
-	}
+	for (int i = 0; i < list_length(params); i++)
+		values[i].value =
+			ExecEvalExpr(list_nth(params, i), node->ss.ps.ps_ExprContext, &values[i].isnull);
 	return values;
 }
 
@@ -106,7 +83,8 @@ ced_begin_pass(ForeignScanState *node)
 	Assert(state->query == NULL);
 	host->nallocated = state->shared != NULL ? state->shared->nallocated : NULL;
 	host->nshared = state->shared != NULL ? state->shared->nparts : 0;
-	state->query = ced_query_create(state->plan, state->parts.table, evaluate_params(node));
+	state->query =
+		ced_query_create(state->plan, state->parts.table, evaluate_params(node, state->params));
 
 	/* The cloud's rows would not say where they are stored. */
 	if (state->plan->kind != CED_PLAN_COMBINE)

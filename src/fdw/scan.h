@@ -15,7 +15,6 @@ typedef struct CedScanState
 {
 	CedPlan *plan;
 	List *params; /* ExprStates */
-	bool *params_by_value;
 	CedParts parts;
 	CedWriter *writer; /* if its rows are to be locked or changed */
 

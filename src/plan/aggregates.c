@@ -189,86 +189,59 @@ decimal_sum(const CedResult *result, const CedRecord *record)
 							 shown);
 }
 
+/* For a state that has a value */
 static Datum
-sum_of(const CedResult *result, const CedRecord *record)
+final_value(const CedResult *result, const CedRecord *record, bool sample)
 {
 	const CedAggState *state = STATE(result->state);
+	double variance;
 
-	switch (result->type)
+	switch (result->finish)
 	{
-		case NUMERICOID:
-			return decimal_sum(result, record);
-		case INT8OID:
-			return Int64GetDatum((int64) state->integer_sum);
+		case CED_FINISH_COUNT:
+			return Int64GetDatum(state->count);
+		case CED_FINISH_SUM:
+			if (result->type == NUMERICOID)
+				return decimal_sum(result, record);
+			return result->type == INT8OID ? Int64GetDatum((int64) state->integer_sum)
+										   : Float8GetDatum(state->float_sum);
+		case CED_FINISH_MEAN:
+			if (result->type == NUMERICOID)
+				return DirectFunctionCall2(numeric_div, decimal_sum(result, record),
+										   ced_decimal_datum(state->count, 0));
+			if (isinf(state->squares))
+				float_overflow_error();
+
+			/* PostgreSQL's sum for a mean starts at 0, so it is never -0. */
+			return Float8GetDatum((state->float_sum + 0.0) / (double) state->count);
+		case CED_FINISH_MOMENTS:
+			return PointerGetDatum(construct_array(
+				(Datum[]){Float8GetDatum((double) state->count),
+						  Float8GetDatum(state->float_sum + 0.0), Float8GetDatum(state->squares)},
+				3, FLOAT8OID, sizeof(double), true, TYPALIGN_DOUBLE));
+		case CED_FINISH_TREND:
+			return ced_trend_value(record->spec->aggregates[result->state]->op,
+								   (const CedTrend *) state, result->type);
+		case CED_FINISH_EXTREME:
+		case CED_FINISH_FIRST_LAST:
+			return ced_result_datum(result,
+									ced_key_number(ced_type_kind(result->type), state->key));
 		default:
-			return Float8GetDatum(state->float_sum);
+			Assert(result->finish >= CED_FINISH_VAR_POP);
+			variance = state->squares / (double) (state->count - sample);
+			return Float8GetDatum(result->finish >= CED_FINISH_STDDEV_POP ? sqrt(variance)
+																		  : variance);
 	}
-}
-
-static Datum
-mean_of(const CedResult *result, const CedRecord *record)
-{
-	const CedAggState *state = STATE(result->state);
-
-	if (result->type == NUMERICOID)
-		return DirectFunctionCall2(numeric_div, decimal_sum(result, record),
-								   ced_decimal_datum(state->count, 0));
-
-	if (isinf(state->squares))
-		float_overflow_error();
-
-	/* PostgreSQL's sum for a mean starts at 0, so it is never -0. */
-	return Float8GetDatum((state->float_sum + 0.0) / (double) state->count);
-}
-
-static NullableDatum
-spread_of(CedFinish finish, const CedAggState *state)
-{
-	bool sample = finish == CED_FINISH_VAR_SAMP || finish == CED_FINISH_STDDEV_SAMP;
-	double variance = state->squares / (double) Max(state->count - sample, 1);
-
-	return (NullableDatum){
-		Float8GetDatum(finish >= CED_FINISH_STDDEV_POP ? sqrt(variance) : variance),
-		state->count <= sample};
-}
-
-static Datum
-moments_of(const CedAggState *state)
-{
-	Datum floats[] = {Float8GetDatum((double) state->count), Float8GetDatum(state->float_sum + 0.0),
-					  Float8GetDatum(state->squares)};
-
-	return PointerGetDatum(construct_array(floats, lengthof(floats), FLOAT8OID, sizeof(double),
-										   true, TYPALIGN_DOUBLE));
 }
 
 NullableDatum
 ced_result_value(const CedResult *result, const CedRecord *record)
 {
-	const CedAggState *state = STATE(result->state);
+	CedFinish finish = result->finish;
+	bool sample = finish == CED_FINISH_VAR_SAMP || finish == CED_FINISH_STDDEV_SAMP;
+	int64 too_few = finish == CED_FINISH_FIRST_LAST ? CED_NULL_VALUE : sample;
 
-	if (result->finish == CED_FINISH_COUNT)
-		return (NullableDatum){Int64GetDatum(state->count), false};
-	if (state->count <= (result->finish == CED_FINISH_FIRST_LAST ? CED_NULL_VALUE : 0))
+	if (finish != CED_FINISH_COUNT && STATE(result->state)->count <= too_few)
 		return (NullableDatum){0, true};
-	switch (result->finish)
-	{
-		case CED_FINISH_SUM:
-			return (NullableDatum){sum_of(result, record), false};
-		case CED_FINISH_TREND:
-			return (NullableDatum){ced_trend_value(record->spec->aggregates[result->state]->op,
-												   (const CedTrend *) state, result->type),
-								   false};
-		case CED_FINISH_MOMENTS:
-			return (NullableDatum){moments_of(state), false};
-		case CED_FINISH_MEAN:
-			return (NullableDatum){mean_of(result, record), false};
-		case CED_FINISH_EXTREME:
-		case CED_FINISH_FIRST_LAST:
-			return (NullableDatum){
-				ced_result_datum(result, ced_key_number(ced_type_kind(result->type), state->key)),
-				false};
-		default:
-			return spread_of(result->finish, state);
-	}
+	return (NullableDatum){final_value(result, record, sample), false};
 }

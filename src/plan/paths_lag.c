@@ -12,7 +12,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/tlist.h"
 #include "utils/fmgroids.h"
 
 #include "plan/paths_lag.h"
@@ -60,9 +59,6 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	CustomScan *node = makeNode(CustomScan);
 	Plan *input = linitial(inputs);
 	List *offsets = NIL;
-	List *columns = NIL;
-	List *operators = NIL;
-	List *collations = NIL;
 	ListCell *cell;
 
 	node->scan.plan.targetlist = tlist;
@@ -83,16 +79,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 										 ? lthird(function->args)
 										 : makeNullConst(function->wintype, -1, InvalidOid));
 	}
-	foreach(cell, window->partitionClause)
-	{
-		SortGroupClause *key = lfirst(cell);
-		const TargetEntry *entry = get_sortgroupclause_tle(key, input->targetlist);
-
-		columns = lappend_int(columns, entry->resno);
-		operators = lappend_oid(operators, key->eqop);
-		collations = lappend_oid(collations, exprCollation((Node *) entry->expr));
-	}
-	node->custom_private = list_make4(offsets, columns, operators, collations);
+	node->custom_private = list_make2(offsets, window->partitionClause);
 	return &node->scan.plan;
 }
 

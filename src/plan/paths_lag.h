@@ -12,16 +12,10 @@
 
 #define CED_LAG_NODE "Lag and Lead"
 
-/* The members of custom_private, all lists of integers or OIDs */
-typedef enum CedLagPrivate
-{
-	CED_LAG_OFFSETS, /* for each function; negative ones look back */
-	CED_LAG_PARTITION_COLUMNS,
-	CED_LAG_PARTITION_OPERATORS,
-	CED_LAG_PARTITION_COLLATIONS
-} CedLagPrivate;
-
-/* custom_exprs has two members for each function: its argument and its default. */
+/*
+ * custom_private has a list of each function's offset, where negative ones look back, and then
+ * the partition clause.  custom_exprs has two members for each: its argument and its default.
+ */
 
 extern void ced_add_lag_paths(const CedStep *step);
 extern void ced_finish_lag_plan(const CedStep *step);
