@@ -102,5 +102,5 @@ target_run(const char *bytes, size_t length)
 	while (ced_group_stream_drain(grouping))
 		;
 	FUZZ_REQUIRE(shim_try(read_records, grouping) == NULL);
-	ced_group_stream_end(grouping);
+	ced_sorter_end(&grouping->spill);
 }

@@ -74,7 +74,7 @@ merge_groups(void *arg)
 	ced_group_stream_merge(grouping, (const char *) result->groups.data, result->groups.len);
 	while (ced_group_stream_drain(grouping))
 		;
-	ced_group_stream_end(grouping);
+	ced_sorter_end(&grouping->spill);
 }
 
 /* Checksums are off here, so unlike on a real edge a page may still prove damaged. */

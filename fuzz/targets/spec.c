@@ -146,7 +146,7 @@ run_grouped(CedScan *scan, bool partial)
 	while (ced_group_stream_drain(grouping))
 		;
 	fuzz_observe(grouping->out.data, grouping->out.len);
-	ced_group_stream_end(grouping);
+	ced_sorter_end(&grouping->spill);
 }
 
 void

@@ -397,10 +397,8 @@ const CedOperation ced_cast_operation = {cast_accepts, cast_apply, cast_bound};
 static bool
 rank_accepts(const Ced__Expr *node, Oid a, Oid b)
 {
-	for (size_t i = 1; i < node->n_bounds; i++)
-		if (node->bounds[i] < node->bounds[i - 1])
-			return false;
-	return node->n_args == 1 && node->type == INT4OID && ced_type_kind(a) != CED_BYTES;
+	return ced_bounds_ascend(node->bounds, node->n_bounds) && node->n_args == 1 &&
+		   node->type == INT4OID && ced_type_kind(a) != CED_BYTES;
 }
 
 /* Without a branch that depends on the key, which readings would make unpredictable. */

@@ -135,8 +135,7 @@ window_apply(CedComputed *computed, CedVector *a, CedVector *b)
 	{
 		int64 label = ced_window_label(&computed->window, times[row]);
 
-		computed->result->keys[row] =
-			is_timestamp && !TIMESTAMP_NOT_FINITE(label) ? checked_time(label) : label;
+		computed->result->keys[row] = is_timestamp ? ced_window_start(label) : label;
 	}
 }
 

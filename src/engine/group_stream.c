@@ -172,9 +172,3 @@ ced_group_stream_next_piece(CedGroupStream *stream)
 	stream->handed += (int) (rest.next - start);
 	return (CedCursor){start, rest.next - start, rest.name};
 }
-
-void
-ced_group_stream_end(CedGroupStream *stream)
-{
-	ced_sorter_end(&stream->spill);
-}

@@ -17,7 +17,7 @@ typedef struct CedGroupStream
 	StringInfoData out; /* records that are ready; the caller empties it, or takes pieces */
 	int handed;			/* of those, the bytes that have gone as pieces */
 	uint32 drained;		/* groups of the table */
-	CedSorter spill;
+	CedSorter spill;	/* the owner ends it */
 } CedGroupStream;
 
 extern CedGroupStream *ced_group_stream_create(CedScan *scan, bool partial);
@@ -45,7 +45,5 @@ extern CedCursor ced_group_stream_next_piece(CedGroupStream *stream);
 
 /* Whether more than work_mem is waiting to be taken in that way. */
 extern bool ced_group_stream_is_backed_up(const CedGroupStream *stream);
-
-extern void ced_group_stream_end(CedGroupStream *stream);
 
 #endif

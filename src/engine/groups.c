@@ -611,25 +611,16 @@ ced_groups_take_all(CedGroups *groups, StringInfo out)
 	ced_groups_take_some(groups, 0, PG_UINT32_MAX, out);
 }
 
-static int64
-window_label_of(const CedGroups *groups, const bytea *key)
+static bool
+is_final(const CedGroups *groups, const CedDictionary *keys, uint32 group, int64 first_open)
 {
-	CedCursor in = {VARDATA(key), ced_entry_length(key), "a group"};
+	const bytea *key = ced_dictionary_entry(keys, group);
+	CedCursor in = ced_records_in(VARDATA(key), ced_entry_length(key));
 	CedKeyPart part = {0};
 
 	for (int i = 0; i <= groups->time_key; i++)
 		ced_key_read(&in, groups->keys[i].kind, &part);
-	return part.number;
-}
-
-static bool
-any_is_final(const CedGroups *groups, int64 first_open)
-{
-	for (uint32 group = 0; group < ced_groups_count(groups); group++)
-		if (window_label_of(groups, ced_dictionary_entry(&groups->table.dictionary, group)) <
-			first_open)
-			return true;
-	return false;
+	return part.number < first_open;
 }
 
 void
@@ -637,15 +628,18 @@ ced_groups_take_final(CedGroups *groups, int64 time, StringInfo out)
 {
 	int64 first_open = ced_window_lowest_label(groups->keys[groups->time_key].window, time);
 	CedDictionaryBuilder old = groups->table;
+	uint32 first = 0; /* that is final */
 
-	if (!any_is_final(groups, first_open))
+	while (first < old.dictionary.count && !is_final(groups, &old.dictionary, first, first_open))
+		first++;
+	if (first == old.dictionary.count)
 		return;
 	groups->table = (CedDictionaryBuilder){.context = old.context};
 	for (uint32 group = 0; group < old.dictionary.count; group++)
 	{
 		const bytea *key = ced_dictionary_entry(&old.dictionary, group);
 
-		if (window_label_of(groups, key) < first_open)
+		if (group >= first && is_final(groups, &old.dictionary, group, first_open))
 			append_record(groups, key, group, out);
 		else
 			memmove(group_states(groups, ced_dictionary_add_entry(&groups->table, key)),

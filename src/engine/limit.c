@@ -198,7 +198,6 @@ struct CedLimit
 	CedSeriesMap *map;
 	SeriesBest *best;
 	uint32 nbest;
-	bool index_read; /* of the current segment */
 };
 
 CedLimit *
@@ -218,12 +217,6 @@ ced_limit_create(CedScan *scan)
 		limit->best = palloc(0);
 	}
 	return limit;
-}
-
-void
-ced_limit_forget_segment(CedLimit *limit)
-{
-	limit->index_read = false;
 }
 
 static inline int64
@@ -266,9 +259,9 @@ set_best(CedLimit *limit, uint32 series, int64 rank)
 static uint32
 find_first_run(CedLimit *limit)
 {
-	if (!limit->index_read)
+	if (!limit->scan->has_series_index)
 		ced_series_map_read_index(limit->map, limit->scan);
-	limit->index_read = true;
+	limit->scan->has_series_index = true;
 	return ced_count_up_to(limit->map->run_ends, limit->map->nruns, limit->scan->first_row);
 }
 

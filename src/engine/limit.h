@@ -14,7 +14,6 @@
 typedef struct CedLimit CedLimit;
 
 extern CedLimit *ced_limit_create(CedScan *scan);
-extern void ced_limit_forget_segment(CedLimit *limit);
 
 /* Whether every series, known or not, has returned better rows than any of these times. */
 extern bool ced_limit_is_reached(const CedLimit *limit, int64 min_time, int64 max_time);

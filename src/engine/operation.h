@@ -7,7 +7,6 @@
 #ifndef CED_OPERATION_H
 #define CED_OPERATION_H
 
-#include "engine/failure.h"
 #include "engine/window.h"
 #include "format/decimal.h"
 
@@ -50,6 +49,15 @@ typedef struct CedOperation
 extern const CedOperation ced_arithmetic_operation, ced_cast_operation, ced_rank_operation;
 extern const CedOperation ced_shift_operation, ced_window_operation, ced_field_operation;
 extern const CedOperation ced_json_get_operation, ced_parse_operation;
+
+static inline bool
+ced_bounds_ascend(const int64 *bounds, size_t count)
+{
+	for (size_t i = 1; i < count; i++)
+		if (bounds[i] < bounds[i - 1])
+			return false;
+	return true;
+}
 
 /* Prepares a result whose values are "base" plus its offsets, all of which start at 0. */
 static inline uint32 *

@@ -69,15 +69,13 @@ ced_scan_bind(CedScan *scan, CedSegment *segment, const int32 *column_map, const
 	scan->column_map = column_map;
 	scan->deleted = deleted;
 	scan->pages_left = 0;
-	scan->has_candidates = false;
+	scan->has_candidates = scan->has_series_index = false;
 	for (size_t i = 0; i < scan->spec->n_columns; i++)
 	{
 		scan->columns[i].reader = NULL;
 		scan->columns[i].cache = NULL;
 		scan->columns[i].page = -1;
 	}
-	if (scan->limit != NULL)
-		ced_limit_forget_segment(scan->limit);
 }
 
 static CedVerdict

@@ -94,8 +94,9 @@ typedef struct CedScan
 	CedSegment *segment;
 	const int32 *column_map;
 	const uint64 *deleted;
-	bool has_candidates; /* cleared for each segment */
-	CedRows candidates;	 /* its pages that seek.h could not rule out */
+	bool has_series_index; /* the limit has read that of this segment */
+	bool has_candidates;   /* cleared for each segment */
+	CedRows candidates;	   /* its pages that seek.h could not rule out */
 
 	CedScope scope;
 	uint32 first_row; /* of the scope */

@@ -12,6 +12,9 @@
 
 #define WINDOW_PROBLEM "the tiers disagree about a window or its time zone"
 
+#define EXPRS 0
+#define PREDICATES 1
+
 /*
  * Each node may have one parent, because sharing subtrees would make a small spec
  * take forever.  That also rules out cycles.
@@ -19,8 +22,7 @@
 typedef struct Checker
 {
 	const Ced__ScanSpec *spec;
-	bool *seen_exprs;
-	bool *seen_predicates;
+	bool *seen[2]; /* by EXPRS and PREDICATES */
 	int depth;
 } Checker;
 
@@ -28,10 +30,10 @@ static bool expr_is_valid(Checker *checker, uint32 number);
 static bool predicate_is_valid(Checker *checker, uint32 number);
 
 static bool
-visit_all(Checker *checker, bool are_exprs, const uint32 *nodes, size_t count)
+visit(Checker *checker, int kind, const uint32 *nodes, size_t count)
 {
-	size_t limit = are_exprs ? checker->spec->n_exprs : checker->spec->n_predicates;
-	bool *seen = are_exprs ? checker->seen_exprs : checker->seen_predicates;
+	size_t limit = kind == EXPRS ? checker->spec->n_exprs : checker->spec->n_predicates;
+	bool *seen = checker->seen[kind];
 	bool valid = ++checker->depth <= CED_MAX_DEPTH || count == 0;
 
 	for (size_t i = 0; valid && i < count; i++)
@@ -39,28 +41,16 @@ visit_all(Checker *checker, bool are_exprs, const uint32 *nodes, size_t count)
 		if (nodes[i] >= limit || seen[nodes[i]])
 			return false;
 		seen[nodes[i]] = true;
-		valid = (are_exprs ? expr_is_valid : predicate_is_valid)(checker, nodes[i]);
+		valid = (kind == EXPRS ? expr_is_valid : predicate_is_valid)(checker, nodes[i]);
 	}
 	checker->depth--;
 	return valid;
 }
 
 static bool
-visit_exprs(Checker *checker, const uint32 *exprs, size_t count)
-{
-	return visit_all(checker, true, exprs, count);
-}
-
-static bool
-visit_predicates(Checker *checker, const uint32 *predicates, size_t count)
-{
-	return visit_all(checker, false, predicates, count);
-}
-
-static bool
 visit_filter(Checker *checker, const uint32 *filter, size_t count)
 {
-	return count <= 1 && visit_predicates(checker, filter, count);
+	return count <= 1 && visit(checker, PREDICATES, filter, count);
 }
 
 static CedKind
@@ -77,7 +67,7 @@ choice_is_valid(Checker *checker, const Ced__Expr *expr)
 			return false;
 	return expr->n_args > 0 && ced_type_kind(expr->type) != CED_BYTES &&
 		   expr->n_tests == (expr->op == CED__EXPR__OP__CHOOSE ? expr->n_args - 1 : 0) &&
-		   visit_predicates(checker, expr->tests, expr->n_tests);
+		   visit(checker, PREDICATES, expr->tests, expr->n_tests);
 }
 
 static bool
@@ -87,7 +77,7 @@ expr_is_valid(Checker *checker, uint32 number)
 	const Ced__Expr *expr = spec->exprs[number];
 	const CedOperation *operation = ced_operation(expr->op);
 
-	if (!visit_exprs(checker, expr->args, expr->n_args))
+	if (!visit(checker, EXPRS, expr->args, expr->n_args))
 		return false;
 	switch (expr->op)
 	{
@@ -110,15 +100,6 @@ expr_is_valid(Checker *checker, uint32 number)
 }
 
 static bool
-bounds_are_valid(const Ced__Predicate *predicate)
-{
-	for (size_t i = 1; i < predicate->n_bounds; i++)
-		if (predicate->bounds[i] < predicate->bounds[i - 1])
-			return false;
-	return predicate->n_bounds % 2 == 0;
-}
-
-static bool
 predicate_is_valid(Checker *checker, uint32 number)
 {
 	const Ced__ScanSpec *spec = checker->spec;
@@ -128,17 +109,18 @@ predicate_is_valid(Checker *checker, uint32 number)
 	if (predicate->op == CED__PREDICATE__OP__AND || predicate->op == CED__PREDICATE__OP__OR ||
 		predicate->op == CED__PREDICATE__OP__UNLESS)
 		return (predicate->op != CED__PREDICATE__OP__UNLESS || predicate->n_args == 1) &&
-			   visit_predicates(checker, args, predicate->n_args);
+			   visit(checker, PREDICATES, args, predicate->n_args);
 
 	if (predicate->n_args != (predicate->op == CED__PREDICATE__OP__COMPARE ? 2 : 1) ||
-		!visit_exprs(checker, args, predicate->n_args))
+		!visit(checker, EXPRS, args, predicate->n_args))
 		return false;
 	switch (predicate->op)
 	{
 		case CED__PREDICATE__OP__NOT_NULL:
 			return true;
 		case CED__PREDICATE__OP__RANGES:
-			return expr_kind(spec, args[0]) != CED_BYTES && bounds_are_valid(predicate);
+			return expr_kind(spec, args[0]) != CED_BYTES && predicate->n_bounds % 2 == 0 &&
+				   ced_bounds_ascend(predicate->bounds, predicate->n_bounds);
 		case CED__PREDICATE__OP__TEXT_IN:
 			return expr_kind(spec, args[0]) == CED_BYTES;
 		case CED__PREDICATE__OP__LIKE:
@@ -156,14 +138,14 @@ static bool
 aggregate_is_valid(Checker *checker, const Ced__Aggregate *aggregate)
 {
 	return visit_filter(checker, aggregate->filter, aggregate->n_filter) &&
-		   visit_exprs(checker, aggregate->args, aggregate->n_args) &&
+		   visit(checker, EXPRS, aggregate->args, aggregate->n_args) &&
 		   ced_aggregate_functions(aggregate, checker->spec->exprs) != NULL;
 }
 
 static bool
 key_is_valid(Checker *checker, const Ced__GroupKey *key)
 {
-	return visit_exprs(checker, &key->expr, 1) &&
+	return visit(checker, EXPRS, &key->expr, 1) &&
 		   ((key->window == NULL && !key->by_chunk) ||
 			expr_kind(checker->spec, key->expr) == CED_INTEGER);
 }
@@ -172,7 +154,7 @@ static bool
 limit_key_is_valid(Checker *checker, const Ced__Limit *limit)
 {
 	return limit->n_key == 0 ||
-		   (limit->n_key == 1 && limit->n_series == 0 && visit_exprs(checker, limit->key, 1) &&
+		   (limit->n_key == 1 && limit->n_series == 0 && visit(checker, EXPRS, limit->key, 1) &&
 			expr_kind(checker->spec, limit->key[0]) != CED_BYTES);
 }
 
@@ -188,7 +170,7 @@ all_columns_exist(const Ced__ScanSpec *spec, const uint32 *columns, size_t count
 static bool
 is_well_formed(const Ced__ScanSpec *spec)
 {
-	Checker checker = {spec, palloc0(spec->n_exprs), palloc0(spec->n_predicates), 0};
+	Checker checker = {spec, {palloc0(spec->n_exprs), palloc0(spec->n_predicates)}, 0};
 	const Ced__Limit *limit = spec->limit;
 	bool valid = spec->n_columns > 0 &&
 				 ced_type_kind(spec->columns[CED_TIME_COLUMN]->type) == CED_INTEGER &&

@@ -12,7 +12,6 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "engine/failure.h"
 #include "engine/window.h"
 
 #define UNIX_TO_POSTGRES_SECONDS ((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY)
@@ -117,6 +116,7 @@ void
 ced_window_init(CedWindow *window, const Ced__Window *spec)
 {
 	*window = (CedWindow){.spec = spec, .first = 1, .last = 0};
+	window->longest = spec->months > 0 ? (int64) spec->months * 31 * USECS_PER_DAY : spec->width;
 	if (spec->zone[0] != '\0')
 		window->zone = pg_tzset(spec->zone);
 }
@@ -291,12 +291,9 @@ ced_window_move(CedWindow *window, int64 time)
 bool
 ced_window_may_fail(const CedWindow *window, int64 time)
 {
-	int64 months = window->spec->months;
-	int64 longest = months > 0 ? months * 31 * USECS_PER_DAY : window->spec->width;
-
-	if (window->zone == NULL && months == 0)
+	if (window->zone == NULL && window->spec->months == 0)
 		return false;
-	return time < MIN_TIMESTAMP + CED_MAX_CLOCK_CHANGE + longest ||
+	return time < MIN_TIMESTAMP + CED_MAX_CLOCK_CHANGE + window->longest ||
 		   time > END_TIMESTAMP - CED_MAX_CLOCK_CHANGE;
 }
 

@@ -8,6 +8,7 @@
 #include "datatype/timestamp.h"
 #include "pgtime.h"
 
+#include "engine/failure.h"
 #include "proto/scan.pb-c.h"
 
 /* No zone has ever moved its clocks by more than this. */
@@ -23,6 +24,7 @@ typedef struct CedWindow
 {
 	const Ced__Window *spec;
 	pg_tz *zone;
+	int64 longest; /* of its windows, on the clocks */
 
 	/* Every time in [first, last] has this label, the start of its window. */
 	int64 first;
@@ -55,6 +57,16 @@ ced_window_label(CedWindow *window, int64 time)
 	if (time < window->first || time > window->last)
 		ced_window_move(window, time);
 	return window->label;
+}
+
+/* For a label that is to be a timestamp.  Fails, as failure.h has it, if the calendar lacks it. */
+static inline int64
+ced_window_start(int64 label)
+{
+	if (IS_VALID_TIMESTAMP(label) || TIMESTAMP_NOT_FINITE(label))
+		return label;
+	ced_fail(CED_TIME_RANGE);
+	return 0;
 }
 
 #endif

@@ -514,7 +514,7 @@ collab_close(CedOperator *op)
 
 	unbind(collab);
 	if (collab->stream != NULL)
-		ced_group_stream_end(collab->stream);
+		ced_sorter_end(&collab->stream->spill);
 }
 
 CedOperator *

@@ -52,7 +52,7 @@ combine_next(CedOperator *op)
 static void
 combine_close(CedOperator *op)
 {
-	ced_group_stream_end(((Combine *) op)->stream);
+	ced_sorter_end(&((Combine *) op)->stream->spill);
 }
 
 CedOperator *

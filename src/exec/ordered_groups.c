@@ -33,14 +33,6 @@ typedef struct OrderedGroups
 	MemoryContext context;
 } OrderedGroups;
 
-static int64
-longest_window(const OrderedGroups *o)
-{
-	const Ced__Window *window = o->window.spec;
-
-	return window->months > 0 ? (int64) window->months * 31 * USECS_PER_DAY : window->width;
-}
-
 static void
 ordered_groups_open(CedOperator *op)
 {
@@ -53,7 +45,7 @@ ordered_groups_open(CedOperator *op)
 	ced_window_init(&o->window, window);
 	ced_part_set_times(op->parts, op->spec, &o->low, &o->high);
 	o->ended = o->low > o->high;
-	o->span = o->first_windows > 0 ? (int128) o->first_windows * longest_window(o)
+	o->span = o->first_windows > 0 ? (int128) o->first_windows * o->window.longest
 								   : (int128) PG_UINT64_MAX + 1;
 }
 
@@ -102,7 +94,7 @@ find_border(OrderedGroups *o, int64 *border)
 	}
 	for (int128 time = start + direction * o->span;
 		 time > o->low && time <= o->high && !ced_window_may_fail(&o->window, (int64) time);
-		 time += (int128) direction * Max(longest_window(o), USECS_PER_DAY))
+		 time += (int128) direction * Max(o->window.longest, USECS_PER_DAY))
 	{
 		*border = ced_window_label(&o->window, (int64) time);
 		if (*border > o->low && ced_window_divides_time(&o->window, *border))

@@ -256,10 +256,8 @@ key_value(const CedQuery *query, const CedResult *result)
 
 	if (part->isnull)
 		return (NullableDatum){0, true};
-	if (result->finish == CED_FINISH_WINDOW && !TIMESTAMP_NOT_FINITE(part->number) &&
-		!IS_VALID_TIMESTAMP(part->number))
-		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
-				errmsg("timestamp out of range"));
+	if (result->finish == CED_FINISH_WINDOW)
+		return (NullableDatum){ced_result_datum(result, ced_window_start(part->number)), false};
 	return (NullableDatum){result->codec != NULL
 							   ? ced_bytes_datum(result->codec, part->bytes, part->length)
 							   : ced_result_datum(result, part->number),

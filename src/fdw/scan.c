@@ -100,7 +100,7 @@ rescan(ForeignScanState *node)
 	ExecClearTuple(node->ss.ss_ScanTupleSlot);
 	ced_operator_close(state->tree);
 	if (state->tuples != NULL)
-		ced_tuples_discard(state->tuples);
+		state->tuples->returned = state->tuples->count;
 	state->query = NULL;
 	state->records.left = 0;
 	state->has_returned = false;
@@ -290,7 +290,7 @@ iterate_scan(ForeignScanState *node)
 		start(node);
 	if ((tuples = state->tuples) == NULL)
 		store_group(state, slot);
-	else if (likely(!ced_tuples_are_spent(tuples)) || load_rows(state))
+	else if (likely(tuples->returned < tuples->count) || load_rows(state))
 	{
 		ced_tuples_store(tuples, slot);
 		if (unlikely(state->writer != NULL))

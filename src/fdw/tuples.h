@@ -29,7 +29,7 @@ typedef struct CedTuples
 
 	const CedExecBatch *batch;
 	int count;
-	int returned;
+	int returned; /* when this reaches the count, the batch is spent */
 	bool follows_rows;
 	CedRowIterator rows;
 	int row; /* of the last tuple, in its page, if "follows_rows" */
@@ -39,23 +39,11 @@ typedef struct CedTuples
 extern CedTuples *ced_tuples_create(int ncolumns);
 extern void ced_tuples_add_column(CedTuples *tuples, CedCodec *codec, int place);
 
-/* The batch must stay valid until its tuples are spent or discarded. */
+/* The batch must stay valid until its tuples are spent. */
 extern void ced_tuples_load(CedTuples *tuples, const CedExecBatch *batch, bool follow_rows);
 
 /* The part of ced_tuples_store() that most scans do without */
 extern void ced_tuples_finish_row(CedTuples *tuples, TupleTableSlot *slot);
-
-static inline bool
-ced_tuples_are_spent(const CedTuples *tuples)
-{
-	return tuples->returned == tuples->count;
-}
-
-static inline void
-ced_tuples_discard(CedTuples *tuples)
-{
-	tuples->returned = tuples->count;
-}
 
 /* Fills an empty slot.  Values may be allocated in the current context. */
 static inline void

@@ -104,18 +104,6 @@ prepare(Buckets *buckets, FunctionCallInfo fcinfo, int zone_place)
 	ced_window_init(&buckets->window, &buckets->spec);
 }
 
-static int64
-window_start(CedWindow *window, int64 time)
-{
-	int64 start = ced_window_label(window, time);
-
-	if (!IS_VALID_TIMESTAMP(start) && !TIMESTAMP_NOT_FINITE(start))
-		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
-				errmsg("timestamp out of range"));
-	Assert(start <= time);
-	return start;
-}
-
 PG_FUNCTION_INFO_V1(ced_time_bucket);
 PG_FUNCTION_INFO_V1(ced_integer_bucket);
 PG_FUNCTION_INFO_V1(ced_buckets);
@@ -129,7 +117,8 @@ ced_time_bucket(PG_FUNCTION_ARGS)
 		buckets = fcinfo->flinfo->fn_extra =
 			MemoryContextAllocZero(fcinfo->flinfo->fn_mcxt, sizeof(Buckets));
 	prepare(buckets, fcinfo, 2);
-	PG_RETURN_TIMESTAMP(window_start(&buckets->window, PG_GETARG_TIMESTAMP(1)));
+	PG_RETURN_TIMESTAMP(
+		ced_window_start(ced_window_label(&buckets->window, PG_GETARG_TIMESTAMP(1))));
 }
 
 Datum
@@ -168,9 +157,11 @@ ced_buckets(PG_FUNCTION_ARGS)
 		SRF_RETURN_DONE(call);
 
 	/* The engine knows a window only as far as the next change of the clocks. */
-	start = window_start(&buckets->window, buckets->next);
+	start = ced_window_start(ced_window_label(&buckets->window, buckets->next));
+	Assert(start <= buckets->next);
 	do
 		buckets->next = buckets->window.last + 1;
-	while (buckets->next < end && window_start(&buckets->window, buckets->next) == start);
+	while (buckets->next < end &&
+		   ced_window_start(ced_window_label(&buckets->window, buckets->next)) == start);
 	SRF_RETURN_NEXT(call, TimestampGetDatum(start));
 }
