@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "collab/report.h"
+#include "collab/host.h"
 
 static void
 add_reason(CedReport *report, const char *reason)

@@ -190,6 +190,7 @@ struct CedLimit
 {
 	CedScan *scan;
 	const Ced__Limit *spec;
+	int64 flip; /* turns a time into its rank */
 
 	Top *top;	  /* without series */
 	uint32 nulls; /* with a key: the rows without one that have passed, up to the count */
@@ -207,6 +208,7 @@ ced_limit_create(CedScan *scan)
 
 	limit->scan = scan;
 	limit->spec = scan->spec->limit;
+	limit->flip = limit->spec->newest_first ? 0 : -1;
 	if (limit->spec->n_series == 0)
 		limit->top =
 			top_create(limit->spec->count, limit->spec->newest_first, limit->spec->keep_ties);
@@ -219,23 +221,11 @@ ced_limit_create(CedScan *scan)
 	return limit;
 }
 
-static inline int64
-rank_of(const CedLimit *limit, int64 time)
-{
-	return limit->spec->newest_first ? time : ~time;
-}
-
-static inline bool
-beats(const CedLimit *limit, int64 rank, int64 bar)
-{
-	return rank > bar || (rank == bar && limit->spec->keep_ties);
-}
-
 static inline bool
 beats_series(const CedLimit *limit, int64 rank, uint32 series)
 {
-	return series >= limit->nbest || !limit->best[series].seen ||
-		   beats(limit, rank, limit->best[series].rank);
+	return series >= limit->nbest || !limit->best[series].seen || rank > limit->best[series].rank ||
+		   (rank == limit->best[series].rank && limit->spec->keep_ties);
 }
 
 /* Of a series that the map had no room for, all runs get their best rows through. */
@@ -284,7 +274,7 @@ beats_any_series(CedLimit *limit, int64 rank)
 bool
 ced_limit_is_reached(const CedLimit *limit, int64 min_time, int64 max_time)
 {
-	return limit->top != NULL && limit->spec->n_key == 0 &&
+	return limit != NULL && limit->top != NULL && limit->spec->n_key == 0 &&
 		   top_excludes(limit->top, min_time, max_time);
 }
 
@@ -318,7 +308,7 @@ bool
 ced_limit_excludes(CedLimit *limit)
 {
 	const CedStats *times = ced_scan_stats(limit->scan, CED_TIME_COLUMN);
-	int64 rank = rank_of(limit, limit->spec->newest_first ? times->max : times->min);
+	int64 rank = limit->spec->newest_first ? times->max : ~times->min;
 
 	if (limit->spec->n_key > 0)
 		return excludes_by_key(limit);
@@ -335,9 +325,9 @@ apply_to_run(CedLimit *limit, CedVector *times, uint32 series, int start, int en
 	int64 time = ced_vector_extreme(times, rows, start, end, limit->spec->newest_first);
 	CedRows best;
 
-	if (!beats_series(limit, rank_of(limit, time), series))
+	if (!beats_series(limit, time ^ limit->flip, series))
 		return;
-	set_best(limit, series, rank_of(limit, time));
+	set_best(limit, series, time ^ limit->flip);
 	if (end - start <= SHORT_RUN)
 	{
 		for (int row = start; row < end; row++)

@@ -15,7 +15,7 @@ typedef struct CedLimit CedLimit;
 
 extern CedLimit *ced_limit_create(CedScan *scan);
 
-/* Whether every series, known or not, has returned better rows than any of these times. */
+/* Whether there is a limit, which needs no row of these times, nor of any worse ones. */
 extern bool ced_limit_is_reached(const CedLimit *limit, int64 min_time, int64 max_time);
 
 /* Whether better rows than any in the scan's scope have been returned already. */

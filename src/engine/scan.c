@@ -98,12 +98,6 @@ ced_scan_judge_times(CedScan *scan, int64 min_time, int64 max_time)
 	return scan->limit != NULL && ced_limit_excludes(scan->limit) ? CED_NONE : judge(scan);
 }
 
-bool
-ced_scan_has_enough(const CedScan *scan, int64 min_time, int64 max_time)
-{
-	return scan->limit != NULL && ced_limit_is_reached(scan->limit, min_time, max_time);
-}
-
 static bool
 newest_first(const CedScan *scan)
 {

@@ -19,9 +19,6 @@ extern void ced_scan_set_fill(CedScan *scan, uint32 column, const Ced__Value *fi
 /* What the scan wants of a segment that spans these times. */
 extern CedVerdict ced_scan_judge_times(CedScan *scan, int64 min_time, int64 max_time);
 
-/* Whether a limit needs no row of these times, nor of any worse ones. */
-extern bool ced_scan_has_enough(const CedScan *scan, int64 min_time, int64 max_time);
-
 /*
  * "column_map" gives each of the spec's columns its place in the segment, or -1.
  * "deleted" is a bitmap of the segment's rows, or NULL.

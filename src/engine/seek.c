@@ -150,24 +150,16 @@ add_pages(CedScan *scan, uint32 number, CedPages *pages)
 	}
 }
 
-bool
-ced_seek_allows(CedScan *scan)
+void
+ced_seek_find_candidates(CedScan *scan)
 {
 	const Ced__Footer *footer = scan->segment->footer;
-	int first = (int) (scan->first_row / CED_PAGE_ROWS);
+	CedPages found = {{0}};
 
-	Assert(scan->scope != CED_SCOPE_TIMES && scan->spec->n_filter == 1);
-	if (!scan->has_candidates)
-	{
-		CedPages found = {{0}};
-
-		ced_rows_fill(&scan->candidates, CED_PIECES((int) footer->rows, CED_PAGE_ROWS));
-		if (footer->series_count + footer->n_locators > 0 &&
-			add_pages(scan, scan->spec->filter[0], &found))
-			ced_rows_intersect(&scan->candidates, &found);
-		scan->has_candidates = true;
-	}
-	if (scan->scope == CED_SCOPE_PAGE)
-		return ced_bit_test(scan->candidates.words, first);
-	return ced_rows_next(&scan->candidates, first) < first + CED_PIECES(scan->nrows, CED_PAGE_ROWS);
+	Assert(scan->spec->n_filter == 1);
+	ced_rows_fill(&scan->candidates, CED_PIECES((int) footer->rows, CED_PAGE_ROWS));
+	if (footer->series_count + footer->n_locators > 0 &&
+		add_pages(scan, scan->spec->filter[0], &found))
+		ced_rows_intersect(&scan->candidates, &found);
+	scan->has_candidates = true;
 }

@@ -104,7 +104,7 @@ read_runs(CedSeriesMap *map, const CedScan *scan, const CedSegment *segment)
 	}
 }
 
-bool
+void
 ced_series_map_read_index(CedSeriesMap *map, CedScan *scan)
 {
 	/* The segment may stay open for long, so what is read only once must not live in it. */
@@ -116,7 +116,7 @@ ced_series_map_read_index(CedSeriesMap *map, CedScan *scan)
 	map->nruns = 0;
 	for (int i = 0; i < map->ncolumns; i++)
 		if (find_index_column(scan, map->columns[i]) < 0)
-			return false;
+			return;
 	map->run_ends = repalloc(map->run_ends, size);
 	map->run_series = repalloc(map->run_series, size);
 	scratch.context =
@@ -125,5 +125,4 @@ ced_series_map_read_index(CedSeriesMap *map, CedScan *scan)
 	read_runs(map, scan, &scratch);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch.context);
-	return true;
 }

@@ -40,7 +40,7 @@ extern CedSeriesMap *ced_series_map_create(const uint32 *columns, int ncolumns,
 extern uint32 ced_series_map_run(CedSeriesMap *map, CedScan *scan, const CedRows *rows, int row,
 								 int *end);
 
-/* Reads the runs of the scan's segment.  False, with no runs, unless its index has the columns. */
-extern bool ced_series_map_read_index(CedSeriesMap *map, CedScan *scan);
+/* Reads the runs of the scan's segment.  There are none unless its index has the columns. */
+extern void ced_series_map_read_index(CedSeriesMap *map, CedScan *scan);
 
 #endif

@@ -13,6 +13,7 @@
 
 #include "collab/handover.h"
 #include "collab/lease.h"
+#include "engine/limit.h"
 #include "exec/operator.h"
 #include "server/settings.h"
 
@@ -52,8 +53,7 @@ typedef struct CollabScan
 	CedLease *lease;
 	int next_range;
 	int next;
-	CedColumnReader **reply_columns;
-	CedVector **reply_vectors;
+	CedScanColumn *reply; /* a reader and a vector for each output */
 
 	CedGroupStream *stream;
 	bool input_ended;
@@ -112,31 +112,27 @@ unbind(CollabScan *collab)
 	collab->pages = NULL;
 }
 
-static void
-bind_pages(CollabScan *collab, const CedPart *part, const Ced__StretchResult *pages)
-{
-	CedScan *scan = collab->scan;
-	CedSegment *segment;
-
-	collab->pages_context =
-		AllocSetContextCreate(collab->op.context, "ced segment", ALLOCSET_DEFAULT_SIZES);
-	MemoryContextSwitchTo(collab->pages_context);
-	segment = ced_segment_open(ced_pages_source(collab->host, part, pages), part->checksum);
-	MemoryContextSwitchTo(collab->op.context);
-	ced_segment_expect_shape(segment, part->nrows, part->chunk_rows);
-	ced_scan_bind(scan, segment, part->column_map, part->deleted);
-}
-
+/* To the edge's copy of a part, or to the pages of it that the cloud has sent. */
 static void
 bind_part(CollabScan *collab, const CedPart *part, const Ced__StretchResult *pages)
 {
+	CedSegment *segment;
+
 	if (collab->part == part && collab->pages == pages)
 		return;
 	unbind(collab);
-	if (pages != NULL)
-		bind_pages(collab, part, pages);
-	else
+	if (pages == NULL)
 		ced_part_set_bind(collab->op.parts, collab->scan, part);
+	else
+	{
+		collab->pages_context =
+			AllocSetContextCreate(collab->op.context, "ced segment", ALLOCSET_DEFAULT_SIZES);
+		MemoryContextSwitchTo(collab->pages_context);
+		segment = ced_segment_open(ced_pages_source(collab->host, part, pages), part->checksum);
+		MemoryContextSwitchTo(collab->op.context);
+		ced_segment_expect_shape(segment, part->nrows, part->chunk_rows);
+		ced_scan_bind(collab->scan, segment, part->column_map, part->deleted);
+	}
 	collab->part = part;
 	collab->pages = pages;
 }
@@ -221,26 +217,12 @@ finish_lease(CollabScan *collab)
 static void
 begin_lease(CollabScan *collab, CedLease *lease)
 {
-	const Ced__ScanSpec *spec = collab->scan->spec;
-
+	Assert(collab->lease == NULL && collab->chunk.part == NULL);
 	collab->lease = lease;
 	collab->next_range = collab->next = 0;
-	if (spec->grouped && !lease->send_pages)
+	if (collab->op.spec->grouped && !lease->send_pages)
 		ced_group_stream_merge(collab->stream, (const char *) lease->result->groups.data,
 							   lease->result->groups.len);
-	if (lease->rows == NULL)
-		return;
-	if (collab->reply_vectors == NULL)
-	{
-		collab->reply_columns = palloc(spec->n_outputs * sizeof(CedColumnReader *));
-		collab->reply_vectors = palloc(spec->n_outputs * sizeof(CedVector *));
-		for (size_t i = 0; i < spec->n_outputs; i++)
-			collab->reply_vectors[i] =
-				ced_vector_create(collab->op.context, spec->columns[spec->outputs[i]]->type);
-	}
-	for (size_t i = 0; i < spec->n_outputs; i++)
-		collab->reply_columns[i] =
-			ced_segment_column(lease->rows, (int) i, spec->columns[spec->outputs[i]]->type);
 }
 
 static void
@@ -288,7 +270,8 @@ walk(CollabScan *collab)
 	{
 		CedPart *part = ahead->first;
 
-		if (collab->step == 0 && ced_scan_has_enough(collab->scan, part->min_time, part->max_time))
+		if (collab->step == 0 &&
+			ced_limit_is_reached(collab->scan->limit, part->min_time, part->max_time))
 		{
 			skip_parts(collab, part, ahead->end);
 			ahead->end = part;
@@ -390,15 +373,24 @@ batch_from_engine(CollabScan *collab)
 static bool
 batch_from_reply(CollabScan *collab)
 {
-	const CedSegment *rows = collab->lease->rows;
+	const Ced__ScanSpec *spec = collab->op.spec;
+	CedSegment *rows = collab->lease->rows;
 	CedExecBatch *batch = &collab->op.batch;
 
 	if (rows == NULL || (uint32) collab->next * CED_PAGE_ROWS >= rows->footer->rows)
 		return false;
-	for (size_t i = 0; i < collab->scan->spec->n_outputs; i++)
+	if (collab->reply == NULL)
+		collab->reply = palloc0(spec->n_outputs * sizeof(*collab->reply));
+	for (size_t i = 0; i < spec->n_outputs; i++)
 	{
-		batch->vectors[i] = collab->reply_vectors[i];
-		ced_column_read_page(collab->reply_columns[i], collab->next, batch->vectors[i]);
+		Oid type = spec->columns[spec->outputs[i]]->type;
+
+		if (collab->reply[i].vector == NULL)
+			collab->reply[i].vector = ced_vector_create(CurrentMemoryContext, type);
+		if (collab->next == 0)
+			collab->reply[i].reader = ced_segment_column(rows, (int) i, type);
+		batch->vectors[i] = collab->reply[i].vector;
+		ced_column_read_page(collab->reply[i].reader, collab->next, batch->vectors[i]);
 	}
 	batch->count = ced_page_rows(rows->footer->rows, collab->next++);
 	ced_rows_fill(&batch->rows, batch->count);

@@ -33,22 +33,6 @@
 /* Holds the specs and scans of a slice without a call of malloc(). */
 #define SLICE_BLOCK_SIZE ((Size) 16 * 1024)
 
-/*
- * The series of a scan, in the order that the query wants them.  PostgreSQL's own comparisons rank
- * them, once and on the edge, so no collation or enum matters to the engine or the cloud.  Values
- * of their keys must be equal only if their stored forms are.
- */
-typedef struct Ranking
-{
-	CedSeriesMap *map;
-	uint32 count;
-	uint32 *numbers; /* the map's, by rank */
-
-	/* By number */
-	uint32 *ranks;
-	int64 *rows; /* stored, whether or not they match */
-} Ranking;
-
 typedef struct Ordered
 {
 	CedOperator op; /* its input is open during each slice */
@@ -62,11 +46,21 @@ typedef struct Ordered
 	MemoryContext slice_context;
 
 	/* The pass */
-	Ranking *ranking; /* NULL for an order by time alone */
-	uint32 nseries;
 	int64 first_time; /* of any series, as places have it */
 	int64 last_time;
 	int64 returned;
+
+	/*
+	 * Its series.  PostgreSQL's own comparisons rank them, once and on the edge, so no collation
+	 * or enum matters to the engine or the cloud.  Values of their keys must be equal only if
+	 * their stored forms are.
+	 */
+	CedSeriesMap *map; /* NULL for an order by time alone */
+	uint32 nseries;
+	uint32 *numbers;	   /* the map's, by rank */
+	uint32 *ranks;		   /* by number, like the next two */
+	int64 *rows;		   /* stored, whether or not they match */
+	NullableDatum *values; /* of each key, while they are sorted */
 
 	/* What the slices so far suggest for the next */
 	uint32 target;		   /* rows */
@@ -81,163 +75,132 @@ typedef struct Ordered
 	uint32 crowded_at; /* rows in the buffer */
 } Ordered;
 
-typedef struct Sorting
-{
-	SortSupport comparisons;
-	int nkeys;
-	NullableDatum *values; /* by number, then by key */
-} Sorting;
-
 static void
-count_rows(Ranking *ranking, uint32 number, uint32 rows)
+count_rows(Ordered *o, uint32 number, uint32 rows)
 {
-	Assert(number <= ranking->count);
-	if (number == ranking->count)
+	Assert(number <= o->nseries);
+	if (number == o->nseries)
 	{
 		/* The array doubles whenever the count reaches a power of 2. */
 		if ((number & (number - 1)) == 0)
-			ranking->rows =
-				repalloc_huge(ranking->rows, Max(2 * (size_t) number, 1) * sizeof(int64));
-		ranking->rows[ranking->count++] = 0;
+			o->rows = repalloc_huge(o->rows, Max(2 * (size_t) number, 1) * sizeof(int64));
+		o->rows[o->nseries++] = 0;
 	}
-	ranking->rows[number] += rows;
-}
-
-static void
-count_page(Ranking *ranking, CedScan *scan)
-{
-	for (int end, row = ced_rows_next(&scan->keep, 0); row < scan->nrows;
-		 row = ced_rows_next(&scan->keep, end))
-	{
-		uint32 number = ced_series_map_run(ranking->map, scan, &scan->keep, row, &end);
-
-		count_rows(ranking, number, end - row);
-	}
+	o->rows[number] += rows;
 }
 
 /* A segment without an index for these columns is small, or older than the series_columns. */
 static void
-count_segment(Ranking *ranking, CedScan *scan)
+count_segment(Ordered *o, CedScan *scan)
 {
-	CedSeriesMap *map = ranking->map;
+	CedSeriesMap *map = o->map;
+	int end;
 
-	if (ced_series_map_read_index(map, scan))
-		for (uint32 run = 0; run < map->nruns; run++)
-			count_rows(ranking, map->run_series[run],
-					   map->run_ends[run] - (run > 0 ? map->run_ends[run - 1] : 0));
-	else
-		for (int step = 0; step < scan->segment->nchunks; step++)
-			for (ced_scan_enter_chunk(scan, step); ced_scan_next_page(scan);)
-				count_page(ranking, scan);
-}
+	ced_series_map_read_index(map, scan);
+	for (uint32 run = 0; run < map->nruns; run++)
+		count_rows(o, map->run_series[run],
+				   map->run_ends[run] - (run > 0 ? map->run_ends[run - 1] : 0));
+	for (int step = 0; map->nruns == 0 && step < scan->segment->nchunks; step++)
+		for (ced_scan_enter_chunk(scan, step); ced_scan_next_page(scan);)
+			for (int row = ced_rows_next(&scan->keep, 0); row < scan->nrows;
+				 row = ced_rows_next(&scan->keep, end))
+			{
+				uint32 number = ced_series_map_run(map, scan, &scan->keep, row, &end);
 
-static void
-count_series(Ranking *ranking, const Ced__ScanSpec *spec, CedPartSet *parts)
-{
-	CedPartRange range = ced_part_set_find(parts, spec);
-	CedScan *scan = ced_scan_create(spec);
-
-	ranking->rows = palloc(0);
-	for (const CedPart *part = range.first; part < range.end; part++)
-	{
-		if (ced_scan_judge_times(scan, part->min_time, part->max_time) == CED_NONE)
-			continue;
-		ced_part_set_bind(parts, scan, part);
-		count_segment(ranking, scan);
-		ced_part_set_release(parts, scan);
-	}
-}
-
-static NullableDatum
-read_value(CedCursor *key, CedCodec *codec)
-{
-	CedKeyPart part;
-
-	ced_key_read(key, codec->kind, &part);
-	if (part.isnull)
-		return (NullableDatum){0, true};
-	return (NullableDatum){codec->kind == CED_BYTES
-							   ? ced_bytes_datum(codec, part.bytes, part.length)
-							   : ced_codec_datum(codec, part.number),
-						   false};
+				count_rows(o, number, end - row);
+			}
 }
 
 static int
 compare_series(const void *a, const void *b, void *arg)
 {
-	const Sorting *sorting = arg;
-	const NullableDatum *left = sorting->values + (size_t) * (const uint32 *) a * sorting->nkeys;
-	const NullableDatum *right = sorting->values + (size_t) * (const uint32 *) b * sorting->nkeys;
+	const Ordered *o = arg;
+	const NullableDatum *left = o->values + (size_t) * (const uint32 *) a * o->nseries_keys;
+	const NullableDatum *right = o->values + (size_t) * (const uint32 *) b * o->nseries_keys;
 	int order = 0;
 
-	for (int i = 0; order == 0 && i < sorting->nkeys; i++)
+	for (int i = 0; order == 0 && i < o->nseries_keys; i++)
 		order = ApplySortComparator(left[i].value, left[i].isnull, right[i].value, right[i].isnull,
-									&sorting->comparisons[i]);
+									&o->comparisons[i]);
 	return order;
 }
 
 static void
-sort_series(Ranking *ranking, const CedSortKey *keys, SortSupport comparisons)
+sort_series(Ordered *o)
 {
 	MemoryContext caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(CurrentMemoryContext, "ced ranking", ALLOCSET_DEFAULT_SIZES));
-	int nkeys = ranking->map->ncolumns;
-	Sorting sorting = {
-		comparisons, nkeys,
-		MemoryContextAllocHuge(CurrentMemoryContext,
-							   (size_t) ranking->count * nkeys * sizeof(NullableDatum))};
-	NullableDatum *value = sorting.values;
+	NullableDatum *value = o->values = MemoryContextAllocHuge(
+		CurrentMemoryContext, (size_t) o->nseries * o->nseries_keys * sizeof(NullableDatum));
 
-	for (uint32 number = 0; number < ranking->count; number++)
+	for (uint32 number = 0; number < o->nseries; number++)
 	{
-		const bytea *key = ced_dictionary_entry(&ranking->map->keys.dictionary, number);
+		const bytea *key = ced_dictionary_entry(&o->map->keys.dictionary, number);
 		CedCursor in = {VARDATA(key), ced_entry_length(key), "a series"};
 
 		CHECK_FOR_INTERRUPTS();
-		for (int i = 0; i < nkeys; i++)
-			*value++ = read_value(&in, keys[i].codec);
-		ranking->numbers[number] = number;
+		for (int i = 0; i < o->nseries_keys; i++, value++)
+		{
+			CedCodec *codec = o->keys[i].codec;
+			CedKeyPart part;
+
+			ced_key_read(&in, codec->kind, &part);
+			*value = (NullableDatum){0, part.isnull};
+			if (!part.isnull)
+				value->value = codec->kind == CED_BYTES
+								   ? ced_bytes_datum(codec, part.bytes, part.length)
+								   : ced_codec_datum(codec, part.number);
+		}
+		o->numbers[number] = number;
 	}
-	qsort_interruptible(ranking->numbers, ranking->count, sizeof(uint32), compare_series, &sorting);
+	qsort_interruptible(o->numbers, o->nseries, sizeof(uint32), compare_series, o);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
-/* Has every series with a row that the spec selects, and others. */
-static Ranking *
-ranking_create(const Ced__ScanSpec *spec, CedPartSet *parts, const CedSortKey *keys,
-			   SortSupport comparisons, int nkeys)
+/* Finds every series with a row that the spec selects, and others. */
+static void
+rank_series(Ordered *o, const Ced__ScanSpec *spec, CedPartSet *parts)
 {
-	Ranking *ranking = palloc0(sizeof(Ranking));
-	uint32 *columns = palloc(nkeys * sizeof(uint32));
+	uint32 *columns = palloc(o->nseries_keys * sizeof(uint32));
+	CedPartRange range = ced_part_set_find(parts, spec);
+	CedScan *scan = ced_scan_create(spec);
 
 	Assert(spec->limit == NULL);
-	for (int i = 0; i < nkeys; i++)
-		columns[i] = spec->outputs[keys[i].column];
-	ranking->map = ced_series_map_create(columns, nkeys, SIZE_MAX);
-	count_series(ranking, spec, parts);
-	ranking->numbers = palloc(ranking->count * sizeof(uint32));
-	ranking->ranks = palloc(ranking->count * sizeof(uint32));
-	sort_series(ranking, keys, comparisons);
-	for (uint32 rank = 0; rank < ranking->count; rank++)
-		ranking->ranks[ranking->numbers[rank]] = rank;
-	return ranking;
+	for (int i = 0; i < o->nseries_keys; i++)
+		columns[i] = spec->outputs[o->keys[i].column];
+	o->map = ced_series_map_create(columns, o->nseries_keys, SIZE_MAX);
+	o->nseries = 0;
+	o->rows = palloc(0);
+	ced_part_set_expect_rereading(parts);
+	for (const CedPart *part = range.first; part < range.end; part++)
+		if (ced_scan_judge_times(scan, part->min_time, part->max_time) != CED_NONE)
+		{
+			ced_part_set_bind(parts, scan, part);
+			count_segment(o, scan);
+			ced_part_set_release(parts, scan);
+		}
+	o->numbers = palloc(o->nseries * sizeof(uint32));
+	o->ranks = palloc(o->nseries * sizeof(uint32));
+	sort_series(o);
+	for (uint32 rank = 0; rank < o->nseries; rank++)
+		o->ranks[o->numbers[rank]] = rank;
 }
 
 static void
-ranking_restrict(const Ranking *ranking, uint32 first, uint32 last, CedSlice *slice)
+restrict_series(const Ordered *o, uint32 first, uint32 last)
 {
-	const CedSeriesMap *map = ranking->map;
+	const CedSeriesMap *map = o->map;
 	List *keys = NIL;
 
-	Assert(first <= last && last < ranking->count);
+	Assert(first <= last && last < o->nseries);
 	for (uint32 rank = first; rank <= last; rank++)
 	{
-		const bytea *key = ced_dictionary_entry(&map->keys.dictionary, ranking->numbers[rank]);
+		const bytea *key = ced_dictionary_entry(&map->keys.dictionary, o->numbers[rank]);
 
 		keys = ced_slice_add_key(keys, VARDATA(key), ced_entry_length(key));
 	}
 	for (int i = 0; i < map->ncolumns; i++)
-		ced_slice_restrict(slice, map->columns[i], keys);
+		ced_slice_restrict(o->slice, map->columns[i], keys);
 }
 
 static size_t
@@ -289,11 +252,7 @@ ordered_open(CedOperator *op)
 	ced_part_set_times(op->parts, spec, &low, &high);
 	o->nseries = low <= high;
 	if (o->nseries > 0 && o->nseries_keys > 0)
-	{
-		ced_part_set_expect_rereading(op->parts);
-		o->ranking = ranking_create(spec, op->parts, o->keys, o->comparisons, o->nseries_keys);
-		o->nseries = o->ranking->count;
-	}
+		rank_series(o, spec, op->parts);
 	o->first_time = o->last_time = 0;
 	if (by_time(o))
 		flip_times(o, low, high, &o->first_time, &o->last_time);
@@ -305,12 +264,6 @@ ordered_open(CedOperator *op)
 	o->selectivity = 1;
 }
 
-static inline int64
-stored_rows(const Ordered *o, uint32 rank)
-{
-	return o->ranking->rows[o->ranking->numbers[rank]];
-}
-
 static CedPlace
 guess_end(const Ordered *o)
 {
@@ -319,12 +272,12 @@ guess_end(const Ordered *o)
 
 	if (o->width >= 1 && o->width < (double) o->last_time - (double) o->from.time)
 		to.time = (int64) Min(o->from.time + (int128) o->width - 1, o->last_time);
-	if (o->ranking == NULL || o->from.time > o->first_time || to.time < o->last_time)
+	if (o->map == NULL || o->from.time > o->first_time || to.time < o->last_time)
 		return to;
-	for (room -= (double) stored_rows(o, to.series);
+	for (room -= (double) o->rows[o->numbers[to.series]];
 		 to.series + 1 < o->nseries && to.series - o->from.series + 1 < CED_MAX_LIST; to.series++)
 	{
-		room -= (double) stored_rows(o, to.series + 1);
+		room -= (double) o->rows[o->numbers[to.series + 1]];
 		if (room < 0)
 			break;
 	}
@@ -367,8 +320,8 @@ begin_slice(Ordered *o)
 	o->slice = ced_slice_create(o->op.spec, o->nseries_keys);
 	ced_slice_restrict_time(o->slice, PG_INT64_MIN, PG_INT64_MAX);
 	set_end(o, guess_end(o));
-	if (o->ranking != NULL)
-		ranking_restrict(o->ranking, o->from.series, o->to.series, o->slice);
+	if (o->map != NULL)
+		restrict_series(o, o->from.series, o->to.series);
 	o->slice->spec.limit = by_time(o) && o->to.series == o->from.series ? make_limit(o) : NULL;
 	o->crowded_at = 2 * o->target + CED_PAGE_ROWS;
 	ced_operator_open(o->op.input, ced_slice_finish(o->slice), o->op.parts);
@@ -379,16 +332,15 @@ begin_slice(Ordered *o)
 static void
 rank_rows(Ordered *o, const CedExecBatch *batch, CedRows *rows, uint32 *ranks)
 {
-	const Ranking *ranking = o->ranking;
 	int nrows = batch->vectors[0]->nrows;
 
 	for (int i = 0; i < o->nseries_keys; i++)
-		ranking->map->vectors[i] = batch->vectors[o->keys[i].column];
+		o->map->vectors[i] = batch->vectors[o->keys[i].column];
 	for (int row = ced_rows_next(rows, 0); row < nrows; row = ced_rows_next(rows, row))
 	{
 		int end;
-		uint32 number = ced_series_map_run(ranking->map, NULL, rows, row, &end);
-		uint32 rank = number < ranking->count ? ranking->ranks[number] : CED_NO_SERIES;
+		uint32 number = ced_series_map_run(o->map, NULL, rows, row, &end);
+		uint32 rank = number < o->nseries ? o->ranks[number] : CED_NO_SERIES;
 
 		if (rank >= o->from.series && rank <= o->to.series)
 			for (; row < end; row++)
@@ -411,14 +363,14 @@ collect(Ordered *o, const CedExecBatch *batch)
 	/* The engine may have judged these rows before the end was drawn in. */
 	if (times != NULL)
 		ced_filter_range(times, o->slice->times[0], o->slice->times[1], &rows);
-	if (o->ranking != NULL)
+	if (o->map != NULL)
 		rank_rows(o, batch, &rows, ranks);
 	place = ced_row_buffer_add(o->buffer, batch->vectors, &rows,
 							   ced_kernels->count(&rows, 0, batch->vectors[0]->nrows));
 	ced_foreach_row(row, &rows)
 	{
 		/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): rank_rows() has set it */
-		place->series = o->ranking != NULL ? ranks[row] : 0;
+		place->series = o->map != NULL ? ranks[row] : 0;
 		place++->time = times != NULL ? ced_vector_integer(times, row) ^ flip : 0;
 	}
 }
@@ -486,10 +438,10 @@ adapt(Ordered *o)
 	o->width = 0;
 	if (o->to.time < o->last_time && o->to.time > start && o->target > CED_PAGE_ROWS)
 		o->width = ((double) o->to.time - (double) start) * AIM * o->target / buffer->count;
-	if (o->to.time < o->last_time || o->ranking == NULL)
+	if (o->to.time < o->last_time || o->map == NULL)
 		return;
 	for (uint32 rank = o->from.series; rank <= o->to.series; rank++)
-		stored += (double) stored_rows(o, rank);
+		stored += (double) o->rows[o->numbers[rank]];
 	o->selectivity = Max((double) (o->returned - o->returned_before) / stored,
 						 Max(o->selectivity / GROWTH, 1e-12));
 	o->returned_before = o->returned;
@@ -556,7 +508,7 @@ ordered_close(CedOperator *op)
 
 	MemoryContextReset(o->slice_context);
 	ced_row_buffer_clear(o->buffer);
-	o->ranking = NULL;
+	o->map = NULL;
 }
 
 CedOperator *

@@ -15,12 +15,32 @@
 /* Each slice spans this many times the windows of the one before. */
 #define GROWTH 8
 
+/* Small beside the least work_mem */
+#define MAX_RUN_BYTES 4096
+
+/* A record of a batch */
+typedef struct Labelled
+{
+	int64 label; /* inverted if the newest come first */
+	uint32 start;
+	uint32 length;
+} Labelled;
+
+#define ST_SORT sort_by_label
+#define ST_ELEMENT_TYPE Labelled
+#define ST_COMPARE(a, b) (((a)->label > (b)->label) - ((a)->label < (b)->label))
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
 typedef struct OrderedGroups
 {
 	CedOperator op;
 	uint32 first_windows;
 	bool newest_first;
 	CedRecord *record;
+	StringInfoData labelled;
+	StringInfoData run;
 	CedWindow window;
 
 	/* The times that are left for later slices, unless "ended" */
@@ -42,6 +62,8 @@ ordered_groups_open(CedOperator *op)
 	Assert(op->spec->grouped && window != NULL && !o->op.sorter.is_sorted);
 	o->record = ced_record_create(op->spec, NULL);
 	o->context = AllocSetContextCreate(op->context, "ced slice", ALLOCSET_DEFAULT_SIZES);
+	initStringInfo(&o->labelled);
+	initStringInfo(&o->run);
 	ced_window_init(&o->window, window);
 	ced_part_set_times(op->parts, op->spec, &o->low, &o->high);
 	o->ended = o->low > o->high;
@@ -127,28 +149,50 @@ cut_slice(OrderedGroups *o)
 	return slice;
 }
 
+/* The sorter is slow on equal labels, so it gets each window of a batch as one string. */
+static void
+add_records(OrderedGroups *o, CedCursor in)
+{
+	const CedKeyPart *label = &o->record->parts[o->op.batch.order->column];
+	const char *records = in.next;
+	Labelled *items;
+	size_t count = 0;
+
+	for (resetStringInfo(&o->labelled); in.left > 0; count++)
+	{
+		Labelled item = {.start = in.next - records};
+
+		ced_record_read(o->record, &in);
+		item.label = o->newest_first ? ~label->number : label->number;
+		item.length = in.next - o->record->key;
+		CED_APPEND(&o->labelled, item);
+	}
+	sort_by_label(items = (Labelled *) o->labelled.data, count);
+	for (size_t i = 0; i < count; i++)
+	{
+		appendBinaryStringInfo(&o->run, records + items[i].start, (int) items[i].length);
+		if (i + 1 < count && items[i + 1].label == items[i].label && o->run.len < MAX_RUN_BYTES)
+			continue;
+		ced_sorter_add(&o->op.sorter, items[i].label, o->run.data, o->run.len);
+		o->run.len = 0;
+	}
+}
+
 static void
 read_slice(OrderedGroups *o)
 {
-	const CedRecord *record = o->record;
 	const CedExecBatch *batch;
 
 	ced_operator_open(o->op.input, ced_slice_finish(cut_slice(o)), o->op.parts);
 	while ((batch = ced_operator_next(o->op.input)) != NULL)
-		for (CedCursor in = batch->records; in.left > 0;)
-		{
-			ced_record_read(o->record, &in);
-			ced_sorter_add(&o->op.sorter,
-						   record->parts[o->op.batch.order->column].number ^ -o->newest_first,
-						   record->key, in.next - record->key);
-		}
+		add_records(o, batch->records);
 	ced_operator_close(o->op.input);
 	if (o->op.sorter.sort != NULL && !o->ended)
 		o->span *= GROWTH;
 	ced_sorter_advance(&o->op.sorter, 0);
 }
 
-/* Each batch is one group. */
+/* Each batch has groups of one window. */
 static const CedExecBatch *
 ordered_groups_next(CedOperator *op)
 {
