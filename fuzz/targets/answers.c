@@ -456,7 +456,7 @@ static void
 check_groups(Trial *trial, CedScan *scan)
 {
 	const Ced__ScanSpec *spec = trial->spec;
-	CedGroupStream *grouping = ced_group_stream_create(scan, false);
+	CedGroupStream *grouping = ced_group_stream_create(scan, false, &(CedSorter){0});
 	CedRecord *record = grouping->record;
 	uint32 ngroups = trial->keys.dictionary.count;
 	bool *seen = palloc0(ngroups);

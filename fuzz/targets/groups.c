@@ -88,7 +88,8 @@ target_run(const char *bytes, size_t length)
 	CedCursor in = {bytes, length, "the input"};
 	uint8 choice = *ced_cursor_take(&in, 1);
 	CedScan *scan = ced_scan_create(specs[choice % PREPARED_SPECS]);
-	CedGroupStream *grouping = ced_group_stream_create(scan, choice >= PREPARED_SPECS);
+	CedGroupStream *grouping =
+		ced_group_stream_create(scan, choice >= PREPARED_SPECS, &(CedSorter){0});
 	int64 time;
 
 	CED_READ(&in, time);
@@ -102,5 +103,5 @@ target_run(const char *bytes, size_t length)
 	while (ced_group_stream_drain(grouping))
 		;
 	FUZZ_REQUIRE(shim_try(read_records, grouping) == NULL);
-	ced_sorter_end(&grouping->spill);
+	ced_sorter_end(grouping->spill);
 }

@@ -69,12 +69,13 @@ merge_groups(void *arg)
 {
 	const Accepted *accepted = arg;
 	const Ced__LeaseResult *result = accepted->lease->result;
-	CedGroupStream *grouping = ced_group_stream_create(ced_scan_create(accepted->spec), false);
+	CedGroupStream *grouping =
+		ced_group_stream_create(ced_scan_create(accepted->spec), false, &(CedSorter){0});
 
 	ced_group_stream_merge(grouping, (const char *) result->groups.data, result->groups.len);
 	while (ced_group_stream_drain(grouping))
 		;
-	ced_sorter_end(&grouping->spill);
+	ced_sorter_end(grouping->spill);
 }
 
 /* Checksums are off here, so unlike on a real edge a page may still prove damaged. */

@@ -131,7 +131,7 @@ run_series(CedScan *scan, bool fetch_only)
 static void
 run_grouped(CedScan *scan, bool partial)
 {
-	CedGroupStream *grouping = ced_group_stream_create(scan, partial);
+	CedGroupStream *grouping = ced_group_stream_create(scan, partial, &(CedSorter){0});
 
 	for (int step = 0; step < scan->segment->nchunks; step++)
 	{
@@ -146,7 +146,7 @@ run_grouped(CedScan *scan, bool partial)
 	while (ced_group_stream_drain(grouping))
 		;
 	fuzz_observe(grouping->out.data, grouping->out.len);
-	ced_sorter_end(&grouping->spill);
+	ced_sorter_end(grouping->spill);
 }
 
 void

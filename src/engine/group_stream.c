@@ -22,13 +22,14 @@
 #define MAX_TABLE_BYTES ((size_t) 256 * 1024 * 1024)
 
 CedGroupStream *
-ced_group_stream_create(CedScan *scan, bool partial)
+ced_group_stream_create(CedScan *scan, bool partial, CedSorter *spill)
 {
 	CedGroupStream *stream = palloc0(sizeof(CedGroupStream));
 
 	stream->record = ced_record_create(scan->spec, NULL);
 	stream->groups = ced_groups_create(scan, stream->record);
 	stream->partial = partial;
+	stream->spill = spill;
 	initStringInfo(&stream->out);
 	return stream;
 }
@@ -56,7 +57,7 @@ is_too_large(const CedGroupStream *stream)
 static bool
 can_emit_early(const CedGroupStream *stream)
 {
-	return stream->spill.sort == NULL && ced_groups_follow_time(stream->groups);
+	return stream->spill->sort == NULL && ced_groups_follow_time(stream->groups);
 }
 
 bool
@@ -79,7 +80,7 @@ spill_all(CedGroupStream *stream)
 	for (CedCursor in = ced_records_in(records.data, records.len); in.left > 0;)
 	{
 		ced_record_read(record, &in);
-		ced_sorter_add(&stream->spill,
+		ced_sorter_add(stream->spill,
 					   (int64) hash_bytes_extended((const unsigned char *) record->key,
 												   (int) record->key_length, 0),
 					   record->key, in.next - record->key);
@@ -119,7 +120,7 @@ ced_group_stream_add_chunk(CedGroupStream *stream)
 static void
 load_spilled(CedGroupStream *stream)
 {
-	CedSorter *spill = &stream->spill;
+	CedSorter *spill = stream->spill;
 	bool same = false;
 
 	if (!spill->is_sorted)
@@ -137,7 +138,7 @@ load_spilled(CedGroupStream *stream)
 bool
 ced_group_stream_drain(CedGroupStream *stream)
 {
-	if (stream->spill.sort != NULL && stream->drained == 0)
+	if (stream->spill->sort != NULL && stream->drained == 0)
 		load_spilled(stream);
 	if (ced_groups_count(stream->groups) == 0)
 		return false;

@@ -17,10 +17,11 @@ typedef struct CedGroupStream
 	StringInfoData out; /* records that are ready; the caller empties it, or takes pieces */
 	int handed;			/* of those, the bytes that have gone as pieces */
 	uint32 drained;		/* groups of the table */
-	CedSorter spill;	/* the owner ends it */
+	CedSorter *spill;
 } CedGroupStream;
 
-extern CedGroupStream *ced_group_stream_create(CedScan *scan, bool partial);
+/* "spill" is an empty sorter, which the caller ends. */
+extern CedGroupStream *ced_group_stream_create(CedScan *scan, bool partial, CedSorter *spill);
 
 /* Adds the scan's chunk.  If this returns false, make room and call again. */
 extern bool ced_group_stream_add_chunk(CedGroupStream *stream);

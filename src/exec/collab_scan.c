@@ -90,7 +90,7 @@ collab_open(CedOperator *op)
 	collab->scan = ced_scan_create(spec);
 	op->batch.vectors = palloc(spec->n_outputs * sizeof(CedVector *));
 	if (spec->grouped)
-		collab->stream = ced_group_stream_create(collab->scan, collab->partial);
+		collab->stream = ced_group_stream_create(collab->scan, collab->partial, &op->sorter);
 
 	/* In a parallel scan, whoever begins a part counts it. */
 	collab->ahead = collab->nallocated != NULL ? all : ced_part_set_find(op->parts, spec);
@@ -502,11 +502,7 @@ collab_next(CedOperator *op)
 static void
 collab_close(CedOperator *op)
 {
-	CollabScan *collab = (CollabScan *) op;
-
-	unbind(collab);
-	if (collab->stream != NULL)
-		ced_sorter_end(&collab->stream->spill);
+	unbind((CollabScan *) op);
 }
 
 CedOperator *

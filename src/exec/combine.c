@@ -20,7 +20,7 @@ combine_open(CedOperator *op)
 {
 	Combine *combine = (Combine *) op;
 
-	combine->stream = ced_group_stream_create(ced_scan_create(op->spec), false);
+	combine->stream = ced_group_stream_create(ced_scan_create(op->spec), false, &op->sorter);
 	for (;;)
 	{
 		TupleTableSlot *slot;
@@ -49,16 +49,10 @@ combine_next(CedOperator *op)
 	return ced_operator_return_records(op, stream->out.data, stream->out.len);
 }
 
-static void
-combine_close(CedOperator *op)
-{
-	ced_sorter_end(&((Combine *) op)->stream->spill);
-}
-
 CedOperator *
 ced_combine_create(PlanState *source)
 {
-	static const CedOperatorMethods methods = {combine_open, combine_next, combine_close, NULL};
+	static const CedOperatorMethods methods = {combine_open, combine_next, NULL, NULL};
 	Combine *combine = ced_operator_create(sizeof(Combine), &methods, NULL);
 
 	combine->source = source;

@@ -51,8 +51,7 @@ ced_operator_close(CedOperator *op)
 	if (op == NULL || op->state == CED_OPERATOR_CLOSED)
 		return;
 	ced_operator_close(op->input);
-	if (op->sorter.sort != NULL || op->sorter.is_sorted)
-		ced_sorter_end(&op->sorter);
+	ced_sorter_end(&op->sorter);
 	if (op->methods->close != NULL)
 		op->methods->close(op);
 	op->state = CED_OPERATOR_CLOSED;

@@ -7,9 +7,10 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "exec/operator.h"
+#include "exec/row_buffer.h"
 #include "exec/slice.h"
 
 /* Each slice spans this many times the windows of the one before. */
@@ -18,20 +19,8 @@
 /* Small beside the least work_mem */
 #define MAX_RUN_BYTES 4096
 
-/* A record of a batch */
-typedef struct Labelled
-{
-	int64 label; /* inverted if the newest come first */
-	uint32 start;
-	uint32 length;
-} Labelled;
-
-#define ST_SORT sort_by_label
-#define ST_ELEMENT_TYPE Labelled
-#define ST_COMPARE(a, b) (((a)->label > (b)->label) - ((a)->label < (b)->label))
-#define ST_SCOPE static
-#define ST_DEFINE
-#include "lib/sort_template.h"
+/* Keeps the strings of records far below the limit of an allocation. */
+#define MAX_MEMORY_KB (256 * 1024)
 
 typedef struct OrderedGroups
 {
@@ -39,8 +28,6 @@ typedef struct OrderedGroups
 	uint32 first_windows;
 	bool newest_first;
 	CedRecord *record;
-	StringInfoData labelled;
-	StringInfoData run;
 	CedWindow window;
 
 	/* The times that are left for later slices, unless "ended" */
@@ -50,7 +37,12 @@ typedef struct OrderedGroups
 	int128 span; /* of the next slice */
 
 	/* The slice */
+	int64 slices; /* so far */
 	MemoryContext context;
+	bool was_empty;
+	StringInfoData records; /* not yet sorted, each after its length */
+	StringInfoData places;	/* their labels, and where they start */
+	StringInfoData run;		/* sorted ones */
 } OrderedGroups;
 
 static void
@@ -62,8 +54,7 @@ ordered_groups_open(CedOperator *op)
 	Assert(op->spec->grouped && window != NULL && !o->op.sorter.is_sorted);
 	o->record = ced_record_create(op->spec, NULL);
 	o->context = AllocSetContextCreate(op->context, "ced slice", ALLOCSET_DEFAULT_SIZES);
-	initStringInfo(&o->labelled);
-	initStringInfo(&o->run);
+	o->slices = 0;
 	ced_window_init(&o->window, window);
 	ced_part_set_times(op->parts, op->spec, &o->low, &o->high);
 	o->ended = o->low > o->high;
@@ -149,72 +140,92 @@ cut_slice(OrderedGroups *o)
 	return slice;
 }
 
-/* The sorter is slow on equal labels, so it gets each window of a batch as one string. */
+/*
+ * Moves the records to the run, in order.  If the slice is too large for memory, they go on to
+ * the sorter, which is slow on equal labels, and so gets those of a window together.
+ */
 static void
-add_records(OrderedGroups *o, CedCursor in)
+sort_records(OrderedGroups *o, bool spill)
 {
-	const CedKeyPart *label = &o->record->parts[o->op.batch.order->column];
-	const char *records = in.next;
-	Labelled *items;
-	size_t count = 0;
+	CedPlace *places = (CedPlace *) o->places.data;
+	uint32 count = o->places.len / sizeof(CedPlace);
+	CedPlace *spare = palloc(o->places.len);
 
-	for (resetStringInfo(&o->labelled); in.left > 0; count++)
+	ced_places_sort_by_time(places, spare, count);
+	pfree(spare);
+	for (uint32 i = 0; i < count; i++)
 	{
-		Labelled item = {.start = in.next - records};
+		const char *record = o->records.data + places[i].row;
+		int length;
 
-		ced_record_read(o->record, &in);
-		item.label = o->newest_first ? ~label->number : label->number;
-		item.length = in.next - o->record->key;
-		CED_APPEND(&o->labelled, item);
+		memcpy(&length, record, sizeof(length));
+		appendBinaryStringInfo(&o->run, record + sizeof(length), length);
+		if (spill &&
+			(i + 1 == count || places[i + 1].time != places[i].time || o->run.len > MAX_RUN_BYTES))
+		{
+			ced_sorter_add(&o->op.sorter, places[i].time, o->run.data, o->run.len);
+			o->run.len = 0;
+		}
 	}
-	sort_by_label(items = (Labelled *) o->labelled.data, count);
-	for (size_t i = 0; i < count; i++)
-	{
-		appendBinaryStringInfo(&o->run, records + items[i].start, (int) items[i].length);
-		if (i + 1 < count && items[i + 1].label == items[i].label && o->run.len < MAX_RUN_BYTES)
-			continue;
-		ced_sorter_add(&o->op.sorter, items[i].label, o->run.data, o->run.len);
-		o->run.len = 0;
-	}
+	o->records.len = o->places.len = 0;
 }
 
 static void
 read_slice(OrderedGroups *o)
 {
+	const CedKeyPart *label = &o->record->parts[o->op.batch.order->column];
 	const CedExecBatch *batch;
 
+	initStringInfo(&o->records);
+	initStringInfo(&o->places);
+	initStringInfo(&o->run);
 	ced_operator_open(o->op.input, ced_slice_finish(cut_slice(o)), o->op.parts);
-	while ((batch = ced_operator_next(o->op.input)) != NULL)
-		add_records(o, batch->records);
+	for (o->was_empty = true; (batch = ced_operator_next(o->op.input)) != NULL;
+		 o->was_empty = false)
+		for (CedCursor in = batch->records; in.left > 0;)
+		{
+			CedPlace place = {.row = o->records.len};
+			int length;
+
+			ced_record_read(o->record, &in);
+			place.time = o->newest_first ? ~label->number : label->number;
+			length = (int) (in.next - o->record->key);
+			CED_APPEND(&o->places, place);
+			CED_APPEND(&o->records, length);
+			appendBinaryStringInfo(&o->records, o->record->key, length);
+			if (o->records.len / 1024 > Min(work_mem, MAX_MEMORY_KB) / 3)
+				sort_records(o, true);
+		}
 	ced_operator_close(o->op.input);
-	if (o->op.sorter.sort != NULL && !o->ended)
+	sort_records(o, o->op.sorter.sort != NULL);
+	if (!o->was_empty && !o->ended)
 		o->span *= GROWTH;
-	ced_sorter_advance(&o->op.sorter, 0);
 }
 
-/* Each batch has groups of one window. */
 static const CedExecBatch *
 ordered_groups_next(CedOperator *op)
 {
 	OrderedGroups *o = (OrderedGroups *) op;
 
 	MemoryContextSwitchTo(o->context);
-	if (o->op.sorter.is_sorted)
-		ced_sorter_advance(&o->op.sorter, 0);
-	while (o->op.sorter.current.left == 0 && !o->ended)
+	for (;;)
 	{
-		bool was_empty = o->op.sorter.is_sorted && o->op.sorter.sort == NULL;
-
-		if (o->op.sorter.is_sorted)
-			ced_part_set_expect_rereading(op->parts);
-		ced_sorter_end(&o->op.sorter);
+		ced_sorter_advance(&op->sorter, 0);
+		if (op->sorter.current.left > 0 || o->ended)
+			return ced_operator_return_records(op, op->sorter.current.next,
+											   op->sorter.current.left);
+		ced_sorter_end(&op->sorter);
 		MemoryContextReset(o->context);
-		if (was_empty)
+		if (o->slices++ > 0)
+			ced_part_set_expect_rereading(op->parts);
+		if (o->slices > 1 && o->was_empty)
 			skip_gap(o);
-		if (!o->ended)
-			read_slice(o);
+		if (o->ended)
+			return NULL;
+		read_slice(o);
+		if (o->run.len > 0)
+			return ced_operator_return_records(op, o->run.data, o->run.len);
 	}
-	return ced_operator_return_records(op, op->sorter.current.next, op->sorter.current.left);
 }
 
 CedOperator *

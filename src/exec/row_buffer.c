@@ -127,8 +127,8 @@ sort_by_digits(CedPlace *places, CedPlace *spare, uint32 count, bool by_series)
 }
 
 /* The rows of one series mostly arrive in order of time, whichever way they are wanted. */
-static void
-sort_by_time(CedPlace *places, CedPlace *spare, uint32 count)
+void
+ced_places_sort_by_time(CedPlace *places, CedPlace *spare, uint32 count)
 {
 	bool rises = false;
 	bool falls = false;
@@ -166,7 +166,7 @@ ced_row_buffer_sort(CedRowBuffer *buffer)
 	{
 		for (end = start + 1; end < buffer->count && places[end].series == places[start].series;)
 			end++;
-		sort_by_time(places + start, buffer->spare_places, end - start);
+		ced_places_sort_by_time(places + start, buffer->spare_places, end - start);
 	}
 }
 

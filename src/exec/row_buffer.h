@@ -33,6 +33,9 @@ ced_place_is_after(CedPlace a, CedPlace b)
 	return a.series != b.series ? a.series > b.series : a.time > b.time;
 }
 
+/* For places of one series.  "spare" has room for as many. */
+extern void ced_places_sort_by_time(CedPlace *places, CedPlace *spare, uint32 count);
+
 /* For the spec's outputs.  Lives in the current context. */
 extern CedRowBuffer *ced_row_buffer_create(const Ced__ScanSpec *spec);
 extern void ced_row_buffer_clear(CedRowBuffer *buffer);

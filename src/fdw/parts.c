@@ -184,18 +184,16 @@ set_fills(const CedParts *parts, const CedQuery *query)
 }
 
 static void
-make_listing(CedParts *parts, const CedQuery *query, int64 low, int64 high)
+make_listing(CedParts *parts, const CedQuery *query, List *columns, int64 low, int64 high)
 {
 	MemoryContext caller;
 
 	MemoryContextReset(parts->context);
 	parts->low = low;
 	parts->high = high;
-	parts->columns = NIL;
 	parts->needs_fills = parts->is_filtered = false;
 	caller = MemoryContextSwitchTo(parts->context);
-	for (size_t i = 0; i < query->spec->n_columns; i++)
-		parts->columns = lappend_int(parts->columns, query->columns[i]->attnum);
+	parts->columns = list_copy(columns);
 	parts->segments =
 		query->table->options.paths != NULL
 			? list_fleet(parts, query)
@@ -208,32 +206,18 @@ make_listing(CedParts *parts, const CedQuery *query, int64 low, int64 high)
 	MemoryContextSwitchTo(caller);
 }
 
-/* The processes of a parallel scan must number the segments alike, whatever each has done before.
- */
-static bool
-can_extend_listing(const CedParts *parts, const CedQuery *query)
-{
-	if (parts->segments == NULL || parts->is_filtered || parts->host.nallocated != NULL ||
-		list_length(parts->columns) != (int) query->spec->n_columns)
-		return false;
-	for (int i = 0; i < list_length(parts->columns); i++)
-		if (list_nth_int(parts->columns, i) != query->columns[i]->attnum)
-			return false;
-	return true;
-}
-
 /* Growing by such a factor, a listing is made only a few times, however many passes follow. */
 #define LISTING_GROWTH 16
 
 static void
-extend_listing(CedParts *parts, const CedQuery *query, int64 low, int64 high)
+extend_listing(CedParts *parts, const CedQuery *query, List *columns, int64 low, int64 high)
 {
 	int128 from = Min(low, parts->low);
 	int128 to = Max(high, parts->high);
 	int128 margin = Max(to - from, 0) * LISTING_GROWTH;
 
 	if (low <= high && (low < parts->low || high > parts->high))
-		make_listing(parts, query, (int64) Max(from - margin, PG_INT64_MIN),
+		make_listing(parts, query, columns, (int64) Max(from - margin, PG_INT64_MIN),
 					 (int64) Min(to + margin, PG_INT64_MAX));
 }
 
@@ -242,6 +226,7 @@ ced_parts_list(CedParts *parts, const CedQuery *query, bool may_move)
 {
 	int64 low = PG_INT64_MIN;
 	int64 high = PG_INT64_MAX;
+	List *columns = NIL;
 
 	if (parts->context == NULL)
 		begin_scan(parts, may_move);
@@ -250,10 +235,15 @@ ced_parts_list(CedParts *parts, const CedQuery *query, bool may_move)
 	if (parts->estate->es_instrument == 0)
 		ced_spec_time_bounds(query->spec, &low, &high);
 	parts->host.rescanned = parts->segments != NULL;
-	if (can_extend_listing(parts, query))
-		extend_listing(parts, query, low, high);
+	for (size_t i = 0; i < query->spec->n_columns; i++)
+		columns = lappend_int(columns, query->columns[i]->attnum);
+
+	/* Parallel processes must number the segments alike, whatever each has done before. */
+	if (parts->host.rescanned && !parts->is_filtered && parts->host.nallocated == NULL &&
+		equal(columns, parts->columns))
+		extend_listing(parts, query, columns, low, high);
 	else
-		make_listing(parts, query, low, high);
+		make_listing(parts, query, columns, low, high);
 	if (parts->host.rescanned)
 		ced_part_set_expect_rereading(parts->set);
 	set_fills(parts, query);
