@@ -9,13 +9,9 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
-#include "backup/dump.h"
-#include "backup/publication.h"
 #include "cloud/evict.h"
 #include "collab/pressure.h"
-#include "ddl/ddl.h"
 #include "fdw/lag.h"
-#include "fdw/locking.h"
 #include "link/health.h"
 #include "plan/passes.h"
 #include "rollup/refresh.h"
@@ -64,11 +60,7 @@ _PG_init(void)
 	ced_datadir_init();
 	ced_edition_init();
 	ced_writer_init();
-	ced_locking_init();
-	ced_ddl_init();
 	ced_rollups_init();
-	ced_dump_init();
-	ced_publication_init();
 	ced_lag_init();
 	ced_passes_init();
 	ced_hooks_init();

@@ -72,9 +72,6 @@ static const char *const disguise[][2] = {{"relkind", CppAsString2(RELKIND_RELAT
 										  {"foreignserver", "0"},
 										  {"reloptions", PARAMETERS}};
 
-static post_parse_analyze_hook_type next_analyze_hook;
-static ProcessUtility_hook_type next_utility_hook;
-
 /* Whether this session has asked for the list of tables, and has had ours disguised in it */
 static bool has_listed = false;
 static bool is_recognized = false;
@@ -264,11 +261,9 @@ replace_query(Query *query, const char *sql)
 	free_parsestate(parser);
 }
 
-static void
-after_analysis(ParseState *pstate, Query *query, JumbleState *jumble)
+void
+ced_dump_analyzed(ParseState *pstate, Query *query)
 {
-	if (next_analyze_hook != NULL)
-		next_analyze_hook(pstate, query, jumble);
 	if (query->commandType != CMD_SELECT || !may_be_dumping())
 		return;
 	if (lists_tables(query))
@@ -332,11 +327,10 @@ table_read_by(const Node *tree)
 			   : InvalidOid;
 }
 
-static void
-process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
-				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
-				DestReceiver *destination, QueryCompletion *completion)
+void
+ced_dump_utility(const CedUtility *call)
 {
+	PlannedStmt *plan = call->plan;
 	const Node *tree = plan->utilityStmt;
 	int settings = 0;
 
@@ -352,20 +346,9 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 		set_config_option(RESTRICTED_KINDS, "view", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
 						  true, 0, false);
 	}
-	(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
-		plan, text, read_only_tree, context, params, environment, destination, completion);
+	ced_utility_continue(call, plan);
 	if (settings > 0)
 		AtEOXact_GUC(true, settings);
-}
-
-void
-ced_dump_init(void)
-{
-	next_analyze_hook = post_parse_analyze_hook;
-	post_parse_analyze_hook = after_analysis;
-	next_utility_hook = ProcessUtility_hook;
-	ProcessUtility_hook = process_utility;
-	ced_restore_init();
 }
 
 PG_FUNCTION_INFO_V1(ced_export);

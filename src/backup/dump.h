@@ -5,7 +5,12 @@
 #ifndef CED_DUMP_H
 #define CED_DUMP_H
 
-/* Call after ced_ddl_init(), whose hook must see statements as these have restated them. */
-extern void ced_dump_init(void);
+#include "parser/parse_node.h"
+
+#include "server/utility.h"
+
+/* These see every statement, and may change pg_dump's. */
+extern void ced_dump_analyzed(ParseState *pstate, Query *query);
+extern void ced_dump_utility(const CedUtility *call);
 
 #endif

@@ -26,8 +26,6 @@
 #include "backup/publication.h"
 #include "store/table.h"
 
-static post_parse_analyze_hook_type next_analyze_hook;
-
 /* What a subscriber's query reads */
 typedef struct Inquiry
 {
@@ -198,13 +196,11 @@ is_ours(const RangeVar *table)
  * files and OIDs that mean something else on another server.  A subscriber asks a WAL sender
  * to COPY each table, and is shown these as empty.
  */
-static void
-after_analysis(ParseState *pstate, Query *query, JumbleState *jumble)
+void
+ced_publication_analyzed(Query *query)
 {
 	CopyStmt *copy = (CopyStmt *) query->utilityStmt;
 
-	if (next_analyze_hook != NULL)
-		next_analyze_hook(pstate, query, jumble);
 	if (am_walsender && query->commandType == CMD_SELECT)
 		check_subscriber(query);
 	if (am_walsender && copy != NULL && IsA(copy, CopyStmt) && !copy->is_from &&
@@ -217,11 +213,4 @@ after_analysis(ParseState *pstate, Query *query, JumbleState *jumble)
 		copy->relation = NULL;
 		copy->attlist = NIL;
 	}
-}
-
-void
-ced_publication_init(void)
-{
-	next_analyze_hook = post_parse_analyze_hook;
-	post_parse_analyze_hook = after_analysis;
 }

@@ -9,9 +9,11 @@
 #ifndef CED_PUBLICATION_H
 #define CED_PUBLICATION_H
 
+#include "nodes/parsenodes.h"
 #include "utils/rel.h"
 
-extern void ced_publication_init(void);
+/* Sees each statement after its analysis, and may change a subscriber's. */
+extern void ced_publication_analyzed(Query *query);
 
 /* Call when a publication has gained tables. */
 extern void ced_publication_check(const char *name);

@@ -39,9 +39,6 @@ typedef struct Creation
 	int security;
 } Creation;
 
-static ProcessUtility_hook_type next_utility_hook;
-static ExecutorStart_hook_type next_start_hook;
-
 /* People strip the search_path from dumps, and --enable-row-security changes the other setting. */
 bool
 ced_is_restoring(void)
@@ -210,11 +207,10 @@ finish_creation(const Creation *creation)
 	SetUserIdAndSecContext(creation->owner, creation->security);
 }
 
-static void
-process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
-				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
-				DestReceiver *destination, QueryCompletion *completion)
+void
+ced_restore_utility(const CedUtility *call)
 {
+	PlannedStmt *plan = call->plan;
 	Node *tree = plan->utilityStmt;
 	const char *server = server_of(tree);
 	Creation creation = {0};
@@ -222,7 +218,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 	if (server != NULL)
 	{
 		tree = restate_creation((CreateStmt *) tree, server, &creation.rollup);
-		begin_creation(&creation, ((CreateStmt *) tree)->relation, context);
+		begin_creation(&creation, ((CreateStmt *) tree)->relation, call->context);
 	}
 	else if (IsA(tree, AlterTableStmt) && ced_is_restoring())
 		tree = restate_alteration((AlterTableStmt *) tree);
@@ -235,29 +231,18 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 		plan = memcpy(palloc(sizeof(PlannedStmt)), plan, sizeof(PlannedStmt));
 		plan->utilityStmt = tree;
 	}
-	(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
-		plan, text, read_only_tree, context, params, environment, destination, completion);
+	ced_utility_continue(call, plan);
 	if (creation.name != NULL)
 		finish_creation(&creation);
 }
 
 /* For dumps made with --inserts */
-static void
-before_statement(QueryDesc *query, int eflags)
+void
+ced_restore_before_statement(QueryDesc *query, int eflags)
 {
 	const PlannedStmt *plan = query->plannedstmt;
 
 	if (query->operation == CMD_INSERT && ced_is_restoring() && !XactReadOnly &&
 		!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
 		ced_dump_rollups_load(rt_fetch(linitial_int(plan->resultRelations), plan->rtable)->relid);
-	(next_start_hook != NULL ? next_start_hook : standard_ExecutorStart)(query, eflags);
-}
-
-void
-ced_restore_init(void)
-{
-	next_utility_hook = ProcessUtility_hook;
-	ProcessUtility_hook = process_utility;
-	next_start_hook = ExecutorStart_hook;
-	ExecutorStart_hook = before_statement;
 }

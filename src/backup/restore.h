@@ -5,10 +5,16 @@
 #ifndef CED_RESTORE_H
 #define CED_RESTORE_H
 
+#include "executor/execdesc.h"
+
+#include "server/utility.h"
+
 /* In CREATE TABLE ... WITH, this makes the other parameters the options of a ced_fdw table. */
 #define CED_SERVER_PARAMETER "ced_server"
 
-extern void ced_restore_init(void);
+/* These see every statement. */
+extern void ced_restore_utility(const CedUtility *call);
+extern void ced_restore_before_statement(QueryDesc *query, int eflags);
 
 /* Whether the session has the settings with which every dump begins. */
 extern bool ced_is_restoring(void);

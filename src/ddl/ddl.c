@@ -80,25 +80,14 @@ typedef struct Statement
 	CedRetype *retype;
 } Statement;
 
-/* The arguments of the utility hook */
 typedef struct Call
 {
-	PlannedStmt *plan;
-	const char *text;
-	bool read_only_tree;
-	ProcessUtilityContext context;
-	ParamListInfo params;
-	QueryEnvironment *environment;
-	DestReceiver *destination;
-	QueryCompletion *completion;
-
+	CedUtility utility;
 	bool is_ours; /* see scope.h */
 	bool is_step; /* of an outer statement, which takes its events */
 } Call;
 
 static Statement *statement = NULL;
-static object_access_hook_type next_access_hook;
-static ProcessUtility_hook_type next_utility_hook;
 
 static void
 note(EventKind kind, Oid object, AttrNumber attnum)
@@ -158,11 +147,9 @@ note_access(ObjectAccessType access, Oid class, Oid object, int column)
 		note(PARTITION_ATTACHED, object, 0);
 }
 
-static void
-at_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
+void
+ced_ddl_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
 {
-	if (next_access_hook != NULL)
-		next_access_hook(access, class, object, column, arg);
 	if (access == OAT_DROP && class == RelationRelationId && column == 0 &&
 		ced_is_our_table(object))
 		ced_manifest_remove_all(object, true);
@@ -415,14 +402,6 @@ runs_transactions(const Node *tree)
 				AT_DetachPartition);
 }
 
-static void
-call_core(const Call *call, PlannedStmt *plan)
-{
-	(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
-		plan, call->text, call->read_only_tree, call->context, call->params, call->environment,
-		call->destination, call->completion);
-}
-
 /* The table became ours while the statement waited, so core has fired the end triggers too early.
  */
 static void
@@ -450,7 +429,7 @@ static void
 run_watched(void *arg)
 {
 	const Call *call = arg;
-	PlannedStmt *plan = call->is_ours ? copyObjectImpl(call->plan) : call->plan;
+	PlannedStmt *plan = call->is_ours ? copyObjectImpl(call->utility.plan) : call->utility.plan;
 	Statement own = {plan->utilityStmt, NIL, NULL};
 	Statement *outer = statement;
 	const ObjectAddresses *dropped = NULL;
@@ -459,12 +438,12 @@ run_watched(void *arg)
 	if (call->is_ours)
 	{
 		ced_rollups_before(own.tree);
-		own.retype = ced_retype_begin(plan, call->text);
+		own.retype = ced_retype_begin(plan, call->utility.text);
 		ced_aliases_restate(own.tree);
 		dropped = IsA(own.tree, DropStmt) ? ced_drop_begin((DropStmt *) own.tree) : NULL;
 	}
 	statement = call->is_step ? outer : &own;
-	call_core(call, plan);
+	ced_utility_continue(&call->utility, plan);
 	if (dropped != NULL)
 		performMultipleDeletions(dropped, ((DropStmt *) own.tree)->behavior, 0);
 	statement = NULL;
@@ -477,36 +456,34 @@ run_watched(void *arg)
 static void
 run_statement(Call *call)
 {
-	Node *tree = call->plan->utilityStmt;
+	Node *tree = call->utility.plan->utilityStmt;
 
-	call->is_step = call->context == PROCESS_UTILITY_SUBCOMMAND && statement != NULL &&
+	call->is_step = call->utility.context == PROCESS_UTILITY_SUBCOMMAND && statement != NULL &&
 					!IsA(tree, CreateForeignTableStmt);
 	if (runs_transactions(tree))
 	{
 		if (!call->is_step)
 			statement = NULL;
-		call_core(call, call->plan);
+		ced_utility_continue(&call->utility, call->utility.plan);
 		return;
 	}
 
 	/* Where nothing may be written, core refuses all but COPY TO at once. */
 	call->is_ours =
 		(IsA(tree, CopyStmt) || !(XactReadOnly || IsInParallelMode())) && ced_scope_is_ours(tree);
-	if (call->is_ours && ced_event_triggers_apply(tree, call->context))
+	if (call->is_ours && ced_event_triggers_apply(tree, call->utility.context))
 	{
-		call->context = PROCESS_UTILITY_SUBCOMMAND;
+		call->utility.context = PROCESS_UTILITY_SUBCOMMAND;
 		ced_event_triggers_around(tree, run_watched, call);
 	}
 	else
 		run_watched(call);
 }
 
-static void
-process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
-				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
-				DestReceiver *destination, QueryCompletion *completion)
+void
+ced_ddl_utility(const CedUtility *utility)
 {
-	const Node *tree = plan->utilityStmt;
+	const Node *tree = utility->plan->utilityStmt;
 	Statement *outer = statement;
 	volatile bool drops_database = IsA(tree, DropdbStmt);
 	volatile bool commits_prepared = IsA(tree, TransactionStmt) &&
@@ -515,8 +492,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 	ced_databases_before(tree);
 	PG_TRY();
 	{
-		run_statement(&(Call){plan, text, read_only_tree, context, params, environment, destination,
-							  completion, false, false});
+		run_statement(&(Call){.utility = *utility});
 	}
 	PG_FINALLY();
 	{
@@ -527,13 +503,4 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 		ced_background_database_dropped();
 	for (int task = 0; commits_prepared && task < CED_NUM_TASKS; task++)
 		ced_background_request_at_end(task);
-}
-
-void
-ced_ddl_init(void)
-{
-	next_access_hook = object_access_hook;
-	object_access_hook = at_object_access;
-	next_utility_hook = ProcessUtility_hook;
-	ProcessUtility_hook = process_utility;
 }

@@ -1,10 +1,16 @@
 /*
  * ddl.h
- *		The hooks that tell us of DDL, for which foreign tables have no callbacks.
+ *		What we do around DDL, for which foreign tables have no callbacks.
  */
 #ifndef CED_DDL_H
 #define CED_DDL_H
 
-extern void ced_ddl_init(void);
+#include "catalog/objectaccess.h"
+
+#include "server/utility.h"
+
+extern void ced_ddl_utility(const CedUtility *utility);
+extern void ced_ddl_object_access(ObjectAccessType access, Oid class, Oid object, int column,
+								  void *arg);
 
 #endif

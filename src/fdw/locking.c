@@ -12,7 +12,6 @@
 #include "lib/ilist.h"
 #include "optimizer/optimizer.h"
 
-#include "compat.h"
 #include "fdw/locking.h"
 #include "store/keeper.h"
 #include "store/row_lock.h"
@@ -30,9 +29,6 @@ typedef struct Gate
 
 /* Of the statements now running in this process, the innermost first */
 static dlist_head gates = DLIST_STATIC_INIT(gates);
-
-static ExecutorStart_hook_type next_start_hook;
-static ExecutorRun_hook_type next_run_hook;
 
 static CedRowId
 row_id_of(Datum tid)
@@ -187,39 +183,20 @@ next_locked_row(PlanState *subplan)
 }
 
 /* A ModifyTable calls us before it has a subplan, so that is dealt with afterwards. */
-static void
-start_statement(QueryDesc *query, int eflags)
+void
+ced_locking_started(const EState *estate)
 {
 	dlist_iter iter;
 
-	ced_writers_before_statement();
-	(next_start_hook != NULL ? next_start_hook : standard_ExecutorStart)(query, eflags);
 	dlist_foreach(iter, &gates)
 	{
 		Gate *gate = dlist_container(Gate, link, iter.cur);
 
-		if (gate->statement->ps.state != query->estate)
+		if (gate->statement->ps.state != estate)
 			continue;
 		gate->next_row = outerPlanState(gate->statement)->ExecProcNodeReal;
 		ExecSetExecProcNode(outerPlanState(gate->statement), next_locked_row);
 	}
-}
-
-/* What follows may wait for long: a cursor's client, or an AFTER trigger. */
-static void
-run_statement(QueryDesc *query, CED_RUN_PARAMETERS)
-{
-	(next_run_hook != NULL ? next_run_hook : standard_ExecutorRun)(query, CED_RUN_ARGUMENTS);
-	ced_writers_yield(query->estate->es_query_cxt);
-}
-
-void
-ced_locking_init(void)
-{
-	next_start_hook = ExecutorStart_hook;
-	ExecutorStart_hook = start_statement;
-	next_run_hook = ExecutorRun_hook;
-	ExecutorRun_hook = run_statement;
 }
 
 /* FOR UPDATE and FOR SHARE */

@@ -17,7 +17,6 @@ typedef struct CedTarget
 	CedRowTrail trail; /* of the row that the statement is at, which is locked */
 } CedTarget;
 
-extern void ced_locking_init(void);
 extern void ced_locking_set_callbacks(FdwRoutine *routine);
 
 /*
@@ -25,6 +24,9 @@ extern void ced_locking_set_callbacks(FdwRoutine *routine);
  * starts.  The ri_FdwState of our result relations must begin with a CedTarget.
  */
 extern void ced_locking_watch(ModifyTableState *statement, const ResultRelInfo *result);
+
+/* Call when the executor has started. */
+extern void ced_locking_started(const EState *estate);
 
 /* The writer that numbers a scan's rows, and keeps their locks. */
 extern CedWriter *ced_locking_writer(EState *estate, Relation rel);

@@ -21,14 +21,10 @@ typedef struct SharedArea
 
 static SharedArea areas[32];
 static int nareas = 0;
-static shmem_request_hook_type next_request_hook;
-static shmem_startup_hook_type next_startup_hook;
 
-static void
-request_areas(void)
+void
+ced_shared_reserve(void)
 {
-	if (next_request_hook != NULL)
-		next_request_hook();
 	for (int i = 0; i < nareas; i++)
 	{
 		RequestAddinShmemSpace(CACHELINEALIGN(areas[i].size));
@@ -48,11 +44,9 @@ create_hash(const char *name, CedSharedHash *hash)
 }
 
 /* Runs in the postmaster, at start and after each crash. */
-static void
-create_areas(void)
+void
+ced_shared_create(void)
 {
-	if (next_startup_hook != NULL)
-		next_startup_hook();
 	for (int i = 0; i < nareas; i++)
 	{
 		bool found;
@@ -78,13 +72,6 @@ ced_shared_request(const char *name, size_t size, void *pointer)
 {
 	if (nareas == lengthof(areas))
 		elog(ERROR, "too many areas of shared memory");
-	if (nareas == 0)
-	{
-		next_request_hook = shmem_request_hook;
-		shmem_request_hook = request_areas;
-		next_startup_hook = shmem_startup_hook;
-		shmem_startup_hook = create_areas;
-	}
 	areas[nareas++] = (SharedArea){name, size, pointer, NULL};
 }
 

@@ -15,6 +15,10 @@
  */
 extern void ced_shared_request(const char *name, size_t size, void *pointer);
 
+/* For the two hooks of shared memory */
+extern void ced_shared_reserve(void);
+extern void ced_shared_create(void);
+
 /* A hash table of fixed size, which forgets its stalest entries when it is full. */
 typedef struct CedSharedHash
 {
