@@ -124,3 +124,14 @@ BEGIN;
 SELECT count(*) FROM (SELECT FROM queue WHERE n > 0 FOR UPDATE) AS locked;
 WITH changed AS (UPDATE queue SET n = 0 WHERE n < 0 RETURNING 1) SELECT count(*) FROM changed;
 COMMIT;
+
+-- A parent of both kinds of table can be read by a statement that locks or changes another.
+CREATE TABLE mixed (time bigint, n integer) PARTITION BY RANGE (time);
+CREATE TABLE mixed_heap PARTITION OF mixed FOR VALUES FROM (0) TO (2);
+CREATE FOREIGN TABLE mixed_ours PARTITION OF mixed DEFAULT SERVER edge OPTIONS (time_column 'time');
+INSERT INTO mixed VALUES (1, 10), (2, 20);
+CREATE TABLE totals AS SELECT time, 1 AS total FROM mixed;
+UPDATE totals SET total = total + n FROM mixed WHERE mixed.time = totals.time;
+SELECT * FROM totals JOIN mixed USING (time) ORDER BY time FOR UPDATE OF totals;
+UPDATE totals SET total = length(mixed.ctid::text) FROM mixed;
+DROP TABLE mixed, totals;

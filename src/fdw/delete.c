@@ -52,7 +52,7 @@ still_matches(ForeignScanState *node, CedRowId id)
 	bool matches;
 
 	context->ecxt_scantuple = node->ss.ss_ScanTupleSlot;
-	ced_row_fetch(((CedScanState *) node->fdw_state)->writer, id, context->ecxt_scantuple);
+	ced_row_fetch(((CedScanState *) node->fdw_state)->writer, id, NULL, context->ecxt_scantuple);
 	matches = ExecQual(node->fdw_recheck_quals, context);
 	MemoryContextSwitchTo(caller);
 	ResetExprContext(context);

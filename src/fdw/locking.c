@@ -8,9 +8,14 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
 #include "executor/executor.h"
 #include "lib/ilist.h"
 #include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "fdw/locking.h"
 #include "store/keeper.h"
@@ -56,11 +61,11 @@ ced_locking_writer(EState *estate, Relation rel)
 }
 
 static void
-fetch_row(EState *estate, CedWriter *writer, CedRowId id, TupleTableSlot *slot)
+fetch_row(EState *estate, CedWriter *writer, CedRowId id, Snapshot snapshot, TupleTableSlot *slot)
 {
 	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 
-	ced_row_fetch(writer, id, slot);
+	ced_row_fetch(writer, id, snapshot, slot);
 	ced_row_id_set(&slot->tts_tid, id);
 	MemoryContextSwitchTo(caller);
 }
@@ -141,7 +146,7 @@ recheck(const Gate *gate, const CedTarget *target, TupleTableSlot *slot)
 	Relation rel = gate->result->ri_RelationDesc;
 	TupleTableSlot *version = EvalPlanQualSlot(epq, rel, gate->result->ri_RangeTableIndex);
 
-	fetch_row(gate->statement->ps.state, target->writer, target->trail.now, version);
+	fetch_row(gate->statement->ps.state, target->writer, target->trail.now, NULL, version);
 	EvalPlanQualSetSlot(epq, slot);
 	return EvalPlanQual(epq, rel, gate->result->ri_RangeTableIndex, version);
 }
@@ -208,11 +213,51 @@ typedef struct Company
 	bool may_wait;	  /* for a row that is not ours */
 } Company;
 
+/* Whether a parent of "child", or one further up, has a column of "rel" at another place */
+static bool
+differs_from_parents(Relation rel, Oid child)
+{
+	Relation inherits = table_open(InheritsRelationId, AccessShareLock);
+	bool differs = false;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(child));
+	scan = systable_beginscan(inherits, InheritsRelidSeqnoIndexId, true, NULL, 1, &key);
+	while (!differs && (tuple = systable_getnext(scan)) != NULL)
+	{
+		Oid parent = ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent;
+
+		for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+		{
+			AttrNumber there = get_attnum(parent, NameStr(TupleDescAttr(rel->rd_att, i)->attname));
+
+			differs |= there != InvalidAttrNumber && there != i + 1;
+		}
+		differs = differs || differs_from_parents(rel, parent);
+	}
+	systable_endscan(scan);
+	table_close(inherits, AccessShareLock);
+	return differs;
+}
+
+/*
+ * A recheck needs the rows that were only read too.  Core copies them in the shape of the parent
+ * that the query names, and takes that for the child's.  Where it is not, we fetch them again.
+ */
 static RowMarkType
 choose_mark(RangeTblEntry *entry, LockClauseStrength strength)
 {
 	if (strength == LCS_NONE)
-		return ROW_MARK_COPY;
+	{
+		Relation rel = table_open(entry->relid, NoLock);
+		bool differs = differs_from_parents(rel, entry->relid);
+
+		table_close(rel, NoLock);
+		return differs ? ROW_MARK_REFERENCE : ROW_MARK_COPY;
+	}
 	return strength >= LCS_FORNOKEYUPDATE ? ROW_MARK_EXCLUSIVE : ROW_MARK_SHARE;
 }
 
@@ -248,12 +293,17 @@ lock_row(EState *estate, ExecRowMark *mark, Datum tid, TupleTableSlot *slot, boo
 	CedRowTrail trail = {.seen = row_id_of(tid)};
 
 	ExecClearTuple(slot);
+	if (mark->markType == ROW_MARK_REFERENCE)
+	{
+		fetch_row(estate, writer, trail.seen, estate->es_snapshot, slot);
+		return;
+	}
 	if (ced_row_lock(writer, &trail, mark->markType == ROW_MARK_SHARE ? CED_SHARED : CED_EXCLUSIVE,
 					 mark->waitPolicy) == CED_ROW_FREE)
 	{
 		*updated = trail.updated;
 		if (trail.updated || company->may_recheck)
-			fetch_row(estate, writer, trail.now, slot);
+			fetch_row(estate, writer, trail.now, NULL, slot);
 		else
 			ExecStoreAllNullTuple(slot);
 	}

@@ -24,14 +24,14 @@
 /* A scan with a limit returns about this many times the rows that are needed. */
 #define LIMIT_SURPLUS 10
 
-/* Whether the statement locks or changes the rows that it reads here */
+/* Whether the statement locks or changes the rows that it reads here, or may fetch them again */
 static bool
 locks_rows(PlannerInfo *root, const RelOptInfo *rel)
 {
 	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
 
 	return bms_is_member((int) rel->relid, root->all_result_relids) ||
-		   (mark != NULL && RowMarkRequiresRowShareLock(mark->markType));
+		   (mark != NULL && mark->markType != ROW_MARK_COPY);
 }
 
 static double
@@ -374,14 +374,14 @@ ced_refuse_named_system_columns(const Query *query, Index rtindex, Oid relid)
 }
 
 static void
-choose_outputs(RelOptInfo *rel, CedPlan *plan, List *local)
+choose_outputs(RelOptInfo *rel, CedPlan *plan, List *local, bool may_have_ctid)
 {
 	const CedRelInfo *info = ced_rel_info(rel);
 	Bitmapset *attributes = NULL;
 
 	pull_varattnos((Node *) local, rel->relid, &attributes);
 	ced_refuse_system_columns(plan->relid, attributes, false);
-	ced_refuse_system_columns(plan->relid, info->needed, plan->locks);
+	ced_refuse_system_columns(plan->relid, info->needed, may_have_ctid);
 	attributes = bms_add_members(attributes, info->needed);
 	for (int i = 0; i < info->table->ncolumns; i++)
 	{
@@ -434,10 +434,12 @@ describe_rows(PlannerInfo *root, const Path *path, List *tlist, List *clauses, C
 
 	plan->locks = locks_rows(root, rel);
 	Assert(!plan->locks || path->pathkeys == NIL);
-	if (plan->locks && mark != NULL)
+	if (mark != NULL)
 		ced_refuse_named_system_columns(root->parse, mark->prti, plan->relid);
 	ced_choose_order(root, rel, path->pathkeys, local, plan);
-	choose_outputs(rel, plan, local);
+
+	/* For a recheck, core asks all of a parent's children for a ctid if one of them is a heap. */
+	choose_outputs(rel, plan, local, plan->locks || mark != NULL);
 
 	/* A sieve reads the whole range first, which only a reader of all the rows gains by. */
 	if (root->tuple_fraction <= 0 && root->limit_tuples < 0 && path->param_info == NULL &&

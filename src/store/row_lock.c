@@ -247,10 +247,14 @@ ced_row_lock_all(CedWriter *writer, const CedSegmentInfo *listed)
 }
 
 static void
-open_reader(CedRowLocker *locker, uint32 number)
+open_reader(CedRowLocker *locker, uint32 number, Snapshot snapshot)
 {
-	const CedView *view;
-	const CedSegmentInfo *listed = standing_of(locker, number, &view)->now;
+	const CedSegmentInfo *wanted = ced_writer_segment(locker->writer, number);
+	const CedSegmentList *list =
+		snapshot != NULL ? ced_manifest_list_range(locker->table->relid, snapshot, wanted->max_time,
+												   wanted->max_time)
+						 : ced_finder_view(ced_writer_finder(locker->writer), wanted)->list;
+	const CedSegmentInfo *listed = ced_manifest_find(list, wanted);
 	MemoryContext caller = MemoryContextSwitchTo(locker->statement);
 	CedSegmentInfo segment;
 
@@ -265,20 +269,20 @@ open_reader(CedRowLocker *locker, uint32 number)
 	locker->reader = NULL;
 	MemoryContextReset(locker->reader_context);
 	MemoryContextSwitchTo(locker->reader_context);
-	locker->reader = ced_row_reader_open(locker->table, &segment, view->list->snapshot);
+	locker->reader = ced_row_reader_open(locker->table, &segment, list->snapshot);
 	locker->reader_number = number;
 	MemoryContextSwitchTo(caller);
 }
 
 void
-ced_row_fetch(CedWriter *writer, CedRowId id, TupleTableSlot *slot)
+ced_row_fetch(CedWriter *writer, CedRowId id, Snapshot snapshot, TupleTableSlot *slot)
 {
 	CedRowLocker *locker = locker_of(writer);
 	int page = (int) (id.row / CED_PAGE_ROWS);
 	MemoryContext caller;
 
 	if (locker->reader == NULL || locker->reader_number != id.number)
-		open_reader(locker, id.number);
+		open_reader(locker, id.number, snapshot);
 	caller = MemoryContextSwitchTo(locker->reader_context);
 	if (locker->reader->page != page)
 		ced_row_reader_load(locker->reader, page);

@@ -41,7 +41,10 @@ extern CedRowState ced_row_lock_to_change(CedWriter *writer, CedRowTrail *trail)
 /* Whether a segment is just as a snapshot has listed it, so that all its rows may be deleted. */
 extern bool ced_row_lock_all(CedWriter *writer, const CedSegmentInfo *listed);
 
-/* Reads a row that is locked.  The slot does not depend on the writer afterwards. */
-extern void ced_row_fetch(CedWriter *writer, CedRowId id, TupleTableSlot *slot);
+/*
+ * Reads a row that "snapshot" shows or, without one, a row that is locked.  The slot does not
+ * depend on the writer afterwards.
+ */
+extern void ced_row_fetch(CedWriter *writer, CedRowId id, Snapshot snapshot, TupleTableSlot *slot);
 
 #endif
