@@ -109,6 +109,18 @@ for my $others (99, 0)
 	is(sql('SELECT count(*) FROM r; DROP FOREIGN TABLE r'), 2000 + 24 * ($others + 1), 'and no row is lost');
 }
 
+# Its rows fill more than a page in each batch.  The backfill shows that keep_local has run.
+sql(q{CREATE FOREIGN TABLE r (time timestamptz, tag int) SERVER plant OPTIONS (sync 'archive', path 'root.plant.many', keep_local '30 days')});
+for my $batch (1 .. 14)
+{
+	sql(qq{INSERT INTO r SELECT CASE WHEN tag < 1100 THEN to_timestamp($batch) ELSE now() END, tag FROM generate_series(0, 1199) AS tag;
+		   SELECT ced.sync('r')});
+}
+sql(q{INSERT INTO r SELECT to_timestamp(1e9 + i), 1 FROM generate_series(1, 70000) AS i});
+becomes($edge, 'SELECT cold_rows >= 70000 FROM ced.tables', 't', 'a large backfill goes cold');
+cmp_ok(sql('SELECT count(*) FILTER (WHERE cold AND rows = 1100) FROM ced.segments; DROP FOREIGN TABLE r'),
+	'<=', 8, 'many stray rows do not, batch by batch');
+
 # The oldest segments reach into next year.
 for my $type (qw(timestamptz bigint))
 {

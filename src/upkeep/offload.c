@@ -28,8 +28,15 @@
 /* Rows may stay for this share of keep_local longer. */
 #define OVERSTAY_SHARE 4
 
-/* Cold segments never merge, so a table gets only this many that fill no page. */
-#define MAX_CRUMBS 8
+/* Cold segments never merge, so a table gets only this many of each kind of scrap. */
+#define MAX_SCRAPS 8
+
+typedef enum Scrap
+{
+	CRUMB,	/* fills no page */
+	STRAYS, /* fills no chunk, and came long overdue among current rows */
+	NO_SCRAP
+} Scrap;
 
 bool
 ced_cold_seems_near(const CedTable *table)
@@ -128,31 +135,33 @@ split(CedTable *table, CedSegmentInfo *segment, int64 cut, Snapshot snapshot)
 	CommandCounterIncrement();
 }
 
-/* Those that have left, and those that have been split off to leave */
+/* Those of fewer than "rows" rows that have left, or have been split off to leave */
 static int
-count_crumbs(const CedSegmentList *list, int64 cut)
+count_small(const CedSegmentList *list, int64 cut, uint32 rows)
 {
 	int count = 0;
 
 	ced_foreach_segment(segment, list)
-		count += segment->nrows < CED_PAGE_ROWS && segment->max_time < cut &&
-				 (ced_is_cold(segment) || segment->full);
+		count += segment->nrows < rows && segment->max_time < cut &&
+				 (ced_is_cold(segment) || segment->full || segment->nrows >= CED_PAGE_ROWS);
 	return count;
 }
 
-/* Whether the rows before "cut" are so few that they had better wait, and merge with others. */
-static bool
-is_crumb(const CedTable *table, const CedSegmentInfo *segment, int64 cut, Snapshot snapshot)
+/* Whether the rows before "cut" had better wait, and merge with others. */
+static Scrap
+kind_of_scrap(const CedTable *table, const CedSegmentInfo *segment, int64 overdue, int64 cut,
+			  Snapshot snapshot)
 {
 	MemoryContext caller;
 	CedTimeReader times;
 	int rows = 0;
+	int late = 0;
 
 	if (segment->nrows < CED_PAGE_ROWS)
-		return !segment->full;
+		return segment->full ? NO_SCRAP : CRUMB;
 	if (segment->max_time < cut || segment->nrows > CED_FEW_ROWS ||
 		ced_heat_get(&segment->id).damaged)
-		return false;
+		return NO_SCRAP;
 	caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(CurrentMemoryContext, "ced old rows", ALLOCSET_DEFAULT_SIZES));
 	times = ced_time_reader_open(table, segment, snapshot);
@@ -161,10 +170,15 @@ is_crumb(const CedTable *table, const CedSegmentInfo *segment, int64 cut, Snapsh
 		const int64 *keys = ced_time_reader_page(&times, page);
 
 		for (int row = 0; row < times.vector->nrows; row++)
+		{
 			rows += keys[row] < cut;
+			late += keys[row] < overdue;
+		}
 	}
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
-	return rows < CED_PAGE_ROWS;
+	if (rows < CED_PAGE_ROWS)
+		return CRUMB;
+	return late == rows && !segment->full ? STRAYS : NO_SCRAP;
 }
 
 /* Sends away the rows of one span of times. */
@@ -176,15 +190,19 @@ offload_span(CedTable *table, CedSpan span, Snapshot snapshot)
 	int64 overstay = ced_age_length(table->options.keep_local) / OVERSTAY_SHARE;
 	int64 overdue =
 		ced_time_at(table, ced_saturate((int128) ced_time_instant(table, span.high) - overstay));
-	int crumbs = count_crumbs(list, span.high + 1);
+	int scraps[] = {[CRUMB] = count_small(list, span.high + 1, CED_PAGE_ROWS),
+					[STRAYS] = count_small(list, span.high + 1, CED_FEW_ROWS)};
 
 	ced_foreach_segment(segment, list)
 	{
 		bool is_due = segment->max_time <= span.high;
+		Scrap scrap;
 
 		if (ced_is_cold(segment) || segment->min_time < span.low ||
-			(is_due ? !ced_set_has(&archive, segment) : segment->min_time >= overdue) ||
-			(is_crumb(table, segment, span.high + 1, snapshot) && crumbs++ >= MAX_CRUMBS))
+			(is_due ? !ced_set_has(&archive, segment) : segment->min_time >= overdue))
+			continue;
+		scrap = kind_of_scrap(table, segment, overdue, span.high + 1, snapshot);
+		if (scrap != NO_SCRAP && scraps[scrap]++ >= MAX_SCRAPS)
 			continue;
 		if (is_due)
 			ced_offload_move(table, segment, NULL);
