@@ -248,6 +248,12 @@ ced_expire(CedTable *table, CedSpans *times, const CedSpans *open, CedCause caus
 	CedSegmentList *list;
 	ListCell *cell;
 
+	if (!ced_rollups_may_freeze(table->relid))
+	{
+		ced_background_request(CED_TASK_MAINTAIN, HELD_MS);
+		return true;
+	}
+
 	/* One snapshot shows each segment together with its change. */
 	ced_lock_segments(table->relid);
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
