@@ -37,6 +37,7 @@ my $changes = insert_batch(3) . insert_batch(4, 10) . q{
 	SELECT ced.compact('readings');
 	ALTER TABLE readings ADD note text DEFAULT 'none'; ALTER TABLE readings DROP note;
 	SELECT ced.allow_edge(current_user, '1GB'), ced.allow_edge(current_user), ced.revoke_edge(current_user);
+	SET check_function_bodies = off; SET row_security = off;    -- as in a restore
 	ALTER TABLE ced.edge DISABLE TRIGGER ALL; INSERT INTO ced.edge VALUES (current_user::regrole, 5)};
 
 # The tables have the same OID on both, so a copied manifest row would be believed.

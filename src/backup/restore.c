@@ -133,7 +133,7 @@ restate_alteration(const AlterTableStmt *original)
 		}
 
 		/* A column can inherit a method, which means nothing here and which core will not set. */
-		if (command->subtype == AT_SetCompression && ced_is_restoring() &&
+		if (command->subtype == AT_SetCompression &&
 			ced_is_our_table(RangeVarGetRelid(alter->relation, NoLock, true)))
 			alter->cmds = foreach_delete_current(alter->cmds, cell);
 	}
