@@ -29,6 +29,10 @@
 /* The idle time of a segment that has not been used since the server started */
 #define UNKNOWN_IDLE_SECONDS (7 * SECS_PER_DAY)
 
+/* A large piece is compressed only if one of these parts of it shrinks. */
+#define SAMPLES 8
+#define SAMPLE_BYTES ((size_t) 4096)
+
 /* Answers that bring an upload no further, before it is given up */
 #define MAX_SETBACKS 3
 
@@ -87,6 +91,23 @@ ced_idle_seconds(const CedSegmentInfo *file)
 			   UNKNOWN_IDLE_SECONDS);
 }
 
+/* Small segments are stored for speed, and have much to give.  Large ones mostly have nothing. */
+static ProtobufCBinaryData
+compress_piece(const char *bytes, size_t length)
+{
+	bool is_worth = length < 4 * SAMPLE_BYTES * SAMPLES;
+	StringInfoData packed;
+
+	initStringInfo(&packed);
+	for (size_t i = 0; !is_worth && i < SAMPLES; i++)
+		is_worth = ced_zstd_append(&packed, bytes + length / SAMPLES * i, SAMPLE_BYTES,
+								   SAMPLE_BYTES - SAMPLE_BYTES / 64, CED_QUICK) > 0;
+	resetStringInfo(&packed);
+	if (is_worth && ced_zstd_append(&packed, bytes, length, length - 1, CED_QUICK) > 0)
+		return ced_binary(packed.data, packed.len);
+	return ced_binary(bytes, length);
+}
+
 /* A "length" of 0 asks where to resume. */
 static CedCall *
 send_piece(const CedUpload *upload, CedSource *source, uint32 offset, uint32 length, size_t *sent)
@@ -105,14 +126,10 @@ send_piece(const CedUpload *upload, CedSource *source, uint32 offset, uint32 len
 	if (length > 0)
 	{
 		char *bytes = palloc(length);
-		StringInfoData packed;
 
 		source->read(source, offset, length, bytes);
-		initStringInfo(&packed);
-		ced_zstd_append(&packed, bytes, length, length - 1, CED_QUICK);
-		piece.data =
-			packed.len > 0 ? ced_binary(packed.data, packed.len) : ced_binary(bytes, length);
-		piece.raw_length = packed.len > 0 ? length : 0;
+		piece.data = compress_piece(bytes, length);
+		piece.raw_length = piece.data.len < length ? length : 0;
 	}
 	*sent = piece.data.len;
 	request.table = upload->replica->ref;
