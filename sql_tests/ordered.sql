@@ -26,6 +26,12 @@ EXPLAIN (COSTS OFF) :windows;
 SELECT same(:'windows');
 SELECT chunks(:'windows');
 
+-- More groups in a slice than fit into memory
+\set seconds 'SELECT row_number() OVER (), * FROM (SELECT date_trunc(''second'', time), sum(rpm) FROM r GROUP BY 1 ORDER BY 1 DESC LIMIT 9000) AS q'
+SET work_mem = '64kB';
+SELECT same(:'seconds'), fields(:'seconds', 'Pushed Order');
+RESET work_mem;
+
 -- Late and duplicate times, in segments that overlap the others; and deleted newest rows
 SELECT same($$INSERT INTO r SELECT time, device, -1, rpm FROM r WHERE rpm < 400$$);
 SELECT same($$INSERT INTO r VALUES ('2020-01-01', 'old', 1, 1), ('2024-11-03 08:31:55Z', NULL, 2, 2)$$);

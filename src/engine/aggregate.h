@@ -76,7 +76,7 @@ extern const CedAggFunctions *ced_aggregate_functions(const Ced__Aggregate *aggr
 													  Ced__Expr *const *exprs);
 
 /* The state for every row in the scan's scope, if statistics give it. */
-extern bool ced_aggregate_from_stats(const CedAggregate *aggregate, CedScan *scan, void *state);
+extern bool ced_aggregate_from_stats(const CedAggregate *aggregate, CedScan *scan, void *result);
 
 /* Prepares to add rows of the scan's current page. */
 extern void ced_aggregate_load(CedAggregate *aggregate, CedScan *scan);

@@ -33,6 +33,7 @@ typedef struct Entry
  */
 typedef struct Shortcut
 {
+	MemoryContext context;
 	char *entries;
 	int bits;
 	int width; /* words in each entry */
@@ -337,8 +338,7 @@ entry_size(int width)
 static void
 resize(Shortcut *shortcut, int bits)
 {
-	char *entries = MemoryContextAllocZero(GetMemoryChunkContext(shortcut),
-										   entry_size(shortcut->nwords) << bits);
+	char *entries = MemoryContextAllocZero(shortcut->context, entry_size(shortcut->nwords) << bits);
 
 	if (shortcut->entries != NULL)
 		pfree(shortcut->entries);
@@ -465,6 +465,7 @@ prepare_shortcut(CedGroups *groups, const CedRows *rows)
 		size_t nwords = 2 * (size_t) groups->nkeys;
 
 		groups->shortcut = MemoryContextAllocZero(memory, sizeof(Shortcut));
+		groups->shortcut->context = memory;
 		groups->shortcut->words = MemoryContextAlloc(memory, nwords * sizeof(int64 *));
 		groups->shortcut->scratch =
 			MemoryContextAlloc(memory, nwords * sizeof(int64[CED_PAGE_ROWS]));

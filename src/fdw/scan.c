@@ -158,6 +158,7 @@ build_tree(ForeignScanState *node)
 	const CedPlan *plan = state->plan;
 	const CedQuery *query = state->query;
 	CedHost *host = &state->parts.host;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): ced_begin_pass() has set it */
 	bool has_trends = ced_spec_has_pieces(query->spec);
 	bool partial =
 		has_trends || plan->kind == CED_PLAN_COLLAPSED || plan->kind == CED_PLAN_PARTIAL_GROUPS;

@@ -60,7 +60,7 @@ ced_add_aggregate(CedTranslator *t, Ced__Aggregate__Op op, List *args)
 	aggregate->args = ced_number_array(exprs, &aggregate->n_args);
 
 	/* So the variance of integers stays exact, and text is compared by its collation. */
-	if (args != NIL && ced_aggregate_for(op, ced_translated(t, linitial_int(exprs))->type) == NULL)
+	if (exprs != NIL && ced_aggregate_for(op, ced_translated(t, linitial_int(exprs))->type) == NULL)
 		return -1;
 	t->aggregates = lappend(t->aggregates, aggregate);
 	return list_length(t->aggregates) - 1;
