@@ -564,6 +564,6 @@ target_run(const char *bytes, size_t length)
 	if (shim_try(work_out_answer, &trial) != NULL)
 		return;
 	error = shim_try(check_engine, &trial);
-	if (error != NULL && !(trial.may_overflow && strstr(error, "float overflow") != NULL))
+	if (error != NULL && !(trial.may_overflow && strstr(error, "range: overflow") != NULL))
 		elog(ERROR, "only the engine failed:%s", error);
 }
