@@ -14,18 +14,16 @@
 #include "fdw/lag.h"
 #include "link/health.h"
 #include "plan/passes.h"
-#include "rollup/refresh.h"
 #include "server/activity.h"
 #include "server/background.h"
 #include "server/settings.h"
 #include "server/trim.h"
-#include "store/ages.h"
+#include "store/change_count.h"
 #include "store/datadir.h"
-#include "store/edition.h"
 #include "store/heat.h"
-#include "store/symlinks.h"
-#include "store/writer.h"
+#include "times/ages.h"
 #include "upkeep/sweep.h"
+#include "write/writer.h"
 
 PG_MODULE_MAGIC;
 
@@ -58,9 +56,8 @@ _PG_init(void)
 	ced_heat_init();
 	ced_evict_init();
 	ced_datadir_init();
-	ced_edition_init();
+	ced_change_count_init();
 	ced_writer_init();
-	ced_rollups_init();
 	ced_lag_init();
 	ced_passes_init();
 	ced_hooks_init();

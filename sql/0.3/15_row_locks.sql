@@ -1,5 +1,5 @@
 
--- Row locks; see src/store/README.md.  The transaction that inserts a row here also deletes
+-- Row locks; see src/write/README.md.  The transaction that inserts a row here also deletes
 -- it, so VACUUM keeps it for just as long as some snapshot is older than that transaction.
 
 CREATE TABLE ced.row_lock (

@@ -1,5 +1,5 @@
 
--- The time that this database has seen pass; see src/store/ages.c.
+-- The time that this database has seen pass; see src/times/ages.c.
 
 CREATE TABLE ced.clock (
     owner oid NOT NULL,

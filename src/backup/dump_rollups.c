@@ -30,11 +30,11 @@
 
 #include "backup/dump_rollups.h"
 #include "compat.h"
+#include "lock/lock.h"
 #include "server/catalog.h"
 #include "server/result.h"
 #include "server/sql.h"
-#include "store/followers.h"
-#include "store/lock.h"
+#include "write/rollup_changes.h"
 
 typedef enum Parameter
 {

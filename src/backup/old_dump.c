@@ -26,10 +26,10 @@
 
 #include "format/damage.h"
 #include "server/catalog.h"
-#include "store/keeper.h"
 #include "store/row_reader.h"
 #include "store/segments.h"
-#include "store/writer.h"
+#include "write/unique.h"
+#include "write/writer.h"
 
 /* The columns of ced.dump */
 enum
@@ -189,7 +189,7 @@ import_segment(Relation rel, const Datum *values)
 				ExecConstraints(checked, slot, estate);
 			if (rel->rd_rel->relispartition)
 				ExecPartitionCheck(result, slot, estate, true);
-			ced_keeper_insert(writer, slot, ced_writer_table(writer)->options.duplicates);
+			ced_unique_insert(writer, slot, ced_writer_table(writer)->options.duplicates);
 			ResetPerTupleExprContext(estate);
 		}
 	ced_writer_end(writer);

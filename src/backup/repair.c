@@ -15,12 +15,12 @@
 
 #include "backup/repair.h"
 #include "format/damage.h"
+#include "lock/lock.h"
 #include "server/result.h"
-#include "store/followers.h"
-#include "store/lock.h"
 #include "store/heat.h"
 #include "store/segments.h"
-#include "store/writer.h"
+#include "write/rollup_changes.h"
+#include "write/writer.h"
 
 typedef struct Suspect
 {
@@ -116,8 +116,7 @@ ced_drop_segment(PG_FUNCTION_ARGS)
 
 	CheckForSerializableConflictIn(table->rel, NULL, InvalidBlockNumber);
 	ced_table_changed(table);
-	ced_followers_note_all(table,
-						   &(CedSegmentList){1, unconstify(CedSegmentInfo *, segment), NULL});
+	ced_changes_note_all(table, &(CedSegmentList){1, unconstify(CedSegmentInfo *, segment), NULL});
 	ced_manifest_remove(table->relid, segment, GetCurrentCommandId(true));
 	ced_table_close(table);
 	CommandCounterIncrement();

@@ -14,11 +14,11 @@
 #include "cloud/cache.h"
 #include "cloud/commit.h"
 #include "cloud/request.h"
+#include "fleet/vet.h"
 #include "format/directory.h"
 #include "format/kernels.h"
-#include "store/ages.h"
 #include "store/segments.h"
-#include "store/vet.h"
+#include "times/ages.h"
 
 /* In one reply to a survey */
 #define LISTED_SEGMENTS 2048

@@ -14,11 +14,11 @@
 
 #include "cloud/cache.h"
 #include "cloud/commit.h"
+#include "fleet/vet.h"
 #include "server/background.h"
-#include "store/ages.h"
 #include "store/description.h"
 #include "store/segments.h"
-#include "store/vet.h"
+#include "times/ages.h"
 
 /* For a backlog to drain */
 #define HELD_FOR (30 * USECS_PER_DAY)

@@ -7,7 +7,7 @@
 #ifndef CED_COMMIT_H
 #define CED_COMMIT_H
 
-#include "store/archives.h"
+#include "fleet/archives.h"
 #include "store/segment_set.h"
 
 /* Vets a segment whose id, size and checksum are set, and keeps it until a commit wants it. */

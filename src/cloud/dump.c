@@ -15,9 +15,9 @@
 #include "utils/snapmgr.h"
 
 #include "cloud/commit.h"
+#include "fleet/vet.h"
 #include "link/message.h"
 #include "store/segments.h"
-#include "store/vet.h"
 
 /* A dump has the segments as they are stored, since edges know their cold ones by id. */
 typedef struct Export

@@ -25,10 +25,10 @@
 
 #include "ddl/alter.h"
 #include "store/fill.h"
-#include "store/key.h"
 #include "store/rewrite.h"
 #include "store/row_reader.h"
 #include "store/segments.h"
+#include "write/key.h"
 
 static bool
 segment_passes(CedRowReader *reader, ExprState *condition, ExprContext *context)
@@ -196,7 +196,7 @@ ced_alter_column_added(Relation rel, AttrNumber attnum, bool default_is_later)
 				"Add the column with a constant default or none, then set the default or UPDATE "
 				"the rows."));
 	else if (!ced_alter_is_virtual(rel, attnum))
-		ced_rewrite_mark(RelationGetRelid(rel),
+		ced_rewrite_note(RelationGetRelid(rel),
 						 default_is_later ? CED_REWRITE_UNFIT : CED_REWRITE_EMPTY);
 }
 
@@ -212,7 +212,7 @@ ced_alter_default_set(Relation rel, AttrNumber attnum)
 				   NameStr(column->attname), RelationGetRelationName(rel)),
 			errhint("Create a table as you want it, and copy the rows with INSERT ... SELECT."));
 	if (column->attgenerated == ATTRIBUTE_GENERATED_STORED)
-		ced_rewrite_mark(RelationGetRelid(rel), CED_REWRITE_EMPTY);
+		ced_rewrite_note(RelationGetRelid(rel), CED_REWRITE_EMPTY);
 }
 
 void
@@ -233,7 +233,7 @@ ced_alter_column_changed(Relation rel, const FormData_pg_attribute *before, bool
 				errhint(
 					"If the table was converted or attached while ALTER TABLE waited, run that again."));
 		ced_fill_remove(RelationGetRelid(rel), after.attnum);
-		ced_rewrite_mark(RelationGetRelid(rel), CED_REWRITE_UNFIT);
+		ced_rewrite_note(RelationGetRelid(rel), CED_REWRITE_UNFIT);
 	}
 	if (strcmp(NameStr(before->attname), NameStr(after.attname)) != 0)
 		ced_alter_follow_column(rel, NameStr(before->attname), NameStr(after.attname));
@@ -339,7 +339,7 @@ ced_alter_check_definition(Relation rel)
 
 	ced_alter_check_columns(table);
 	if (stored == InvalidAttrNumber)
-		ced_rewrite_mark_if_retimed(table->relid, ced_table_time_column(table)->attnum);
+		ced_rewrite_note_if_retimed(table->relid, ced_table_time_column(table)->attnum);
 	else if (stored != ced_table_time_column(table)->attnum)
 		ced_alter_refuse_time_column(rel);
 }
@@ -384,7 +384,7 @@ ced_alter_check_type_unused(Oid type)
 					errhint("Add a column of another type, UPDATE it, and drop the old one."));
 		ced_alter_check_definition(rel);
 		if (get_typtype(type) != TYPTYPE_DOMAIN)
-			ced_rewrite_mark(RelationGetRelid(rel), CED_REWRITE_UNFIT);
+			ced_rewrite_note(RelationGetRelid(rel), CED_REWRITE_UNFIT);
 		table_close(rel, NoLock);
 	}
 }

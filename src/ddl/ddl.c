@@ -45,8 +45,8 @@
 #include "ddl/scope.h"
 #include "server/background.h"
 #include "store/fill.h"
-#include "store/followers.h"
 #include "store/manifest.h"
+#include "write/rollup_changes.h"
 
 /* In the order in which they are dealt with */
 typedef enum EventKind

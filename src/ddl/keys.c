@@ -13,14 +13,14 @@
 #include "utils/snapmgr.h"
 
 #include "ddl/keys.h"
+#include "lock/lock.h"
 #include "server/sql.h"
 #include "store/fill.h"
-#include "store/finder.h"
-#include "store/lock.h"
-#include "store/row_lock.h"
 #include "store/row_reader.h"
-#include "store/rows.h"
-#include "store/writer.h"
+#include "write/key_lookup.h"
+#include "write/row_lock.h"
+#include "write/rows.h"
+#include "write/writer.h"
 
 #define CHANGE_HINT                                                                                \
 	"To keep one row of each key, drop option \"duplicates\", make the change, and call ced.deduplicate()."
@@ -28,7 +28,7 @@
 typedef struct Search
 {
 	CedTable *table;
-	CedFinder *finder;
+	CedKeyLookup *lookup;
 	TupleTableSlot *slot;
 	TupleTableSlot *kept; /* the row that stays, of those with the key of "slot" */
 	CedKey key;
@@ -136,7 +136,7 @@ search_segment(Search *search, const CedSegmentInfo *segment, Snapshot snapshot)
 
 			ced_series_of_vectors(search->table, series, row, &search->key.series);
 			search->key.time = ced_vector_integer(reader->vectors[layout->time_column], row);
-			found = ced_finder_find(search->finder, &search->key);
+			found = ced_key_lookup_find(search->lookup, &search->key);
 			if (found.segment == NULL)
 				ced_damaged(reader->segment->source->name, "Its rows are out of order.");
 			if (found.row != (uint32) (reader->page * CED_PAGE_ROWS + row) ||
@@ -159,7 +159,7 @@ search_table(Relation rel, Snapshot snapshot, bool removes, const char *hint)
 	snapshot = RegisterSnapshot(snapshot);
 	list = ced_manifest_list(RelationGetRelid(rel), snapshot);
 	ced_fill_load(search.table);
-	search.finder = ced_finder_create(search.table, snapshot);
+	search.lookup = ced_key_lookup_create(search.table, snapshot);
 	search.slot =
 		MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(rel)), &TTSOpsVirtual);
 	search.kept = MakeSingleTupleTableSlot(search.slot->tts_tupleDescriptor, &TTSOpsVirtual);

@@ -20,12 +20,12 @@
 #include "ddl/alter.h"
 #include "ddl/recode.h"
 #include "store/fill.h"
-#include "store/followers.h"
 #include "store/heat.h"
 #include "store/rewrite.h"
 #include "store/row_reader.h"
-#include "store/rows.h"
 #include "store/segments.h"
+#include "write/rollup_changes.h"
+#include "write/rows.h"
 
 struct CedRecoding
 {
@@ -248,11 +248,11 @@ ced_recoding_finish(CedRecoding *recoding, Relation rel, bool heap_rewrites)
 			ced_fill_remove(pass.table->relid, attnum);
 	}
 	if (list->count > 0)
-		ced_rewrite_mark(pass.table->relid, CED_REWRITE_STORED);
+		ced_rewrite_note(pass.table->relid, CED_REWRITE_STORED);
 	else
-		ced_rewrite_mark(pass.table->relid, heap_rewrites ? CED_REWRITE_EMPTY : CED_REWRITE_UNFIT);
+		ced_rewrite_note(pass.table->relid, heap_rewrites ? CED_REWRITE_EMPTY : CED_REWRITE_UNFIT);
 	if (recoding->aside != NULL)
-		ced_followers_note_all(pass.table, list);
+		ced_changes_note_all(pass.table, list);
 
 	MemoryContextSwitchTo(reading);
 	for (int i = 0; i < list->count; i++)

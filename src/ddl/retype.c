@@ -35,8 +35,8 @@
 #include "ddl/partitions.h"
 #include "ddl/recode.h"
 #include "ddl/retype.h"
-#include "store/key.h"
 #include "store/manifest.h"
+#include "write/key.h"
 
 typedef struct Target
 {

@@ -18,7 +18,7 @@
 #include "compat.h"
 #include "ddl/rollups.h"
 #include "ddl/scope.h"
-#include "store/followers.h"
+#include "write/rollup_changes.h"
 
 void
 ced_rollups_check_column(Oid relid, const FormData_pg_attribute *before)

@@ -261,16 +261,16 @@ typedef struct Memo
 
 /* An earlier row with the same code, or else the row itself. */
 static inline int
-recall(Memo *memo, uint32 code, int row)
+recall(Memo *deletions, uint32 code, int row)
 {
 	uint32 place = code % CED_PAGE_ROWS;
 
-	if (memo->codes[place] != code + 1)
+	if (deletions->codes[place] != code + 1)
 	{
-		memo->codes[place] = code + 1;
-		memo->rows[place] = row;
+		deletions->codes[place] = code + 1;
+		deletions->rows[place] = row;
 	}
-	return memo->rows[place];
+	return deletions->rows[place];
 }
 
 static void
@@ -281,7 +281,7 @@ json_get_apply(CedComputed *computed, CedVector *a, CedVector *b)
 	uint32 *codes = ced_computed_narrow(result, 0);
 	uint64 generation = dictionary->generation;
 	uint32 count = dictionary->count;
-	Memo memo = {0};
+	Memo deletions = {0};
 	StringInfoData member;
 
 	if (count > MAX_KEPT_STRINGS ||
@@ -293,7 +293,7 @@ json_get_apply(CedComputed *computed, CedVector *a, CedVector *b)
 	initStringInfo(&member);
 	ced_foreach_row(row, &result->valid)
 	{
-		int earlier = recall(&memo, (uint32) ced_vector_integer(a, row), row);
+		int earlier = recall(&deletions, (uint32) ced_vector_integer(a, row), row);
 
 		if (earlier < row ? ced_vector_isnull(result, earlier)
 						  : !get_member(computed->node, ced_vector_entry(a, row), &member))
@@ -368,11 +368,11 @@ static void
 parse_apply(CedComputed *computed, CedVector *a, CedVector *b)
 {
 	CedVector *result = computed->result;
-	Memo memo = {0};
+	Memo deletions = {0};
 
 	ced_foreach_row(row, &result->valid)
 	{
-		int earlier = recall(&memo, (uint32) ced_vector_integer(a, row), row);
+		int earlier = recall(&deletions, (uint32) ced_vector_integer(a, row), row);
 
 		result->keys[row] = earlier < row ? result->keys[earlier]
 										  : parse_number(computed->node, ced_vector_entry(a, row));

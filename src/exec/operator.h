@@ -11,7 +11,7 @@
 
 #include "engine/group_stream.h"
 #include "exec/part_set.h"
-#include "store/values.h"
+#include "values/codec.h"
 
 struct ExplainState;
 

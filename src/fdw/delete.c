@@ -11,7 +11,7 @@
 #include "backup/publication.h"
 #include "fdw/delete.h"
 #include "fdw/scan.h"
-#include "store/row_lock.h"
+#include "write/row_lock.h"
 
 /* The scan of the table, if its rows go straight to the ModifyTable. */
 static ForeignScan *

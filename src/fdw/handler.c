@@ -16,7 +16,7 @@
 #include "fdw/scan.h"
 #include "link/endpoint.h"
 #include "plan/passes.h"
-#include "upkeep/analyze.h"
+#include "plan/analyze.h"
 
 PG_FUNCTION_INFO_V1(ced_fdw_handler);
 PG_FUNCTION_INFO_V1(ced_fdw_validator);

@@ -18,8 +18,8 @@
 #include "utils/lsyscache.h"
 
 #include "fdw/locking.h"
-#include "store/keeper.h"
-#include "store/row_lock.h"
+#include "write/row_lock.h"
+#include "write/unique.h"
 
 /* Stands between one ModifyTable and its subplan. */
 typedef struct Gate
@@ -176,7 +176,7 @@ next_locked_row(PlanState *subplan)
 		/* A join may present a row more than once. */
 		if (state == CED_ROW_DELETED ||
 			(gate->statement->operation == CMD_UPDATE
-				 ? ced_keeper_has_updated(target->writer, target->trail.now)
+				 ? ced_unique_has_updated(target->writer, target->trail.now)
 				 : state == CED_ROW_MARKED))
 			continue;
 		if (target->trail.updated)

@@ -7,7 +7,7 @@
 
 #include "foreign/fdwapi.h"
 
-#include "store/writer.h"
+#include "write/writer.h"
 
 /* A result relation of an UPDATE or a DELETE */
 typedef struct CedTarget

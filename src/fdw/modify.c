@@ -25,9 +25,9 @@
 #include "fdw/replace.h"
 #include "fdw/upsert.h"
 #include "plan/paths.h"
-#include "store/followers.h"
-#include "store/keeper.h"
 #include "upkeep/compact.h"
+#include "write/rollup_changes.h"
+#include "write/unique.h"
 
 typedef struct Modify
 {
@@ -184,7 +184,7 @@ insert_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTab
 		slot = ced_upsert_row(modify->upsert, slot);
 	else if (duplicates_of(estate, result) == CED_DUPLICATES_KEEP)
 		ced_writer_insert(modify->target.writer, slot);
-	else if (!ced_keeper_insert(modify->target.writer, slot, duplicates_of(estate, result)))
+	else if (!ced_unique_insert(modify->target.writer, slot, duplicates_of(estate, result)))
 		slot = NULL;
 	MemoryContextSwitchTo(caller);
 	return slot;
@@ -205,7 +205,7 @@ update_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTab
 				errhint("Delete the row with RETURNING, and insert the new one."));
 	check_row(estate, result, slot, false);
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
-	updated = ced_keeper_update(modify->target.writer, &modify->target.trail, slot,
+	updated = ced_unique_update(modify->target.writer, &modify->target.trail, slot,
 								duplicates_of(estate, result));
 	MemoryContextSwitchTo(caller);
 	return updated ? slot : NULL;
@@ -260,7 +260,7 @@ truncate_tables(List *rels, DropBehavior behavior, bool restart_sequences)
 		ced_table_check_own_rows(table);
 		ced_publication_check_write(rel);
 		ced_table_changed(table);
-		ced_followers_note_all(table, segments);
+		ced_changes_note_all(table, segments);
 		ced_manifest_remove_all(relid, false);
 		ced_manifest_hide_rest(relid);
 		show_truncation(relid, segments);

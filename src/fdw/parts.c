@@ -11,10 +11,10 @@
 #include "utils/memutils.h"
 
 #include "fdw/parts.h"
+#include "fleet/fleet.h"
 #include "server/background.h"
 #include "server/settings.h"
 #include "store/fill.h"
-#include "store/fleet.h"
 #include "store/heat.h"
 #include "store/segments.h"
 #include "store/shipment.h"

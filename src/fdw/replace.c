@@ -13,7 +13,7 @@
 
 #include "compat.h"
 #include "fdw/replace.h"
-#include "store/keeper.h"
+#include "write/unique.h"
 
 static bool
 writes_to_view(const CedPermission *asked)
@@ -92,12 +92,12 @@ ced_choose_duplicates(EState *estate, ResultRelInfo *result, CedWriter *writer)
 	if (may_hide_rows(estate, result))
 		return CED_DUPLICATES_ERROR;
 	if (!may_update(estate, RelationGetRelid(named->ri_RelationDesc)))
-		ced_keeper_forbid_replacing(
-			ced_keeper_get(writer),
+		ced_unique_forbid_replacing(
+			ced_unique_get(writer),
 			"To replace a row by a different one, a role needs the UPDATE privilege on the table.");
 	else if (has_change_triggers(result) || has_change_triggers(named))
-		ced_keeper_forbid_replacing(
-			ced_keeper_get(writer),
+		ced_unique_forbid_replacing(
+			ced_unique_get(writer),
 			"Replacing the row would bypass the table's UPDATE or DELETE triggers. Use INSERT ... ON CONFLICT DO UPDATE.");
 	return duplicates;
 }

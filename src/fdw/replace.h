@@ -7,9 +7,10 @@
 
 #include "nodes/execnodes.h"
 
-#include "store/writer.h"
+#include "write/writer.h"
 
-/* What the statement does with a row whose key is taken.  May restrict the writer's keeper. */
+/* What the statement does with a row whose key is taken.  May restrict what the writer may replace.
+ */
 extern CedDuplicates ced_choose_duplicates(EState *estate, ResultRelInfo *result,
 										   CedWriter *writer);
 

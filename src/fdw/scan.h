@@ -9,7 +9,7 @@
 
 #include "fdw/parts.h"
 #include "fdw/tuples.h"
-#include "store/writer.h"
+#include "write/writer.h"
 
 typedef struct CedScanState
 {

@@ -11,15 +11,15 @@
 
 #include "compat.h"
 #include "fdw/upsert.h"
-#include "store/keeper.h"
-#include "store/rows.h"
+#include "write/rows.h"
+#include "write/unique.h"
 
 struct CedUpsert
 {
 	ModifyTableState *statement;
 	ResultRelInfo *result;
 	CedWriter *writer;
-	CedKeeper *keeper;
+	CedUnique *unique;
 	bool updates;
 	bool has_insert_triggers;
 };
@@ -50,7 +50,7 @@ ced_upsert_begin(ModifyTableState *statement, ResultRelInfo *result, CedWriter *
 
 	if (plan == NULL || plan->onConflictAction == ONCONFLICT_NONE)
 		return NULL;
-	if (ced_keeper_get(writer) == NULL)
+	if (ced_unique_get(writer) == NULL)
 	{
 		if (plan->onConflictAction == ONCONFLICT_UPDATE)
 			ereport(ERROR, errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
@@ -64,7 +64,7 @@ ced_upsert_begin(ModifyTableState *statement, ResultRelInfo *result, CedWriter *
 	*upsert = (CedUpsert){.statement = statement,
 						  .result = result,
 						  .writer = writer,
-						  .keeper = ced_keeper_get(writer),
+						  .unique = ced_unique_get(writer),
 						  .updates = plan->onConflictAction == ONCONFLICT_UPDATE,
 						  .has_insert_triggers = result->ri_TrigDesc != NULL &&
 												 result->ri_TrigDesc->trig_insert_after_row};
@@ -137,7 +137,7 @@ update_row(CedUpsert *upsert, const CedHolder *holder, TupleTableSlot *excluded)
 	TupleTableSlot *slot;
 	HeapTuple old;
 
-	if (holder->is_new || ced_keeper_has_updated(upsert->writer, holder->trail.now))
+	if (holder->is_new || ced_unique_has_updated(upsert->writer, holder->trail.now))
 		ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
 				errmsg("ON CONFLICT DO UPDATE command cannot affect row a second time"),
 				errhint("Give each key at most once in a statement."));
@@ -154,9 +154,9 @@ update_row(CedUpsert *upsert, const CedHolder *holder, TupleTableSlot *excluded)
 	/* A cursor that locks rows has to find this one updated, even to what it was. */
 	if (ced_row_is_same(table, slot, page, row % CED_PAGE_ROWS) &&
 		ced_writer_is_alone(upsert->writer))
-		ced_keeper_leave_unchanged(upsert->keeper, holder->trail.now);
+		ced_unique_leave_unchanged(upsert->unique, holder->trail.now);
 	else
-		ced_keeper_update(upsert->writer, &holder->trail, slot, CED_DUPLICATES_ERROR);
+		ced_unique_update(upsert->writer, &holder->trail, slot, CED_DUPLICATES_ERROR);
 	if (old != NULL)
 		ExecARUpdateTriggers(upsert->statement->ps.state, result, NULL, NULL, NULL, old, slot, NIL,
 							 NULL, false);
@@ -169,17 +169,17 @@ ced_upsert_row(CedUpsert *upsert, TupleTableSlot *slot)
 	CedHolder holder;
 
 	do
-		holder = ced_keeper_find(upsert->keeper, slot);
+		holder = ced_unique_find(upsert->unique, slot);
 	while (upsert->updates && holder.exists && !holder.is_new &&
-		   !ced_keeper_lock(upsert->keeper, &holder));
+		   !ced_unique_lock(upsert->unique, &holder));
 	if (!holder.exists)
 	{
-		ced_keeper_add(upsert->keeper, slot);
+		ced_unique_add(upsert->unique, slot);
 		return report(upsert, slot, true);
 	}
 	InstrCountTuples2(&upsert->statement->ps, 1);
 	if (upsert->updates)
 		return update_row(upsert, &holder, slot);
-	ced_keeper_check_visible(upsert->keeper, &holder);
+	ced_unique_check_visible(upsert->unique, &holder);
 	return NULL;
 }

@@ -7,7 +7,7 @@
 
 #include "nodes/execnodes.h"
 
-#include "store/writer.h"
+#include "write/writer.h"
 
 typedef struct CedUpsert CedUpsert;
 

@@ -15,7 +15,7 @@
 #include "utils/syscache.h"
 
 #include "plan/conflict.h"
-#include "store/key.h"
+#include "write/key.h"
 
 static bool
 is_or_has_ours(Oid relid)

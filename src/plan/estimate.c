@@ -20,8 +20,8 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "fleet/fleet.h"
 #include "plan/estimate.h"
-#include "store/fleet.h"
 #include "store/manifest.h"
 
 /* By these factors, statistics must contradict the manifest's rows and span to overrule them. */

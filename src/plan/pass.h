@@ -12,7 +12,7 @@
 
 #include "plan/plan.h"
 #include "plan/translate.h"
-#include "upkeep/analyze.h"
+#include "plan/analyze.h"
 
 /* The points at which passes run, in the order in which the planner reaches them */
 typedef enum CedStage

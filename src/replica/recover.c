@@ -13,18 +13,18 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "lock/lock.h"
 #include "replica/ownership.h"
 #include "replica/reconcile.h"
 #include "replica/ship.h"
+#include "store/change_count.h"
 #include "store/description.h"
-#include "store/edition.h"
 #include "store/fill.h"
-#include "store/followers.h"
-#include "store/lock.h"
+#include "store/row_reader.h"
 #include "store/stamp.h"
-#include "store/time_reader.h"
-#include "store/times.h"
-#include "store/writer.h"
+#include "times/times.h"
+#include "write/rollup_changes.h"
+#include "write/writer.h"
 
 typedef struct Recovery
 {
@@ -345,8 +345,8 @@ tell_rollups(const Recovery *r)
 	const CedTable *table = r->table;
 	ListCell *cell;
 
-	ced_followers_note_all(table, r->before);
-	ced_followers_note_all(table, &r->adopted);
+	ced_changes_note_all(table, r->before);
+	ced_changes_note_all(table, &r->adopted);
 	foreach(cell, table->options.retention != NULL ? ced_rollups_of(table->relid, NULL) : NIL)
 	{
 		ced_spans_add(&((CedRollup *) lfirst(cell))->frozen, PG_INT64_MIN,
@@ -505,7 +505,7 @@ ced_recover(PG_FUNCTION_ARGS)
 		ced_lock_out_writers(table->relid);
 		CheckTableForSerializableConflictIn(table->rel);
 		gained += recover(table);
-		ced_edition_advance(table->relid);
+		ced_change_count_advance(table->relid);
 		ced_table_changed(table);
 		ced_table_close(table);
 	}

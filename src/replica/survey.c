@@ -6,10 +6,10 @@
 
 #include "datatype/timestamp.h"
 
+#include "fleet/vet.h"
 #include "format/damage.h"
 #include "format/kernels.h"
 #include "replica/survey.h"
-#include "store/vet.h"
 
 static const CedRefusal contested = {ERRCODE_T_R_SERIALIZATION_FAILURE,
 									 "another edge is changing the archive",

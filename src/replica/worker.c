@@ -186,8 +186,7 @@ ship_table(void *arg)
 {
 	Round *round = arg;
 	CedTable *table = ced_table_open(round->turn->relid, AccessShareLock);
-	bool is_troubled =
-		ced_job_troubled_since(MyDatabaseId, "archive", round->turn->relid) != DT_NOEND;
+	bool is_troubled = ced_job_is_troubled("archive", round->turn->relid);
 	CedRefusal refusal;
 
 	if (table == NULL)
@@ -245,7 +244,7 @@ static bool
 take_archive_turn(Round *round)
 {
 	Turn *turn = round->turn;
-	bool was_troubled = ced_job_troubled_since(MyDatabaseId, "archive", turn->relid) != DT_NOEND;
+	bool was_troubled = ced_job_is_troubled("archive", turn->relid);
 	int sqlstate;
 
 	if (!run_job(round, "archive", ship_table))

@@ -27,13 +27,13 @@
 #include "utils/varlena.h"
 
 #include "compat.h"
+#include "lock/lock.h"
 #include "rollup/definition.h"
 #include "rollup/frozen.h"
 #include "rollup/refresh.h"
 #include "server/catalog.h"
 #include "server/result.h"
 #include "server/sql.h"
-#include "store/lock.h"
 
 static Oid
 create_view(const char *name, Oid schema, const char *query, bool replace)

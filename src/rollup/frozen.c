@@ -10,11 +10,11 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "lock/lock.h"
 #include "rollup/frozen.h"
 #include "rollup/refresh.h"
 #include "server/result.h"
-#include "store/lock.h"
-#include "store/times.h"
+#include "times/times.h"
 
 void
 ced_check_may_follow(Oid source)

@@ -7,7 +7,7 @@
 
 #include "fmgr.h"
 
-#include "store/followers.h"
+#include "write/rollup_changes.h"
 
 /* An argument of any type that is not NULL, as a value of the source's time column. */
 extern int64 ced_time_argument(FunctionCallInfo fcinfo, int place, Oid source);

@@ -23,14 +23,14 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "lock/lock.h"
+#include "lock/successors.h"
 #include "rollup/definition.h"
 #include "rollup/refresh.h"
 #include "server/background.h"
 #include "server/catalog.h"
 #include "server/settings.h"
 #include "server/sql.h"
-#include "store/lock.h"
-#include "store/successors.h"
 
 #define SPANS_PER_STATEMENT 64
 #define RETRY_MS 10000
@@ -150,20 +150,14 @@ read_definition(const CedRollup *rollup)
 	return definition;
 }
 
-static CedSpans
-whole_windows(const CedRollup *rollup, const CedSpans *times)
+CedSpans
+ced_whole_windows(const CedRollup *rollup, const CedSpans *times)
 {
 	Identity user = become_owner(rollup);
 	CedSpans whole = ced_windows_widen(read_definition(rollup).windows, times);
 
 	resume(user);
 	return whole;
-}
-
-void
-ced_rollups_init(void)
-{
-	ced_whole_windows = whole_windows;
 }
 
 static uint64

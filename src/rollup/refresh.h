@@ -5,9 +5,10 @@
 #ifndef CED_REFRESH_H
 #define CED_REFRESH_H
 
-#include "store/followers.h"
+#include "write/rollup_changes.h"
 
-extern void ced_rollups_init(void);
+/* Widens times to the windows that they lie in. */
+extern CedSpans ced_whole_windows(const CedRollup *rollup, const CedSpans *times);
 
 /* Computes all windows but the frozen ones, and sets their lengths, before a rollup is listed. */
 extern void ced_rollup_fill(CedRollup *rollup, Snapshot snapshot);

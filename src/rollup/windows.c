@@ -24,7 +24,7 @@
 #include "engine/window.h"
 #include "plan/translate.h"
 #include "rollup/windows.h"
-#include "store/times.h"
+#include "times/times.h"
 
 /* In a January as a timestamp, and ordinary as any other type */
 #define SOME_TIME 1000000000

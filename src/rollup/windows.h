@@ -8,8 +8,8 @@
 #include "nodes/nodes.h"
 
 #include "engine/scope.h"
-#include "store/spans.h"
 #include "store/table.h"
+#include "times/spans.h"
 
 typedef struct CedWindows
 {

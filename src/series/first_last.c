@@ -12,7 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "store/values.h"
+#include "values/codec.h"
 
 typedef struct Choice
 {

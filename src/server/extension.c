@@ -98,7 +98,7 @@ ced_extension_is_outdated(void)
 bool
 ced_extension_is_stuck(void)
 {
-	return ced_job_troubled_since(MyDatabaseId, CED_UPDATE_JOB, InvalidOid) != DT_NOEND;
+	return ced_job_is_troubled(CED_UPDATE_JOB, InvalidOid);
 }
 
 /* Any worker would do.  The sweep's is soonest free, and being overdue puts this database first. */

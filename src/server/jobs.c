@@ -17,69 +17,60 @@
 #include "server/result.h"
 #include "server/shared.h"
 
-/* Beyond this many, the job that was tried longest ago is forgotten. */
+/* Beyond this many, the jobs that were tried longest ago are forgotten. */
 #define MAX_JOBS 256
 
 /* So many setbacks in a row are logged; then that many times as many, up to every LOG_EVERY. */
 #define LOG_AFTER 4
 #define LOG_EVERY 1024
 
-typedef struct Job
+typedef struct JobKey
 {
 	Oid database;
 	Oid relid;
 	NameData name;
+} JobKey;
+
+typedef struct Job
+{
+	JobKey key;
 	CedSetback setback;
-	int64 attempts; /* 0 in a free entry */
+	int64 attempts;
 	TimestampTz since;
 	TimestampTz last_attempt;
-	double began_at; /* these two by ced_clock() */
-	double tried_at;
+	double tried_at; /* by ced_clock() */
 	char reason[256];
 } Job;
 
-typedef struct Jobs
+static double
+last_tried(const void *job)
 {
-	slock_t mutex;
-	Job items[MAX_JOBS];
-} Jobs;
+	return ((const Job *) job)->tried_at;
+}
 
-static Jobs *jobs;
+static CedSharedHash jobs = {.key_size = sizeof(JobKey),
+							 .entry_size = sizeof(Job),
+							 .capacity = MAX_JOBS,
+							 .last_use = last_tried};
 
 void
 ced_jobs_init(void)
 {
-	ced_shared_request("ced_fdw jobs", sizeof(Jobs), &jobs);
+	ced_shared_request_hash("ced_fdw jobs", &jobs);
 }
 
-/* The caller holds the mutex. */
-static Job *
-find_job(Oid database, const char *name, Oid relid)
+static JobKey
+key_of(Oid database, const char *name, Oid relid)
 {
-	for (Job *job = jobs->items; job < jobs->items + MAX_JOBS; job++)
-		if (job->relid == relid && job->database == database && job->attempts > 0 &&
-			strcmp(NameStr(job->name), name) == 0)
-			return job;
-	return NULL;
-}
+	JobKey key = {.database = database, .relid = relid};
 
-/* The caller holds the mutex. */
-static Job *
-add_job(Oid database, const char *name, Oid relid, TimestampTz now, double clock)
-{
-	Job *oldest = jobs->items;
-
-	for (Job *job = jobs->items; job < jobs->items + MAX_JOBS; job++)
-		if (job->tried_at < oldest->tried_at)
-			oldest = job;
-	*oldest = (Job){.database = database, .relid = relid, .since = now, .began_at = clock};
-	namestrcpy(&oldest->name, name);
-	return oldest;
+	namestrcpy(&key.name, name);
+	return key;
 }
 
 /* Workers report between their transactions, and a table's name takes one. */
 static void
-describe_job(const Job *job, char *to, size_t size)
+describe_job(const JobKey *job, char *to, size_t size)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	bool named = OidIsValid(job->relid) && job->database == MyDatabaseId;
@@ -111,28 +102,24 @@ is_worth_logging(int64 attempts)
 void
 ced_job_setback(Oid database, const char *name, Oid relid, CedSetback setback, const char *reason)
 {
-	TimestampTz now = GetCurrentTimestamp();
-	double clock = ced_clock();
-	Job *job;
+	JobKey key = key_of(database, name, relid);
 	Job copy;
 	int length = pg_mbcliplen(reason, (int) strlen(reason), sizeof(copy.reason) - 1);
 	char description[4 * NAMEDATALEN];
+	Job *job = ced_shared_hash_enter(&jobs, &key);
 
-	SpinLockAcquire(&jobs->mutex);
-	job = find_job(database, name, relid);
-	if (job == NULL)
-		job = add_job(database, name, relid, now, clock);
 	job->setback = setback;
-	job->attempts++;
-	job->last_attempt = now;
-	job->tried_at = clock;
+	job->last_attempt = GetCurrentTimestamp();
+	if (job->attempts++ == 0)
+		job->since = job->last_attempt;
+	job->tried_at = ced_clock();
 	strlcpy(job->reason, reason, length + 1);
 	copy = *job;
-	SpinLockRelease(&jobs->mutex);
+	LWLockRelease(jobs.lock);
 
 	if (!is_worth_logging(copy.attempts))
 		return;
-	describe_job(&copy, description, sizeof(description));
+	describe_job(&key, description, sizeof(description));
 	ereport(setback == CED_FAILED ? WARNING : LOG,
 			errmsg("ced_fdw job %s has %s %lld times in a row", description,
 				   setback == CED_FAILED ? "failed" : "been put off", (long long) copy.attempts),
@@ -142,38 +129,30 @@ ced_job_setback(Oid database, const char *name, Oid relid, CedSetback setback, c
 void
 ced_job_succeeded(Oid database, const char *name, Oid relid)
 {
-	Job copy = {0};
-	Job *job;
+	JobKey key = key_of(database, name, relid);
 	char description[4 * NAMEDATALEN];
+	const Job *job;
+	int64 attempts;
 
-	SpinLockAcquire(&jobs->mutex);
-	job = find_job(database, name, relid);
-	if (job != NULL)
-	{
-		copy = *job;
-		*job = (Job){0};
-	}
-	SpinLockRelease(&jobs->mutex);
+	LWLockAcquire(jobs.lock, LW_EXCLUSIVE);
+	job = hash_search(jobs.entries, &key, HASH_REMOVE, NULL);
+	attempts = job != NULL ? job->attempts : 0;
+	LWLockRelease(jobs.lock);
 
-	if (copy.attempts < LOG_AFTER)
+	if (attempts < LOG_AFTER)
 		return;
-	describe_job(&copy, description, sizeof(description));
+	describe_job(&key, description, sizeof(description));
 	ereport(LOG, errmsg("ced_fdw job %s works again", description));
 }
 
-TimestampTz
-ced_job_troubled_since(Oid database, const char *name, Oid relid)
+bool
+ced_job_is_troubled(const char *name, Oid relid)
 {
-	TimestampTz now = GetCurrentTimestamp();
-	double clock = ced_clock();
-	TimestampTz since;
-	const Job *job;
+	JobKey key = key_of(MyDatabaseId, name, relid);
+	Job job;
 
-	SpinLockAcquire(&jobs->mutex);
-	job = find_job(database, name, relid);
-	since = job != NULL ? now - (int64) ((clock - job->began_at) * USECS_PER_SEC) : DT_NOEND;
-	SpinLockRelease(&jobs->mutex);
-	return since;
+	ced_shared_hash_get(&jobs, &key, &job);
+	return job.attempts > 0;
 }
 
 /*
@@ -183,23 +162,23 @@ ced_job_troubled_since(Oid database, const char *name, Oid relid)
 static bool
 may_read_reason(const Job *job)
 {
-	if (!OidIsValid(job->relid))
+	if (!OidIsValid(job->key.relid))
 		return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
 	if (job->setback == CED_PUT_OFF)
 		return true;
-	if (strcmp(NameStr(job->name), "refresh") == 0)
+	if (strcmp(NameStr(job->key.name), "refresh") == 0)
 		return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_DATA) ||
-			   (get_rel_name(job->relid) != NULL && ced_owns_relation(job->relid));
-	return ced_may_read_table(job->relid);
+			   (get_rel_name(job->key.relid) != NULL && ced_owns_relation(job->key.relid));
+	return ced_may_read_table(job->key.relid);
 }
 
 static void
 return_job(FunctionCallInfo fcinfo, const Job *job)
 {
-	bool of_table = OidIsValid(job->relid);
+	bool of_table = OidIsValid(job->key.relid);
 	bool nulls[7] = {[0] = !of_table, [6] = !may_read_reason(job)};
-	Datum values[7] = {ObjectIdGetDatum(job->relid),
-					   CStringGetTextDatum(NameStr(job->name)),
+	Datum values[7] = {ObjectIdGetDatum(job->key.relid),
+					   CStringGetTextDatum(NameStr(job->key.name)),
 					   CStringGetTextDatum(job->setback == CED_FAILED ? "failing" : "put off"),
 					   Int64GetDatum(job->attempts),
 					   TimestampTzGetDatum(job->since),
@@ -207,7 +186,7 @@ return_job(FunctionCallInfo fcinfo, const Job *job)
 					   CStringGetTextDatum(job->reason)};
 
 	/* Superusers pass the check of privileges even for a table that is gone. */
-	if (!of_table || (ced_may_watch_table(job->relid) && get_rel_name(job->relid) != NULL))
+	if (!of_table || (ced_may_watch_table(job->key.relid) && get_rel_name(job->key.relid) != NULL))
 		ced_return_row(fcinfo, values, nulls);
 }
 
@@ -216,16 +195,18 @@ PG_FUNCTION_INFO_V1(ced_jobs);
 Datum
 ced_jobs(PG_FUNCTION_ARGS)
 {
-	InitMaterializedSRF(fcinfo, 0);
-	for (int i = 0; i < MAX_JOBS; i++)
-	{
-		Job job;
+	Job *copies = palloc(MAX_JOBS * sizeof(Job));
+	HASH_SEQ_STATUS scan;
+	const Job *job;
+	int count = 0;
 
-		SpinLockAcquire(&jobs->mutex);
-		job = jobs->items[i];
-		SpinLockRelease(&jobs->mutex);
-		if (job.attempts > 0 && job.database == MyDatabaseId)
-			return_job(fcinfo, &job);
-	}
+	InitMaterializedSRF(fcinfo, 0);
+	LWLockAcquire(jobs.lock, LW_SHARED);
+	for (hash_seq_init(&scan, jobs.entries); (job = hash_seq_search(&scan)) != NULL;)
+		if (job->key.database == MyDatabaseId)
+			copies[count++] = *job;
+	LWLockRelease(jobs.lock);
+	for (int i = 0; i < count; i++)
+		return_job(fcinfo, &copies[i]);
 	return (Datum) 0;
 }

@@ -25,6 +25,7 @@ extern void ced_job_succeeded(Oid database, const char *name, Oid relid);
 
 /* When the setbacks in a row began, by the clock as it is set now; or DT_NOEND if the job is not
  * listed. */
-extern TimestampTz ced_job_troubled_since(Oid database, const char *name, Oid relid);
+/* Whether the last attempt of a job in this database failed or was put off */
+extern bool ced_job_is_troubled(const char *name, Oid relid);
 
 #endif

@@ -9,6 +9,8 @@
  */
 #include "postgres.h"
 
+#include <sys/stat.h>
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -20,11 +22,11 @@
 #include "miscadmin.h"
 #include "storage/standby.h"
 #include "utils/memutils.h"
+#include "storage/fd.h"
 
 #include "format/directory.h"
 #include "server/background.h"
 #include "store/datadir.h"
-#include "store/symlinks.h"
 
 /* Part of the stored format: WAL that carries this id must stay replayable. */
 #define CED_RMGR_ID 203
@@ -284,4 +286,51 @@ ced_datadir_init(void)
 		.rm_name = "ced_fdw", .rm_redo = redo, .rm_desc = describe, .rm_identify = identify};
 
 	RegisterCustomRmgr(CED_RMGR_ID, &rmgr);
+}
+
+static void
+report_link(int level, const char *path)
+{
+	ereport(level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("\"%s\" in the data directory is a symbolic link", path),
+			errdetail("Base backups would lack the rows behind it, so no segment file is written "
+					  "there."),
+			errhint("Move the files into the data directory, or mount their disk in place of the "
+					"link."));
+}
+
+void
+ced_symlinks_refuse(const char *file)
+{
+	char path[MAXPGPATH];
+	struct stat status;
+
+	for (strlcpy(path, file, sizeof(path)); path[0] != '\0'; get_parent_directory(path))
+		if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
+			report_link(ERROR, path);
+}
+
+void
+ced_symlinks_warn(const char *path)
+{
+	struct stat status;
+	struct dirent *entry;
+	DIR *directory;
+
+	if (lstat(path, &status) != 0)
+		return;
+	if (S_ISLNK(status.st_mode))
+		report_link(WARNING, path);
+	if (!S_ISDIR(status.st_mode))
+		return;
+	directory = AllocateDir(path);
+	while ((entry = ReadDirExtended(directory, path, LOG)) != NULL)
+		if (entry->d_name[0] != '.' && entry->d_type != DT_REG)
+		{
+			char below[MAXPGPATH];
+
+			snprintf(below, sizeof(below), "%s/%s", path, entry->d_name);
+			ced_symlinks_warn(below);
+		}
+	FreeDir(directory);
 }

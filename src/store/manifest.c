@@ -17,9 +17,9 @@
 
 #include "server/background.h"
 #include "server/catalog.h"
-#include "store/edition.h"
+#include "store/change_count.h"
+#include "store/deletion_cache.h"
 #include "store/manifest.h"
-#include "store/memo.h"
 #include "store/rewrite.h"
 
 /* Positions of the columns; see the extension's SQL script. */
@@ -207,17 +207,18 @@ read_deletions(Oid relid, CedSegmentList *list, int64 low)
 	for (int i = 0; i < list->count; i++)
 	{
 		CedSegmentInfo *segment = &list->items[i];
-		const CedMemo *memo = ced_memo_find(relid, &segment->id, list->snapshot);
+		const CedDeletions *deletions =
+			ced_deletion_cache_find(relid, &segment->id, list->snapshot);
 		size_t bytes = CED_BITMAP_BYTES(segment->nrows);
 
-		if (memo == NULL || !ends_alone(list, i))
+		if (deletions == NULL || !ends_alone(list, i))
 			continue;
 		if (first < i)
 			read_deletions_between(relid, list, list->items[first].max_time, segment[-1].max_time);
 		first = i + 1;
-		segment->deleted = memcpy(palloc(bytes), memo->deleted, bytes);
-		segment->ndeleted = memo->ndeleted;
-		segment->ndeletions = memo->ndeletions;
+		segment->deleted = memcpy(palloc(bytes), deletions->deleted, bytes);
+		segment->ndeleted = deletions->ndeleted;
+		segment->ndeletions = deletions->ndeletions;
 	}
 	if (first < list->count)
 		read_deletions_between(relid, list, list->items[first].max_time,
@@ -467,7 +468,7 @@ ced_manifest_add(Oid relid, const CedSegmentInfo *segment, const bytea *inline_b
 
 	ced_manifest_form_row(relid, segment, inline_bytes, values, nulls);
 	ced_catalog_insert("segment", values, nulls, cid);
-	ced_edition_advance(relid);
+	ced_change_count_advance(relid);
 	ced_background_request_at_end(CED_TASK_MAINTAIN);
 	if (inline_bytes == NULL)
 		ced_background_request_at_end(CED_TASK_UPLOAD);
@@ -506,7 +507,7 @@ ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64
 
 	ced_manifest_trim_bitmap(segment, rows, &values[DELETION_FIRST_BYTE], &values[DELETION_BITS]);
 	ced_catalog_insert("deletion", values, nulls, cid);
-	ced_edition_advance(relid);
+	ced_change_count_advance(relid);
 	ced_background_request_at_end(CED_TASK_MAINTAIN);
 }
 
@@ -529,7 +530,7 @@ ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid)
 
 	ced_catalog_delete(&scan, cid);
 	table_close(scan.rel, NoLock);
-	ced_edition_advance(relid);
+	ced_change_count_advance(relid);
 	request_cleanup(segment->file_xid != 0);
 }
 

@@ -30,7 +30,7 @@ next_mark(CedCatalogScan *scan, AttrNumber place)
 }
 
 void
-ced_rewrite_mark(Oid relid, CedRewrite kind)
+ced_rewrite_note(Oid relid, CedRewrite kind)
 {
 	AttrNumber place = kind == CED_REWRITE_CONVERTED ? CONVERSION : LAST_REWRITE;
 	Datum values[] = {ObjectIdGetDatum(relid), Int16GetDatum(place),
@@ -55,12 +55,12 @@ ced_convert_mark(PG_FUNCTION_ARGS)
 
 	PreventCommandIfReadOnly("ced.convert()");
 	foreach(cell, ced_owned_tables(PG_GETARG_OID(0), AccessExclusiveLock))
-		ced_rewrite_mark(lfirst_oid(cell), CED_REWRITE_CONVERTED);
+		ced_rewrite_note(lfirst_oid(cell), CED_REWRITE_CONVERTED);
 	PG_RETURN_VOID();
 }
 
 void
-ced_rewrite_mark_if_retimed(Oid relid, AttrNumber time_column)
+ced_rewrite_note_if_retimed(Oid relid, AttrNumber time_column)
 {
 	CedCatalogScan scan;
 	bool retimed = false;
@@ -72,7 +72,7 @@ ced_rewrite_mark_if_retimed(Oid relid, AttrNumber time_column)
 		retimed = DatumGetInt16(scan.values[field - 1]) != time_column;
 	ced_catalog_end(&scan);
 	if (retimed)
-		ced_rewrite_mark(relid, CED_REWRITE_UNFIT);
+		ced_rewrite_note(relid, CED_REWRITE_UNFIT);
 }
 
 /* A transaction that has stored the rows anew reads its own copies of them. */

@@ -32,10 +32,10 @@ typedef struct CedRewriteCheck
 } CedRewriteCheck;
 
 /* No segment from before the change is left, and the caller has locked out the table's writers. */
-extern void ced_rewrite_mark(Oid relid, CedRewrite kind);
+extern void ced_rewrite_note(Oid relid, CedRewrite kind);
 
 /* The same, if removed segments were timed by another column than this. */
-extern void ced_rewrite_mark_if_retimed(Oid relid, AttrNumber time_column);
+extern void ced_rewrite_note_if_retimed(Oid relid, AttrNumber time_column);
 
 /* Whether to skip a row of ced.segment that the snapshot sees. */
 extern bool ced_rewrite_hides(CedRewriteCheck *check, HeapTuple segment);

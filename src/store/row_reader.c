@@ -114,3 +114,23 @@ ced_row_reader_store(CedRowReader *reader, int row, TupleTableSlot *slot)
 	slot->tts_tableOid = reader->table->relid;
 	ExecStoreVirtualTuple(slot);
 }
+
+CedTimeReader
+ced_time_reader_open(const CedTable *table, const CedSegmentInfo *info, Snapshot snapshot)
+{
+	Oid type = ced_table_time_column(table)->codec.type;
+
+	return (CedTimeReader){ced_segment_column(ced_store_open(table, info, snapshot),
+											  ced_segment_find_column(info, info->time_attnum),
+											  type),
+						   ced_vector_create(CurrentMemoryContext, type),
+						   (int) CED_PIECES(info->nrows, CED_PAGE_ROWS)};
+}
+
+const int64 *
+ced_time_reader_page(CedTimeReader *reader, int page)
+{
+	CHECK_FOR_INTERRUPTS();
+	ced_column_read_page(reader->column, page, reader->vector);
+	return ced_vector_keys(reader->vector);
+}

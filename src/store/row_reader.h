@@ -1,6 +1,7 @@
 /*
  * row_reader.h
- *		Whole rows, for the jobs that need no engine: merges, validation, restore.
+ *		Whole rows, or only their times, for the jobs that need no engine: merges, validation,
+ *restore.
  */
 #ifndef CED_ROW_READER_H
 #define CED_ROW_READER_H
@@ -8,6 +9,8 @@
 #include "executor/tuptable.h"
 
 #include "store/manifest.h"
+#include "format/segment.h"
+#include "store/table.h"
 
 typedef struct CedRowReader
 {
@@ -34,5 +37,20 @@ extern bool ced_row_reader_next(CedRowReader *reader);
 
 /* The values last until the next page is loaded, or the current context is reset. */
 extern void ced_row_reader_store(CedRowReader *reader, int row, TupleTableSlot *slot);
+
+/* Reads only the time column. */
+typedef struct CedTimeReader
+{
+	CedColumnReader *column;
+	CedVector *vector;
+	int npages;
+} CedTimeReader;
+
+/* Lives in the current context. */
+extern CedTimeReader ced_time_reader_open(const CedTable *table, const CedSegmentInfo *info,
+										  Snapshot snapshot);
+
+/* Valid until the next call. */
+extern const int64 *ced_time_reader_page(CedTimeReader *reader, int page);
 
 #endif

@@ -11,7 +11,7 @@
 #include "utils/rel.h"
 
 #include "format/segment.h"
-#include "store/values.h"
+#include "values/codec.h"
 
 typedef enum CedSyncMode
 {

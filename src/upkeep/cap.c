@@ -18,14 +18,14 @@
 
 #include "server/background.h"
 #include "server/jobs.h"
-#include "store/followers.h"
 #include "store/heat.h"
-#include "store/times.h"
+#include "times/times.h"
 #include "upkeep/cap.h"
 #include "upkeep/compact.h"
 #include "upkeep/expire.h"
 #include "upkeep/offload.h"
 #include "upkeep/oldest.h"
+#include "write/rollup_changes.h"
 
 #define JOB "max_size"
 

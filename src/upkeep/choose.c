@@ -12,12 +12,12 @@
 #include "utils/timestamp.h"
 
 #include "server/jobs.h"
-#include "store/ages.h"
 #include "store/heat.h"
+#include "store/row_reader.h"
 #include "store/segments.h"
 #include "store/shipment.h"
 #include "store/stamp.h"
-#include "store/time_reader.h"
+#include "times/ages.h"
 #include "upkeep/choose.h"
 
 /*
@@ -154,10 +154,9 @@ const CedSegmentList *
 ced_choose_rewritable(const CedTable *table, const CedSegmentList *list)
 {
 	CedSegmentList *rest = palloc0(sizeof(CedSegmentList));
-	bool may_be_behind =
-		table->options.sync == CED_SYNC_ARCHIVE &&
-		(!ced_is_since_start(ced_shipment_read(table).as_of) ||
-		 ced_job_troubled_since(MyDatabaseId, "archive", table->relid) != DT_NOEND);
+	bool may_be_behind = table->options.sync == CED_SYNC_ARCHIVE &&
+						 (!ced_is_since_start(ced_shipment_read(table).as_of) ||
+						  ced_job_is_troubled("archive", table->relid));
 	CedSegmentSet settled =
 		may_be_behind ? ced_shipment_list(table, list->snapshot) : (CedSegmentSet){0};
 

@@ -5,7 +5,7 @@
  * Merging reads rows into a batch, just as a load would, so it needs no more
  * memory than a load and sorts overlapping segments into each other for free.
  * It holds no lock on rows meanwhile, and makes up at its end for what has
- * happened to them; see store/README.md.
+ * happened to them; see write/README.md.
  */
 #include "postgres.h"
 
@@ -17,16 +17,15 @@
 #include "utils/snapmgr.h"
 
 #include "engine/filter.h"
+#include "lock/lock.h"
+#include "lock/successors.h"
 #include "server/activity.h"
-#include "store/claims.h"
 #include "store/heat.h"
-#include "store/lock.h"
 #include "store/row_reader.h"
 #include "store/segments.h"
 #include "store/stamp.h"
-#include "store/successors.h"
-#include "store/writer.h"
 #include "upkeep/compact.h"
+#include "write/writer.h"
 
 /* A transaction merges its own segments after this many statements on a table. */
 #define OWN_STATEMENTS 32

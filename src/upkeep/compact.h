@@ -5,8 +5,8 @@
 #ifndef CED_COMPACT_H
 #define CED_COMPACT_H
 
-#include "store/writer.h"
 #include "upkeep/choose.h"
+#include "write/writer.h"
 
 /* Those segments on whose rows no running transaction has a claim. */
 extern CedSegmentList *ced_compact_unclaimed(Oid relid, const CedSegmentList *list);

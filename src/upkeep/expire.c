@@ -11,19 +11,20 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "lock/lock.h"
+#include "rollup/refresh.h"
 #include "server/background.h"
 #include "server/catalog.h"
 #include "server/jobs.h"
 #include "server/result.h"
-#include "store/followers.h"
 #include "store/heat.h"
-#include "store/lock.h"
-#include "store/time_reader.h"
-#include "store/times.h"
-#include "store/writer.h"
+#include "store/row_reader.h"
+#include "times/times.h"
 #include "upkeep/expire.h"
 #include "upkeep/offload.h"
 #include "upkeep/overdue.h"
+#include "write/rollup_changes.h"
+#include "write/writer.h"
 
 /* For this share of the retention after its end, a window is kept whole for late rows. */
 #define GRACE_SHARE 10
@@ -66,7 +67,7 @@ spare_windows(CedSpans *times, CedRollup *rollup, Snapshot snapshot, const CedSp
 					  ced_saturate((int128) busy.items[i].high + rollup->longest));
 	rest = ced_spans_subtract(times, &needed);
 	if (ced_spans_subtract(times, &rest).count == 0 ||
-		ced_job_troubled_since(MyDatabaseId, CED_REFRESH_JOB, rollup->relid) != DT_NOEND)
+		ced_job_is_troubled(CED_REFRESH_JOB, rollup->relid))
 		return rest;
 	needed = ced_whole_windows(rollup, &busy);
 	return ced_spans_subtract(times, &needed);

@@ -5,8 +5,8 @@
 #ifndef CED_EXPIRE_H
 #define CED_EXPIRE_H
 
-#include "store/spans.h"
 #include "store/table.h"
+#include "times/spans.h"
 
 typedef enum CedCause
 {

@@ -22,11 +22,11 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "fleet/fleet.h"
+#include "lock/lock.h"
 #include "server/background.h"
 #include "server/catalog.h"
 #include "server/settings.h"
-#include "store/fleet.h"
-#include "store/lock.h"
 #include "store/manifest.h"
 #include "upkeep/cap.h"
 #include "upkeep/compact.h"

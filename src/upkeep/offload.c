@@ -13,14 +13,14 @@
 #include "utils/timestamp.h"
 
 #include "format/short_form.h"
+#include "lock/lock.h"
 #include "server/background.h"
 #include "server/jobs.h"
 #include "store/heat.h"
-#include "store/lock.h"
+#include "store/row_reader.h"
 #include "store/segments.h"
 #include "store/shipment.h"
-#include "store/time_reader.h"
-#include "store/times.h"
+#include "times/times.h"
 #include "upkeep/compact.h"
 #include "upkeep/offload.h"
 #include "upkeep/overdue.h"
@@ -115,7 +115,7 @@ confirmed_archive(const CedTable *table, const CedSegmentList *list, int64 high)
 	ced_foreach_segment(segment, list)
 		could_go |=
 			!ced_is_cold(segment) && segment->max_time <= high && ced_set_has(&archive, segment);
-	if (!could_go || ced_job_troubled_since(MyDatabaseId, "archive", table->relid) != DT_NOEND)
+	if (!could_go || ced_job_is_troubled("archive", table->relid))
 		return (CedSegmentSet){0};
 	if (cloud_has(table, &archive.version))
 		return archive;

@@ -6,7 +6,7 @@
 #define CED_OFFLOAD_H
 
 #include "store/shipment.h"
-#include "store/spans.h"
+#include "times/spans.h"
 
 /* Asks for the next visit, too. */
 extern void ced_apply_keep_local(CedTable *table);

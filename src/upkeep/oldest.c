@@ -19,10 +19,10 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "store/ages.h"
 #include "store/heat.h"
-#include "store/time_reader.h"
-#include "store/times.h"
+#include "store/row_reader.h"
+#include "times/ages.h"
+#include "times/times.h"
 #include "upkeep/choose.h"
 #include "upkeep/oldest.h"
 

@@ -6,8 +6,8 @@
 #define CED_OLDEST_H
 
 #include "store/manifest.h"
-#include "store/spans.h"
 #include "store/table.h"
+#include "times/spans.h"
 
 /* What one table has on the edge's disk, and what it is to give up */
 typedef struct CedStock

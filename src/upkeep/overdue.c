@@ -12,9 +12,9 @@
 #include "server/background.h"
 #include "server/clock.h"
 #include "server/jobs.h"
-#include "store/ages.h"
 #include "store/manifest.h"
-#include "store/times.h"
+#include "times/ages.h"
+#include "times/times.h"
 #include "upkeep/overdue.h"
 
 #define JOB "clock"

@@ -1,0 +1,22 @@
+/*
+ * change_count.h
+ *		Tells a writer cheaply whether a table's manifest may have changed.
+ */
+#ifndef CED_CHANGE_COUNT_H
+#define CED_CHANGE_COUNT_H
+
+typedef struct CedChangeCount
+{
+	uint64 others;	  /* changes by other processes; tables may share a counter */
+	uint64 own;		  /* changes by this one */
+	uint64 rollbacks; /* of its subtransactions */
+} CedChangeCount;
+
+extern void ced_change_count_init(void);
+extern void ced_change_count_advance(Oid relid);
+extern CedChangeCount ced_change_count(Oid relid);
+
+/* For a change that outdates nothing which this process has read, such as a lock of its own. */
+extern void ced_change_count_advance_for_others(Oid relid);
+
+#endif

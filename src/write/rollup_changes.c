@@ -1,0 +1,306 @@
+/*
+ * rollup_changes.c
+ *		Reads and writes ced.rollup and ced.change.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "lock/lock.h"
+#include "server/background.h"
+#include "server/catalog.h"
+#include "store/heat.h"
+#include "store/row_reader.h"
+#include "write/rollup_changes.h"
+
+#define MAX_FROZEN_SPANS 256
+
+/* Positions of the columns; see the extension's SQL script. */
+enum
+{
+	ROLLUP_SOURCE,
+	ROLLUP_RELATION,
+	ROLLUP_DEFINITION,
+	ROLLUP_ZONE,
+	ROLLUP_SHORTEST,
+	ROLLUP_LONGEST,
+	ROLLUP_FROZEN,
+	ROLLUP_COLUMNS
+};
+
+enum
+{
+	CHANGE_ROLLUP,
+	CHANGE_SINCE,
+	CHANGE_TIMES,
+	CHANGE_COLUMNS
+};
+
+/* What a writer needs of its table's rollups.  The relation cache keeps it until they change. */
+typedef struct SourceRollups
+{
+	int count;
+	CedRollup items[FLEXIBLE_ARRAY_MEMBER]; /* without their pointers */
+} SourceRollups;
+
+List *
+ced_rollups_of(Oid source, Snapshot snapshot)
+{
+	List *rollups = NIL;
+	CedCatalogScan scan;
+
+	if (!ced_catalog_has("rollup"))
+		return NIL;
+	snapshot = RegisterSnapshot(snapshot != NULL ? snapshot : GetLatestSnapshot());
+	ced_catalog_begin(&scan, "rollup", AccessShareLock, snapshot, source, 0, NULL);
+	while (ced_catalog_next(&scan))
+	{
+		CedRollup *rollup = palloc(sizeof(CedRollup));
+
+		*rollup = (CedRollup){.source = DatumGetObjectId(scan.values[ROLLUP_SOURCE]),
+							  .relid = DatumGetObjectId(scan.values[ROLLUP_RELATION]),
+							  .view = DatumGetObjectId(scan.values[ROLLUP_DEFINITION]),
+							  .zone = TextDatumGetCString(scan.values[ROLLUP_ZONE]),
+							  .shortest = DatumGetInt64(scan.values[ROLLUP_SHORTEST]),
+							  .longest = DatumGetInt64(scan.values[ROLLUP_LONGEST])};
+		rollup->frozen.gap = rollup->shortest;
+		ced_spans_read(&rollup->frozen, scan.values[ROLLUP_FROZEN]);
+		rollups = lappend(rollups, rollup);
+	}
+	ced_catalog_end(&scan);
+	UnregisterSnapshot(snapshot);
+	return rollups;
+}
+
+CedRollup *
+ced_rollup_find(Oid relid, Snapshot snapshot)
+{
+	ListCell *cell;
+
+	foreach(cell, ced_rollups_of(CED_EVERY_OWNER, snapshot))
+		if (((CedRollup *) lfirst(cell))->relid == relid ||
+			((CedRollup *) lfirst(cell))->view == relid)
+			return lfirst(cell);
+	return NULL;
+}
+
+static void
+remove_row(const CedRollup *rollup)
+{
+	CedCatalogScan scan;
+
+	CommandCounterIncrement();
+	ced_catalog_begin(&scan, "rollup", RowExclusiveLock, SnapshotSelf, rollup->source, 0, NULL);
+	while (ced_catalog_next(&scan))
+		if (DatumGetObjectId(scan.values[ROLLUP_RELATION]) == rollup->relid)
+			ced_catalog_delete(&scan, GetCurrentCommandId(true));
+	ced_catalog_end(&scan);
+}
+
+/* If there are too many spans, the narrowest gaps between them freeze too. */
+static Datum
+frozen_datum(CedSpans *frozen)
+{
+	for (ced_spans_pack(frozen); frozen->count > MAX_FROZEN_SPANS; ced_spans_pack(frozen))
+		frozen->gap = 2 * frozen->gap + 1;
+	return ced_spans_datum(frozen);
+}
+
+void
+ced_rollup_store(CedRollup *rollup)
+{
+	bool nulls[ROLLUP_COLUMNS] = {false};
+	Datum values[ROLLUP_COLUMNS] = {
+		ObjectIdGetDatum(rollup->source), ObjectIdGetDatum(rollup->relid),
+		ObjectIdGetDatum(rollup->view),	  CStringGetTextDatum(rollup->zone),
+		Int64GetDatum(rollup->shortest),  Int64GetDatum(rollup->longest),
+		frozen_datum(&rollup->frozen)};
+
+	remove_row(rollup);
+	ced_catalog_insert("rollup", values, nulls, GetCurrentCommandId(true));
+	CommandCounterIncrement();
+}
+
+static bool
+lock_freezing(Oid source, bool holds)
+{
+	LOCKTAG tag;
+
+	/* Only advisory locks are released when a session ends.  Users' have 1 or 2 in the last field.
+	 */
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, ced_catalog_oid("rollup", false), source, 0);
+	return LockAcquire(&tag, holds ? RowExclusiveLock : ShareLock, holds, !holds) !=
+		   LOCKACQUIRE_NOT_AVAIL;
+}
+
+void
+ced_rollups_hold(Oid source)
+{
+	lock_freezing(source, true);
+}
+
+bool
+ced_rollups_may_freeze(Oid source)
+{
+	return lock_freezing(source, false);
+}
+
+void
+ced_rollups_forget(Oid relid)
+{
+	const CedRollup *rollup = ced_rollup_find(relid, NULL);
+
+	if (rollup == NULL)
+		return;
+
+	/* Nobody may be noting a change, freezing a window or refreshing. */
+	LockRelationOid(rollup->source, ShareRowExclusiveLock);
+	ced_lock_out_writers(rollup->source);
+	ced_lock_out_writers(rollup->relid);
+	remove_row(rollup);
+	if (ced_catalog_has("change"))
+		ced_catalog_delete_all("change", rollup->relid);
+	CommandCounterIncrement();
+	CacheInvalidateRelcacheByRelid(rollup->source);
+}
+
+/* A copy, since the cache's may go at any time. */
+static SourceRollups *
+cached_rollups_of(Relation rel)
+{
+	SourceRollups *known = rel->rd_amcache;
+	size_t size;
+
+	if (known == NULL)
+	{
+		List *rollups = ced_rollups_of(RelationGetRelid(rel), NULL);
+		ListCell *cell;
+
+		known = MemoryContextAllocZero(CacheMemoryContext,
+									   offsetof(SourceRollups, items) +
+										   list_length(rollups) * sizeof(CedRollup));
+		foreach(cell, rollups)
+			known->items[known->count++] =
+				(CedRollup){.relid = ((CedRollup *) lfirst(cell))->relid,
+							.shortest = ((CedRollup *) lfirst(cell))->shortest};
+		rel->rd_amcache = known;
+	}
+	size = offsetof(SourceRollups, items) + known->count * sizeof(CedRollup);
+	return known->count > 0 ? memcpy(palloc(size), known, size) : NULL;
+}
+
+void
+ced_changes_add(const CedRollup *rollup, CedSpans *times, TimestampTz since, CommandId cid)
+{
+	bool nulls[CHANGE_COLUMNS] = {false};
+	Datum values[CHANGE_COLUMNS] = {ObjectIdGetDatum(rollup->relid), TimestampTzGetDatum(since),
+									ced_spans_datum(times)};
+
+	if (times->count == 0)
+		return;
+	ced_catalog_insert("change", values, nulls, cid);
+	ced_background_request_at_end(CED_TASK_REFRESH);
+}
+
+/* No gap within a span is as long as a window, so each window that it touches has changed. */
+static void
+add_times(CedSpans *spans, const CedTable *table, const CedSegmentInfo *segment, const uint64 *rows)
+{
+	CedTimeReader times = ced_time_reader_open(table, segment, SnapshotSelf);
+
+	for (int page = 0; page < times.npages; page++)
+	{
+		const CedStats *stats = ced_column_page_stats(times.column, page);
+		const int64 *keys;
+		CedRows wanted;
+
+		ced_page_live_rows(segment->nrows, page, NULL, &wanted);
+		for (int i = 0; rows != NULL && i < CED_PAGE_WORDS && wanted.words[i] != 0; i++)
+			wanted.words[i] &= rows[page * CED_PAGE_WORDS + i];
+		if (ced_rows_empty(&wanted) ||
+			(spans->count > 0 && stats->min >= spans->items[spans->count - 1].low &&
+			 stats->max <= spans->items[spans->count - 1].high))
+			continue;
+		keys = ced_time_reader_page(&times, page);
+		ced_foreach_row(row, &wanted)
+			ced_spans_add(spans, keys[row], keys[row]);
+	}
+}
+
+bool
+ced_counts_as_one_span(const CedSegmentInfo *segment, uint64 gap)
+{
+	return (uint64) segment->max_time - (uint64) segment->min_time <= gap || ced_is_cold(segment) ||
+		   ced_heat_get(&segment->id).damaged;
+}
+
+void
+ced_changes_note(const CedTable *table, const CedSegmentInfo *segment, const uint64 *rows,
+				 CommandId cid)
+{
+	SourceRollups *rollups = cached_rollups_of(table->rel);
+	MemoryContext caller;
+
+	if (rollups == NULL)
+		return;
+	caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "ced change", ALLOCSET_DEFAULT_SIZES));
+	for (const CedRollup *rollup = rollups->items; rollup < rollups->items + rollups->count;
+		 rollup++)
+	{
+		CedSpans spans = {.gap = rollup->shortest};
+
+		if (rows == NULL && ced_counts_as_one_span(segment, spans.gap))
+			ced_spans_add(&spans, segment->min_time, segment->max_time);
+		else
+			add_times(&spans, table, segment, rows);
+		ced_changes_add(rollup, &spans, GetCurrentStatementStartTimestamp(), cid);
+	}
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	pfree(rollups);
+}
+
+void
+ced_changes_note_all(const CedTable *table, const CedSegmentList *list)
+{
+	const SourceRollups *rollups = cached_rollups_of(table->rel);
+
+	for (int i = 0; rollups != NULL && i < rollups->count; i++)
+	{
+		CedSpans spans = {0};
+
+		for (int j = 0; j < list->count; j++)
+			ced_spans_add(&spans, list->items[j].min_time, list->items[j].max_time);
+		ced_changes_add(&rollups->items[i], &spans, GetCurrentStatementStartTimestamp(),
+						GetCurrentCommandId(true));
+	}
+}
+
+CedChanges
+ced_changes_read(const CedRollup *rollup, Snapshot snapshot, bool consume)
+{
+	CedChanges changes = {.times = {.gap = rollup->shortest}, .since = DT_NOEND};
+	CedCatalogScan scan;
+
+	ced_catalog_begin(&scan, "change", consume ? RowExclusiveLock : AccessShareLock, snapshot,
+					  rollup->relid, 0, NULL);
+	for (; ced_catalog_next(&scan); changes.count++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ced_spans_read(&changes.times, scan.values[CHANGE_TIMES]);
+		changes.since = Min(changes.since, DatumGetTimestampTz(scan.values[CHANGE_SINCE]));
+		if (consume)
+			ced_catalog_delete(&scan, GetCurrentCommandId(true));
+	}
+	ced_catalog_end(&scan);
+	return changes;
+}
