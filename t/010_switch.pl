@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use CedTest qw(edge_and_cloud load_readings scan_report same_as_heap);
+use CedTest qw(edge_and_cloud talk_to sql load_readings scan_report same_as_heap);
 use Test::More;
 
 my ($edge, $cloud) = edge_and_cloud(conf => 'ced.maintenance_delay = -1');
@@ -11,7 +11,7 @@ my %queries = (
 	aggregation => q{SELECT device, date_bin('1 min', time, '2000-01-01'), count(temp), sum(rpm), avg(temp),
 					 min(temp), max(temp) FROM readings WHERE rpm <> 7 GROUP BY 1, 2});
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 load_readings($edge);
 my $report = scan_report($edge, $queries{series}, 'SET ced.placement = cloud');

@@ -2,9 +2,9 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually set_conf);
 use CedProxy;
-use CedTest qw(edge_and_cloud load_readings);
+use CedSession;
+use CedTest qw(edge_and_cloud talk_to sql eventually set_conf load_readings);
 use List::Util qw(sum);
 use POSIX ();
 use PostgreSQL::Test::Utils;
@@ -18,7 +18,7 @@ my $filter = join(' + ', map { "temp * $_" } 1 .. 50) . ' > 0 AND rpm % 400 = 1'
 my $totals = "SELECT count(*), sum(rpm) FROM readings WHERE $filter";
 my @hogs;
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 sub start_hog
 {
@@ -68,7 +68,7 @@ is( sql('SELECT cpu_signal FROM ced.pressure'),
 	"the view names the best signal that the kernel has");
 system_or_bail('taskset', '-pc', $core, (split /\n/, slurp_file($edge->data_dir . '/postmaster.pid'))[0]);
 my $proxy = CedProxy->new($cloud->port);
-my $user = CedLinkTest->session($edge);
+my $user = CedSession->new($edge);
 
 # Leaves the session with a connection, so that no scan can be over before the cloud has answered.
 sub link_to

@@ -2,8 +2,7 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(digest_query);
-use CedTest qw(edge_and_cloud load_readings scan_report);
+use CedTest qw(edge_and_cloud load_readings digest_query scan_report);
 use Test::More;
 
 my ($edge, $cloud) = edge_and_cloud(conf => 'ced.maintenance_delay = -1');

@@ -2,8 +2,8 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(becomes eventually);
-use CedTest qw(edge_and_cloud load_readings same_as_heap);
+use CedSession;
+use CedTest qw(edge_and_cloud talk_to sql eventually becomes load_readings same_as_heap);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -12,7 +12,7 @@ my ($edge, $cloud) = edge_and_cloud(conf => "ced.maintenance_delay = -1\nmax_par
 $cloud->append_conf('postgresql.conf', 'max_connections = 40');
 $cloud->restart;
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 load_readings($edge, rows => 100_000, batches => 1);
 sql('ANALYZE readings');
@@ -52,7 +52,7 @@ my $sessions = q{SELECT count(*) FROM pg_stat_activity WHERE usename = 'edge1'};
 SKIP:
 {
 	skip 'the cloud has one processor', 9 if (run_command(['nproc']))[0] < 2;
-	my $user = CedLinkTest->session($edge);
+	my $user = CedSession->new($edge);
 
 	$cloud->safe_psql('postgres', 'ALTER ROLE edge1 SET max_parallel_workers_per_gather = 1');
 	eventually(sub { $user->run($explain) =~ /Edge Chunks: 0.*Fallbacks: 0.*Cloud Connections: 2/s },

@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use CedTest qw(new_node link_edge same_as_heap);
+use CedTest qw(new_node link_edge talk_to sql becomes same_as_heap);
 use List::Util qw(sum0);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -12,18 +12,7 @@ my $edge = new_node('edge', conf => "ced.maintenance_delay = 10ms\nlog_min_messa
 my $columns = '(time timestamptz, device integer, n integer)';
 my $series = q{SERVER plant OPTIONS (series_columns 'device')};
 
-sub sql
-{
-	my ($statements, $database) = @_;
-	return $edge->safe_psql($database // 'postgres', $statements);
-}
-
-sub eventually
-{
-	my ($query, $name, $database) = @_;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	return ok($edge->poll_query_until($database // 'postgres', $query), $name);
-}
+talk_to($edge);
 
 sub on_both
 {
@@ -45,7 +34,7 @@ sub files_are_freed
 
 	ok(-f $edge->data_dir . "/$file", "$table has a file");
 	sql($statement);
-	return eventually("SELECT pg_stat_file('$file', true) IS NULL", "which $statement frees");
+	return becomes($edge, "SELECT pg_stat_file('$file', true) IS NULL", 't', "which $statement frees");
 }
 
 # A worker takes tables in the order of their creation, so it has been to all others when it
@@ -73,25 +62,25 @@ sql("CREATE TABLE readings_heap $columns; CREATE FOREIGN TABLE readings $columns
 
 # Single rows, out of order
 on_both(join ';', map { 'INSERT INTO readings VALUES (to_timestamp(' . $_ * 7919 % 1000 . "), $_ % 7, $_)" } 1 .. 3000);
-eventually('SELECT segments < 48 FROM ced.tables', 'small segments are merged');
+becomes($edge, 'SELECT segments < 48 FROM ced.tables', 't', 'small segments are merged');
 my $writes = 1 + sum0(slurp_file($edge->logfile) =~ /ced_fdw merged (\d+) rows of table "readings"/g) / 3000;
 ok($writes > 1.9 && $writes <= 4, sprintf 'which wrote each row %.2f times', $writes);
 same_as_heap($edge, 'TABLE readings', '', 'and kept every one');
 
 on_both(join ';', map { fill('readings', $_, 4000) } 1 .. 20);
-eventually('SELECT files = 1 AND segments < 10 FROM ced.tables', 'overlapping batches become a file');
+becomes($edge, 'SELECT files = 1 AND segments < 10 FROM ced.tables', 't', 'overlapping batches become a file');
 
 on_both(join ';', map { "DELETE FROM readings WHERE time = to_timestamp(100 + $_)" } 1 .. 40);
-eventually('SELECT max(n) <= 16 FROM (SELECT count(*) AS n FROM ced.deletion GROUP BY segment) AS q', 'small deletions are combined');
+becomes($edge, 'SELECT max(n) <= 16 FROM (SELECT count(*) AS n FROM ced.deletion GROUP BY segment) AS q', 't', 'small deletions are combined');
 cmp_ok(sql('SELECT deleted_rows FROM ced.tables'), '>', 0, 'without a rewrite');
 on_both('DELETE FROM readings WHERE device < 4');
-eventually('SELECT deleted_rows = 0 AND NOT EXISTS (TABLE ced.deletion) FROM ced.tables', 'a large one is purged');
+becomes($edge, 'SELECT deleted_rows = 0 AND NOT EXISTS (TABLE ced.deletion) FROM ced.tables', 't', 'a large one is purged');
 same_as_heap($edge, 'TABLE readings', '', 'and the other rows stay');
 
 my $statistics = q{FROM pg_stats WHERE tablename = 'readings' AND attname = 'device'};
-eventually("SELECT n_distinct = 3 $statistics", 'statistics follow a change of size');
+becomes($edge, "SELECT n_distinct = 3 $statistics", 't', 'statistics follow a change of size');
 sql('BEGIN; DELETE FROM readings; ' . fill('readings', 100_000, sql('SELECT count(*) FROM readings')) . '; COMMIT');
-eventually("SELECT n_distinct = 7 $statistics", 'and newer rows that replace as many old ones');
+becomes($edge, "SELECT n_distinct = 7 $statistics", 't', 'and newer rows that replace as many old ones');
 
 # Needless writes wear out flash.
 sql("CREATE FOREIGN TABLE widened $columns $series;" . fill('widened', 0, 45_000));
@@ -108,7 +97,7 @@ my $aborted = q{SELECT count(*) FROM generate_series(3, pg_current_xact_id()::te
 				WHERE pg_xact_status(x::text::xid8) = 'aborted'};
 my $aborted_before = sql($aborted);
 sql(join ';', map { fill('locked', $_, 1000) } 1 .. 16);
-eventually(q{SELECT array_agg(rows ORDER BY rows) = '{1,16000}' FROM ced.list_segments('locked')},
+becomes($edge, q{SELECT array_agg(rows ORDER BY rows) = '{1,16000}' FROM ced.list_segments('locked')}, 't',
 	'a merge passes by a locked row, without waiting for it');
 is(sql($aborted), $aborted_before, 'and nothing is written and thrown away');
 $edge->restart;
@@ -125,7 +114,7 @@ for my $type (qw(timestamptz timestamp))
 		INSERT INTO recent SELECT now() - interval '1 year', 365 FROM generate_series(1, 9000);
 		INSERT INTO recent SELECT now() - age * interval '1 day', age FROM generate_series(0, 99) AS age;
 		ALTER FOREIGN TABLE recent OPTIONS (retention '29 days 12 hours')});
-	eventually('SELECT count(*) = 30 AND max(age) = 29 FROM recent', "retention drops exactly the old rows, by $type");
+	becomes($edge, 'SELECT count(*) = 30 AND max(age) = 29 FROM recent', 't', "retention drops exactly the old rows, by $type");
 	sql('DROP FOREIGN TABLE recent');
 }
 sql(q{CREATE FOREIGN TABLE recent (time timestamptz) SERVER plant OPTIONS (retention '2 s');
@@ -158,8 +147,8 @@ $edge->command_like(
 	],
 	qr{actually processed: 1200/1200},
 	'no statement fails or sees a wrong sum during merges');
-eventually(q{SELECT segments < 48 FROM ced.tables WHERE relation = 'accounts'::regclass}, 'which were not starved');
-eventually(q{SELECT min(time) = 'infinity' FROM recent}, 'rows also expire when nothing writes to their table');
+becomes($edge, q{SELECT segments < 48 FROM ced.tables WHERE relation = 'accounts'::regclass}, 't', 'which were not starved');
+becomes($edge, q{SELECT min(time) = 'infinity' FROM recent}, 't', 'rows also expire when nothing writes to their table');
 sql('DROP FOREIGN TABLE recent');
 
 sql("CREATE FOREIGN TABLE t $columns $series; CREATE SCHEMA s; CREATE FOREIGN TABLE s.t $columns $series");
@@ -181,8 +170,8 @@ sub hold_worker_in
 		CREATE FOREIGN TABLE slow $columns $series;
 		CREATE FUNCTION stall(n integer) RETURNS integer IMMUTABLE LANGUAGE sql AS 'SELECT n FROM pg_sleep(1e6)';
 		CREATE STATISTICS stalling ON stall(n) FROM slow;} . fill('slow', 0, 100), $database);
-	return eventually(
-		"SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = '$database' AND wait_event = 'PgSleep'",
+	return becomes(
+		$edge, "SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = '$database' AND wait_event = 'PgSleep'", 't',
 		"a worker is busy in database $database");
 }
 

@@ -4,7 +4,7 @@
 use strict;
 use warnings;
 
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge talk_to sql);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -15,11 +15,7 @@ my $rows_per_file = 8200;
 system_or_bail('prlimit', "--pid=$$", '--nofile=256');
 my $edge = new_node('edge', conf => 'ced.maintenance_delay = -1');
 
-sub sql
-{
-	my ($statements) = @_;
-	return $edge->safe_psql('postgres', $statements);
-}
+talk_to($edge);
 
 link_edge($edge);
 like(sql(q{SELECT pg_read_file('/proc/self/limits')}), qr/Max open files +256 +256/, 'the server may open 256 files');

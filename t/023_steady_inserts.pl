@@ -4,7 +4,7 @@
 use strict;
 use warnings;
 
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge talk_to sql);
 use IPC::Run;
 use List::Util qw(max);
 use PostgreSQL::Test::Utils;
@@ -19,11 +19,7 @@ my $dashboard = q{
 	SELECT floor(extract(epoch from time)/5)*5, device, avg(temp) FROM readings
 	WHERE time > now() - interval '1 min' GROUP BY 1, 2 ORDER BY 1};
 
-sub sql
-{
-	my ($statements) = @_;
-	return $edge->safe_psql('postgres', $statements);
-}
+talk_to($edge);
 
 # In milliseconds on the processor, which other work on the machine does not add to.
 sub dashboard_time

@@ -4,7 +4,7 @@
 use strict;
 use warnings;
 
-use CedTest qw(edge_and_cloud scan_report);
+use CedTest qw(edge_and_cloud);
 use List::Util qw(shuffle);
 use Test::More;
 

@@ -2,8 +2,8 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(becomes eventually log_count set_conf);
-use CedTest qw(new_node link_edge);
+use CedSession;
+use CedTest qw(new_node link_edge talk_to sql eventually becomes set_conf log_count);
 use IPC::Run;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -11,7 +11,7 @@ use Test::More;
 my $edge = new_node('edge', conf => "ced.maintenance_delay = 10ms\nautovacuum = off");
 my $version = $edge->safe_psql('postgres', 'SHOW server_version_num');
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 my $trickle = join '', map { "INSERT INTO r VALUES (now(), $_, 0);" } 10 .. 200;
 my $merged = q{SELECT segments < 100 FROM ced.tables WHERE relation = 'r'::regclass};
@@ -20,7 +20,7 @@ link_edge($edge);
 sql(q{CREATE FOREIGN TABLE r (time timestamptz NOT NULL, device int, n int) SERVER plant OPTIONS (retention '1 day');
 	  INSERT INTO r SELECT '2100-01-01', i, 0 FROM generate_series(0, 2) AS i});
 
-my $holder = CedLinkTest->session($edge);
+my $holder = CedSession->new($edge);
 $holder->run('BEGIN; ANALYZE r');
 sql($trickle);
 becomes($edge, q{SELECT state, attempts > 1 FROM ced.jobs WHERE relation = 'r'::regclass AND job = 'merge'},

@@ -2,9 +2,8 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually);
 use CedRandom qw(pick chance between);
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge talk_to sql eventually);
 use IPC::Run;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -14,7 +13,7 @@ my $columns = '(time bigint NOT NULL, site text, device integer, n bigint)';
 my $options = q{time_column 'time', series_columns 'site, device', chunk_rows '1024'};
 my $conflict = 'ON CONFLICT (site, device, time)';
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 link_edge($edge);
 sql(slurp_file('t/lib/differential.sql') . qq{

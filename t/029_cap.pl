@@ -2,13 +2,13 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(becomes log_count);
-use CedTest qw(new_node link_edge);
+use CedSession;
+use CedTest qw(new_node link_edge talk_to sql becomes log_count);
 use Test::More;
 
 my $edge = new_node('edge', conf => 'ced.maintenance_delay = 10ms');
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 # Rows of about 7 bytes, one a second, numbered from "first".
 sub rows
@@ -96,7 +96,7 @@ becomes($edge, near_cap('early|late|hourly', 2**20), 't', 'a server is near its 
 is(sql("$whole, min(i) = (SELECT min(i) FROM late) FROM early"), 't|199999|t', 'its tables start at the same time');
 is(sql(q{SELECT ced.refresh('hourly'); SELECT sum(count) FROM hourly}), "0\n200000", 'its rollup is whole');
 
-my $blocker = CedLinkTest->session($edge);
+my $blocker = CedSession->new($edge);
 $blocker->run(q{BEGIN; SELECT ced.refresh('hourly')});
 sql(rows('early', $past, -300_000, 200_000));
 becomes($edge, q{SELECT reason ~ 'over its cap' FROM ced.jobs WHERE job = 'max_size'}, 't', 'the cap waits for a rollup, and says so');

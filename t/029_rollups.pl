@@ -2,8 +2,8 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(becomes eventually log_count set_conf);
-use CedTest qw(new_node link_edge);
+use CedSession;
+use CedTest qw(new_node link_edge talk_to sql eventually becomes set_conf log_count);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -12,7 +12,7 @@ my $edge = new_node(
 	allows_streaming => 1,
 	conf => "ced.maintenance_delay = 10ms\nmax_prepared_transactions = 1");
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 sub hourly_of
 {
@@ -71,7 +71,7 @@ for my $round (1 .. 4)
 }
 cmp_ok(sql('SELECT count(*) FROM hourly'), '>', 500, 'and have many windows');
 
-my $slow = CedLinkTest->session($edge);
+my $slow = CedSession->new($edge);
 $slow->run(on_both(q{INSERT INTO r VALUES ('2025-08-01Z', 1, 1)}));
 sql(on_both(q{INSERT INTO r VALUES ('2025-08-01Z', 1, 2)}) . ';COMMIT');
 becomes($edge, $wrong, 0, 'a refresh passes a running transaction');
@@ -107,7 +107,7 @@ is(sql($wrong), 0, 'a straggler shrinks no window, and an old window that never 
 # A dump keeps what is frozen, and what is yet to be counted.
 set_conf($edge, 'ced.maintenance_delay', -1);
 sql(on_both(q{DELETE FROM r WHERE time > '2025-11-01Z'}) . ';COMMIT');
-my $old = CedLinkTest->session($edge);
+my $old = CedSession->new($edge);
 sql(q{SELECT ced.create_rollup('yearly', $$SELECT date_trunc('year', time), count(*) FROM r GROUP BY 1$$)});
 for my $level ('REPEATABLE READ', 'SERIALIZABLE')
 {

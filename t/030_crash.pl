@@ -5,7 +5,7 @@ use strict;
 use warnings;
 
 use CedFiles qw(create_batches insert_batch batches_of segment_files wait_until no_litter is_whole start_load);
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge talk_to sql);
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(usleep);
@@ -18,7 +18,7 @@ my $node = new_node(
 	max_prepared_transactions = 2
 	ced.maintenance_delay = -1});
 
-sub sql { return $node->safe_psql('postgres', shift) }
+talk_to($node);
 
 # Kills the postmaster and all its children, none of which may see another die first.
 sub crash_and_restart

@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedFiles qw(create_batches insert_batch batches_of no_litter is_whole start_load);
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge talk_to sql);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -14,7 +14,7 @@ my $edge = new_node(
 	has_archiving => 1,
 	conf => "ced.maintenance_delay = 0\nwal_keep_size = 256MB");
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 sub start_from_backup
 {

@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedFiles qw(segment_files wait_until no_litter);
-use CedTest qw(new_node link_edge edge_and_cloud load_readings scan_report same_as_heap);
+use CedTest qw(new_node link_edge edge_and_cloud talk_to sql load_readings scan_report same_as_heap);
 use PostgreSQL::Test::Cluster;
 use Test::More;
 
@@ -14,7 +14,7 @@ my @queries = (
 	'SELECT time, device, temp FROM readings WHERE rpm < 300',
 	q{SELECT device, date_bin('1 min', time, '2000-01-01'), sum(rpm), max(temp) FROM readings GROUP BY 1, 2});
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 sub replicate
 {
@@ -117,6 +117,7 @@ no_litter($standby, 'and sweeps it after promotion');
 scans_move($standby, 'the promoted node');
 
 $edge = $standby;
+talk_to($edge);
 configure($edge, 'ced.maintenance_delay', 0);
 sql(q{ALTER FOREIGN TABLE readings OPTIONS (SET sync 'all');}
 	  . join '', map { "INSERT INTO $_ SELECT time + interval '1 day', device, temp, rpm FROM $_;" } qw(readings readings_heap));

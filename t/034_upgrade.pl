@@ -6,7 +6,7 @@ use strict;
 use warnings;
 
 use CedFiles qw(create_batches insert_batch batches_of segment_files wait_until no_litter is_whole);
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge talk_to sql);
 use File::Path qw(remove_tree);
 use IPC::Run;
 use PostgreSQL::Test::Cluster;
@@ -21,7 +21,7 @@ my @initdb = (extra => [qw(--encoding=UTF8 --locale=C.UTF-8 --data-checksums)]);
 my $old = new_node('old', install_path => $earlier, conf => 'ced.maintenance_delay = -1', @initdb);
 my $preload = '-c shared_preload_libraries=ced_fdw';
 
-sub sql { return $old->safe_psql('postgres', shift) }
+talk_to($old);
 
 link_edge($old);
 create_batches($old);

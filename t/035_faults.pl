@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedFiles qw(create_batches insert_batch batches_of segment_files no_litter is_whole);
-use CedTest qw(edge_and_cloud scan_report);
+use CedTest qw(edge_and_cloud talk_to sql scan_report);
 use Errno qw(EDQUOT EIO ENOSPC);
 use File::Basename qw(dirname);
 use File::Path qw(remove_tree);
@@ -15,7 +15,7 @@ my ($edge, $cloud) = edge_and_cloud(conf => "ced.maintenance_delay = -1\nwal_lev
 
 system_or_bail('cc', qw(-shared -fPIC -o), "$folder/fail_io.so", dirname(__FILE__) . '/lib/fail_io.c');
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 sub start_with_faults
 {

@@ -3,20 +3,14 @@ use strict;
 use warnings;
 
 use CedFiles qw(create_batches insert_batch no_litter is_whole);
-use CedTest qw(edge_and_cloud);
 use Carp qw(croak);
+use CedTest qw(edge_and_cloud talk_to sql error_of);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my ($edge, $cloud) = edge_and_cloud(conf => "ced.maintenance_delay = -1\nced.placement = edge");
 
-sub sql { return $edge->safe_psql('postgres', shift) }
-
-sub error_of
-{
-	my ($statement) = @_;
-	return ($edge->psql('postgres', "\\set VERBOSITY verbose\n$statement"))[2];
-}
+talk_to($edge);
 
 sub overwrite
 {
@@ -68,7 +62,7 @@ for my $case (@cases)
 	my ($kind, $sqlstate, $damage) = @$case;
 
 	$damage->();
-	like(error_of($_), qr/ERROR:  $sqlstate: .*\Q$name\E/, "$kind file: $_ names it")
+	like(error_of($edge, $_), qr/ERROR:  $sqlstate: .*\Q$name\E/, "$kind file: $_ names it")
 	  for 'SELECT max(r::text) FROM readings AS r', 'COPY readings TO STDOUT', q{SELECT ced.compact('readings')};
 	is(sql($verify), "readings|$id|9000", "$kind file: ced.verify lists it alone");
 	sql("SELECT ced.restore_segment('readings', '$id')");
@@ -104,9 +98,9 @@ is(sql(q{SELECT count(*) FROM readings WHERE time > '2025-01-01 05:30+00'}), 900
 is(sql('SET ced.placement = cloud; SELECT count(r) FROM readings AS r'), 16200, 'and so do scans on the cloud');
 sql("BEGIN; SELECT ced.restore_segment('readings', '$id'); ROLLBACK");
 is(sql($verify), "readings|$id|7200", 'a repair can be rolled back');
-like(error_of("SET ROLE reader; SELECT $_"), qr/42501: must be owner/, "$_ is for the owner")
+like(error_of($edge, "SET ROLE reader; SELECT $_"), qr/42501: must be owner/, "$_ is for the owner")
   for q{ced.verify('readings')}, map { "ced.${_}_segment('readings', '$id')" } qw(restore drop);
-like(error_of("SELECT ced.${_}_segment('readings', gen_random_uuid())"),
+like(error_of($edge, "SELECT ced.${_}_segment('readings', gen_random_uuid())"),
 	qr/42704: segment .* does not exist/, "ced.${_}_segment needs one of the table's segments")
   for qw(restore drop);
 sql("SELECT ced.restore_segment('readings', '$id')");
@@ -118,11 +112,11 @@ unlink $path;
 my $restore = "SELECT ced.restore_segment('readings', '$id')";
 my ($cached) = glob "'@{[ $cloud->data_dir ]}'/ced_fdw*/*/*/*/" . ($id =~ tr/-//dr) . '*';
 overwrite($cached, flipped($bytes, length($bytes) / 2));
-like(error_of($restore), qr/could not restore \Q$name\E.*damaged/, 'a damaged copy is not taken');
+like(error_of($edge, $restore), qr/could not restore \Q$name\E.*damaged/, 'a damaged copy is not taken');
 unlink $cached;
-like(error_of($restore), qr/could not restore \Q$name\E/, 'a missing one is reported');
+like(error_of($edge, $restore), qr/could not restore \Q$name\E/, 'a missing one is reported');
 $cloud->stop;
-like(error_of($restore), qr/could not restore \Q$name\E/, 'and so is a cloud that is down');
+like(error_of($edge, $restore), qr/could not restore \Q$name\E/, 'and so is a cloud that is down');
 
 # Background merges go around the damage.
 sql(join '', (map { insert_batch($_, 600) } 31 .. 50), 'ALTER SYSTEM SET ced.maintenance_delay = 0;');
@@ -143,6 +137,6 @@ $edge->stop;
 overwrite($toast_path, "\xff" x -s $toast_path);
 $edge->start;
 is(sql("$verify; $verify"), "readings|$id|3000\nreadings|$id|3000", 'ced.verify lists a segment in a damaged heap page');
-like(error_of('SELECT max(r::text) FROM readings AS r'), qr/XX001: .*segment $id of table "readings"/s, 'and a scan names it');
+like(error_of($edge, 'SELECT max(r::text) FROM readings AS r'), qr/XX001: .*segment $id of table "readings"/s, 'and a scan names it');
 
 done_testing();

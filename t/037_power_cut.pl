@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedFiles qw(create_batches insert_batch no_litter is_whole);
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge talk_to sql);
 use File::Basename qw(basename dirname);
 use File::Copy qw(copy);
 use File::Find qw(find);
@@ -58,8 +58,6 @@ sub cut_power
 	return power_on();
 }
 
-sub sql { return $node->safe_psql('postgres', shift) }
-
 for my $level (qw(replica minimal))
 {
 	$synced = PostgreSQL::Test::Utils::tempdir;
@@ -67,6 +65,7 @@ for my $level (qw(replica minimal))
 		$level,
 		extra => [ '--encoding=UTF8', '--locale=C.UTF-8', '--wal-segsize=1' ],
 		conf => "fsync = on\nwal_sync_method = fsync\nwal_level = $level\nmax_wal_senders = 0\nced.maintenance_delay = -1");
+	talk_to($node);
 	link_edge($node);
 	create_batches($node);
 	$node->stop;

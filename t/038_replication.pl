@@ -3,8 +3,7 @@ use strict;
 use warnings;
 
 use CedFiles qw(create_batches insert_batch is_whole);
-use CedLinkTest qw(eventually log_count);
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge eventually log_count);
 use Test::More;
 
 my $publisher = new_node('publisher', allows_streaming => 'logical');

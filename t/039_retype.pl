@@ -3,8 +3,7 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest $COLUMNS);
-use CedLinkTest qw(becomes error_of);
-use CedTest qw(scan_report same_as_heap);
+use CedTest qw(talk_to sql error_of becomes scan_report same_as_heap);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -13,7 +12,7 @@ my $cloud = archiving_cloud();
 my $edge = gateway('edge', $cloud->port, q{, duplicates 'error'}, @quick);
 my $summary = 'SELECT tag, sum(v), max(r), count(*) FILTER (WHERE r = 0.1::real) FROM %s WHERE v <> 1 AND r > 0.1 GROUP BY 1';
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 # "@t" stands for the archived table, the cached one, and their twins.
 sub on_all

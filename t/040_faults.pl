@@ -2,16 +2,16 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually set_conf log_count digest_query %SCANS);
 use CedProxy;
-use CedTest qw(new_node load_readings scan_report);
+use CedSession;
+use CedTest qw(new_node eventually set_conf log_count load_readings digest_query scan_report %SCANS);
 use Test::More;
 
 my $cloud = new_node('cloud');
 my $edge = new_node('edge', conf => "ced.maintenance_delay = -1\nmax_parallel_workers_per_gather = 0");
 my $proxy = CedProxy->new($cloud->port);
-my $admin = CedLinkTest->session($cloud);
-my $user = CedLinkTest->session($edge);
+my $admin = CedSession->new($cloud);
+my $user = CedSession->new($edge);
 my $chunks = 18;
 my $links = 0;
 

@@ -2,8 +2,8 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually set_conf log_count %SCANS);
-use CedTest qw(new_node load_readings);
+use CedSession;
+use CedTest qw(new_node eventually set_conf log_count load_readings digest_query %SCANS);
 use IO::Socket::INET;
 use IPC::Run;
 use PostgreSQL::Test::Cluster;
@@ -29,8 +29,8 @@ my $edge = do
 	local $ENV{LD_PRELOAD} = join ' ', $ENV{LD_PRELOAD} // (), "$directory/resolver.so";
 	new_node('edge', conf => 'ced.maintenance_delay = -1');
 };
-my $admin = CedLinkTest->session($cloud);
-my $user = CedLinkTest->session($edge);
+my $admin = CedSession->new($cloud);
+my $user = CedSession->new($edge);
 my $seen = '';    # all that the edge has shown of its link
 
 $admin->run(
@@ -40,7 +40,7 @@ $admin->run(
 unlink $cloud->data_dir . '/pg_hba.conf';
 $cloud->append_conf('pg_hba.conf', "host all edge1 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust");
 $cloud->restart;
-$admin = CedLinkTest->session($cloud);
+$admin = CedSession->new($cloud);
 $user->run(
 	sprintf q{CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw OPTIONS (host 'cloud.test', port '%d', dbname 'postgres',
 				  sslmode 'verify-full', sslrootcert '%s/cloud.crt', channel_binding 'require');
@@ -198,8 +198,8 @@ $user->run("INSERT INTO readings TABLE readings_heap; DELETE FROM readings; INSE
 uses_cloud('uploads and scans through PgBouncer in transaction mode');
 
 my $rounds = $ENV{CED_LONG} ? 60 : 5;
-my @clients = map { CedLinkTest->session($edge) } 1 .. 4;
-my $digests = join ';', map { CedLinkTest::digest_query($SCANS{$_}) } sort keys %SCANS;
+my @clients = map { CedSession->new($edge) } 1 .. 4;
+my $digests = join ';', map { digest_query($SCANS{$_}) } sort keys %SCANS;
 my $expected = $user->run($digests =~ s/readings/readings_heap/gr);
 my $abandons =
   'SELECT FROM (SELECT * FROM readings WHERE rpm + random() >= 0 OFFSET 2000 LIMIT 1) AS q WHERE rpm < 0 OFFSET 0';
@@ -231,7 +231,7 @@ $cloud->safe_psql('latin', q{SELECT ced.allow_edge('trusted')});
 for my $pair ([qw(postgres latin)], [qw(latin postgres)])
 {
 	my ($here, $there) = @$pair;
-	my $session = CedLinkTest->session($edge, '-d', $edge->connstr($here) . ' client_encoding=UTF8');
+	my $session = CedSession->new($edge, '-d', $edge->connstr($here) . ' client_encoding=UTF8');
 
 	$session->run(
 		sprintf q{CREATE SERVER abroad FOREIGN DATA WRAPPER ced_fdw OPTIONS (host '127.0.0.1', port '%d', dbname '%s');

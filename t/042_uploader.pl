@@ -2,9 +2,9 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually set_conf log_count);
 use CedProxy;
-use CedTest qw(new_node);
+use CedSession;
+use CedTest qw(new_node eventually set_conf log_count);
 use File::Path qw(remove_tree);
 use Test::More;
 use Time::HiRes qw(time);
@@ -12,8 +12,8 @@ use Time::HiRes qw(time);
 my $cloud = new_node('cloud');
 my $edge = new_node('edge', conf => 'ced.maintenance_delay = -1');
 my $proxy = CedProxy->new($cloud->port);
-my $admin = CedLinkTest->session($cloud);
-my $user = CedLinkTest->session($edge);
+my $admin = CedSession->new($cloud);
+my $user = CedSession->new($edge);
 
 $admin->run(q{CREATE ROLE edge1 LOGIN; SELECT ced.allow_edge('edge1')});
 $user->run(
@@ -72,7 +72,7 @@ sub mirrored
 sub restart_edge
 {
 	$edge->restart;
-	$user = CedLinkTest->session($edge);
+	$user = CedSession->new($edge);
 	return;
 }
 
@@ -102,7 +102,7 @@ is(scalar(split /\n/, files('everything')), 2, 'DELETE removes a whole file');
 mirrored('everything', 'which leaves the cloud');
 
 # The rolled back upload is garbage only once its transaction has ended.
-my $other = CedLinkTest->session($edge);
+my $other = CedSession->new($edge);
 $user->run('BEGIN');
 create('uncommitted', 'off');
 add_file($_, 3) for qw(uncommitted off);
@@ -142,7 +142,7 @@ cmp_ok($received, '>', 100_000, 'the cloud keeps the pieces that arrived');
 $edge->stop('immediate');
 $proxy->faults;
 $edge->start;
-$user = CedLinkTest->session($edge);
+$user = CedSession->new($edge);
 mirrored('bulk', 'the upload is finished after a crash of the edge');
 cmp_ok($proxy->count('deposit_bytes'), '<', $size - $received + 10_000, 'without sending them again');
 eventually(sub { $user->run('SELECT healthy, backlog_segments FROM ced.links') }, 't|0', 'and the backlog is gone');
@@ -165,7 +165,7 @@ set_conf($edge, 'ced.sync_bandwidth', 0);
 # The proxy needs 0.2 s or more for the pieces before the last, and the uploader rests ten times as long.
 $user->run('SET ced.placement = cloud; BEGIN; DECLARE c CURSOR FOR TABLE everything; MOVE 1 IN c');
 $proxy->faults({ on => 'deposit', side => 'request', do => 'drip', bytes => 48 });
-$other = CedLinkTest->session($edge);
+$other = CedSession->new($edge);
 $start = time;
 $other->run(q{INSERT INTO small SELECT now() - i * interval '1 s', random() FROM generate_series(1, 9000) AS i});
 mirrored('small', 'while a scan is on the cloud, uploads go on');

@@ -2,8 +2,8 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually set_conf log_count %SCANS);
-use CedTest qw(new_node link_edge load_readings);
+use CedSession;
+use CedTest qw(new_node link_edge eventually set_conf log_count load_readings %SCANS);
 use CedWire qw(encode decode seal unseal);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -12,7 +12,7 @@ use constant { OK => 0, MISS => 1, REFUSED => 2, DAMAGED => 3, LEVEL => 3 };
 use constant { PROBE => 3, LEASE => 4, DOWNLOAD => 7, DEPOSIT => 8, SURVEY => 9 };
 
 my $cloud = new_node('cloud');
-my $admin = CedLinkTest->session($cloud);
+my $admin = CedSession->new($cloud);
 my (%edge, %node);
 
 for my $n (1 .. 3)
@@ -22,7 +22,7 @@ for my $n (1 .. 3)
 	$admin->run("CREATE ROLE edge$n LOGIN; SELECT ced.allow_edge('edge$n')");
 	link_edge($node, $cloud->port, "edge$n");
 	load_readings($node, rows => 9000 + $n, batches => 2);
-	$edge{$n} = CedLinkTest->session($node);
+	$edge{$n} = CedSession->new($node);
 	$edge{$n}->run(
 		sprintf q{ALTER FOREIGN TABLE readings OPTIONS (ADD path 'root.%s.edge%d'); SET ced.placement = cloud;
 				  SELECT ced.sync('readings')}, $n < 3 ? 'ln' : 'lnx', $n
@@ -221,7 +221,7 @@ for my $damage ([ 'a flipped byte', sub { vec($_[0], length($_[0]) / 3, 8) ^= 0x
 }
 $cloud->stop('immediate');
 $cloud->start;
-$admin = CedLinkTest->session($cloud);
+$admin = CedSession->new($cloud);
 is(tiers($edge{$_}), 'edge 0, cloud 18', "edge $_ finds its segments after a crash of the cloud") for 1 .. 3;
 
 # Tables on different cloud nodes: edge 3 serves as the second.

@@ -4,9 +4,9 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually digest_query %SCANS);
 use CedProxy;
-use CedTest qw(new_node load_readings);
+use CedSession;
+use CedTest qw(new_node eventually load_readings digest_query %SCANS);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -15,8 +15,8 @@ my $seed = $ENV{CED_SEED} // 1;
 my $cloud = new_node('cloud');
 my $edge = new_node('edge', conf => "ced.maintenance_delay = 200ms\nced.cloud_timeout = 500ms");
 my $proxy = CedProxy->new($cloud->port, $seed);
-my $cloud_admin = CedLinkTest->session($cloud);
-my ($writer, $keeper, @readers) = map { CedLinkTest->session($edge) } 1 .. 4;
+my $cloud_admin = CedSession->new($cloud);
+my ($writer, $keeper, @readers) = map { CedSession->new($edge) } 1 .. 4;
 my $next_row = 15_000;
 my %done;
 

@@ -2,8 +2,8 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually set_conf);
-use CedTest qw(new_node link_edge load_readings scan_report);
+use CedSession;
+use CedTest qw(new_node link_edge eventually set_conf load_readings scan_report);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -22,7 +22,7 @@ $cloud->command_ok([ 'pg_basebackup', '-Ft', '-cfast', '--no-sync', '-D', $cloud
 	'a cloud with a cache can be backed up');
 
 # An edge that stalls has sent its request, and not yet ended its transaction.
-my $stalled = CedLinkTest->session($cloud);
+my $stalled = CedSession->new($cloud);
 my $log_start = -s $cloud->logfile;
 set_conf($cloud, 'log_statement', 'all');
 sql(q{CREATE FOREIGN TABLE other (time timestamptz) SERVER plant OPTIONS (sync 'off');

@@ -3,8 +3,8 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest $COLUMNS);
-use CedLinkTest qw(becomes error_of eventually set_conf);
-use CedTest qw(scan_report same_as_heap);
+use CedSession;
+use CedTest qw(error_of eventually becomes scan_report same_as_heap);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -40,7 +40,7 @@ on_both(q{DELETE FROM readings WHERE v < -24000; UPDATE readings SET note = 'hig
 archive_follows('as do deletions and updates');
 becomes($edge, table_state('archived_until = now(), pending_bytes'), 't|0', 'ced.tables says so');
 
-my $open = CedLinkTest->session($edge);
+my $open = CedSession->new($edge);
 $open->run(q{BEGIN; DELETE FROM readings WHERE tag = 1; SELECT ced.sync('readings')});
 is(digest($cloud, 'fleet'), digest($edge, 'readings_heap'), 'ced.sync sends nothing that is not committed');
 $open->run('ROLLBACK');

@@ -3,8 +3,9 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest);
-use CedLinkTest qw(becomes error_of eventually set_conf);
 use CedProxy;
+use CedSession;
+use CedTest qw(error_of eventually becomes set_conf);
 use Test::More;
 
 my $cloud = archiving_cloud();
@@ -60,7 +61,7 @@ eventually(sub { digest($cloud, 'fleet') }, digest($edge, 'readings'), 'and the 
 options(q{max_size '64kB'});
 becomes($edge, $cold, 't', 'confirmed rows go cold');
 
-my $other = CedLinkTest->session($edge);
+my $other = CedSession->new($edge);
 for my $statement ('UPDATE readings SET v = v + 1 WHERE tag = 1', 'DELETE FROM readings WHERE tag = 2')
 {
 	$proxy->faults({ do => 'stall', on => 'download', at => 0 });

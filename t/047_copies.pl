@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway);
-use CedLinkTest qw(error_of);
+use CedTest qw(error_of);
 use PostgreSQL::Test::Utils;
 use Test::More;
 

@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest $COLUMNS);
-use CedLinkTest qw(becomes error_of eventually);
+use CedTest qw(error_of becomes);
 use PostgreSQL::Test::Utils;
 use Test::More;
 

@@ -3,8 +3,7 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud days_of_rows $COLUMNS);
-use CedLinkTest qw(error_of digest_query);
-use CedTest qw(new_node link_edge scan_report same_as_heap);
+use CedTest qw(new_node link_edge error_of digest_query scan_report same_as_heap);
 use PostgreSQL::Test::Utils;
 use Test::More;
 

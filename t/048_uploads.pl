@@ -3,8 +3,9 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest);
-use CedLinkTest qw(error_of);
 use CedProxy;
+use CedSession;
+use CedTest qw(error_of);
 use CedWire qw(changed crc encode decode mutated seal unseal);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -49,7 +50,7 @@ sub commit_of
 		7 => \pack('v*', 1 .. $number), 9 => \$segment);
 }
 
-my $session = CedLinkTest->session($cloud);
+my $session = CedSession->new($cloud);
 
 sub request { my @body = @_; return encode(1 => [ 4 => 1 ], 2 => [ 4 => \'root.plant.x', 5 => 1 ], @body) }
 sub serve { return sprintf q{SELECT encode(ced.serve('\x%s'), 'hex');}, unpack 'H*', seal(shift) }
@@ -151,7 +152,7 @@ $edge->safe_psql('postgres', q{
 				  string_agg(attname || ' ' || atttypid::regtype, ', '), 'root.plant.gw1.readings', 'archive')
 	FROM pg_attribute WHERE attrelid = 'readings'::regclass AND attnum > 0 \gexec});
 $proxy->faults({ do => 'rewrite', with => 'survey', on => 'survey', chance => 0.5 });
-$session = CedLinkTest->session($edge);
+$session = CedSession->new($edge);
 $session->run('SET client_min_messages = warning');
 my @errors = grep { /ERROR/ } map { $session->sql(q{BEGIN; SELECT ced.recover('new'); SELECT max(v), max(note) FROM new; ROLLBACK}) } 1 .. $rounds / 10;
 ok(@errors > 0 && @errors < $rounds / 10, 'some altered replies fail a recovery');

@@ -5,8 +5,9 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest $COLUMNS);
-use CedLinkTest qw(digest_query);
 use CedProxy;
+use CedSession;
+use CedTest qw(digest_query);
 use Test::More;
 use Time::HiRes qw(sleep);
 
@@ -52,7 +53,7 @@ sub disturbed
 {
 	my ($statements) = @_;
 	my $fault = (qw(edge cloud link))[ rand 3 ];
-	my $session = CedLinkTest->session($edge);
+	my $session = CedSession->new($edge);
 
 	$proxy->faults({ do => 'cut', chance => 0.25, side => (qw(request reply))[ rand 2 ] }) if $fault eq 'link';
 	$session->start($statements);

@@ -2,19 +2,12 @@
 use strict;
 use warnings;
 
-use CedTest qw(edge_and_cloud load_readings scan_report);
+use CedTest qw(edge_and_cloud talk_to sql becomes load_readings scan_report);
 use Test::More;
 
 my ($edge, $cloud) = edge_and_cloud(conf => 'ced.maintenance_delay = -1');
 
-sub sql { return $edge->safe_psql('postgres', shift) }
-
-sub eventually
-{
-	my ($query, $name) = @_;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	return ok($edge->poll_query_until('postgres', $query), $name);
-}
+talk_to($edge);
 
 # A session that has begun a statement and need not have finished it.
 sub begin_statement
@@ -123,27 +116,27 @@ like(($edge->psql('postgres', 'SET ROLE monitor; SELECT ced.reset_totals()'))[2]
 # Waits.  The cloud cannot answer while its list of edges is locked.
 my $blocker = hold_lock($cloud, 'ced.edge');
 my $waiter = begin_statement($edge, "SET ced.placement = cloud; $query");
-eventually(
-	"SELECT wait_event = '${\ wait_event('CedCloud')}' FROM pg_stat_activity JOIN ced.activity USING (pid)",
+becomes(
+	$edge, "SELECT wait_event = '${\ wait_event('CedCloud')}' FROM pg_stat_activity JOIN ced.activity USING (pid)", 't',
 	'pg_stat_activity shows a wait for the cloud');
 $_->quit for $blocker, $waiter;
 
 $blocker = hold_lock($edge, 'ced.segment IN SHARE MODE');
 $waiter = begin_statement($edge, q{SELECT ced.compact('readings')});
-eventually(q{SELECT (job, done, total, unit) = ('merge', 29901, 29901, 'rows') FROM ced.activity},
+becomes($edge, q{SELECT (job, done, total, unit) = ('merge', 29901, 29901, 'rows') FROM ced.activity}, 't',
 	'a merge shows its progress');
 $_->quit for $blocker, $waiter;
 
 sql(q{ALTER SYSTEM SET ced.sync_bandwidth = '1kB'});
 $edge->restart;
 sql(q{ALTER FOREIGN TABLE readings OPTIONS (SET sync 'all')});
-eventually(
-	qq{SELECT job = 'upload' AND percent BETWEEN 1 AND 99 AND wait_event = '${\ wait_event('CedUploadPause')}'
-	   FROM pg_stat_activity JOIN ced.activity USING (pid) WHERE unit = 'bytes'},
+becomes(
+	$edge, qq{SELECT job = 'upload' AND percent BETWEEN 1 AND 99 AND wait_event = '${\ wait_event('CedUploadPause')}'
+	   FROM pg_stat_activity JOIN ced.activity USING (pid) WHERE unit = 'bytes'}, 't',
 	'a slow upload shows its progress, and why it waits');
 sql('ALTER SYSTEM RESET ced.sync_bandwidth; SELECT pg_reload_conf()');
 $edge->restart;
-eventually('SELECT cached_percent = 100 AND pending_bytes = 0 FROM ced.tables WHERE rows > 0',
+becomes($edge, 'SELECT cached_percent = 100 AND pending_bytes = 0 FROM ced.tables WHERE rows > 0', 't',
 	'afterwards the whole table is cached');
 
 $cloud->stop;

@@ -2,8 +2,8 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(eventually log_count);
-use CedTest qw(new_node);
+use CedSession;
+use CedTest qw(new_node eventually log_count);
 use Test::More;
 
 my $node = new_node('node', allows_streaming => 1, conf => 'max_prepared_transactions = 1');
@@ -56,7 +56,7 @@ is($node->safe_psql('closed', "$use; $read_version"), "1\n$version", 'and so in 
 is(log_count($node, qr/updated extension "ced_fdw" in database "(closed|copied)" from version 0\.1/), 2, 'the log has both updates');
 like(error_in('closed', 'ALTER EXTENSION ced_fdw UPDATE'), qr/^[^\n]*NOTICE: .* already installed/, 'ALTER EXTENSION does no harm');
 
-my $session = CedLinkTest->session($node);
+my $session = CedSession->new($node);
 $session->run("\\set VERBOSITY verbose\n$use; DROP EXTENSION ced_fdw CASCADE");
 $session->run(q{BEGIN; CREATE EXTENSION ced_fdw VERSION '0.2'; SAVEPOINT old});
 is($session->run("ALTER EXTENSION ced_fdw UPDATE; $use; ROLLBACK TO old"), 1, 'a transaction can use its own update');

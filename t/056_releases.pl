@@ -3,9 +3,9 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest $COLUMNS);
-use CedLinkTest qw(becomes digest_query error_of log_count);
 use CedProxy;
-use CedTest qw(new_node upgrade_node link_edge load_readings scan_report same_as_heap);
+use CedSession;
+use CedTest qw(new_node upgrade_node link_edge talk_to sql error_of becomes log_count load_readings digest_query scan_report same_as_heap);
 use IPC::Run;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
@@ -39,7 +39,7 @@ sub scans_on
 {
 	my ($tier, $node, $name, @queries) = @_;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my $session = CedLinkTest->session($node);
+	my $session = CedSession->new($node);
 
 	$session->run($to_cloud);
 	my @results = map { $session->compare($_) } @queries;
@@ -93,7 +93,8 @@ my @queries = (
 	'SELECT rpm / 100, sum(price), min(price), max(price), sum(tax) FROM readings GROUP BY 1',
 	'SELECT extract(minute FROM time), sum(CASE WHEN temp > 50 THEN rpm END) FROM readings GROUP BY 1');
 
-sub sql { return $first->safe_psql('postgres', shift) }
+talk_to($first);
+
 sub use_cloud { return sql(sprintf q{ALTER SERVER plant OPTIONS (SET port '%d')}, shift->port) }
 
 sub columns_of_views

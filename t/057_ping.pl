@@ -2,9 +2,9 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(error_of);
 use CedProxy;
-use CedTest qw(new_node);
+use CedSession;
+use CedTest qw(new_node error_of);
 use Test::More;
 
 my $edge = new_node('edge');
@@ -73,7 +73,7 @@ $proxy->faults({ on => 'startup', do => 'stall', at => 0 });
 fails('a path that drops all', server("SET port '${\ $proxy->port}'") . '; SET ced.cloud_timeout = 50',
 	'08001', 'silent', 'firewall');
 
-my $session = CedLinkTest->session($edge);
+my $session = CedSession->new($edge);
 $session->run("SET ROLE keeper; $ping");
 $cloud->safe_psql('postgres', q{ALTER ROLE edge1 PASSWORD 'changed'});
 like($session->sql($ping), qr/authentication failed/, 'each ping logs in anew');

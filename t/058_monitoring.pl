@@ -3,7 +3,8 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway);
-use CedLinkTest qw(becomes error_of eventually);
+use CedSession;
+use CedTest qw(error_of eventually becomes);
 use HTTP::Tiny;
 use IPC::Cmd qw(can_run);
 use IPC::Run;
@@ -47,7 +48,7 @@ $edge->safe_psql(
 becomes($edge, q{SELECT last_error ~ 'secret' FROM ced.rollups}, 't', 'an error quotes a value');
 becomes($edge, 'SELECT sum(expired_rows) FROM ced.tables', 5000, 'retention has dropped rows');
 
-my $session = CedLinkTest->session($edge);
+my $session = CedSession->new($edge);
 $session->run('CREATE FOREIGN TABLE pg_temp.own (time timestamptz) SERVER plant; INSERT INTO own VALUES (now())');
 $session->run('BEGIN; DECLARE c CURSOR FOR TABLE readings; MOVE 1 IN c');
 

@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge talk_to sql);
 use Encode qw(decode encode);
 use IPC::Cmd qw(can_run);
 use IPC::Run;
@@ -20,7 +20,7 @@ my $cooler = "K\xc3\xbchler 1";
 my $rows = "2025-01-31 13:05:09+00|$cooler|-3.25\n2025-01-31 23:00:00+00|$cooler|1234.5\n2025-07-01 10:00:00+00|Ofen; oben|";
 my $bom = "\xef\xbb\xbf";
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 # Runs a command in $home.  Returns its errors, which are empty if it succeeds.
 sub run_example

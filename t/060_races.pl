@@ -5,7 +5,7 @@
 use strict;
 use warnings;
 
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge talk_to sql);
 use List::Util qw(all);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -22,11 +22,7 @@ my $edge = new_node(
 	shared_buffers = 32MB});
 link_edge($edge);
 
-sub sql
-{
-	my ($statements) = @_;
-	return $edge->safe_psql('postgres', $statements);
-}
+talk_to($edge);
 
 sub race
 {

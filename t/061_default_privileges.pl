@@ -2,12 +2,12 @@
 use strict;
 use warnings;
 
-use CedTest qw(new_node link_edge load_readings);
+use CedTest qw(new_node link_edge talk_to sql load_readings);
 use Test::More;
 
 my $node = new_node('edge');
 
-sub sql { return $node->safe_psql('postgres', shift) }
+talk_to($node);
 
 # What role "viewer" may do with the objects of schema ced, if it meets a condition
 sub functions

@@ -2,8 +2,7 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(becomes error_of);
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge talk_to sql error_of becomes);
 use Test::More;
 
 my $edge = new_node('publisher', allows_streaming => 'logical');
@@ -12,7 +11,7 @@ my $refused = qr/cannot send the changes of ced_fdw partition/;
 my $restoring = 'SET check_function_bodies = off;';
 my $attach = 'ALTER TABLE middle ATTACH PARTITION ours DEFAULT';
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 sub warning_of
 {

@@ -2,13 +2,12 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(becomes);
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge talk_to sql becomes);
 use Test::More;
 
 my $edge = new_node('edge', conf => 'ced.maintenance_delay = 10ms');
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 link_edge($edge);
 sql(q{

@@ -3,8 +3,7 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud);
-use CedLinkTest qw(error_of);
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge talk_to sql error_of);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -52,7 +51,7 @@ sub attempt
 }
 
 my $edge = edge_with_roles('edge', qw(alice intern bob carol), 'deputy IN ROLE alice');
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 sql('CREATE DATABASE other');
 $edge->safe_psql('other', qq{CREATE EXTENSION ced_fdw;

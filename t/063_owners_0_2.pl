@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest $COLUMNS);
-use CedLinkTest qw(becomes error_of);
+use CedTest qw(error_of becomes);
 use Test::More;
 
 plan skip_all => "release 0.2 is built from the repository's history, which is not here" if !$ENV{CED_0_2_POSTGRES};

@@ -23,7 +23,7 @@ BEGIN
 	}
 }
 
-use CedLinkTest;
+use CedSession;
 use CedTest qw(new_node);
 use PostgreSQL::Test::Utils;
 
@@ -56,7 +56,7 @@ sub link_with
 	my ($options) = @_;
 
 	$options .= ", port '$port'" if $options !~ /\bport\b/;
-	my $session = CedLinkTest->session($edge);
+	my $session = CedSession->new($edge);
 	my $name = 'link' . $session->pid;
 	my $output = $session->sql(
 		qq{BEGIN; CREATE SERVER plant FOREIGN DATA WRAPPER ced_fdw OPTIONS ($options, dbname 'postgres', application_name '$name');

@@ -3,8 +3,8 @@ use strict;
 use warnings;
 
 use CedDump qw(outcome quietly fresh);
-use CedLinkTest qw(becomes);
-use CedTest qw(new_node link_edge);
+use CedSession;
+use CedTest qw(new_node link_edge becomes);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -54,7 +54,7 @@ is( $node->safe_psql(
 # In a parallel restore, one job loads the rows while another brings back the rollups.
 fresh($node, 'racing');
 quietly(qw(pg_restore -s -d racing), "$folder/dump");
-my ($rows_job, $state_job) = map { CedLinkTest->session($node, '-d', $node->connstr('racing')) } 1 .. 2;
+my ($rows_job, $state_job) = map { CedSession->new($node, '-d', $node->connstr('racing')) } 1 .. 2;
 $rows_job->run('BEGIN; LOCK ced.dump IN ROW EXCLUSIVE MODE; INSERT INTO readings VALUES (now(), 11)');
 $state_job->start((run_command([ qw(pg_restore -n ced -t dump_state -f -), "$folder/dump" ]))[0] . "\nSELECT count(*) FROM ced.rollups");
 becomes($node, 'SELECT count(*) FROM pg_locks WHERE NOT granted AND pid = ' . $state_job->pid, 1, 'the rollups wait for the rows');

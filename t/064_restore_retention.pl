@@ -2,8 +2,7 @@
 use strict;
 use warnings;
 
-use CedLinkTest qw(becomes);
-use CedTest qw(new_node);
+use CedTest qw(new_node becomes);
 use Test::More;
 
 my $node = new_node('edge', conf => 'ced.maintenance_delay = 50ms');

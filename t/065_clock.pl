@@ -4,15 +4,15 @@ use warnings;
 
 use CedArchiveTest qw(archiving_cloud);
 use CedClock qw(days to_year);
-use CedLinkTest qw(becomes error_of);
-use CedTest qw(new_node link_edge);
+use CedSession;
+use CedTest qw(new_node link_edge talk_to sql error_of becomes);
 use Test::More;
 
 my $conf = "ced.maintenance_delay = 10ms\nced.archive_delay = 10ms";
 my $edge = new_node('edge', conf => $conf, allows_streaming => 1);
 my $clock = CedClock->new($edge);
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 # Row n is n days and a half old by the true time.
 sub create
@@ -94,7 +94,7 @@ keeps('0|1', 'and so do new ones, on time');
 becomes($edge, $waits, 0, 'the gateway has caught up');
 
 # More nights without power than are remembered one by one
-my $session = CedLinkTest->session($edge);
+my $session = CedSession->new($edge);
 for (1 .. 70)
 {
 	$clock->jump(days(0.75));
@@ -128,6 +128,7 @@ for my $standby (0, 1)
 	my $source = $edge;
 
 	$edge = PostgreSQL::Test::Cluster->new("copy$standby");
+	talk_to($edge);
 	$edge->init_from_backup($source, 'early');
 	$edge->set_standby_mode if $standby;
 	$clock = CedClock->new($edge, days(40));
@@ -138,10 +139,12 @@ for my $standby (0, 1)
 	keeps('25|0', 'and goes on');
 	$edge->stop;
 	$edge = $source;
+	talk_to($edge);
 }
 
 # As after an upgrade, no clock is stored.
 $edge = new_node('upgraded', conf => 'ced.maintenance_delay = -1');
+talk_to($edge);
 link_edge($edge);
 sql(create('r', $retention));
 is(sql('SELECT count(*) FROM ced.clock'), 0, 'a database has rows and no stored clock');
@@ -173,6 +176,7 @@ my $cloud_clock = CedClock->new($cloud);
 my $cold = q{SELECT cold_rows FROM ced.tables WHERE relation = 'kept'::regclass};
 
 $edge = new_node('linked', conf => $conf);
+talk_to($edge);
 $clock = CedClock->new($edge);
 link_edge($edge, $cloud->port);
 sql(    create('r', "$retention, sync 'off'")

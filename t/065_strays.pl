@@ -4,15 +4,14 @@ use warnings;
 
 use CedArchiveTest qw(archiving_cloud);
 use CedClock qw(days to_year);
-use CedLinkTest qw(becomes error_of);
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge talk_to sql error_of becomes);
 use Test::More;
 
 my $cloud = archiving_cloud();
 my $edge = new_node('edge', conf => "ced.maintenance_delay = 10ms\nced.archive_delay = 10ms\ntimezone = 'Asia/Tokyo'");
 my $clock = CedClock->new($edge);
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 link_edge($edge, $cloud->port);
 

@@ -4,8 +4,7 @@ package CedArchiveTest;
 use strict;
 use warnings;
 
-use CedLinkTest qw(digest_query);
-use CedTest qw(new_node link_edge);
+use CedTest qw(new_node link_edge digest_query);
 use Exporter 'import';
 
 our @EXPORT_OK = qw(archiving_cloud gateway days_of_rows digest $COLUMNS);

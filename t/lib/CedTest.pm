@@ -1,16 +1,26 @@
-# Real edge and cloud clusters for the TAP tests, and comparisons with a heap table.
+# Real edge and cloud clusters for the TAP tests, ways to ask them, and comparisons with a heap table.
 package CedTest;
 
 use strict;
 use warnings;
 
 use Exporter 'import';
+use File::Path qw(remove_tree);
 use JSON::PP qw(decode_json);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
+use Time::HiRes qw(sleep time);
 
-our @EXPORT_OK = qw(new_node upgrade_node link_edge edge_and_cloud load_readings scan_report same_as_heap);
+our @EXPORT_OK = qw(new_node upgrade_node link_edge edge_and_cloud talk_to sql error_of eventually becomes set_conf
+  log_count load_readings digest_query scan_report same_as_heap %SCANS);
+
+# A query of each kind of scan, for the table of load_readings()
+our %SCANS = (
+	series => 'SELECT time, device, temp FROM readings WHERE rpm < 300',
+	aggregation => q{SELECT device, date_bin('1 min', time, '2000-01-01'), count(temp), sum(rpm), max(temp)
+					 FROM readings WHERE rpm <> 7 GROUP BY 1, 2}
+);
 
 # Clusters listen on loopback, so that every link is a real TCP connection.
 INIT
@@ -19,13 +29,51 @@ INIT
 	$ENV{PGHOST} = $PostgreSQL::Test::Cluster::test_pghost = '127.0.0.1';
 }
 
-my @nodes;
+my (@nodes, $current);
 
 # Servers that are killed write no coverage counts.
 END
 {
 	local $? = $?;
 	$_->stop('fast', fail_ok => 1) for $ENV{CED_STOP_CLEANLY} ? @nodes : ();
+}
+
+# Gives the node a copy of what this initdb command makes, which is run once for all tests.
+sub _copy_initdb
+{
+	my ($node, $run, @initdb) = @_;
+	my $data = $node->data_dir;
+	my $template = "$PostgreSQL::Test::Utils::tmp_check/initdb_${\ $node->pg_version}_data";
+
+	if (!-d $template)
+	{
+		$run->(@initdb);
+		unlink glob "$data/pg_wal/0*";
+
+		# Another test may have been quicker.
+		rename $data, $template or remove_tree($data);
+	}
+	$run->('cp', '-a', $template, $data);
+
+	# The cloud tells edges apart by the system identifier, with which pg_control starts.
+	# pg_resetwal mends the checksum, and starts a WAL with the same identifier.
+	open my $control, '+<:raw', "$data/global/pg_control" or die "pg_control: $!\n";
+	print {$control} pack 'Q', int(time * 1e6) << 12 | $$ & 0xFFF;
+	close $control or die "pg_control: $!\n";
+	return $run->('pg_resetwal', '--force', $data);
+}
+
+# PostgreSQL's own INITDB_TEMPLATE needs version 17, and leaves all clusters with one identifier.
+sub _init
+{
+	my ($node, %options) = @_;
+	my $run = \&PostgreSQL::Test::Utils::system_or_bail;
+
+	return $node->init(%options) if $options{extra};
+
+	no warnings 'redefine';    ## no critic (ProhibitNoWarnings)
+	local *PostgreSQL::Test::Utils::system_or_bail = sub { $_[0] eq 'initdb' ? _copy_initdb($node, $run, @_) : $run->(@_) };
+	return $node->init(extra => [ '--encoding=UTF8', '--locale=C.UTF-8' ], %options);
 }
 
 # A running cluster with the extension in database postgres.  "conf" adds settings, and
@@ -37,7 +85,7 @@ sub new_node
 	my $conf = delete $options{conf} // '';
 	my $node = PostgreSQL::Test::Cluster->new($name, install_path => delete $options{install_path});
 
-	$node->init(extra => [ '--encoding=UTF8', '--locale=C.UTF-8' ], %options);
+	_init($node, %options);
 	$node->append_conf(
 		'postgresql.conf', qq{
 		shared_preload_libraries = 'ced_fdw'
@@ -88,6 +136,67 @@ sub edge_and_cloud
 	return ($edge, $cloud);
 }
 
+# Chooses the node of sql().
+sub talk_to
+{
+	($current) = @_;
+	return;
+}
+
+# The output of the statements.  Dies if they give an error.
+sub sql
+{
+	my ($statements, $database) = @_;
+	return $current->safe_psql($database // 'postgres', $statements);
+}
+
+# What the statements print as an error, with its SQLSTATE.
+sub error_of
+{
+	my ($node, $sql, $database) = @_;
+	return ($node->psql($database // 'postgres', "\\set VERBOSITY verbose\n$sql"))[2];
+}
+
+# Passes as soon as the function returns what is expected.  The function should only look: to repeat
+# an action until it works would hide a failure.
+sub eventually
+{
+	my ($function, $expected, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my $deadline = time + ($ENV{PG_TEST_TIMEOUT_DEFAULT} // 180);
+	my $got;
+
+	sleep 0.05 while ($got = $function->()) ne $expected && time < $deadline;
+	return is($got, $expected, $name);
+}
+
+# The same for a query.
+sub becomes
+{
+	my ($node, $query, $expected, $name, $database) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	return eventually(sub { $node->safe_psql($database // 'postgres', $query) }, $expected, $name);
+}
+
+# Returns once new sessions have the setting.
+sub set_conf
+{
+	my ($node, $name, $value) = @_;
+	my $loaded = $node->safe_psql('postgres', "ALTER SYSTEM SET $name = '$value'; SELECT pg_conf_load_time()");
+
+	$node->reload;
+	$node->poll_query_until('postgres', "SELECT pg_conf_load_time() > '$loaded'") or die "no reload\n";
+	return;
+}
+
+sub log_count
+{
+	my ($node, $pattern, $offset) = @_;
+
+	return scalar(() = slurp_file($node->logfile, $offset) =~ /$pattern/g);
+}
+
 # Creates "readings" and its heap twin "readings_heap", with one file for each
 # batch of rows.  All values are exact in binary, so sums cannot differ.
 sub load_readings
@@ -113,6 +222,13 @@ sub load_readings
 	}
 	$edge->safe_psql('postgres', $sql);
 	return;
+}
+
+sub digest_query
+{
+	my ($query) = @_;
+
+	return "SELECT count(*) || ':' || coalesce(sum(hashtextextended(q::text, 0)), 0) FROM ($query) AS q";
 }
 
 # The EXPLAIN ANALYZE fields of a query's scans, added up.
