@@ -35,6 +35,7 @@ static struct
 	object_access_hook_type object_access_hook;
 	ExecutorStart_hook_type ExecutorStart_hook;
 	ExecutorRun_hook_type ExecutorRun_hook;
+	ExecutorEnd_hook_type ExecutorEnd_hook;
 	planner_hook_type planner_hook;
 	set_rel_pathlist_hook_type set_rel_pathlist_hook;
 	set_join_pathlist_hook_type set_join_pathlist_hook;
@@ -124,6 +125,12 @@ run_executor(QueryDesc *query, CED_RUN_PARAMETERS)
 	ced_writers_yield(query->estate->es_query_cxt);
 }
 
+static void
+end_executor(QueryDesc *query)
+{
+	ced_restore_end_statement(query, PREVIOUS_OR(ExecutorEnd_hook, standard_ExecutorEnd));
+}
+
 /* The planner */
 
 static PlannedStmt *
@@ -166,6 +173,7 @@ ced_hooks_init(void)
 	INSTALL(object_access_hook, at_object_access);
 	INSTALL(ExecutorStart_hook, start_executor);
 	INSTALL(ExecutorRun_hook, run_executor);
+	INSTALL(ExecutorEnd_hook, end_executor);
 	INSTALL(planner_hook, plan_statement);
 	INSTALL(set_rel_pathlist_hook, at_rel_paths);
 	INSTALL(set_join_pathlist_hook, at_join_paths);

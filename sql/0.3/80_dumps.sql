@@ -8,7 +8,7 @@ CREATE TABLE ced.awaited (
     rollup regclass NOT NULL,
     frozen bytea NOT NULL,
     changed bytea NOT NULL,
-    latest bigint NOT NULL
+    latest bigint -- NULL if the row is from ced.dump_state
 ) WITH (vacuum_truncate = off, toast.vacuum_truncate = off);
 CREATE INDEX awaited_index ON ced.awaited (rollup);
 COMMENT ON TABLE ced.awaited IS 'internal: what takes effect when a rollup''s rows are restored';

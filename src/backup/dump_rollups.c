@@ -31,6 +31,7 @@
 #include "backup/dump_rollups.h"
 #include "compat.h"
 #include "lock/lock.h"
+#include "rollup/restore_counts.h"
 #include "server/catalog.h"
 #include "server/result.h"
 #include "server/sql.h"
@@ -46,13 +47,15 @@ typedef enum Parameter
 	FROZEN,
 	CHANGED,
 	LATEST, /* of the rollup's own rows */
+	ROWS,
+	SOURCE_ROWS,
 	COLUMNS,
 	NUM_PARAMETERS
 } Parameter;
 
 static const char *const parameter_names[NUM_PARAMETERS] = {
-	"ced_rollup", "ced_query",	 "ced_zone",   "ced_shortest", "ced_longest",
-	"ced_frozen", "ced_changed", "ced_latest", "ced_columns"};
+	"ced_rollup",  "ced_query",	 "ced_zone", "ced_shortest",	"ced_longest", "ced_frozen",
+	"ced_changed", "ced_latest", "ced_rows", "ced_source_rows", "ced_columns"};
 
 /* Positions of the columns of ced.awaited */
 enum
@@ -144,6 +147,8 @@ append_parameters(StringInfo sql, CedRollup *rollup, Snapshot snapshot)
 		[FROZEN] = spans_text(&rollup->frozen),
 		[CHANGED] = spans_text(&changes.times),
 		[LATEST] = psprintf(INT64_FORMAT, range_of(rollup->relid, snapshot).high),
+		[ROWS] = psprintf(INT64_FORMAT, ced_count_rows(rollup->relid, snapshot)),
+		[SOURCE_ROWS] = psprintf(INT64_FORMAT, ced_count_rows(rollup->source, snapshot)),
 		[COLUMNS] = columns_of(rollup)};
 
 	for (int i = 0; i < NUM_PARAMETERS; i++)
@@ -209,25 +214,26 @@ checked_spans(Datum bytes)
 }
 
 static void
-await_rows(Oid relid, Datum frozen, Datum changed, int64 latest)
+await_rows(Oid relid, Datum frozen, Datum changed, const Datum *latest)
 {
 	ced_catalog_insert("awaited",
 					   (Datum[]){ObjectIdGetDatum(relid), checked_spans(frozen),
-								 checked_spans(changed), Int64GetDatum(latest)},
-					   (bool[AWAITED_COLUMNS]){false}, GetCurrentCommandId(true));
+								 checked_spans(changed), latest != NULL ? *latest : 0},
+					   (bool[AWAITED_COLUMNS]){[AWAITED_LATEST] = latest == NULL},
+					   GetCurrentCommandId(true));
 	CommandCounterIncrement();
 }
 
 /* Rows may never have come for a table that has gone since, and whose OID is free again. */
 static void
-forget_awaited(Oid new_table)
+forget_dropped(const char *catalog, Oid new_table)
 {
 	CedCatalogScan scan;
 
-	ced_catalog_begin(&scan, "awaited", RowExclusiveLock, SnapshotSelf, CED_EVERY_OWNER, 0, NULL);
+	ced_catalog_begin(&scan, catalog, RowExclusiveLock, SnapshotSelf, CED_EVERY_OWNER, 0, NULL);
 	while (ced_catalog_next(&scan))
 	{
-		Oid relid = DatumGetObjectId(scan.values[AWAITED_ROLLUP]);
+		Oid relid = DatumGetObjectId(scan.values[0]);
 
 		if (relid == new_table || !ced_is_our_table(relid))
 			ced_catalog_delete(&scan, GetCurrentCommandId(true));
@@ -258,7 +264,7 @@ ced_dump_rollup_attach(Oid relid, List *parameters)
 	ErrorContextCallback context = {error_context_stack, name_the_rollup, get_rel_name(relid)};
 	Datum values[NUM_PARAMETERS];
 
-	for (Parameter i = 0; i <= LATEST; i++)
+	for (Parameter i = 0; i < COLUMNS; i++)
 		values[i] = DirectFunctionCall1(i <= ZONE					  ? textin
 										: i == FROZEN || i == CHANGED ? byteain
 																	  : int8in,
@@ -275,8 +281,11 @@ ced_dump_rollup_attach(Oid relid, List *parameters)
 				errmsg("the columns of rollup \"%s\" are not in the order of its query",
 					   get_rel_name(relid)),
 				errhint("Create it without INHERITS, and use ALTER TABLE ... INHERIT afterwards."));
-	forget_awaited(relid);
-	await_rows(relid, values[FROZEN], values[CHANGED], DatumGetInt64(values[LATEST]));
+	forget_dropped("awaited", relid);
+	forget_dropped("expected", relid);
+	ced_counts_expect(ced_rollup_find(relid, NULL), DatumGetInt64(values[ROWS]),
+					  DatumGetInt64(values[SOURCE_ROWS]));
+	await_rows(relid, values[FROZEN], values[CHANGED], &values[LATEST]);
 	recount(ced_rollup_find(relid, NULL), &(CedSpans){0});
 }
 
@@ -341,6 +350,7 @@ take_awaited(CedRollup *rollup)
 	CedSpans changed = {0};
 	int64 latest = PG_INT64_MIN;
 	bool found = false;
+	bool has_frozen = rollup->frozen.count > 0;
 	CedCatalogScan scan;
 
 	ced_catalog_begin(&scan, "awaited", RowExclusiveLock, SnapshotSelf, rollup->relid, 0, NULL);
@@ -348,7 +358,12 @@ take_awaited(CedRollup *rollup)
 	{
 		ced_spans_read(&rollup->frozen, scan.values[AWAITED_FROZEN]);
 		ced_spans_read(&changed, scan.values[AWAITED_CHANGED]);
-		latest = Max(latest, DatumGetInt64(scan.values[AWAITED_LATEST]));
+		if (scan.nulls[AWAITED_LATEST])
+			ced_counts_waive(rollup->relid);
+		else if (has_frozen)
+			latest = DatumGetInt64(scan.values[AWAITED_LATEST]);
+		else /* All can be computed again, and the rows may be later than the definition. */
+			latest = range_of(rollup->relid, SnapshotSelf).high;
 		ced_catalog_delete(&scan, GetCurrentCommandId(true));
 	}
 	ced_catalog_end(&scan);
@@ -388,14 +403,14 @@ load_rollup(CedRollup *rollup)
 static bool
 is_source_to_fill(Oid relid)
 {
-	return ced_is_our_table(relid) && ced_rollups_of(relid, NULL) != NIL &&
-		   ced_manifest_is_empty(relid) &&
+	return ced_manifest_is_empty(relid) &&
 		   pg_class_aclcheck(relid, GetUserId(), ACL_INSERT) == ACLCHECK_OK;
 }
 
-void
+bool
 ced_dump_rollups_load(Oid relid)
 {
+	bool matters = false;
 	ListCell *cell;
 
 	/* With --load-via-partition-root, the rows may be for any partition. */
@@ -404,12 +419,16 @@ ced_dump_rollups_load(Oid relid)
 					  : list_make1_oid(relid))
 	{
 		CedRollup *rollup = rollup_with_table(lfirst_oid(cell));
+		bool is_source =
+			ced_is_our_table(lfirst_oid(cell)) && ced_rollups_of(lfirst_oid(cell), NULL) != NIL;
 
 		if (rollup != NULL)
 			load_rollup(rollup);
-		if (is_source_to_fill(lfirst_oid(cell)))
+		if (is_source && is_source_to_fill(lfirst_oid(cell)))
 			ced_rollups_hold(lfirst_oid(cell));
+		matters |= rollup != NULL || is_source;
 	}
+	return matters;
 }
 
 PG_FUNCTION_INFO_V1(ced_import_windows);
@@ -424,7 +443,8 @@ ced_import_windows(PG_FUNCTION_ARGS)
 {
 	Oid relid = PG_GETARG_OID(0);
 	CedRollup *rollup = rollup_with_table(relid);
-	bool has_rows = find_load(relid) != NULL && !ced_manifest_is_empty(relid);
+	bool has_rows =
+		(find_load(relid) != NULL || ced_counts_has_rows(relid)) && !ced_manifest_is_empty(relid);
 	CedSpans frozen = {0};
 
 	PreventCommandIfReadOnly("ced.import_windows()");
@@ -434,8 +454,11 @@ ced_import_windows(PG_FUNCTION_ARGS)
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_FOREIGN_TABLE, get_rel_name(relid));
 	ced_spans_read(&frozen, PG_GETARG_DATUM(1));
 	if (has_rows && ced_spans_subtract(&frozen, &rollup->frozen).count == 0)
+	{
+		ced_counts_waive(relid);
 		PG_RETURN_VOID();
-	await_rows(relid, PG_GETARG_DATUM(1), PG_GETARG_DATUM(2), PG_INT64_MIN);
+	}
+	await_rows(relid, PG_GETARG_DATUM(1), PG_GETARG_DATUM(2), NULL);
 	if (has_rows)
 		load_rollup(rollup);
 	PG_RETURN_VOID();

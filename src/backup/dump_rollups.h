@@ -17,6 +17,8 @@ extern void ced_dump_rollup_attach(Oid relid, List *parameters);
 
 /* Call before a restore drops a table, or adds rows to one.  It may be any relation, or none. */
 extern void ced_dump_rollup_detach(Oid relid);
-extern void ced_dump_rollups_load(Oid relid);
+
+/* Returns whether the rows may be a rollup's or its source's. */
+extern bool ced_dump_rollups_load(Oid relid);
 
 #endif

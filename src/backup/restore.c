@@ -26,6 +26,8 @@
 
 #include "backup/dump_rollups.h"
 #include "backup/restore.h"
+#include "backup/restore_indexes.h"
+#include "rollup/restore_counts.h"
 #include "server/sql.h"
 #include "store/table.h"
 
@@ -38,6 +40,9 @@ typedef struct Creation
 	Oid owner;	  /* set while the superuser stands in for that role */
 	int security;
 } Creation;
+
+/* The table of the last INSERT, if no rollup has to do with it.  Any DDL resets this. */
+static Oid plain_table = InvalidOid;
 
 /* People strip the search_path from dumps, and --enable-row-security changes the other setting. */
 bool
@@ -152,13 +157,22 @@ restate_label(const SecLabelStmt *original)
 	return (Node *) label;
 }
 
+static Oid
+table_filled_by(const Node *tree)
+{
+	const CopyStmt *copy = (const CopyStmt *) tree;
+
+	return IsA(tree, CopyStmt) && copy->is_from ? RangeVarGetRelid(copy->relation, NoLock, true)
+												: InvalidOid;
+}
+
 static void
 prepare_rollups(const Node *tree)
 {
 	ListCell *cell;
 
-	if (IsA(tree, CopyStmt) && ((const CopyStmt *) tree)->is_from)
-		ced_dump_rollups_load(RangeVarGetRelid(((const CopyStmt *) tree)->relation, NoLock, true));
+	if (IsA(tree, CopyStmt))
+		ced_dump_rollups_load(table_filled_by(tree));
 	else if (IsA(tree, DropStmt) && ((const DropStmt *) tree)->removeType == OBJECT_TABLE)
 		foreach(cell, ((const DropStmt *) tree)->objects)
 			ced_dump_rollup_detach(
@@ -215,6 +229,7 @@ ced_restore_utility(const CedUtility *call)
 	const char *server = server_of(tree);
 	Creation creation = {0};
 
+	plain_table = InvalidOid;
 	if (server != NULL)
 	{
 		tree = restate_creation((CreateStmt *) tree, server, &creation.rollup);
@@ -234,15 +249,40 @@ ced_restore_utility(const CedUtility *call)
 	ced_utility_continue(call, plan);
 	if (creation.name != NULL)
 		finish_creation(&creation);
+	else if (IsA(tree, CopyStmt) && call->completion != NULL && ced_is_restoring())
+		ced_counts_note(table_filled_by(tree), call->completion->nprocessed);
+	else if (ced_is_restoring())
+		ced_restore_validate_index(tree);
 }
 
-/* For dumps made with --inserts */
-void
-ced_restore_before_statement(QueryDesc *query, int eflags)
+/* For dumps made with --inserts.  InvalidOid for any other statement. */
+static Oid
+table_restored_by(const QueryDesc *query, int eflags)
 {
 	const PlannedStmt *plan = query->plannedstmt;
 
-	if (query->operation == CMD_INSERT && ced_is_restoring() && !XactReadOnly &&
-		!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
-		ced_dump_rollups_load(rt_fetch(linitial_int(plan->resultRelations), plan->rtable)->relid);
+	if (query->operation != CMD_INSERT || !ced_is_restoring() || XactReadOnly ||
+		(eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		return InvalidOid;
+	return rt_fetch(linitial_int(plan->resultRelations), plan->rtable)->relid;
+}
+
+void
+ced_restore_before_statement(QueryDesc *query, int eflags)
+{
+	Oid relid = table_restored_by(query, eflags);
+
+	if (OidIsValid(relid) && relid != plain_table && !ced_dump_rollups_load(relid))
+		plain_table = relid;
+}
+
+void
+ced_restore_end_statement(QueryDesc *query, ExecutorEnd_hook_type end)
+{
+	Oid relid = table_restored_by(query, query->estate->es_top_eflags);
+	uint64 rows = query->estate->es_processed;
+
+	end(query);
+	if (OidIsValid(relid) && relid != plain_table)
+		ced_counts_note(relid, rows);
 }

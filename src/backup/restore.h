@@ -5,7 +5,7 @@
 #ifndef CED_RESTORE_H
 #define CED_RESTORE_H
 
-#include "executor/execdesc.h"
+#include "executor/executor.h"
 
 #include "server/utility.h"
 
@@ -15,6 +15,7 @@
 /* These see every statement. */
 extern void ced_restore_utility(const CedUtility *call);
 extern void ced_restore_before_statement(QueryDesc *query, int eflags);
+extern void ced_restore_end_statement(QueryDesc *query, ExecutorEnd_hook_type end);
 
 /* Whether the session has the settings with which every dump begins. */
 extern bool ced_is_restoring(void);
