@@ -31,6 +31,7 @@
 #include "rollup/definition.h"
 #include "rollup/frozen.h"
 #include "rollup/refresh.h"
+#include "rollup/restore_counts.h"
 #include "server/catalog.h"
 #include "server/result.h"
 #include "server/sql.h"
@@ -238,6 +239,7 @@ attach_again(CedRollup *rollup, FunctionCallInfo fcinfo)
 		ced_lock_out_writers(rollup->relid);
 		rollup = ced_owned_rollup(rollup->relid);
 		freeze_before(rollup, due.low);
+		ced_counts_waive(rollup->relid);
 		ced_rollup_store(rollup);
 	}
 	ced_rollup_refresh(rollup, due);

@@ -27,6 +27,7 @@
 #include "lock/successors.h"
 #include "rollup/definition.h"
 #include "rollup/refresh.h"
+#include "rollup/restore_counts.h"
 #include "server/background.h"
 #include "server/catalog.h"
 #include "server/settings.h"
@@ -218,6 +219,7 @@ refresh(Oid relid, CedSpan forced)
 	{
 		CedSpans times = ced_changes_read(rollup, snapshot, true).times;
 
+		ced_counts_check(rollup, snapshot);
 		ced_spans_add(&times, forced.low, forced.high);
 		if (times.count > 0)
 			rows = compute_times(rollup, &times, snapshot);
