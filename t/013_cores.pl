@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedSession;
-use CedTest qw(edge_and_cloud talk_to sql eventually becomes load_readings same_as_heap);
+use CedTest qw(edge_and_cloud talk_to sql eventually becomes log_count load_readings same_as_heap);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -51,12 +51,12 @@ my $sessions = q{SELECT count(*) FROM pg_stat_activity WHERE usename = 'edge1'};
 
 SKIP:
 {
-	skip 'the cloud has one processor', 9 if (run_command(['nproc']))[0] < 2;
+	skip 'the cloud has one processor', 11 if (run_command(['nproc']))[0] < 2;
 	my $user = CedSession->new($edge);
 
 	$cloud->safe_psql('postgres', 'ALTER ROLE edge1 SET max_parallel_workers_per_gather = 1');
-	eventually(sub { $user->run($explain) =~ /Edge Chunks: 0.*Fallbacks: 0.*Cloud Connections: 2/s },
-		1, 'a long scan takes as many connections as the cloud offers');
+	like($user->run($explain), qr/Edge Chunks: 0.*Fallbacks: 0.*Cloud Connections: 2/s,
+		'a long scan takes as many connections as the cloud offers');
 	is($user->run($totals), $expected, 'and has the same answer');
 	becomes($cloud, $sessions, 1, 'it leaves only the first open');
 
@@ -64,32 +64,20 @@ SKIP:
 	like($user->run($explain), qr/Edge Chunks: 0.*Cloud Bytes: \d+\s+Reasons/s, 'a role near its limit gets one');
 
 	$cloud->safe_psql('postgres', 'ALTER ROLE edge1 CONNECTION LIMIT -1 NOLOGIN');
-	eventually(
-		sub {
-			my $plan = $user->run($explain);
-			return $plan if $plan !~ /Edge Chunks: 0.*Fallbacks: 0\s+Cloud Bytes: \d+\s+Reasons/s;
-			return slurp_file($cloud->logfile) =~ /is not permitted to log in/;
-		},
-		1,
-		'a further connection that is refused is not missed');
+	like($user->run($explain), qr/Edge Chunks: 0.*Fallbacks: 0\s+Cloud Bytes: \d+\s+Reasons/s,
+		'a further connection is not missed');
+	eventually(sub { log_count($cloud, qr/is not permitted to log in/) > 0 }, 1, 'when it is refused');
 	is(sql('SELECT last_error IS NULL FROM ced.links'), 't', 'nor held against the link');
 
 	# The cloud ends the second connection of a cursor that has both at work.
 	my $rows = "SELECT time FROM readings WHERE $terms > 0 AND rpm < 5";
 	my $count = sql("SELECT count(*) FROM ($rows) AS q");
-	my $moved;
 
 	$cloud->safe_psql('postgres', 'ALTER ROLE edge1 LOGIN');
-	eventually(
-		sub {
-			$user->run("BEGIN; SELECT ced.reset_totals(); DECLARE c CURSOR FOR $rows");
-			($moved) = $user->run(sprintf 'MOVE %d IN c; SELECT :ROW_COUNT', $count / 2);
-			return 1 if $cloud->safe_psql('postgres', $sessions) == 2;
-			$user->run('ROLLBACK');
-			return 0;
-		},
-		1,
-		'a cursor holds two connections');
+	becomes($cloud, $sessions, 1, 'the refused one is gone');
+	$user->run("BEGIN; SELECT ced.reset_totals(); DECLARE c CURSOR FOR $rows");
+	my $moved = $user->run(sprintf 'MOVE %d IN c; SELECT :ROW_COUNT', $count / 2);
+	becomes($cloud, $sessions, 2, 'a cursor holds two connections');
 	$cloud->safe_psql(
 		'postgres', q{SELECT pg_terminate_backend(pid, 60000) FROM
 					  (SELECT pid FROM pg_stat_activity WHERE usename = 'edge1' ORDER BY backend_start DESC LIMIT 1) AS q});

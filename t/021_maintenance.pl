@@ -2,23 +2,17 @@
 use strict;
 use warnings;
 
-use CedTest qw(new_node link_edge talk_to sql becomes same_as_heap);
+use CedTest qw(new_node link_edge preload talk_to sql on_both eventually becomes wait_for same_as_heap);
 use List::Util qw(sum0);
 use PostgreSQL::Test::Utils;
 use Test::More;
-use Time::HiRes qw(sleep);
 
 my $edge = new_node('edge', conf => "ced.maintenance_delay = 10ms\nlog_min_messages = debug1\nautovacuum = off\nmax_prepared_transactions = 1");
+my $resting = PostgreSQL::Test::Utils::tempdir;
 my $columns = '(time timestamptz, device integer, n integer)';
 my $series = q{SERVER plant OPTIONS (series_columns 'device')};
 
 talk_to($edge);
-
-sub on_both
-{
-	my ($statement) = @_;
-	return sql("$statement;" . ($statement =~ s/readings/readings_heap/gr));
-}
 
 sub fill
 {
@@ -42,8 +36,7 @@ sub files_are_freed
 sub wait_for_visit
 {
 	sql("CREATE FOREIGN TABLE newest $columns $series;" . fill('newest', 0, 100));
-	$edge->poll_query_until('postgres', q{SELECT reltuples = 100 FROM pg_class WHERE relname = 'newest'})
-	  or die 'no worker came';
+	wait_for($edge, q{SELECT reltuples = 100 FROM pg_class WHERE relname = 'newest'});
 	sql('DROP FOREIGN TABLE newest');
 	return;
 }
@@ -61,19 +54,19 @@ link_edge($edge);
 sql("CREATE TABLE readings_heap $columns; CREATE FOREIGN TABLE readings $columns $series");
 
 # Single rows, out of order
-on_both(join ';', map { 'INSERT INTO readings VALUES (to_timestamp(' . $_ * 7919 % 1000 . "), $_ % 7, $_)" } 1 .. 3000);
+on_both($edge, join ';', map { 'INSERT INTO readings VALUES (to_timestamp(' . $_ * 7919 % 1000 . "), $_ % 7, $_)" } 1 .. 3000);
 becomes($edge, 'SELECT segments < 48 FROM ced.tables', 't', 'small segments are merged');
 my $writes = 1 + sum0(slurp_file($edge->logfile) =~ /ced_fdw merged (\d+) rows of table "readings"/g) / 3000;
 ok($writes > 1.9 && $writes <= 4, sprintf 'which wrote each row %.2f times', $writes);
 same_as_heap($edge, 'TABLE readings', '', 'and kept every one');
 
-on_both(join ';', map { fill('readings', $_, 4000) } 1 .. 20);
+on_both($edge, join ';', map { fill('readings', $_, 4000) } 1 .. 20);
 becomes($edge, 'SELECT files = 1 AND segments < 10 FROM ced.tables', 't', 'overlapping batches become a file');
 
-on_both(join ';', map { "DELETE FROM readings WHERE time = to_timestamp(100 + $_)" } 1 .. 40);
+on_both($edge, join ';', map { "DELETE FROM readings WHERE time = to_timestamp(100 + $_)" } 1 .. 40);
 becomes($edge, 'SELECT max(n) <= 16 FROM (SELECT count(*) AS n FROM ced.deletion GROUP BY segment) AS q', 't', 'small deletions are combined');
 cmp_ok(sql('SELECT deleted_rows FROM ced.tables'), '>', 0, 'without a rewrite');
-on_both('DELETE FROM readings WHERE device < 4');
+on_both($edge, 'DELETE FROM readings WHERE device < 4');
 becomes($edge, 'SELECT deleted_rows = 0 AND NOT EXISTS (TABLE ced.deletion) FROM ced.tables', 't', 'a large one is purged');
 same_as_heap($edge, 'TABLE readings', '', 'and the other rows stay');
 
@@ -100,7 +93,12 @@ sql(join ';', map { fill('locked', $_, 1000) } 1 .. 16);
 becomes($edge, q{SELECT array_agg(rows ORDER BY rows) = '{1,16000}' FROM ced.list_segments('locked')}, 't',
 	'a merge passes by a locked row, without waiting for it');
 is(sql($aborted), $aborted_before, 'and nothing is written and thrown away');
-$edge->restart;
+{
+	local $ENV{LD_PRELOAD} = preload('note_rest');
+	local $ENV{NOTE_REST} = $resting;
+
+	$edge->restart;
+}
 is(sql('SELECT count(*) FROM (SELECT FROM locked FOR UPDATE SKIP LOCKED) AS q'),
 	16_000, 'a prepared transaction keeps its lock through a restart');
 sql(q{COMMIT PREPARED 'writer'});
@@ -178,23 +176,14 @@ sub hold_worker_in
 hold_worker_in('dropped');
 files_are_freed('DROP DATABASE dropped', 't', 'dropped');
 
-# How often the launcher has gone to sleep.  It starts every worker, so this counts those too.
-sub wake_ups
-{
-	return sql(q{
-		SELECT substring(pg_read_file('/proc/' || pid || '/status') FROM '\nvoluntary_ctxt_switches:\s*(\d+)')
-		FROM pg_stat_activity WHERE backend_type LIKE 'ced_fdw%'});
-}
-
-my $idle = 0;
-for (my $tries = 0; !$idle && $tries < 30; $tries++)
-{
-	my $before = wake_ups();
-
-	sleep 3.5;
-	$idle = $before =~ /^\d+\z/ && wake_ups() eq $before;
-}
-ok($idle, 'without work only the launcher is left, and it does not wake up');
+eventually(
+	sub {
+		my @processes = split /
+/, sql(q{SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'ced_fdw%'});
+		return join ', ', map { -e "$resting/$_" ? 'at rest' : 'awake' } @processes;
+	},
+	'at rest',
+	'without work only the launcher is left, and it sleeps for many minutes');
 unlike(slurp_file($edge->logfile), qr/ERROR: |WARNING: |by signal/, 'maintenance logged no trouble');
 
 hold_worker_in('stopped');

@@ -1,16 +1,14 @@
-# Under a steady stream of single-row inserts, the manifest and a dashboard's time level off.
+# Under a steady stream of single-row inserts, the manifest and a dashboard's cost level off.
 #
-# Runs only if CED_LONG is set, and then for ten minutes.
+# The short form counts rows and work.  CED_LONG adds ten real minutes with the default settings.
 use strict;
 use warnings;
 
-use CedTest qw(new_node link_edge talk_to sql);
+use CedTest qw(new_node link_edge talk_to sql wait_for set_conf scan_report);
 use IPC::Run;
 use List::Util qw(max);
 use PostgreSQL::Test::Utils;
 use Test::More;
-
-plan skip_all => 'set CED_LONG=1 to run this' unless $ENV{CED_LONG};
 
 my $minutes = 10;
 my $edge = new_node('edge');
@@ -36,6 +34,42 @@ sub median
 	return (sort { $a <=> $b } @values)[ @values / 2 ];
 }
 
+link_edge($edge);
+
+# Each round stands for a minute: its rows arrive, are merged, and autovacuum comes once.
+sql(q{CREATE FOREIGN TABLE counted (time timestamptz, device text, temp float8) SERVER plant OPTIONS (series_columns 'device');
+	  ALTER TABLE ced.segment SET (autovacuum_enabled = off)});
+my $per_round = 500;
+my (@bytes, @chunks);
+
+for my $round (0 .. $minutes - 1)
+{
+	my $first = $round * $per_round;
+
+	set_conf($edge, 'ced.maintenance_delay', -1);
+	sql(qq{DO \$\$ BEGIN FOR i IN $first .. $first + $per_round - 1 LOOP
+		   INSERT INTO counted VALUES (to_timestamp(i), 'd' || i % 20, i % 1000 / 10.0); COMMIT; END LOOP; END \$\$});
+	set_conf($edge, 'ced.maintenance_delay', 0);
+	wait_for($edge, 'SELECT count(*) < 48 FROM ced.segment');
+	wait_for($edge, q{SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type LIKE 'ced_fdw%' AND datname IS NOT NULL});
+	push @bytes, sql(q{SELECT pg_total_relation_size('ced.segment'); VACUUM (TRUNCATE off) ced.segment});
+	push @chunks,
+	  scan_report($edge, "SELECT device, avg(temp) FROM counted WHERE time >= to_timestamp($first) GROUP BY 1")->{'Edge Chunks'};
+}
+note("manifest: @bytes; chunks: @chunks");
+cmp_ok(max(@bytes[ 7 .. 9 ]), '<', 1.25 * max(@bytes[ 1 .. 4 ]), 'the manifest stops growing with the rounds');
+cmp_ok(max(@chunks[ 7 .. 9 ]), '<', 1.5 * max(@chunks[ 1 .. 4 ]), 'and so does the work of a query for the latest');
+is(sql('SELECT count(DISTINCT time), count(*) FROM counted'), join('|', ($minutes * $per_round) x 2), 'each row is there once');
+
+if (!$ENV{CED_LONG})
+{
+	done_testing();
+	exit;
+}
+
+$edge->stop;
+$edge = new_node('defaults');
+talk_to($edge);
 link_edge($edge);
 sql(q{CREATE FOREIGN TABLE readings (time timestamptz, device text, temp float8)
 	  SERVER plant OPTIONS (series_columns 'device')});

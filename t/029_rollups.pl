@@ -38,7 +38,7 @@ sql(qq{CREATE TABLE r_heap (time timestamptz, tag int, v int);
 	   SELECT ced.create_rollup('hourly', \$\$${\hourly_of('r')}\$\$);
 	   SELECT ced.create_rollup('daily', \$\$${\sprintf $daily, 'hourly'}\$\$)});
 
-sub on_both
+sub begin_on_both
 {
 	my ($statement) = @_;
 	return join ';', 'BEGIN', $statement, $statement =~ s/\br\b/r_heap/r;
@@ -50,7 +50,7 @@ sub random_change
 	my ($step, $count, $tag) = (1 + int 10**rand 4, 1 + int 10**rand 4, int rand 5);
 	my $range = "time BETWEEN $start AND $start + interval '$count min'";
 
-	return on_both(
+	return begin_on_both(
 		(   ("INSERT INTO r SELECT $start + i * interval '$step s', i % 5, i * $step % 97 FROM generate_series(1, $count) AS i")
 			x 3,
 			"DELETE FROM r WHERE $range AND tag <> $tag",
@@ -72,8 +72,8 @@ for my $round (1 .. 4)
 cmp_ok(sql('SELECT count(*) FROM hourly'), '>', 500, 'and have many windows');
 
 my $slow = CedSession->new($edge);
-$slow->run(on_both(q{INSERT INTO r VALUES ('2025-08-01Z', 1, 1)}));
-sql(on_both(q{INSERT INTO r VALUES ('2025-08-01Z', 1, 2)}) . ';COMMIT');
+$slow->run(begin_on_both(q{INSERT INTO r VALUES ('2025-08-01Z', 1, 1)}));
+sql(begin_on_both(q{INSERT INTO r VALUES ('2025-08-01Z', 1, 2)}) . ';COMMIT');
 becomes($edge, $wrong, 0, 'a refresh passes a running transaction');
 $slow->run(q{PREPARE TRANSACTION 'late'});
 sql(q{SELECT ced.refresh('daily')});
@@ -82,9 +82,9 @@ becomes($edge, $wrong, 0, 'whose row is counted when it commits');
 
 # Retention cuts through a window, while the rollup is behind.
 my $cutoff = '2025-10-25 13:30Z';
-sql(on_both("INSERT INTO r VALUES ('2025-10-25 13:10Z', 1, 1), ('2025-10-25 13:50Z', 1, 2)") . ";COMMIT; SELECT ced.refresh('daily')");
+sql(begin_on_both("INSERT INTO r VALUES ('2025-10-25 13:10Z', 1, 1), ('2025-10-25 13:50Z', 1, 2)") . ";COMMIT; SELECT ced.refresh('daily')");
 $slow->run(q{BEGIN; SELECT ced.refresh('hourly')});
-sql(on_both(q{INSERT INTO r VALUES ('2025-07-01Z', 1, 1)}) . ';COMMIT');
+sql(begin_on_both(q{INSERT INTO r VALUES ('2025-07-01Z', 1, 1)}) . ';COMMIT');
 sql(sprintf q{ALTER FOREIGN TABLE r OPTIONS (retention '%s')}, sql("SELECT now() - '$cutoff'"));
 becomes($edge, "SELECT count(*), min(time) FROM r WHERE time < '$cutoff'",
 	'1|2025-07-01 00:00:00+00', 'retention spares the row that a rollup has yet to count');
@@ -100,18 +100,18 @@ is( sql(q{SELECT expired_rows + rows = (SELECT count(*) FROM r_heap), capped_row
 ok(log_count($edge, qr/dropped \d+ rows of table "r", up to 2025.* for option "retention"/), 'as does the log');
 
 my $stragglers = q{INSERT INTO r VALUES ('2025-10-25 13:20Z', 1, 1), ('2025-10-25 13:55Z', 1, 1), ('2025-08-01 00:10Z', 1, 1);};
-my $backfill = on_both(q{INSERT INTO r VALUES ('2024-01-01Z', 1, 1)}) . ';COMMIT;';
+my $backfill = begin_on_both(q{INSERT INTO r VALUES ('2024-01-01Z', 1, 1)}) . ';COMMIT;';
 sql("$stragglers $backfill SELECT ced.refresh('daily')");
 is(sql($wrong), 0, 'a straggler shrinks no window, and an old window that never had rows is counted');
 
 # A dump keeps what is frozen, and what is yet to be counted.
 set_conf($edge, 'ced.maintenance_delay', -1);
-sql(on_both(q{DELETE FROM r WHERE time > '2025-11-01Z'}) . ';COMMIT');
+sql(begin_on_both(q{DELETE FROM r WHERE time > '2025-11-01Z'}) . ';COMMIT');
 my $old = CedSession->new($edge);
 sql(q{SELECT ced.create_rollup('yearly', $$SELECT date_trunc('year', time), count(*) FROM r GROUP BY 1$$)});
 for my $level ('REPEATABLE READ', 'SERIALIZABLE')
 {
-	my $row = on_both(q{INSERT INTO r VALUES ('2030-01-01Z', 1, 1)}) . ';COMMIT;';
+	my $row = begin_on_both(q{INSERT INTO r VALUES ('2030-01-01Z', 1, 1)}) . ';COMMIT;';
 
 	$old->run("BEGIN ISOLATION LEVEL $level; SELECT 1");
 	sql("$row SELECT ced.refresh('yearly'); $row");

@@ -4,8 +4,8 @@
 use strict;
 use warnings;
 
-use CedFiles qw(create_batches insert_batch batches_of segment_files wait_until no_litter is_whole start_load);
-use CedTest qw(new_node link_edge talk_to sql);
+use CedFiles qw(create_batches insert_batch batches_of segment_files no_litter is_whole start_load);
+use CedTest qw(new_node link_edge talk_to sql wait_until);
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(usleep);

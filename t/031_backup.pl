@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedFiles qw(create_batches insert_batch batches_of no_litter is_whole start_load);
-use CedTest qw(new_node link_edge talk_to sql);
+use CedTest qw(new_node link_edge talk_to sql wait_for);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -45,7 +45,7 @@ sql(q{CREATE TABLE stop ();
 		END LOOP;
 	  END $$});
 my $load = start_load($edge, 'CALL load()');
-$edge->poll_query_until('postgres', 'SELECT max(batch) > 2 FROM readings');
+wait_for($edge, 'SELECT max(batch) > 2 FROM readings');
 my $before = sql('SELECT max(batch) FROM readings');
 $edge->backup('loaded', backup_options => ['--max-rate=20M']);
 sql('INSERT INTO stop DEFAULT VALUES');
@@ -66,13 +66,13 @@ my $good = batches_of($edge);
 sql('TRUNCATE readings;' . insert_batch(1));
 no_litter($edge, 'the primary has removed its old files');
 my $wal = sql('SELECT pg_walfile_name(pg_switch_wal())');
-$edge->poll_query_until('postgres', "SELECT last_archived_wal >= '$wal' FROM pg_stat_archiver");
+wait_for($edge, "SELECT last_archived_wal >= '$wal' FROM pg_stat_archiver");
 
 my $past = start_from_backup(
 	'past', "recovery_target_name = 'good'\nrecovery_target_action = promote",
 	has_restoring => 1,
 	standby => 0);
-$past->poll_query_until('postgres', 'SELECT NOT pg_is_in_recovery()');
+wait_for($past, 'SELECT NOT pg_is_in_recovery()');
 is_whole($past, $good, 'recovery to a restore point brings them back');
 no_litter($past, 'and no others');
 $past->stop;

@@ -2,8 +2,8 @@
 use strict;
 use warnings;
 
-use CedFiles qw(segment_files wait_until no_litter);
-use CedTest qw(new_node link_edge edge_and_cloud talk_to sql load_readings scan_report same_as_heap);
+use CedFiles qw(segment_files no_litter);
+use CedTest qw(new_node link_edge edge_and_cloud talk_to sql wait_until becomes wait_for set_conf load_readings scan_report same_as_heap);
 use PostgreSQL::Test::Cluster;
 use Test::More;
 
@@ -22,15 +22,6 @@ sub replicate
 
 	sql($statement);
 	$edge->wait_for_catchup($standby);
-	return;
-}
-
-sub configure
-{
-	my ($node, $name, $value) = @_;
-
-	$node->safe_psql('postgres', "ALTER SYSTEM SET $name = '$value'; SELECT pg_reload_conf()");
-	$node->poll_query_until('postgres', "SHOW $name", $value);
 	return;
 }
 
@@ -89,15 +80,15 @@ is($standby->safe_psql('postgres', $readers), 1, 'the sweep of a file that nobod
 sql(q{SELECT ced.compact('readings')});
 no_litter($edge, 'the primary sweeps the merged files');
 $edge->wait_for_catchup($standby);
-ok($standby->poll_query_until('postgres', $readers, 0), 'which ends a standby transaction that could see them');
+becomes($standby, $readers, 0, 'which ends a standby transaction that could see them');
 ok($standby->log_contains(qr/conflict with recovery/), 'as a conflict with recovery');
 $reader->{run}->kill_kill;
 no_litter($standby, 'the standby removes them too');
 
-configure($standby, 'hot_standby_feedback', 'on');
+set_conf($standby, 'hot_standby_feedback', 'on');
 $reader = $standby->background_psql('postgres');
 my $xmin = $reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_snapshot_xmin(pg_current_snapshot())');
-$edge->poll_query_until('postgres', "SELECT age(backend_xmin) >= age('$xmin'::xid) FROM pg_stat_replication");
+wait_for($edge, "SELECT age(backend_xmin) >= age('$xmin'::xid) FROM pg_stat_replication");
 sql(q{DELETE FROM readings WHERE rpm = 1; DELETE FROM readings_heap WHERE rpm = 1; SELECT ced.compact('readings')});
 sweep_aborted_file();
 is($reader->query_safe($total), $expected, 'with hot_standby_feedback its files stay');
@@ -118,10 +109,10 @@ scans_move($standby, 'the promoted node');
 
 $edge = $standby;
 talk_to($edge);
-configure($edge, 'ced.maintenance_delay', 0);
+set_conf($edge, 'ced.maintenance_delay', 0);
 sql(q{ALTER FOREIGN TABLE readings OPTIONS (SET sync 'all');}
 	  . join '', map { "INSERT INTO $_ SELECT time + interval '1 day', device, temp, rpm FROM $_;" } qw(readings readings_heap));
-ok($edge->poll_query_until('postgres', 'SELECT files = 2 AND cached_bytes = bytes FROM ced.tables'),
+becomes($edge, 'SELECT files = 2 AND cached_bytes = bytes FROM ced.tables', 't',
 	'it takes writes and uploads them');
 
 # Two edges behind one table, as in docs/cluster.md.  The second also holds the table.

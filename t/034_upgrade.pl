@@ -5,8 +5,8 @@
 use strict;
 use warnings;
 
-use CedFiles qw(create_batches insert_batch batches_of segment_files wait_until no_litter is_whole);
-use CedTest qw(new_node link_edge talk_to sql);
+use CedFiles qw(create_batches insert_batch batches_of segment_files no_litter is_whole);
+use CedTest qw(new_node link_edge talk_to sql wait_until);
 use File::Path qw(remove_tree);
 use IPC::Run;
 use PostgreSQL::Test::Cluster;

@@ -3,9 +3,8 @@ use strict;
 use warnings;
 
 use CedFiles qw(create_batches insert_batch batches_of segment_files no_litter is_whole);
-use CedTest qw(edge_and_cloud talk_to sql scan_report);
+use CedTest qw(edge_and_cloud preload talk_to sql becomes wait_for scan_report);
 use Errno qw(EDQUOT EIO ENOSPC);
-use File::Basename qw(dirname);
 use File::Path qw(remove_tree);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -13,14 +12,12 @@ use Test::More;
 my $folder = PostgreSQL::Test::Utils::tempdir;
 my ($edge, $cloud) = edge_and_cloud(conf => "ced.maintenance_delay = -1\nwal_level = replica");
 
-system_or_bail('cc', qw(-shared -fPIC -o), "$folder/fail_io.so", dirname(__FILE__) . '/lib/fail_io.c');
-
 talk_to($edge);
 
 sub start_with_faults
 {
 	my ($node, %options) = @_;
-	local $ENV{LD_PRELOAD} = join ' ', $ENV{LD_PRELOAD} // (), "$folder/fail_io.so";
+	local $ENV{LD_PRELOAD} = preload('fail_io');
 	local $ENV{FAIL_IO_PLAN} = "$folder/plan_" . $node->name;
 	local $ENV{FAIL_IO_CALLS} = "$folder/calls";
 
@@ -85,7 +82,7 @@ for my $node ($edge, $cloud)
 	$node->stop;
 	start_with_faults($node);
 	$node->safe_psql('postgres', 'ALTER SYSTEM SET fsync = on; SELECT pg_reload_conf()');
-	$node->poll_query_until('postgres', 'SHOW fsync', 'on');
+	wait_for($node, 'SHOW fsync', 'on');
 }
 create_batches($edge);
 sql(insert_batch(1, 10));
@@ -154,7 +151,7 @@ with_faults(
 		sql('ALTER SYSTEM SET ced.maintenance_delay = 0; SELECT pg_reload_conf()');
 		ok($edge->wait_for_log(qr/could not write to file "ced_fdw/, $offset), 'a background merge fails');
 	});
-ok($edge->poll_query_until('postgres', 'SELECT segments < 10 FROM ced.tables'), 'it resumes once there is room');
+becomes($edge, 'SELECT segments < 10 FROM ced.tables', 't', 'it resumes once there is room');
 is_whole($edge, join(' ', 1, 2, 10 .. 29), 'with every row');
 no_litter($edge, 'and no litter');
 

@@ -4,7 +4,7 @@ use warnings;
 
 use CedFiles qw(create_batches insert_batch no_litter is_whole);
 use Carp qw(croak);
-use CedTest qw(edge_and_cloud talk_to sql error_of);
+use CedTest qw(edge_and_cloud talk_to sql error_of becomes);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -122,7 +122,7 @@ like(error_of($edge, $restore), qr/could not restore \Q$name\E/, 'and so is a cl
 sql(join '', (map { insert_batch($_, 600) } 31 .. 50), 'ALTER SYSTEM SET ced.maintenance_delay = 0;');
 sql(q{UPDATE readings SET temp = temp WHERE time > '2025-01-01 05:30+00' AND batch = 20});
 $edge->restart;
-ok($edge->poll_query_until('postgres', 'SELECT segments < 10 FROM ced.tables'), 'other segments are still merged');
+becomes($edge, 'SELECT segments < 10 FROM ced.tables', 't', 'other segments are still merged');
 is(sql("SELECT ced.drop_segment('readings', '$id')"), 7200, 'ced.drop_segment says how many rows are lost');
 is_whole($edge, join(' ', 20, 31 .. 50), 'and leaves a whole table');
 

@@ -3,16 +3,13 @@ use strict;
 use warnings;
 
 use CedFiles qw(create_batches insert_batch no_litter is_whole);
-use CedTest qw(new_node link_edge talk_to sql);
+use CedTest qw(new_node link_edge preload talk_to sql);
 use File::Basename qw(basename dirname);
 use File::Copy qw(copy);
 use File::Find qw(find);
 use File::Path qw(remove_tree);
 use PostgreSQL::Test::Utils;
 use Test::More;
-
-my $library = PostgreSQL::Test::Utils::tempdir . '/synced_copy.so';
-system_or_bail('cc', qw(-shared -fPIC -o), $library, dirname(__FILE__) . '/lib/synced_copy.c');
 
 my ($node, $synced);
 
@@ -32,7 +29,7 @@ sub all_paths
 
 sub power_on
 {
-	local $ENV{LD_PRELOAD} = join ' ', $ENV{LD_PRELOAD} // (), $library;
+	local $ENV{LD_PRELOAD} = preload('synced_copy');
 	local $ENV{SYNCED_COPY} = $synced;
 
 	return $node->start;

@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest $COLUMNS);
-use CedTest qw(talk_to sql error_of becomes scan_report same_as_heap);
+use CedTest qw(talk_to sql error_of becomes scan_report same_as_heap $START);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -63,7 +63,7 @@ settle();
 $cloud->stop;
 like(error_of($edge, 'ALTER TABLE readings ALTER tag TYPE text'), qr/57P03/, 'a rewrite needs the cold rows');
 on_all('ALTER TABLE @t ALTER tag TYPE bigint, ALTER r TYPE float8');
-on_all(q{INSERT INTO @t VALUES (date_trunc('day', now()) + interval '9 days', 5000000000, 2, 'wide', 0.3)});
+on_all(qq{INSERT INTO \@t VALUES (date_trunc('day', $START) + interval '9 days', 5000000000, 2, 'wide', 0.3)});
 $cloud->start;
 agrees('widened');
 like(error_of($edge, q{INSERT INTO readings SELECT * FROM readings_heap ORDER BY time LIMIT 1}),

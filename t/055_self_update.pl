@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedSession;
-use CedTest qw(new_node eventually log_count);
+use CedTest qw(new_node error_of eventually log_count);
 use Test::More;
 
 my $node = new_node('node', allows_streaming => 1, conf => 'max_prepared_transactions = 1');
@@ -14,13 +14,6 @@ my $use = "$table; INSERT INTO t VALUES (now()); SELECT count(*) FROM t";
 my $outdated = qr/57P03: extension "ced_fdw" has version 0\.\d, but its library needs version \Q$version/;
 my $no_ddl = q{CREATE FUNCTION no_ddl() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no DDL here'; END $$;
 			   CREATE EVENT TRIGGER no_ddl ON ddl_command_start WHEN TAG IN ('ALTER EXTENSION') EXECUTE FUNCTION no_ddl()};
-
-sub error_in
-{
-	my ($database, $sql) = @_;
-
-	return ($node->psql($database, "\\set VERBOSITY verbose\n$sql"))[2];
-}
 
 # Nothing visits the new database until the next session connects.
 sub old_database
@@ -34,11 +27,11 @@ sub old_database
 old_database('failing', '0.2', "$no_ddl; ALTER EVENT TRIGGER no_ddl ENABLE ALWAYS; CREATE VIEW mine AS SELECT 1");
 my $jobs = q{SELECT state, reason FROM ced.jobs WHERE job = 'update'};
 is($node->safe_psql('failing', $jobs), 'failing|no DDL here', 'a failed update lets sessions in, and is reported');
-like(error_in('failing', "BEGIN; $use"), qr/$outdated.*tried again/s, 'our tables are refused');
-like(error_in('failing', 'SELECT ced.allow_edge(current_user)'), $outdated, "so is a cloud's work");
-is(error_in('failing', 'DROP VIEW mine; CREATE TABLE heap (a int); ALTER TABLE heap ADD b int; DROP TABLE heap'),
+like(error_of($node, "BEGIN; $use", 'failing'), qr/$outdated.*tried again/s, 'our tables are refused');
+like(error_of($node, 'SELECT ced.allow_edge(current_user)', 'failing'), $outdated, "so is a cloud's work");
+is(error_of($node, 'DROP VIEW mine; CREATE TABLE heap (a int); ALTER TABLE heap ADD b int; DROP TABLE heap', 'failing'),
 	'', 'other statements work');
-is(error_in('failing', 'BEGIN; DROP EXTENSION ced_fdw; ROLLBACK'), '', 'as does DROP EXTENSION');
+is(error_of($node, 'BEGIN; DROP EXTENSION ced_fdw; ROLLBACK', 'failing'), '', 'as does DROP EXTENSION');
 
 # The next attempt is ten seconds away, so the end of this file looks at the outcome.
 $node->backup('outdated');
@@ -54,7 +47,7 @@ $node->safe_psql('postgres', 'CREATE DATABASE copied TEMPLATE closed; ALTER DATA
 is($node->safe_psql('copied', "$use; $read_version"), "1\n$version", "the first session in a template's copy finds it updated");
 is($node->safe_psql('closed', "$use; $read_version"), "1\n$version", 'and so in a database that took no connections');
 is(log_count($node, qr/updated extension "ced_fdw" in database "(closed|copied)" from version 0\.1/), 2, 'the log has both updates');
-like(error_in('closed', 'ALTER EXTENSION ced_fdw UPDATE'), qr/^[^\n]*NOTICE: .* already installed/, 'ALTER EXTENSION does no harm');
+like(error_of($node, 'ALTER EXTENSION ced_fdw UPDATE', 'closed'), qr/^[^\n]*NOTICE: .* already installed/, 'ALTER EXTENSION does no harm');
 
 my $session = CedSession->new($node);
 $session->run("\\set VERBOSITY verbose\n$use; DROP EXTENSION ced_fdw CASCADE");
@@ -87,7 +80,7 @@ for my $case ([ keeper => 'SUPERUSER', 'keeper' ], [ former => 'NOSUPERUSER', 'f
 }
 
 old_database('locked', '0.1', q{BEGIN; SELECT FROM ced.links WHERE false; PREPARE TRANSACTION 'holder'});
-like(error_in('locked', "BEGIN; $use"), $outdated, "a prepared transaction's lock puts the update off");
+like(error_of($node, "BEGIN; $use", 'locked'), $outdated, "a prepared transaction's lock puts the update off");
 $node->safe_psql('locked', q{COMMIT PREPARED 'holder'});
 eventually(sub { $node->safe_psql('locked', $read_version) }, $version, 'until it ends');
 

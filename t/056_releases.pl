@@ -5,7 +5,7 @@ use warnings;
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest $COLUMNS);
 use CedProxy;
 use CedSession;
-use CedTest qw(new_node upgrade_node link_edge talk_to sql error_of becomes log_count load_readings digest_query scan_report same_as_heap);
+use CedTest qw(new_node upgrade_node link_edge talk_to sql on_both error_of becomes log_count load_readings digest_query scan_report same_as_heap $START);
 use IPC::Run;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
@@ -25,14 +25,6 @@ my @fresh_objects = split /\n/, $fresh->safe_psql('postgres', $objects);
 my %clouds = ('0.1' => new_node('cloud_1', @{ $release{'0.1'} }), '0.2' => archiving_cloud(@{ $release{'0.2'} }));
 
 $_->safe_psql('postgres', q{CREATE ROLE edge1 LOGIN; SELECT ced.allow_edge('edge1')}) for $fresh, $clouds{'0.1'};
-
-# Runs statements on a table and on its heap twin.
-sub on_both
-{
-	my ($node, $sql) = @_;
-
-	return $node->safe_psql('postgres', "$sql;" . $sql =~ s/\b(readings\w*)/$1_heap/gr);
-}
 
 # Passes if the queries give the heap's rows, and the cloud scans all of their chunks or none.
 sub scans_on
@@ -250,7 +242,7 @@ becomes($second, $cold, 20_000, 'more rows go cold');
 scans_on('edge', $second, 'cold rows of a 0.2 edge', @cold_queries);
 like(scan_report($second, $cold_queries[0], $to_cloud)->{Reasons}, qr/too new for the request/, 'because its leases are refused');
 archives('its changes to cold rows', 'DELETE FROM readings WHERE tag = 1 AND v > 0; ' . add_days(5));
-on_both($second, q{INSERT INTO readings VALUES (date_trunc('hour', now()), 7, 1, 'unsent')});
+on_both($second, qq{INSERT INTO readings VALUES (date_trunc('hour', $START), 7, 1, 'unsent')});
 
 my $log_start = -s $second->logfile;
 upgrades($second, 'from 0.2');

@@ -24,14 +24,13 @@ BEGIN
 }
 
 use CedSession;
-use CedTest qw(new_node);
+use CedTest qw(new_node preload);
 use PostgreSQL::Test::Utils;
 
 my $directory = PostgreSQL::Test::Utils::tempdir();
 system_or_bail(qw(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=cloud.test),
 	'-keyout', "$directory/cloud.key", '-out', "$directory/cloud.crt");
 chmod 0600, "$directory/cloud.key";
-system_or_bail('cc', '-shared', '-fPIC', '-D_GNU_SOURCE', '-o', "$directory/resolver.so", 't/lib/fake_resolver.c', '-ldl');
 
 my $cloud = new_node('cloud', conf => "listen_addresses = '127.0.0.1,127.0.0.2,$far'\n"
 	  . "ssl_cert_file = '$directory/cloud.crt'\nssl_key_file = '$directory/cloud.key'");
@@ -44,7 +43,7 @@ sub restart_edge_with
 {
 	my (%environment) = @_;
 	local @ENV{ keys %environment } = values %environment;
-	local $ENV{LD_PRELOAD} = join ' ', $ENV{LD_PRELOAD} // (), "$directory/resolver.so";
+	local $ENV{LD_PRELOAD} = preload('fake_resolver');
 
 	$edge->stop;
 	return $edge->start;

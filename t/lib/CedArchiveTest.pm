@@ -4,7 +4,7 @@ package CedArchiveTest;
 use strict;
 use warnings;
 
-use CedTest qw(new_node link_edge digest_query);
+use CedTest qw(new_node link_edge digest_query $START);
 use Exporter 'import';
 
 our @EXPORT_OK = qw(archiving_cloud gateway days_of_rows digest $COLUMNS);
@@ -44,7 +44,7 @@ sub gateway
 sub days_of_rows
 {
 	my ($ago, $days, $count) = @_;
-	return qq{SELECT date_trunc('hour', now()) - interval '$ago days' + i * interval '$days days' / $count, i % 5,
+	return qq{SELECT date_trunc('hour', $START) - interval '$ago days' + i * interval '$days days' / $count, i % 5,
 		hashint4(i) % 100000 / 4.0, 'n' || i % 3 FROM generate_series(0, $count - 1) AS i};
 }
 

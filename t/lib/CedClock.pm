@@ -12,8 +12,8 @@ package CedClock;
 use strict;
 use warnings;
 
+use CedTest qw(preload);
 use Exporter 'import';
-use File::Basename qw(dirname);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Symbol qw(qualify_to_ref);
@@ -38,7 +38,7 @@ for my $method (qw(start restart))
 
 	*{$name} = sub {
 		my $clock = $clocks{ $_[0]->name } // return $plain->(@_);
-		local $ENV{LD_PRELOAD} = join ' ', $ENV{LD_PRELOAD} // (), "$folder/shift_clock.so";
+		local $ENV{LD_PRELOAD} = preload('shift_clock');
 		local $ENV{SHIFT_CLOCK} = $clock->{file};
 
 		return $plain->(@_);
@@ -50,11 +50,7 @@ sub new
 {
 	my ($class, $node, $ahead) = @_;
 
-	if (!defined $folder)
-	{
-		$folder = PostgreSQL::Test::Utils::tempdir;
-		system_or_bail('cc', qw(-shared -fPIC -o), "$folder/shift_clock.so", dirname(__FILE__) . '/shift_clock.c');
-	}
+	$folder //= PostgreSQL::Test::Utils::tempdir;
 	my $self = bless { node => $node, file => "$folder/" . $node->name, wall => $ahead // 0 }, $class;
 
 	$clocks{ $node->name } = $self;

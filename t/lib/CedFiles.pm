@@ -5,14 +5,13 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
+use CedTest qw(wait_until);
 use Exporter 'import';
 use IPC::Run;
 use PostgreSQL::Test::Utils;
 use Test::More;
-use Time::HiRes qw(time usleep);
 
-our @EXPORT_OK = qw(create_batches insert_batch batches_of segment_files wait_until no_litter
-  is_whole start_load);
+our @EXPORT_OK = qw(create_batches insert_batch batches_of segment_files no_litter is_whole start_load);
 
 # Table "readings", whose rows come in numbered batches that batch_rows() can make again.
 sub create_batches
@@ -60,19 +59,6 @@ sub segment_files
 	my @files = sort map { substr $_, length($data) + 1 } glob "'$data'/ced_fdw/*/*";
 
 	return @files;
-}
-
-sub wait_until
-{
-	my ($condition) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
-
-	until ($condition->())
-	{
-		return 0 if time > $deadline;
-		usleep(50_000);
-	}
-	return 1;
 }
 
 # Passes once the files on disk are exactly those of the tables in database postgres.

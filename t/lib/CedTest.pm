@@ -12,8 +12,11 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep time);
 
-our @EXPORT_OK = qw(new_node upgrade_node link_edge edge_and_cloud talk_to sql error_of eventually becomes set_conf
-  log_count load_readings digest_query scan_report same_as_heap %SCANS);
+our @EXPORT_OK = qw(new_node upgrade_node link_edge edge_and_cloud preload talk_to sql on_both error_of wait_until
+  eventually becomes wait_for set_conf log_count load_readings digest_query scan_report same_as_heap %SCANS $START);
+
+# When the test began.  Unlike now(), it is the same for a table and its twin when the hour turns between them.
+our $START = "to_timestamp($^T)";
 
 # A query of each kind of scan, for the table of load_readings()
 our %SCANS = (
@@ -29,7 +32,7 @@ INIT
 	$ENV{PGHOST} = $PostgreSQL::Test::Cluster::test_pghost = '127.0.0.1';
 }
 
-my (@nodes, $current);
+my (@nodes, $current, %libraries);
 
 # Servers that are killed write no coverage counts.
 END
@@ -136,6 +139,19 @@ sub edge_and_cloud
 	return ($edge, $cloud);
 }
 
+# The value of LD_PRELOAD that adds a library, built from its C file in t/lib.
+sub preload
+{
+	my ($name) = @_;
+
+	if (!$libraries{$name})
+	{
+		$libraries{$name} = PostgreSQL::Test::Utils::tempdir() . "/$name.so";
+		system_or_bail(qw(cc -shared -fPIC -D_GNU_SOURCE= -o), $libraries{$name}, "t/lib/$name.c", '-ldl');
+	}
+	return join ' ', $ENV{LD_PRELOAD} // (), $libraries{$name};
+}
+
 # Chooses the node of sql().
 sub talk_to
 {
@@ -150,11 +166,32 @@ sub sql
 	return $current->safe_psql($database // 'postgres', $statements);
 }
 
+# Runs the statements, and then the same on the heap twin of each table whose name starts with "readings".
+sub on_both
+{
+	my ($node, $sql) = @_;
+	return $node->safe_psql('postgres', "$sql;" . $sql =~ s/FOREIGN TABLE/TABLE/gr =~ s/\b(readings\w*)/$1_heap/gr);
+}
+
 # What the statements print as an error, with its SQLSTATE.
 sub error_of
 {
 	my ($node, $sql, $database) = @_;
 	return ($node->psql($database // 'postgres', "\\set VERBOSITY verbose\n$sql"))[2];
+}
+
+# Whether the condition comes true in time.
+sub wait_until
+{
+	my ($condition) = @_;
+	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
+
+	until ($condition->())
+	{
+		return 0 if time > $deadline;
+		sleep 0.05;
+	}
+	return 1;
 }
 
 # Passes as soon as the function returns what is expected.  The function should only look: to repeat
@@ -163,10 +200,9 @@ sub eventually
 {
 	my ($function, $expected, $name) = @_;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my $deadline = time + ($ENV{PG_TEST_TIMEOUT_DEFAULT} // 180);
 	my $got;
 
-	sleep 0.05 while ($got = $function->()) ne $expected && time < $deadline;
+	wait_until(sub { ($got = $function->()) eq $expected });
 	return is($got, $expected, $name);
 }
 
@@ -179,6 +215,13 @@ sub becomes
 	return eventually(sub { $node->safe_psql($database // 'postgres', $query) }, $expected, $name);
 }
 
+# For a state that the test needs and does not claim.  Dies if it never comes.
+sub wait_for
+{
+	my ($node, $query, $expected) = @_;
+	return $node->poll_query_until('postgres', $query, $expected) || die "waited in vain for $query\n";
+}
+
 # Returns once new sessions have the setting.
 sub set_conf
 {
@@ -186,7 +229,7 @@ sub set_conf
 	my $loaded = $node->safe_psql('postgres', "ALTER SYSTEM SET $name = '$value'; SELECT pg_conf_load_time()");
 
 	$node->reload;
-	$node->poll_query_until('postgres', "SELECT pg_conf_load_time() > '$loaded'") or die "no reload\n";
+	wait_for($node, "SELECT pg_conf_load_time() > '$loaded'");
 	return;
 }
 
