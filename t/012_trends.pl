@@ -2,12 +2,12 @@
 use strict;
 use warnings;
 
-use CedTest qw(edge_and_cloud load_readings digest_query scan_report);
+use CedTest qw(edge_and_cloud talk_to sql load_readings digest_query scan_report);
 use Test::More;
 
 my ($edge, $cloud) = edge_and_cloud(conf => 'ced.maintenance_delay = -1');
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 sub check
 {

@@ -4,6 +4,7 @@
 use strict;
 use warnings;
 
+use CedRandom qw(pick);
 use CedTest qw(edge_and_cloud);
 use List::Util qw(shuffle);
 use Test::More;
@@ -12,27 +13,21 @@ my $wanted = $ENV{CED_QUERIES} // ($ENV{CED_LONG} ? 5000 : 160);
 
 my ($edge, $cloud) = edge_and_cloud(conf => "ced.maintenance_delay = -1\nautovacuum = off");
 
-sub sql
+sub in_ours
 {
 	my ($statements) = @_;
 	return $edge->safe_psql('postgres', "SET search_path = ours, public; $statements");
 }
 
-sub pick
-{
-	my (@choices) = @_;
-	return $choices[ rand @choices ];
-}
-
 # Two overlapping files and some small segments: late rows, ties, NULL series, infinite times, and
 # deletions.  One device has a third of the rows, and one instant more than fit into work_mem.
-sql(q{
+in_ours(q{
 	CREATE TYPE state AS ENUM ('run', 'idle', 'fault');
 	CREATE SCHEMA ours;
 	CREATE SCHEMA heap;
 	ALTER TYPE state SET SCHEMA public});
 my $columns = 'time timestamptz NOT NULL, site text, unit integer, state state, value float8, note text';
-sql(qq{
+in_ours(qq{
 	CREATE TABLE heap.t ($columns);
 	CREATE FOREIGN TABLE t ($columns) SERVER plant OPTIONS (series_columns 'site, unit', chunk_rows '2048', sync 'off');
 	CREATE PROCEDURE add(first integer, count integer, step interval) LANGUAGE sql AS \$\$
@@ -51,7 +46,7 @@ sql(qq{
 	CALL add(30000, 300, '1 day');
 	CALL add(40000, 1, '0 s');
 	SELECT FROM ced.sync('t')});
-sql(qq{
+in_ours(qq{
 	SET search_path = $_;
 	INSERT INTO t VALUES ('-infinity', 'b', 0), ('infinity', NULL, NULL), ('epoch', 'old', 9), ('infinity', 'b', 0);
 	DELETE FROM t WHERE value BETWEEN 10 AND 15 OR unit = 3 OR time BETWEEN '2024-11-02 20:00Z' AND '2024-11-02 21:00Z';
@@ -59,7 +54,7 @@ sql(qq{
 	ANALYZE t}) for qw(ours heap);
 
 # The verdict has the order that the scan promised, whether core sorted all the same, and the tiers used.
-sql(q{
+in_ours(q{
 	CREATE FUNCTION compare(query text, whole_rows boolean) RETURNS text LANGUAGE plpgsql AS $$
 	DECLARE
 		digest text := format($d$SELECT concat_ws(' ', count(*), md5(string_agg(key::text, ';')), sum(hashtext(%s::text))) FROM (%s) AS q$d$,
@@ -163,7 +158,7 @@ for (1 .. $wanted)
 	$script .= sprintf "BEGIN; SET work_mem = '%s'; SET %s; SELECT compare(\$q\$%s\$q\$, %s); ROLLBACK;\n",
 	  pick('64kB', '300kB', '4MB'), pick(@tiers), $query =~ s/\s+/ /gr, $whole_rows ? 'true' : 'false';
 }
-my @verdicts = split /\n/, sql($script);
+my @verdicts = split /\n/, in_ours($script);
 my %count;
 
 is(join("\n", grep { /^DIFFERENT/ } @verdicts), '', 'no query differs from the heap');

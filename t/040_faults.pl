@@ -4,7 +4,7 @@ use warnings;
 
 use CedProxy;
 use CedSession;
-use CedTest qw(new_node eventually set_conf log_count load_readings digest_query scan_report %SCANS);
+use CedTest qw(new_node eventually becomes wait_for set_conf log_count load_readings digest_query scan_report %SCANS);
 use Test::More;
 
 my $cloud = new_node('cloud');
@@ -299,14 +299,13 @@ for my $step (qw(startup probe lease))
 	);
 	$user->sql('RESET statement_timeout') for 1, 2;
 	$user->start($SCANS{aggregation});
-	$edge->poll_query_until('postgres',
-		sprintf q{SELECT wait_event_type = 'Extension' FROM pg_stat_activity WHERE pid = %d},
+	wait_for($edge, sprintf q{SELECT wait_event_type = 'Extension' FROM pg_stat_activity WHERE pid = %d},
 		$user->pid);
 	$edge->safe_psql('postgres', sprintf 'SELECT pg_cancel_backend(%d)', $user->pid);
 	like($user->finish, qr/user request/, 'and so does a cancel');
 	$proxy->faults;
-	eventually(sub { join ' ', @{ $user->compare($SCANS{series}) }{qw(same cloud)} },
-		"1 $chunks", 'the session goes on');
+	becomes($edge, 'SELECT healthy IS NOT FALSE FROM ced.links', 't', 'the link is not given up');
+	is(join(' ', @{ $user->compare($SCANS{series}) }{qw(same cloud)}), "1 $chunks", 'the session goes on');
 }
 
 # From here on there is no proxy to soak up what the edge does not read.

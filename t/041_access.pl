@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedSession;
-use CedTest qw(new_node eventually set_conf log_count load_readings digest_query %SCANS);
+use CedTest qw(new_node preload eventually set_conf log_count load_readings digest_query %SCANS);
 use IO::Socket::INET;
 use IPC::Run;
 use PostgreSQL::Test::Cluster;
@@ -14,8 +14,6 @@ my $directory = PostgreSQL::Test::Utils::tempdir();
 my ($password, $wrong_password) = qw(right-s3cret wrong-s3cret);
 my $chunks = 18;
 
-system_or_bail('cc', '-shared', '-fPIC', '-D_GNU_SOURCE', '-o', "$directory/resolver.so", 't/lib/fake_resolver.c',
-	'-ldl');
 system_or_bail(
 	qw(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=cloud.test),
 	'-keyout', "$directory/$_.key", '-out', "$directory/$_.crt")
@@ -26,7 +24,7 @@ my $cloud =
   new_node('cloud', conf => "ssl = on\nssl_cert_file = '$directory/cloud.crt'\nssl_key_file = '$directory/cloud.key'");
 my $edge = do
 {
-	local $ENV{LD_PRELOAD} = join ' ', $ENV{LD_PRELOAD} // (), "$directory/resolver.so";
+	local $ENV{LD_PRELOAD} = preload('fake_resolver');
 	new_node('edge', conf => 'ced.maintenance_delay = -1');
 };
 my $admin = CedSession->new($cloud);
@@ -123,12 +121,12 @@ alter_server(q{SET host '127.0.0.1', SET sslmode 'disable', DROP channel_binding
 my $mute = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 64) or die "could not listen: $!\n";
 my $ports = $mute->sockport . ',' . $cloud->port;
 alter_server("SET host 'cloud.test,cloud.test', SET port '$ports'");
-$user->run('SET ced.cloud_timeout = 300');
-eventually(sub { $user->sql(q{SELECT ced.sync('readings')}) }, 0, 'ced.cloud_timeout leads past a silent host');
+$user->run('SET ced.cloud_timeout = 2000');
+is($user->sql(q{SELECT ced.sync('readings')}), 0, 'ced.cloud_timeout leads past a silent host');
 set_conf($edge, 'ced.cloud_timeout', '60s');
 $user->run(q{SET ced.cloud_timeout = '1d'});
-alter_server(q{SET host '127.0.0.1,127.0.0.1', ADD connect_timeout '1'});
-eventually(sub { $user->sql(q{SELECT ced.sync('readings')}) }, 0, 'and so does connect_timeout');
+alter_server(q{SET host '127.0.0.1,127.0.0.1', ADD connect_timeout '2'});
+is($user->sql(q{SELECT ced.sync('readings')}), 0, 'and so does connect_timeout');
 uses_cloud('the host behind a silent one');
 alter_server(sprintf q{SET host '127.0.0.1', SET port '%d'}, $mute->sockport);
 stays_on_edge('a silent last host', qr/silent for connect_timeout/);
@@ -193,7 +191,8 @@ my $pooler = do
 END { local $? = $?; $pooler->kill_kill if $pooler }
 
 alter_server("SET port '$pool_port'");
-eventually(sub { $user->sql(q{SELECT ced.sync('readings')}) }, 0, 'PgBouncer comes up');
+eventually(sub { defined IO::Socket::INET->new("127.0.0.1:$pool_port") }, 1, 'PgBouncer comes up');
+is($user->sql(q{SELECT ced.sync('readings')}), 0, 'and leads to the cloud');
 $user->run("INSERT INTO readings TABLE readings_heap; DELETE FROM readings; INSERT INTO readings TABLE readings_heap");
 uses_cloud('uploads and scans through PgBouncer in transaction mode');
 

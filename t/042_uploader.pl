@@ -7,7 +7,7 @@ use CedSession;
 use CedTest qw(new_node eventually set_conf log_count);
 use File::Path qw(remove_tree);
 use Test::More;
-use Time::HiRes qw(time);
+use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC);
 
 my $cloud = new_node('cloud');
 my $edge = new_node('edge', conf => 'ced.maintenance_delay = -1');
@@ -147,10 +147,12 @@ mirrored('bulk', 'the upload is finished after a crash of the edge');
 cmp_ok($proxy->count('deposit_bytes'), '<', $size - $received + 10_000, 'without sending them again');
 eventually(sub { $user->run('SELECT healthy, backlog_segments FROM ced.links') }, 't|0', 'and the backlog is gone');
 
-# Lower bounds on time hold on any machine.
+# Pacing is a claim about time.  Only lower bounds are tested, which hold on any machine, by a clock that nobody sets.
+sub seconds { return clock_gettime(CLOCK_MONOTONIC) }
+
 set_conf($edge, 'ced.sync_bandwidth', '40kB');
 create('small', 'all');
-my $start = time;
+my $start = seconds();
 $proxy->faults;
 $user->run('BEGIN');
 $user->run(
@@ -158,7 +160,7 @@ $user->run(
 )for 1 .. 20;
 $user->run('COMMIT');
 mirrored('small', 'twenty files of one piece each');
-cmp_ok($proxy->count('deposit_bytes') * 0.8 / (time - $start),
+cmp_ok($proxy->count('deposit_bytes') * 0.8 / (seconds() - $start),
 	'<', 40 * 1024, 'arrive no faster than ced.sync_bandwidth allows');
 set_conf($edge, 'ced.sync_bandwidth', 0);
 
@@ -166,10 +168,10 @@ set_conf($edge, 'ced.sync_bandwidth', 0);
 $user->run('SET ced.placement = cloud; BEGIN; DECLARE c CURSOR FOR TABLE everything; MOVE 1 IN c');
 $proxy->faults({ on => 'deposit', side => 'request', do => 'drip', bytes => 48 });
 $other = CedSession->new($edge);
-$start = time;
+$start = seconds();
 $other->run(q{INSERT INTO small SELECT now() - i * interval '1 s', random() FROM generate_series(1, 9000) AS i});
 mirrored('small', 'while a scan is on the cloud, uploads go on');
-cmp_ok(time - $start, '>=', 2, 'but yield the link');
+cmp_ok(seconds() - $start, '>=', 2, 'but yield the link');
 $user->run('COMMIT; RESET ced.placement');
 
 # The waits are 1, 2, 4 ... seconds, whether the cloud is away or only its uploads fail.
@@ -177,13 +179,13 @@ for my $fault ({ on => 'startup', do => 'cut', at => 0 }, { on => 'deposit', do 
 {
 	$offset = -s $edge->logfile;
 	$proxy->cut_all($fault);
-	$start = time;
+	$start = seconds();
 	add_file('everything', 1);
 
 	# An attempt on a connection that has worked is repeated once on a new one.
 	eventually(sub { $proxy->count('faults') >= ($fault->{on} eq 'deposit' ? 5 : 3) },
 		1, "the uploader retries a failing $fault->{on}");
-	cmp_ok(time - $start, '>=', 3, 'less and less often');
+	cmp_ok(seconds() - $start, '>=', 3, 'less and less often');
 	cmp_ok(log_count($edge, qr/is unavailable|could not upload/, $offset), '<=', 1, 'and does not fill the log');
 	$proxy->faults;
 	$user->run(q{SELECT ced.sync('everything')});

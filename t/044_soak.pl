@@ -5,8 +5,9 @@ use strict;
 use warnings;
 
 use CedProxy;
+use CedRandom qw(pick);
 use CedSession;
-use CedTest qw(new_node eventually load_readings digest_query %SCANS);
+use CedTest qw(new_node eventually wait_for load_readings digest_query %SCANS);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -29,8 +30,6 @@ $writer->run(
 );
 load_readings($edge, rows => $next_row / 3, sync => 'all');
 $writer->run('ANALYZE readings');
-
-sub pick { my (@choices) = @_; return $choices[ rand @choices ] }
 
 # Each keeps the table at about the same size, and changes both twins in one transaction.
 sub some_write
@@ -137,17 +136,13 @@ sub measure
 	my %use;
 
 	$proxy->faults;
+	wait_for($cloud, q{SELECT source = 'default' FROM pg_settings WHERE name = 'ced.cache_size'});
+	$keeper->run(q{SELECT ced.compact('readings'); SELECT ced.sync('readings')});
+	wait_for($edge, 'SELECT healthy FROM ced.links');
 	for my $reader (@readers)
 	{
-		eventually(
-			sub {
-				$keeper->sql(q{SELECT ced.compact('readings'); SELECT ced.sync('readings')});
-				$reader->run("SET ced.debug_switch_every = 0; EXPLAIN ANALYZE $SCANS{series}") =~ /Edge Chunks: 0\b/
-				  || 0;
-			},
-			1,
-			'the link works when it is left alone'
-		);
+		like($reader->run("SET ced.debug_switch_every = 0; EXPLAIN ANALYZE $SCANS{series}"),
+			qr/Edge Chunks: 0\b/, 'the link works when it is left alone');
 		$use{contexts} += $reader->run('SELECT sum(used_bytes)::int / 1024 FROM pg_backend_memory_contexts');
 		$use{private} += private_kilobytes($reader->pid);
 		$use{descriptors} += descriptors($reader->pid);

@@ -3,14 +3,15 @@ use strict;
 use warnings;
 
 use CedSession;
-use CedTest qw(new_node link_edge eventually set_conf load_readings scan_report);
+use CedTest qw(new_node link_edge talk_to sql eventually set_conf load_readings scan_report);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $cloud = new_node('cloud', allows_streaming => 1);
 my $edge = new_node('edge', conf => 'ced.maintenance_delay = -1');
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
+
 sub cached { return $cloud->safe_psql('postgres', 'SELECT count(*) FROM ced.cached_segments() WHERE complete') }
 
 $cloud->safe_psql('postgres', q{CREATE ROLE edge1 LOGIN; CREATE ROLE edge2 LOGIN; SELECT ced.allow_edge('edge1'), ced.allow_edge('edge2')});

@@ -5,7 +5,7 @@ use warnings;
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest);
 use CedProxy;
 use CedSession;
-use CedTest qw(error_of eventually becomes set_conf);
+use CedTest qw(talk_to sql error_of eventually becomes set_conf);
 use Test::More;
 
 my $cloud = archiving_cloud();
@@ -16,7 +16,8 @@ my $sync = q{SELECT ced.sync('readings')};
 my $cold = 'SELECT cold_rows > 0 FROM ced.tables';
 my $drop = q{SELECT ced.drop_archive('root.plant.gw1.readings')};
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
+
 sub options { return sql("ALTER FOREIGN TABLE readings OPTIONS ($_[0])") }
 
 sub stays_on_disk

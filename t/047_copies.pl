@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway);
-use CedTest qw(error_of);
+use CedTest qw(talk_to sql error_of);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -12,7 +12,7 @@ my $edge = gateway('edge', $cloud->port, '', allows_streaming => 1, conf => "ced
 my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
 my $maybe_deleted = qr/23000: .*have been deleted since/;
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 sub table
 {

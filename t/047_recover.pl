@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest $COLUMNS);
-use CedTest qw(error_of becomes);
+use CedTest qw(error_of becomes $START);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -26,7 +26,7 @@ sub write_on
 sub singles
 {
 	my ($tag) = @_;
-	return join '', map { "INSERT INTO readings VALUES (date_trunc('day', now()) + interval '$_ us', $tag, $_, 's');" } 1 .. 20;
+	return join '', map { "INSERT INTO readings VALUES (date_trunc('day', $START) + interval '$_ us', $tag, $_, 's');" } 1 .. 20;
 }
 
 sub is_whole

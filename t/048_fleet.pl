@@ -3,14 +3,14 @@ use strict;
 use warnings;
 
 use CedArchiveTest qw(archiving_cloud days_of_rows $COLUMNS);
-use CedTest qw(new_node link_edge error_of digest_query scan_report same_as_heap);
+use CedTest qw(new_node link_edge talk_to sql error_of digest_query scan_report same_as_heap);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $cloud = archiving_cloud();
 my $edge = new_node('edge', conf => 'ced.archive_delay = -1');
 
-sub sql { return $cloud->safe_psql('postgres', shift) }
+talk_to($cloud);
 
 sub archive
 {

@@ -7,7 +7,7 @@ use warnings;
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest $COLUMNS);
 use CedProxy;
 use CedSession;
-use CedTest qw(digest_query);
+use CedTest qw(talk_to sql digest_query $START);
 use Test::More;
 use Time::HiRes qw(sleep);
 
@@ -22,13 +22,13 @@ my $definition = "CREATE FOREIGN TABLE readings ($COLUMNS) SERVER plant
 my $note = 'INSERT INTO states ' . digest_query('SELECT time, tag, v, note FROM twin');
 my (%seen, @faults);
 
-sub sql { return $edge->safe_psql('postgres', shift) }
+talk_to($edge);
 
 # One that needs cold rows may fail, and then changes neither table.
 sub random_change
 {
 	my ($ago, $count) = (int rand 30, int 10**rand 4.3);
-	my $range = "time BETWEEN date_trunc('day', now()) - interval '$ago days' AND date_trunc('day', now()) - interval '@{[ $ago - 3 ]} days'";
+	my $range = "time BETWEEN date_trunc('day', $START) - interval '$ago days' AND date_trunc('day', $START) - interval '@{[ $ago - 3 ]} days'";
 	my $statement = (
 		('INSERT INTO readings ' . days_of_rows($ago, 1, $count)) x 5,
 		"DELETE FROM readings WHERE $range",
@@ -64,19 +64,6 @@ sub disturbed
 	return $seen{$fault}++;
 }
 
-sub until_done
-{
-	my ($statement) = @_;
-	my $error;
-
-	for (1 .. 100)
-	{
-		return if $edge->psql('postgres', $statement, stderr => \$error) == 0;
-		sleep 0.05;
-	}
-	die "$statement: $error\n";
-}
-
 local $SIG{PIPE} = 'IGNORE';
 srand $seed;
 sql("CREATE TABLE twin ($COLUMNS); CREATE TABLE states (digest text); $note; SELECT ced.sync('readings')");
@@ -84,10 +71,10 @@ for my $round (1 .. $rounds)
 {
 	if ($round % 6 == 0)
 	{
-		until_done(q{SELECT ced.sync('readings')});
+		sql(q{SELECT ced.sync('readings')});
 		sql("SET synchronous_commit = on; DROP FOREIGN TABLE readings; $definition");
 		disturbed(q{SELECT pg_sleep(0.1); SELECT ced.recover('readings')});
-		until_done(q{SELECT ced.recover('readings')});
+		sql(q{SELECT ced.recover('readings')});
 	}
 	else
 	{
@@ -97,7 +84,7 @@ for my $round (1 .. $rounds)
 	my $archived = digest($cloud, 'fleet');
 	push @faults, "round $round: the archive has a state that was never committed"
 	  if sql("SELECT '$archived' IN (TABLE states)") ne 't';
-	until_done(q{SELECT ced.sync('readings')});
+	sql(q{SELECT ced.sync('readings')});
 	my $expected = digest($edge, 'twin');
 	push @faults, "round $round: the table differs from its twin" if digest($edge, 'readings') ne $expected;
 	push @faults, "round $round: the archive differs from the twin" if digest($cloud, 'fleet') ne $expected;
