@@ -13,6 +13,10 @@ failed=0
 declare -A RELEASES=([0_1]=1c91b9264b1d1ea6921a350631b6f4723323992c [0_2]=044963fe6ed51ec2197185c4d1768eaa777110c3)
 declare -A release_builds=()
 
+# These TAP tests start first, so that none of them is left to run alone at the end.
+LONGEST=(014_ordered 091_releases 095_pg_upgrade 064_uploader 034_rollups 070_archive 060_link_faults 042_disk_faults
+	035_clock 030_maintenance 025_histories 016_differential 077_archive_kills)
+
 # Our own assertions work even in a server that was built without them.
 COPT="${COPT:-} -DUSE_ASSERT_CHECKING"
 
@@ -101,11 +105,13 @@ run_regress() {
 
 run_tap() {
 	local files=() name status=0
-	for name in "$@"; do files+=("t/$name.pl"); done
+	for name in "${LONGEST[@]}" "$@"; do
+		if [[ " $* " = *" $name "* && " ${files[*]} " != *" t/$name.pl "* ]]; then files+=("t/$name.pl"); fi
+	done
 	[ $# -gt 0 ] || return 0
 	as_server_user env PG_REGRESS="$PGXS_TESTS/regress/pg_regress" PG_CONFIG="$PG_CONFIG" TESTDIR="$WORK/out" \
 		TESTDATADIR="$WORK/out/tmp_check" TESTLOGDIR="$WORK/out/tmp_check/log" PERL_TEST_HARNESS_DUMP_TAP="$WORK/out/tap" \
-		prove --timer -j "${JOBS:-$(nproc)}" -I "$TAP_MODULES" -I t/lib "${files[@]}" || status=$?
+		prove --timer -j "${JOBS:-$(($(nproc) + 1))}" -I "$TAP_MODULES" -I t/lib "${files[@]}" || status=$?
 	tally "$status" "$(cat out/tap/t/* | grep '^ok ' | grep -c -v -E '^ok [0-9]+ # skip')" "$(cat out/tap/t/* | grep -c '^not ok ')"
 }
 

@@ -115,7 +115,7 @@ class History:
         return self.waiter is not None and self.waiter.session == session
 
     def allows(self, step):
-        """Whether the step has only one right outcome now.  The head of 060_histories.pl gives the reasons."""
+        """Whether the step has only one right outcome now.  The head of 025_histories.pl gives the reasons."""
         own = self.transactions.get(step.session)
         others = self.others(step.session)
         holders = [other for other in others if other.reach]

@@ -1,4 +1,4 @@
-"""Runs histories, shrinks those that differ, and prints a line for each check.  See ../060_histories.pl."""
+"""Runs histories, shrinks those that differ, and prints a line for each check.  See ../025_histories.pl."""
 import argparse
 import itertools
 import sys

@@ -1,7 +1,7 @@
 # pg_upgrade ends with whole tables or stops in time; databases are copied whole or not at all.
 #
 # With CED_UPGRADE_ACROSS and CED_OTHER_PG_CONFIG the upgrade is between the two major
-# versions.  CED_LONG tries more mistakes.
+# versions.
 use strict;
 use warnings;
 
@@ -149,16 +149,13 @@ like(upgrade($old, $new, $preload), qr/^fails.*upgrade_from is not set.*--new-op
 like(upgrade($old, $new, from($blank)), qr/^fails.*not the one being upgraded/s, 'or if that names some other cluster');
 ok(!-e $new->basedir . '/delete_old_cluster.sh', 'and does not offer to delete the old one');
 
-if ($ENV{CED_LONG})
-{
-	my $spoiled = new_cluster('spoiled');
+my $spoiled = new_cluster('spoiled');
 
-	like(upgrade($old, $new, from($new)), qr/^fails.*not the absolute path of another cluster/s, 'the new cluster is refused');
-	$blank->start;
-	like(upgrade($old, $spoiled, from($blank), '--link'), qr/^fails.*not the one being upgraded/s,
-		'and so is another one that is running');
-	$blank->stop;
-}
+like(upgrade($old, $new, from($new)), qr/^fails.*not the absolute path of another cluster/s, 'the new cluster is refused');
+$blank->start;
+like(upgrade($old, $spoiled, from($blank), '--link'), qr/^fails.*not the one being upgraded/s,
+	'and so is another one that is running');
+$blank->stop;
 
 like(upgrade($old, $new, from($old)), qr/^succeeds/, 'with both settings it succeeds');
 ok(-e $new->basedir . '/delete_old_cluster.sh', 'and makes that offer');
