@@ -15,7 +15,6 @@
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/analyze.h"
 #include "parser/parser.h"
 #include "replication/slot.h"
 #include "replication/walsender.h"

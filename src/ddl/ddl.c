@@ -37,7 +37,6 @@
 #include "ddl/archiving.h"
 #include "ddl/databases.h"
 #include "ddl/ddl.h"
-#include "ddl/drop.h"
 #include "ddl/event_triggers.h"
 #include "ddl/keys.h"
 #include "ddl/retype.h"
@@ -98,6 +97,7 @@ note(EventKind kind, Oid object, AttrNumber attnum)
 						? SearchSysCacheAttNum(object, attnum)
 						: NULL;
 
+	Assert(statement != NULL);
 	event->kind = kind;
 	event->object = object;
 	event->column.attnum = attnum;
@@ -150,11 +150,12 @@ note_access(ObjectAccessType access, Oid class, Oid object, int column)
 void
 ced_ddl_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
 {
-	if (access == OAT_DROP && class == RelationRelationId && column == 0 &&
-		ced_is_our_table(object))
+	bool drops_relation = access == OAT_DROP && class == RelationRelationId && column == 0;
+	bool drops_ours = drops_relation && ced_is_our_table(object);
+
+	if (drops_ours)
 		ced_manifest_remove_all(object, true);
-	if (access == OAT_DROP && class == RelationRelationId && column == 0 &&
-		(get_rel_relkind(object) == RELKIND_VIEW || ced_is_our_table(object)))
+	if (drops_ours || (drops_relation && get_rel_relkind(object) == RELKIND_VIEW))
 		ced_rollups_forget(object);
 	if (access == OAT_POST_ALTER && class == ForeignServerRelationId)
 	{
@@ -224,6 +225,7 @@ handle_table_event(const Event *event, const Statement *finished)
 			ced_alter_validate_partition(rel);
 			break;
 		default:
+			Assert(event->kind == DEFINITION_CHANGED);
 			ced_alter_check_definition(rel);
 			ced_background_request_at_end(CED_TASK_MAINTAIN);
 			ced_background_request_at_end(CED_TASK_UPLOAD);
@@ -369,6 +371,8 @@ finish_statement(const Statement *finished)
 	Oid type = type_with_new_meaning(finished->tree);
 	ListCell *cell;
 
+	/* What we change from here on must not add to the events. */
+	Assert(statement == NULL);
 	check_publications(finished->tree);
 	if ((finished->events == NIL && !OidIsValid(type) && finished->retype == NULL) ||
 		!OidIsValid(get_extension_oid("ced_fdw", true)))
@@ -435,17 +439,17 @@ run_watched(void *arg)
 	const ObjectAddresses *dropped = NULL;
 
 	statement = NULL;
-	if (call->is_ours)
+	if (call->is_ours && !IsBinaryUpgrade)
 	{
 		ced_rollups_before(own.tree);
 		own.retype = ced_retype_begin(plan, call->utility.text);
-		ced_aliases_restate(own.tree);
-		dropped = IsA(own.tree, DropStmt) ? ced_drop_begin((DropStmt *) own.tree) : NULL;
 	}
+	if (call->is_ours)
+		dropped = ced_aliases_restate(own.tree);
 	statement = call->is_step ? outer : &own;
 	ced_utility_continue(&call->utility, plan);
 	if (dropped != NULL)
-		performMultipleDeletions(dropped, ((DropStmt *) own.tree)->behavior, 0);
+		performMultipleDeletions(dropped, castNode(DropStmt, own.tree)->behavior, 0);
 	statement = NULL;
 	if (!call->is_ours)
 		check_not_overtaken(&own);
@@ -486,8 +490,6 @@ ced_ddl_utility(const CedUtility *utility)
 	const Node *tree = utility->plan->utilityStmt;
 	Statement *outer = statement;
 	volatile bool drops_database = IsA(tree, DropdbStmt);
-	volatile bool commits_prepared = IsA(tree, TransactionStmt) &&
-									 ((TransactionStmt *) tree)->kind == TRANS_STMT_COMMIT_PREPARED;
 
 	ced_databases_before(tree);
 	PG_TRY();
@@ -501,6 +503,4 @@ ced_ddl_utility(const CedUtility *utility)
 	PG_END_TRY();
 	if (drops_database)
 		ced_background_database_dropped();
-	for (int task = 0; commits_prepared && task < CED_NUM_TASKS; task++)
-		ced_background_request_at_end(task);
 }

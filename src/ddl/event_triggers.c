@@ -96,6 +96,8 @@ ced_event_triggers_rewrite(const Node *statement, Oid relid)
 {
 	Node *told = copyObjectImpl(statement);
 
+	Assert(IsA(told, AlterTableStmt) || IsA(told, AlterEnumStmt));
+
 	/* No trigger on this event can name the tag ALTER FOREIGN TABLE. */
 	if (IsA(told, AlterTableStmt))
 		((AlterTableStmt *) told)->objtype = OBJECT_TABLE;

@@ -99,6 +99,7 @@ describe_exactly(Oid relid)
 	int settings = NewGUCNestLevel();
 	List *commands;
 
+	Assert(get_rel_relispartition(relid));
 	set_config_option("datestyle", "ISO", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
 					  false);
 	set_config_option("intervalstyle", "postgres", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,

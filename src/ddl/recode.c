@@ -64,6 +64,7 @@ ced_recoding_begin(Relation rel)
 void
 ced_recoding_compute(CedRecoding *recoding, AttrNumber attnum, Expr *expr)
 {
+	Assert(attnum > 0 && attnum <= recoding->old_desc->natts);
 	recoding->exprs[attnum - 1] = expr;
 }
 
@@ -96,6 +97,7 @@ ced_recoding_set_aside(CedRecoding *recoding, Relation rel, const Bitmapset *att
 	CedTable *table = ced_table_describe(rel);
 	CedSegmentList *list = list_segments(rel);
 
+	Assert(recoding->aside == NULL && !bms_is_empty(attnums));
 	choose_columns(table, attnums, true);
 	choose_columns(recoding->old, attnums, false);
 	recoding->aside_attnums = attnums;
@@ -227,6 +229,8 @@ ced_recoding_finish(CedRecoding *recoding, Relation rel, bool heap_rewrites)
 	Pass pass = {.recoding = recoding, .table = ced_table_describe(rel)};
 	CedSegmentList *list = list_segments(rel);
 
+	/* A dropped column keeps its place, so the old row's places are the new row's too. */
+	Assert(recoding->old->relid == pass.table->relid && desc->natts >= recoding->old_desc->natts);
 	recoding->old->rel = rel;
 	pass.batch_context =
 		AllocSetContextCreate(CurrentMemoryContext, "ced batch", ALLOCSET_DEFAULT_SIZES);

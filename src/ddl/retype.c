@@ -5,8 +5,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/xact.h"
-#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "commands/tablecmds.h"
 #include "foreign/foreign.h"
@@ -19,13 +17,12 @@
 #include "parser/parse_expr.h"
 #include "parser/parse_relation.h"
 #include "parser/parse_type.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
-#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
@@ -60,6 +57,7 @@ add_target(CedRetype *retype, Relation rel)
 {
 	Target *target = palloc0(sizeof(Target));
 
+	Assert(CheckRelationLockedByMe(rel, AccessExclusiveLock, false));
 	CheckTableNotInUse(rel, "ALTER TABLE");
 	target->relid = RelationGetRelid(rel);
 	retype->targets = lappend(retype->targets, target);
@@ -268,6 +266,7 @@ as_owner(Relation rel, CedRecoding *recoding, const Bitmapset *set_aside)
 	Oid user;
 	int security;
 
+	Assert(recoding != NULL);
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(rel->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
 	if (set_aside != NULL)
@@ -319,8 +318,6 @@ ced_retype_begin(PlannedStmt *plan, const char *text)
 {
 	const Node *tree = plan->utilityStmt;
 
-	if (IsBinaryUpgrade)
-		return NULL;
 	if (IsA(tree, AlterTableStmt) &&
 		(has_command((AlterTableStmt *) tree, AT_AlterColumnType, false) ||
 		 has_command((AlterTableStmt *) tree, AT_AddColumn, false)))

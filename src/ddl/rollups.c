@@ -8,7 +8,6 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "commands/tablecmds.h"
-
 #include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/acl.h"
@@ -145,8 +144,6 @@ ced_rollups_before(const Node *statement)
 {
 	ListCell *cell;
 
-	if (IsBinaryUpgrade)
-		return;
 	if (IsA(statement, CreateStmt) || IsA(statement, CreateForeignTableStmt))
 		foreach(cell, ((const CreateStmt *) statement)->inhRelations)
 			check_parent(lfirst(cell));
