@@ -93,11 +93,15 @@ skip_gap(OrderedGroups *o)
 	*(newest_first ? &o->high : &o->low) = best;
 }
 
-/* Finds a time in (low, high], a slice's span from the near end, at which a window starts. */
+/*
+ * Finds a time in (low, high], a slice's span or more from the near end, at which a window starts.
+ * Far from 1970, no window may start cleanly for thousands of years.
+ */
 static bool
 find_border(OrderedGroups *o, int64 *border)
 {
 	int direction = o->newest_first ? -1 : 1;
+	int128 step = Max(o->window.longest, USECS_PER_DAY);
 	int64 start = o->newest_first ? o->high : o->low;
 
 	if (TIMESTAMP_NOT_FINITE(start))
@@ -107,7 +111,7 @@ find_border(OrderedGroups *o, int64 *border)
 	}
 	for (int128 time = start + direction * o->span;
 		 time > o->low && time <= o->high && !ced_window_may_fail(&o->window, (int64) time);
-		 time += (int128) direction * Max(o->window.longest, USECS_PER_DAY))
+		 time += direction * step, step *= 2)
 	{
 		*border = ced_window_label(&o->window, (int64) time);
 		if (*border > o->low && ced_window_divides_time(&o->window, *border))
