@@ -92,9 +92,9 @@ my %scripts = (
 my @ways = map { qr/$_ deletions in a merge of table "accounts"/ } 'leaves [1-9]\d* sources and carries over \d+', 'carries over [1-9]\d*';
 for my $round (1 .. 50)
 {
-	race("no statement fails or sees a wrong sum in round $round", \%scripts) or last;
+	race("no statement fails or sees a wrong sum in round $round", \%scripts);
 	my $log = slurp_file($edge->logfile);
-	last if all { $log =~ $_ } @ways;
+	last if !Test::More->builder->is_passing || all { $log =~ $_ } @ways;
 }
 ok(slurp_file($edge->logfile) =~ $ways[0], 'a merge has left a claimed source behind');
 ok(slurp_file($edge->logfile) =~ $ways[1], 'and one has carried over a deletion');
