@@ -142,3 +142,18 @@ CREATE TABLE heap.mixed AS TABLE heap.r;
 INSERT INTO ours.mixed TABLE heap.r;
 ANALYZE ours.mixed;
 SELECT same($$SELECT device, count(*), avg(rpm) FROM devices LEFT JOIN mixed USING (device) GROUP BY 1 ORDER BY sum(rpm), 1 LIMIT 3$$);
+
+-- Collapsing below inheritance: a parent of either kind, and children with other columns in another order
+CREATE TABLE ours.elder (LIKE heap.r);
+CREATE FOREIGN TABLE ours.middle (extra integer, rpm integer, temp float8, device text, time timestamptz NOT NULL)
+    SERVER edge OPTIONS (series_columns 'device');
+ALTER TABLE ours.middle INHERIT ours.elder;
+CREATE TABLE ours.younger (more text) INHERITS (ours.middle);
+INSERT INTO ours.elder SELECT * FROM heap.r WHERE rpm < 10;
+INSERT INTO ours.middle (time, device, temp, rpm) SELECT * FROM heap.r WHERE rpm BETWEEN 10 AND 989;
+INSERT INTO ours.younger (time, device, temp, rpm) SELECT * FROM heap.r WHERE rpm > 989;
+CREATE VIEW heap.elder AS TABLE heap.r;
+CREATE VIEW heap.middle AS SELECT * FROM heap.r WHERE rpm >= 10;
+ANALYZE ours.elder, ours.middle, ours.younger;
+SELECT same($$SELECT device, count(*), avg(rpm), max(temp) FROM devices LEFT JOIN elder USING (device) GROUP BY 1$$);
+SELECT same($$SELECT device, count(*), avg(rpm), max(temp) FROM devices FULL JOIN middle USING (device) GROUP BY 1$$);
