@@ -14,8 +14,8 @@ declare -A RELEASES=([0_1]=1c91b9264b1d1ea6921a350631b6f4723323992c [0_2]=044963
 declare -A release_builds=()
 
 # These TAP tests start first, so that none of them is left to run alone at the end.
-LONGEST=(014_ordered 091_releases 095_pg_upgrade 064_uploader 034_rollups 070_archive 060_link_faults 042_disk_faults
-	035_clock 030_maintenance 025_histories 016_differential 077_archive_kills)
+LONGEST=(091_releases 095_pg_upgrade 064_uploader 034_rollups 070_archive 060_link_faults 042_disk_faults
+	035_clock 030_maintenance 025_histories 016_differential 077_archive_kills 014_ordered)
 
 # Our own assertions work even in a server that was built without them.
 COPT="${COPT:-} -DUSE_ASSERT_CHECKING"

@@ -50,6 +50,7 @@ sub under_fault
 		$user->run("SET ced.cloud_timeout = $timeout");
 		$result = $action->();
 		return $result if $proxy->count('faults') > 0;
+		fail('a scan that times out before the fault gives the right rows') if ref $result && !$result->{same};
 	}
 	die "the fault was never reached\n";
 }
