@@ -13,7 +13,6 @@
 #include "catalog/pg_inherits.h"
 #include "executor/executor.h"
 #include "lib/ilist.h"
-#include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 

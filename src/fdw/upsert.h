@@ -1,6 +1,7 @@
 /*
  * upsert.h
- *		INSERT ... ON CONFLICT, which core leaves to a foreign table's wrapper.
+ *		INSERT ... ON CONFLICT, which core leaves to a foreign table's wrapper, and who may
+ *		overwrite a row of a table that has the option duplicates 'replace'.
  */
 #ifndef CED_UPSERT_H
 #define CED_UPSERT_H
@@ -17,5 +18,9 @@ extern CedUpsert *ced_upsert_begin(ModifyTableState *statement, ResultRelInfo *r
 
 /* The row that was inserted or updated, or NULL. */
 extern TupleTableSlot *ced_upsert_row(CedUpsert *upsert, TupleTableSlot *slot);
+
+/* What to do without such a clause.  May restrict what the writer may replace. */
+extern CedDuplicates ced_choose_duplicates(EState *estate, ResultRelInfo *result,
+										   CedWriter *writer);
 
 #endif

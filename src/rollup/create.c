@@ -9,7 +9,6 @@
 #include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
@@ -109,6 +108,7 @@ create_table(const RangeVar *table, Oid schema, const CedDefinition *definition)
 static void
 enlist(CedRollup *rollup)
 {
+	Assert(OidIsValid(rollup->source) && rollup->source != rollup->relid);
 	LockRelationOid(rollup->source, ShareRowExclusiveLock);
 	ced_lock_out_writers(rollup->source);
 	CacheInvalidateRelcacheByRelid(rollup->source);
@@ -118,8 +118,7 @@ enlist(CedRollup *rollup)
 static void
 add_differences(CedSpans *times, const CedSegmentList *list, const CedSegmentList *other)
 {
-	for (const CedSegmentInfo *segment = list->items; segment < list->items + list->count;
-		 segment++)
+	ced_foreach_segment(segment, list)
 	{
 		const CedSegmentInfo *same = ced_manifest_find(other, segment);
 

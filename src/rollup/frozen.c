@@ -75,6 +75,7 @@ set_frozen(CedRollup *rollup, CedSpan span, bool frozen)
 	CedSpans times = {0};
 	CedSpans whole;
 
+	Assert(span.low <= span.high);
 	ced_check_may_follow(rollup->source);
 	ced_lock_out_writers(rollup->source);
 	ced_lock_out_writers(rollup->relid);

@@ -8,7 +8,6 @@
 
 #include "access/xact.h"
 #include "catalog/pg_class.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/lmgr.h"
@@ -32,6 +31,7 @@
 #include "server/catalog.h"
 #include "server/settings.h"
 #include "server/sql.h"
+#include "times/times.h"
 
 #define SPANS_PER_STATEMENT 64
 #define RETRY_MS 10000
@@ -87,17 +87,6 @@ resume(Identity identity)
 	SetUserIdAndSecContext(identity.user, identity.security);
 }
 
-/* The nearest value that the type has */
-static Datum
-label_datum(Oid type, int64 label)
-{
-	if (type == INT4OID || type == DATEOID)
-		label = Max(Min(label, PG_INT32_MAX), PG_INT32_MIN);
-	else if (type != INT8OID && !IS_VALID_TIMESTAMP(label))
-		label = label < 0 ? DT_NOBEGIN : DT_NOEND;
-	return ced_number_datum(type, label);
-}
-
 /* The table's columns may have been renamed, so they go by their places. */
 static char *
 column_list(const CedRollup *rollup, const CedDefinition *definition)
@@ -122,12 +111,13 @@ compute_windows(const CedRollup *rollup, const CedDefinition *definition, const 
 	Datum values[2 * SPANS_PER_STATEMENT];
 	StringInfoData where;
 
+	Assert(count > 0 && count <= SPANS_PER_STATEMENT);
 	initStringInfo(&where);
 	for (int i = 0; i < 2 * count; i += 2)
 	{
 		types[i] = types[i + 1] = definition->windows->type;
-		values[i] = label_datum(types[i], labels[i / 2].low);
-		values[i + 1] = label_datum(types[i], labels[i / 2].high);
+		values[i] = ced_time_datum(types[i], labels[i / 2].low);
+		values[i + 1] = ced_time_datum(types[i], labels[i / 2].high);
 		appendStringInfo(&where, "%s%s BETWEEN $%d AND $%d", i > 0 ? " OR " : "", window, i + 1,
 						 i + 2);
 	}
@@ -144,6 +134,7 @@ read_definition(const CedRollup *rollup)
 {
 	CedDefinition definition = ced_definition_read(rollup->view);
 
+	Assert(InSecurityRestrictedOperation());
 	if (definition.source->relid != rollup->source || definition.windows->longest > rollup->longest)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("view \"%s\" no longer has the source and the windows of rollup \"%s\"",

@@ -57,17 +57,6 @@ typedef struct Tally
 
 static List *tallies = NIL;
 
-int64
-ced_count_rows(Oid relid, Snapshot snapshot)
-{
-	const CedSegmentList *list = ced_manifest_list(relid, snapshot);
-	int64 rows = 0;
-
-	for (int i = 0; i < list->count; i++)
-		rows += list->items[i].nrows - list->items[i].ndeleted;
-	return rows;
-}
-
 static void
 record(Oid rollup, Oid relid, int64 rows, Outcome outcome)
 {

@@ -7,8 +7,6 @@
 
 #include "write/rollup_changes.h"
 
-extern int64 ced_count_rows(Oid relid, Snapshot snapshot);
-
 /* The rollup has just been created from a dump in which it and its source had so many rows. */
 extern void ced_counts_expect(const CedRollup *rollup, int64 rows, int64 source_rows);
 

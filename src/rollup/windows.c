@@ -20,7 +20,6 @@
 
 #include "engine/expr.h"
 #include "engine/scan.h"
-#include "engine/spec.h"
 #include "engine/window.h"
 #include "plan/translate.h"
 #include "rollup/windows.h"
@@ -70,6 +69,7 @@ reach(const CedWindows *windows, int64 time, int direction)
 	int64 near = 0;
 	int64 far = 0;
 
+	Assert(direction == 1 || direction == -1);
 	if (!bound(windows, (CedSpan){time, time}, &here))
 		return 0;
 	while (far == 0 || far - near > 1)
@@ -268,6 +268,7 @@ ced_windows_labels(const CedWindows *windows, const CedSpans *times)
 		include_time(windows, times->items[i].low, &labels);
 		include_time(windows, times->items[i].high, &labels);
 		include_between(windows, times->items[i], &labels);
+		Assert(labels.low <= labels.high);
 		ced_spans_add(&result, labels.low, labels.high);
 	}
 	return result;

@@ -128,6 +128,29 @@ log_record(uint8 type, FileRecord *record, const char *bytes, size_t length)
 	return XLogInsert(CED_RMGR_ID, type);
 }
 
+static void
+report_link(int level, const char *path)
+{
+	ereport(level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("\"%s\" in the data directory is a symbolic link", path),
+			errdetail("Base backups would lack the rows behind it, so no segment file is written "
+					  "there."),
+			errhint("Move the files into the data directory, or mount their disk in place of the "
+					"link."));
+}
+
+/* Raises an error if the file, or a directory above it in the data directory, is a link. */
+static void
+refuse_links(const char *file)
+{
+	char path[MAXPGPATH];
+	struct stat status;
+
+	for (strlcpy(path, file, sizeof(path)); path[0] != '\0'; get_parent_directory(path))
+		if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
+			report_link(ERROR, path);
+}
+
 uint64
 ced_datadir_create(const pg_uuid_t *id, const char *bytes, size_t length)
 {
@@ -137,7 +160,7 @@ ced_datadir_create(const pg_uuid_t *id, const char *bytes, size_t length)
 	char *path = ced_datadir_path(&record.name);
 	bool is_new = access(path, F_OK) != 0;
 
-	ced_symlinks_refuse(path);
+	refuse_links(path);
 
 	/* Only the sweep learns whether this transaction, and all its savepoints, kept the file. */
 	ced_background_request_at_end(CED_TASK_SWEEP);
@@ -286,28 +309,6 @@ ced_datadir_init(void)
 		.rm_name = "ced_fdw", .rm_redo = redo, .rm_desc = describe, .rm_identify = identify};
 
 	RegisterCustomRmgr(CED_RMGR_ID, &rmgr);
-}
-
-static void
-report_link(int level, const char *path)
-{
-	ereport(level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("\"%s\" in the data directory is a symbolic link", path),
-			errdetail("Base backups would lack the rows behind it, so no segment file is written "
-					  "there."),
-			errhint("Move the files into the data directory, or mount their disk in place of the "
-					"link."));
-}
-
-void
-ced_symlinks_refuse(const char *file)
-{
-	char path[MAXPGPATH];
-	struct stat status;
-
-	for (strlcpy(path, file, sizeof(path)); path[0] != '\0'; get_parent_directory(path))
-		if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
-			report_link(ERROR, path);
 }
 
 void

@@ -34,9 +34,6 @@ extern uint64 ced_datadir_create(const pg_uuid_t *id, const char *bytes, size_t 
 extern void ced_datadir_unlink(List *names, TransactionId horizon);
 extern void ced_datadir_remove_database(Oid database);
 
-/* Raises an error if a directory, or one between it and the data directory, is a link. */
-extern void ced_symlinks_refuse(const char *file);
-
 /* Warns of each link at or below a path in the data directory. */
 extern void ced_symlinks_warn(const char *path);
 

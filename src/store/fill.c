@@ -62,21 +62,23 @@ ced_fill_load(CedTable *table)
 }
 
 void
+ced_fill_add_bytes(Oid relid, AttrNumber attnum, const bytea *bytes)
+{
+	ced_catalog_insert(
+		"fill", (Datum[]){ObjectIdGetDatum(relid), Int16GetDatum(attnum), PointerGetDatum(bytes)},
+		(bool[FILL_COLUMNS]){false}, GetCurrentCommandId(true));
+}
+
+void
 ced_fill_add(CedTable *table, int column, Datum value)
 {
 	CedCodec *codec = &table->columns[column].codec;
 	int64 number = ced_datum_number(codec->type, value);
-	bool nulls[FILL_COLUMNS] = {false};
-	Datum values[FILL_COLUMNS] = {
-		[FILL_RELID] = ObjectIdGetDatum(table->relid),
-		[FILL_ATTNUM] = Int16GetDatum(table->columns[column].attnum),
-		[FILL_VALUE] =
-			codec->kind == CED_BYTES || codec->scale >= 0
-				? PointerGetDatum(ced_datum_bytes(codec, value))
-				: PointerGetDatum(cstring_to_text_with_len((char *) &number, sizeof(number))),
-	};
 
-	ced_catalog_insert("fill", values, nulls, GetCurrentCommandId(true));
+	ced_fill_add_bytes(table->relid, table->columns[column].attnum,
+					   codec->kind == CED_BYTES || codec->scale >= 0
+						   ? ced_datum_bytes(codec, value)
+						   : cstring_to_text_with_len((char *) &number, sizeof(number)));
 	table->fills_loaded = false;
 }
 

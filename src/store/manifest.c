@@ -9,10 +9,8 @@
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/procarray.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "server/background.h"
@@ -276,6 +274,17 @@ ced_manifest_list(Oid relid, Snapshot snapshot)
 	return ced_manifest_list_range(relid, snapshot, PG_INT64_MIN, PG_INT64_MAX);
 }
 
+int64
+ced_count_rows(Oid relid, Snapshot snapshot)
+{
+	const CedSegmentList *list = ced_manifest_list(relid, snapshot);
+	int64 rows = 0;
+
+	ced_foreach_segment(segment, list)
+		rows += ced_live_rows(segment);
+	return rows;
+}
+
 static CedClaim *
 add_claim(List **claims, TransactionId xid, CedStrength strength)
 {
@@ -318,11 +327,11 @@ claim_deletions(Oid relid, int64 low, List **claims)
 	ced_catalog_begin(&scan, "deletion", AccessShareLock, &dirty, relid, 1, &key);
 	while (ced_catalog_next(&scan))
 	{
-		CedClaim *claim =
-			TransactionIdIsValid(dirty.xmin) ? add_claim(claims, dirty.xmin, CED_DELETED) : NULL;
+		CedClaim *claim;
 
-		if (claim == NULL)
+		if (!TransactionIdIsValid(dirty.xmin))
 			continue;
+		claim = add_claim(claims, dirty.xmin, CED_DELETED);
 		claim->segment.id = *DatumGetUUIDP(scan.values[DELETION_SEGMENT]);
 		claim->first_byte = DatumGetUInt32(scan.values[DELETION_FIRST_BYTE]);
 		claim->rows = DatumGetByteaPCopy(scan.values[DELETION_BITS]);
@@ -558,8 +567,7 @@ ced_manifest_hide_rest(Oid relid)
 		return;
 	CommandCounterIncrement();
 	rest = ced_manifest_list(relid, GetTransactionSnapshot());
-	for (const CedSegmentInfo *segment = rest->items; segment < rest->items + rest->count;
-		 segment++)
+	ced_foreach_segment(segment, rest)
 	{
 		uint64 *rows = palloc(CED_BITMAP_BYTES(segment->nrows));
 

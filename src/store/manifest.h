@@ -67,6 +67,12 @@ ced_has_file(const CedSegmentInfo *segment)
 	return segment->file_xid > CED_COLD;
 }
 
+static inline uint32
+ced_live_rows(const CedSegmentInfo *segment)
+{
+	return segment->nrows - segment->ndeleted;
+}
+
 /* In order of max_time.  Inline bytes can be read while the snapshot is registered. */
 typedef struct CedSegmentList
 {
@@ -133,6 +139,9 @@ extern bool ced_manifest_deleted_by_us(Oid relid, const CedSegmentInfo *segment,
 /* The segments that overlap [low, high]. */
 extern CedSegmentList *ced_manifest_list_range(Oid relid, Snapshot snapshot, int64 low, int64 high);
 extern CedSegmentList *ced_manifest_list(Oid relid, Snapshot snapshot);
+
+/* The table's live rows. */
+extern int64 ced_count_rows(Oid relid, Snapshot snapshot);
 
 /* The entry in "list" for the same segment, or NULL. */
 extern CedSegmentInfo *ced_manifest_find(const CedSegmentList *list, const CedSegmentInfo *segment);

@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "server/catalog.h"
+#include "store/fill.h"
 #include "store/rewrite.h"
 #include "store/table.h"
 
@@ -20,30 +21,14 @@
 #define LAST_REWRITE 0
 #define CONVERSION (-1)
 
-static bool
-next_mark(CedCatalogScan *scan, AttrNumber place)
-{
-	while (ced_catalog_next(scan))
-		if (DatumGetInt16(scan->values[1]) == place)
-			return true;
-	return false;
-}
-
 void
 ced_rewrite_note(Oid relid, CedRewrite kind)
 {
 	AttrNumber place = kind == CED_REWRITE_CONVERTED ? CONVERSION : LAST_REWRITE;
-	Datum values[] = {ObjectIdGetDatum(relid), Int16GetDatum(place),
-					  PointerGetDatum(cstring_to_text_with_len(&(char){(char) kind}, 1))};
-	bool nulls[lengthof(values)] = {false};
-	CedCatalogScan scan;
 
 	CommandCounterIncrement();
-	ced_catalog_begin(&scan, "fill", RowExclusiveLock, SnapshotSelf, relid, 0, NULL);
-	while (next_mark(&scan, place))
-		ced_catalog_delete(&scan, GetCurrentCommandId(true));
-	ced_catalog_end(&scan);
-	ced_catalog_insert("fill", values, nulls, GetCurrentCommandId(true));
+	ced_fill_remove(relid, place);
+	ced_fill_add_bytes(relid, place, cstring_to_text_with_len(&(char){(char) kind}, 1));
 }
 
 PG_FUNCTION_INFO_V1(ced_convert_mark);
@@ -91,11 +76,13 @@ predates_mark(Oid relid, Snapshot snapshot, AttrNumber place)
 	bool predates = false;
 
 	ced_catalog_begin(&scan, "fill", AccessShareLock, SnapshotSelf, relid, 0, NULL);
-	while (next_mark(&scan, place))
+	while (ced_catalog_next(&scan))
 	{
 		TransactionId xid = HeapTupleHeaderGetXmin(scan.tuple->t_data);
 		bool is_own = TransactionIdIsCurrentTransactionId(xid);
 
+		if (DatumGetInt16(scan.values[1]) != place)
+			continue;
 		predates |= is_own || XidInMVCCSnapshot(xid, snapshot);
 		if (predates && !may_skip_old_rows(DatumGetByteaPP(scan.values[2]), is_own))
 			ereport(

@@ -141,6 +141,7 @@ forget_an_era(Clock *clock)
 		const Era *era = &clock->eras[i];
 		double loss = (double) (era->now - era[-1].now) / (double) (era->now - era->start + 1);
 
+		Assert(era->start > era[-1].start && era->now > era[-1].now);
 		if (loss < least && era->now != clock->machine)
 		{
 			least = loss;
@@ -158,6 +159,7 @@ add_era(Clock *clock, Era era)
 	int place = clock->count++;
 	int kept = 1;
 
+	Assert(place <= MAX_ERAS);
 	for (; place > 0 && clock->eras[place - 1].start >= era.start; place--)
 		clock->eras[place] = clock->eras[place - 1];
 	clock->eras[place] = era;
@@ -257,22 +259,18 @@ static Clock
 read_clock(void)
 {
 	Clock clock = at_start;
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	CedCatalogScan scan;
 
-	if (ced_catalog_has("clock"))
+	ced_catalog_begin(&scan, "clock", AccessShareLock, snapshot, InvalidOid, 0, NULL);
+	if (ced_catalog_next(&scan))
 	{
-		Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-		CedCatalogScan scan;
-
-		ced_catalog_begin(&scan, "clock", AccessShareLock, snapshot, InvalidOid, 0, NULL);
-		if (ced_catalog_next(&scan))
-		{
-			clock = (Clock){.boot = DatumGetInt64(scan.values[CLOCK_BOOT]),
-							.uptime = DatumGetInt64(scan.values[CLOCK_UPTIME])};
-			read_eras(&clock, scan.values[CLOCK_ERAS]);
-		}
-		ced_catalog_end(&scan);
-		UnregisterSnapshot(snapshot);
+		clock = (Clock){.boot = DatumGetInt64(scan.values[CLOCK_BOOT]),
+						.uptime = DatumGetInt64(scan.values[CLOCK_UPTIME])};
+		read_eras(&clock, scan.values[CLOCK_ERAS]);
 	}
+	ced_catalog_end(&scan);
+	UnregisterSnapshot(snapshot);
 	advance(&clock);
 	return clock;
 }
@@ -281,8 +279,7 @@ read_clock(void)
 static bool
 try_locking(void)
 {
-	return ced_catalog_has("clock") &&
-		   ConditionalLockRelationOid(ced_catalog_oid("clock", false), ShareUpdateExclusiveLock);
+	return ConditionalLockRelationOid(ced_catalog_oid("clock", false), ShareUpdateExclusiveLock);
 }
 
 static void

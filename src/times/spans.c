@@ -20,6 +20,7 @@ is_near(const CedSpans *spans, int64 high, int64 low)
 static inline bool
 absorb(const CedSpans *spans, CedSpan *span, CedSpan other)
 {
+	Assert(span->low <= span->high && other.low <= other.high);
 	if (!is_near(spans, span->high, other.low) || !is_near(spans, other.high, span->low))
 		return false;
 	*span = (CedSpan){Min(span->low, other.low), Max(span->high, other.high)};
@@ -64,6 +65,7 @@ ced_spans_add(CedSpans *spans, int64 low, int64 high)
 		size = spans->allocated * sizeof(CedSpan);
 		spans->items = spans->items != NULL ? repalloc(spans->items, size) : palloc(size);
 	}
+	Assert(spans->count < spans->allocated);
 	spans->items[spans->count++] = (CedSpan){low, high};
 }
 

@@ -36,6 +36,13 @@ extern void ced_spans_pack(CedSpans *spans);
 extern Datum ced_spans_datum(CedSpans *spans);
 extern CedSpans ced_spans_subtract(CedSpans *spans, CedSpans *other);
 
+/* In the current context, and without the gap. */
+static inline CedSpans
+ced_spans_copy(CedSpans *spans)
+{
+	return ced_spans_subtract(spans, &(CedSpans){0});
+}
+
 static inline CedKeyRanges
 ced_spans_ranges(const CedSpans *packed)
 {

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
@@ -57,6 +56,7 @@ ced_times_are_exact(const CedTable *table)
 static int128
 divide_down(int128 dividend, int64 divisor)
 {
+	Assert(divisor > 0);
 	return dividend / divisor - (dividend % divisor < 0);
 }
 
@@ -105,6 +105,17 @@ ced_times_within(const CedTable *table, CedSpans instants)
 	return times;
 }
 
+Datum
+ced_time_datum(Oid type, int64 time)
+{
+	Assert(ced_is_time_type(type));
+	if (type == INT4OID || type == DATEOID)
+		time = Max(Min(time, PG_INT32_MAX), PG_INT32_MIN);
+	else if (type != INT8OID && !IS_VALID_TIMESTAMP(time))
+		time = time < 0 ? DT_NOBEGIN : DT_NOEND;
+	return ced_number_datum(type, time);
+}
+
 char *
 ced_time_text(const CedTable *table, int64 time)
 {
@@ -112,10 +123,6 @@ ced_time_text(const CedTable *table, int64 time)
 	Oid function;
 	bool is_varlena;
 
-	if (type == INT4OID || type == DATEOID)
-		time = Max(Min(time, PG_INT32_MAX), PG_INT32_MIN);
-	else if (type != INT8OID && !IS_VALID_TIMESTAMP(time))
-		time = time < 0 ? DT_NOBEGIN : DT_NOEND;
 	getTypeOutputInfo(type, &function, &is_varlena);
-	return OidOutputFunctionCall(function, ced_number_datum(type, time));
+	return OidOutputFunctionCall(function, ced_time_datum(type, time));
 }

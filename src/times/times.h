@@ -32,7 +32,8 @@ extern bool ced_times_are_exact(const CedTable *table);
 /* The times that begin and end within these instants. */
 extern CedSpans ced_times_within(const CedTable *table, CedSpans instants);
 
-/* A value of the time column as text.  One that its type lacks becomes the nearest that it has. */
+/* A time as a datum, or as text.  One that the type lacks becomes the nearest that it has. */
+extern Datum ced_time_datum(Oid type, int64 time);
 extern char *ced_time_text(const CedTable *table, int64 time);
 
 static inline int64

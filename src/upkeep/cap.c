@@ -10,9 +10,7 @@
 
 #include "access/xact.h"
 #include "foreign/fdwapi.h"
-#include "foreign/foreign.h"
 #include "miscadmin.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -39,8 +37,8 @@
 typedef struct Cut
 {
 	Oid relid;
-	Datum doomed;
-	Datum open;
+	CedSpans doomed;
+	CedSpans open;
 	double bytes;
 	const char *obstacle;
 	bool crowds; /* it is one of the rollups that leave less than the floor */
@@ -63,8 +61,8 @@ stock_bytes(const CedStock *stock, bool live)
 {
 	double bytes = 0;
 
-	for (int i = 0; i < stock->segments->count; i++)
-		bytes += live ? ced_live_bytes(&stock->segments->items[i]) : stock->segments->items[i].size;
+	ced_foreach_segment(segment, stock->segments)
+		bytes += live ? ced_live_bytes(segment) : segment->size;
 	return bytes;
 }
 
@@ -133,6 +131,7 @@ take_stock(Round *round, double *budget)
 	List *stocks = NIL;
 	ListCell *cell;
 
+	Assert(OidIsValid(round->relid) || OidIsValid(round->server));
 	*budget = OidIsValid(round->relid) ? 0 : (double) ced_server_max_size(round->server);
 	foreach(cell, OidIsValid(round->relid) ? list_make1_oid(round->relid) : round->tables)
 	{
@@ -171,14 +170,14 @@ decide(void *arg)
 	foreach(cell, stocks)
 	{
 		CedStock *stock = lfirst(cell);
-		Cut cut = {.relid = stock->table->relid,
-				   .doomed = ced_spans_datum(&stock->doomed),
-				   .open = ced_spans_datum(&stock->open),
-				   .bytes = stock->doomed_bytes};
+		Cut *cut = palloc(sizeof(Cut));
 
-		if (room < budget * FLOOR_SHARE && list_member_ptr(exempt, stock))
-			cut.crowds = true;
-		round->cuts = lappend(round->cuts, memcpy(palloc(sizeof(Cut)), &cut, sizeof(Cut)));
+		*cut = (Cut){.relid = stock->table->relid,
+					 .doomed = ced_spans_copy(&stock->doomed),
+					 .open = ced_spans_copy(&stock->open),
+					 .bytes = stock->doomed_bytes,
+					 .crowds = room < budget * FLOOR_SHARE && list_member_ptr(exempt, stock)};
+		round->cuts = lappend(round->cuts, cut);
 		if (OidIsValid(round->relid) && ced_server_max_size(stock->table->server) > 0)
 			round->servers = list_append_unique_oid(round->servers, stock->table->server);
 		ced_table_close(stock->table);
@@ -193,7 +192,7 @@ purge(CedTable *table)
 	const CedSegmentList *list =
 		ced_choose_rewritable(table, ced_manifest_list(table->relid, snapshot));
 
-	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count; segment++)
+	ced_foreach_segment(segment, list)
 		if (segment->ndeleted >= segment->nrows * SLACK_SHARE / 2 &&
 			!ced_heat_get(&segment->id).damaged)
 			ced_compact_in_background(table, (CedRewrite){.sources = list_make1(segment)},
@@ -206,20 +205,16 @@ make_cut(void *arg)
 {
 	Cut *cut = arg;
 	CedTable *table = ced_table_open(cut->relid, AccessShareLock);
-	CedSpans doomed = {0};
-	CedSpans open = {0};
 
 	if (table == NULL)
 		return;
-	ced_spans_read(&doomed, cut->doomed);
-	ced_spans_read(&open, cut->open);
 	if (table->options.sync == CED_SYNC_ARCHIVE)
 	{
-		if (!ced_offload_times(table, &doomed, &open, cut->bytes))
+		if (!ced_offload_times(table, &cut->doomed, &cut->open, cut->bytes))
 			cut->obstacle =
 				"the table is over its cap, because its oldest rows are not archived yet";
 	}
-	else if (doomed.count > 0 && ced_expire(table, &doomed, &open, CED_BY_CAP))
+	else if (cut->doomed.count > 0 && ced_expire(table, &cut->doomed, &cut->open, CED_BY_CAP))
 		cut->obstacle = "the table is over its cap, because a rollup still needs its oldest rows";
 	purge(table);
 	ced_table_close(table);

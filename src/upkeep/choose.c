@@ -14,7 +14,6 @@
 #include "server/jobs.h"
 #include "store/heat.h"
 #include "store/row_reader.h"
-#include "store/segments.h"
 #include "store/shipment.h"
 #include "store/stamp.h"
 #include "times/ages.h"
@@ -32,16 +31,10 @@
 
 #define BINS 256
 
-static uint32
-live_rows(const CedSegmentInfo *segment)
-{
-	return segment->nrows - segment->ndeleted;
-}
-
 static int
 by_live_rows(const ListCell *a, const ListCell *b)
 {
-	return (int) live_rows(lfirst(a)) - (int) live_rows(lfirst(b));
+	return (int) ced_live_rows(lfirst(a)) - (int) ced_live_rows(lfirst(b));
 }
 
 static int
@@ -79,11 +72,12 @@ neighbourhoods(List *segments)
 			cut = foreach_current_index(cell);
 		}
 		reach = Max(reach, segment->max_time);
-		rows += live_rows(segment);
+		rows += ced_live_rows(segment);
 	}
 	if (rows <= CED_FEW_ROWS ||
 		widest <= CED_WIDE_GAP * ((double) reach - (double) first->min_time))
 		return list_make1(segments);
+	Assert(cut > 0);
 	return list_concat(neighbourhoods(list_truncate(list_copy(segments), cut)),
 					   neighbourhoods(list_copy_tail(segments, cut)));
 }
@@ -100,7 +94,7 @@ count_fitting(List *segments, uint32 max_rows)
 	{
 		const CedSegmentInfo *segment = lfirst(cell);
 
-		rows += live_rows(segment);
+		rows += ced_live_rows(segment);
 		if (rows > max_rows || bytes > CED_BATCH_BYTES)
 			return foreach_current_index(cell);
 		bytes += segment->size;
@@ -125,8 +119,8 @@ choose_by_size(List *by_time, uint32 max_rows)
 	count = 0;
 	foreach(cell, by_size)
 	{
-		rows += live_rows(lfirst(cell));
-		if (rows >= (uint64) GROWTH * live_rows(lfirst(cell)))
+		rows += ced_live_rows(lfirst(cell));
+		if (rows >= (uint64) GROWTH * ced_live_rows(lfirst(cell)))
 			count = foreach_current_index(cell) + 1;
 	}
 	return count > 1 ? list_truncate(by_size, count) : NIL;
@@ -161,8 +155,7 @@ ced_choose_rewritable(const CedTable *table, const CedSegmentList *list)
 		may_be_behind ? ced_shipment_list(table, list->snapshot) : (CedSegmentSet){0};
 
 	rest->snapshot = list->snapshot;
-	for (const CedSegmentInfo *segment = list->items; segment < list->items + list->count;
-		 segment++)
+	ced_foreach_segment(segment, list)
 		if (!ced_is_cold(segment) && !ced_set_has(&settled, segment) &&
 			(!may_be_behind || ced_is_stamped(&segment->id)))
 			*ced_segments_append(rest) = *segment;
@@ -176,18 +169,15 @@ ced_choose_next(const CedTable *table, const CedSegmentList *list, int64 expirin
 	CedSegmentInfo *alone = NULL;
 	List *small = NIL;
 
-	for (int i = 0; i < list->count; i++)
+	ced_foreach_segment(segment, list)
 	{
-		CedSegmentInfo *segment = &list->items[i];
-		CedHeat heat = ced_heat_get(&segment->id);
-
-		if (heat.damaged)
+		if (ced_heat_get(&segment->id).damaged)
 			continue;
 		if (segment->ndeleted >= segment->nrows * PURGE_SHARE && segment->max_time >= expiring)
 			alone = segment;
 
 		/* Added columns make a batch hold fewer rows than when the segment was written. */
-		if (!segment->full && live_rows(segment) < max_rows / 2)
+		if (!segment->full && ced_live_rows(segment) < max_rows / 2)
 			small = lappend(small, segment);
 	}
 	small = choose_among(small, max_rows);
@@ -199,9 +189,9 @@ ced_choose_own(const CedTable *table, const CedSegmentList *list)
 {
 	List *own = NIL;
 
-	for (int i = 0; i < list->count; i++)
-		if (list->items[i].own_command < GetCurrentCommandId(false) && list->items[i].file_xid == 0)
-			own = lappend(own, &list->items[i]);
+	ced_foreach_segment(segment, list)
+		if (segment->own_command < GetCurrentCommandId(false) && segment->file_xid == 0)
+			own = lappend(own, segment);
 	return (CedRewrite){.sources = choose_among(own, ced_batch_max_rows(table->ncolumns))};
 }
 
@@ -244,7 +234,7 @@ ced_choose_split(const CedTable *table, const CedSegmentList *list, int effort)
 		CedHeat heat = ced_heat_get(&segment->id);
 		MemoryContext caller;
 
-		if (live_rows(segment) <= CED_FEW_ROWS || heat.inspected || heat.damaged)
+		if (ced_live_rows(segment) <= CED_FEW_ROWS || heat.inspected || heat.damaged)
 			continue;
 
 		/* Beforehand, so that a damaged file is tried only once. */
@@ -278,9 +268,9 @@ ced_choose_all(const CedSegmentList *list)
 	List *merges = NIL;
 	ListCell *cell;
 
-	for (int i = 0; i < list->count; i++)
-		if (!is_clean_file(&list->items[i]) || !list->items[i].full)
-			sources = lappend(sources, &list->items[i]);
+	ced_foreach_segment(segment, list)
+		if (!is_clean_file(segment) || !segment->full)
+			sources = lappend(sources, segment);
 	foreach(cell, neighbourhoods(sources))
 		if (list_length(lfirst(cell)) > 1 || !is_clean_file(linitial(lfirst(cell))))
 			merges = lappend(merges, lfirst(cell));

@@ -124,6 +124,7 @@ note_stretches(Output *result, uint32 source, const CedRowReader *reader)
 		if (stretch.count++ == 0)
 			stretch.first_row = number;
 	}
+	Assert(stretch.count > 0);
 	CED_APPEND(&result->stretches, stretch);
 }
 
@@ -191,9 +192,9 @@ ced_compact_unclaimed(Oid relid, const CedSegmentList *list)
 	List *claims = ced_claims_read(relid, PG_INT64_MIN, PG_INT64_MAX, false);
 
 	rest->snapshot = list->snapshot;
-	for (int i = 0; i < list->count; i++)
-		if (!is_claimed(claims, &list->items[i]))
-			*ced_segments_append(rest) = list->items[i];
+	ced_foreach_segment(segment, list)
+		if (!is_claimed(claims, segment))
+			*ced_segments_append(rest) = *segment;
 	return rest;
 }
 
@@ -227,7 +228,7 @@ find_replaceable(const Merge *merge, List *sources)
 		staying += stays;
 		if (now != NULL && !stays)
 		{
-			kept += now->nrows - now->ndeleted;
+			kept += ced_live_rows(now);
 			deleted += now->ndeleted - copied->ndeleted;
 		}
 	}
@@ -325,14 +326,18 @@ run(CedTable *table, CedRewrite rewrite, Snapshot snapshot, Occasion occasion)
 	Merge merge = {.table = table, .occasion = occasion, .result_context = CurrentMemoryContext};
 	ListCell *cell;
 
+	Assert(rewrite.sources != NIL);
+	Assert(!rewrite.splits || list_length(rewrite.sources) == 1);
 	merge.batch_context =
 		AllocSetContextCreate(CurrentMemoryContext, "ced batch", ALLOCSET_DEFAULT_SIZES);
 	merge.progress = ced_activity_begin(CED_JOB_MERGE, table->relid, 0);
 	foreach(cell, rewrite.sources)
-		merge.progress->total +=
-			((CedSegmentInfo *) lfirst(cell))->nrows - ((CedSegmentInfo *) lfirst(cell))->ndeleted;
-	foreach(cell, rewrite.sources)
-		table->copies_rows |= !ced_is_stamped(&((CedSegmentInfo *) lfirst(cell))->id);
+	{
+		const CedSegmentInfo *source = lfirst(cell);
+
+		merge.progress->total += ced_live_rows(source);
+		table->copies_rows |= !ced_is_stamped(&source->id);
+	}
 	if (rewrite.splits)
 		copy_times(&merge, rewrite.sources, snapshot, PG_INT64_MIN, rewrite.cut - 1);
 	copy_times(&merge, rewrite.sources, snapshot, rewrite.splits ? rewrite.cut : PG_INT64_MIN,
@@ -383,70 +388,57 @@ ced_compact_own(CedWriter *writer)
 		run(table, rewrite, SnapshotSelf, OWN);
 }
 
-/* A transaction's snapshot must go on showing the segments that others have changed since. */
+/*
+ * Starts a new command, and lists what it may rewrite.  A transaction's snapshot must go on
+ * showing the segments that others have changed since.  Unregister the list's snapshot when done.
+ */
 static const CedSegmentList *
-list_unchanged(const CedTable *table, Snapshot snapshot)
+list_unchanged(const CedTable *table)
 {
-	const CedSegmentList *list =
-		ced_choose_rewritable(table, ced_manifest_list(table->relid, snapshot));
-	const CedSegmentList *current = ced_manifest_list(table->relid, SnapshotSelf);
 	CedSegmentList *rest = palloc0(sizeof(CedSegmentList));
+	const CedSegmentList *list;
+	const CedSegmentList *current;
 
-	rest->snapshot = snapshot;
-	for (int i = 0; i < list->count; i++)
+	CommandCounterIncrement();
+	rest->snapshot = RegisterSnapshot(GetTransactionSnapshot());
+	list = ced_choose_rewritable(table, ced_manifest_list(table->relid, rest->snapshot));
+	current = ced_manifest_list(table->relid, SnapshotSelf);
+	ced_foreach_segment(segment, list)
 	{
-		const CedSegmentInfo *now = ced_manifest_find(current, &list->items[i]);
+		const CedSegmentInfo *now = ced_manifest_find(current, segment);
 
-		if (now != NULL && now->ndeleted == list->items[i].ndeleted &&
-			now->file_xid == list->items[i].file_xid)
-			*ced_segments_append(rest) = list->items[i];
+		if (now != NULL && now->ndeleted == segment->ndeleted && now->file_xid == segment->file_xid)
+			*ced_segments_append(rest) = *segment;
 	}
 	return rest;
 }
 
-/* Does one split, or all merges.  Returns whether it has split a segment. */
-static bool
-compact_step(CedTable *table, bool splits)
+/* Splits segments until none has a wide gap. */
+static void
+split_all(CedTable *table)
 {
-	Snapshot snapshot;
-	const CedSegmentList *list;
-	CedRewrite split = {0};
-	ListCell *cell;
+	CedRewrite split;
 
-	CommandCounterIncrement();
-	snapshot = RegisterSnapshot(GetTransactionSnapshot());
-	list = list_unchanged(table, snapshot);
-	if (splits)
+	do
+	{
+		const CedSegmentList *list = list_unchanged(table);
+
 		split = ced_choose_split(table, list, list->count);
-	if (split.splits)
-		run(table, split, snapshot, COMMAND);
-	foreach(cell, splits ? NIL : ced_choose_all(list))
-		run(table, (CedRewrite){.sources = lfirst(cell)}, snapshot, COMMAND);
-	UnregisterSnapshot(snapshot);
-	return split.splits;
+		if (split.splits)
+			run(table, split, list->snapshot, COMMAND);
+		UnregisterSnapshot(list->snapshot);
+	} while (split.splits);
 }
 
-/* Rewrites each file that is "due", on its own. */
 static void
-repack(CedTable *table, bool (*is_due)(const CedTable *table, const CedSegmentInfo *segment))
+merge_all(CedTable *table)
 {
-	Snapshot snapshot;
-	const CedSegmentList *list;
+	const CedSegmentList *list = list_unchanged(table);
+	ListCell *cell;
 
-	CommandCounterIncrement();
-	snapshot = RegisterSnapshot(GetTransactionSnapshot());
-	list = list_unchanged(table, snapshot);
-	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count; segment++)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(
-			AllocSetContextCreate(CurrentMemoryContext, "ced repacking", ALLOCSET_DEFAULT_SIZES));
-
-		if (ced_has_file(segment) && !ced_heat_get(&segment->id).damaged && is_due(table, segment))
-			run(table, (CedRewrite){.sources = list_make1(segment)}, snapshot, COMMAND);
-		MemoryContextDelete(MemoryContextSwitchTo(caller));
-	}
-	UnregisterSnapshot(snapshot);
-	CommandCounterIncrement();
+	foreach(cell, ced_choose_all(list))
+		run(table, (CedRewrite){.sources = lfirst(cell)}, list->snapshot, COMMAND);
+	UnregisterSnapshot(list->snapshot);
 }
 
 static bool
@@ -456,16 +448,24 @@ is_packed_otherwise(const CedTable *table, const CedSegmentInfo *segment)
 		   (table->layout.packing == CED_TIGHT);
 }
 
-/* A partition is only a part of what a query reads. */
-static bool
-is_small(const CedTable *table)
+/* Rewrites each file that lacks the table's packing, on its own. */
+static void
+repack(CedTable *table)
 {
-	const CedSegmentList *list = ced_manifest_list(table->relid, SnapshotSelf);
-	int64 rows = 0;
+	const CedSegmentList *list = list_unchanged(table);
 
-	for (int i = 0; i < list->count; i++)
-		rows += list->items[i].nrows - list->items[i].ndeleted;
-	return rows <= SMALL_TABLE_ROWS && !table->rel->rd_rel->relispartition;
+	ced_foreach_segment(segment, list)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(
+			AllocSetContextCreate(CurrentMemoryContext, "ced repacking", ALLOCSET_DEFAULT_SIZES));
+
+		if (ced_has_file(segment) && !ced_heat_get(&segment->id).damaged &&
+			is_packed_otherwise(table, segment))
+			run(table, (CedRewrite){.sources = list_make1(segment)}, list->snapshot, COMMAND);
+		MemoryContextDelete(MemoryContextSwitchTo(caller));
+	}
+	UnregisterSnapshot(list->snapshot);
+	CommandCounterIncrement();
 }
 
 /* What a split has freed may join its neighbours, and a merge may bring a gap to light. */
@@ -474,18 +474,18 @@ compact_table(CedTable *table)
 {
 	bool repacks = table->options.compression != CED_COMPRESSION_AUTO;
 
-	if (!repacks && is_small(table))
+	/* A partition is only a part of what a query reads, so it never counts as small. */
+	if (!repacks && ced_count_rows(table->relid, SnapshotSelf) <= SMALL_TABLE_ROWS &&
+		!table->rel->rd_rel->relispartition)
 	{
 		table->layout.packing = CED_TIGHT;
 		repacks = true;
 	}
-	while (compact_step(table, true))
-		;
-	compact_step(table, false);
-	while (compact_step(table, true))
-		;
+	split_all(table);
+	merge_all(table);
+	split_all(table);
 	if (repacks)
-		repack(table, is_packed_otherwise);
+		repack(table);
 }
 
 PG_FUNCTION_INFO_V1(ced_compact);

@@ -244,11 +244,12 @@ ced_expire(CedTable *table, CedSpans *times, const CedSpans *open, CedCause caus
 	Expiry expiry = {.dropped = {.gap = PG_UINT64_MAX}};
 	Snapshot snapshot;
 	List *rollups;
-	CedSpans wanted = ced_spans_subtract(times, &(CedSpans){0});
+	CedSpans wanted = ced_spans_copy(times);
 	CedSpans spared;
 	CedSegmentList *list;
 	ListCell *cell;
 
+	Assert(times->count > 0);
 	if (!ced_rollups_may_freeze(table->relid))
 	{
 		ced_background_request(CED_TASK_MAINTAIN, HELD_MS);

@@ -53,7 +53,7 @@ return_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentI
 		[1] = !ced_has_file(segment), [5] = width < 0, [6] = !may_read, [7] = !may_read};
 	Datum values[12] = {PointerGetDatum(&segment->id),
 						CStringGetTextDatum(ced_store_segment_path(segment)),
-						Int64GetDatum(segment->nrows - segment->ndeleted),
+						Int64GetDatum(ced_live_rows(segment)),
 						Int64GetDatum(segment->ndeleted),
 						Int64GetDatum(segment->size),
 						Int64GetDatum(segment->nrows * width),

@@ -13,11 +13,8 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "pgstat.h"
-#include "storage/lmgr.h"
-#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/portal.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
@@ -188,12 +185,10 @@ analyze_if_stale(void *arg)
 		return;
 	list = ced_manifest_list(table->relid, GetActiveSnapshot());
 	latest = latest_analyzed_time(table);
-	for (int i = 0; i < list->count; i++)
+	ced_foreach_segment(segment, list)
 	{
-		uint32 live = list->items[i].nrows - list->items[i].ndeleted;
-
-		rows += live;
-		newer += list->items[i].min_time > latest && !ced_is_cold(&list->items[i]) ? live : 0;
+		rows += ced_live_rows(segment);
+		newer += segment->min_time > latest && !ced_is_cold(segment) ? ced_live_rows(segment) : 0;
 	}
 	foreach(cell,
 			table->options.paths != NULL ? ced_fleet_archives(table, GetActiveSnapshot()) : NIL)

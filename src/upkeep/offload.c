@@ -129,6 +129,7 @@ confirmed_archive(const CedTable *table, const CedSegmentList *list, int64 high)
 static void
 split(CedTable *table, CedSegmentInfo *segment, int64 cut, Snapshot snapshot)
 {
+	Assert(!ced_is_cold(segment));
 	if (!ced_heat_get(&segment->id).damaged &&
 		ced_choose_rewritable(table, &(CedSegmentList){1, segment, snapshot})->count > 0)
 		ced_compact_in_background(table, (CedRewrite){list_make1(segment), true, cut}, snapshot);
@@ -242,6 +243,7 @@ ced_offload_times(CedTable *table, const CedSpans *times, const CedSpans *open, 
 		bytes > 0 ? confirmed_archive(table, list, PG_INT64_MAX) : (CedSegmentSet){0};
 	bool all = true;
 
+	Assert(table->options.sync == CED_SYNC_ARCHIVE);
 	for (CedSegmentInfo *segment = list->items; segment < list->items + list->count && bytes > 0;
 		 segment++)
 	{

@@ -127,9 +127,8 @@ take_samples(List *stocks, CedSpan span, uint64 grain)
 	{
 		const CedStock *stock = lfirst(cell);
 
-		for (int i = 0; i < stock->segments->count; i++)
+		ced_foreach_segment(segment, stock->segments)
 		{
-			const CedSegmentInfo *segment = &stock->segments->items[i];
 			CedSpan range = {ced_time_instant(stock->table, segment->min_time),
 							 ced_time_instant(stock->table, segment->max_time)};
 
@@ -206,9 +205,9 @@ note_open_times(const Choice *choice, CedStock *stock, Side side)
 	int64 last = ced_time_at(table, side.extent.high);
 	int64 newest = PG_INT64_MIN;
 
-	for (int i = 0; i < stock->segments->count; i++)
-		if (stock->segments->items[i].min_time <= last)
-			newest = Max(newest, Min(stock->segments->items[i].max_time, last));
+	ced_foreach_segment(segment, stock->segments)
+		if (segment->min_time <= last)
+			newest = Max(newest, Min(segment->max_time, last));
 	if (ced_times_have_unit(table))
 	{
 		/* If the clock has jumped for nothing, this is the present. */
@@ -349,6 +348,7 @@ ced_choose_oldest(List *stocks, double excess)
 	const CedTable *table = ((CedStock *) linitial(stocks))->table;
 	Choice choice = {stocks, DT_NOBEGIN, DT_NOEND};
 
+	Assert(list_length(stocks) == 1 || ced_times_are_exact(table));
 	if (ced_times_have_unit(table))
 	{
 		choice.past = GetCurrentTimestamp();

@@ -25,7 +25,7 @@ extern void ced_choose_oldest(List *stocks, double excess);
 static inline double
 ced_live_bytes(const CedSegmentInfo *segment)
 {
-	return (double) segment->size * (segment->nrows - segment->ndeleted) / segment->nrows;
+	return (double) segment->size * ced_live_rows(segment) / segment->nrows;
 }
 
 #endif

@@ -132,6 +132,7 @@ reason_to_wait(int64 wait)
 		"the clock has jumped or the machine was off, and no cloud has confirmed the time";
 	int128 end = (int128) GetCurrentTimestamp() + wait;
 
+	Assert(wait > 0);
 	if (ced_clock_is_unset())
 		return "old rows stay until the machine's clock is set";
 	if (!IS_VALID_TIMESTAMP(end))

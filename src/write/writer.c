@@ -941,7 +941,7 @@ uint32
 ced_writer_delete_all(CedWriter *writer, uint32 number)
 {
 	Marks *marks = list_nth(writer->marks, (int) number);
-	uint32 count = marks->segment.nrows - marks->segment.ndeleted;
+	uint32 count = ced_live_rows(&marks->segment);
 
 	if (marks->whole)
 		return 0;
