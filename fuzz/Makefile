@@ -24,7 +24,7 @@ SANITIZE = -O2 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sani
 COVERAGE = -fsanitize=fuzzer-no-link
 
 PROTO_SOURCES = $(OUT)/proto/segment.pb-c.c $(OUT)/proto/scan.pb-c.c $(OUT)/proto/archive.pb-c.c $(OUT)/proto/link.pb-c.c
-FORMAT = $(filter-out format/file.c format/directory.c format/damage.c,$(patsubst ../src/%,%,$(wildcard ../src/format/*.c)))
+FORMAT = $(filter-out format/file.c format/damage.c,$(patsubst ../src/%,%,$(wildcard ../src/format/*.c)))
 ENGINE = $(patsubst ../src/%,%,$(wildcard ../src/engine/*.c))
 COMMON = $(FORMAT) proto/segment.pb-c.c shim/memory.c shim/errors.c samples.c stored.c
 ROUNDTRIP_OBJS = $(patsubst %.c,$(OUT)/plain/%.o,$(COMMON) roundtrip.c)
@@ -32,7 +32,7 @@ FUZZ_OBJS = $(patsubst %.c,$(OUT)/checked/%.o,$(COMMON) $(ENGINE) proto/scan.pb-
 	shim/calendar.c shim/executor.c specs.c driver.c)
 LINK = $(patsubst ../src/%,%,$(filter-out %/admission.c %/archive_replica.c %/commit.c %/dump.c %/functions.c,$(wildcard ../src/cloud/*.c))) \
 	collab/lease.c collab/report.c collab/queue.c link/message.c store/segment_set.c \
-	format/file.c format/directory.c format/damage.c
+	format/file.c format/damage.c
 LINK_OBJS = $(patsubst %.c,$(OUT)/checked/%.o,$(LINK) proto/archive.pb-c.c proto/link.pb-c.c \
 	shim/files.c shim/lists.c shim/shared.c shim/transactions.c leases.c)
 FUZZERS = $(patsubst targets/%.c,$(OUT)/fuzz_%,$(wildcard targets/*.c))

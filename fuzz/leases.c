@@ -15,7 +15,7 @@
 #include "cloud/cache.h"
 #include "cloud/request.h"
 #include "format/damage.h"
-#include "format/directory.h"
+#include "format/file.h"
 #include "leases.h"
 #include "server/settings.h"
 #include "store/manifest.h"

@@ -15,11 +15,11 @@
 
 #include "mb/pg_wchar.h"
 
-#include "format/audit.h"
 #include "format/float.h"
 #include "format/index.h"
 #include "format/integer.h"
 #include "format/locator.h"
+#include "format/segment.h"
 #include "samples.h"
 #include "shim/shim.h"
 

@@ -10,7 +10,7 @@
 #include "cloud/cache.h"
 #include "cloud/request.h"
 #include "driver.h"
-#include "format/directory.h"
+#include "format/file.h"
 #include "format/packing.h"
 #include "leases.h"
 #include "store/segment_set.h"

@@ -7,8 +7,8 @@
 #include "mb/pg_wchar.h"
 
 #include "driver.h"
-#include "format/audit.h"
 #include "format/index.h"
+#include "format/segment.h"
 
 static void
 add_segment(const CedBatch *batch, const CedLayout *layout)

@@ -19,7 +19,7 @@
 #include "storage/copydir.h"
 
 #include "backup/upgrade.h"
-#include "format/directory.h"
+#include "format/file.h"
 #include "server/settings.h"
 #include "store/datadir.h"
 

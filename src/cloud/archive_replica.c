@@ -15,7 +15,7 @@
 #include "cloud/commit.h"
 #include "cloud/request.h"
 #include "fleet/vet.h"
-#include "format/directory.h"
+#include "format/file.h"
 #include "format/kernels.h"
 #include "store/segments.h"
 #include "times/ages.h"

@@ -11,7 +11,7 @@
 #include "miscadmin.h"
 
 #include "cloud/cache.h"
-#include "format/directory.h"
+#include "format/file.h"
 #include "server/clock.h"
 
 /*

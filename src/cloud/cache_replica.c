@@ -18,7 +18,7 @@
 #include "cloud/evict.h"
 #include "cloud/request.h"
 #include "format/damage.h"
-#include "format/directory.h"
+#include "format/file.h"
 #include "store/segment_set.h"
 
 #define NAME "the uploaded segment"

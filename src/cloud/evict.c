@@ -25,7 +25,7 @@
 
 #include "cloud/admission.h"
 #include "cloud/evict.h"
-#include "format/directory.h"
+#include "format/file.h"
 #include "server/background.h"
 #include "server/clock.h"
 #include "server/settings.h"

@@ -16,8 +16,8 @@
 #include "utils/timestamp.h"
 
 #include "fleet/vet.h"
-#include "format/audit.h"
 #include "format/damage.h"
+#include "format/segment.h"
 #include "format/short_form.h"
 #include "link/message.h"
 #include "store/description.h"

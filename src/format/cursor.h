@@ -7,15 +7,14 @@
 
 #include "lib/stringinfo.h"
 
+#include "format/unreadable.h"
+
 typedef struct CedCursor
 {
 	const char *next;
 	size_t left;
 	const char *name; /* what to call these bytes if they prove damaged */
 } CedCursor;
-
-/* Raises ERRCODE_DATA_CORRUPTED.  "detail" is a sentence. */
-extern void ced_damaged(const char *name, const char *detail) __attribute__((noreturn));
 
 /* The result need not be aligned. */
 static inline const char *

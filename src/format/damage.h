@@ -6,7 +6,6 @@
 #define CED_DAMAGE_H
 
 #include "format/segment.h"
-#include "format/unreadable.h"
 
 /* Calls "body" in a subtransaction.  Returns the error that has rolled that back, or NULL. */
 extern ErrorData *ced_try(void (*body)(void *), void *argument);

@@ -1,6 +1,6 @@
 /*
  * file.c
- *		Reads and writes the files that hold segments.
+ *		Reads and writes the files that hold segments, and their directories.
  *
  * Readers use virtual file descriptors, which outlive subtransactions as
  * cursors do, and do not count against the limit on open files.
@@ -15,7 +15,6 @@
 #include "utils/wait_event.h"
 
 #include "format/file.h"
-#include "format/unreadable.h"
 
 /* Amortises the system call, and still leaves the bytes in the processor's cache. */
 #define READ_AHEAD ((size_t) 128 * 1024)
@@ -122,6 +121,70 @@ ced_file_write(int fd, const char *path, const char *bytes, size_t length, off_t
 		offset += count;
 		length -= count;
 	}
+}
+
+/* PostgreSQL would report an exhausted quota as an internal error, and not as lack of room. */
+void
+ced_directory_sync(const char *path)
+{
+	if (fsync_fname_ext(path, true, false, DEBUG5) != 0)
+		ced_file_error("fsync", path);
+}
+
+void
+ced_file_make_parents(const char *path)
+{
+	char directory[MAXPGPATH];
+
+	strlcpy(directory, path, sizeof(directory));
+	get_parent_directory(directory);
+	if (directory[0] == '\0' || access(directory, F_OK) == 0)
+		return;
+	ced_file_make_parents(directory);
+	if (MakePGDirectory(directory) != 0 && errno != EEXIST)
+		ced_file_error("create", directory);
+	get_parent_directory(directory);
+	ced_directory_sync(directory[0] == '\0' ? "." : directory);
+}
+
+void
+ced_file_create(const char *path, const char *bytes, size_t length)
+{
+	int fd;
+
+	ced_file_make_parents(path);
+	if ((fd = OpenTransientFile(path, O_WRONLY | O_CREAT | O_TRUNC | PG_BINARY)) < 0)
+		ced_file_error("create", path);
+	ced_file_write(fd, path, bytes, length, 0);
+	CloseTransientFile(fd);
+}
+
+List *
+ced_file_list(const char *path)
+{
+	DIR *directory = AllocateDir(path);
+	List *names = NIL;
+	struct dirent *entry;
+
+	if (directory == NULL && (errno == ENOENT || errno == ENOTDIR))
+		return NIL;
+	while ((entry = ReadDir(directory, path)) != NULL)
+		if (entry->d_name[0] != '.')
+			names = lappend(names, pstrdup(entry->d_name));
+	FreeDir(directory);
+	return names;
+}
+
+List *
+ced_file_list_numbered(const char *path)
+{
+	List *oids = NIL;
+	ListCell *cell;
+
+	foreach(cell, ced_file_list(path))
+		if (strspn(lfirst(cell), "0123456789") == strlen(lfirst(cell)))
+			oids = lappend_oid(oids, atooid(lfirst(cell)));
+	return oids;
 }
 
 void

@@ -17,6 +17,7 @@
 #define PALETTE 0xfe
 #define CORRECTED 0x20 /* added to an exponent */
 #define SAMPLES 24
+#define PALETTE_SLOTS (4 * CED_PAGE_ROWS)
 
 /* Arithmetic on decimals leaves values this few floats away from one. */
 #define NEAR_STEPS 8
@@ -187,6 +188,63 @@ encode_corrected(StringInfo out, Oid type, const int64 *numbers, int n, CedPacki
 	return true;
 }
 
+/* A palette tells values apart by their bits, so that -0 and every NaN come back as they were. */
+static inline uint32
+find_slot(const CedPalette *palette, int64 number)
+{
+	uint32 slot =
+		(uint32) (((uint64) number * UINT64CONST(0x9e3779b97f4a7c15)) >> 40) % PALETTE_SLOTS;
+
+	while (palette->slots[slot] != 0 &&
+		   ced_float_bits(palette->values[palette->slots[slot] - 1]) != number)
+		slot = (slot + 1) % PALETTE_SLOTS;
+	return slot;
+}
+
+static int
+by_value(const void *a, const void *b)
+{
+	int64 left[] = {ced_float_key(*(const double *) a), ced_float_bits(*(const double *) a)};
+	int64 right[] = {ced_float_key(*(const double *) b), ced_float_bits(*(const double *) b)};
+	int which = left[0] == right[0];
+
+	return (left[which] > right[which]) - (left[which] < right[which]);
+}
+
+CedPalette *
+ced_palette_of(const CedBatchColumn *column, uint32 nrows, uint32 most)
+{
+	CedPalette *palette = palloc0(offsetof(CedPalette, slots) + PALETTE_SLOTS * sizeof(uint16));
+
+	for (uint32 row = 0; row < nrows; row++)
+	{
+		uint32 slot = find_slot(palette, column->numbers[row]);
+
+		if (column->nulls[row] || palette->slots[slot] != 0)
+			continue;
+		if (palette->count == most)
+		{
+			pfree(palette);
+			return NULL;
+		}
+		palette->values[palette->count] = ced_bits_float(column->numbers[row]);
+		palette->slots[slot] = ++palette->count;
+	}
+
+	qsort(palette->values, palette->count, sizeof(double), by_value);
+	memset(palette->slots, 0, PALETTE_SLOTS * sizeof(uint16));
+	for (uint32 code = 0; code < palette->count; code++)
+		palette->slots[find_slot(palette, ced_float_bits(palette->values[code]))] = code + 1;
+	return palette;
+}
+
+/* For a value that it has. */
+static int
+palette_code(const CedPalette *palette, int64 number)
+{
+	return palette->slots[find_slot(palette, number)] - 1;
+}
+
 static void
 encode_codes(StringInfo out, const CedPalette *palette, const int64 *numbers, int n,
 			 CedPacking packing)
@@ -195,7 +253,7 @@ encode_codes(StringInfo out, const CedPalette *palette, const int64 *numbers, in
 
 	for (int i = 0; i < n; i++)
 		codes[i] = i > 0 && numbers[i] == numbers[i - 1] ? codes[i - 1]
-														 : ced_palette_code(palette, numbers[i]);
+														 : palette_code(palette, numbers[i]);
 	appendStringInfoChar(out, (char) PALETTE);
 	ced_integers_encode(out, codes, n, packing);
 }

@@ -20,12 +20,6 @@ typedef struct DeltaPlan
 	int npatches;
 } DeltaPlan;
 
-static inline int
-bit_width(uint64 value)
-{
-	return value == 0 ? 0 : pg_leftmost_one_pos64(value) + 1;
-}
-
 /* Packs "width" bits of each value, at most 32, starting at bit "shift". */
 static void
 pack_plane(StringInfo out, const uint64 *values, int n, int shift, int width)
@@ -156,7 +150,7 @@ count_above(const uint32 *distances, int n, uint32 most, int *width)
 		count -= (int) above;
 		others |= distances[i] & ~above;
 	}
-	*width = bit_width(others);
+	*width = ced_bit_width(others);
 	return count;
 }
 
@@ -212,7 +206,7 @@ plan_delta(const uint64 *offsets, int n, size_t patch_bytes, DeltaPlan *plan)
 		highest = Max(highest, distance);
 	}
 	plan->step = typical + lowest;
-	plan->width = bit_width((int64) highest - lowest);
+	plan->width = ced_bit_width((int64) highest - lowest);
 	return 2 * patch_bytes + ced_packed_bytes(n, plan->width) + plan->npatches * patch_bytes;
 }
 
@@ -276,7 +270,7 @@ write_planes(StringInfo out, CedIntegerHeader *header, const uint64 *numbers, in
 
 	for (int i = 0; i < n; i++)
 		any |= numbers[i];
-	header->width = CED_PIECES(bit_width(any), BITS_PER_BYTE) * BITS_PER_BYTE;
+	header->width = CED_PIECES(ced_bit_width(any), BITS_PER_BYTE) * BITS_PER_BYTE;
 	for (int shift = 0; shift < header->width; shift += BITS_PER_BYTE)
 	{
 		uint8 plane[CED_PAGE_ROWS];
@@ -355,7 +349,7 @@ ced_integers_encode(StringInfo out, const int64 *values, int n, CedPacking packi
 	scale = find_offsets(values, n, base, max, offsets);
 	range = ((uint64) max - (uint64) base) / scale;
 
-	header.width = bit_width(range);
+	header.width = ced_bit_width(range);
 	header.flags = (range > CED_MAX_OFFSET ? CED_WIDE : 0) | (scale > 1 ? CED_SCALED : 0);
 	number_bytes = header.flags & CED_WIDE ? sizeof(uint64) : sizeof(uint32);
 	CED_APPEND(out, header);

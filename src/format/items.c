@@ -6,7 +6,6 @@
 
 #include <math.h>
 
-#include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
 
 #include "format/decimal.h"
@@ -18,7 +17,7 @@
 void
 ced_item_put(StringInfo out, int tag, uint64 number)
 {
-	int length = number == 0 ? 0 : pg_leftmost_one_pos64(number) / 8 + 1;
+	int length = CED_PIECES(ced_bit_width(number), BITS_PER_BYTE);
 
 	appendStringInfoCharMacro(out, (char) (tag << 4 | length));
 	appendBinaryStringInfo(out, (const char *) &number, length);

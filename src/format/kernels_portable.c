@@ -55,23 +55,11 @@ portable_prefix_sum(uint32 *values, int n, uint32 step)
 }
 
 static void
-portable_widen(const uint32 *offsets, int n, int64 base, uint64 scale, int64 *out)
-{
-	widen_body(offsets, n, base, scale, out);
-}
-
-static void
 portable_decimals(const uint32 *offsets, int n, double base, double scale, double divisor,
 				  double *out)
 {
 	for (int i = 0; i < n; i++)
 		out[i] = (base + scale * (int32) offsets[i]) / divisor;
-}
-
-static void
-portable_float_keys(const double *values, int n, int64 *out)
-{
-	float_keys_body(values, n, out);
 }
 
 /* Turns 64 bytes of 0 or 1 into bits: the product gathers eight of them in its top byte. */
@@ -138,18 +126,6 @@ portable_run_end(const uint32 *offsets, int start, int end, uint32 low, uint32 s
 	return start;
 }
 
-static uint32
-portable_largest(const uint32 *offsets, int n)
-{
-	return largest_body(offsets, n);
-}
-
-static int
-portable_count(const CedRows *rows, int start, int end)
-{
-	return count_body(rows, start, end);
-}
-
 static double
 portable_sum_floats(const double *values, const CedRows *rows, int start, int end)
 {
@@ -203,15 +179,15 @@ const CedKernels ced_portable_kernels = {
 	.crc = portable_crc,
 	.unpack = portable_unpack,
 	.prefix_sum = portable_prefix_sum,
-	.widen = portable_widen,
+	.widen = widen_body,
 	.decimals = portable_decimals,
-	.float_keys = portable_float_keys,
+	.float_keys = float_keys_body,
 	.keep_offsets = portable_keep_offsets,
 	.keep_keys = portable_keep_keys,
 	.keep_matches = portable_keep_matches,
 	.run_end = portable_run_end,
-	.largest = portable_largest,
-	.count = portable_count,
+	.largest = largest_body,
+	.count = count_body,
 	.sum_floats = portable_sum_floats,
 	.sum_offsets = portable_sum_offsets,
 	.extreme = portable_extreme,

@@ -2,7 +2,7 @@
  * kernels_shared.h
  *		Kernel bodies that the compiler vectorises well by itself.
  *
- * Each kernel file wraps these, and so compiles them for its own processor.
+ * A kernel file uses these as they are, or wraps them to compile them for its own processor.
  */
 #ifndef CED_KERNELS_SHARED_H
 #define CED_KERNELS_SHARED_H

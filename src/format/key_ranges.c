@@ -9,8 +9,9 @@
 /* With more ranges than this, searching for each row beats a pass for each range. */
 #define MAX_RANGE_PASSES 16
 
-size_t
-ced_key_ranges_find(CedKeyRanges ranges, int64 key)
+/* The first range that does not end below "key", or their count. */
+static size_t
+find_range(CedKeyRanges ranges, int64 key)
 {
 	size_t low = 0;
 
@@ -29,13 +30,13 @@ ced_key_ranges_find(CedKeyRanges ranges, int64 key)
 CedKeyRanges
 ced_key_ranges_within(CedKeyRanges ranges, int64 min, int64 max)
 {
-	size_t first = ced_key_ranges_find(ranges, min);
+	size_t first = find_range(ranges, min);
 	size_t end;
 
 	Assert(min <= max);
 	if (first == ranges.count || ranges.bounds[2 * first] > max)
 		return (CedKeyRanges){NULL, 0};
-	end = ced_key_ranges_find(ranges, max);
+	end = find_range(ranges, max);
 	end += end < ranges.count && ranges.bounds[2 * end] <= max;
 	return (CedKeyRanges){ranges.bounds + 2 * first, end - first};
 }
@@ -68,7 +69,7 @@ search_each_row(CedVector *vector, CedKeyRanges ranges, CedRows *keep)
 	{
 		if (keys[row] < low || keys[row] > high)
 		{
-			size_t at = 2 * ced_key_ranges_find(ranges, keys[row]);
+			size_t at = 2 * find_range(ranges, keys[row]);
 			bool beyond = at == 2 * ranges.count;
 
 			inside = !beyond && ranges.bounds[at] <= keys[row];

@@ -14,9 +14,6 @@ typedef struct CedKeyRanges
 	size_t count; /* of pairs */
 } CedKeyRanges;
 
-/* The first range that does not end below "key", or their count. */
-extern size_t ced_key_ranges_find(CedKeyRanges ranges, int64 key);
-
 /* Those of the ranges that have a key in [min, max]. */
 extern CedKeyRanges ced_key_ranges_within(CedKeyRanges ranges, int64 min, int64 max);
 

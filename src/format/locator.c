@@ -53,12 +53,6 @@ compare_pairs(const void *left, const void *right)
 	return (a->second > b->second) - (a->second < b->second);
 }
 
-static int
-bit_width(uint64 value)
-{
-	return value == 0 ? 0 : pg_leftmost_one_pos64(value) + 1;
-}
-
 /* The least and greatest of stored rows [start, end); the wrong way round if all are NULL. */
 static Pair
 bounds_of(const Column *column, uint32 start, uint32 end)
@@ -100,7 +94,7 @@ overlapping_width(const Column *column)
 	if (overlaps * step <= FEW_PAGES * count)
 		return -1;
 	ced_radix_sort(spans, count, 0);
-	return bit_width(spans[count / 2]);
+	return ced_bit_width(spans[count / 2]);
 }
 
 /* Whether later rows of any series have greater values, give or take some that came late. */
@@ -150,9 +144,9 @@ list_integers(const Column *column, int typical_width, CedLocatorPlan *plan)
 {
 	int page_bits = ced_locator_page_bits(column->nrows);
 	Pair bounds = bounds_of(column, 0, column->nrows);
-	int width = bit_width((uint64) bounds.second - (uint64) bounds.first);
+	int width = ced_bit_width((uint64) bounds.second - (uint64) bounds.first);
 	int shift =
-		Max(typical_width - bit_width(column->nrows - 1) - SPARE_BITS, width + page_bits - 63);
+		Max(typical_width - ced_bit_width(column->nrows - 1) - SPARE_BITS, width + page_bits - 63);
 	uint32 count = 0;
 
 	plan->locator->min = bounds.first;
@@ -196,7 +190,7 @@ list_strings(const Column *column, uint64 max_count, CedLocatorPlan *plan)
 		return false;
 
 	plan->locator->max = PG_UINT32_MAX;
-	plan->locator->shift = 32 - bit_width(count - 1) - SPARE_BITS;
+	plan->locator->shift = 32 - ced_bit_width(count - 1) - SPARE_BITS;
 	for (uint32 i = 0; i < count; i++)
 	{
 		const bytea *entry = ced_dictionary_entry(dictionary, plan->entries[i] >> page_bits);

@@ -6,7 +6,7 @@
 #define CED_PAGE_H
 
 #include "format/cursor.h"
-#include "format/palette.h"
+#include "format/float.h"
 #include "format/vector.h"
 
 /* In place of a sum that does not fit, or of a float sum that is not finite. */
@@ -56,5 +56,10 @@ extern void ced_page_decode(CedCursor *in, const CedStats *stats, int nrows, boo
 
 /* Adds the values that "part" describes to "total". */
 extern void ced_stats_merge(CedStats *total, const CedStats *part, CedKind kind);
+
+/* Blocks of statistics, plain or tight, of a column of this type. */
+extern void ced_stats_append(StringInfo out, const CedStats *entries, int count, Oid type,
+							 bool tight);
+extern void ced_stats_take_tight(CedCursor *in, CedStats *entries, int count, Oid type);
 
 #endif

@@ -118,6 +118,12 @@ extern uint32 ced_segment_stated_checksum(CedSource *source);
 /* Decodes everything; text must be valid in "encoding", unless that is -1. */
 extern void ced_segment_verify(const CedSegment *segment, int encoding);
 
+/*
+ * For a stranger's segment.  Raises an error unless its statistics, series index
+ * and locators are those of its values.
+ */
+extern void ced_segment_audit(const CedSegment *segment);
+
 /* Raises an error unless the segment has such a column, of this type. */
 extern CedColumnReader *ced_segment_column(const CedSegment *segment, int column, Oid type);
 

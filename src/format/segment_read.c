@@ -8,14 +8,7 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
-#include "miscadmin.h"
-#include "utils/memutils.h"
-
-#include "format/float.h"
 #include "format/segment.h"
-#include "format/unreadable.h"
-#include "format/statistics.h"
 
 static void
 check_extent(const CedSource *source, uint32 offset, uint32 length)
@@ -424,57 +417,4 @@ ced_column_read_page(CedColumnReader *reader, int page, CedVector *vector)
 	if (reader->converter != NULL)
 		ced_decimal_convert(reader->converter, in.name, vector);
 	MemoryContextSwitchTo(caller);
-}
-
-static void
-verify_text(const CedDictionary *dictionary, int encoding, const char *name)
-{
-	for (uint32 code = 0; code < dictionary->count; code++)
-	{
-		const bytea *entry = ced_dictionary_entry(dictionary, code);
-		int length = (int) ced_entry_length(entry);
-
-		if (pg_encoding_verifymbstr(encoding, VARDATA(entry), length) != length)
-			ced_damaged(name, "A string is not valid in the database's encoding.");
-	}
-}
-
-/* Empties the segment's context. */
-static void
-verify_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows, int encoding)
-{
-	CedColumnReader *reader = ced_column_open(segment, column, nrows);
-	CedVector *vector = ced_vector_create(segment->context, column->type);
-	uint64 verified = 0;
-
-	for (int page = 0; page < CED_PIECES((int) nrows, CED_PAGE_ROWS); page++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		ced_column_read_page(reader, page, vector);
-		if (column->type == TEXTOID && encoding >= 0 && reader->dictionary.generation != verified)
-		{
-			verify_text(&reader->dictionary, encoding, segment->source->name);
-			verified = reader->dictionary.generation;
-		}
-	}
-	MemoryContextReset(segment->context);
-}
-
-void
-ced_segment_verify(const CedSegment *segment, int encoding)
-{
-	const Ced__Footer *footer = segment->footer;
-	CedSegment scratch = *segment;
-	MemoryContext caller;
-
-	scratch.context = AllocSetContextCreate(segment->context, "ced verify", ALLOCSET_DEFAULT_SIZES);
-	caller = MemoryContextSwitchTo(scratch.context);
-	for (size_t i = 0; i < footer->n_columns; i++)
-		verify_column(&scratch, footer->columns[i], footer->rows, encoding);
-	for (size_t i = 0; i < footer->n_series_index; i++)
-		verify_column(&scratch, footer->series_index[i], footer->series_count, encoding);
-	for (size_t i = 0; i < footer->n_locators; i++)
-		verify_column(&scratch, footer->locators[i]->entries, footer->locators[i]->count, encoding);
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch.context);
 }

@@ -6,9 +6,7 @@
 
 #include "miscadmin.h"
 
-#include "format/float.h"
 #include "format/locator.h"
-#include "format/statistics.h"
 
 /* A larger dictionary would make every read of one row slow, so each page gets its own. */
 #define MAX_SHARED_DICTIONARY_BYTES ((size_t) 256 * 1024)
@@ -70,7 +68,7 @@ gather_page(const CedBatchColumn *column, bool has_nulls, const uint32 *rows, ui
 
 /* Writes the entries of the pages, chunk by chunk, then the entries of the chunks. */
 static Ced__Block *
-write_statistics(Writer *w, const CedStats *pages, int npages, Oid type)
+write_statistics(const Writer *w, const CedStats *pages, int npages, Oid type)
 {
 	StringInfo out = w->out;
 	int chunk_pages = w->chunk_pages;
@@ -103,7 +101,7 @@ write_statistics(Writer *w, const CedStats *pages, int npages, Oid type)
 }
 
 static Ced__Block *
-write_palette(Writer *w, Oid type, const CedPalette *palette)
+write_palette(const Writer *w, Oid type, const CedPalette *palette)
 {
 	int start = w->out->len;
 	uint16 count = palette->count;
@@ -115,7 +113,7 @@ write_palette(Writer *w, Oid type, const CedPalette *palette)
 
 /* Writes "nrows" values, picked by "rows".  Strings use "dictionary", if it is set. */
 static Ced__Column *
-write_column(Writer *w, const CedBatchColumn *column, const uint32 *rows, uint32 nrows,
+write_column(const Writer *w, const CedBatchColumn *column, const uint32 *rows, uint32 nrows,
 			 Ced__Block *dictionary, const CedPalette *palette)
 {
 	StringInfo out = w->out;
@@ -160,11 +158,10 @@ static int
 trial_size(const Writer *w, const CedBatchColumn *column, const uint32 *rows, uint32 nrows,
 		   const CedPalette *palette)
 {
-	Writer trial = *w;
 	int start = w->out->len;
 	int size;
 
-	write_column(&trial, column, rows, nrows, NULL, palette);
+	write_column(w, column, rows, nrows, NULL, palette);
 	size = w->out->len - start;
 	w->out->len = start;
 	return size;
@@ -197,7 +194,7 @@ choose_palette(const Writer *w, const CedBatchColumn *column, const uint32 *rows
 
 /* A look-up reads all of a shared dictionary, so that gets zstd only if it is to be tight. */
 static Ced__Block *
-write_dictionary(Writer *w, const CedBatchColumn *column)
+write_dictionary(const Writer *w, const CedBatchColumn *column)
 {
 	int start = w->out->len;
 
@@ -209,7 +206,7 @@ write_dictionary(Writer *w, const CedBatchColumn *column)
 }
 
 static void
-write_series_index(Writer *w, const CedBatch *batch, const CedLayout *layout,
+write_series_index(const Writer *w, const CedBatch *batch, const CedLayout *layout,
 				   const CedRowOrder *order, Ced__Footer *footer)
 {
 	uint32 *last_rows = palloc(order->nseries * sizeof(uint32));
@@ -242,8 +239,8 @@ write_series_index(Writer *w, const CedBatch *batch, const CedLayout *layout,
 
 /* Adds a locator for a column of "size" bytes, if it earns its own. */
 static void
-write_locator(Writer *w, const CedBatch *batch, const CedLayout *layout, const CedRowOrder *order,
-			  int column, size_t size, Ced__Footer *footer)
+write_locator(const Writer *w, const CedBatch *batch, const CedLayout *layout,
+			  const CedRowOrder *order, int column, size_t size, Ced__Footer *footer)
 {
 	StringInfo out = w->out;
 	CedBatchColumn entries = {.type = INT8OID, .kind = CED_INTEGER, .scale = -1};

@@ -1,11 +1,88 @@
 /*
  * statistics.c
- *		A tight entry is items, and leaves out what the one before it tells.
+ *		Computes the statistics of pages and chunks, and stores them.
+ *
+ * A tight entry is items, and leaves out what the one before it tells.
  */
 #include "postgres.h"
 
+#include "common/int.h"
+
 #include "format/items.h"
-#include "format/statistics.h"
+#include "format/page.h"
+
+static int64
+float_sum_number(double sum)
+{
+	/* The bits of -0 are CED_NO_SUM too, which merely costs a look at the page. */
+	return isfinite(sum) ? ced_float_bits(sum) : CED_NO_SUM;
+}
+
+void
+ced_stats_merge(CedStats *total, const CedStats *part, CedKind kind)
+{
+	if (total->nvalues == 0)
+	{
+		total->min = part->min;
+		total->max = part->max;
+		total->sum = part->sum;
+	}
+	else if (part->nvalues > 0)
+	{
+		total->min = Min(total->min, part->min);
+		total->max = Max(total->max, part->max);
+		if (total->sum != CED_NO_SUM && part->sum != CED_NO_SUM && kind == CED_FLOAT)
+			total->sum = float_sum_number(ced_bits_float(total->sum) + ced_bits_float(part->sum));
+		else if (total->sum == CED_NO_SUM || part->sum == CED_NO_SUM ||
+				 pg_add_s64_overflow(total->sum, part->sum, &total->sum))
+			total->sum = CED_NO_SUM;
+	}
+	total->nvalues += part->nvalues;
+}
+
+/* Its callers give constants for the last two arguments. */
+static pg_attribute_always_inline void
+measure(const CedPageValues *page, CedStats *stats, bool is_float, bool has_nulls)
+{
+	int64 min = PG_INT64_MAX;
+	int64 max = PG_INT64_MIN;
+	int128 integer_sum = 0;
+	double float_sum = -0.0;
+
+	for (int i = 0; i < page->nrows; i++)
+	{
+		int64 key = page->numbers[i];
+
+		if (has_nulls && !ced_bit_test(page->valid.words, i))
+			continue;
+		if (is_float)
+		{
+			float_sum += ced_bits_float(key);
+			key = ced_float_key(ced_bits_float(key));
+		}
+		else
+			integer_sum += key;
+		min = Min(min, key);
+		max = Max(max, key);
+	}
+	stats->min = min;
+	stats->max = max;
+	if (is_float)
+		stats->sum = float_sum_number(float_sum);
+	else
+		stats->sum = integer_sum == (int64) integer_sum ? (int64) integer_sum : CED_NO_SUM;
+}
+
+CED_VECTORISED void
+ced_page_measure(const CedPageValues *page, CedKind kind, CedStats *stats)
+{
+	if (ced_kernels->count(&page->valid, 0, page->nrows) < page->nrows)
+		measure(page, stats, kind == CED_FLOAT, true);
+	else if (kind == CED_FLOAT)
+		measure(page, stats, true, false);
+	else
+		measure(page, stats, false, false);
+}
 
 static void
 put_key(StringInfo out, Oid type, int64 key, int64 likely)

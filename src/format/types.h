@@ -121,6 +121,19 @@ ced_number_key(CedKind kind, int64 number)
 	return kind == CED_FLOAT ? ced_float_key(ced_bits_float(number)) : number;
 }
 
+/* For qsort() and bsearch(), of keys or of structs that start with one. */
+static inline int
+ced_compare_keys(const void *a, const void *b)
+{
+	return (*(const int64 *) a > *(const int64 *) b) - (*(const int64 *) a < *(const int64 *) b);
+}
+
+static inline int
+ced_bit_width(uint64 value)
+{
+	return value == 0 ? 0 : pg_leftmost_one_pos64(value) + 1;
+}
+
 /* Makes numbers near 0 small, whatever their sign. */
 static inline uint64
 ced_zigzag(int64 number)

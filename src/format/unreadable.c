@@ -59,3 +59,9 @@ ced_find_damage(void (*read)(void *), void *argument)
 	PG_END_TRY();
 	return search.damage;
 }
+
+void
+ced_damaged(const char *name, const char *detail)
+{
+	ced_unreadable(ERRCODE_DATA_CORRUPTED, psprintf("%s is damaged", name), detail, NULL);
+}

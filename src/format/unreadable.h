@@ -13,6 +13,9 @@
 extern void ced_unreadable(int sqlstate, const char *message, const char *detail, const char *hint)
 	__attribute__((noreturn));
 
+/* Raises ERRCODE_DATA_CORRUPTED.  "detail" is a sentence. */
+extern void ced_damaged(const char *name, const char *detail) __attribute__((noreturn));
+
 /*
  * Calls "read", and returns what made the bytes unreadable, or NULL.  It may acquire
  * nothing but memory and segment files.  Every real error passes through.

@@ -132,12 +132,6 @@ add_clock_changes(StringInfo starts, TimestampTz instant)
 	}
 }
 
-static int
-compare_keys(const void *a, const void *b)
-{
-	return (*(const int64 *) a > *(const int64 *) b) - (*(const int64 *) a < *(const int64 *) b);
-}
-
 static void
 add_by_asking(StringInfo ranges, uint32 outcomes, Comparison *comparison)
 {
@@ -155,7 +149,7 @@ add_by_asking(StringInfo ranges, uint32 outcomes, Comparison *comparison)
 		add_clock_changes(&list, DatumGetTimestampTz(comparison->constant));
 	starts = (const int64 *) list.data;
 	count = list.len / sizeof(int64);
-	qsort(list.data, count, sizeof(int64), compare_keys);
+	qsort(list.data, count, sizeof(int64), ced_compare_keys);
 
 	for (size_t i = 0; i < count; i++)
 		if ((i + 1 == count || starts[i] < starts[i + 1]) &&
@@ -249,7 +243,7 @@ ced_ranges_finish(StringInfo ranges, bool complement, Ced__Predicate *predicate)
 	StringInfoData out;
 
 	initStringInfo(&out);
-	qsort(items, count, sizeof(Range), compare_keys);
+	qsort(items, count, sizeof(Range), ced_compare_keys);
 	for (size_t i = 0; i < count;)
 	{
 		Range joined = items[i];

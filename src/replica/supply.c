@@ -15,7 +15,6 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "format/directory.h"
 #include "format/file.h"
 #include "replica/supply.h"
 #include "replica/survey.h"

@@ -24,7 +24,7 @@
 #include "utils/memutils.h"
 #include "storage/fd.h"
 
-#include "format/directory.h"
+#include "format/file.h"
 #include "server/background.h"
 #include "store/datadir.h"
 

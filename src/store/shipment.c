@@ -15,7 +15,6 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "format/directory.h"
 #include "format/file.h"
 #include "store/shipment.h"
 #include "store/stamp.h"

@@ -15,7 +15,7 @@
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 
-#include "format/directory.h"
+#include "format/file.h"
 #include "server/background.h"
 #include "store/datadir.h"
 #include "store/manifest.h"

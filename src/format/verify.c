@@ -1,18 +1,30 @@
 /*
- * audit.c
- *		Computes the statistics of a segment again.
+ * verify.c
+ *		Reads a whole segment, to find damage or, in an audit, lies.
  *
- * A scan believes them: it skips by them, and ends a window of time for all segments.
+ * An audit computes the statistics and indexes again.  A scan believes them: it
+ * skips by them, and ends a window of time for all segments.
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "format/audit.h"
-#include "format/kernels.h"
 #include "format/locator.h"
-#include "format/page.h"
+
+static void
+verify_text(const CedDictionary *dictionary, int encoding, const char *name)
+{
+	for (uint32 code = 0; code < dictionary->count; code++)
+	{
+		const bytea *entry = ced_dictionary_entry(dictionary, code);
+		int length = (int) ced_entry_length(entry);
+
+		if (pg_encoding_verifymbstr(encoding, VARDATA(entry), length) != length)
+			ced_damaged(name, "A string is not valid in the database's encoding.");
+	}
+}
 
 static void
 expect_stats(const CedSegment *segment, const CedStats *stated, const CedStats *real)
@@ -43,12 +55,14 @@ measure_page(CedColumnReader *reader, CedVector *vector)
 }
 
 static void
-audit_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows)
+check_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows, int encoding,
+			 bool audit)
 {
 	CedColumnReader *reader = ced_column_open(segment, column, nrows);
 	CedVector *vector = ced_vector_create(segment->context, column->type);
 	int chunk_pages = (int) segment->footer->chunk_pages;
 	int npages = CED_PIECES((int) nrows, CED_PAGE_ROWS);
+	uint64 verified = 0;
 	CedStats chunk = {0};
 
 	for (int page = 0; page < npages; page++)
@@ -57,6 +71,13 @@ audit_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows)
 
 		CHECK_FOR_INTERRUPTS();
 		ced_column_read_page(reader, page, vector);
+		if (column->type == TEXTOID && encoding >= 0 && reader->dictionary.generation != verified)
+		{
+			verify_text(&reader->dictionary, encoding, segment->source->name);
+			verified = reader->dictionary.generation;
+		}
+		if (!audit)
+			continue;
 		stats = measure_page(reader, vector);
 		expect_stats(segment, ced_column_page_stats(reader, page), &stats);
 		ced_stats_merge(&chunk, &stats, vector->kind);
@@ -134,13 +155,6 @@ audit_series(const CedSegment *segment, int number)
 		ced_damaged(segment->source->name, "The series index is not that of the rows.");
 }
 
-static int
-compare_entries(const void *left, const void *right)
-{
-	return (*(const int64 *) left > *(const int64 *) right) -
-		   (*(const int64 *) left < *(const int64 *) right);
-}
-
 static int64
 located_number(const Walk *walk)
 {
@@ -165,7 +179,6 @@ audit_locator(const CedSegment *segment, const Ced__Locator *locator)
 	uint64 last_slot = ((uint64) locator->max - (uint64) locator->min) >> locator->shift;
 	bool honest = last_slot <= (uint64) PG_INT64_MAX >> page_bits;
 
-	audit_column(segment, locator->entries, locator->count);
 	for (uint32 i = 0; honest && i < locator->count; i++)
 	{
 		advance(&stored);
@@ -185,29 +198,48 @@ audit_locator(const CedSegment *segment, const Ced__Locator *locator)
 		number = located_number(&rows);
 		entry = ced_locator_entry(locator, page_bits, number) | i / CED_PAGE_ROWS;
 		honest = number >= locator->min && number <= locator->max &&
-				 bsearch(&entry, entries, locator->count, sizeof(int64), compare_entries) != NULL;
+				 bsearch(&entry, entries, locator->count, sizeof(int64), ced_compare_keys) != NULL;
 	}
 	if (!honest)
 		ced_damaged(segment->source->name, "A locator does not lead to every row.");
 }
 
-void
-ced_segment_audit(const CedSegment *segment)
+static void
+check_segment(const CedSegment *segment, int encoding, bool audit)
 {
 	const Ced__Footer *footer = segment->footer;
 	CedSegment scratch = *segment;
 	MemoryContext caller;
 
-	scratch.context = AllocSetContextCreate(segment->context, "ced audit", ALLOCSET_DEFAULT_SIZES);
+	scratch.context = AllocSetContextCreate(segment->context, "ced verify", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(scratch.context);
 	for (size_t i = 0; i < footer->n_columns; i++, MemoryContextReset(scratch.context))
-		audit_column(&scratch, footer->columns[i], footer->rows);
+		check_column(&scratch, footer->columns[i], footer->rows, encoding, audit);
 	for (size_t i = 0; i < footer->n_series_index; i++, MemoryContextReset(scratch.context))
-		audit_column(&scratch, footer->series_index[i], footer->series_count);
-	for (size_t i = 0; i < footer->n_series_columns; i++, MemoryContextReset(scratch.context))
+		check_column(&scratch, footer->series_index[i], footer->series_count, encoding, audit);
+	for (size_t i = 0; audit && i < footer->n_series_columns;
+		 i++, MemoryContextReset(scratch.context))
 		audit_series(&scratch, (int) i);
 	for (size_t i = 0; i < footer->n_locators; i++, MemoryContextReset(scratch.context))
-		audit_locator(&scratch, footer->locators[i]);
+	{
+		const Ced__Locator *locator = footer->locators[i];
+
+		check_column(&scratch, locator->entries, locator->count, encoding, audit);
+		if (audit)
+			audit_locator(&scratch, locator);
+	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch.context);
+}
+
+void
+ced_segment_verify(const CedSegment *segment, int encoding)
+{
+	check_segment(segment, encoding, false);
+}
+
+void
+ced_segment_audit(const CedSegment *segment)
+{
+	check_segment(segment, -1, true);
 }
