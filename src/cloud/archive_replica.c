@@ -186,8 +186,12 @@ check_quota(CedArchive *archive, const CedGrant *grant, int64 more)
 
 		room -= other->role == grant->role && other->id != archive->id ? other->charged : 0;
 	}
-	if (archive->charged + more > room)
-		ced_archive_free_loose(archive, ced_steady_now() + CED_RETIRED_FOR);
+	if (archive->charged + more <= room)
+		return;
+
+	/* The request may end long before its upload does, and the room must stay free. */
+	ced_archive_free_loose(archive, ced_steady_now() + CED_RETIRED_FOR);
+	ced_archive_write(archive);
 	if (archive->charged + more > room)
 		ereport(ERROR, errcode(CED_ERRCODE_NO_ROOM),
 				errmsg("the archives of role \"%s\" would take at least %s, and their quota is %s",
