@@ -101,6 +101,21 @@ receive(CedRequest *request, const Ced__Deposit *deposit)
 }
 
 /*
+ * A request holds several copies of its piece, which glibc would give back to the kernel after
+ * each one and fault in again for the next.  It keeps twice the largest block that was freed.
+ * mallopt() would say so plainly, but would stop that limit from growing for scans.
+ */
+static void
+keep_memory_for_pieces(void)
+{
+	static bool is_kept = false;
+
+	if (!is_kept)
+		pfree(palloc(6 * CED_MAX_PIECE_BYTES));
+	is_kept = true;
+}
+
+/*
  * The lock keeps others from uploading the same file.  It must not wait for the end of the
  * transaction, which comes only with a message that a stalled link never delivers.
  */
@@ -112,6 +127,8 @@ serve_deposit(CedRequest *request)
 	uint64 hash;
 
 	ced_require_segment(deposit->segment);
+	if (deposit->segment->size > CED_MAX_PIECE_BYTES)
+		keep_memory_for_pieces();
 	request->piece = piece_of(deposit);
 	request->partial =
 		ced_partial_path(request->directory, deposit->segment->id.data, deposit->segment->size);
