@@ -151,6 +151,12 @@ $user->run(
 		  SELECT timestamptz '2025-01-01' + i * interval '1 s' AS time, random() AS noise FROM generate_series(1, 12000) AS i;
 	  CREATE FOREIGN TABLE readings_bulk (time timestamptz, noise float8) SERVER plant OPTIONS (sync 'off')}
 );
+
+# A second survey is sent only if the cloud has files of the table.  The uploader may clear the others away, but not this one.
+fresh_link();
+$user->run("INSERT INTO $_ SELECT timestamptz '2024-01-01' + i * interval '1 s', 0 FROM generate_series(1, 9000) AS i")
+  for qw(readings_bulk readings_bulk_heap);
+$user->run(q{SELECT ced.sync('readings_bulk')});
 for my $fault (
 	breaks_of(
 		{ on => 'survey', nth => 1 },
@@ -162,7 +168,8 @@ for my $fault (
 	{ on => 'deposit', do => 'rewrite', with => 'received' }
   )
 {
-	$user->run('TRUNCATE readings_bulk; INSERT INTO readings_bulk TABLE readings_bulk_heap');
+	$user->run(q{DELETE FROM readings_bulk WHERE time > '2025-01-01';
+				 INSERT INTO readings_bulk SELECT * FROM readings_bulk_heap WHERE time > '2025-01-01'});
 	my $output = under_fault($fault, sub { $user->sql(q{SELECT ced.sync('readings_bulk')}) });
 
 	fresh_link();
