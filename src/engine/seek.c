@@ -58,12 +58,6 @@ add_keys(CedScan *scan, int column, CedKeyRanges keys, CedPages *pages)
 	return series >= 0;
 }
 
-static int
-compare_keys(const void *a, const void *b)
-{
-	return (*(const int64 *) a > *(const int64 *) b) - (*(const int64 *) a < *(const int64 *) b);
-}
-
 static bool
 add_strings(CedScan *scan, int column, const Ced__Predicate *predicate, CedPages *pages)
 {
@@ -82,7 +76,7 @@ add_strings(CedScan *scan, int column, const Ced__Predicate *predicate, CedPages
 			by_hash ? ced_locator_hash(string.data, string.len)
 					: ced_column_find_code(ced_scan_reader(scan, column), string.data, string.len);
 	}
-	qsort(bounds, predicate->n_strings, 2 * sizeof(int64), compare_keys);
+	qsort(bounds, predicate->n_strings, 2 * sizeof(int64), ced_compare_keys);
 	known = add_keys(scan, column, (CedKeyRanges){bounds, predicate->n_strings}, pages);
 	pfree(bounds);
 	return known;

@@ -1,7 +1,7 @@
 /*
  * rewrite.c
  *		The mark of a rewrite: a row of ced.fill for no column, whose xmin tells when.
- *		Its value is one byte, a CedRewrite.
+ *		Its value is one byte, a CedRewriteKind.
  */
 #include "postgres.h"
 
@@ -22,7 +22,7 @@
 #define CONVERSION (-1)
 
 void
-ced_rewrite_note(Oid relid, CedRewrite kind)
+ced_rewrite_note(Oid relid, CedRewriteKind kind)
 {
 	AttrNumber place = kind == CED_REWRITE_CONVERTED ? CONVERSION : LAST_REWRITE;
 

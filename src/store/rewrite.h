@@ -13,13 +13,13 @@
 #include "utils/snapshot.h"
 
 /* What a change has done to the rows */
-typedef enum CedRewrite
+typedef enum CedRewriteKind
 {
 	CED_REWRITE_EMPTY,	  /* there were none, and a heap table would have been rewritten */
 	CED_REWRITE_UNFIT,	  /* there were none, and a heap table might have kept its dead ones */
 	CED_REWRITE_STORED,	  /* they have been stored anew */
 	CED_REWRITE_CONVERTED /* they have come from a heap table of the same name */
-} CedRewrite;
+} CedRewriteKind;
 
 /* For one listing of the manifest.  The caller sets the first two fields. */
 typedef struct CedRewriteCheck
@@ -32,7 +32,7 @@ typedef struct CedRewriteCheck
 } CedRewriteCheck;
 
 /* No segment from before the change is left, and the caller has locked out the table's writers. */
-extern void ced_rewrite_note(Oid relid, CedRewrite kind);
+extern void ced_rewrite_note(Oid relid, CedRewriteKind kind);
 
 /* The same, if removed segments were timed by another column than this. */
 extern void ced_rewrite_note_if_retimed(Oid relid, AttrNumber time_column);

@@ -1,0 +1,44 @@
+# pg_upgrade keeps an edge's cold rows and keys, and a cloud's archive.
+use strict;
+use warnings;
+
+use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest);
+use CedTest qw(becomes);
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $cloud = archiving_cloud();
+my $edge = gateway('edge', $cloud->port, q{, duplicates 'ignore', keep_local '1 day'}, conf => 'ced.maintenance_delay = 10ms');
+my $insert = 'INSERT INTO readings ' . days_of_rows(30, 10, 60_000);
+
+sub upgraded
+{
+	my ($old) = @_;
+	my $new = PostgreSQL::Test::Cluster->new('new_' . $old->name, port => $old->port);
+
+	$old->stop;
+	$new->init(extra => [qw(--encoding=UTF8 --locale=C.UTF-8)]);
+	chdir $new->basedir;
+	command_ok(
+		[   'pg_upgrade', '--no-sync', '-b', $old->config_data('--bindir'), '-d', $old->data_dir, '-D', $new->data_dir,
+			'-p', $old->port, '-P', $new->port, '-O', '-c shared_preload_libraries=ced_fdw -c ced.upgrade_from=' . $old->data_dir
+		],
+		'pg_upgrade');
+	$new->append_conf('postgresql.conf', "shared_preload_libraries = 'ced_fdw'\ntimezone = 'UTC'");
+	$new->start;
+	return $new;
+}
+
+$edge->safe_psql('postgres', "$insert; SELECT ced.sync('readings')");
+becomes($edge, 'SELECT cold_rows > 0 FROM ced.tables', 't', 'rows are cold');
+my $rows = digest($edge, 'readings');
+$edge = upgraded($edge);
+is($edge->safe_psql('postgres', 'SELECT cold_rows > 0 FROM ced.tables'), 't', 'and still are');
+is(digest($edge, 'readings'), $rows, 'and can be read');
+$edge->safe_psql('postgres', q{SELECT ced.recover('readings'); INSERT INTO readings SELECT * FROM readings LIMIT 100; SELECT ced.sync('readings')});
+is(digest($edge, 'readings'), $rows, 'their keys hold');
+$cloud = upgraded($cloud);
+is(digest($cloud, 'fleet'), $rows, 'the cloud keeps its archive');
+
+done_testing();
