@@ -21,6 +21,7 @@ step a_delete { DELETE FROM t WHERE device = 'a'; }
 step a_same { INSERT INTO t VALUES (1, 'a', 1) ON CONFLICT (device, time) DO UPDATE SET n = t.n; }
 step a_unmet { INSERT INTO t VALUES (1, 'a', 1) ON CONFLICT (device, time) DO UPDATE SET n = 0 WHERE false; }
 step a_ignore { INSERT INTO t VALUES (1, 'a', 5) ON CONFLICT DO NOTHING; }
+step a_move { UPDATE t SET time = 7 WHERE time = 1 AND device = 'a'; }
 step a_see { UPDATE seen SET n = n + 1; }
 step a_compact { SELECT FROM ced.compact('t'); }
 step a_commit { COMMIT; }
@@ -74,3 +75,6 @@ permutation b_repeatable a_same a_commit b_update_a b_commit
 
 # A locked row keeps its key for certain, so only an upsert that would change it waits.
 permutation b_lock a_ignore a_same b_commit a_commit
+
+# An upsert that has waited for a lock finds the row changed, although its key is free now.
+permutation b_repeatable a_unmet b_upsert a_move a_commit b_commit

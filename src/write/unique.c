@@ -285,7 +285,13 @@ ced_unique_lock(CedUnique *unique, CedHolder *holder)
 		return false;
 	state = follow(unique, holder, CED_SHARED, &claimant);
 	if (state == CED_ROW_BUSY)
+	{
 		ced_writer_wait(unique->writer, claimant);
+
+		/* As in a heap, this fails if the locker has changed the row, even to another key. */
+		if (IsolationUsesXactSnapshot())
+			ced_row_follow(unique->writer, &holder->trail, CED_ADDED, &claimant);
+	}
 	else if (state == CED_ROW_FREE)
 		ced_writer_hold(unique->writer, holder->trail.now, CED_EXCLUSIVE);
 	return state == CED_ROW_FREE;

@@ -58,7 +58,11 @@ class Author:
         return Row(serial, dev, self.random.randrange(12), serial)
 
     def old_row(self):
-        return self.random.choice(self.rows[:3] if self.chance(0.4) else self.rows)
+        """One that a waiting statement has yet to insert does not count as old."""
+        waiting = self.history.waiter.sql + self.history.waiter.data if self.history.waiter else ""
+        rows = self.rows[:3] if self.chance(0.4) else self.rows
+        return self.random.choice([row for row in rows if row in self.table.rows
+                                   or str(row) not in waiting and row.line() not in waiting])
 
     def one_row(self):
         row = self.old_row()
