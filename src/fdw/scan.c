@@ -214,6 +214,7 @@ start(ForeignScanState *node)
 	if (state->tuples == NULL && state->plan->kind == CED_PLAN_ROWS)
 		prepare_tuples(node);
 	MemoryContextSwitchTo(state->pass_context);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): ced_begin_pass() has set the query */
 	ced_operator_open(state->tree, state->query->spec, state->parts.set);
 	MemoryContextSwitchTo(caller);
 
