@@ -42,6 +42,8 @@ step b_commit { COMMIT; }
 
 session c
 step c_trigger { CREATE TRIGGER see AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION see(); }
+step c_update { UPDATE t SET n = 5 WHERE time = 1 AND device = 'a'; }
+step c_same { INSERT INTO t VALUES (1, 'a', 1) ON CONFLICT (device, time) DO UPDATE SET n = t.n; }
 step c_read { SELECT * FROM t ORDER BY 1, 2; }
 
 permutation a_new b_others a_commit b_commit c_read
@@ -78,3 +80,7 @@ permutation b_lock a_ignore a_same b_commit a_commit
 
 # An upsert that has waited for a lock finds the row changed, although its key is free now.
 permutation b_repeatable a_unmet b_upsert a_move a_commit b_commit
+
+# It waits for the lock on a row that is newer than its snapshot, and only then fails.
+permutation b_repeatable c_update a_unmet b_upsert a_commit b_commit
+permutation b_repeatable c_same a_unmet b_upsert a_rollback b_commit

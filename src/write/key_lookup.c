@@ -208,7 +208,7 @@ ced_key_lookup_find(CedKeyLookup *lookup, const CedKey *key)
 	{
 		const CedSegmentInfo *segment = &lookup->view.list->items[i];
 		Listed *listed = &lookup->listed[i];
-		TransactionId claimant = InvalidTransactionId;
+		List *claims = lookup->view.claims;
 		uint32 row;
 
 		if (segment->min_time > key->time)
@@ -218,9 +218,13 @@ ced_key_lookup_find(CedKeyLookup *lookup, const CedKey *key)
 		row = ced_key_index_find(listed->index, key, segment->deleted);
 		if (row == CED_NO_ROW)
 			continue;
-		if (listed->claimed != NULL && ced_bit_test(listed->claimed, row))
-			claimant = ced_claimant(lookup->view.claims, segment, row, CED_REWRITTEN);
-		return (CedFound){claimant, segment, listed->index, row};
+		if (listed->claimed == NULL || !ced_bit_test(listed->claimed, row))
+			return (CedFound){.segment = segment, .index = listed->index, .row = row};
+		return (CedFound){.claimant = ced_claimant(claims, segment, row, CED_REWRITTEN),
+						  .locker = ced_claimant(claims, segment, row, CED_SHARED),
+						  .segment = segment,
+						  .index = listed->index,
+						  .row = row};
 	}
 	foreach(cell, lookup->view.claims)
 	{

@@ -54,6 +54,7 @@ struct CedUnique
 	/* Of the last search */
 	CedKey key;
 	uint32 key_series;
+	bool awaited_locker; /* of the row that it found, so the next search is for the same key */
 
 	/* What follows is about the writer's batch of this number. */
 	uint32 batch_number;
@@ -169,6 +170,9 @@ has_noted(const CedUnique *unique, Event event)
 CedHolder
 ced_unique_find(CedUnique *unique, TupleTableSlot *slot)
 {
+	bool awaited_locker = unique->awaited_locker;
+
+	unique->awaited_locker = false;
 	ced_row_check(unique->table, slot);
 	ced_key_of_slot(unique->table, slot, &unique->key);
 	ced_writer_catch_up(unique->writer);
@@ -195,7 +199,12 @@ ced_unique_find(CedUnique *unique, TupleTableSlot *slot)
 		}
 		if (stored.segment == NULL ||
 			ced_writer_has_deleted(unique->writer, stored.segment, stored.row))
+		{
+			/* The locker has deleted the row, or given it another key. */
+			if (awaited_locker && IsolationUsesXactSnapshot())
+				ced_raise_concurrent_update();
 			return (CedHolder){0};
+		}
 		PredicateLockRelation(unique->table->rel, GetActiveSnapshot());
 		command = stored.segment->own_command;
 		return (CedHolder){.exists = true,
@@ -274,24 +283,21 @@ follow(CedUnique *unique, CedHolder *holder, CedStrength least, TransactionId *c
 	return CED_ROW_DELETED;
 }
 
+/* As in a heap, the row that has the key is waited for even if the snapshot does not show it. */
 bool
 ced_unique_lock(CedUnique *unique, CedHolder *holder)
 {
-	TransactionId claimant;
+	TransactionId claimant = holder->stored.locker;
 	CedRowState state;
 
 	Assert(holder->stored.segment != NULL);
 	if (ced_writer_lock(unique->writer))
 		return false;
-	state = follow(unique, holder, CED_SHARED, &claimant);
+	state = TransactionIdIsValid(claimant) ? CED_ROW_BUSY
+										   : follow(unique, holder, CED_SHARED, &claimant);
+	unique->awaited_locker = state == CED_ROW_BUSY;
 	if (state == CED_ROW_BUSY)
-	{
 		ced_writer_wait(unique->writer, claimant);
-
-		/* As in a heap, this fails if the locker has changed the row, even to another key. */
-		if (IsolationUsesXactSnapshot())
-			ced_row_follow(unique->writer, &holder->trail, CED_ADDED, &claimant);
-	}
 	else if (state == CED_ROW_FREE)
 		ced_writer_hold(unique->writer, holder->trail.now, CED_EXCLUSIVE);
 	return state == CED_ROW_FREE;
