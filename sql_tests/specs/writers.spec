@@ -37,6 +37,7 @@ step b_upsert { INSERT INTO t VALUES (1, 'a', 10), (3, 'a', 10) ON CONFLICT (dev
 step b_lock { SELECT n FROM t WHERE device = 'a' AND time = 1 FOR SHARE; }
 step b_update { UPDATE t SET n = n + 10 WHERE device = 'b'; }
 step b_update_a { UPDATE t SET n = n + 10 WHERE device = 'a'; }
+step b_move { UPDATE t SET time = 3 WHERE time = 1 AND device = 'a'; }
 step b_copy { COPY t FROM PROGRAM 'echo 9,a,1' (FORMAT csv); }
 step b_commit { COMMIT; }
 
@@ -44,6 +45,7 @@ session c
 step c_trigger { CREATE TRIGGER see AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION see(); }
 step c_update { UPDATE t SET n = 5 WHERE time = 1 AND device = 'a'; }
 step c_same { INSERT INTO t VALUES (1, 'a', 1) ON CONFLICT (device, time) DO UPDATE SET n = t.n; }
+step c_old_key { INSERT INTO t VALUES (1, 'a', 99); }
 step c_read { SELECT * FROM t ORDER BY 1, 2; }
 
 permutation a_new b_others a_commit b_commit c_read
@@ -84,3 +86,7 @@ permutation b_repeatable a_unmet b_upsert a_move a_commit b_commit
 # It waits for the lock on a row that is newer than its snapshot, and only then fails.
 permutation b_repeatable c_update a_unmet b_upsert a_commit b_commit
 permutation b_repeatable c_same a_unmet b_upsert a_rollback b_commit
+
+# An UPDATE that waits for its new key has already begun to give up the old one.
+permutation a_new b_move c_old_key a_rollback b_commit c_read
+permutation a_new b_move c_old_key(b_move) a_commit b_commit c_read

@@ -13,7 +13,7 @@ typedef struct CedKeyLookup CedKeyLookup;
 typedef struct CedFound
 {
 	TransactionId claimant;		   /* if valid, the answer depends on how that transaction ends */
-	TransactionId locker; /* has a claim of any strength on the row */
+	TransactionId locker;		   /* has a claim of any strength on the row */
 	const CedSegmentInfo *segment; /* NULL if no row has the key */
 	CedKeyIndex *index;
 	uint32 row;

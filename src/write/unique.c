@@ -439,6 +439,10 @@ ced_unique_update(CedWriter *writer, const CedRowTrail *old, TupleTableSlot *slo
 		ced_writer_insert(writer, slot);
 		return true;
 	}
+
+	/* While this waits for the new key, whoever wants the old one waits in turn, as in a heap. */
+	if (duplicates != CED_DUPLICATES_IGNORE)
+		ced_writer_hold(writer, old->now, CED_REWRITTEN);
 	for (;;)
 	{
 		if (!find_other(unique, old, slot, &holder))
