@@ -140,32 +140,53 @@ ced_archive_find(const char *path, Snapshot snapshot)
 }
 
 /* Requests must not pile up behind one whose link has stalled before it could commit. */
-static void
-take_lock(Oid key, uint16 kind, bool patient)
+void
+ced_archive_lock(const char *path, bool patient)
 {
 	int level = NewGUCNestLevel();
 
 	if (!patient)
 		set_config_option("lock_timeout", "1s", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
 						  0, false);
-	LockDatabaseObject(ced_catalog_oid("archive", false), key, kind, ExclusiveLock);
+	LockDatabaseObject(ced_catalog_oid("archive", false), hash_of(path), 0, ExclusiveLock);
 	AtEOXact_GUC(true, level);
 }
 
-void
-ced_archive_lock(const char *path, bool patient)
+/* A lock reserves an id until its row is committed.  Nobody waits for one, but takes the next. */
+static Oid
+reserve_id(void)
 {
-	take_lock(hash_of(path), 0, patient);
+	for (Oid id = InvalidOid;;)
+	{
+		Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+		bool is_free = OidIsValid(id);
+		Oid highest = id;
+		ListCell *cell;
+		LOCKTAG tag;
+
+		foreach(cell, ced_archives_matching(NULL, snapshot))
+		{
+			is_free &= ((CedArchive *) lfirst(cell))->id != id;
+			highest = Max(highest, ((CedArchive *) lfirst(cell))->id);
+		}
+		UnregisterSnapshot(snapshot);
+		if (is_free)
+			return id;
+		id = highest;
+		do
+		{
+			id++;
+			SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ced_catalog_oid("archive", false), id, 1);
+		} while (LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL);
+	}
 }
 
 CedArchive *
 ced_archive_new(const char *path)
 {
 	CedArchive *archive = palloc(sizeof(CedArchive));
-	Snapshot snapshot;
-	ListCell *cell;
 
-	*archive = (CedArchive){.id = 1,
+	*archive = (CedArchive){.id = reserve_id(),
 							.path = pstrdup(path),
 							.role = GetUserId(),
 							.version = CED__VERSION__INIT,
@@ -174,11 +195,6 @@ ced_archive_new(const char *path)
 							.charged = ARCHIVE_CHARGE,
 							.description = cstring_to_text(""),
 							.history = cstring_to_text("")};
-	take_lock(0, 1, false);
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	foreach(cell, ced_archives_matching(NULL, snapshot))
-		archive->id = Max(archive->id, ((CedArchive *) lfirst(cell))->id + 1);
-	UnregisterSnapshot(snapshot);
 	return archive;
 }
 
