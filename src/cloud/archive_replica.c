@@ -13,6 +13,7 @@
 
 #include "cloud/cache.h"
 #include "cloud/commit.h"
+#include "cloud/replay.h"
 #include "cloud/request.h"
 #include "fleet/vet.h"
 #include "format/file.h"
@@ -246,6 +247,8 @@ complete(CedRequest *request, uint32 offset)
 	if (request->piece.len > 0)
 		memcpy(bytes + offset, request->piece.data, request->piece.len);
 	memcpy(&segment.id, deposit->segment->id.data, UUID_LEN);
+	if (deposit->is_merge && !deposit->is_commit)
+		bytes = ced_replay_merge(archive, bytes, &segment);
 	if (!deposit->is_commit)
 		ced_archive_hold(archive, segment, bytes);
 	else if (ced_kernels->crc(bytes, segment.size) != segment.checksum)

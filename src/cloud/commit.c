@@ -180,7 +180,8 @@ ced_archive_commit(CedArchive *archive, const char *bytes, size_t length)
 		ced_archive_describe(archive, after);
 	while (entries.in.left > 0)
 		ced_archive_apply(archive, after, &entries);
-	if ((uint64) archive->segments != commit->segments || (uint64) archive->rows != commit->rows)
+	if (!commit->is_partial &&
+		((uint64) archive->segments != commit->segments || (uint64) archive->rows != commit->rows))
 		out_of_step("it leaves other rows than it says");
 	if (before != NULL && after != before)
 		check_old_segments(archive, before, after);

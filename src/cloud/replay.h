@@ -1,0 +1,17 @@
+/*
+ * replay.h
+ *		Repeats an edge's merge, so that rows which have arrived need not be sent again.
+ */
+#ifndef CED_REPLAY_H
+#define CED_REPLAY_H
+
+#include "fleet/archives.h"
+
+/*
+ * Takes a Merge message with the size and CRC in "segment".  Returns the bytes of the merged
+ * segment, and sets its size and checksum.  Raises an error unless they are the edge's.
+ */
+extern char *ced_replay_merge(const CedArchive *archive, const char *message,
+							  CedSegmentInfo *segment);
+
+#endif
