@@ -72,6 +72,17 @@ ced_find_zone(const char *name)
 	ResolveRecoveryConflictWithSnapshot(xid, (RelFileNode){.dbNode = (database)})
 #endif
 
+/* PostgreSQL 17 has these two loops over a List.  The outer "for" runs once. */
+#if PG_VERSION_NUM < 170000
+#define CED_FOREACH(type, item, list, nth)                                                         \
+	for (ForEachState item##_at = {(list), 0}; item##_at.i >= 0; item##_at.i = -1)                 \
+		for (type item; item##_at.i < list_length(item##_at.l) &&                                  \
+						((item) = nth(item##_at.l, item##_at.i), true);                            \
+			 item##_at.i++)
+#define foreach_ptr(type, item, list) CED_FOREACH(type *, item, list, list_nth)
+#define foreach_oid(item, list) CED_FOREACH(Oid, item, list, list_nth_oid)
+#endif
+
 /* Later versions give the constructors of foreign paths more arguments. */
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
@@ -180,8 +191,10 @@ typedef char CedAppendedBytes;
 #if PG_VERSION_NUM >= 180000
 #define ced_has_valid_not_null(desc, place)                                                        \
 	(TupleDescCompactAttr(desc, place)->attnullability == ATTNULLABLE_VALID)
+#define ced_not_null_column(constraint) extractNotNullColumn(constraint)
 #else
 #define ced_has_valid_not_null(desc, place) (TupleDescAttr(desc, place)->attnotnull)
+#define ced_not_null_column(constraint) InvalidAttrNumber
 #endif
 
 /* Minor releases have appended this kind, with no macro to test.  Before, it matches nothing. */

@@ -49,8 +49,7 @@ verify_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentI
 		bool nulls[] = {false, false, !ced_has_file(segment), false, false};
 		Datum values[] = {ObjectIdGetDatum(table->relid), PointerGetDatum(&segment->id),
 						  CStringGetTextDatum(ced_store_segment_path(segment)),
-						  Int64GetDatum(segment->nrows - segment->ndeleted),
-						  CStringGetTextDatum(problem)};
+						  Int64GetDatum(ced_live_rows(segment)), CStringGetTextDatum(problem)};
 
 		ced_return_row(fcinfo, values, nulls);
 	}
@@ -120,5 +119,5 @@ ced_drop_segment(PG_FUNCTION_ARGS)
 	ced_manifest_remove(table->relid, segment, GetCurrentCommandId(true));
 	ced_table_close(table);
 	CommandCounterIncrement();
-	PG_RETURN_INT64(segment->nrows - segment->ndeleted);
+	PG_RETURN_INT64(ced_live_rows(segment));
 }

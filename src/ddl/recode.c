@@ -174,14 +174,13 @@ compute_row(Pass *pass)
 static void
 store_batch(const Pass *pass, const CedBatch *batch, const CedSegmentInfo *source)
 {
-	CedNewSegment *segment = ced_store_batch(pass->table, batch, source->file_xid != 0);
+	CedSegmentInfo *segment = ced_store_batch(pass->table, batch, source->file_xid != 0, NULL);
 	CedHeat heat = ced_heat_get(&source->id);
 
-	segment->info.full |= source->full && batch->nrows == source->nrows;
-	ced_manifest_add(pass->table->relid, &segment->info, segment->inline_bytes,
-					 GetCurrentCommandId(true));
+	segment->full |= source->full && batch->nrows == source->nrows;
+	ced_manifest_add(pass->table->relid, segment, segment->bytes, GetCurrentCommandId(true));
 	if (heat.scans > 0)
-		ced_heat_add(&segment->info.id, heat.scans);
+		ced_heat_add(&segment->id, heat.scans);
 	MemoryContextReset(pass->batch_context);
 }
 

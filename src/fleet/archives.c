@@ -375,7 +375,7 @@ count_segment(CedArchive *archive, const CedArchived *segment, int64 sign)
 								(info->deleted != NULL ? info->nrows / BITS_PER_BYTE : 0));
 	if (segment->expires != 0)
 		return;
-	archive->rows += sign * (info->nrows - info->ndeleted);
+	archive->rows += sign * ced_live_rows(info);
 	archive->segments += sign;
 	archive->chunks += sign * CED_PIECES(info->nrows, info->chunk_rows);
 	archive->bytes += sign * info->size;
@@ -446,7 +446,7 @@ ced_grant_set(CedGrant grant, bool allowed)
 		ced_catalog_insert("archive_grant",
 						   (Datum[]){ObjectIdGetDatum(grant.role), CStringGetTextDatum(grant.paths),
 									 Int64GetDatum(grant.quota)},
-						   (bool[GRANT_COLUMNS]){false}, GetCurrentCommandId(true));
+						   NULL, GetCurrentCommandId(true));
 	CommandCounterIncrement();
 }
 

@@ -203,7 +203,6 @@ ced_vet_bytes(CedSegmentInfo *segment, const char *bytes)
 
 	ced_short_form_expand(source, segment->checksum, CED_MAX_CHUNK_PAGES);
 	opened = ced_segment_open(source, segment->checksum);
-	ced_segment_verify(opened, -1);
 	ced_segment_audit(opened);
 	segment->nrows = opened->footer->rows;
 	segment->chunk_rows = opened->footer->chunk_pages * CED_PAGE_ROWS;

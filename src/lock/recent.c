@@ -19,11 +19,9 @@
 void
 ced_recent_insert(const char *name, Oid relid, Datum *values)
 {
-	bool nulls[lengthof(((CedCatalogScan *) NULL)->nulls)] = {false};
-
 	values[0] = ObjectIdGetDatum(relid);
 	values[XID_COLUMN] = UInt64GetDatum(U64FromFullTransactionId(GetTopFullTransactionId()));
-	ced_catalog_insert(name, values, nulls, CED_NO_COMMAND);
+	ced_catalog_insert(name, values, NULL, CED_NO_COMMAND);
 }
 
 static uint64

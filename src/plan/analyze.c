@@ -100,7 +100,7 @@ count_pages(const CedSegmentList *list, double *rows)
 	for (int i = 0; i < list->count; i++)
 	{
 		pages += sampled_pages(&list->items[i]);
-		*rows += list->items[i].nrows - list->items[i].ndeleted;
+		*rows += ced_live_rows(&list->items[i]);
 	}
 	return (BlockNumber) Min(pages, MaxBlockNumber);
 }

@@ -202,8 +202,8 @@ measure_range(CedRelInfo *info, int64 low, int64 high, double analyzed_rows)
 		double to = (double) Min(segment->max_time, high);
 		double share = share_within(segment->min_time, segment->max_time, low, high);
 
-		overlapping += segment->nrows - segment->ndeleted;
-		info->rows += share * (segment->nrows - segment->ndeleted);
+		overlapping += ced_live_rows(segment);
+		info->rows += share * ced_live_rows(segment);
 		info->bytes += (double) segment->size;
 		info->segments += segment->file_xid != 0 ? 1 : 0.2;
 		earliest = Min(earliest, from);

@@ -395,7 +395,7 @@ count_rows(const CedSegmentList *list, const CedSegmentList *among)
 
 	ced_foreach_segment(segment, list)
 		if (among == NULL || ced_manifest_find(among, segment) != NULL)
-			rows += segment->nrows - segment->ndeleted;
+			rows += ced_live_rows(segment);
 	return rows;
 }
 

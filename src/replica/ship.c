@@ -185,7 +185,7 @@ write_entries(Shipping *s, Ced__Commit *commit, CedEntryWriter *entries)
 
 	commit->segments = s->own.segments.count;
 	ced_foreach_segment(segment, &s->own.segments)
-		commit->rows += segment->nrows - segment->ndeleted;
+		commit->rows += ced_live_rows(segment);
 	ced_foreach_segment(segment, &changed)
 		write_segment(s, segment, ced_set_find(&s->held, &segment->id) == NULL, entries);
 	write_removals(s, entries);

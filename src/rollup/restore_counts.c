@@ -63,7 +63,7 @@ record(Oid rollup, Oid relid, int64 rows, Outcome outcome)
 	ced_catalog_insert("expected",
 					   (Datum[]){ObjectIdGetDatum(rollup), ObjectIdGetDatum(relid),
 								 Int64GetDatum(rows), CharGetDatum(outcome)},
-					   (bool[EXPECTED_COLUMNS]){false}, GetCurrentCommandId(true));
+					   NULL, GetCurrentCommandId(true));
 }
 
 void

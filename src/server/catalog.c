@@ -106,8 +106,9 @@ ced_catalog_end(CedCatalogScan *scan)
 void
 ced_catalog_insert(const char *name, Datum *values, bool *nulls, CommandId cid)
 {
+	static bool no_nulls[MaxHeapAttributeNumber];
 	Relation rel = ced_catalog_open(name, RowExclusiveLock);
-	HeapTuple tuple = heap_form_tuple(RelationGetDescr(rel), values, nulls);
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(rel), values, nulls ? nulls : no_nulls);
 	List *indexes = RelationGetIndexList(rel);
 	ListCell *cell;
 
@@ -125,7 +126,7 @@ ced_catalog_insert(const char *name, Datum *values, bool *nulls, CommandId cid)
 			if (column < 0)
 				elog(ERROR, "table \"ced.%s\" has an index on an expression", name);
 			keys[i] = values[column];
-			key_nulls[i] = nulls[column];
+			key_nulls[i] = nulls != NULL && nulls[column];
 		}
 		if (index->rd_index->indisready)
 			index_insert(index, keys, key_nulls, &tuple->t_self, rel, UNIQUE_CHECK_NO, false, NULL);

@@ -41,6 +41,7 @@ extern void ced_catalog_end(CedCatalogScan *scan);
  */
 #define CED_NO_COMMAND (InvalidCommandId - 2)
 
+/* Without "nulls", every column has a value. */
 extern void ced_catalog_insert(const char *name, Datum *values, bool *nulls, CommandId cid);
 
 /* Deletes the scan's current row.  Raises a serialization failure if someone else has. */

@@ -17,8 +17,7 @@ enum
 {
 	FILL_RELID,
 	FILL_ATTNUM,
-	FILL_VALUE,
-	FILL_COLUMNS
+	FILL_VALUE
 };
 
 /* A numeric is kept in its send format, whichever way its column is stored. */
@@ -66,7 +65,7 @@ ced_fill_add_bytes(Oid relid, AttrNumber attnum, const bytea *bytes)
 {
 	ced_catalog_insert(
 		"fill", (Datum[]){ObjectIdGetDatum(relid), Int16GetDatum(attnum), PointerGetDatum(bytes)},
-		(bool[FILL_COLUMNS]){false}, GetCurrentCommandId(true));
+		NULL, GetCurrentCommandId(true));
 }
 
 void

@@ -507,7 +507,6 @@ void
 ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64 *rows,
 						  CommandId cid)
 {
-	bool nulls[DELETION_COLUMNS] = {false};
 	Datum values[DELETION_COLUMNS] = {
 		[DELETION_RELID] = ObjectIdGetDatum(relid),
 		[DELETION_MAX_TIME] = Int64GetDatum(segment->max_time),
@@ -515,7 +514,7 @@ ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64
 	};
 
 	ced_manifest_trim_bitmap(segment, rows, &values[DELETION_FIRST_BYTE], &values[DELETION_BITS]);
-	ced_catalog_insert("deletion", values, nulls, cid);
+	ced_catalog_insert("deletion", values, NULL, cid);
 	ced_change_count_advance(relid);
 	ced_background_request_at_end(CED_TASK_MAINTAIN);
 }

@@ -82,17 +82,10 @@ describe_batch(const CedTable *table, const CedBatch *batch, CedSegmentInfo *inf
 	}
 }
 
-CedNewSegment *
-ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file)
+CedSegmentInfo *
+ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file, uint32 *places)
 {
-	return ced_store_batch_placing(table, batch, as_file, NULL);
-}
-
-CedNewSegment *
-ced_store_batch_placing(const CedTable *table, const CedBatch *batch, bool as_file, uint32 *places)
-{
-	CedNewSegment *segment = palloc0(sizeof(CedNewSegment));
-	CedSegmentInfo *info = &segment->info;
+	CedSegmentInfo *info = palloc(sizeof(CedSegmentInfo));
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "ced encoding", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller;
@@ -115,11 +108,11 @@ ced_store_batch_placing(const CedTable *table, const CedBatch *batch, bool as_fi
 		info->checksum = ced_segment_write_placing(&bytes, batch, &layout, places);
 	info->size = bytes.len;
 	MemoryContextSwitchTo(caller);
-	info->bytes = segment->inline_bytes = ced_store_bytes(info, bytes.data, as_file);
+	info->bytes = ced_store_bytes(info, bytes.data, as_file);
 	if (ced_has_file(info))
 		ced_heat_add(&info->id, 0);
 	MemoryContextDelete(scratch);
-	return segment;
+	return info;
 }
 
 char *

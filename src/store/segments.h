@@ -7,22 +7,15 @@
 
 #include "store/manifest.h"
 
-/* A segment that is durable but not yet in the manifest. */
-typedef struct CedNewSegment
-{
-	CedSegmentInfo info;
-	bytea *inline_bytes;
-} CedNewSegment;
-
 /* An empty batch with the table's columns, in the current context. */
 extern CedBatch *ced_store_new_batch(const CedTable *table);
 
-/* A small segment is kept for the manifest row, unless "as_file". */
-extern CedNewSegment *ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file);
-
-/* The same, with "places" as for ced_segment_write_placing(). */
-extern CedNewSegment *ced_store_batch_placing(const CedTable *table, const CedBatch *batch,
-											  bool as_file, uint32 *places);
+/*
+ * Returns a segment that is durable, but not yet in the manifest.  A small one has its "bytes"
+ * instead of a file, unless "as_file".  "places" is as for ced_segment_write_placing().
+ */
+extern CedSegmentInfo *ced_store_batch(const CedTable *table, const CedBatch *batch, bool as_file,
+									   uint32 *places);
 
 /* Sets info->file_xid.  Returns the bytes for the manifest row, or NULL if they went into a file.
  */

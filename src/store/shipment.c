@@ -207,7 +207,7 @@ write_segments(Oid relid, const CedSegmentSet *archive)
 							   (Datum[]){ObjectIdGetDatum(relid),
 										 Int32GetDatum((int32) held->ndeleted),
 										 Int64GetDatum(held->max_time), PointerGetDatum(&held->id)},
-							   (bool[SHIPPED_COLUMNS]){false}, GetCurrentCommandId(true));
+							   NULL, GetCurrentCommandId(true));
 }
 
 void

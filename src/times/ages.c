@@ -292,7 +292,7 @@ store_clock(const Clock *clock)
 	ced_catalog_insert("clock",
 					   (Datum[]){ObjectIdGetDatum(InvalidOid), Int64GetDatum(clock->boot),
 								 Int64GetDatum(clock->uptime), PointerGetDatum(eras)},
-					   (bool[CLOCK_COLUMNS]){false}, GetCurrentCommandId(true));
+					   NULL, GetCurrentCommandId(true));
 	CommandCounterIncrement();
 }
 

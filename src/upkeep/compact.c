@@ -50,7 +50,7 @@ typedef struct Stretch
 
 typedef struct Output
 {
-	CedNewSegment *segment;
+	CedSegmentInfo *segment;
 	StringInfoData stretches; /* in the order of the batch */
 	uint32 *places;			  /* in the segment, of the batch's rows */
 } Output;
@@ -87,8 +87,8 @@ store_batch(Merge *merge)
 	caller = MemoryContextSwitchTo(merge->result_context);
 	result = llast(merge->results);
 	result->places = palloc(merge->batch->nrows * sizeof(uint32));
-	result->segment = ced_store_batch_placing(merge->table, merge->batch,
-											  merge->occasion == COMMAND, result->places);
+	result->segment =
+		ced_store_batch(merge->table, merge->batch, merge->occasion == COMMAND, result->places);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(merge->batch_context);
 	merge->batch = NULL;
@@ -246,7 +246,7 @@ find_replaceable(const Merge *merge, List *sources)
 static void
 publish_result(Oid relid, const Output *result, const CedSegmentInfo **sources, CommandId cid)
 {
-	const CedSegmentInfo *segment = &result->segment->info;
+	const CedSegmentInfo *segment = result->segment;
 	const Stretch *stretches = (Stretch *) result->stretches.data;
 	CedPredecessors *predecessors = ced_predecessors_create();
 	const uint32 *place = result->places;
@@ -267,7 +267,7 @@ publish_result(Oid relid, const Output *result, const CedSegmentInfo **sources, 
 			}
 	}
 	Assert(place == result->places + segment->nrows);
-	ced_manifest_add(relid, segment, result->segment->inline_bytes, cid);
+	ced_manifest_add(relid, segment, result->segment->bytes, cid);
 	if (dead != NULL)
 		ced_manifest_add_deletion(relid, segment, dead, cid);
 	ced_predecessors_publish(predecessors, relid, segment, false);
@@ -294,7 +294,7 @@ replace_sources(Merge *merge, List *sources)
 
 		publish_result(relid, result, replaced, cid);
 		if (scans > 0)
-			ced_heat_add(&result->segment->info.id, scans);
+			ced_heat_add(&result->segment->id, scans);
 	}
 }
 
@@ -345,8 +345,8 @@ run(CedTable *table, CedRewrite rewrite, Snapshot snapshot, Occasion occasion)
 
 	/* A few stray rows would only join the next merge, and be split off again. */
 	foreach(cell, rewrite.splits ? merge.results : NIL)
-		((Output *) lfirst(cell))->segment->info.full |=
-			((Output *) lfirst(cell))->segment->info.nrows <= CED_PAGE_ROWS;
+		((Output *) lfirst(cell))->segment->full |=
+			((Output *) lfirst(cell))->segment->nrows <= CED_PAGE_ROWS;
 	table->copies_rows = false;
 	replace_sources(&merge, rewrite.sources);
 	ced_table_changed(table);

@@ -52,7 +52,7 @@ typedef struct Succession
 typedef struct Change
 {
 	SubTransactionId published_in; /* invalid after a rollback */
-	CedNewSegment *added;
+	CedSegmentInfo *added;
 	CedPredecessors *predecessors; /* of its rows, or NULL */
 	Marks *marks;
 	uint64 *rows;
@@ -350,12 +350,12 @@ publish(CedWriter *writer, Change *change, const CedSegmentList *current)
 	CheckForSerializableConflictIn(writer->table->rel, NULL, InvalidBlockNumber);
 	if (change->added != NULL)
 	{
-		ced_manifest_add(writer->table->relid, &change->added->info, change->added->inline_bytes,
+		ced_manifest_add(writer->table->relid, change->added, change->added->bytes,
 						 writer->state.cid);
-		ced_changes_note(writer->table, &change->added->info, NULL, writer->state.cid);
+		ced_changes_note(writer->table, change->added, NULL, writer->state.cid);
 		if (change->predecessors != NULL)
-			ced_predecessors_publish(change->predecessors, writer->table->relid,
-									 &change->added->info, true);
+			ced_predecessors_publish(change->predecessors, writer->table->relid, change->added,
+									 true);
 	}
 	else
 		publish_deletion(writer, current, change->marks, change->rows);
@@ -475,7 +475,7 @@ store_batch(CedWriter *writer)
 	uint32 *places = successions != NULL
 						 ? MemoryContextAlloc(writer->batch_context, batch->nrows * sizeof(uint32))
 						 : NULL;
-	Change change = {.added = ced_store_batch_placing(writer->table, batch, false, places)};
+	Change change = {.added = ced_store_batch(writer->table, batch, false, places)};
 
 	if (successions == NULL)
 		return change;
