@@ -76,6 +76,7 @@ permutation b_repeatable a_update a_commit b_update b_commit c_read
 permutation b_repeatable a_update b_update_a a_commit b_commit
 permutation b_repeatable a_compact a_commit b_upsert b_upsert b_update_a b_commit c_read
 permutation b_repeatable a_same a_commit b_update_a b_commit
+permutation b_repeatable a_compact a_same a_commit b_lock b_commit
 
 # A locked row keeps its key for certain, so only an upsert that would change it waits.
 permutation b_lock a_ignore a_same b_commit a_commit

@@ -915,9 +915,9 @@ ced_writer_hold(CedWriter *writer, CedRowId id, CedStrength strength)
 {
 	Marks *marks = marks_of(writer, id.number);
 
-	/* Nobody else can get at a segment that this transaction has added. */
+	/* Others get at our own segment only after the commit, but then older snapshots do too. */
 	Assert(strength < CED_DELETED);
-	if (marks->segment.own_command != InvalidCommandId)
+	if (marks->segment.own_command != InvalidCommandId && strength != CED_REWRITTEN)
 		return;
 	if (marks->held[strength] == NULL)
 	{

@@ -127,7 +127,7 @@ class History:
         if ("prepared" in own.traits) != ("resolves" in traits):
             return False
         if step.reach and (self.waiter and (self.waiter.reach > Reach.ROW or "shares" in traits)
-                           or any(other.reach == Reach.TABLE and "truncates" not in other.traits for other in others)):
+                           or any(other.reach == Reach.TABLE and "compacts" in other.traits for other in others)):
             return False
         if "nests" in traits and own.savepoints or "cools" in traits and self.machine.year is not None:
             return False
