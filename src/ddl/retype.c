@@ -386,6 +386,8 @@ ced_retype_rows(const CedRetype *retype)
 
 		if (target->default_time != InvalidAttrNumber)
 			keep_time_column(rel, target);
+		if (target->recoding != NULL)
+			ced_catalog_delete_all("latest", target->relid);
 		if (retype->renames_label)
 			as_owner(rel, target->recoding, NULL);
 		else if (target->recoding != NULL)

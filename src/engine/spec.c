@@ -258,3 +258,44 @@ ced_spec_time_bounds(const Ced__ScanSpec *spec, int64 *low, int64 *high)
 	if (spec->n_filter > 0)
 		predicate_bounds(spec, spec->filter[0], low, high);
 }
+
+static bool tests_time(const Ced__ScanSpec *spec, uint32 number, bool skip_bounds);
+
+static bool
+reads_time(const Ced__ScanSpec *spec, uint32 number)
+{
+	const Ced__Expr *expr = spec->exprs[number];
+	bool reads = expr->op == CED__EXPR__OP__COLUMN && expr->column == CED_TIME_COLUMN;
+
+	for (size_t i = 0; i < expr->n_args; i++)
+		reads |= reads_time(spec, expr->args[i]);
+	for (size_t i = 0; i < expr->n_tests; i++)
+		reads |= tests_time(spec, expr->tests[i], false);
+	return reads;
+}
+
+static bool
+tests_time(const Ced__ScanSpec *spec, uint32 number, bool skip_bounds)
+{
+	const Ced__Predicate *predicate = spec->predicates[number];
+	Ced__Predicate__Op op = predicate->op;
+	bool tests = false;
+
+	if (skip_bounds && predicate->n_bounds <= 2 &&
+		(op == CED__PREDICATE__OP__RANGES || op == CED__PREDICATE__OP__NOT_NULL) &&
+		spec->exprs[predicate->args[0]]->op == CED__EXPR__OP__COLUMN)
+		return false;
+	for (size_t i = 0; i < predicate->n_args; i++)
+		tests |=
+			op == CED__PREDICATE__OP__AND || op == CED__PREDICATE__OP__OR ||
+					op == CED__PREDICATE__OP__UNLESS
+				? tests_time(spec, predicate->args[i], skip_bounds && op == CED__PREDICATE__OP__AND)
+				: reads_time(spec, predicate->args[i]);
+	return tests;
+}
+
+bool
+ced_spec_only_bounds_time(const Ced__ScanSpec *spec)
+{
+	return spec->n_filter == 0 || !tests_time(spec, spec->filter[0], true);
+}

@@ -20,4 +20,7 @@ ced_spec_has_pieces(const Ced__ScanSpec *spec)
 /* Bounds on the time of every row that the spec's filter selects. */
 extern void ced_spec_time_bounds(const Ced__ScanSpec *spec, int64 *low, int64 *high);
 
+/* Whether those bounds are all that the filter asks of a row's time. */
+extern bool ced_spec_only_bounds_time(const Ced__ScanSpec *spec);
+
 #endif

@@ -16,6 +16,7 @@
 #include "server/settings.h"
 #include "store/fill.h"
 #include "store/heat.h"
+#include "store/latest.h"
 #include "store/segments.h"
 #include "store/shipment.h"
 
@@ -198,6 +199,9 @@ make_listing(CedParts *parts, const CedQuery *query, List *columns, int64 low, i
 		query->table->options.paths != NULL
 			? list_fleet(parts, query)
 			: ced_manifest_list_range(parts->table->relid, parts->snapshot, low, high);
+	parts->excerpts_end = parts->only_latest
+							  ? ced_excerpts_substitute(parts->table, parts->segments, low)
+							  : PG_INT64_MIN;
 	parts->set = make_parts(parts, query);
 
 	/* A column that a segment lacks needs its fill, which is looked up only then. */
@@ -219,6 +223,19 @@ extend_listing(CedParts *parts, const CedQuery *query, List *columns, int64 low,
 	if (low <= high && (low < parts->low || high > parts->high))
 		make_listing(parts, query, columns, (int64) Max(from - margin, PG_INT64_MIN),
 					 (int64) Min(to + margin, PG_INT64_MAX));
+}
+
+/* Whether a copied row passes the filter whenever an earlier row of its series does. */
+static bool
+excerpts_serve(const CedParts *parts, const Ced__ScanSpec *spec)
+{
+	int64 low;
+	int64 high;
+
+	if (parts->excerpts_end == PG_INT64_MIN)
+		return true;
+	ced_spec_time_bounds(spec, &low, &high);
+	return low > high || (high >= parts->excerpts_end && ced_spec_only_bounds_time(spec));
 }
 
 void
@@ -244,6 +261,11 @@ ced_parts_list(CedParts *parts, const CedQuery *query, bool may_move)
 		extend_listing(parts, query, columns, low, high);
 	else
 		make_listing(parts, query, columns, low, high);
+	if (!excerpts_serve(parts, query->spec))
+	{
+		parts->only_latest = false;
+		make_listing(parts, query, columns, parts->low, parts->high);
+	}
 	if (parts->host.rescanned)
 		ced_part_set_expect_rereading(parts->set);
 	set_fills(parts, query);

@@ -17,10 +17,12 @@ typedef struct CedParts
 	CedTable *table;
 	EState *estate;
 	Snapshot snapshot;
+	bool only_latest; /* so excerpts stand for cold segments, until a pass cannot use them */
 
 	MemoryContext context; /* of the rest */
 	int64 low;			   /* it has all that overlap these times */
 	int64 high;
+	int64 excerpts_end;		  /* a pass must want the times up to here, if it has any excerpt */
 	CedSegmentList *segments; /* NULL before the first pass */
 	CedPartSet *set;		  /* numbered by their place there */
 	List *columns;			  /* the attribute for each of the spec's */

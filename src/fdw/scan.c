@@ -48,6 +48,7 @@ begin_scan(ForeignScanState *node, int eflags)
 	parts->table = ced_table_open(state->plan->relid, AccessShareLock);
 	parts->estate = node->ss.ps.state;
 	parts->snapshot = parts->estate->es_snapshot;
+	parts->only_latest = state->plan->only_latest;
 	parts->host.fragment = plan->scan.plan.plan_node_id;
 	state->params = ExecInitExprList(plan->fdw_exprs, &node->ss.ps);
 	state->pass_context = AllocSetContextCreate(CurrentMemoryContext, "ced scan", 0,

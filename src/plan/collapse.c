@@ -61,8 +61,8 @@ collect_aggregates(Node *node, List **found)
 }
 
 /* A volatile function is called once for each row, so it would notice. */
-static bool
-calls_volatile(PlannerInfo *root)
+bool
+ced_calls_volatile(PlannerInfo *root)
 {
 	ListCell *cell;
 
@@ -234,7 +234,7 @@ weigh_query(PlannerInfo *root, List *tables)
 	foreach(cell, ced_is_our_rel(weights->rel) ? weights->uses : NIL)
 		if (ced_column_of(weights->rel, lfirst(cell)) == ced_time_attnum(weights->rel))
 			return;
-	if ((is_grouped && ced_grouping_will_fit(root, weights->rel)) || calls_volatile(root))
+	if ((is_grouped && ced_grouping_will_fit(root, weights->rel)) || ced_calls_volatile(root))
 		return;
 	foreach(cell, rewrite.aggregates)
 		rewrite.replacements =
@@ -261,7 +261,7 @@ ced_collapse_prepare(const CedStep *step)
 
 		/* A semi or anti join asks only whether there is a match. */
 		if (top != NULL && !joins_count_rows(root, top, &(Relids){NULL}))
-			ced_rel_info(rel)->weights = calls_volatile(root) ? NULL : &nothing;
+			ced_rel_info(rel)->weights = ced_calls_volatile(root) ? NULL : &nothing;
 		else if (top != NULL && top->rtekind == RTE_RELATION)
 			counted = list_append_unique_ptr(counted, top);
 	}

@@ -11,6 +11,8 @@
 
 #include "plan/pass.h"
 
+extern bool ced_calls_volatile(PlannerInfo *root);
+
 /* Sets the weights of the tables that may collapse. */
 extern void ced_collapse_prepare(const CedStep *step);
 

@@ -45,6 +45,7 @@ typedef struct CedRelInfo
 
 	/* What the query's result needs of the table; NULL if it needs each row. */
 	const struct CedWeights *weights;
+	bool only_latest; /* see only_latest.c */
 
 	/* Of the time range that the query's constants allow */
 	double rows;

@@ -9,6 +9,7 @@
 
 #include "plan/collapse.h"
 #include "plan/conflict.h"
+#include "plan/only_latest.h"
 #include "plan/passes.h"
 #include "plan/paths.h"
 #include "plan/paths_grouped.h"
@@ -26,7 +27,7 @@ static const struct
 	{"ced.enable_limit_pushdown",
 	 &ced_enable_limit_pushdown,
 	 "Lets scans skip the rows that cannot pass a LIMIT or DISTINCT.",
-	 {NULL}},
+	 {[CED_STAGE_QUERY] = ced_find_only_latest}},
 	{"ced.enable_sieve",
 	 &ced_enable_sieve,
 	 "Lets scans test a condition once for each value of a string column.",

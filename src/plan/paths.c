@@ -464,6 +464,7 @@ ced_get_scan_plan(PlannerInfo *root, ForeignPath *path, List *tlist, List *claus
 	List *lifted = NIL;
 	ListCell *cell;
 
+	plan.only_latest = ced_rel_info(rel)->only_latest;
 	plan.obstacles = ced_find_obstacles(root, rel, split.local);
 	plan.quals = (List *) ced_plan_lift(root, rel->relid, (Node *) pushed, &lifted);
 	foreach(cell, plan.keys)

@@ -119,6 +119,7 @@ make_path(Grouping *grouping, RelOptInfo *output, CedPlanKind kind, PathTarget *
 	Assert(list_length(grouping->scanned) ==
 		   list_length(grouping->plan.keys) + list_length(grouping->plan.aggregates));
 	grouping->plan.kind = kind;
+	grouping->plan.only_latest = ced_rel_info(grouping->input)->only_latest;
 	private =
 		list_make4(ced_plan_pack(&grouping->plan), copyObject(grouping->lifted),
 				   partial ? target->exprs : grouping->scanned, partial ? NIL : grouping->having);

@@ -50,6 +50,8 @@ typedef struct CedPlan
 	bool nulls_first;
 	bool keep_ties;
 
+	bool only_latest; /* no row is missed if a later one of its series passes; see only_latest.c */
+
 	/* Rows come in this order, if it is set: packed keys, of which only the last may be the time.
 	 */
 	List *order;

@@ -15,6 +15,7 @@
 #include "store/datadir.h"
 #include "store/heat.h"
 #include "store/segments.h"
+#include "upkeep/excerpts.h"
 
 PG_FUNCTION_INFO_V1(ced_sync);
 PG_FUNCTION_INFO_V1(ced_restore_segment);
@@ -31,6 +32,7 @@ ced_sync(PG_FUNCTION_ARGS)
 
 		uploaded +=
 			table->options.sync == CED_SYNC_ARCHIVE ? ced_ship_now(table) : ced_supply_now(table);
+		ced_excerpts_renew(table, true);
 		ced_table_close(table);
 	}
 	PG_RETURN_INT64(uploaded);

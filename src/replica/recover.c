@@ -23,6 +23,7 @@
 #include "store/row_reader.h"
 #include "store/stamp.h"
 #include "times/times.h"
+#include "upkeep/excerpts.h"
 #include "write/rollup_changes.h"
 #include "write/writer.h"
 
@@ -505,6 +506,7 @@ ced_recover(PG_FUNCTION_ARGS)
 		ced_lock_out_writers(table->relid);
 		CheckTableForSerializableConflictIn(table->rel);
 		gained += recover(table);
+		ced_excerpts_renew(table, true);
 		ced_change_count_advance(table->relid);
 		ced_table_changed(table);
 		ced_table_close(table);

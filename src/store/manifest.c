@@ -545,8 +545,8 @@ ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid)
 void
 ced_manifest_remove_all(Oid relid, bool dropped)
 {
-	static const char *const tables[] = {"segment", "deletion", "fill",
-										 "dropped", "shipment", "shipped"};
+	static const char *const tables[] = {"segment",	 "deletion", "fill",  "dropped",
+										 "shipment", "shipped",	 "latest"};
 
 	CommandCounterIncrement();
 	for (size_t i = 0; i < (dropped ? lengthof(tables) : 2); i++)

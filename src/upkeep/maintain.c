@@ -27,6 +27,7 @@
 #include "store/manifest.h"
 #include "upkeep/cap.h"
 #include "upkeep/compact.h"
+#include "upkeep/excerpts.h"
 #include "upkeep/expire.h"
 #include "upkeep/offload.h"
 
@@ -85,6 +86,22 @@ apply_keep_local(void *arg)
 	if (table == NULL)
 		return;
 	ced_apply_keep_local(table);
+	ced_table_close(table);
+}
+
+/* The excerpt of a segment that comes home stays good, so let all of those arrive first. */
+static void
+renew_excerpts(void *arg)
+{
+	CedTable *table = ced_table_open(((Visit *) arg)->relid, AccessShareLock);
+	bool may_download;
+
+	if (table == NULL)
+		return;
+	may_download = table->options.sync == CED_SYNC_ARCHIVE && ced_cold_seems_near(table) &&
+				   ced_offload_to_fetch(table, ced_cap_room(table)) == NIL;
+	if (!ced_excerpts_renew(table, may_download))
+		ced_background_request(CED_TASK_MAINTAIN, may_download ? 0 : RETRY_MS);
 	ced_table_close(table);
 }
 
@@ -226,6 +243,7 @@ maintain_table(Visit *visit, TimestampTz deadline)
 	int expiry = ced_background_step(apply_retention, visit);
 	int merge;
 	int offload;
+	int excerpts;
 
 	ced_background_report("retention", visit->relid, expiry);
 	do
@@ -235,10 +253,11 @@ maintain_table(Visit *visit, TimestampTz deadline)
 	} while (merge == 0 && visit->merged && GetCurrentTimestamp() < deadline);
 	ced_background_report("merge", visit->relid, merge);
 
+	excerpts = ced_background_job("latest", visit->relid, renew_excerpts, visit);
 	offload = ced_background_step(apply_keep_local, visit);
 	ced_background_report("keep_local", visit->relid, offload);
 	ced_background_job("analyze", visit->relid, analyze_if_stale, visit);
-	return expiry == 0 && merge == 0 && offload == 0;
+	return expiry == 0 && merge == 0 && offload == 0 && excerpts == 0;
 }
 
 static void

@@ -22,6 +22,7 @@
 #include "store/shipment.h"
 #include "times/times.h"
 #include "upkeep/compact.h"
+#include "upkeep/excerpts.h"
 #include "upkeep/offload.h"
 #include "upkeep/overdue.h"
 
@@ -72,6 +73,16 @@ ced_offload_move(const CedTable *table, const CedSegmentInfo *segment, const cha
 	ced_manifest_add(table->relid, now, bytes != NULL ? ced_store_bytes(now, bytes, false) : NULL,
 					 GetCurrentCommandId(true));
 	CommandCounterIncrement();
+}
+
+static void
+send_away(CedTable *table, List *leaving)
+{
+	ListCell *cell;
+
+	ced_excerpts_make(table, leaving);
+	foreach(cell, leaving)
+		ced_offload_move(table, lfirst(cell), NULL);
 }
 
 const char *
@@ -193,6 +204,7 @@ offload_span(CedTable *table, CedSpan span, Snapshot snapshot)
 		ced_time_at(table, ced_saturate((int128) ced_time_instant(table, span.high) - overstay));
 	int scraps[] = {[CRUMB] = count_small(list, span.high + 1, CED_PAGE_ROWS),
 					[STRAYS] = count_small(list, span.high + 1, CED_FEW_ROWS)};
+	List *leaving = NIL;
 
 	ced_foreach_segment(segment, list)
 	{
@@ -206,10 +218,11 @@ offload_span(CedTable *table, CedSpan span, Snapshot snapshot)
 		if (scrap != NO_SCRAP && scraps[scrap]++ >= MAX_SCRAPS)
 			continue;
 		if (is_due)
-			ced_offload_move(table, segment, NULL);
+			leaving = lappend(leaving, segment);
 		else
 			split(table, segment, span.high + 1, snapshot);
 	}
+	send_away(table, leaving);
 }
 
 void
@@ -241,6 +254,7 @@ ced_offload_times(CedTable *table, const CedSpans *times, const CedSpans *open, 
 	CedSegmentList *list = ced_manifest_list(table->relid, snapshot);
 	CedSegmentSet archive =
 		bytes > 0 ? confirmed_archive(table, list, PG_INT64_MAX) : (CedSegmentSet){0};
+	List *leaving = NIL;
 	bool all = true;
 
 	Assert(table->options.sync == CED_SYNC_ARCHIVE);
@@ -259,8 +273,9 @@ ced_offload_times(CedTable *table, const CedSpans *times, const CedSpans *open, 
 		else if (within.bounds[1] < segment->max_time && times_in(open, segment).count > 0)
 			split(table, segment, within.bounds[1] + 1, snapshot);
 		else
-			ced_offload_move(table, segment, NULL);
+			leaving = lappend(leaving, segment);
 	}
+	send_away(table, leaving);
 	UnregisterSnapshot(snapshot);
 	return all;
 }
