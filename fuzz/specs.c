@@ -182,6 +182,8 @@ some_window(Random *random)
 	window->months = RANDOM_PICK(random, months);
 	if (window->months == MONTHS_PER_YEAR && window->origin % 2 != 0)
 		window->months *= 1000;
+	if (window->months == 3)
+		window->into_month = (int64) ((uint64) window->origin % (31 * USECS_PER_DAY));
 	if (random_below(random, 3) == 2)
 	{
 		window->zone = SHIM_ZONE;

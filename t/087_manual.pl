@@ -86,7 +86,9 @@ like($output, qr/^root\.plant\.gw7\.trends\|20\.5$/m, "and the fleet table has t
 # Tag 1 has the number of minutes since 2025 as its value, and tag 2 twice that, for two days.
 like(run_sql($edge, 'first', sql_of('tables'), 'the examples of tables run'), qr/^5760\|1\|1\|/m, 'and leave one file');
 like(run_sql($edge, 'first', sql_of('writes') . 'TABLE meters', 'the examples of writes run'), qr/\|hall\|17\.5$/m, 'and store the row');
-my @queries = blocks($pages{'docs/queries.md'}, 'sql');
+
+# The figures that add up have a test of their own.
+my @queries = blocks($pages{'docs/queries.md'} =~ s/^## Figures that add up.*?(?=^## )//msr, 'sql');
 $edge->safe_psql(
 	'first', q{DELETE FROM samples WHERE time BETWEEN '2025-01-02 00:00Z' AND '2025-01-02 00:59Z'
 										OR time BETWEEN '2025-01-02 02:00Z' AND '2025-01-02 02:59Z';
@@ -105,10 +107,6 @@ is($answers{ (grep { /locf/ } @queries)[0] }, <<~'END', 'gaps are filled');
 	2025-01-02 01:00:00+00|1529.5|1529.5
 	2025-01-02 02:00:00+00|1589.5|1529.5
 	2025-01-02 03:00:00+00|1649.5|1649.5
-	END
-is($answers{ (grep { /increase/ } @queries)[0] }, <<~'END', "the days' growth adds up to the whole");
-	2025-01-01 00:00:00+00|1439
-	2025-01-02 00:00:00+00|1440
 	END
 
 $edge->safe_psql('plant', 'DROP FOREIGN TABLE readings');

@@ -102,6 +102,8 @@ ced_window_is_valid(const Ced__Window *spec)
 	if (spec->months > 0 ? spec->months > CED_MAX_WINDOW_YEARS * MONTHS_PER_YEAR
 						 : spec->width <= 0 || (spec->steady && spec->width > CED_MAX_WINDOW_WIDTH))
 		return false;
+	if (spec->into_month < 0 || spec->into_month >= 31 * USECS_PER_DAY)
+		return false;
 	if (spec->zone[0] == '\0')
 		return true;
 
@@ -142,6 +144,17 @@ month_start(int128 month)
 	return (int128) (day - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY;
 }
 
+/* When a window starts that does so in this month */
+static int128
+start_in_month(const Ced__Window *spec, int128 month)
+{
+	int128 start = month_start(month) + spec->into_month;
+
+	if (spec->into_month < 28 * USECS_PER_DAY)
+		return start;
+	return Min(start, month_start(month + 1) - USECS_PER_DAY + spec->into_month % USECS_PER_DAY);
+}
+
 /* The window [start, end) around a clock reading. */
 static void
 clock_window(const Ced__Window *spec, int128 clock, int128 *start, int128 *end)
@@ -158,9 +171,11 @@ clock_window(const Ced__Window *spec, int128 clock, int128 *start, int128 *end)
 
 		split_timestamp(clock, &tm);
 		month = (int128) tm.tm_year * MONTHS_PER_YEAR + tm.tm_mon - 1;
+		if (clock < start_in_month(spec, month))
+			month--;
 		month = spec->origin + round_down(month - spec->origin, spec->months);
-		*start = month_start(month);
-		*end = month_start(month + spec->months);
+		*start = start_in_month(spec, month);
+		*end = start_in_month(spec, month + spec->months);
 	}
 }
 

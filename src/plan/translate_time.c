@@ -209,20 +209,25 @@ add_window(CedTranslator *t, int time, Ced__Window *window)
 	return number;
 }
 
-/* date_bin, date_trunc or ced.time_bucket: of a width or a unit, the time, and an origin or a zone
+/*
+ * date_bin, date_trunc or ced.time_bucket: of a width or a unit, the time, and an origin or a
+ * zone.  Ours may have an origin after its zone.
  */
 static int
 add_window_function(CedTranslator *t, const FuncExpr *call, int time)
 {
 	Ced__Window *window = new_window(0, NULL);
 	bool has_third = list_length(call->args) > 2;
+	bool has_fourth = list_length(call->args) > 3;
 	NullableDatum first;
 	NullableDatum third = {0, false};
+	NullableDatum fourth = {0, false};
 
 	if (call->funcresulttype == DATEOID || !ced_constant_value(t, linitial(call->args), &first) ||
-		(has_third && !ced_constant_value(t, lthird(call->args), &third)))
+		(has_third && !ced_constant_value(t, lthird(call->args), &third)) ||
+		(has_fourth && !ced_constant_value(t, lfourth(call->args), &fourth)))
 		return -1;
-	if (first.isnull || third.isnull)
+	if (first.isnull || third.isnull || fourth.isnull)
 		return ced_add_number(t, call->funcresulttype, true, 0);
 
 	/* Have a built-in function itself refuse a wrong width, origin, unit or zone. */
@@ -249,6 +254,8 @@ add_window_function(CedTranslator *t, const FuncExpr *call, int time)
 			ced_window_set_zone(window, has_third ? ced_find_zone(TextDatumGetCString(third.value))
 												  : session_timezone);
 	}
+	if (has_fourth)
+		ced_bucket_set_origin(window, DatumGetTimestamp(fourth.value));
 	return add_window(t, time, window);
 }
 
