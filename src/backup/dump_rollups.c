@@ -76,19 +76,6 @@ typedef struct Load
 
 static List *loads = NIL;
 
-/* Empty if the table is. */
-static CedSpan
-range_of(Oid relid, Snapshot snapshot)
-{
-	const CedSegmentList *list = ced_manifest_list(relid, snapshot);
-	CedSpan range = {PG_INT64_MAX, PG_INT64_MIN};
-
-	for (int i = 0; i < list->count; i++)
-		range = (CedSpan){Min(range.low, list->items[i].min_time),
-						  Max(range.high, list->items[i].max_time)};
-	return range;
-}
-
 /* The dump may be of other tables, so this neither waits for a lock nor keeps one. */
 static const char *
 query_of(const CedRollup *rollup)
@@ -146,7 +133,7 @@ append_parameters(StringInfo sql, CedRollup *rollup, Snapshot snapshot)
 		[LONGEST] = psprintf(INT64_FORMAT, rollup->longest),
 		[FROZEN] = spans_text(&rollup->frozen),
 		[CHANGED] = spans_text(&changes.times),
-		[LATEST] = psprintf(INT64_FORMAT, range_of(rollup->relid, snapshot).high),
+		[LATEST] = psprintf(INT64_FORMAT, ced_table_range(rollup->relid, snapshot).high),
 		[ROWS] = psprintf(INT64_FORMAT, ced_count_rows(rollup->relid, snapshot)),
 		[SOURCE_ROWS] = psprintf(INT64_FORMAT, ced_count_rows(rollup->source, snapshot)),
 		[COLUMNS] = columns_of(rollup)};
@@ -244,7 +231,7 @@ forget_dropped(const char *catalog, Oid new_table)
 static void
 recount(const CedRollup *rollup, const CedSpans *also)
 {
-	CedSpan range = range_of(rollup->source, SnapshotSelf);
+	CedSpan range = ced_table_range(rollup->source, SnapshotSelf);
 	CedSpans times = {0};
 
 	ced_spans_add(&times, range.low, range.high);
@@ -363,7 +350,7 @@ take_awaited(CedRollup *rollup)
 		else if (has_frozen)
 			latest = DatumGetInt64(scan.values[AWAITED_LATEST]);
 		else /* All can be computed again, and the rows may be later than the definition. */
-			latest = range_of(rollup->relid, SnapshotSelf).high;
+			latest = ced_table_range(rollup->relid, SnapshotSelf).high;
 		ced_catalog_delete(&scan, GetCurrentCommandId(true));
 	}
 	ced_catalog_end(&scan);

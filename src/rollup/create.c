@@ -27,6 +27,7 @@
 
 #include "compat.h"
 #include "lock/lock.h"
+#include "rollup/create.h"
 #include "rollup/definition.h"
 #include "rollup/frozen.h"
 #include "rollup/refresh.h"
@@ -289,27 +290,33 @@ is_placeholder(Oid relid)
 	return reads_nothing;
 }
 
+void
+ced_rollup_restore(CedRollup *rollup, RangeVar *view, const char *query)
+{
+	CedDefinition definition;
+
+	/* Whoever names the tables to dump need not know of the view. */
+	rollup->view = RangeVarGetRelid(view, AccessShareLock, query[0] != '\0');
+	if (!OidIsValid(rollup->view) || (query[0] != '\0' && is_placeholder(rollup->view)))
+		rollup->view = create_view(view->relname, RangeVarGetCreationNamespace(view), query, true);
+	definition = check_pair(rollup);
+	check_columns(rollup, &definition);
+	enlist(rollup);
+}
+
 /* ced.restore_rollup(relation, definition, query, zone, shortest, longest) */
 Datum
 ced_restore_rollup(PG_FUNCTION_ARGS)
 {
-	RangeVar *view = makeRangeVarFromNameList(textToQualifiedNameList(PG_GETARG_TEXT_PP(1)));
-	const char *query = text_to_cstring(PG_GETARG_TEXT_PP(2));
 	CedRollup rollup = {.relid = PG_GETARG_OID(0),
-						.view = RangeVarGetRelid(view, AccessShareLock, query[0] != '\0'),
 						.zone = text_to_cstring(PG_GETARG_TEXT_PP(3)),
 						.shortest = Max(PG_GETARG_INT64(4), 0),
 						.longest = Max(PG_GETARG_INT64(5), 0)};
-	CedDefinition definition;
 
 	PreventCommandIfReadOnly("ced.restore_rollup()");
-
-	/* Whoever names the tables to dump need not know of the view. */
-	if (!OidIsValid(rollup.view) || (query[0] != '\0' && is_placeholder(rollup.view)))
-		rollup.view = create_view(view->relname, RangeVarGetCreationNamespace(view), query, true);
-	definition = check_pair(&rollup);
-	check_columns(&rollup, &definition);
-	enlist(&rollup);
+	ced_rollup_restore(&rollup,
+					   makeRangeVarFromNameList(textToQualifiedNameList(PG_GETARG_TEXT_PP(1))),
+					   text_to_cstring(PG_GETARG_TEXT_PP(2)));
 	PG_RETURN_VOID();
 }
 

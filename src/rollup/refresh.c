@@ -152,6 +152,20 @@ ced_whole_windows(const CedRollup *rollup, const CedSpans *times)
 	return whole;
 }
 
+CedSpans
+ced_rollup_counted_times(const CedRollup *rollup)
+{
+	Identity user = become_owner(rollup);
+	CedSpan labels = ced_table_range(rollup->relid, SnapshotSelf);
+	CedSpans times = {0};
+
+	if (labels.low <= labels.high)
+		times = ced_spans_of(ced_windows_times(read_definition(rollup).windows,
+											   (CedSpan){PG_INT64_MIN, labels.high}));
+	resume(user);
+	return times;
+}
+
 static uint64
 compute_times(const CedRollup *rollup, const CedSpans *times, Snapshot snapshot)
 {

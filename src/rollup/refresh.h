@@ -10,6 +10,9 @@
 /* Widens times to the windows that they lie in. */
 extern CedSpans ced_whole_windows(const CedRollup *rollup, const CedSpans *times);
 
+/* The times up to the end of the last window that the rollup has a row for. */
+extern CedSpans ced_rollup_counted_times(const CedRollup *rollup);
+
 /* Computes all windows but the frozen ones, and sets their lengths, before a rollup is listed. */
 extern void ced_rollup_fill(CedRollup *rollup, Snapshot snapshot);
 

@@ -39,13 +39,19 @@ make_label(const CedWindows *windows, int64 value, int64 *label)
 
 	scaled += (scaled < 0 ? -1 : 1) * (windows->divisor / 2);
 	*label = ced_saturate(scaled / windows->divisor + windows->offset);
-	if (windows->delay == NULL)
+	if (windows->delay == NULL && windows->zone == NULL)
 		return true;
 	if (*label < -DELAY_RANGE || *label > DELAY_RANGE)
 		return false;
-	*label = DatumGetTimestamp(DirectFunctionCall2(
-		windows->type == TIMESTAMPOID ? timestamp_pl_interval : timestamptz_pl_interval,
-		TimestampGetDatum(*label), PointerGetDatum(windows->delay)));
+	if (windows->delay != NULL)
+		*label = DatumGetTimestamp(
+			DirectFunctionCall2(windows->type == TIMESTAMPOID || windows->zone != NULL
+									? timestamp_pl_interval
+									: timestamptz_pl_interval,
+								TimestampGetDatum(*label), PointerGetDatum(windows->delay)));
+	if (windows->zone != NULL)
+		*label = DatumGetTimestamp(DirectFunctionCall2(
+			timestamp_zone, PointerGetDatum(windows->zone), TimestampGetDatum(*label)));
 	return true;
 }
 
@@ -100,8 +106,19 @@ measure(CedWindows *windows, Oid time_type)
 	/* Adding days or months keeps only such times in order as are that far apart. */
 	if (windows->delay != NULL && length < (windows->delay->month != 0 ? 28 : 1) * USECS_PER_DAY)
 		return false;
-	return forward > 0 && back > 0 && (length > 1 || time_type == DATEOID) &&
-		   bound(windows, (CedSpan){time - back, time + forward}, &labels);
+
+	/* A label in the hour that the clocks skip would come after the next one. */
+	if (windows->zone != NULL && length > 0 && length < USECS_PER_HOUR &&
+		USECS_PER_HOUR % length != 0)
+		return false;
+	if (forward <= 0 || back <= 0 || (length <= 1 && time_type != DATEOID) ||
+		!bound(windows, (CedSpan){time - back, time + forward}, &labels))
+		return false;
+
+	/* These are three windows, so that is one and a half steps. */
+	windows->label_gap = (uint64) (((int128) labels.high - labels.low) * 3 / 4);
+	windows->overlap = time_type == TIMESTAMPTZOID ? 3 * USECS_PER_HOUR : 0;
+	return true;
 }
 
 /* A field such as the hour of the day starts again, and so is no window. */
@@ -160,6 +177,11 @@ take_last_step(CedWindows *windows, Node *expr)
 			windows->multiplier = USECS_PER_SEC;
 			windows->offset = CED_UNIX_EPOCH;
 			return linitial(args);
+		case F_TIMEZONE_TEXT_TIMESTAMP:
+			if (!IsA(linitial(args), Const) || linitial_node(Const, args)->constisnull)
+				return expr;
+			windows->zone = DatumGetTextPP(linitial_node(Const, args)->constvalue);
+			return take_last_step(windows, lsecond(args));
 		case F_INT8_NUMERIC:
 		case F_INT4_NUMERIC:
 			return linitial(args);
@@ -292,4 +314,73 @@ ced_windows_widen(const CedWindows *windows, const CedSpans *times)
 		ced_spans_add(&result, window_end(windows, times->items[i].low, -1),
 					  window_end(windows, times->items[i].high, 1));
 	return result;
+}
+
+/* A time that has this label or a later one, while the time before it does not. */
+static int64
+first_time(const CedWindows *windows, int64 label)
+{
+	int64 low = PG_INT64_MIN;
+	int64 high = PG_INT64_MAX;
+
+	while (low < high)
+	{
+		int64 middle = low + (int64) (((uint64) high - (uint64) low) / 2);
+		CedSpan found;
+
+		if (bound(windows, (CedSpan){middle, middle}, &found) ? found.low >= label : middle > 0)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+/* How far the span must reach from "edge" in this direction, so as to miss none of the labels. */
+static int64
+extend(const CedWindows *windows, CedSpan labels, int64 edge, int direction)
+{
+	int64 near = ced_saturate((int128) edge + direction);
+	int64 far = ced_saturate((int128) near + (int128) direction * windows->overlap);
+	CedSpan beyond;
+
+	if (!bound(windows, (CedSpan){Min(near, far), Max(near, far)}, &beyond))
+		return direction < 0 ? PG_INT64_MIN : PG_INT64_MAX;
+	return (direction < 0 ? beyond.high >= labels.low : beyond.low <= labels.high) ? far : edge;
+}
+
+CedSpan
+ced_windows_times(const CedWindows *windows, CedSpan labels)
+{
+	CedSpan times = CED_ALL_TIMES;
+
+	Assert(labels.low <= labels.high);
+	if (labels.low > PG_INT64_MIN)
+		times.low = extend(windows, labels, first_time(windows, labels.low), -1);
+	if (labels.high < PG_INT64_MAX)
+		times.high = extend(windows, labels,
+							ced_saturate((int128) first_time(windows, labels.high + 1) - 1), 1);
+	return times;
+}
+
+CedSpans
+ced_windows_around(const CedWindows *windows, const CedSpans *labels)
+{
+	CedSpans joined = {.gap = windows->label_gap};
+	CedSpans times = {0};
+
+	ced_spans_add_all(&joined, labels);
+	ced_spans_pack(&joined);
+	for (const CedSpan *span = joined.items; span < joined.items + joined.count; span++)
+	{
+		int64 low = first_time(windows, span->low);
+		int64 high = first_time(windows, span->high);
+		CedSpan found;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!bound(windows, (CedSpan){low, low}, &found) || found.low > span->low)
+			low = ced_saturate((int128) low - 1);
+		ced_spans_add(&times, Min(low, high), Max(low, high));
+	}
+	return ced_windows_widen(windows, &times);
 }

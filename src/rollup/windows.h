@@ -23,9 +23,12 @@ typedef struct CedWindows
 	int64 divisor;
 	int64 offset;
 	const Interval *delay;
+	text *zone; /* if the label is then read as a time on these clocks */
 
 	int64 shortest; /* in the source's time */
 	int64 longest;
+	uint64 label_gap; /* labels that are no further apart are neighbours */
+	int64 overlap; /* for so long, a change of the clocks may bring a label back */
 } CedWindows;
 
 /* NULL unless the expression cuts the source's time into windows. */
@@ -39,5 +42,11 @@ extern CedSpans ced_windows_labels(const CedWindows *windows, const CedSpans *ti
 
 /* All the times of those windows. */
 extern CedSpans ced_windows_widen(const CedWindows *windows, const CedSpans *times);
+
+/* A span with all the times that have these labels; around a change of the clocks, with more. */
+extern CedSpan ced_windows_times(const CedWindows *windows, CedSpan labels);
+
+/* Times of the windows with these labels, and of those on both sides of any label that is none. */
+extern CedSpans ced_windows_around(const CedWindows *windows, const CedSpans *labels);
 
 #endif

@@ -15,6 +15,8 @@ typedef struct CedSpan
 	int64 high; /* inclusive */
 } CedSpan;
 
+#define CED_ALL_TIMES ((CedSpan){PG_INT64_MIN, PG_INT64_MAX})
+
 /* All zeros is the empty set, which grows in the context that is current at its first span. */
 typedef struct CedSpans
 {
@@ -41,6 +43,23 @@ static inline CedSpans
 ced_spans_copy(CedSpans *spans)
 {
 	return ced_spans_subtract(spans, &(CedSpans){0});
+}
+
+static inline CedSpans
+ced_spans_intersect(CedSpans *spans, CedSpans *other)
+{
+	CedSpans outside = ced_spans_subtract(spans, other);
+
+	return ced_spans_subtract(spans, &outside);
+}
+
+static inline CedSpans
+ced_spans_of(CedSpan span)
+{
+	CedSpans spans = {0};
+
+	ced_spans_add(&spans, span.low, span.high);
+	return spans;
 }
 
 static inline CedKeyRanges

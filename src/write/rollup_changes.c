@@ -32,6 +32,8 @@ enum
 	ROLLUP_SHORTEST,
 	ROLLUP_LONGEST,
 	ROLLUP_FROZEN,
+	ROLLUP_SETTLED,
+	ROLLUP_SEARCH_PATH,
 	ROLLUP_COLUMNS
 };
 
@@ -70,8 +72,15 @@ ced_rollups_of(Oid source, Snapshot snapshot)
 							  .zone = TextDatumGetCString(scan.values[ROLLUP_ZONE]),
 							  .shortest = DatumGetInt64(scan.values[ROLLUP_SHORTEST]),
 							  .longest = DatumGetInt64(scan.values[ROLLUP_LONGEST])};
-		rollup->frozen.gap = rollup->shortest;
+		rollup->frozen.gap = rollup->settled.gap = rollup->shortest;
 		ced_spans_read(&rollup->frozen, scan.values[ROLLUP_FROZEN]);
+
+		/* DDL asks for rollups even before the extension has been updated. */
+		if (RelationGetNumberOfAttributes(scan.rel) >= ROLLUP_COLUMNS)
+		{
+			ced_spans_read(&rollup->settled, scan.values[ROLLUP_SETTLED]);
+			rollup->search_path = TextDatumGetCString(scan.values[ROLLUP_SEARCH_PATH]);
+		}
 		rollups = lappend(rollups, rollup);
 	}
 	ced_catalog_end(&scan);
@@ -121,7 +130,8 @@ ced_rollup_store(CedRollup *rollup)
 		ObjectIdGetDatum(rollup->source), ObjectIdGetDatum(rollup->relid),
 		ObjectIdGetDatum(rollup->view),	  CStringGetTextDatum(rollup->zone),
 		Int64GetDatum(rollup->shortest),  Int64GetDatum(rollup->longest),
-		frozen_datum(&rollup->frozen)};
+		frozen_datum(&rollup->frozen), frozen_datum(&rollup->settled),
+		CStringGetTextDatum(rollup->search_path != NULL ? rollup->search_path : "")};
 
 	remove_row(rollup);
 	ced_catalog_insert("rollup", values, nulls, GetCurrentCommandId(true));
@@ -167,6 +177,8 @@ ced_rollups_forget(Oid relid)
 	remove_row(rollup);
 	if (ced_catalog_has("change"))
 		ced_catalog_delete_all("change", rollup->relid);
+	if (ced_catalog_has("fold"))
+		ced_catalog_delete_all("fold", rollup->relid);
 	CommandCounterIncrement();
 	CacheInvalidateRelcacheByRelid(rollup->source);
 }
@@ -281,6 +293,25 @@ ced_changes_note_all(const CedTable *table, const CedSegmentList *list)
 		ced_changes_add(&rollups->items[i], &spans, GetCurrentStatementStartTimestamp(),
 						GetCurrentCommandId(true));
 	}
+}
+
+CedSpan
+ced_table_range(Oid relid, Snapshot snapshot)
+{
+	const CedSegmentList *list = ced_manifest_list(relid, snapshot);
+	CedSpan range = {PG_INT64_MAX, PG_INT64_MIN};
+
+	ced_foreach_segment(segment, list)
+		range = (CedSpan){Min(range.low, segment->min_time), Max(range.high, segment->max_time)};
+	return range;
+}
+
+void
+ced_changes_recount(const CedRollup *rollup)
+{
+	CedSpans times = ced_spans_of(ced_table_range(rollup->source, SnapshotSelf));
+
+	ced_changes_add(rollup, &times, GetCurrentTimestamp(), GetCurrentCommandId(true));
 }
 
 CedChanges

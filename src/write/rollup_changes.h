@@ -21,7 +21,9 @@ typedef struct CedRollup
 	char *zone;
 	int64 shortest; /* bounds on the length of a window */
 	int64 longest;
-	CedSpans frozen; /* where raw rows have been dropped, or never were */
+	CedSpans frozen;  /* windows that keep all their rows as they are */
+	CedSpans settled; /* windows whose rows are all that is known of raw rows that have gone */
+	char *search_path; /* for the bodies of its functions */
 } CedRollup;
 
 #define CED_REFRESH_JOB "refresh"
@@ -58,6 +60,12 @@ extern void ced_changes_note_all(const CedTable *table, const CedSegmentList *li
 
 extern void ced_changes_add(const CedRollup *rollup, CedSpans *times, TimestampTz since,
 							CommandId cid);
+
+/* Has all windows that the source has rows for computed again, as far as they can be. */
+extern void ced_changes_recount(const CedRollup *rollup);
+
+/* From the first time of the table's segments to the last; empty if it has none. */
+extern CedSpan ced_table_range(Oid relid, Snapshot snapshot);
 
 typedef struct CedChanges
 {

@@ -1,0 +1,42 @@
+/*
+ * history.h
+ *		What a rollup knows that its source no longer does: frozen, settled and folded windows.
+ *
+ * Whoever changes it has the rollup's writer lock to itself.
+ */
+#ifndef CED_HISTORY_H
+#define CED_HISTORY_H
+
+#include "write/rollup_changes.h"
+
+/* A row of ced.fold */
+typedef struct CedFold
+{
+	int64 label;
+	CedSpan times; /* of the rows that the window has lost */
+	int64 turn;	   /* the higher, the later it was last added to */
+	bool is_whole; /* no time of the window was kept then */
+	size_t size;   /* of the parts */
+	char *parts;   /* a JSON array; see queries.c */
+} CedFold;
+
+/* CedFolds, in the order of their labels.  Without "with_parts", those are NULL. */
+extern List *ced_folds_read(Oid rollup, Snapshot snapshot, CedSpan labels, bool with_parts);
+
+/* Adds or replaces the window's row. */
+extern void ced_fold_store(Oid rollup, const CedFold *fold);
+extern void ced_folds_remove(Oid rollup, CedSpan labels);
+
+/* The times of all three kinds of window. */
+extern CedSpans ced_history_times(const CedRollup *rollup, Snapshot snapshot);
+
+/* A bytea.  If "is_brief", whole folds come as settled windows, which keeps it small. */
+extern Datum ced_history_pack(const CedRollup *rollup, Snapshot snapshot, bool is_brief);
+
+/* Whether such bytes tell of other times than the rollup's history.  Refuses damaged ones. */
+extern bool ced_history_has_news(const CedRollup *rollup, Datum bytes);
+
+/* Adds them to the rollup's history, and stores the rollup. */
+extern void ced_history_merge(CedRollup *rollup, Datum bytes);
+
+#endif
