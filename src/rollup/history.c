@@ -68,14 +68,14 @@ ced_folds_read(Oid rollup, Snapshot snapshot, CedSpan labels, bool with_parts)
 	{
 		CedFold *fold = palloc(sizeof(CedFold));
 
-		*fold = (CedFold){.label = DatumGetInt64(scan.values[FOLD_LABEL]),
-						  .times = {DatumGetInt64(scan.values[FOLD_FIRST]),
-									DatumGetInt64(scan.values[FOLD_LAST])},
-						  .turn = DatumGetInt64(scan.values[FOLD_TURN]),
-						  .is_whole = DatumGetBool(scan.values[FOLD_IS_WHOLE]),
-						  .size = toast_raw_datum_size(scan.values[FOLD_PARTS]),
-						  .parts =
-							  with_parts ? TextDatumGetCString(scan.values[FOLD_PARTS]) : NULL};
+		*fold =
+			(CedFold){.label = DatumGetInt64(scan.values[FOLD_LABEL]),
+					  .times = {DatumGetInt64(scan.values[FOLD_FIRST]),
+								DatumGetInt64(scan.values[FOLD_LAST])},
+					  .turn = DatumGetInt64(scan.values[FOLD_TURN]),
+					  .is_whole = DatumGetBool(scan.values[FOLD_IS_WHOLE]),
+					  .size = toast_raw_datum_size(scan.values[FOLD_PARTS]),
+					  .parts = with_parts ? TextDatumGetCString(scan.values[FOLD_PARTS]) : NULL};
 		folds = lappend(folds, fold);
 	}
 	ced_catalog_end(&scan);

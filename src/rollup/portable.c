@@ -101,10 +101,12 @@ take_name(CedCursor *in)
 static int
 fix_settings(void)
 {
-	static const char *const settings[][2] = {
-		{"search_path", "pg_catalog, pg_temp"}, {"timezone", "UTC"},
-		{"datestyle", "ISO, YMD"},				{"intervalstyle", "postgres"},
-		{"extra_float_digits", "1"},			{"standard_conforming_strings", "on"}};
+	static const char *const settings[][2] = {{"search_path", "pg_catalog, pg_temp"},
+											  {"timezone", "UTC"},
+											  {"datestyle", "ISO, YMD"},
+											  {"intervalstyle", "postgres"},
+											  {"extra_float_digits", "1"},
+											  {"standard_conforming_strings", "on"}};
 	int level = NewGUCNestLevel();
 
 	for (size_t i = 0; i < lengthof(settings); i++)

@@ -44,11 +44,10 @@ make_label(const CedWindows *windows, int64 value, int64 *label)
 	if (*label < -DELAY_RANGE || *label > DELAY_RANGE)
 		return false;
 	if (windows->delay != NULL)
-		*label = DatumGetTimestamp(
-			DirectFunctionCall2(windows->type == TIMESTAMPOID || windows->zone != NULL
-									? timestamp_pl_interval
-									: timestamptz_pl_interval,
-								TimestampGetDatum(*label), PointerGetDatum(windows->delay)));
+		*label = DatumGetTimestamp(DirectFunctionCall2(
+			windows->type == TIMESTAMPOID || windows->zone != NULL ? timestamp_pl_interval
+																   : timestamptz_pl_interval,
+			TimestampGetDatum(*label), PointerGetDatum(windows->delay)));
 	if (windows->zone != NULL)
 		*label = DatumGetTimestamp(DirectFunctionCall2(
 			timestamp_zone, PointerGetDatum(windows->zone), TimestampGetDatum(*label)));

@@ -28,7 +28,7 @@ typedef struct CedWindows
 	int64 shortest; /* in the source's time */
 	int64 longest;
 	uint64 label_gap; /* labels that are no further apart are neighbours */
-	int64 overlap; /* for so long, a change of the clocks may bring a label back */
+	int64 overlap;	  /* for so long, a change of the clocks may bring a label back */
 } CedWindows;
 
 /* NULL unless the expression cuts the source's time into windows. */

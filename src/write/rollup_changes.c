@@ -127,10 +127,14 @@ ced_rollup_store(CedRollup *rollup)
 {
 	bool nulls[ROLLUP_COLUMNS] = {false};
 	Datum values[ROLLUP_COLUMNS] = {
-		ObjectIdGetDatum(rollup->source), ObjectIdGetDatum(rollup->relid),
-		ObjectIdGetDatum(rollup->view),	  CStringGetTextDatum(rollup->zone),
-		Int64GetDatum(rollup->shortest),  Int64GetDatum(rollup->longest),
-		frozen_datum(&rollup->frozen), frozen_datum(&rollup->settled),
+		ObjectIdGetDatum(rollup->source),
+		ObjectIdGetDatum(rollup->relid),
+		ObjectIdGetDatum(rollup->view),
+		CStringGetTextDatum(rollup->zone),
+		Int64GetDatum(rollup->shortest),
+		Int64GetDatum(rollup->longest),
+		frozen_datum(&rollup->frozen),
+		frozen_datum(&rollup->settled),
 		CStringGetTextDatum(rollup->search_path != NULL ? rollup->search_path : "")};
 
 	remove_row(rollup);

@@ -21,8 +21,8 @@ typedef struct CedRollup
 	char *zone;
 	int64 shortest; /* bounds on the length of a window */
 	int64 longest;
-	CedSpans frozen;  /* windows that keep all their rows as they are */
-	CedSpans settled; /* windows whose rows are all that is known of raw rows that have gone */
+	CedSpans frozen;   /* windows that keep all their rows as they are */
+	CedSpans settled;  /* windows whose rows are all that is known of raw rows that have gone */
 	char *search_path; /* for the bodies of its functions */
 } CedRollup;
 
