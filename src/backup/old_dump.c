@@ -7,11 +7,9 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_constraint.h"
 #include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
@@ -20,14 +18,12 @@
 #include "rewrite/rewriteHandler.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/varlena.h"
 
 #include "format/damage.h"
 #include "server/catalog.h"
 #include "store/row_reader.h"
-#include "store/segments.h"
 #include "write/unique.h"
 #include "write/writer.h"
 
@@ -106,26 +102,6 @@ open_dumped_segment(Relation rel, const Datum *values)
 								 NULL);
 }
 
-/* Since PostgreSQL 18, NOT NULL can be among these. */
-static void
-waive_constraint(TupleDesc desc, const FormData_pg_constraint *constraint)
-{
-	Oid found;
-
-	if (constraint->contype != CONSTRAINT_CHECK)
-	{
-		const Bitmapset *columns = get_relation_constraint_attnos(
-			constraint->conrelid, NameStr(constraint->conname), false, &found);
-
-		TupleDescAttr(desc, bms_singleton_member(columns) + FirstLowInvalidHeapAttributeNumber - 1)
-			->attnotnull = false;
-		return;
-	}
-	for (int i = 0; i < desc->constr->num_check; i++)
-		if (strcmp(desc->constr->check[i].ccname, NameStr(constraint->conname)) == 0)
-			desc->constr->check[i].ccbin = nodeToString(makeBoolConst(true, false));
-}
-
 /*
  * Dumped rows may break a NOT VALID constraint, which a parallel restore can add
  * before them.  This stands in for the table while the others are checked.
@@ -134,20 +110,13 @@ static Relation
 with_valid_constraints(Relation rel)
 {
 	Relation copy = memcpy(palloc(sizeof(RelationData)), rel, sizeof(RelationData));
-	Relation catalog = table_open(ConstraintRelationId, AccessShareLock);
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
+	TupleDesc desc = copy->rd_att = CreateTupleDescCopyConstr(RelationGetDescr(rel));
 
-	copy->rd_att = CreateTupleDescCopyConstr(RelationGetDescr(rel));
-	ScanKeyInit(&key, Anum_pg_constraint_conrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(RelationGetRelid(rel)));
-	scan = systable_beginscan(catalog, ConstraintRelidTypidNameIndexId, true, NULL, 1, &key);
-	while ((tuple = systable_getnext(scan)) != NULL)
-		if (!((Form_pg_constraint) GETSTRUCT(tuple))->convalidated)
-			waive_constraint(copy->rd_att, (Form_pg_constraint) GETSTRUCT(tuple));
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
+	for (int i = 0; i < desc->natts; i++)
+		TupleDescAttr(desc, i)->attnotnull = ced_has_valid_not_null(RelationGetDescr(rel), i);
+	for (int i = 0; desc->constr != NULL && i < desc->constr->num_check; i++)
+		if (!desc->constr->check[i].ccvalid)
+			desc->constr->check[i].ccbin = nodeToString(makeBoolConst(true, false));
 	return copy;
 }
 

@@ -8,25 +8,28 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/index.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
-#include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parsetree.h"
+#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
+#include "utils/syscache.h"
 
 #include "backup/dump_rollups.h"
 #include "backup/restore.h"
-#include "backup/restore_indexes.h"
 #include "rollup/restore_counts.h"
 #include "server/sql.h"
 #include "store/table.h"
@@ -145,18 +148,6 @@ restate_alteration(const AlterTableStmt *original)
 	return (Node *) alter;
 }
 
-static Node *
-restate_label(const SecLabelStmt *original)
-{
-	SecLabelStmt *label = copyObjectImpl(original);
-
-	if (label->objtype == OBJECT_TABLE &&
-		ced_is_our_table(
-			RangeVarGetRelid(makeRangeVarFromNameList((List *) label->object), NoLock, true)))
-		label->objtype = OBJECT_FOREIGN_TABLE;
-	return (Node *) label;
-}
-
 static Oid
 table_filled_by(const Node *tree)
 {
@@ -221,6 +212,65 @@ finish_creation(const Creation *creation)
 	SetUserIdAndSecContext(creation->owner, creation->security);
 }
 
+static bool
+is_unique(Oid index)
+{
+	return ((Form_pg_index) GETSTRUCT(SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(index))))
+		->indisunique;
+}
+
+static bool
+covers_other_partitions(Oid index)
+{
+	int missing = 0;
+	ListCell *cell;
+
+	foreach(cell, find_inheritance_children(IndexGetRelation(index, false), NoLock))
+		missing += !ced_is_our_table(lfirst_oid(cell));
+	foreach(cell, find_inheritance_children(index, NoLock))
+		missing -= get_index_isvalid(lfirst_oid(cell));
+	return missing == 0;
+}
+
+/* A unique index would promise something about our rows.  Locks are taken as core takes them. */
+static void
+validate(Oid index)
+{
+	if (get_rel_relkind(index) != RELKIND_PARTITIONED_INDEX || is_unique(index))
+		return;
+	LockRelationOid(index, AccessExclusiveLock);
+	if (get_index_isvalid(index) || !covers_other_partitions(index))
+		return;
+	index_set_state_flags(index, INDEX_CREATE_SET_VALID);
+	CommandCounterIncrement();
+	if (get_rel_relispartition(index))
+		validate(get_partition_parent(index, false));
+}
+
+/*
+ * CREATE INDEX skips foreign partitions.  But pg_dump writes CREATE INDEX ON ONLY and
+ * ATTACH PARTITION, after which core waits for an index on every partition.
+ */
+static void
+validate_restored_index(const Node *statement)
+{
+	const IndexStmt *create = (const IndexStmt *) statement;
+	const AlterTableStmt *alter = (const AlterTableStmt *) statement;
+
+	if (IsA(statement, IndexStmt) && create->idxname != NULL && !create->if_not_exists)
+	{
+		CommandCounterIncrement();
+		validate(get_relname_relid(
+			create->idxname, get_rel_namespace(RangeVarGetRelid(create->relation, NoLock, false))));
+	}
+	else if (IsA(statement, AlterTableStmt) && alter->objtype == OBJECT_INDEX &&
+			 linitial_node(AlterTableCmd, alter->cmds)->subtype == AT_AttachPartition)
+	{
+		CommandCounterIncrement();
+		validate(RangeVarGetRelid(alter->relation, NoLock, false));
+	}
+}
+
 void
 ced_restore_utility(const CedUtility *call)
 {
@@ -237,8 +287,6 @@ ced_restore_utility(const CedUtility *call)
 	}
 	else if (IsA(tree, AlterTableStmt) && ced_is_restoring())
 		tree = restate_alteration((AlterTableStmt *) tree);
-	else if (IsA(tree, SecLabelStmt))
-		tree = restate_label((SecLabelStmt *) tree);
 	else if (ced_is_restoring() && !XactReadOnly)
 		prepare_rollups(tree);
 	if (tree != plan->utilityStmt)
@@ -252,7 +300,7 @@ ced_restore_utility(const CedUtility *call)
 	else if (IsA(tree, CopyStmt) && call->completion != NULL && ced_is_restoring())
 		ced_counts_note(table_filled_by(tree), call->completion->nprocessed);
 	else if (ced_is_restoring())
-		ced_restore_validate_index(tree);
+		validate_restored_index(tree);
 }
 
 /* For dumps made with --inserts.  InvalidOid for any other statement. */

@@ -1,6 +1,6 @@
 /*
  * aliases.c
- *		Restates COMMENT ON TABLE, COPY TO and DROP TABLE in the words that core wants.
+ *		Restates COMMENT and SECURITY LABEL ON TABLE, COPY TO and DROP TABLE as core wants them.
  *
  * Core then runs the statement, with its own checks of privileges.  The tables that are
  * taken out of a DROP are checked and locked here, as core would.
@@ -126,6 +126,8 @@ ced_aliases_restate(Node *statement)
 		return restate_drop((DropStmt *) statement);
 	if (IsA(statement, CommentStmt))
 		((CommentStmt *) statement)->objtype = OBJECT_FOREIGN_TABLE;
+	else if (IsA(statement, SecLabelStmt))
+		((SecLabelStmt *) statement)->objtype = OBJECT_FOREIGN_TABLE;
 	/* Core refuses a forbidden destination before it locks the table. */
 	else if (IsA(statement, CopyStmt) && may_write_to((CopyStmt *) statement))
 		restate_copy((CopyStmt *) statement);

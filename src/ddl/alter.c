@@ -27,25 +27,7 @@
 #include "store/fill.h"
 #include "store/rewrite.h"
 #include "store/row_reader.h"
-#include "store/segments.h"
 #include "write/key.h"
-
-static bool
-segment_passes(CedRowReader *reader, ExprState *condition, ExprContext *context)
-{
-	while (ced_row_reader_next(reader))
-		ced_foreach_row(row, &reader->rows)
-		{
-			MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-
-			ced_row_reader_store(reader, row, context->ecxt_scantuple);
-			MemoryContextSwitchTo(caller);
-			if (!ExecCheck(condition, context))
-				return false;
-			ResetExprContext(context);
-		}
-	return true;
-}
 
 bool
 ced_alter_is_virtual(Relation rel, AttrNumber attnum)
@@ -64,31 +46,35 @@ ced_alter_expand_virtual(Node *node, Relation rel)
 	return expression_tree_mutator(node, ced_alter_expand_virtual, rel);
 }
 
+CedTableReader
+ced_alter_read_rows(CedTable *table)
+{
+	return (CedTableReader){
+		.table = table,
+		.list = ced_manifest_list(table->relid, RegisterSnapshot(GetLatestSnapshot())),
+		.context =
+			AllocSetContextCreate(CurrentMemoryContext, "ced segment", ALLOCSET_DEFAULT_SIZES)};
+}
+
 /* Whether no committed row, nor one of this transaction, makes the conditions false. */
 static bool
 all_rows_pass(Relation rel, List *conditions)
 {
 	EState *estate = CreateExecutorState();
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
-	MemoryContext reading =
-		AllocSetContextCreate(CurrentMemoryContext, "ced segment", ALLOCSET_DEFAULT_SIZES);
 	ExprState *condition =
 		ExecPrepareCheck((List *) ced_alter_expand_virtual((Node *) conditions, rel), estate);
 	ExprContext *context = GetPerTupleExprContext(estate);
-	CedTable *table = ced_table_describe(rel);
-	CedSegmentList *list = ced_manifest_list(table->relid, RegisterSnapshot(GetLatestSnapshot()));
+	CedTableReader rows = ced_alter_read_rows(ced_table_describe(rel));
 	bool passes = true;
 
 	context->ecxt_scantuple = ExecInitExtraTupleSlot(estate, RelationGetDescr(rel), &TTSOpsVirtual);
-	MemoryContextSwitchTo(reading);
-	for (int i = 0; passes && i < list->count; i++)
-	{
-		passes = segment_passes(ced_row_reader_open(table, &list->items[i], list->snapshot),
-								condition, context);
-		MemoryContextReset(reading);
-	}
+	MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	for (; passes && ced_table_reader_next(&rows, context->ecxt_scantuple);
+		 ResetExprContext(context))
+		passes = ExecCheck(condition, context);
 	MemoryContextSwitchTo(caller);
-	UnregisterSnapshot(list->snapshot);
+	UnregisterSnapshot(rows.list->snapshot);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	FreeExecutorState(estate);
 	return passes;

@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/objectaccess.h"
@@ -263,17 +262,9 @@ handle_constraint(Oid constraint, const Statement *finished)
 	rel = table_open(form->conrelid, AccessShareLock);
 	if (form->contype == CONSTRAINT_CHECK)
 		ced_alter_validate_check(rel, NameStr(form->conname));
-	else
-	{
-		const Bitmapset *columns = get_relation_constraint_attnos(
-			form->conrelid, NameStr(form->conname), false, &constraint);
-		AttrNumber attnum =
-			(AttrNumber) (bms_singleton_member(columns) + FirstLowInvalidHeapAttributeNumber);
-
-		/* A new column's one value has been checked without a scan. */
-		if (!adds_column(finished, form->conrelid, attnum))
-			ced_alter_validate_not_null(rel, attnum);
-	}
+	/* A new column's one value has been checked without a scan. */
+	else if (!adds_column(finished, form->conrelid, ced_not_null_column(tuple)))
+		ced_alter_validate_not_null(rel, ced_not_null_column(tuple));
 	table_close(rel, NoLock);
 }
 

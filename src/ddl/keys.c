@@ -8,7 +8,6 @@
 #include "foreign/foreign.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -30,7 +29,6 @@ typedef struct Search
 	CedTable *table;
 	CedKeyLookup *lookup;
 	TupleTableSlot *slot;
-	TupleTableSlot *kept; /* the row that stays, of those with the key of "slot" */
 	CedKey key;
 	CedWriter *writer; /* deletes the duplicates; without it, the first is an error */
 	MemoryContext row_context;
@@ -62,35 +60,20 @@ example_delete(const CedTable *table)
 
 /* Merges forget the order of writing, so a correction cannot be told from what it corrects. */
 static void
-check_same(const Search *search)
+report_difference(const CedTable *table, const TupleTableSlot *slot, int column)
 {
-	for (int i = 0; i < search->table->ncolumns; i++)
-	{
-		int place = search->table->columns[i].attnum - 1;
-		const FormData_pg_attribute *column =
-			TupleDescAttr(search->slot->tts_tupleDescriptor, place);
-		bool isnull = search->slot->tts_isnull[place];
-		const char *values;
+	const char *values = ced_key_values(table, slot);
 
-		if (isnull == search->kept->tts_isnull[place] &&
-			(isnull ||
-			 datum_image_eq(search->slot->tts_values[place], search->kept->tts_values[place],
-							column->attbyval, column->attlen)))
-			continue;
-		values = ced_key_values(search->table, search->slot);
-		ereport(
-			ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
-			errmsg("rows of table \"%s\" have the same key, but differ in column \"%s\"",
-				   RelationGetRelationName(search->table->rel), NameStr(column->attname)),
-			values != NULL
-				? errdetail("The key is (%s)=(%s).", ced_key_names(search->table), values)
-				: 0,
-			errhint(
-				"Delete the rows that should go, then call ced.deduplicate() again. "
-				"This keeps any one version of each row, unless you replace its last condition with a rule of your own: %s",
-				example_delete(search->table)),
-			errtable(search->table->rel));
-	}
+	ereport(
+		ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+		errmsg("rows of table \"%s\" have the same key, but differ in column \"%s\"",
+			   RelationGetRelationName(table->rel), ced_table_column_name(table, column)),
+		values != NULL ? errdetail("The key is (%s)=(%s).", ced_key_names(table), values) : 0,
+		errhint(
+			"Delete the rows that should go, then call ced.deduplicate() again. "
+			"This keeps any one version of each row, unless you replace its last condition with a rule of your own: %s",
+			example_delete(table)),
+		errtable(table->rel));
 }
 
 static void
@@ -101,12 +84,14 @@ handle_duplicate(Search *search, const CedSegmentInfo *segment, CedRowReader *re
 	MemoryContext caller = MemoryContextSwitchTo(search->row_context);
 	CedRowTrail kept;
 	CedRowTrail copy;
+	int column;
 
 	ced_row_reader_store(reader, row, search->slot);
 	if (search->writer == NULL)
 		ced_key_report_duplicate(search->table, search->slot, search->hint);
-	ced_row_get(search->table, page, found->row % CED_PAGE_ROWS, search->kept);
-	check_same(search);
+	column = ced_row_find_difference(search->table, search->slot, page, found->row % CED_PAGE_ROWS);
+	if (column >= 0)
+		report_difference(search->table, search->slot, column);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(search->row_context);
 
@@ -162,7 +147,6 @@ search_table(Relation rel, Snapshot snapshot, bool removes, const char *hint)
 	search.lookup = ced_key_lookup_create(search.table, snapshot);
 	search.slot =
 		MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(rel)), &TTSOpsVirtual);
-	search.kept = MakeSingleTupleTableSlot(search.slot->tts_tupleDescriptor, &TTSOpsVirtual);
 	search.row_context = AllocSetContextCreate(whole, "ced row", ALLOCSET_DEFAULT_SIZES);
 	search.writer = removes ? ced_writer_get(rel, whole, GetCurrentCommandId(true)) : NULL;
 	initStringInfo(&search.key.series);

@@ -80,47 +80,27 @@ choose_columns(CedTable *table, const Bitmapset *attnums, bool members)
 	table->ncolumns = count;
 }
 
-static CedSegmentList *
-list_segments(Relation rel)
-{
-	CommandCounterIncrement();
-	return ced_manifest_list(RelationGetRelid(rel), RegisterSnapshot(GetLatestSnapshot()));
-}
-
 void
 ced_recoding_set_aside(CedRecoding *recoding, Relation rel, const Bitmapset *attnums)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	MemoryContext reading = AllocSetContextCreate(caller, "ced segment", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext values = AllocSetContextCreate(caller, "ced row", ALLOCSET_DEFAULT_SIZES);
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(recoding->old_desc, &TTSOpsVirtual);
-	CedTable *table = ced_table_describe(rel);
-	CedSegmentList *list = list_segments(rel);
+	CedTableReader rows;
 
 	Assert(recoding->aside == NULL && !bms_is_empty(attnums));
-	choose_columns(table, attnums, true);
+	CommandCounterIncrement();
+	rows = ced_alter_read_rows(ced_table_describe(rel));
+	choose_columns(rows.table, attnums, true);
 	choose_columns(recoding->old, attnums, false);
 	recoding->aside_attnums = attnums;
 	recoding->aside = tuplestore_begin_heap(false, false, work_mem);
-	for (int i = 0; i < list->count; i++)
-	{
-		CedRowReader *reader;
-
-		MemoryContextSwitchTo(reading);
-		reader = ced_row_reader_open(table, &list->items[i], list->snapshot);
-		while (ced_row_reader_next(reader))
-			ced_foreach_row(row, &reader->rows)
-			{
-				MemoryContextSwitchTo(values);
-				ced_row_reader_store(reader, row, slot);
-				tuplestore_puttupleslot(recoding->aside, slot);
-				MemoryContextSwitchTo(reading);
-				MemoryContextReset(values);
-			}
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(reading);
-	}
-	UnregisterSnapshot(list->snapshot);
+	for (MemoryContextSwitchTo(values); ced_table_reader_next(&rows, slot);
+		 MemoryContextReset(values))
+		tuplestore_puttupleslot(recoding->aside, slot);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(rows.context);
+	UnregisterSnapshot(rows.list->snapshot);
 }
 
 /* A column that the same statement adds gets its default, unless it is generated. */
@@ -184,35 +164,31 @@ store_batch(const Pass *pass, const CedBatch *batch, const CedSegmentInfo *sourc
 	MemoryContextReset(pass->batch_context);
 }
 
+/* A batch ends with its source.  The current context is that of one row. */
 static void
-recode_segment(Pass *pass, const CedSegmentInfo *source, Snapshot snapshot)
+recode_rows(Pass *pass, CedTableReader *rows)
 {
-	CedRowReader *reader = ced_row_reader_open(pass->recoding->old, source, snapshot);
-	MemoryContext reading = CurrentMemoryContext;
+	const CedSegmentInfo *source = NULL;
 	CedBatch *batch = NULL;
 
-	while (ced_row_reader_next(reader))
-		ced_foreach_row(row, &reader->rows)
+	while (ced_table_reader_next(rows, pass->context->ecxt_scantuple))
+	{
+		if (batch == NULL || ced_batch_full(batch) || source != rows->segment)
 		{
 			MemoryContextSwitchTo(pass->batch_context);
-			if (batch != NULL && ced_batch_full(batch))
-			{
+			if (batch != NULL)
 				store_batch(pass, batch, source);
-				batch = NULL;
-			}
-			if (batch == NULL)
-				batch = ced_store_new_batch(pass->table);
-			ced_batch_reserve(batch, 1);
-
+			batch = ced_store_new_batch(pass->table);
+			source = rows->segment;
 			MemoryContextSwitchTo(pass->context->ecxt_per_tuple_memory);
-			ced_row_reader_store(reader, row, pass->context->ecxt_scantuple);
-			compute_row(pass);
-			ced_row_set(pass->table, pass->row, batch);
-			batch->nrows++;
-			ExecClearTuple(pass->aside);
-			MemoryContextSwitchTo(reading);
-			ResetExprContext(pass->context);
 		}
+		ced_batch_reserve(batch, 1);
+		compute_row(pass);
+		ced_row_set(pass->table, pass->row, batch);
+		batch->nrows++;
+		ExecClearTuple(pass->aside);
+		ResetExprContext(pass->context);
+	}
 	if (batch != NULL)
 		store_batch(pass, batch, source);
 }
@@ -222,15 +198,15 @@ ced_recoding_finish(CedRecoding *recoding, Relation rel, bool heap_rewrites)
 {
 	EState *estate = CreateExecutorState();
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
-	MemoryContext reading =
-		AllocSetContextCreate(CurrentMemoryContext, "ced segment", ALLOCSET_DEFAULT_SIZES);
 	TupleDesc desc = RelationGetDescr(rel);
 	Pass pass = {.recoding = recoding, .table = ced_table_describe(rel)};
-	CedSegmentList *list = list_segments(rel);
+	CedTableReader rows;
 
 	/* A dropped column keeps its place, so the old row's places are the new row's too. */
 	Assert(recoding->old->relid == pass.table->relid && desc->natts >= recoding->old_desc->natts);
 	recoding->old->rel = rel;
+	CommandCounterIncrement();
+	rows = ced_alter_read_rows(recoding->old);
 	pass.batch_context =
 		AllocSetContextCreate(CurrentMemoryContext, "ced batch", ALLOCSET_DEFAULT_SIZES);
 	pass.context = GetPerTupleExprContext(estate);
@@ -250,22 +226,18 @@ ced_recoding_finish(CedRecoding *recoding, Relation rel, bool heap_rewrites)
 		if (pass.exprs[attnum - 1] != NULL || bms_is_member(attnum, recoding->aside_attnums))
 			ced_fill_remove(pass.table->relid, attnum);
 	}
-	if (list->count > 0)
+	if (rows.list->count > 0)
 		ced_rewrite_note(pass.table->relid, CED_REWRITE_STORED);
 	else
 		ced_rewrite_note(pass.table->relid, heap_rewrites ? CED_REWRITE_EMPTY : CED_REWRITE_UNFIT);
 	if (recoding->aside != NULL)
-		ced_changes_note_all(pass.table, list);
+		ced_changes_note_all(pass.table, rows.list);
 
-	MemoryContextSwitchTo(reading);
-	for (int i = 0; i < list->count; i++)
-	{
-		recode_segment(&pass, &list->items[i], list->snapshot);
-		MemoryContextReset(reading);
-	}
+	MemoryContextSwitchTo(pass.context->ecxt_per_tuple_memory);
+	recode_rows(&pass, &rows);
 	MemoryContextSwitchTo(caller);
 	ced_table_changed(pass.table);
-	UnregisterSnapshot(list->snapshot);
+	UnregisterSnapshot(rows.list->snapshot);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	FreeExecutorState(estate);
 	if (recoding->aside != NULL)

@@ -136,6 +136,7 @@ bool
 ced_scope_is_ours(const Node *statement)
 {
 	const CommentStmt *comment = (const CommentStmt *) statement;
+	const SecLabelStmt *label = (const SecLabelStmt *) statement;
 	const CopyStmt *copy = (const CopyStmt *) statement;
 	const RenameStmt *rename = (const RenameStmt *) statement;
 
@@ -159,6 +160,8 @@ ced_scope_is_ours(const Node *statement)
 			return is_stored(ced_scope_type(((const AlterDomainStmt *) statement)->typeName));
 		case T_CommentStmt:
 			return comment->objtype == OBJECT_TABLE && names_our_table((List *) comment->object);
+		case T_SecLabelStmt:
+			return label->objtype == OBJECT_TABLE && names_our_table((List *) label->object);
 		case T_CopyStmt:
 			return !copy->is_from && copy->relation != NULL &&
 				   ced_is_our_table(ced_scope_relation(copy->relation));

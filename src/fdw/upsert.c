@@ -160,7 +160,7 @@ update_row(CedUpsert *upsert, const CedHolder *holder, TupleTableSlot *excluded)
 	ced_row_check(table, slot);
 
 	/* A cursor that locks rows has to find this one updated, even to what it was. */
-	if (ced_row_is_same(table, slot, page, row % CED_PAGE_ROWS) &&
+	if (ced_row_find_difference(table, slot, page, row % CED_PAGE_ROWS) < 0 &&
 		ced_writer_is_alone(upsert->writer))
 		ced_unique_leave_unchanged(upsert->unique, holder->trail.now);
 	else

@@ -194,11 +194,14 @@ List *
 ced_claims_read(Oid relid, int64 low, int64 high, bool additions)
 {
 	bool has_writers = ced_has_other_writers(relid);
-	List *claims = ced_manifest_claims(relid, low, high, additions, has_writers);
+	List *claims = NIL;
 	CedRecentScan scan;
 
+	if (additions || has_writers)
+		ced_manifest_segment_claims(relid, low, high, additions, &claims);
 	if (!has_writers)
 		return claims;
+	ced_manifest_deletion_claims(relid, low, &claims);
 	ced_recent_begin(&scan, "row_lock", relid, false);
 	while (ced_recent_next(&scan))
 		if (DatumGetInt64(scan.rows.values[LOCK_MAX_TIME]) >= low &&

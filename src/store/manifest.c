@@ -11,12 +11,12 @@
 #include "storage/procarray.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "server/background.h"
 #include "server/catalog.h"
 #include "store/change_count.h"
-#include "store/deletion_cache.h"
 #include "store/manifest.h"
 #include "store/rewrite.h"
 
@@ -180,6 +180,59 @@ read_deletions_between(Oid relid, CedSegmentList *list, int64 low, int64 high)
 	ced_catalog_end(&scan);
 }
 
+/*
+ * Each statement adds a row to ced.deletion, and each later one would read them all.  So a
+ * transaction keeps their sum for the last few segments, until someone else changes the table.
+ */
+typedef struct CachedDeletions
+{
+	CedSegmentInfo segment;
+	FullTransactionId transaction;
+	CommandId command; /* of the last deletion */
+	uint64 disturbances;
+} CachedDeletions;
+
+static CachedDeletions cache[8];
+
+void
+ced_manifest_cache_deletions(const CedSegmentInfo *segment, const uint64 *rows, uint64 disturbances)
+{
+	CachedDeletions *slot = &cache[segment->id.data[0] % lengthof(cache)];
+	size_t bytes = CED_BITMAP_BYTES(segment->nrows);
+	CedSegmentInfo after = *segment;
+
+	if (FullTransactionIdEquals(slot->transaction, GetTopFullTransactionId()))
+		pfree(slot->segment.deleted);
+	slot->transaction = InvalidFullTransactionId;
+	if (disturbances == CED_UNCACHED)
+		return;
+	after.deleted = MemoryContextAlloc(TopTransactionContext, bytes);
+	for (size_t i = 0; i < bytes / sizeof(uint64); i++)
+		after.deleted[i] = rows[i] | (segment->deleted != NULL ? segment->deleted[i] : 0);
+	after.ndeleted += pg_popcount((const char *) rows, (int) bytes);
+	after.ndeletions++;
+	Assert(after.ndeleted == pg_popcount((const char *) after.deleted, (int) bytes));
+	*slot = (CachedDeletions){after, GetTopFullTransactionId(), GetCurrentCommandId(false),
+							  disturbances};
+}
+
+/* NULL unless its deletions are those that the snapshot sees. */
+static const CedSegmentInfo *
+find_cached(Oid relid, const pg_uuid_t *id, Snapshot snapshot)
+{
+	const CachedDeletions *slot = &cache[id->data[0] % lengthof(cache)];
+
+	if (!FullTransactionIdIsValid(slot->transaction) ||
+		!FullTransactionIdEquals(slot->transaction, GetTopFullTransactionIdIfAny()) ||
+		memcmp(&slot->segment.id, id, sizeof(pg_uuid_t)) != 0 ||
+		slot->disturbances != ced_change_count_disturbances(relid))
+		return NULL;
+	return snapshot->snapshot_type == SNAPSHOT_SELF ||
+				   (snapshot->snapshot_type == SNAPSHOT_MVCC && snapshot->curcid > slot->command)
+			   ? &slot->segment
+			   : NULL;
+}
+
 /* The index cannot tell segments apart that end at the same time. */
 static bool
 ends_alone(const CedSegmentList *list, int i)
@@ -205,8 +258,7 @@ read_deletions(Oid relid, CedSegmentList *list, int64 low)
 	for (int i = 0; i < list->count; i++)
 	{
 		CedSegmentInfo *segment = &list->items[i];
-		const CedDeletions *deletions =
-			ced_deletion_cache_find(relid, &segment->id, list->snapshot);
+		const CedSegmentInfo *deletions = find_cached(relid, &segment->id, list->snapshot);
 		size_t bytes = CED_BITMAP_BYTES(segment->nrows);
 
 		if (deletions == NULL || !ends_alone(list, i))
@@ -295,8 +347,8 @@ add_claim(List **claims, TransactionId xid, CedStrength strength)
 	return claim;
 }
 
-static void
-claim_segments(Oid relid, int64 low, int64 high, bool additions, List **claims)
+void
+ced_manifest_segment_claims(Oid relid, int64 low, int64 high, bool additions, List **claims)
 {
 	SnapshotData dirty = {.snapshot_type = SNAPSHOT_DIRTY};
 	CedCatalogScan scan;
@@ -317,8 +369,8 @@ claim_segments(Oid relid, int64 low, int64 high, bool additions, List **claims)
 	ced_catalog_end(&scan);
 }
 
-static void
-claim_deletions(Oid relid, int64 low, List **claims)
+void
+ced_manifest_deletion_claims(Oid relid, int64 low, List **claims)
 {
 	ScanKeyData key = time_key(DELETION_MAX_TIME, BTGreaterEqualStrategyNumber, F_INT8GE, low);
 	SnapshotData dirty = {.snapshot_type = SNAPSHOT_DIRTY};
@@ -337,18 +389,6 @@ claim_deletions(Oid relid, int64 low, List **claims)
 		claim->rows = DatumGetByteaPCopy(scan.values[DELETION_BITS]);
 	}
 	ced_catalog_end(&scan);
-}
-
-List *
-ced_manifest_claims(Oid relid, int64 low, int64 high, bool additions, bool deletions)
-{
-	List *claims = NIL;
-
-	if (additions || deletions)
-		claim_segments(relid, low, high, additions, &claims);
-	if (deletions)
-		claim_deletions(relid, low, &claims);
-	return claims;
 }
 
 bool

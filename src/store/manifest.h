@@ -130,8 +130,10 @@ typedef struct CedClaim
 	const bytea *rows; /* a part of a bitmap; NULL for the whole segment */
 } CedClaim;
 
-/* The part of ced_claims_read() that the manifest itself shows. */
-extern List *ced_manifest_claims(Oid relid, int64 low, int64 high, bool additions, bool deletions);
+/* The parts of ced_claims_read() that the manifest itself shows.  They add to "claims". */
+extern void ced_manifest_segment_claims(Oid relid, int64 low, int64 high, bool additions,
+										List **claims);
+extern void ced_manifest_deletion_claims(Oid relid, int64 low, List **claims);
 
 /* Whether this transaction has deleted the row, or removed its segment. */
 extern bool ced_manifest_deleted_by_us(Oid relid, const CedSegmentInfo *segment, uint32 row);
@@ -160,6 +162,14 @@ extern void ced_manifest_add(Oid relid, const CedSegmentInfo *segment, const byt
 							 CommandId cid);
 extern void ced_manifest_add_deletion(Oid relid, const CedSegmentInfo *segment, const uint64 *rows,
 									  CommandId cid);
+
+/*
+ * Call after each deletion of "rows", with the disturbances from before the segment was listed, or
+ * with CED_UNCACHED if the listing may lack what others delete.
+ */
+#define CED_UNCACHED PG_UINT64_MAX
+extern void ced_manifest_cache_deletions(const CedSegmentInfo *segment, const uint64 *rows,
+										 uint64 disturbances);
 
 /* A bitmap of the segment's rows without the zeros at its ends, as an integer and a bytea. */
 extern void ced_manifest_trim_bitmap(const CedSegmentInfo *segment, const uint64 *rows,

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "store/fill.h"
 #include "store/row_reader.h"
@@ -113,6 +114,34 @@ ced_row_reader_store(CedRowReader *reader, int row, TupleTableSlot *slot)
 	}
 	slot->tts_tableOid = reader->table->relid;
 	ExecStoreVirtualTuple(slot);
+}
+
+bool
+ced_table_reader_next(CedTableReader *rows, TupleTableSlot *slot)
+{
+	MemoryContext caller = MemoryContextSwitchTo(rows->context);
+
+	Assert(caller != rows->context);
+	rows->row =
+		rows->reader != NULL ? ced_rows_next(&rows->reader->rows, rows->row + 1) : CED_PAGE_ROWS;
+	while (rows->row == CED_PAGE_ROWS)
+	{
+		if (rows->reader != NULL && ced_row_reader_next(rows->reader))
+			rows->row = ced_rows_next(&rows->reader->rows, 0);
+		else if (rows->list->count == 0 ||
+				 rows->segment == &rows->list->items[rows->list->count - 1])
+			break;
+		else
+		{
+			MemoryContextReset(rows->context);
+			rows->segment = rows->segment != NULL ? rows->segment + 1 : rows->list->items;
+			rows->reader = ced_row_reader_open(rows->table, rows->segment, rows->list->snapshot);
+		}
+	}
+	MemoryContextSwitchTo(caller);
+	if (rows->row < CED_PAGE_ROWS)
+		ced_row_reader_store(rows->reader, rows->row, slot);
+	return rows->row < CED_PAGE_ROWS;
 }
 
 CedTimeReader

@@ -38,6 +38,21 @@ extern bool ced_row_reader_next(CedRowReader *reader);
 /* The values last until the next page is loaded, or the current context is reset. */
 extern void ced_row_reader_store(CedRowReader *reader, int row, TupleTableSlot *slot);
 
+/* Reads the rows of a list of segments.  The caller sets the first three fields, and zeroes the
+ * rest. */
+typedef struct CedTableReader
+{
+	CedTable *table;
+	const CedSegmentList *list;
+	MemoryContext context;		   /* is reset for each segment */
+	const CedSegmentInfo *segment; /* of the current row */
+	CedRowReader *reader;
+	int row; /* in its page */
+} CedTableReader;
+
+/* Moves to the next live row, and stores it as ced_row_reader_store() does. */
+extern bool ced_table_reader_next(CedTableReader *rows, TupleTableSlot *slot);
+
 /* Reads only the time column. */
 typedef struct CedTimeReader
 {

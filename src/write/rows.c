@@ -72,8 +72,9 @@ is_same_value(CedCodec *codec, Datum value, const CedBatchColumn *stored, uint32
 							 VARSIZE_ANY_EXHDR(bytes)) == 0;
 }
 
-bool
-ced_row_is_same(CedTable *table, const TupleTableSlot *slot, const CedBatch *batch, uint32 row)
+int
+ced_row_find_difference(CedTable *table, const TupleTableSlot *slot, const CedBatch *batch,
+						uint32 row)
 {
 	for (int i = 0; i < table->ncolumns; i++)
 	{
@@ -83,9 +84,9 @@ ced_row_is_same(CedTable *table, const TupleTableSlot *slot, const CedBatch *bat
 			(!slot->tts_isnull[place] &&
 			 !is_same_value(&table->columns[i].codec, slot->tts_values[place], &batch->columns[i],
 							row)))
-			return false;
+			return i;
 	}
-	return true;
+	return -1;
 }
 
 void

@@ -17,9 +17,9 @@ extern void ced_row_check(const CedTable *table, TupleTableSlot *slot);
 /* Sets row batch->nrows.  Raises an error for an oversized row. */
 extern void ced_row_set(CedTable *table, const TupleTableSlot *slot, CedBatch *batch);
 
-/* Whether the slot would be stored as the same bytes. */
-extern bool ced_row_is_same(CedTable *table, const TupleTableSlot *slot, const CedBatch *batch,
-							uint32 row);
+/* The first column in which the slot would be stored as other bytes, or -1. */
+extern int ced_row_find_difference(CedTable *table, const TupleTableSlot *slot,
+								   const CedBatch *batch, uint32 row);
 
 /* The slot does not depend on the batch afterwards. */
 extern void ced_row_get(CedTable *table, const CedBatch *batch, uint32 row, TupleTableSlot *slot);

@@ -376,9 +376,10 @@ is_resent(const CedUnique *unique, const CedHolder *holder, TupleTableSlot *slot
 	if (!holder->exists)
 		return false;
 	if (holder->stored.segment == NULL)
-		return ced_row_is_same(unique->table, slot, unique->state->batch, row);
-	return ced_row_is_same(unique->table, slot, ced_key_index_page(holder->stored.index, row),
-						   row % CED_PAGE_ROWS);
+		return ced_row_find_difference(unique->table, slot, unique->state->batch, row) < 0;
+	return ced_row_find_difference(unique->table, slot,
+								   ced_key_index_page(holder->stored.index, row),
+								   row % CED_PAGE_ROWS) < 0;
 }
 
 bool

@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "lib/ilist.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "storage/predicate.h"
@@ -23,7 +22,6 @@
 #include "server/catalog.h"
 #include "server/trim.h"
 #include "store/change_count.h"
-#include "store/deletion_cache.h"
 #include "store/segments.h"
 #include "write/rollup_changes.h"
 #include "write/rows.h"
@@ -60,8 +58,7 @@ typedef struct Change
 
 struct CedWriter
 {
-	dlist_node link;
-	bool active;
+	CedWriter *next;
 	MemoryContextCallback on_reset;
 	bool modifies; /* or else it only locks, and has a subtransaction only while it has latches */
 	SubTransactionId subtransaction;
@@ -88,17 +85,21 @@ struct CedWriter
 	CedWriterState state;
 };
 
-/* Of the statements now running in this process */
-static dlist_head writers = DLIST_STATIC_INIT(writers);
+/* Of the statements now running in this process, the newest first */
+static CedWriter *writers = NULL;
+
+#define foreach_writer(writer)                                                                     \
+	for (CedWriter *writer = writers; (writer) != NULL; (writer) = (writer)->next)
 
 static void
 deactivate(void *arg)
 {
-	CedWriter *writer = arg;
+	CedWriter **link = &writers;
 
-	if (writer->active)
-		dlist_delete(&writer->link);
-	writer->active = false;
+	while (*link != NULL && *link != arg)
+		link = &(*link)->next;
+	if (*link != NULL)
+		*link = (*link)->next;
 }
 
 /* A failed statement's memory may linger, but its rows must never be published. */
@@ -106,29 +107,24 @@ static void
 at_subtransaction_event(SubXactEvent event, SubTransactionId ending, SubTransactionId parent,
 						void *arg)
 {
-	dlist_mutable_iter iter;
-
 	if (event != SUBXACT_EVENT_ABORT_SUB)
 		return;
-	dlist_foreach_modify(iter, &writers)
+	foreach_writer(writer)
 	{
-		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
-		ListCell *cell;
-
 		if (writer->subtransaction >= ending)
 			deactivate(writer);
 		else
-			foreach(cell, writer->changes)
-				if (((Change *) lfirst(cell))->published_in >= ending)
-					((Change *) lfirst(cell))->published_in = InvalidSubTransactionId;
+			foreach_ptr(Change, change, writer->changes)
+				if (change->published_in >= ending)
+					change->published_in = InvalidSubTransactionId;
 	}
 }
 
 static void
 at_transaction_event(XactEvent event, void *arg)
 {
-	while (event == XACT_EVENT_ABORT && !dlist_is_empty(&writers))
-		deactivate(dlist_head_element(CedWriter, link, &writers));
+	if (event == XACT_EVENT_ABORT)
+		writers = NULL;
 }
 
 static bool
@@ -146,31 +142,19 @@ holds_others_up(const CedWriter *writer)
 void
 ced_writers_yield(MemoryContext statement)
 {
-	dlist_iter iter;
-
-	dlist_foreach(iter, &writers)
-	{
-		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
-
+	foreach_writer(writer)
 		if (writer->state.statement == statement && holds_others_up(writer))
 			ced_writer_finish(writer);
-	}
 }
 
 /* The statements that have called ours yield too, unless a rollback could undo that alone. */
 static void
 yield_to_wait(const CedWriter *waiter)
 {
-	dlist_iter iter;
-
-	dlist_foreach(iter, &writers)
-	{
-		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
-
+	foreach_writer(writer)
 		if (holds_others_up(writer) &&
 			(writer->state.statement == waiter->state.statement || in_own_subtransaction(writer)))
 			ced_writer_finish(writer);
-	}
 }
 
 static int
@@ -182,16 +166,10 @@ trigger_depth(void)
 void
 ced_writers_before_statement(void)
 {
-	dlist_iter iter;
-
-	dlist_foreach(iter, &writers)
-	{
-		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
-
+	foreach_writer(writer)
 		if (writer->state.copies && trigger_depth() > writer->trigger_depth &&
 			in_own_subtransaction(writer) && holds_others_up(writer))
 			ced_writer_finish(writer);
-	}
 }
 
 void
@@ -206,14 +184,10 @@ ced_writer_get_for_locks(Relation rel, MemoryContext statement, CommandId cid)
 {
 	MemoryContext caller;
 	CedWriter *writer;
-	dlist_iter iter;
 
-	dlist_foreach(iter, &writers)
-	{
-		writer = dlist_container(CedWriter, link, iter.cur);
-		if (writer->state.statement == statement && writer->table->relid == RelationGetRelid(rel))
-			return writer;
-	}
+	foreach_writer(known)
+		if (known->state.statement == statement && known->table->relid == RelationGetRelid(rel))
+			return known;
 
 	caller = MemoryContextSwitchTo(statement);
 	writer = palloc0(sizeof(CedWriter));
@@ -228,8 +202,8 @@ ced_writer_get_for_locks(Relation rel, MemoryContext statement, CommandId cid)
 	ced_dictionary_init(&writer->segment_numbers);
 	writer->on_reset = (MemoryContextCallback){.func = deactivate, .arg = writer};
 	MemoryContextRegisterResetCallback(statement, &writer->on_reset);
-	dlist_push_head(&writers, &writer->link);
-	writer->active = true;
+	writer->next = writers;
+	writers = writer;
 	ced_trim_at_commit();
 	MemoryContextSwitchTo(caller);
 	return writer;
@@ -269,23 +243,6 @@ overlap(const uint64 *a, const uint64 *b, uint32 nrows)
 		if ((a[i] & b[i]) != 0)
 			return true;
 	return false;
-}
-
-static void
-remember(const CedWriter *writer, const CedSegmentInfo *segment, const uint64 *rows)
-{
-	size_t bytes = CED_BITMAP_BYTES(segment->nrows);
-	CedDeletions deletions = {.segment = segment->id,
-							  .deleted = palloc(bytes),
-							  .ndeleted =
-								  segment->ndeleted + pg_popcount((const char *) rows, (int) bytes),
-							  .ndeletions = segment->ndeletions + 1,
-							  .command = GetCurrentCommandId(false)};
-
-	for (size_t i = 0; i < bytes / sizeof(uint64); i++)
-		deletions.deleted[i] = rows[i] | (segment->deleted != NULL ? segment->deleted[i] : 0);
-	ced_deletion_cache_keep(&deletions, bytes, writer->disturbances);
-	pfree(deletions.deleted);
 }
 
 /* "current" is the manifest as it is now, which the writer lock keeps still. */
@@ -329,13 +286,13 @@ publish_deletion(CedWriter *writer, const CedSegmentList *current, const Marks *
 	 */
 	if (!all || IsolationUsesXactSnapshot())
 		ced_manifest_add_deletion(writer->table->relid, segment, rows, writer->state.cid);
-	remember(writer, segment, rows);
+	ced_manifest_cache_deletions(segment, rows, writer->disturbances);
 }
 
 static CedSegmentList *
 list_current(CedWriter *writer, int64 low, int64 high)
 {
-	writer->disturbances = ced_deletion_cache_disturbances(writer->table->relid);
+	writer->disturbances = ced_change_count_disturbances(writer->table->relid);
 
 	/* Another writer's commit would change what is deleted, and be no disturbance. */
 	if (IsolationUsesXactSnapshot() || ced_has_other_writers(writer->table->relid))
@@ -495,8 +452,8 @@ static bool
 is_long_load(const CedBatch *batch)
 {
 	return batch->nrows >= batch->max_rows / 16 &&
-		   batch->string_bytes < ced_batch_memory(batch) / 4 &&
-		   dlist_head_node(&writers) == dlist_tail_node(&writers);
+		   batch->string_bytes < ced_batch_memory(batch) / 4 && writers != NULL &&
+		   writers->next == NULL;
 }
 
 static void
@@ -588,10 +545,9 @@ static int
 count_series_latches(void)
 {
 	int count = 0;
-	dlist_iter iter;
 
-	dlist_foreach(iter, &writers)
-		count += dlist_container(CedWriter, link, iter.cur)->latches.nseries;
+	foreach_writer(writer)
+		count += writer->latches.nseries;
 	return count;
 }
 
@@ -636,15 +592,9 @@ ced_writer_wait(CedWriter *writer, TransactionId xid)
 static void
 flush_others(const CedWriter *current)
 {
-	dlist_iter iter;
-
-	dlist_foreach(iter, &writers)
-	{
-		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
-
+	foreach_writer(writer)
 		if (writer != current && writer->modifies && writer->table->relid == current->table->relid)
 			ced_writer_flush(writer);
-	}
 }
 
 CedKeyLookup *
@@ -681,44 +631,27 @@ ced_writer_state(CedWriter *writer)
 void
 ced_writer_flush_for_reader(Oid relid, Snapshot snapshot)
 {
-	dlist_iter iter;
-
-	dlist_foreach(iter, &writers)
-	{
-		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
-
+	foreach_writer(writer)
 		if (writer->table->relid == relid && writer->state.cid < snapshot->curcid)
 			ced_writer_flush(writer);
-	}
 }
 
 int
 ced_writer_count(Oid relid)
 {
 	int count = 0;
-	dlist_iter iter;
 
-	dlist_foreach(iter, &writers)
-	{
-		const CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
-
+	foreach_writer(writer)
 		count += writer->modifies && writer->table->relid == relid;
-	}
 	return count;
 }
 
 bool
 ced_writer_is_alone(const CedWriter *writer)
 {
-	dlist_iter iter;
-
-	dlist_foreach(iter, &writers)
-	{
-		const CedWriter *other = dlist_container(CedWriter, link, iter.cur);
-
+	foreach_writer(other)
 		if (other != writer && other->table->relid == writer->table->relid)
 			return false;
-	}
 	return true;
 }
 
@@ -738,11 +671,9 @@ flush_largest_if_crowded(const CedWriter *current)
 	CedWriter *largest = NULL;
 	size_t most = 0;
 	size_t total = 0;
-	dlist_iter iter;
 
-	dlist_foreach(iter, &writers)
+	foreach_writer(writer)
 	{
-		CedWriter *writer = dlist_container(CedWriter, link, iter.cur);
 		size_t memory;
 
 		if (writer->state.batch == NULL || writer->state.statement != current->state.statement)
