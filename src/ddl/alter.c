@@ -46,16 +46,6 @@ ced_alter_expand_virtual(Node *node, Relation rel)
 	return expression_tree_mutator(node, ced_alter_expand_virtual, rel);
 }
 
-CedTableReader
-ced_alter_read_rows(CedTable *table)
-{
-	return (CedTableReader){
-		.table = table,
-		.list = ced_manifest_list(table->relid, RegisterSnapshot(GetLatestSnapshot())),
-		.context =
-			AllocSetContextCreate(CurrentMemoryContext, "ced segment", ALLOCSET_DEFAULT_SIZES)};
-}
-
 /* Whether no committed row, nor one of this transaction, makes the conditions false. */
 static bool
 all_rows_pass(Relation rel, List *conditions)
@@ -65,7 +55,7 @@ all_rows_pass(Relation rel, List *conditions)
 	ExprState *condition =
 		ExecPrepareCheck((List *) ced_alter_expand_virtual((Node *) conditions, rel), estate);
 	ExprContext *context = GetPerTupleExprContext(estate);
-	CedTableReader rows = ced_alter_read_rows(ced_table_describe(rel));
+	CedTableReader rows = ced_table_reader_begin(ced_table_describe(rel), GetLatestSnapshot());
 	bool passes = true;
 
 	context->ecxt_scantuple = ExecInitExtraTupleSlot(estate, RelationGetDescr(rel), &TTSOpsVirtual);
@@ -74,7 +64,7 @@ all_rows_pass(Relation rel, List *conditions)
 		 ResetExprContext(context))
 		passes = ExecCheck(condition, context);
 	MemoryContextSwitchTo(caller);
-	UnregisterSnapshot(rows.list->snapshot);
+	ced_table_reader_end(&rows);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	FreeExecutorState(estate);
 	return passes;

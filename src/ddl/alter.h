@@ -10,7 +10,7 @@
 #include "catalog/pg_attribute.h"
 #include "nodes/parsenodes.h"
 
-#include "store/row_reader.h"
+#include "store/table.h"
 
 /* "default_is_later" means that the statement also set a default after adding it. */
 extern void ced_alter_column_added(Relation rel, AttrNumber attnum, bool default_is_later);
@@ -48,8 +48,5 @@ extern Bitmapset *ced_alter_columns_of_type(Oid relid, Oid type);
 
 /* Refuses new fields of a row type, or new rules of a domain, if values of it are stored. */
 extern void ced_alter_check_type_unused(Oid type);
-
-/* The committed rows and the transaction's own.  The caller unregisters the list's snapshot. */
-extern CedTableReader ced_alter_read_rows(CedTable *table);
 
 #endif

@@ -27,9 +27,7 @@
 typedef struct Search
 {
 	CedTable *table;
-	CedKeyLookup *lookup;
 	TupleTableSlot *slot;
-	CedKey key;
 	CedWriter *writer; /* deletes the duplicates; without it, the first is an error */
 	MemoryContext row_context;
 	const char *hint;
@@ -106,28 +104,30 @@ handle_duplicate(Search *search, const CedSegmentInfo *segment, CedRowReader *re
 
 /* A search for a key always leads to the same row, so any other row with it is a duplicate. */
 static void
-search_segment(Search *search, const CedSegmentInfo *segment, Snapshot snapshot)
+search_rows(Search *search, CedTableReader *rows)
 {
 	const CedLayout *layout = &search->table->layout;
-	CedRowReader *reader = ced_row_reader_open(search->table, segment, snapshot);
+	CedKeyLookup *lookup = ced_key_lookup_create(search->table, rows->list->snapshot);
 	CedVector **series = palloc(layout->nseries_columns * sizeof(CedVector *));
+	CedKey key;
 
-	for (int i = 0; i < layout->nseries_columns; i++)
-		series[i] = reader->vectors[layout->series_columns[i]];
-	while (ced_row_reader_next(reader))
-		ced_foreach_row(row, &reader->rows)
-		{
-			CedFound found;
+	initStringInfo(&key.series);
+	while (ced_table_reader_next(rows, NULL))
+	{
+		CedRowReader *reader = rows->reader;
+		CedFound found;
 
-			ced_series_of_vectors(search->table, series, row, &search->key.series);
-			search->key.time = ced_vector_integer(reader->vectors[layout->time_column], row);
-			found = ced_key_lookup_find(search->lookup, &search->key);
-			if (found.segment == NULL)
-				ced_damaged(reader->segment->source->name, "Its rows are out of order.");
-			if (found.row != (uint32) (reader->page * CED_PAGE_ROWS + row) ||
-				memcmp(&found.segment->id, &segment->id, sizeof(pg_uuid_t)) != 0)
-				handle_duplicate(search, segment, reader, row, &found);
-		}
+		for (int i = 0; i < layout->nseries_columns; i++)
+			series[i] = reader->vectors[layout->series_columns[i]];
+		ced_series_of_vectors(search->table, series, rows->row, &key.series);
+		key.time = ced_vector_integer(reader->vectors[layout->time_column], rows->row);
+		found = ced_key_lookup_find(lookup, &key);
+		if (found.segment == NULL)
+			ced_damaged(reader->segment->source->name, "Its rows are out of order.");
+		if (found.row != (uint32) (reader->page * CED_PAGE_ROWS + rows->row) ||
+			memcmp(&found.segment->id, &rows->segment->id, sizeof(pg_uuid_t)) != 0)
+			handle_duplicate(search, rows->segment, reader, rows->row, &found);
+	}
 }
 
 static int64
@@ -135,31 +135,21 @@ search_table(Relation rel, Snapshot snapshot, bool removes, const char *hint)
 {
 	MemoryContext whole =
 		AllocSetContextCreate(CurrentMemoryContext, "ced duplicates", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext reading = AllocSetContextCreate(whole, "ced segment", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(whole);
 	Search search = {.table = ced_table_describe(rel), .hint = hint};
-	CedSegmentList *list;
+	CedTableReader rows = ced_table_reader_begin(search.table, snapshot);
 
 	ced_key_check_types(search.table);
-	snapshot = RegisterSnapshot(snapshot);
-	list = ced_manifest_list(RelationGetRelid(rel), snapshot);
 	ced_fill_load(search.table);
-	search.lookup = ced_key_lookup_create(search.table, snapshot);
 	search.slot =
 		MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(rel)), &TTSOpsVirtual);
 	search.row_context = AllocSetContextCreate(whole, "ced row", ALLOCSET_DEFAULT_SIZES);
 	search.writer = removes ? ced_writer_get(rel, whole, GetCurrentCommandId(true)) : NULL;
-	initStringInfo(&search.key.series);
-	MemoryContextSwitchTo(reading);
-	for (int i = 0; i < list->count; i++)
-	{
-		search_segment(&search, &list->items[i], snapshot);
-		MemoryContextReset(reading);
-	}
+	search_rows(&search, &rows);
 	if (removes)
 		ced_writer_end(search.writer);
 	MemoryContextSwitchTo(caller);
-	UnregisterSnapshot(snapshot);
+	ced_table_reader_end(&rows);
 	MemoryContextDelete(whole);
 	return search.count;
 }

@@ -60,7 +60,7 @@ run_command(const char *text)
 	ced_event_triggers_hide(plan, text);
 }
 
-/* The commands that attach the partition as it is now */
+/* The commands that attach the partition as it is now.  Its bound must read back the same. */
 static List *
 describe_attachment(Oid relid)
 {
@@ -72,11 +72,21 @@ describe_attachment(Oid relid)
 	bool isnull;
 	Datum bound = SysCacheGetAttr(RELOID, SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid)),
 								  Anum_pg_class_relpartbound, &isnull);
-	List *commands = list_make1(psprintf(
+	int settings = NewGUCNestLevel();
+	List *commands;
+
+	set_config_option("datestyle", "ISO", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+					  false);
+	set_config_option("intervalstyle", "postgres", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+					  true, 0, false);
+	set_config_option("extra_float_digits", "3", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
+					  0, false);
+	commands = list_make1(psprintf(
 		"ALTER TABLE %s ATTACH PARTITION %s %s",
 		ced_quoted_relation(get_partition_parent(relid, false)), ced_quoted_relation(relid),
 		TextDatumGetCString(
 			OidFunctionCall2(F_PG_GET_EXPR_PG_NODE_TREE_OID, bound, ObjectIdGetDatum(relid)))));
+	AtEOXact_GUC(true, settings);
 
 	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
 	{
@@ -89,25 +99,6 @@ describe_attachment(Oid relid)
 										quote_identifier(trigger->tgname)));
 	}
 	table_close(rel, NoLock);
-	return commands;
-}
-
-/* A bound goes through its text, which must read back as the same value. */
-static List *
-describe_exactly(Oid relid)
-{
-	int settings = NewGUCNestLevel();
-	List *commands;
-
-	Assert(get_rel_relispartition(relid));
-	set_config_option("datestyle", "ISO", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-					  false);
-	set_config_option("intervalstyle", "postgres", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-					  true, 0, false);
-	set_config_option("extra_float_digits", "3", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
-					  0, false);
-	commands = describe_attachment(relid);
-	AtEOXact_GUC(true, settings);
 	return commands;
 }
 
@@ -124,7 +115,7 @@ ced_partitions_alter_apart(List *relids, const PlannedStmt *plan, const char *te
 		Oid relid = lfirst_oid(cell);
 
 		check_commands(alter, relid);
-		detached = list_concat(detached, describe_exactly(relid));
+		detached = list_concat(detached, describe_attachment(relid));
 		run_command(psprintf("ALTER TABLE %s DETACH PARTITION %s",
 							 ced_quoted_relation(get_partition_parent(relid, false)),
 							 ced_quoted_relation(relid)));

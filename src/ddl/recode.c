@@ -90,7 +90,7 @@ ced_recoding_set_aside(CedRecoding *recoding, Relation rel, const Bitmapset *att
 
 	Assert(recoding->aside == NULL && !bms_is_empty(attnums));
 	CommandCounterIncrement();
-	rows = ced_alter_read_rows(ced_table_describe(rel));
+	rows = ced_table_reader_begin(ced_table_describe(rel), GetLatestSnapshot());
 	choose_columns(rows.table, attnums, true);
 	choose_columns(recoding->old, attnums, false);
 	recoding->aside_attnums = attnums;
@@ -99,8 +99,7 @@ ced_recoding_set_aside(CedRecoding *recoding, Relation rel, const Bitmapset *att
 		 MemoryContextReset(values))
 		tuplestore_puttupleslot(recoding->aside, slot);
 	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(rows.context);
-	UnregisterSnapshot(rows.list->snapshot);
+	ced_table_reader_end(&rows);
 }
 
 /* A column that the same statement adds gets its default, unless it is generated. */
@@ -206,7 +205,7 @@ ced_recoding_finish(CedRecoding *recoding, Relation rel, bool heap_rewrites)
 	Assert(recoding->old->relid == pass.table->relid && desc->natts >= recoding->old_desc->natts);
 	recoding->old->rel = rel;
 	CommandCounterIncrement();
-	rows = ced_alter_read_rows(recoding->old);
+	rows = ced_table_reader_begin(recoding->old, GetLatestSnapshot());
 	pass.batch_context =
 		AllocSetContextCreate(CurrentMemoryContext, "ced batch", ALLOCSET_DEFAULT_SIZES);
 	pass.context = GetPerTupleExprContext(estate);
@@ -237,7 +236,7 @@ ced_recoding_finish(CedRecoding *recoding, Relation rel, bool heap_rewrites)
 	recode_rows(&pass, &rows);
 	MemoryContextSwitchTo(caller);
 	ced_table_changed(pass.table);
-	UnregisterSnapshot(rows.list->snapshot);
+	ced_table_reader_end(&rows);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	FreeExecutorState(estate);
 	if (recoding->aside != NULL)

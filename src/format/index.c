@@ -10,14 +10,6 @@
 /* After this many entries for each page, few pages are left to rule out. */
 #define MAX_ENTRIES_PER_PAGE 4
 
-typedef struct CedIndexReader
-{
-	Ced__Column column;
-	CedColumnReader *reader;
-	CedVector *vector;
-	int page; /* the one in "vector", or -1 */
-} CedIndexReader;
-
 int
 ced_index_find_series(const CedSegment *segment, int column)
 {
@@ -37,46 +29,30 @@ ced_index_find_locator(const CedSegment *segment, int column)
 }
 
 /* The columns of the series index come first, then the locators. */
-static CedIndexReader *
+static CedColumnReader *
 open_index(CedSegment *segment, size_t number)
 {
 	const Ced__Footer *footer = segment->footer;
 	const Ced__Locator *locator;
-	CedIndexReader *index;
+	Ced__Column *column;
 
 	if (segment->indexes == NULL)
 		segment->indexes =
 			MemoryContextAllocZero(segment->context, (footer->n_series_index + footer->n_locators) *
-														 sizeof(CedIndexReader *));
+														 sizeof(CedColumnReader *));
 	if (segment->indexes[number] != NULL)
 		return segment->indexes[number];
 
 	locator =
 		number >= footer->n_series_index ? footer->locators[number - footer->n_series_index] : NULL;
-	index = MemoryContextAlloc(segment->context, sizeof(CedIndexReader));
-	*index = (CedIndexReader){
-		.column = locator != NULL ? *locator->entries : *footer->series_index[number], .page = -1};
+	column = MemoryContextAlloc(segment->context, sizeof(Ced__Column));
+	*column = locator != NULL ? *locator->entries : *footer->series_index[number];
 
 	/* Codes are stored as any integers are, and as such need no dictionary. */
-	if (ced_type_kind(index->column.type) == CED_BYTES)
-		index->column.type = INT4OID;
-	index->reader = ced_column_open(segment, &index->column,
-									locator != NULL ? locator->count : footer->series_count);
-	return segment->indexes[number] = index;
-}
-
-static CedVector *
-read_page(CedIndexReader *index, int page)
-{
-	if (index->vector == NULL)
-		index->vector = ced_vector_create(index->reader->segment->context, index->column.type);
-	if (index->page != page)
-	{
-		index->page = -1;
-		ced_column_read_page(index->reader, page, index->vector);
-		index->page = page;
-	}
-	return index->vector;
+	if (ced_type_kind(column->type) == CED_BYTES)
+		column->type = INT4OID;
+	return segment->indexes[number] = ced_column_open(
+			   segment, column, locator != NULL ? locator->count : footer->series_count);
 }
 
 static bool
@@ -97,18 +73,19 @@ add_rows(const CedSegment *segment, int64 start, int64 end, CedPages *pages)
 
 /* The row at which the first series on a page of the index starts. */
 static int64
-page_start(CedIndexReader *ends, int page)
+page_start(CedColumnReader *ends, int page)
 {
-	return page > 0 ? ced_column_page_stats(ends->reader, page - 1)->max : 0;
+	return page > 0 ? ced_column_page_stats(ends, page - 1)->max : 0;
 }
 
 static void
-search_series_page(CedSegment *segment, CedIndexReader *index, int page, CedKeyRanges keys,
+search_series_page(CedSegment *segment, CedColumnReader *index, int page, CedKeyRanges keys,
 				   bool nulls, CedPages *pages)
 {
-	const CedStats *stats = ced_column_page_stats(index->reader, page);
-	CedIndexReader *ends = open_index(segment, segment->footer->n_series_columns);
-	uint32 nseries = ced_page_rows(index->reader->nrows, page);
+	const CedStats *stats = ced_column_page_stats(index, page);
+	CedColumnReader *ends = open_index(segment, segment->footer->n_series_columns);
+	uint32 nseries = ced_page_rows(index->nrows, page);
+	uint32 first = page * CED_PAGE_ROWS;
 	CedVector *vector;
 	CedRows series;
 	CedRows absent;
@@ -120,30 +97,28 @@ search_series_page(CedSegment *segment, CedIndexReader *index, int page, CedKeyR
 	{
 		int64 start = page_start(ends, page);
 
-		add_rows(segment, start, ced_column_page_stats(ends->reader, page)->max, pages);
+		add_rows(segment, start, ced_column_page_stats(ends, page)->max, pages);
 		return;
 	}
 
-	vector = read_page(index, page);
+	vector = ced_column_page(index, first);
 	series = vector->valid;
 	ced_filter_ranges(vector, keys, &series);
 	ced_rows_fill(&absent, nulls ? vector->nrows : 0);
 	ced_rows_subtract(&absent, &vector->valid);
 	ced_rows_unite(&series, &absent);
 	ced_foreach_row(row, &series)
-	{
-		vector = read_page(ends, page);
-		add_rows(segment, row > 0 ? ced_vector_integer(vector, row - 1) : page_start(ends, page),
-				 ced_vector_integer(vector, row), pages);
-	}
+		add_rows(segment,
+				 row > 0 ? ced_column_integer(ends, first + row - 1) : page_start(ends, page),
+				 ced_column_integer(ends, first + row), pages);
 }
 
 void
 ced_index_series_pages(CedSegment *segment, int number, CedKeyRanges keys, bool nulls,
 					   CedPages *pages)
 {
-	CedIndexReader *index = open_index(segment, number);
-	uint32 nrows = index->reader->nrows;
+	CedColumnReader *index = open_index(segment, number);
+	uint32 nrows = index->nrows;
 	uint32 chunk_rows = segment->footer->chunk_pages * CED_PAGE_ROWS;
 
 	Assert((size_t) number < segment->footer->n_series_columns);
@@ -151,7 +126,7 @@ ced_index_series_pages(CedSegment *segment, int number, CedKeyRanges keys, bool 
 	{
 		uint32 end = Min(start + chunk_rows, nrows);
 
-		if (may_hold(keys, nulls, ced_column_chunk_stats(index->reader, (int) chunk), end - start))
+		if (may_hold(keys, nulls, ced_column_chunk_stats(index, (int) chunk), end - start))
 			for (uint32 row = start; row < end; row += CED_PAGE_ROWS)
 				search_series_page(segment, index, (int) (row / CED_PAGE_ROWS), keys, nulls, pages);
 	}
@@ -176,31 +151,26 @@ bisect_stats(CedColumnReader *reader, const CedStats *(*stats)(CedColumnReader *
 
 /* The position of the first entry that is not below "entry". */
 static uint32
-find_entry(CedIndexReader *index, int64 entry)
+find_entry(CedColumnReader *reader, int64 entry)
 {
-	CedColumnReader *reader = index->reader;
 	int chunk_pages = (int) reader->segment->footer->chunk_pages;
 	int npages = CED_PIECES((int) reader->nrows, CED_PAGE_ROWS);
 	int first = chunk_pages * bisect_stats(reader, ced_column_chunk_stats, 0,
 										   CED_PIECES(npages, chunk_pages), entry);
 	int page =
 		bisect_stats(reader, ced_column_page_stats, first, Min(first + chunk_pages, npages), entry);
-	const CedVector *vector;
-	int low = 0;
+	uint32 low = Min((uint32) page * CED_PAGE_ROWS, reader->nrows);
 
-	if (page >= npages)
-		return reader->nrows;
-	vector = read_page(index, page);
-	for (int high = vector->nrows; low < high;)
+	for (uint32 high = Min(low + CED_PAGE_ROWS, reader->nrows); low < high;)
 	{
-		int middle = (low + high) / 2;
+		uint32 middle = (low + high) / 2;
 
-		if (ced_vector_integer(vector, middle) < entry)
+		if (ced_column_integer(reader, middle) < entry)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return page * CED_PAGE_ROWS + low;
+	return low;
 }
 
 bool
@@ -214,7 +184,7 @@ ced_index_locate(CedSegment *segment, int number, CedKeyRanges keys, CedPages *p
 	keys = ced_key_ranges_within(keys, locator->min, locator->max);
 	for (size_t i = 0; i < keys.count; i++)
 	{
-		CedIndexReader *index = open_index(segment, segment->footer->n_series_index + number);
+		CedColumnReader *index = open_index(segment, segment->footer->n_series_index + number);
 		int64 low = ced_locator_entry(locator, page_bits, Max(keys.bounds[2 * i], locator->min));
 		int64 high =
 			ced_locator_entry(locator, page_bits, Min(keys.bounds[2 * i + 1], locator->max)) |
@@ -222,8 +192,7 @@ ced_index_locate(CedSegment *segment, int number, CedKeyRanges keys, CedPages *p
 
 		for (uint32 at = find_entry(index, low); at < locator->count; at++)
 		{
-			int64 entry = ced_vector_integer(read_page(index, (int) (at / CED_PAGE_ROWS)),
-											 (int) (at % CED_PAGE_ROWS));
+			int64 entry = ced_column_integer(index, at);
 
 			if (entry > high)
 				break;

@@ -76,7 +76,7 @@ typedef struct CedSegment
 	Ced__Footer *footer;
 	uint32 checksum;
 	int nchunks;
-	struct CedIndexReader **indexes; /* see index.h */
+	struct CedColumnReader **indexes; /* see index.h */
 } CedSegment;
 
 /* Reads one column; each part is fetched and checked when it is first needed. */
@@ -95,6 +95,10 @@ typedef struct CedColumnReader
 
 	const char *stored_palette;
 	CedPalette *palette;
+
+	/* For ced_column_page() */
+	CedVector *vector;
+	int page; /* the one in "vector", or -1 */
 
 	/* For ced_column_find_code() */
 	int searches;
@@ -153,6 +157,28 @@ extern int ced_column_find_code(CedColumnReader *reader, const void *bytes, size
 /* Fetches and checks a page, and the palette that it needs, without decoding them. */
 extern CedCursor ced_column_fetch_page(CedColumnReader *reader, int page);
 extern void ced_column_read_page(CedColumnReader *reader, int page, CedVector *vector);
+
+/* The page of a row, in a vector of the reader's own, which keeps it until another is asked for. */
+static inline CedVector *
+ced_column_page(CedColumnReader *reader, uint32 row)
+{
+	if (unlikely(reader->page != (int) (row / CED_PAGE_ROWS)))
+	{
+		Assert(row < reader->nrows && reader->converter == NULL);
+		if (reader->vector == NULL)
+			reader->vector = ced_vector_create(reader->segment->context, reader->column->type);
+		reader->page = -1;
+		ced_column_read_page(reader, (int) (row / CED_PAGE_ROWS), reader->vector);
+		reader->page = (int) (row / CED_PAGE_ROWS);
+	}
+	return reader->vector;
+}
+
+static inline int64
+ced_column_integer(CedColumnReader *reader, uint32 row)
+{
+	return ced_vector_integer(ced_column_page(reader, row), (int) (row % CED_PAGE_ROWS));
+}
 
 /* The scale of a stored column's digits, or -1 if it holds something else. */
 static inline int

@@ -152,6 +152,7 @@ ced_column_open(const CedSegment *segment, const Ced__Column *column, uint32 nro
 	reader->segment = segment;
 	reader->column = column;
 	reader->nrows = nrows;
+	reader->page = -1;
 	return reader;
 }
 

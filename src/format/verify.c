@@ -59,7 +59,6 @@ check_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows,
 			 bool audit)
 {
 	CedColumnReader *reader = ced_column_open(segment, column, nrows);
-	CedVector *vector = ced_vector_create(segment->context, column->type);
 	int chunk_pages = (int) segment->footer->chunk_pages;
 	int npages = CED_PIECES((int) nrows, CED_PAGE_ROWS);
 	uint64 verified = 0;
@@ -67,10 +66,10 @@ check_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows,
 
 	for (int page = 0; page < npages; page++)
 	{
+		CedVector *vector = ced_column_page(reader, page * CED_PAGE_ROWS);
 		CedStats stats;
 
 		CHECK_FOR_INTERRUPTS();
-		ced_column_read_page(reader, page, vector);
 		if (column->type == TEXTOID && encoding >= 0 && reader->dictionary.generation != verified)
 		{
 			verify_text(&reader->dictionary, encoding, segment->source->name);
@@ -89,80 +88,53 @@ check_column(const CedSegment *segment, const Ced__Column *column, uint32 nrows,
 	}
 }
 
-/* Reads the values of a column in order. */
-typedef struct Walk
-{
-	CedColumnReader *reader;
-	CedVector *vector;
-	uint32 next;
-	int row; /* in the vector */
-} Walk;
-
-static Walk
-begin_walk(CedColumnReader *reader)
-{
-	return (Walk){reader, ced_vector_create(reader->segment->context, reader->column->type), 0, 0};
-}
-
-static void
-advance(Walk *walk)
-{
-	walk->row = (int) (walk->next % CED_PAGE_ROWS);
-	if (walk->row == 0)
-		ced_column_read_page(walk->reader, (int) (walk->next / CED_PAGE_ROWS), walk->vector);
-	walk->next++;
-}
-
 static bool
-are_same(const Walk *a, const Walk *b)
+are_same(CedColumnReader *a, uint32 a_row, CedColumnReader *b, uint32 b_row)
 {
-	const bytea *left;
-	const bytea *right;
+	const CedVector *left = ced_column_page(a, a_row);
+	const CedVector *right = ced_column_page(b, b_row);
+	int i = (int) (a_row % CED_PAGE_ROWS);
+	int j = (int) (b_row % CED_PAGE_ROWS);
 
-	if (ced_vector_isnull(a->vector, a->row) || ced_vector_isnull(b->vector, b->row))
-		return ced_vector_isnull(a->vector, a->row) == ced_vector_isnull(b->vector, b->row);
-	if (a->vector->kind != CED_BYTES)
-		return ced_vector_key(a->vector, a->row) == ced_vector_key(b->vector, b->row);
-	left = ced_vector_entry(a->vector, a->row);
-	right = ced_vector_entry(b->vector, b->row);
-	return ced_bytes_compare(VARDATA(left), ced_entry_length(left), VARDATA(right),
-							 ced_entry_length(right)) == 0;
+	if (ced_vector_isnull(left, i) || ced_vector_isnull(right, j))
+		return ced_vector_isnull(left, i) == ced_vector_isnull(right, j);
+	if (left->kind != CED_BYTES)
+		return ced_vector_key(left, i) == ced_vector_key(right, j);
+	return ced_bytes_compare(ced_vector_entry(left, i), VARSIZE(ced_vector_entry(left, i)),
+							 ced_vector_entry(right, j), VARSIZE(ced_vector_entry(right, j))) == 0;
 }
 
 static void
 audit_series(const CedSegment *segment, int number)
 {
 	const Ced__Footer *footer = segment->footer;
-	Walk rows = begin_walk(
-		ced_column_open(segment, footer->columns[footer->series_columns[number]], footer->rows));
-	Walk series = begin_walk(ced_segment_index_column(segment, number));
-	Walk ends = begin_walk(ced_segment_index_column(segment, (int) footer->n_series_columns));
+	CedColumnReader *rows =
+		ced_column_open(segment, footer->columns[footer->series_columns[number]], footer->rows);
+	CedColumnReader *series = ced_segment_index_column(segment, number);
+	CedColumnReader *ends = ced_segment_index_column(segment, (int) footer->n_series_columns);
 	bool honest = true;
+	uint32 row = 0;
 
-	while (honest && series.next < footer->series_count)
+	for (uint32 i = 0; honest && i < footer->series_count; i++)
 	{
-		int64 end;
+		int64 end = ced_column_integer(ends, i);
 
 		CHECK_FOR_INTERRUPTS();
-		advance(&series);
-		advance(&ends);
-		end = ced_vector_integer(ends.vector, ends.row);
-		honest = end > rows.next && end <= footer->rows;
-		for (; honest && rows.next < end; honest = are_same(&rows, &series))
-			advance(&rows);
+		for (honest = end > row && end <= footer->rows; honest && row < end; row++)
+			honest = are_same(rows, row, series, i);
 	}
-	if (!honest || rows.next != footer->rows)
+	if (!honest || row != footer->rows)
 		ced_damaged(segment->source->name, "The series index is not that of the rows.");
 }
 
 static int64
-located_number(const Walk *walk)
+located_number(const CedVector *vector, int row)
 {
 	const bytea *string;
 
-	if (walk->vector->kind != CED_BYTES)
-		return ced_vector_key(walk->vector, walk->row);
-	string = ced_vector_entry(walk->vector, walk->row);
+	if (vector->kind != CED_BYTES)
+		return ced_vector_key(vector, row);
+	string = ced_vector_entry(vector, row);
 	return ced_locator_hash(VARDATA(string), ced_entry_length(string));
 }
 
@@ -171,9 +143,9 @@ static void
 audit_locator(const CedSegment *segment, const Ced__Locator *locator)
 {
 	const Ced__Footer *footer = segment->footer;
-	Walk stored = begin_walk(ced_column_open(segment, locator->entries, locator->count));
-	Walk rows =
-		begin_walk(ced_column_open(segment, footer->columns[locator->column], footer->rows));
+	CedColumnReader *stored = ced_column_open(segment, locator->entries, locator->count);
+	CedColumnReader *rows =
+		ced_column_open(segment, footer->columns[locator->column], footer->rows);
 	int64 *entries = palloc(locator->count * sizeof(int64));
 	int page_bits = ced_locator_page_bits(footer->rows);
 	uint64 last_slot = ((uint64) locator->max - (uint64) locator->min) >> locator->shift;
@@ -181,9 +153,8 @@ audit_locator(const CedSegment *segment, const Ced__Locator *locator)
 
 	for (uint32 i = 0; honest && i < locator->count; i++)
 	{
-		advance(&stored);
-		entries[i] = ced_vector_integer(stored.vector, stored.row);
-		honest = !ced_vector_isnull(stored.vector, stored.row) &&
+		entries[i] = ced_column_integer(stored, i);
+		honest = !ced_vector_isnull(stored->vector, (int) (i % CED_PAGE_ROWS)) &&
 				 (i == 0 || entries[i - 1] < entries[i]);
 	}
 	for (uint32 i = 0; honest && i < footer->rows; i++)
@@ -192,10 +163,9 @@ audit_locator(const CedSegment *segment, const Ced__Locator *locator)
 		int64 entry;
 
 		CHECK_FOR_INTERRUPTS();
-		advance(&rows);
-		if (ced_vector_isnull(rows.vector, rows.row))
+		if (ced_vector_isnull(ced_column_page(rows, i), (int) (i % CED_PAGE_ROWS)))
 			continue;
-		number = located_number(&rows);
+		number = located_number(rows->vector, (int) (i % CED_PAGE_ROWS));
 		entry = ced_locator_entry(locator, page_bits, number) | i / CED_PAGE_ROWS;
 		honest = number >= locator->min && number <= locator->max &&
 				 bsearch(&entry, entries, locator->count, sizeof(int64), ced_compare_keys) != NULL;

@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "store/fill.h"
 #include "store/row_reader.h"
@@ -116,6 +117,22 @@ ced_row_reader_store(CedRowReader *reader, int row, TupleTableSlot *slot)
 	ExecStoreVirtualTuple(slot);
 }
 
+CedTableReader
+ced_table_reader_begin(CedTable *table, Snapshot snapshot)
+{
+	return (CedTableReader){.table = table,
+							.list = ced_manifest_list(table->relid, RegisterSnapshot(snapshot)),
+							.context = AllocSetContextCreate(CurrentMemoryContext, "ced segment",
+															 ALLOCSET_DEFAULT_SIZES)};
+}
+
+void
+ced_table_reader_end(CedTableReader *rows)
+{
+	MemoryContextDelete(rows->context);
+	UnregisterSnapshot(rows->list->snapshot);
+}
+
 bool
 ced_table_reader_next(CedTableReader *rows, TupleTableSlot *slot)
 {
@@ -139,7 +156,7 @@ ced_table_reader_next(CedTableReader *rows, TupleTableSlot *slot)
 		}
 	}
 	MemoryContextSwitchTo(caller);
-	if (rows->row < CED_PAGE_ROWS)
+	if (rows->row < CED_PAGE_ROWS && slot != NULL)
 		ced_row_reader_store(rows->reader, rows->row, slot);
 	return rows->row < CED_PAGE_ROWS;
 }

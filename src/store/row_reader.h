@@ -38,8 +38,7 @@ extern bool ced_row_reader_next(CedRowReader *reader);
 /* The values last until the next page is loaded, or the current context is reset. */
 extern void ced_row_reader_store(CedRowReader *reader, int row, TupleTableSlot *slot);
 
-/* Reads the rows of a list of segments.  The caller sets the first three fields, and zeroes the
- * rest. */
+/* Reads all the live rows of a table, segment by segment. */
 typedef struct CedTableReader
 {
 	CedTable *table;
@@ -50,7 +49,10 @@ typedef struct CedTableReader
 	int row; /* in its page */
 } CedTableReader;
 
-/* Moves to the next live row, and stores it as ced_row_reader_store() does. */
+extern CedTableReader ced_table_reader_begin(CedTable *table, Snapshot snapshot);
+extern void ced_table_reader_end(CedTableReader *rows);
+
+/* Moves to the next live row, and stores it as ced_row_reader_store() does, if there is a slot. */
 extern bool ced_table_reader_next(CedTableReader *rows, TupleTableSlot *slot);
 
 /* Reads only the time column. */

@@ -35,7 +35,6 @@ struct CedKeyIndex
 	/* If the segment is sorted, a place is a row; else one of these. */
 	Entry *entries;
 	CedColumnReader *time_reader;
-	CedVector *time_vector;
 	int64 **times; /* by page */
 
 	CedRowReader *reader;
@@ -78,17 +77,14 @@ read_series_index(CedKeyIndex *index, const int *places)
 	initStringInfo(&series);
 	index->ends = palloc(footer->series_count * sizeof(uint32));
 	for (int i = 0; i <= ncolumns; i++)
-	{
 		readers[i] = ced_segment_index_column(index->segment, i < ncolumns ? places[i] : ncolumns);
-		vectors[i] = ced_vector_create(index->context, readers[i]->column->type);
-	}
 	for (uint32 number = 0; number < footer->series_count; number++)
 	{
 		int row = (int) (number % CED_PAGE_ROWS);
 		uint64 end;
 
 		for (int i = 0; row == 0 && i <= ncolumns; i++)
-			ced_column_read_page(readers[i], (int) (number / CED_PAGE_ROWS), vectors[i]);
+			vectors[i] = ced_column_page(readers[i], number);
 		ced_series_of_vectors(index->table, vectors, row, &series);
 		end = ced_vector_integer(vectors[ncolumns], row);
 		if (end > footer->rows ||
@@ -178,25 +174,20 @@ ced_key_index_open(CedTable *table, const CedSegmentInfo *info, Snapshot snapsho
 		index->ends = &index->segment->footer->rows;
 	}
 	if (places != NULL)
-	{
-		Oid type = ced_table_time_column(table)->codec.type;
-
 		index->time_reader =
-			ced_segment_column(index->segment, index->map[table->layout.time_column], type);
-		index->time_vector = ced_vector_create(index->context, type);
-	}
+			ced_segment_column(index->segment, index->map[table->layout.time_column],
+							   ced_table_time_column(table)->codec.type);
 	return index;
 }
 
 static pg_noinline void
 read_times(CedKeyIndex *index, int page)
 {
-	size_t size;
+	CedVector *vector = ced_column_page(index->time_reader, page * CED_PAGE_ROWS);
+	size_t size = vector->nrows * sizeof(int64);
 
-	ced_column_read_page(index->time_reader, page, index->time_vector);
-	size = index->time_vector->nrows * sizeof(int64);
 	index->times[page] =
-		memcpy(MemoryContextAlloc(index->context, size), ced_vector_keys(index->time_vector), size);
+		memcpy(MemoryContextAlloc(index->context, size), ced_vector_keys(vector), size);
 }
 
 static inline int64
