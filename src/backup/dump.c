@@ -101,10 +101,8 @@ has_own_rows(Oid relid)
 static void
 refuse_if_rows_are_missed(void)
 {
-	ListCell *cell;
-
-	foreach(cell, ced_all_tables())
-		if (has_own_rows(lfirst_oid(cell)))
+	foreach_oid(relid, ced_all_tables())
+		if (has_own_rows(relid))
 			ereport(
 				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("ced_fdw does not recognize this pg_dump"),
@@ -115,10 +113,8 @@ refuse_if_rows_are_missed(void)
 static bool
 reads(const Query *query, Oid catalog)
 {
-	ListCell *cell;
-
-	foreach(cell, query->rtable)
-		if (lfirst_node(RangeTblEntry, cell)->relid == catalog)
+	foreach_ptr(RangeTblEntry, entry, query->rtable)
+		if (entry->relid == catalog)
 			return true;
 	return false;
 }
@@ -126,15 +122,9 @@ reads(const Query *query, Oid catalog)
 static bool
 returns(const Query *query, const char *column)
 {
-	ListCell *cell;
-
-	foreach(cell, query->targetList)
-	{
-		const TargetEntry *entry = lfirst(cell);
-
+	foreach_ptr(const TargetEntry, entry, query->targetList)
 		if (!entry->resjunk && strcmp(entry->resname, column) == 0)
 			return true;
-	}
 	return false;
 }
 
@@ -209,14 +199,13 @@ static char *
 disguised_tables(const Query *query, const char *text)
 {
 	StringInfoData sql;
-	ListCell *cell;
 
 	initStringInfo(&sql);
-	foreach(cell, query->targetList)
-		if (!lfirst_node(TargetEntry, cell)->resjunk)
+	foreach_ptr(TargetEntry, entry, query->targetList)
+		if (!entry->resjunk)
 		{
 			appendStringInfoString(&sql, sql.len == 0 ? "SELECT " : ", ");
-			append_column(&sql, lfirst_node(TargetEntry, cell)->resname);
+			append_column(&sql, entry->resname);
 		}
 	appendStringInfo(&sql,
 					 " FROM (%s\n) listed LEFT JOIN (%s) ours ON ours.ftrelid = listed.oid"

@@ -47,10 +47,9 @@ static List *
 publications_above(Oid relid)
 {
 	List *publications = NIL;
-	ListCell *cell;
 
-	foreach(cell, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL)
-		publications = list_concat_unique_oid(publications, publications_of(lfirst_oid(cell)));
+	foreach_oid(ancestor, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL)
+		publications = list_concat_unique_oid(publications, publications_of(ancestor));
 	return publications;
 }
 
@@ -85,15 +84,14 @@ check_table(Oid relid, Oid only)
 	/* pg_dump's scripts turn this off, for what must not stop a restore. */
 	bool restoring = !check_function_bodies;
 	List *above = publications_above(relid);
-	ListCell *cell;
 
-	foreach(cell, list_concat_unique_oid(publications_of(relid), above))
+	foreach_oid(oid, list_concat_unique_oid(publications_of(relid), above))
 	{
 		const Publication *publication;
 
-		if (OidIsValid(only) && lfirst_oid(cell) != only)
+		if (OidIsValid(only) && oid != only)
 			continue;
-		publication = GetPublication(lfirst_oid(cell));
+		publication = GetPublication(oid);
 		if (list_member_oid(above, publication->oid))
 			report_partition(
 				(restoring || publication->alltables) && !may_have_subscribers() ? WARNING : ERROR,
@@ -110,19 +108,16 @@ void
 ced_publication_check(const char *name)
 {
 	Oid publication = get_publication_oid(name, true);
-	ListCell *cell;
 
-	foreach(cell, OidIsValid(publication) ? ced_all_tables() : NIL)
-		check_table(lfirst_oid(cell), publication);
+	foreach_oid(relid, OidIsValid(publication) ? ced_all_tables() : NIL)
+		check_table(relid, publication);
 }
 
 void
 ced_publication_check_tables(List *relids)
 {
-	ListCell *cell;
-
-	foreach(cell, relids)
-		check_table(lfirst_oid(cell), InvalidOid);
+	foreach_oid(relid, relids)
+		check_table(relid, InvalidOid);
 }
 
 void
@@ -166,17 +161,15 @@ static void
 check_subscriber(Query *query)
 {
 	Inquiry inquiry = {false, NIL};
-	ListCell *name;
-	ListCell *cell;
 
 	examine((Node *) query, &inquiry);
-	foreach(name, inquiry.reads_publications ? inquiry.names : NIL)
+	foreach_ptr(NameData, name, inquiry.reads_publications ? inquiry.names : NIL)
 	{
-		const Publication *publication = GetPublicationByName(NameStr(*(Name) lfirst(name)), true);
+		const Publication *publication = GetPublicationByName(NameStr(*name), true);
 
-		foreach(cell, publication != NULL ? ced_all_tables() : NIL)
-			if (list_member_oid(publications_above(lfirst_oid(cell)), publication->oid))
-				report_partition(ERROR, lfirst_oid(cell), publication);
+		foreach_oid(relid, publication != NULL ? ced_all_tables() : NIL)
+			if (list_member_oid(publications_above(relid), publication->oid))
+				report_partition(ERROR, relid, publication);
 	}
 }
 

@@ -63,12 +63,11 @@ ced_verify(PG_FUNCTION_ARGS)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext reading = AllocSetContextCreate(caller, "ced verify", ALLOCSET_DEFAULT_SIZES);
-	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, ced_owned_tables(PG_GETARG_OID(0), AccessShareLock))
+	foreach_oid(relid, ced_owned_tables(PG_GETARG_OID(0), AccessShareLock))
 	{
-		CedTable *table = ced_table_open(lfirst_oid(cell), NoLock);
+		CedTable *table = ced_table_open(relid, NoLock);
 		CedSegmentList *list = ced_manifest_list(table->relid, GetActiveSnapshot());
 
 		MemoryContextSwitchTo(reading);
@@ -86,14 +85,12 @@ ced_verify(PG_FUNCTION_ARGS)
 CedSegmentInfo *
 ced_repair_find(Oid relid, const pg_uuid_t *id, const char *command, CedTable **table)
 {
-	ListCell *cell;
-
 	PreventCommandIfReadOnly(command);
-	foreach(cell, ced_owned_tables(relid, RowExclusiveLock))
+	foreach_oid(own, ced_owned_tables(relid, RowExclusiveLock))
 	{
 		CedSegmentList *list;
 
-		*table = ced_table_open(lfirst_oid(cell), NoLock);
+		*table = ced_table_open(own, NoLock);
 		ced_writer_check_idle((*table)->rel, command);
 		ced_lock_out_writers((*table)->relid);
 		list = ced_manifest_list((*table)->relid, SnapshotSelf);

@@ -58,12 +58,9 @@ ced_is_restoring(void)
 static const char *
 server_of(const Node *tree)
 {
-	ListCell *cell;
-
-	foreach(cell, IsA(tree, CreateStmt) ? ((const CreateStmt *) tree)->options : NIL)
-		if (lfirst_node(DefElem, cell)->defnamespace == NULL &&
-			strcmp(lfirst_node(DefElem, cell)->defname, CED_SERVER_PARAMETER) == 0)
-			return defGetString(lfirst(cell));
+	foreach_ptr(DefElem, option, IsA(tree, CreateStmt) ? ((const CreateStmt *) tree)->options : NIL)
+		if (option->defnamespace == NULL && strcmp(option->defname, CED_SERVER_PARAMETER) == 0)
+			return defGetString(option);
 	return NULL;
 }
 
@@ -90,16 +87,14 @@ static Node *
 restate_creation(const CreateStmt *original, const char *server, List **rollup)
 {
 	CreateForeignTableStmt *create = makeNode(CreateForeignTableStmt);
-	ListCell *cell;
 
 	check_creation(original, server);
 	create->base = *(CreateStmt *) copyObjectImpl(original);
 	create->base.type = T_CreateForeignTableStmt;
 	create->base.options = NIL;
 	create->servername = pstrdup(server);
-	foreach(cell, original->options)
+	foreach_ptr(DefElem, given, original->options)
 	{
-		DefElem *given = lfirst(cell);
 		char *name = given->defnamespace != NULL
 						 ? psprintf("%s.%s", given->defnamespace, given->defname)
 						 : pstrdup(given->defname);
@@ -160,14 +155,11 @@ table_filled_by(const Node *tree)
 static void
 prepare_rollups(const Node *tree)
 {
-	ListCell *cell;
-
 	if (IsA(tree, CopyStmt))
 		ced_dump_rollups_load(table_filled_by(tree));
 	else if (IsA(tree, DropStmt) && ((const DropStmt *) tree)->removeType == OBJECT_TABLE)
-		foreach(cell, ((const DropStmt *) tree)->objects)
-			ced_dump_rollup_detach(
-				RangeVarGetRelid(makeRangeVarFromNameList(lfirst(cell)), NoLock, true));
+		foreach_ptr(List, name, ((const DropStmt *) tree)->objects)
+			ced_dump_rollup_detach(RangeVarGetRelid(makeRangeVarFromNameList(name), NoLock, true));
 }
 
 /*
@@ -223,12 +215,11 @@ static bool
 covers_other_partitions(Oid index)
 {
 	int missing = 0;
-	ListCell *cell;
 
-	foreach(cell, find_inheritance_children(IndexGetRelation(index, false), NoLock))
-		missing += !ced_is_our_table(lfirst_oid(cell));
-	foreach(cell, find_inheritance_children(index, NoLock))
-		missing -= get_index_isvalid(lfirst_oid(cell));
+	foreach_oid(relid, find_inheritance_children(IndexGetRelation(index, false), NoLock))
+		missing += !ced_is_our_table(relid);
+	foreach_oid(child, find_inheritance_children(index, NoLock))
+		missing -= get_index_isvalid(child);
 	return missing == 0;
 }
 

@@ -89,11 +89,10 @@ carry_over_files(void)
 {
 	char *directory = ced_datadir_directory(MyDatabaseId);
 	List *files = ced_file_list(old_path(directory));
-	ListCell *cell;
 
-	foreach(cell, files)
+	foreach_ptr(char, file, files)
 	{
-		char *to = psprintf("%s/%s", directory, (char *) lfirst(cell));
+		char *to = psprintf("%s/%s", directory, file);
 
 		ced_file_make_parents(to);
 		if (unlink(to) != 0 && errno != ENOENT)

@@ -223,13 +223,12 @@ renaming(char *option, List *names, const char *old_name, const char *new_name)
 {
 	bool found = false;
 	StringInfoData value;
-	ListCell *cell;
 
 	initStringInfo(&value);
-	foreach(cell, names)
+	foreach_ptr(char, listed, names)
 	{
-		bool match = strcmp(lfirst(cell), old_name) == 0;
-		const char *name = match ? new_name : lfirst(cell);
+		bool match = strcmp(listed, old_name) == 0;
+		const char *name = match ? new_name : listed;
 
 		found |= match;
 		if (name != NULL)
@@ -343,17 +342,15 @@ ced_alter_columns_of_type(Oid relid, Oid type)
 void
 ced_alter_check_type_unused(Oid type)
 {
-	ListCell *cell;
-
-	foreach(cell, ced_all_tables())
+	foreach_oid(relid, ced_all_tables())
 	{
-		Relation rel = ced_alter_columns_of_type(lfirst_oid(cell), type) != NULL
-						   ? try_table_open(lfirst_oid(cell), ShareLock)
+		Relation rel = ced_alter_columns_of_type(relid, type) != NULL
+						   ? try_table_open(relid, ShareLock)
 						   : NULL;
 
 		if (rel == NULL)
 			continue;
-		if (!ced_manifest_is_empty(lfirst_oid(cell)))
+		if (!ced_manifest_is_empty(relid))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("cannot alter type %s, because ced_fdw table \"%s\" stores values of it",
 						   format_type_be(type), RelationGetRelationName(rel)),

@@ -21,11 +21,9 @@
 static const DefElem *
 find_option(List *options, const char *name)
 {
-	ListCell *cell;
-
-	foreach(cell, options)
-		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
-			return lfirst(cell);
+	foreach_ptr(DefElem, option, options)
+		if (strcmp(option->defname, name) == 0)
+			return option;
 	return NULL;
 }
 

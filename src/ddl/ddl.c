@@ -172,16 +172,11 @@ ced_ddl_object_access(ObjectAccessType access, Oid class, Oid object, int column
 static bool
 sets_default_of(const Node *tree, const char *column)
 {
-	ListCell *cell;
-
-	foreach(cell, IsA(tree, AlterTableStmt) ? ((AlterTableStmt *) tree)->cmds : NIL)
-	{
-		const AlterTableCmd *command = lfirst(cell);
-
+	foreach_ptr(const AlterTableCmd, command,
+				IsA(tree, AlterTableStmt) ? ((AlterTableStmt *) tree)->cmds : NIL)
 		if ((command->subtype == AT_ColumnDefault || ced_sets_expression(command)) &&
 			strcmp(command->name, column) == 0)
 			return true;
-	}
 	return false;
 }
 
@@ -236,15 +231,9 @@ handle_table_event(const Event *event, const Statement *finished)
 static bool
 adds_column(const Statement *finished, Oid relid, AttrNumber attnum)
 {
-	ListCell *cell;
-
-	foreach(cell, finished->events)
-	{
-		const Event *event = lfirst(cell);
-
+	foreach_ptr(const Event, event, finished->events)
 		if (event->kind == COLUMN_ADDED && event->object == relid && event->column.attnum == attnum)
 			return true;
-	}
 	return false;
 }
 
@@ -274,7 +263,6 @@ handle_attachment(Oid child, const Statement *finished)
 {
 	List *tables;
 	Oid sibling;
-	ListCell *cell;
 
 	if (!get_rel_relispartition(child) || get_rel_relkind(child) == RELKIND_INDEX ||
 		get_rel_relkind(child) == RELKIND_PARTITIONED_INDEX)
@@ -284,9 +272,8 @@ handle_attachment(Oid child, const Statement *finished)
 	sibling = get_default_partition_oid(get_partition_parent(child, true));
 	if (OidIsValid(sibling) && sibling != child)
 		tables = list_concat(tables, ced_scope_tables_below(sibling));
-	foreach(cell, tables)
-		handle_table_event(&(Event){.kind = PARTITION_ATTACHED, .object = lfirst_oid(cell)},
-						   finished);
+	foreach_oid(relid, tables)
+		handle_table_event(&(Event){.kind = PARTITION_ATTACHED, .object = relid}, finished);
 }
 
 /* A stored row value has one field for each column, in that column's type. */
@@ -360,7 +347,6 @@ static void
 finish_statement(const Statement *finished)
 {
 	Oid type = type_with_new_meaning(finished->tree);
-	ListCell *cell;
 
 	/* What we change from here on must not add to the events. */
 	Assert(statement == NULL);
@@ -376,9 +362,9 @@ finish_statement(const Statement *finished)
 	{
 		if (kind == COLUMN_ADDED && finished->retype != NULL)
 			ced_retype_rows(finished->retype);
-		foreach(cell, finished->events)
-			if (((Event *) lfirst(cell))->kind == kind)
-				handle_event(lfirst(cell), finished);
+		foreach_ptr(Event, event, finished->events)
+			if (event->kind == kind)
+				handle_event(event, finished);
 	}
 	if (finished->retype != NULL)
 		ced_retype_end(finished->retype);
@@ -403,20 +389,15 @@ static void
 check_not_overtaken(const Statement *finished)
 {
 	const AlterTableStmt *alter = (const AlterTableStmt *) finished->tree;
-	ListCell *cell;
 
 	if (!IsA(alter, AlterTableStmt) || alter->objtype == OBJECT_TYPE)
 		return;
-	foreach(cell, finished->events)
-	{
-		const Event *event = lfirst(cell);
-
+	foreach_ptr(const Event, event, finished->events)
 		if (event->kind == COLUMN_ADDED && ced_is_our_table(event->object) &&
 			trackDroppedObjectsNeeded())
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					errmsg("table \"%s\" was converted or attached concurrently",
 						   get_rel_name(event->object)));
-	}
 }
 
 /* Core's part of a statement, with ours before and after it */

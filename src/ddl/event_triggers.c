@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "utils/evtcache.h"
 
+#include "compat.h"
 #include "ddl/event_triggers.h"
 
 bool
@@ -22,16 +23,10 @@ ced_event_triggers_apply(Node *statement, ProcessUtilityContext context)
 static bool
 awaits_only_foreign_drop(EventTriggerEvent event)
 {
-	ListCell *cell;
-
-	foreach(cell, EventCacheLookup(event))
-	{
-		const EventTriggerCacheItem *trigger = lfirst(cell);
-
+	foreach_ptr(const EventTriggerCacheItem, trigger, EventCacheLookup(event))
 		if (bms_is_member(CMDTAG_DROP_FOREIGN_TABLE, trigger->tagset) &&
 			!bms_is_member(CMDTAG_DROP_TABLE, trigger->tagset))
 			return true;
-	}
 	return false;
 }
 

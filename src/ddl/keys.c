@@ -159,10 +159,9 @@ ced_keys_remember(Oid relid)
 {
 	CedTableOptions options = ced_table_parse_options(GetForeignTable(relid)->options);
 	List *names = options.duplicates != CED_DUPLICATES_KEEP ? list_make1(makeString("")) : NIL;
-	ListCell *cell;
 
-	foreach(cell, names != NIL ? options.series_columns : NIL)
-		names = lappend(names, makeString(lfirst(cell)));
+	foreach_ptr(char, name, names != NIL ? options.series_columns : NIL)
+		names = lappend(names, makeString(name));
 	return names;
 }
 
@@ -192,12 +191,11 @@ Datum
 ced_deduplicate(PG_FUNCTION_ARGS)
 {
 	int64 count = 0;
-	ListCell *cell;
 
 	PreventCommandIfReadOnly("ced.deduplicate()");
-	foreach(cell, ced_owned_tables(PG_GETARG_OID(0), RowExclusiveLock))
+	foreach_oid(relid, ced_owned_tables(PG_GETARG_OID(0), RowExclusiveLock))
 	{
-		CedTable *table = ced_table_open(lfirst_oid(cell), NoLock);
+		CedTable *table = ced_table_open(relid, NoLock);
 
 		ced_writer_check_idle(table->rel, "ced.deduplicate()");
 		ced_lock_out_writers(table->relid);

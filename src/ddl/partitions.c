@@ -26,8 +26,6 @@
 static void
 check_commands(const AlterTableStmt *alter, Oid relid)
 {
-	ListCell *cell;
-
 	if (!get_rel_relispartition(relid))
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -35,9 +33,9 @@ check_commands(const AlterTableStmt *alter, Oid relid)
 				"cannot apply USING to ced_fdw table \"%s\" and to its relatives of other kinds at once",
 				get_rel_name(relid)),
 			errhint("Part them with NO INHERIT, alter each, and join them with INHERIT."));
-	foreach(cell, alter->cmds)
+	foreach_ptr(const AlterTableCmd, command, alter->cmds)
 	{
-		AlterTableType type = lfirst_node(AlterTableCmd, cell)->subtype;
+		AlterTableType type = command->subtype;
 
 		if (type != AT_AlterColumnType && type != AT_ColumnDefault && type != AT_SetNotNull &&
 			type != AT_DropNotNull)
@@ -108,12 +106,9 @@ ced_partitions_alter_apart(List *relids, const PlannedStmt *plan, const char *te
 	PlannedStmt *own = copyObjectImpl(plan);
 	AlterTableStmt *alter = (AlterTableStmt *) own->utilityStmt;
 	List *detached = NIL;
-	ListCell *cell;
 
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
-		Oid relid = lfirst_oid(cell);
-
 		check_commands(alter, relid);
 		detached = list_concat(detached, describe_attachment(relid));
 		run_command(psprintf("ALTER TABLE %s DETACH PARTITION %s",
@@ -129,10 +124,8 @@ ced_partitions_alter_apart(List *relids, const PlannedStmt *plan, const char *te
 void
 ced_partitions_attach(List *detached)
 {
-	ListCell *cell;
-
-	foreach(cell, detached)
-		run_command(lfirst(cell));
+	foreach_ptr(char, command, detached)
+		run_command(command);
 }
 
 void

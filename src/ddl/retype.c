@@ -169,13 +169,11 @@ plan_table(CedRetype *retype, Oid relid, const AlterTableStmt *alter, const char
 	CedTable *table = ced_table_open(relid, NoLock);
 	Target *target = add_target(retype, table->rel);
 	CedRecoding *recoding = ced_recoding_begin(table->rel);
-	ListCell *cell;
 
 	if (table->options.time_column == NULL)
 		target->default_time = ced_table_time_column(table)->attnum;
-	foreach(cell, alter->cmds)
+	foreach_ptr(const AlterTableCmd, command, alter->cmds)
 	{
-		const AlterTableCmd *command = lfirst(cell);
 		const ColumnDef *definition = (ColumnDef *) command->def;
 		int column = command->subtype == AT_AlterColumnType
 						 ? ced_table_find_column(table, get_attnum(relid, command->name))
@@ -204,27 +202,19 @@ plan_table(CedRetype *retype, Oid relid, const AlterTableStmt *alter, const char
 static bool
 has_command(const AlterTableStmt *alter, AlterTableType type, bool with_using)
 {
-	ListCell *cell;
-
-	foreach(cell, alter->cmds)
-	{
-		const AlterTableCmd *command = lfirst(cell);
-
+	foreach_ptr(const AlterTableCmd, command, alter->cmds)
 		if (command->subtype == type &&
 			(!with_using || ((ColumnDef *) command->def)->raw_default != NULL))
 			return true;
-	}
 	return false;
 }
 
 static void
 remove_using(AlterTableStmt *alter)
 {
-	ListCell *cell;
-
-	foreach(cell, alter->cmds)
-		if (lfirst_node(AlterTableCmd, cell)->subtype == AT_AlterColumnType)
-			((ColumnDef *) lfirst_node(AlterTableCmd, cell)->def)->raw_default = NULL;
+	foreach_ptr(AlterTableCmd, command, alter->cmds)
+		if (command->subtype == AT_AlterColumnType)
+			((ColumnDef *) command->def)->raw_default = NULL;
 }
 
 static CedRetype *
@@ -237,11 +227,10 @@ begin_alter_table(PlannedStmt *plan, const char *text)
 					   : list_make1_oid(root);
 	CedRetype *retype;
 	List *ours = NIL;
-	ListCell *cell;
 
-	foreach(cell, family)
-		if (ced_is_our_table(lfirst_oid(cell)))
-			ours = lappend_oid(ours, lfirst_oid(cell));
+	foreach_oid(relid, family)
+		if (ced_is_our_table(relid))
+			ours = lappend_oid(ours, relid);
 	if (ours == NIL)
 		return NULL;
 	retype = palloc0(sizeof(CedRetype));
@@ -252,8 +241,8 @@ begin_alter_table(PlannedStmt *plan, const char *text)
 		retype->detached = ced_partitions_alter_apart(ours, plan, text);
 		return retype;
 	}
-	foreach(cell, ours)
-		plan_table(retype, lfirst_oid(cell), alter, text);
+	foreach_oid(relid, ours)
+		plan_table(retype, relid, alter, text);
 	remove_using(alter);
 	return retype;
 }
@@ -283,14 +272,12 @@ begin_rename_label(const AlterEnumStmt *alter)
 {
 	Oid type = typenameTypeId(NULL, makeTypeNameFromNameList(alter->typeName));
 	CedRetype *retype = palloc0(sizeof(CedRetype));
-	ListCell *cell;
 
 	retype->renames_label = true;
 	if (!ced_owns_type(type) || !type_is_enum(type))
 		return NULL;
-	foreach(cell, ced_all_tables())
+	foreach_oid(relid, ced_all_tables())
 	{
-		Oid relid = lfirst_oid(cell);
 		const Bitmapset *columns;
 		Relation rel;
 
@@ -330,10 +317,8 @@ ced_retype_begin(PlannedStmt *plan, const char *text)
 bool
 ced_retype_covers(const CedRetype *retype, Oid relid)
 {
-	ListCell *cell;
-
-	foreach(cell, retype != NULL ? retype->targets : NIL)
-		if (((Target *) lfirst(cell))->relid == relid)
+	foreach_ptr(Target, target, retype != NULL ? retype->targets : NIL)
+		if (target->relid == relid)
 			return true;
 	return false;
 }
@@ -377,11 +362,8 @@ store_anew(Relation rel, const Target *target)
 void
 ced_retype_rows(const CedRetype *retype)
 {
-	ListCell *cell;
-
-	foreach(cell, retype->targets)
+	foreach_ptr(const Target, target, retype->targets)
 	{
-		const Target *target = lfirst(cell);
 		Relation rel = table_open(target->relid, NoLock);
 
 		if (target->default_time != InvalidAttrNumber)

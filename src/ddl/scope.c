@@ -46,13 +46,13 @@ List *
 ced_scope_tables_below(Oid relid)
 {
 	List *tables = NIL;
-	ListCell *cell;
 
 	/* find_all_inheritors() objects to a relation that is missing. */
 	if (ced_is_our_table(relid))
 		tables = list_make1_oid(relid);
-	foreach(cell, get_rel_relkind(relid) != '\0' ? find_inheritance_children(relid, NoLock) : NIL)
-		tables = list_concat_unique_oid(tables, ced_scope_tables_below(lfirst_oid(cell)));
+	foreach_oid(child,
+				get_rel_relkind(relid) != '\0' ? find_inheritance_children(relid, NoLock) : NIL)
+		tables = list_concat_unique_oid(tables, ced_scope_tables_below(child));
 	return tables;
 }
 
@@ -72,10 +72,8 @@ names_our_table(List *name)
 static bool
 is_stored(Oid type)
 {
-	ListCell *cell;
-
-	foreach(cell, OidIsValid(type) ? ced_all_tables() : NIL)
-		if (ced_alter_columns_of_type(lfirst_oid(cell), type) != NULL)
+	foreach_oid(relid, OidIsValid(type) ? ced_all_tables() : NIL)
+		if (ced_alter_columns_of_type(relid, type) != NULL)
 			return true;
 	return false;
 }
@@ -83,17 +81,11 @@ is_stored(Oid type)
 static bool
 alters_ours(const AlterTableStmt *alter)
 {
-	ListCell *cell;
-
-	foreach(cell, alter->cmds)
-	{
-		const AlterTableCmd *command = lfirst(cell);
-
+	foreach_ptr(const AlterTableCmd, command, alter->cmds)
 		if ((command->subtype == AT_AttachPartition &&
 			 has_our_table_below(((PartitionCmd *) command->def)->name)) ||
 			(command->subtype == AT_AddInherit && has_our_table_below((RangeVar *) command->def)))
 			return true;
-	}
 	return has_our_table_below(alter->relation) ||
 		   is_stored(get_rel_type_id(ced_scope_relation(alter->relation)));
 }
@@ -101,10 +93,8 @@ alters_ours(const AlterTableStmt *alter)
 static bool
 inherits_from_ours(const CreateStmt *create)
 {
-	ListCell *cell;
-
-	foreach(cell, create->inhRelations)
-		if (has_our_table_below(lfirst(cell)))
+	foreach_ptr(RangeVar, parent, create->inhRelations)
+		if (has_our_table_below(parent))
 			return true;
 	return false;
 }

@@ -179,11 +179,10 @@ List *
 ced_file_list_numbered(const char *path)
 {
 	List *oids = NIL;
-	ListCell *cell;
 
-	foreach(cell, ced_file_list(path))
-		if (strspn(lfirst(cell), "0123456789") == strlen(lfirst(cell)))
-			oids = lappend_oid(oids, atooid(lfirst(cell)));
+	foreach_ptr(char, name, ced_file_list(path))
+		if (strspn(name, "0123456789") == strlen(name))
+			oids = lappend_oid(oids, atooid(name));
 	return oids;
 }
 

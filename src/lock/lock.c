@@ -236,12 +236,9 @@ ced_claimed_rows(List *claims, const CedSegmentInfo *segment)
 {
 	size_t size = CED_BITMAP_BYTES(segment->nrows);
 	uint8 *rows = NULL;
-	ListCell *cell;
 
-	foreach(cell, claims)
+	foreach_ptr(const CedClaim, claim, claims)
 	{
-		const CedClaim *claim = lfirst(cell);
-
 		if (!is_on_rows_of(claim, segment))
 			continue;
 		rows = rows != NULL ? rows : palloc0(size);
@@ -256,11 +253,8 @@ ced_claimed_rows(List *claims, const CedSegmentInfo *segment)
 TransactionId
 ced_claimant(List *claims, const CedSegmentInfo *segment, uint32 row, CedStrength least)
 {
-	ListCell *cell;
-
-	foreach(cell, claims)
+	foreach_ptr(const CedClaim, claim, claims)
 	{
-		const CedClaim *claim = lfirst(cell);
 		uint32 byte = row / 8 - claim->first_byte;
 
 		if (claim->strength >= least && is_on_rows_of(claim, segment) &&

@@ -327,7 +327,6 @@ ced_has_newer_rows(Oid relid)
 	CedDictionaryBuilder old;
 	List *merges = NIL;
 	CedRecentScan scan;
-	ListCell *cell;
 
 	ced_dictionary_init(&old);
 	for (int i = 0; i < seen->count; i++)
@@ -341,9 +340,9 @@ ced_has_newer_rows(Oid relid)
 			merges = lappend(merges, unpack(&scan.rows));
 		}
 
-	foreach(cell, merges)
+	foreach_ptr(Ced__Predecessors, merge, merges)
 	{
-		const ProtobufCBinaryData *ids = &((Ced__Predecessors *) lfirst(cell))->segments;
+		const ProtobufCBinaryData *ids = &merge->segments;
 
 		for (size_t offset = 0; offset < ids->len; offset += UUID_LEN)
 			if (ced_dictionary_find(&old, ids->data + offset, UUID_LEN) < 0)

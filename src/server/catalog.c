@@ -19,6 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "server/catalog.h"
 #include "server/extension.h"
 
@@ -110,12 +111,11 @@ ced_catalog_insert(const char *name, Datum *values, bool *nulls, CommandId cid)
 	Relation rel = ced_catalog_open(name, RowExclusiveLock);
 	HeapTuple tuple = heap_form_tuple(RelationGetDescr(rel), values, nulls ? nulls : no_nulls);
 	List *indexes = RelationGetIndexList(rel);
-	ListCell *cell;
 
 	heap_insert(rel, tuple, cid, HEAP_INSERT_NO_LOGICAL, NULL);
-	foreach(cell, indexes)
+	foreach_oid(oid, indexes)
 	{
-		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+		Relation index = index_open(oid, RowExclusiveLock);
 		Datum keys[INDEX_MAX_KEYS];
 		bool key_nulls[INDEX_MAX_KEYS];
 

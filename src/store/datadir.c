@@ -65,12 +65,11 @@ List *
 ced_datadir_list(Oid database)
 {
 	List *names = NIL;
-	ListCell *cell;
 
-	foreach(cell, ced_file_list(ced_datadir_directory(database)))
+	foreach_ptr(char, file, ced_file_list(ced_datadir_directory(database)))
 	{
 		CedFileName name = {.database = database};
-		const char *rest = ced_id_parse(lfirst(cell), &name.id);
+		const char *rest = ced_id_parse(file, &name.id);
 		char *end;
 
 		if (rest == NULL || rest[0] != '.')
@@ -198,11 +197,10 @@ void
 ced_datadir_unlink(List *names, TransactionId horizon)
 {
 	XLogRecPtr end = InvalidXLogRecPtr;
-	ListCell *cell;
 
-	foreach(cell, names)
+	foreach_ptr(CedFileName, name, names)
 	{
-		FileRecord record = {.name = *(CedFileName *) lfirst(cell), .horizon = horizon};
+		FileRecord record = {.name = *name, .horizon = horizon};
 
 		end = log_record(XLOG_CED_UNLINK, &record, NULL, 0);
 	}
@@ -210,8 +208,8 @@ ced_datadir_unlink(List *names, TransactionId horizon)
 	/* An unlink cannot be undone, so the commit that allowed it must be on disk first. */
 	if (names != NIL)
 		XLogFlush(end);
-	foreach(cell, names)
-		unlink_file(lfirst(cell));
+	foreach_ptr(CedFileName, name, names)
+		unlink_file(name);
 }
 
 static void

@@ -36,11 +36,9 @@ PG_FUNCTION_INFO_V1(ced_convert_mark);
 Datum
 ced_convert_mark(PG_FUNCTION_ARGS)
 {
-	ListCell *cell;
-
 	PreventCommandIfReadOnly("ced.convert()");
-	foreach(cell, ced_owned_tables(PG_GETARG_OID(0), AccessExclusiveLock))
-		ced_rewrite_note(lfirst_oid(cell), CED_REWRITE_CONVERTED);
+	foreach_oid(relid, ced_owned_tables(PG_GETARG_OID(0), AccessExclusiveLock))
+		ced_rewrite_note(relid, CED_REWRITE_CONVERTED);
 	PG_RETURN_VOID();
 }
 

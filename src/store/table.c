@@ -161,20 +161,18 @@ static void
 plan_layout(CedTable *table)
 {
 	CedLayout *layout = &table->layout;
-	ListCell *cell;
 
 	layout->chunk_pages = table->options.chunk_rows / CED_PAGE_ROWS;
 	layout->packing = table->options.compression == CED_COMPRESSION_TIGHT ? CED_TIGHT : CED_QUICK;
 	layout->time_column = find_time_column(table);
 	layout->series_columns = palloc(list_length(table->options.series_columns) * sizeof(uint32));
-	foreach(cell, table->options.series_columns)
+	foreach_ptr(char, name, table->options.series_columns)
 	{
-		int column = column_named(table, lfirst(cell), "series_columns");
+		int column = column_named(table, name, "series_columns");
 
 		if (column == layout->time_column)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("option \"series_columns\" names the time column \"%s\"",
-						   (char *) lfirst(cell)),
+					errmsg("option \"series_columns\" names the time column \"%s\"", name),
 					errhint("List only the columns that identify a device."));
 		layout->series_columns[layout->nseries_columns++] = column;
 	}
@@ -254,15 +252,14 @@ ced_owned_tables(Oid relid, LOCKMODE lockmode)
 {
 	List *tables = NIL;
 	Relation rel;
-	ListCell *cell;
 
 	check_owner(relid);
 	rel = table_open(relid, lockmode);
-	foreach(cell, find_all_inheritors(relid, lockmode, NULL))
-		if (ced_is_our_table(lfirst_oid(cell)))
+	foreach_oid(member, find_all_inheritors(relid, lockmode, NULL))
+		if (ced_is_our_table(member))
 		{
-			check_owner(lfirst_oid(cell));
-			tables = lappend_oid(tables, lfirst_oid(cell));
+			check_owner(member);
+			tables = lappend_oid(tables, member);
 		}
 	if (tables == NIL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),

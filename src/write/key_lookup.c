@@ -100,7 +100,6 @@ list_segments(CedKeyLookup *lookup)
 	Oid relid = lookup->table->relid;
 	Snapshot snapshot = lookup->given;
 	int64 earliest = PG_INT64_MAX;
-	ListCell *cell;
 
 	lookup->view.number++;
 	lookup->view.claims = NIL;
@@ -123,13 +122,9 @@ list_segments(CedKeyLookup *lookup)
 	MemoryContextSwitchTo(caller);
 
 	/* No snapshot keeps the file of a transaction that fails, so open it at once. */
-	foreach(cell, lookup->view.claims)
-	{
-		const CedClaim *claim = lfirst(cell);
-
+	foreach_ptr(const CedClaim, claim, lookup->view.claims)
 		if (claim->strength == CED_ADDED && claim->segment.file_xid != 0)
 			index_of(lookup, &claim->segment);
-	}
 }
 
 static void
@@ -191,8 +186,6 @@ first_reaching(const CedSegmentList *list, int64 time)
 CedFound
 ced_key_lookup_find(CedKeyLookup *lookup, const CedKey *key)
 {
-	ListCell *cell;
-
 	keep_to_memory(lookup);
 
 	/* An UPDATE has locked its row by the end of its segment, which may be far from the key. */
@@ -226,14 +219,10 @@ ced_key_lookup_find(CedKeyLookup *lookup, const CedKey *key)
 						  .index = listed->index,
 						  .row = row};
 	}
-	foreach(cell, lookup->view.claims)
-	{
-		const CedClaim *claim = lfirst(cell);
-
+	foreach_ptr(const CedClaim, claim, lookup->view.claims)
 		if (claim->strength == CED_ADDED && claim->segment.min_time <= key->time &&
 			key->time <= claim->segment.max_time &&
 			ced_key_index_find(index_of(lookup, &claim->segment), key, NULL) != CED_NO_ROW)
 			return (CedFound){.claimant = claim->xid};
-	}
 	return (CedFound){0};
 }

@@ -332,11 +332,8 @@ publish_new(CedWriter *writer, Change change, const CedSegmentList *current)
 static void
 republish_rolled_back(CedWriter *writer)
 {
-	ListCell *cell;
-
-	foreach(cell, writer->changes)
+	foreach_ptr(Change, change, writer->changes)
 	{
-		Change *change = lfirst(cell);
 		const CedSegmentInfo *segment = change->marks != NULL ? &change->marks->segment : NULL;
 
 		if (change->published_in == InvalidSubTransactionId)
@@ -372,21 +369,19 @@ publish_marks(CedWriter *writer)
 	int64 high = PG_INT64_MIN;
 	CedSegmentList *current;
 	List *claims = NIL;
-	ListCell *cell;
 
-	foreach(cell, writer->marks)
-		if (((Marks *) lfirst(cell))->dirty)
+	foreach_ptr(Marks, marks, writer->marks)
+		if (marks->dirty)
 		{
-			low = Min(low, ((Marks *) lfirst(cell))->segment.max_time);
-			high = Max(high, ((Marks *) lfirst(cell))->segment.max_time);
+			low = Min(low, marks->segment.max_time);
+			high = Max(high, marks->segment.max_time);
 		}
 	if (writer->state.expires)
 		claims = ced_claims_read(writer->table->relid, low, high, false);
 	current = list_current(writer, low, high);
 
-	foreach(cell, writer->marks)
+	foreach_ptr(Marks, marks, writer->marks)
 	{
-		Marks *marks = lfirst(cell);
 		size_t bytes = CED_BITMAP_BYTES(marks->segment.nrows);
 		uint64 *rows;
 
@@ -504,13 +499,11 @@ ced_writer_catch_up(CedWriter *writer)
 void
 ced_writer_finish(CedWriter *writer)
 {
-	ListCell *cell;
-
 	ced_writer_flush(writer);
-	foreach(cell, writer->holding)
+	foreach_ptr(Marks, marks, writer->holding)
 		for (CedStrength strength = CED_SHARED; strength < CED_DELETED; strength++)
-			if (((Marks *) lfirst(cell))->held[strength] != NULL)
-				publish_held(writer, lfirst(cell), strength);
+			if (marks->held[strength] != NULL)
+				publish_held(writer, marks, strength);
 	list_free(writer->holding);
 	writer->holding = NIL;
 
