@@ -40,8 +40,13 @@ read_segment(void *arg)
 static void
 verify_segment(FunctionCallInfo fcinfo, const CedTable *table, const CedSegmentInfo *segment)
 {
-	char *problem = ced_find_stored_damage(read_segment, &(Suspect){table, segment});
+	ErrorData *error = ced_try(read_segment, &(Suspect){table, segment});
+	char *problem = ced_error_text(error);
 
+	/* A file may also have the wrong owner or mode. */
+	if (error != NULL && !ced_means_damage(error->sqlerrcode) &&
+		error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
+		ReThrowError(error);
 	if (problem != NULL || ced_heat_get(&segment->id).damaged)
 		ced_heat_set_damaged(&segment->id, problem != NULL);
 	if (problem != NULL)

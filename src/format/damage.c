@@ -59,18 +59,6 @@ ced_try(void (*body)(void *), void *argument)
 	return error;
 }
 
-char *
-ced_find_stored_damage(void (*read)(void *), void *argument)
-{
-	ErrorData *error = ced_try(read, argument);
-
-	/* A file may also have the wrong owner or mode. */
-	if (error != NULL && !ced_means_damage(error->sqlerrcode) &&
-		error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
-		ReThrowError(error);
-	return ced_error_text(error);
-}
-
 static void
 read_whole(void *argument)
 {

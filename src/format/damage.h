@@ -16,9 +16,6 @@ extern bool ced_means_damage(int code);
 /* Its message and its detail; NULL for no error. */
 extern char *ced_error_text(const ErrorData *error);
 
-/* Like ced_find_damage(), but in a subtransaction, so that "read" may use tables. */
-extern char *ced_find_stored_damage(void (*read)(void *), void *argument);
-
 /* Reads the whole segment; text must be valid in "encoding", unless that is -1. */
 extern char *ced_find_segment_damage(CedSource *source, uint32 checksum, int encoding);
 

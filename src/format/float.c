@@ -310,10 +310,7 @@ decode_raw(CedVector *vector)
 static void
 decode_codes(const CedPalette *palette, CedVector *vector, const char *name)
 {
-	uint32 most = ced_kernels->largest(vector->offsets, vector->nrows);
-
-	if (palette == NULL || !vector->narrow || (uint64) vector->base >= palette->count ||
-		vector->scale > palette->count || vector->base + vector->scale * most >= palette->count)
+	if (palette == NULL || !ced_vector_has_codes_below(vector, palette->count))
 		ced_damaged(name, "A page refers to a value that its palette lacks.");
 	for (int i = 0; i < vector->nrows; i++)
 		vector->floats[i] = palette->values[vector->base + vector->scale * vector->offsets[i]];

@@ -139,18 +139,6 @@ open_gaps(CedVector *vector, int nrows)
 	vector->nrows = nrows;
 }
 
-/* Codes are used as array indexes without another look. */
-static void
-check_codes(const CedVector *vector, const char *name)
-{
-	uint32 count = vector->dictionary->count;
-
-	if (!vector->narrow || (uint64) vector->base >= count || vector->scale > count ||
-		vector->base + vector->scale * ced_kernels->largest(vector->offsets, vector->nrows) >=
-			count)
-		ced_damaged(name, "A page refers to a string that its dictionary lacks.");
-}
-
 void
 ced_page_decode(CedCursor *in, const CedStats *stats, int nrows, bool tight,
 				CedDictionary *own_dictionary, const CedPalette *palette, CedVector *vector)
@@ -177,6 +165,8 @@ ced_page_decode(CedCursor *in, const CedStats *stats, int nrows, bool tight,
 			ced_integers_decode(in, vector);
 		open_gaps(vector, nrows);
 	}
-	if (vector->kind == CED_BYTES)
-		check_codes(vector, in->name);
+
+	/* Codes are used as array indexes without another look. */
+	if (vector->kind == CED_BYTES && !ced_vector_has_codes_below(vector, vector->dictionary->count))
+		ced_damaged(in->name, "A page refers to a string that its dictionary lacks.");
 }

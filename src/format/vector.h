@@ -52,6 +52,15 @@ extern const double *ced_vector_floats(CedVector *vector);
 extern bool ced_vector_offset_range(const CedVector *vector, int64 low, int64 high, uint32 *first,
 									uint32 *span);
 
+/* Whether the vector is narrow, and its integers may index an array of "count". */
+static inline bool
+ced_vector_has_codes_below(const CedVector *vector, uint32 count)
+{
+	return vector->narrow && (uint64) vector->base < count && vector->scale <= count &&
+		   vector->base + vector->scale * ced_kernels->largest(vector->offsets, vector->nrows) <
+			   count;
+}
+
 /* The least or greatest key of the members of "rows" in [start, end), which has some. */
 extern int64 ced_vector_extreme(CedVector *vector, const CedRows *rows, int start, int end,
 								bool max);
