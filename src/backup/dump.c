@@ -200,6 +200,7 @@ disguised_tables(const Query *query, const char *text)
 {
 	StringInfoData sql;
 
+	Assert(is_recognized && lists_tables(query));
 	initStringInfo(&sql);
 	foreach_ptr(TargetEntry, entry, query->targetList)
 		if (!entry->resjunk)
@@ -283,6 +284,7 @@ lock_our_tables(const PlannedStmt *original)
 	LockStmt *lock = castNode(LockStmt, plan->utilityStmt);
 	ListCell *cell;
 
+	Assert(lock->mode == AccessShareLock);
 	foreach(cell, lock->relations)
 		if (ced_is_our_table(RangeVarGetRelid(lfirst(cell), NoLock, true)) &&
 			ced_is_our_table(RangeVarGetRelidExtended(

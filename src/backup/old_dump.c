@@ -16,6 +16,7 @@
 #include "mb/pg_wchar.h"
 #include "nodes/makefuncs.h"
 #include "rewrite/rewriteHandler.h"
+#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -145,6 +146,7 @@ import_segment(Relation rel, const Datum *values)
 	ResultRelInfo *checked = makeNode(ResultRelInfo);
 	ResultRelInfo *result = makeNode(ResultRelInfo);
 
+	Assert(CheckRelationLockedByMe(rel, RowExclusiveLock, true));
 	ced_writer_table(writer)->copies_rows = true;
 	InitResultRelInfo(result, rel, 0, NULL, 0);
 	InitResultRelInfo(checked, with_valid_constraints(rel), 0, NULL, 0);

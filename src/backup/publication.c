@@ -66,6 +66,7 @@ may_have_subscribers(void)
 static void
 report_partition(int level, Oid relid, const Publication *publication)
 {
+	Assert(get_rel_relispartition(relid));
 	ereport(
 		level, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 		errmsg("publication \"%s\" cannot send the changes of ced_fdw partition \"%s\"",

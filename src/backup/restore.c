@@ -199,6 +199,7 @@ finish_creation(const Creation *creation)
 		ced_dump_rollup_attach(relid, creation->rollup);
 	if (!OidIsValid(creation->owner))
 		return;
+	Assert(GetUserId() == GetAuthenticatedUserId());
 	ced_run_command(psprintf("ALTER TABLE %s OWNER TO %s", ced_quoted_relation(relid),
 							 quote_identifier(GetUserNameFromId(creation->owner, false))));
 	SetUserIdAndSecContext(creation->owner, creation->security);

@@ -90,6 +90,7 @@ carry_over_files(void)
 	char *directory = ced_datadir_directory(MyDatabaseId);
 	List *files = ced_file_list(old_path(directory));
 
+	Assert(IsBinaryUpgrade && names_another_cluster());
 	foreach_ptr(char, file, files)
 	{
 		char *to = psprintf("%s/%s", directory, file);

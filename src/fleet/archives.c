@@ -405,6 +405,7 @@ ced_archived_remove(CedArchive *archive, const CedArchived *segment)
 	HeapTupleData tuple = {.t_self = segment->info.tid};
 	CedCatalogScan scan = {.rel = ced_catalog_open("archived", RowExclusiveLock), .tuple = &tuple};
 
+	Assert(ItemPointerIsValid(&segment->info.tid));
 	ced_catalog_delete(&scan, GetCurrentCommandId(true));
 	table_close(scan.rel, NoLock);
 	count_segment(archive, segment, -1);

@@ -21,6 +21,7 @@ ced_fleet_archives(const CedTable *table, Snapshot snapshot)
 	List *archives = NIL;
 	ListCell *cell;
 
+	Assert(table->options.paths != NULL);
 	foreach(cell, reads_all ? NIL : ced_grants_of(CED_EVERY_OWNER))
 		if (has_privs_of_role(owner, ((CedGrant *) lfirst(cell))->role))
 			grants = lappend(grants, lfirst(cell));
@@ -51,6 +52,7 @@ adapt_segments(const CedTable *table, const CedArchive *archive, List *attnums,
 	int16 *map = ced_description_map(table, description);
 	CedOrigin *origin = unconstify(CedOrigin *, segments->origin);
 
+	Assert(count > 0 && segments[count - 1].origin == origin);
 	ced_description_check_time(table, description, archive->path);
 	origin->fills = palloc0(table->ncolumns * sizeof(Ced__Value *));
 	for (size_t i = 0; i < description->n_columns; i++)

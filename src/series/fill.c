@@ -74,6 +74,7 @@ between(Anchor before, Anchor after, int64 time)
 {
 	double share;
 
+	Assert(before.found && after.found);
 	if (time == before.time || before.time == after.time || before.value == after.value)
 		return before.value;
 	share = (double) ((int128) time - before.time) / (double) ((int128) after.time - before.time);

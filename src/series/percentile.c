@@ -130,6 +130,7 @@ fetch(Sample *sample, Wanted *wanted, int count)
 	Form_pg_attribute column = TupleDescAttr(slot->tts_tupleDescriptor, 0);
 	int64 passed = 0;
 
+	Assert(sample->total > 0);
 	qsort(wanted, count, sizeof(Wanted), compare_places);
 	tuplesort_performsort(sample->sort);
 	for (int i = 0; i < count; i++)

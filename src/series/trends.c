@@ -196,6 +196,7 @@ follow_runs(Ced__Aggregate__Op op, const CedReading *items, size_t split, size_t
 static CedTrend
 trend_of(Ced__Aggregate__Op op, const CedReading *items, size_t split, size_t count)
 {
+	Assert(split > 0 && split <= count);
 	/* One loop for each operation */
 	if (op == CED__AGGREGATE__OP__INCREASE)
 		return follow_runs(CED__AGGREGATE__OP__INCREASE, items, split, count);

@@ -159,6 +159,7 @@ ced_datadir_create(const pg_uuid_t *id, const char *bytes, size_t length)
 	char *path = ced_datadir_path(&record.name);
 	bool is_new = access(path, F_OK) != 0;
 
+	Assert(length > 0 && length <= CED_MAX_SEGMENT_BYTES);
 	refuse_links(path);
 
 	/* Only the sweep learns whether this transaction, and all its savepoints, kept the file. */

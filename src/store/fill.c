@@ -74,6 +74,7 @@ ced_fill_add(CedTable *table, int column, Datum value)
 	CedCodec *codec = &table->columns[column].codec;
 	int64 number = ced_datum_number(codec->type, value);
 
+	Assert(column >= 0 && column < table->ncolumns);
 	ced_fill_add_bytes(table->relid, table->columns[column].attnum,
 					   codec->kind == CED_BYTES || codec->scale >= 0
 						   ? ced_datum_bytes(codec, value)

@@ -503,6 +503,7 @@ ced_manifest_form_row(Oid relid, const CedSegmentInfo *segment, const bytea *inl
 		[SEGMENT_DATA] = PointerGetDatum(inline_bytes),
 	};
 
+	Assert(segment->file_xid != 0 || inline_bytes != NULL);
 	StaticAssertStmt(SEGMENT_COLUMNS == CED_SEGMENT_COLUMNS, "the number of columns");
 	memcpy(values, row, sizeof(row));
 	memset(nulls, false, SEGMENT_COLUMNS);
@@ -515,6 +516,7 @@ ced_manifest_add(Oid relid, const CedSegmentInfo *segment, const bytea *inline_b
 	Datum values[SEGMENT_COLUMNS];
 	bool nulls[SEGMENT_COLUMNS];
 
+	Assert(segment->nrows > 0 && segment->min_time <= segment->max_time);
 	ced_manifest_form_row(relid, segment, inline_bytes, values, nulls);
 	ced_catalog_insert("segment", values, nulls, cid);
 	ced_change_count_advance(relid);
@@ -576,6 +578,7 @@ ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid)
 	HeapTupleData tuple = {.t_self = segment->tid};
 	CedCatalogScan scan = {.rel = ced_catalog_open("segment", RowExclusiveLock), .tuple = &tuple};
 
+	Assert(segment->origin == NULL && ItemPointerIsValid(&segment->tid));
 	ced_catalog_delete(&scan, cid);
 	table_close(scan.rel, NoLock);
 	ced_change_count_advance(relid);

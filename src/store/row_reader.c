@@ -71,6 +71,7 @@ ced_row_reader_load(CedRowReader *reader, int page)
 {
 	uint32 nrows = reader->segment->footer->rows;
 
+	Assert(page >= 0 && (uint32) page * CED_PAGE_ROWS < nrows);
 	CHECK_FOR_INTERRUPTS();
 	reader->page = page;
 	ced_page_live_rows(nrows, page, reader->deleted, &reader->rows);
@@ -101,6 +102,7 @@ ced_row_reader_next(CedRowReader *reader)
 void
 ced_row_reader_store(CedRowReader *reader, int row, TupleTableSlot *slot)
 {
+	Assert(reader->page >= 0 && row < ced_page_rows(reader->segment->footer->rows, reader->page));
 	ExecClearTuple(slot);
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 	for (int i = 0; i < reader->table->ncolumns; i++)

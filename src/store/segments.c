@@ -59,6 +59,7 @@ describe_batch(const CedTable *table, const CedBatch *batch, CedSegmentInfo *inf
 	const int64 *times = batch->columns[table->layout.time_column].numbers;
 	int16 *attnums = palloc(table->ncolumns * sizeof(int16));
 
+	Assert(batch->nrows > 0 && batch->ncolumns == table->ncolumns);
 	for (int i = 0; i < table->ncolumns; i++)
 		attnums[i] = table->columns[i].attnum;
 	*info = (CedSegmentInfo){

@@ -162,6 +162,7 @@ plan_layout(CedTable *table)
 {
 	CedLayout *layout = &table->layout;
 
+	Assert(table->options.chunk_rows % CED_PAGE_ROWS == 0);
 	layout->chunk_pages = table->options.chunk_rows / CED_PAGE_ROWS;
 	layout->packing = table->options.compression == CED_COMPRESSION_TIGHT ? CED_TIGHT : CED_QUICK;
 	layout->time_column = find_time_column(table);
