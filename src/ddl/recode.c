@@ -3,14 +3,13 @@
  *		Replaces each segment of a table by one with its live rows in the new form.
  *
  * The rows keep their segments' bounds, so merges and retention go on as before.  Rollups
- * are told only of values that were set aside: their views keep the columns that they read
+ * are told only of a renamed label: their views keep the columns that they read
  * from changing type, but a query can make text of a label.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "executor/executor.h"
-#include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/predicate.h"
 #include "utils/memutils.h"
@@ -33,18 +32,15 @@ struct CedRecoding
 	TupleDesc old_desc;
 	Expr **exprs; /* by attribute; NULL where the value stays */
 
-	/* Rows in the order of the segments, which are NULL but for some columns */
-	Tuplestorestate *aside;
-	const Bitmapset *aside_attnums;
+	CedRenaming renaming;
+	const Bitmapset *renamed; /* the columns that are made of its type */
 };
 
 typedef struct Pass
 {
-	const CedRecoding *recoding;
 	CedTable *table;
 	ExprContext *context; /* whose scan tuple is the old row */
 	ExprState **exprs;
-	TupleTableSlot *aside;
 	TupleTableSlot *row;
 	MemoryContext batch_context;
 } Pass;
@@ -68,38 +64,13 @@ ced_recoding_compute(CedRecoding *recoding, AttrNumber attnum, Expr *expr)
 	recoding->exprs[attnum - 1] = expr;
 }
 
-/* Leaves a table good only for a row reader, which then skips the other columns. */
-static void
-choose_columns(CedTable *table, const Bitmapset *attnums, bool members)
-{
-	int count = 0;
-
-	for (int i = 0; i < table->ncolumns; i++)
-		if (bms_is_member(table->columns[i].attnum, attnums) == members)
-			table->columns[count++] = table->columns[i];
-	table->ncolumns = count;
-}
-
 void
-ced_recoding_set_aside(CedRecoding *recoding, Relation rel, const Bitmapset *attnums)
+ced_recoding_rename(CedRecoding *recoding, CedRenaming renaming, const Bitmapset *attnums)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	MemoryContext values = AllocSetContextCreate(caller, "ced row", ALLOCSET_DEFAULT_SIZES);
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(recoding->old_desc, &TTSOpsVirtual);
-	CedTableReader rows;
-
-	Assert(recoding->aside == NULL && !bms_is_empty(attnums));
-	CommandCounterIncrement();
-	rows = ced_table_reader_begin(ced_table_describe(rel), GetLatestSnapshot());
-	choose_columns(rows.table, attnums, true);
-	choose_columns(recoding->old, attnums, false);
-	recoding->aside_attnums = attnums;
-	recoding->aside = tuplestore_begin_heap(false, false, work_mem);
-	for (MemoryContextSwitchTo(values); ced_table_reader_next(&rows, slot);
-		 MemoryContextReset(values))
-		tuplestore_puttupleslot(recoding->aside, slot);
-	MemoryContextSwitchTo(caller);
-	ced_table_reader_end(&rows);
+	recoding->renaming = renaming;
+	recoding->renamed = attnums;
+	for (int i = 0; i < recoding->old->ncolumns; i++)
+		recoding->old->columns[i].codec.renaming = &recoding->renaming;
 }
 
 /* A column that the same statement adds gets its default, unless it is generated. */
@@ -116,22 +87,13 @@ new_value(const CedRecoding *recoding, Relation rel, int place)
 static void
 compute_row(Pass *pass)
 {
-	const CedRecoding *recoding = pass->recoding;
+	const TupleTableSlot *old = pass->context->ecxt_scantuple;
 	TupleTableSlot *row = ExecClearTuple(pass->row);
 
-	if (recoding->aside != NULL)
-	{
-		if (!tuplestore_gettupleslot(recoding->aside, true, false, pass->aside))
-			elog(ERROR, "the table has more rows than were set aside");
-		slot_getallattrs(pass->aside);
-	}
 	for (int i = 0; i < pass->table->ncolumns; i++)
 	{
 		int place = pass->table->columns[i].attnum - 1;
 		const FormData_pg_attribute *column = TupleDescAttr(row->tts_tupleDescriptor, place);
-		const TupleTableSlot *from = bms_is_member(place + 1, recoding->aside_attnums)
-										 ? pass->aside
-										 : pass->context->ecxt_scantuple;
 
 		if (pass->exprs[place] != NULL)
 		{
@@ -141,10 +103,10 @@ compute_row(Pass *pass)
 				ced_has_valid_not_null(RelationGetDescr(pass->table->rel), place))
 				ced_alter_report_nulls(pass->table->rel, column);
 		}
-		else if (place < recoding->old_desc->natts)
+		else if (place < old->tts_tupleDescriptor->natts)
 		{
-			row->tts_values[place] = from->tts_values[place];
-			row->tts_isnull[place] = from->tts_isnull[place];
+			row->tts_values[place] = old->tts_values[place];
+			row->tts_isnull[place] = old->tts_isnull[place];
 		}
 	}
 	ced_row_check(pass->table, ExecStoreVirtualTuple(row));
@@ -185,7 +147,6 @@ recode_rows(Pass *pass, CedTableReader *rows)
 		compute_row(pass);
 		ced_row_set(pass->table, pass->row, batch);
 		batch->nrows++;
-		ExecClearTuple(pass->aside);
 		ResetExprContext(pass->context);
 	}
 	if (batch != NULL)
@@ -198,7 +159,7 @@ ced_recoding_finish(CedRecoding *recoding, Relation rel, bool heap_rewrites)
 	EState *estate = CreateExecutorState();
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 	TupleDesc desc = RelationGetDescr(rel);
-	Pass pass = {.recoding = recoding, .table = ced_table_describe(rel)};
+	Pass pass = {.table = ced_table_describe(rel)};
 	CedTableReader rows;
 
 	/* A dropped column keeps its place, so the old row's places are the new row's too. */
@@ -211,7 +172,6 @@ ced_recoding_finish(CedRecoding *recoding, Relation rel, bool heap_rewrites)
 	pass.context = GetPerTupleExprContext(estate);
 	pass.context->ecxt_scantuple =
 		ExecInitExtraTupleSlot(estate, recoding->old_desc, &TTSOpsVirtual);
-	pass.aside = ExecInitExtraTupleSlot(estate, recoding->old_desc, &TTSOpsMinimalTuple);
 	pass.row = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(estate, desc, &TTSOpsVirtual));
 	pass.exprs = palloc0(desc->natts * sizeof(ExprState *));
 
@@ -222,14 +182,14 @@ ced_recoding_finish(CedRecoding *recoding, Relation rel, bool heap_rewrites)
 		AttrNumber attnum = pass.table->columns[i].attnum;
 
 		pass.exprs[attnum - 1] = ExecPrepareExpr(new_value(recoding, rel, attnum - 1), estate);
-		if (pass.exprs[attnum - 1] != NULL || bms_is_member(attnum, recoding->aside_attnums))
+		if (pass.exprs[attnum - 1] != NULL || bms_is_member(attnum, recoding->renamed))
 			ced_fill_remove(pass.table->relid, attnum);
 	}
 	if (rows.list->count > 0)
 		ced_rewrite_note(pass.table->relid, CED_REWRITE_STORED);
 	else
 		ced_rewrite_note(pass.table->relid, heap_rewrites ? CED_REWRITE_EMPTY : CED_REWRITE_UNFIT);
-	if (recoding->aside != NULL)
+	if (recoding->renamed != NULL)
 		ced_changes_note_all(pass.table, rows.list);
 
 	MemoryContextSwitchTo(pass.context->ecxt_per_tuple_memory);
@@ -239,7 +199,5 @@ ced_recoding_finish(CedRecoding *recoding, Relation rel, bool heap_rewrites)
 	ced_table_reader_end(&rows);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	FreeExecutorState(estate);
-	if (recoding->aside != NULL)
-		tuplestore_end(recoding->aside);
 	CommandCounterIncrement();
 }

@@ -6,7 +6,6 @@
 #define CED_RECODE_H
 
 #include "nodes/execnodes.h"
-#include "utils/tuplestore.h"
 
 #include "store/table.h"
 
@@ -22,8 +21,9 @@ extern CedRecoding *ced_recoding_begin(Relation rel);
 /* The column's new value is an expression of the old row. */
 extern void ced_recoding_compute(CedRecoding *recoding, AttrNumber attnum, Expr *expr);
 
-/* These columns keep their values, but their stored forms are about to mean something else. */
-extern void ced_recoding_set_aside(CedRecoding *recoding, Relation rel, const Bitmapset *attnums);
+/* These columns keep their values, in which a label is about to change. */
+extern void ced_recoding_rename(CedRecoding *recoding, CedRenaming renaming,
+								const Bitmapset *attnums);
 
 /*
  * Replaces all segments.  It checks NOT NULL, but neither the key nor CHECK constraints.

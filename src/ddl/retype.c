@@ -364,7 +364,7 @@ begin_alter_table(PlannedStmt *plan, const char *text)
 
 /* Reading a value may run a domain's checks, which whoever owns the enum has no cause to trust. */
 static void
-as_owner(Relation rel, CedRecoding *recoding, const Bitmapset *set_aside)
+recode_as_owner(Relation rel, CedRecoding *recoding)
 {
 	int settings = NewGUCNestLevel();
 	Oid user;
@@ -373,15 +373,12 @@ as_owner(Relation rel, CedRecoding *recoding, const Bitmapset *set_aside)
 	Assert(recoding != NULL);
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(rel->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
-	if (set_aside != NULL)
-		ced_recoding_set_aside(recoding, rel, set_aside);
-	else
-		ced_recoding_finish(recoding, rel, false);
+	ced_recoding_finish(recoding, rel, false);
 	AtEOXact_GUC(false, settings);
 	SetUserIdAndSecContext(user, security);
 }
 
-/* An enum is stored as its label, but held in memory as an OID, which outlasts the label. */
+/* An enum is stored as its label. */
 static CedRetype *
 begin_rename_label(const AlterEnumStmt *alter)
 {
@@ -407,7 +404,8 @@ begin_rename_label(const AlterEnumStmt *alter)
 
 			target->recoding = ced_recoding_begin(rel);
 			announce(target, (const Node *) alter);
-			as_owner(rel, target->recoding, columns);
+			ced_recoding_rename(target->recoding, (CedRenaming){type, alter->oldVal, alter->newVal},
+								columns);
 		}
 		if (rel != NULL)
 			table_close(rel, NoLock);
@@ -486,7 +484,7 @@ ced_retype_rows(const CedRetype *retype)
 		if (target->recoding != NULL)
 			ced_catalog_delete_all("latest", target->relid);
 		if (retype->renames_label)
-			as_owner(rel, target->recoding, NULL);
+			recode_as_owner(rel, target->recoding);
 		else if (target->recoding != NULL)
 			store_anew(rel, target);
 		table_close(rel, NoLock);

@@ -283,6 +283,10 @@ ced_bytes_datum(CedCodec *codec, const char *bytes, size_t length)
 		return PointerGetDatum(buildint2vector(NULL, 0));
 	if (codec->type == OIDVECTOROID && length == 5 * sizeof(int32))
 		return PointerGetDatum(buildoidvector(NULL, 0));
+	if (codec->renaming != NULL && codec->renaming->type == codec->base_type &&
+		ced_bytes_compare(bytes, length, codec->renaming->from, strlen(codec->renaming->from)) == 0)
+		return DirectFunctionCall2(enum_in, CStringGetDatum(codec->renaming->to),
+								   ObjectIdGetDatum(codec->base_type));
 	buffer.data = palloc(length + 1);
 	memcpy(buffer.data, bytes, length);
 	buffer.data[length] = '\0';
@@ -306,10 +310,11 @@ typedef struct CedNested
 } CedNested;
 
 static bool
-needs_own_codec(Oid type, void *arg)
+needs_own_codec(Oid type, void *renaming)
 {
 	return type == XMLOID || type == TSQUERYOID || type == INT2VECTOROID || type == OIDVECTOROID ||
-		   get_typtype(type) == TYPTYPE_DOMAIN;
+		   get_typtype(type) == TYPTYPE_DOMAIN ||
+		   (renaming != NULL && type == ((CedRenaming *) renaming)->type);
 }
 
 static void
@@ -344,7 +349,8 @@ nested_create(const CedCodec *codec)
 	MemoryContext caller;
 	CedNested *nested;
 
-	if (needs_own_codec(type, NULL) || !ced_type_involves(type, needs_own_codec, NULL))
+	if (needs_own_codec(type, codec->renaming) ||
+		!ced_type_involves(type, needs_own_codec, codec->renaming))
 		return NULL;
 	caller = MemoryContextSwitchTo(codec->context);
 	nested = palloc0(sizeof(CedNested));
@@ -359,6 +365,7 @@ part_codec(const CedCodec *codec, int part)
 {
 	check_stack_depth();
 	codec->nested->parts[part].encoding = codec->encoding;
+	codec->nested->parts[part].renaming = codec->renaming;
 	return &codec->nested->parts[part];
 }
 

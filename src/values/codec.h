@@ -15,14 +15,23 @@
 #include "format/decimal.h"
 #include "proto/scan.pb-c.h"
 
+/* An enum's label that has been renamed since the values were stored */
+typedef struct CedRenaming
+{
+	Oid type;
+	const char *from;
+	const char *to;
+} CedRenaming;
+
 typedef struct CedCodec
 {
 	Oid type;	   /* as segments and specs name it */
 	Oid base_type; /* below any domains */
 	int32 typmod;  /* of the base type */
 	CedKind kind;
-	int scale;	  /* of a numeric that is stored as INT8OID digits; otherwise -1 */
-	int encoding; /* of the text in stored values; -1 for the database's */
+	int scale;			   /* of a numeric that is stored as INT8OID digits; otherwise -1 */
+	int encoding;		   /* of the text in stored values; -1 for the database's */
+	CedRenaming *renaming; /* or NULL; set it before the first use */
 	FmgrInfo send;
 	FmgrInfo receive;
 	Oid io_parameter;
