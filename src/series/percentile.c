@@ -17,6 +17,8 @@
 #include "utils/lsyscache.h"
 #include "utils/tuplesort.h"
 
+#include "format/types.h"
+
 /* Of one call in a query */
 typedef struct Shape
 {
@@ -114,15 +116,6 @@ ced_percentile_step(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(sample);
 }
 
-static int
-compare_places(const void *a, const void *b)
-{
-	int64 left = ((const Wanted *) a)->place;
-	int64 right = ((const Wanted *) b)->place;
-
-	return (left > right) - (left < right);
-}
-
 static void
 fetch(Sample *sample, Wanted *wanted, int count)
 {
@@ -131,7 +124,7 @@ fetch(Sample *sample, Wanted *wanted, int count)
 	int64 passed = 0;
 
 	Assert(sample->total > 0);
-	qsort(wanted, count, sizeof(Wanted), compare_places);
+	qsort(wanted, count, sizeof(Wanted), ced_compare_keys);
 	tuplesort_performsort(sample->sort);
 	for (int i = 0; i < count; i++)
 	{
