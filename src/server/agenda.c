@@ -8,10 +8,8 @@
 #include "postgres.h"
 
 #include <math.h>
-#include <signal.h>
 
 #include "miscadmin.h"
-#include "storage/ipc.h"
 #include "storage/latch.h"
 
 #include "server/agenda.h"
@@ -37,8 +35,6 @@ typedef struct Agenda
 	slock_t mutex;
 	Latch *launcher;
 	bool database_dropped;
-	pid_t worker_pids[CED_NUM_TASKS];
-	Oid worker_databases[CED_NUM_TASKS];
 	int count;
 	Appointment items[AGENDA_SIZE];
 } Agenda;
@@ -107,16 +103,12 @@ ced_agenda_evict(Oid database)
 	for (int task = 0; task < CED_NUM_TASKS; task++)
 	{
 		Appointment *item;
-		pid_t pid;
 
 		SpinLockAcquire(&agenda->mutex);
 		item = find_appointment(database, task);
 		if (item != NULL)
 			item->not_before = until;
-		pid = agenda->worker_databases[task] == database ? agenda->worker_pids[task] : 0;
 		SpinLockRelease(&agenda->mutex);
-		if (pid != 0)
-			kill(pid, SIGTERM);
 	}
 }
 
@@ -126,24 +118,9 @@ ced_agenda_init(void)
 	ced_shared_request("ced_fdw agenda", sizeof(Agenda), &agenda);
 }
 
-static void
-set_worker(CedTask task, Oid database, pid_t pid)
-{
-	SpinLockAcquire(&agenda->mutex);
-	agenda->worker_databases[task] = database;
-	agenda->worker_pids[task] = pid;
-	SpinLockRelease(&agenda->mutex);
-}
-
-static void
-forget_worker(int code, Datum task)
-{
-	set_worker(DatumGetInt32(task), InvalidOid, 0);
-}
-
 /* An eviction cannot signal a worker that was launched but had yet to give its pid. */
-static bool
-is_kept_out(Oid database, CedTask task)
+bool
+ced_agenda_begin(Oid database, CedTask task)
 {
 	double now = ced_clock();
 	Appointment *item;
@@ -155,15 +132,7 @@ is_kept_out(Oid database, CedTask task)
 	if (kept_out)
 		item->due = now;
 	SpinLockRelease(&agenda->mutex);
-	return kept_out;
-}
-
-bool
-ced_agenda_begin(Oid database, CedTask task)
-{
-	before_shmem_exit(forget_worker, Int32GetDatum(task));
-	set_worker(task, database, MyProcPid);
-	return !is_kept_out(database, task);
+	return !kept_out;
 }
 
 void

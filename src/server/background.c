@@ -2,8 +2,9 @@
  * background.c
  *		The launcher, and what all the workers share.
  *
- * The launcher sleeps until something on the agenda is due, and runs at most one
- * worker for each kind of task, so a silent cloud cannot hold up compaction.
+ * The launcher sleeps until something on the agenda is due, and runs one worker
+ * for each kind of task, so a silent cloud cannot hold up compaction.  workers.c
+ * says how a worker with a slow job is replaced.
  * Every database is also visited at start and once an hour.
  */
 #include "postgres.h"
@@ -31,23 +32,29 @@
 #include "server/extension.h"
 #include "server/jobs.h"
 #include "server/settings.h"
+#include "server/workers.h"
 
 #define ROUND_MS (3600 * 1000)
 #define WATCH_MS 2000
+#define SLOT_MS 200 /* for an interrupted worker to end */
 #define LINGER_POLL_MS 100
 #define REFRESH_DELAYS 5
 #define MAX_REFRESH_MS 30000
 #define SETTLE_MS 500 /* from a transaction's end to sweeping and uploading */
 
+/* In place of a SQLSTATE, for a job that another worker reports on */
+#define HAD_ITS_TURN (-1)
+
 static const struct
 {
 	const char *type;
 	const char *function;
+	bool is_shared; /* its jobs may run side by side.  The others limit their own turns. */
 } tasks[CED_NUM_TASKS] = {
-	[CED_TASK_MAINTAIN] = {"ced_fdw maintenance", "ced_maintain_main"},
+	[CED_TASK_MAINTAIN] = {"ced_fdw maintenance", "ced_maintain_main", true},
 	[CED_TASK_SWEEP] = {"ced_fdw sweep", "ced_sweep_main"},
 	[CED_TASK_UPLOAD] = {"ced_fdw pipe", "ced_uploader_main"},
-	[CED_TASK_REFRESH] = {"ced_fdw rollups", "ced_refresher_main"},
+	[CED_TASK_REFRESH] = {"ced_fdw rollups", "ced_refresher_main", true},
 	[CED_TASK_ARCHIVE] = {"ced_fdw archiver", "ced_archiver_main"},
 };
 
@@ -55,6 +62,9 @@ static void (*launcher_idle)(void);
 static CedUrgency (*launcher_urgency)(void);
 static bool requested_at_end[CED_NUM_TASKS];
 static bool dropped_at_end;
+
+/* Whether this is a worker of a shared task */
+static bool takes_turns;
 
 /* Of the last step that failed */
 static char step_error[1024];
@@ -110,6 +120,7 @@ void
 ced_background_evict(Oid database)
 {
 	ced_agenda_evict(database);
+	ced_workers_end(database);
 }
 
 static BackgroundWorker
@@ -135,6 +146,7 @@ ced_background_init(void (*idle)(void), CedUrgency (*urgency)(void))
 	launcher_idle = idle;
 	launcher_urgency = urgency;
 	ced_agenda_init();
+	ced_workers_init();
 	ced_jobs_init();
 	ced_extension_init();
 	RegisterXactCallback(at_transaction_end, NULL);
@@ -147,7 +159,7 @@ ced_background_init(void (*idle)(void), CedUrgency (*urgency)(void))
 bool
 ced_background_put_off(int sqlstate)
 {
-	return sqlstate == ERRCODE_LOCK_NOT_AVAILABLE || sqlstate == ERRCODE_T_R_SERIALIZATION_FAILURE;
+	return sqlstate == ERRCODE_LOCK_NOT_AVAILABLE || sqlstate == ERRCODE_T_R_SERIALIZATION_FAILURE || sqlstate == HAD_ITS_TURN;
 }
 
 /* For a PG_CATCH block.  Returns the SQLSTATE. */
@@ -205,15 +217,39 @@ ced_background_report(const char *job, Oid relid, int sqlstate)
 {
 	if (sqlstate == 0)
 		ced_job_succeeded(MyDatabaseId, job, relid);
-	else
+	else if (sqlstate != HAD_ITS_TURN)
 		ced_job_setback(MyDatabaseId, job, relid,
 						ced_background_put_off(sqlstate) ? CED_PUT_OFF : CED_FAILED, step_error);
 }
 
 int
+ced_background_turn(const char *job, Oid relid, void (*step)(void *), void *argument)
+{
+	int sqlstate;
+
+	if (!takes_turns)
+		return ced_background_step(step, argument);
+	if (ced_worker_is_aside())
+		proc_exit(0);
+	switch (ced_worker_begin_job(job, relid))
+	{
+		case CED_TURN_HAD:
+			return HAD_ITS_TURN;
+		case CED_TURN_AWAITED:
+			strlcpy(step_error, "it is slow, and waits for other slow jobs", sizeof(step_error));
+			return ERRCODE_LOCK_NOT_AVAILABLE;
+		case CED_TURN_TAKEN:
+			break;
+	}
+	sqlstate = ced_background_step(step, argument);
+	ced_worker_end_job();
+	return sqlstate;
+}
+
+int
 ced_background_job(const char *job, Oid relid, void (*step)(void *), void *argument)
 {
-	int sqlstate = ced_background_step(step, argument);
+	int sqlstate = ced_background_turn(job, relid, step, argument);
 
 	ced_background_report(job, relid, sqlstate);
 	return sqlstate;
@@ -253,7 +289,7 @@ start_process(Oid database)
 static void
 report_early_end(int code, Datum task)
 {
-	if (code != 0)
+	if (code != 0 && !ced_worker_is_interrupted())
 		ced_job_setback(DatumGetObjectId(MyBgworkerEntry->bgw_main_arg),
 						tasks[DatumGetInt32(task)].type, InvalidOid, CED_FAILED,
 						"the worker was ended before it had finished");
@@ -308,13 +344,17 @@ bring_up_to_date(CedTask task)
 void
 ced_background_run(CedTask task, Datum argument, void (*work)(void))
 {
-	if (!ced_agenda_begin(DatumGetObjectId(argument), task))
+	if (!ced_worker_enter(DatumGetObjectId(argument), task) || !ced_agenda_begin(DatumGetObjectId(argument), task))
 		return;
 	before_shmem_exit(report_early_end, Int32GetDatum(task));
 	start_process(DatumGetObjectId(argument));
 	if (!bring_up_to_date(task))
 		return;
+	takes_turns = tasks[task].is_shared;
 	work();
+	if (ced_worker_is_aside())
+		return;
+	ced_worker_end_round();
 	ced_agenda_done(MyDatabaseId, task);
 	ced_job_succeeded(MyDatabaseId, tasks[task].type, InvalidOid);
 }
@@ -377,6 +417,32 @@ list_databases(void *arg)
 	*(List **) arg = list_copy(databases);
 }
 
+static void
+await_slot(Oid database, CedTask task)
+{
+	if (ced_workers_free_slot())
+	{
+		ced_agenda_add(database, task, SLOT_MS);
+		return;
+	}
+	ereport(LOG, errmsg("could not start a worker for %s", tasks[task].type),
+			errhint("Raise max_worker_processes if this happens often."));
+	ced_job_setback(database, tasks[task].type, InvalidOid, CED_PUT_OFF,
+					"all of max_worker_processes are in use");
+}
+
+/* Whether a task's worker is still the one to do its jobs */
+static bool
+is_on_duty(BackgroundWorkerHandle *worker, CedTask task, double *wake)
+{
+	pid_t pid;
+	BgwHandleStatus status = GetBackgroundWorkerPid(worker, &pid);
+
+	if (status == BGWH_STARTED && tasks[task].is_shared)
+		return !ced_workers_set_aside(pid, wake);
+	return status != BGWH_STOPPED;
+}
+
 /* Starts the task's next worker, if one is due. */
 static BackgroundWorkerHandle *
 launch(CedTask task, double *wake)
@@ -396,12 +462,7 @@ launch(CedTask task, double *wake)
 			!list_member_oid(databases, database))
 			ced_agenda_cancel(database, task);
 		else if (!RegisterDynamicBackgroundWorker(&worker, &handle))
-		{
-			ereport(LOG, errmsg("could not start a worker for %s", tasks[task].type),
-					errhint("Raise max_worker_processes if this happens often."));
-			ced_job_setback(database, tasks[task].type, InvalidOid, CED_PUT_OFF,
-							"all of max_worker_processes are in use");
-		}
+			await_slot(database, task);
 		list_free(databases);
 	}
 	return handle;
@@ -455,10 +516,7 @@ ced_launcher_main(Datum argument)
 		wake = launcher_urgency() == CED_AT_REST ? next_round : ced_clock() + WATCH_MS * 1e-3;
 		for (int task = 0; task < CED_NUM_TASKS; task++)
 		{
-			pid_t pid;
-
-			if (workers[task] != NULL &&
-				GetBackgroundWorkerPid(workers[task], &pid) != BGWH_STOPPED)
+			if (workers[task] != NULL && is_on_duty(workers[task], task, &wake))
 				continue;
 			if (workers[task] != NULL)
 				pfree(workers[task]);

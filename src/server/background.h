@@ -60,7 +60,14 @@ extern bool ced_background_put_off(int sqlstate);
 /* Tells ced.jobs what the last step returned.  See jobs.h for "job" and "relid". */
 extern void ced_background_report(const char *job, Oid relid, int sqlstate);
 
-/* A step and its report. */
+/*
+ * A step that is a job.  In maintenance and rollups it may take any time, since other workers
+ * then do the remaining jobs; this process ends when it asks for its next turn.  So a step may
+ * also be put off without having run, and the caller must then request its task again.
+ */
+extern int ced_background_turn(const char *job, Oid relid, void (*step)(void *), void *argument);
+
+/* A turn and its report. */
 extern int ced_background_job(const char *job, Oid relid, void (*step)(void *), void *argument);
 
 #endif

@@ -231,7 +231,7 @@ apply_cap(Round *round)
 	foreach(cell, round->cuts)
 	{
 		Cut *cut = lfirst(cell);
-		int sqlstate = round->is_over ? ced_background_step(make_cut, cut) : 0;
+		int sqlstate = round->is_over ? ced_background_turn(JOB, cut->relid, make_cut, cut) : 0;
 
 		if (sqlstate == 0 && cut->crowds)
 			ced_job_setback(

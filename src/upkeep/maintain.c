@@ -71,7 +71,6 @@ apply_retention(void *arg)
 	Visit *visit = arg;
 	CedTable *table = ced_table_open(visit->relid, AccessShareLock);
 
-	visit->expiring = PG_INT64_MIN;
 	if (table == NULL)
 		return;
 	visit->expiring = ced_apply_retention(table);
@@ -240,24 +239,24 @@ vacuum_manifest_if_bloated(void *arg)
 static bool
 maintain_table(Visit *visit, TimestampTz deadline)
 {
-	int expiry = ced_background_step(apply_retention, visit);
+	int expiry;
 	int merge;
 	int offload;
 	int excerpts;
+	int analysis;
 
-	ced_background_report("retention", visit->relid, expiry);
+	visit->expiring = PG_INT64_MIN;
+	expiry = ced_background_job("retention", visit->relid, apply_retention, visit);
 	do
 	{
 		visit->merged = false;
-		merge = ced_background_step(merge_once, visit);
+		merge = ced_background_job("merge", visit->relid, merge_once, visit);
 	} while (merge == 0 && visit->merged && GetCurrentTimestamp() < deadline);
-	ced_background_report("merge", visit->relid, merge);
 
 	excerpts = ced_background_job("latest", visit->relid, renew_excerpts, visit);
-	offload = ced_background_step(apply_keep_local, visit);
-	ced_background_report("keep_local", visit->relid, offload);
-	ced_background_job("analyze", visit->relid, analyze_if_stale, visit);
-	return expiry == 0 && merge == 0 && offload == 0 && excerpts == 0;
+	offload = ced_background_job("keep_local", visit->relid, apply_keep_local, visit);
+	analysis = ced_background_job("analyze", visit->relid, analyze_if_stale, visit);
+	return expiry == 0 && merge == 0 && offload == 0 && excerpts == 0 && !ced_background_put_off(analysis);
 }
 
 static void
