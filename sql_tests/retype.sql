@@ -183,7 +183,6 @@ SELECT same($$INSERT INTO s SELECT to_timestamp(i), s, ARRAY[s, NULL, 'off'], (s
               FROM generate_series(1, 9000) AS i, LATERAL (SELECT (enum_range(NULL::state))[i % 4]) AS e (s)$$);
 SELECT same($$DELETE FROM s WHERE n % 7 = 0$$), same($$ALTER TABLE s ADD known known DEFAULT 'off'$$);
 SELECT same($$INSERT INTO s VALUES ('2024-01-01', 'off', NULL, NULL, 0, 'on')$$);
-SET work_mem = 64;
 ALTER TYPE state RENAME VALUE 'off' TO 'idle';
 SELECT same($$SELECT state, known, count(*) FROM s WHERE state = 'idle' GROUP BY 1, 2$$), same($$TABLE s$$);
 BEGIN;
@@ -192,7 +191,6 @@ SELECT same($$TABLE s$$);
 ROLLBACK;
 ALTER TYPE state RENAME VALUE 'missing' TO 'other';
 SELECT same($$TABLE s$$);
-RESET work_mem;
 CREATE TYPE twins.next_state AS ENUM ('broken', 'idle', 'on');
 SELECT same($$ALTER TABLE s ALTER state TYPE next_state USING state::text::next_state$$);
 

@@ -38,6 +38,7 @@ step b_lock { SELECT n FROM t WHERE device = 'a' AND time = 1 FOR SHARE; }
 step b_update { UPDATE t SET n = n + 10 WHERE device = 'b'; }
 step b_update_a { UPDATE t SET n = n + 10 WHERE device = 'a'; }
 step b_move { UPDATE t SET time = 3 WHERE time = 1 AND device = 'a'; }
+step b_compact { SELECT FROM ced.compact('t'); }
 step b_copy { COPY t FROM PROGRAM 'echo 9,a,1' (FORMAT csv); }
 step b_commit { COMMIT; }
 
@@ -77,6 +78,7 @@ permutation b_repeatable a_update b_update_a a_commit b_commit
 permutation b_repeatable a_compact a_commit b_upsert b_upsert b_update_a b_commit c_read
 permutation b_repeatable a_same a_commit b_update_a b_commit
 permutation b_repeatable a_compact a_same a_commit b_lock b_commit
+permutation b_repeatable a_same a_commit b_compact b_lock b_commit
 
 # A locked row keeps its key for certain, so only an upsert that would change it waits.
 permutation b_lock a_ignore a_same b_commit a_commit

@@ -398,6 +398,7 @@ list_unchanged(const CedTable *table)
 	CedSegmentList *rest = palloc0(sizeof(CedSegmentList));
 	const CedSegmentList *list;
 	const CedSegmentList *current;
+	List *rewritten = IsolationUsesXactSnapshot() ? ced_claims_read_rewritten(table->relid) : NIL;
 
 	CommandCounterIncrement();
 	rest->snapshot = RegisterSnapshot(GetTransactionSnapshot());
@@ -407,7 +408,8 @@ list_unchanged(const CedTable *table)
 	{
 		const CedSegmentInfo *now = ced_manifest_find(current, segment);
 
-		if (now != NULL && now->ndeleted == segment->ndeleted && now->file_xid == segment->file_xid)
+		if (now != NULL && now->ndeleted == segment->ndeleted && now->file_xid == segment->file_xid &&
+			ced_claimed_rows(rewritten, segment) == NULL)
 			*ced_segments_append(rest) = *segment;
 	}
 	return rest;
