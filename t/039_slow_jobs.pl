@@ -39,6 +39,14 @@ becomes($edge, q{SELECT count(*) > 0 FROM ced.jobs WHERE job = 'refresh' AND sta
 	't', 'ced.jobs names one that has to wait');
 becomes($edge, $sleepers, 2, 'while two go on');
 
+# An endless refresh is also the cluster's oldest writer.
+my $files = q{SELECT count(*) FROM pg_ls_dir('ced_fdw/' || (SELECT oid FROM pg_database WHERE datname = 'line'), true, false) AS name
+			  WHERE name ~ '[.][0-9a-f]+$'};
+sql(q{CREATE FOREIGN TABLE bulky (time timestamptz NOT NULL) SERVER plant; INSERT INTO bulky SELECT now() FROM generate_series(1, 10000)}, 'line');
+is(sql($files), 1, 'the other database has a file');
+sql('TRUNCATE bulky', 'line');
+becomes($edge, $files, 0, 'which is swept away meanwhile');
+
 sql(add_row('medium', 2.5));
 becomes($edge, 'SELECT n FROM medium_daily', 1, 'a rollup that is merely slow gets a place');
 is(sql(q{SELECT count(*) FROM ced.jobs WHERE state = 'failing'}), 0, 'giving way is no failure');

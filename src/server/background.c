@@ -36,7 +36,8 @@
 
 #define ROUND_MS (3600 * 1000)
 #define WATCH_MS 2000
-#define SLOT_MS 200 /* for an interrupted worker to end */
+#define SLOT_MS 250 /* until a worker slot is asked for again */
+#define PLACE_MS 2000 /* likewise for the place of a slow job */
 #define LINGER_POLL_MS 100
 #define REFRESH_DELAYS 5
 #define MAX_REFRESH_MS 30000
@@ -63,8 +64,8 @@ static CedUrgency (*launcher_urgency)(void);
 static bool requested_at_end[CED_NUM_TASKS];
 static bool dropped_at_end;
 
-/* Whether this is a worker of a shared task */
-static bool takes_turns;
+/* This worker's task if that is shared, or else CED_NUM_TASKS */
+static CedTask shared_task = CED_NUM_TASKS;
 
 /* Of the last step that failed */
 static char step_error[1024];
@@ -227,7 +228,7 @@ ced_background_turn(const char *job, Oid relid, void (*step)(void *), void *argu
 {
 	int sqlstate;
 
-	if (!takes_turns)
+	if (shared_task == CED_NUM_TASKS)
 		return ced_background_step(step, argument);
 	if (ced_worker_is_aside())
 		proc_exit(0);
@@ -237,6 +238,7 @@ ced_background_turn(const char *job, Oid relid, void (*step)(void *), void *argu
 			return HAD_ITS_TURN;
 		case CED_TURN_AWAITED:
 			strlcpy(step_error, "it is slow, and waits for other slow jobs", sizeof(step_error));
+			ced_background_request(shared_task, PLACE_MS);
 			return ERRCODE_LOCK_NOT_AVAILABLE;
 		case CED_TURN_TAKEN:
 			break;
@@ -350,7 +352,8 @@ ced_background_run(CedTask task, Datum argument, void (*work)(void))
 	start_process(DatumGetObjectId(argument));
 	if (!bring_up_to_date(task))
 		return;
-	takes_turns = tasks[task].is_shared;
+	if (tasks[task].is_shared)
+		shared_task = task;
 	work();
 	if (ced_worker_is_aside())
 		return;
@@ -420,15 +423,10 @@ list_databases(void *arg)
 static void
 await_slot(Oid database, CedTask task)
 {
-	if (ced_workers_free_slot())
-	{
-		ced_agenda_add(database, task, SLOT_MS);
-		return;
-	}
-	ereport(LOG, errmsg("could not start a worker for %s", tasks[task].type),
-			errhint("Raise max_worker_processes if this happens often."));
-	ced_job_setback(database, tasks[task].type, InvalidOid, CED_PUT_OFF,
-					"all of max_worker_processes are in use");
+	ced_agenda_add(database, task, SLOT_MS);
+	if (!ced_workers_free_slot())
+		ced_job_setback(database, tasks[task].type, InvalidOid, CED_PUT_OFF,
+						"all of max_worker_processes are in use");
 }
 
 /* Whether a task's worker is still the one to do its jobs */
@@ -490,6 +488,7 @@ void
 ced_launcher_main(Datum argument)
 {
 	BackgroundWorkerHandle *workers[CED_NUM_TASKS] = {NULL};
+	int last_launched = CED_NUM_TASKS - 1;
 	double next_round = 0;
 	int delay_in_force = ced_maintenance_delay;
 	int archive_delay_in_force = ced_archive_delay;
@@ -514,13 +513,19 @@ ced_launcher_main(Datum argument)
 		}
 
 		wake = launcher_urgency() == CED_AT_REST ? next_round : ced_clock() + WATCH_MS * 1e-3;
-		for (int task = 0; task < CED_NUM_TASKS; task++)
+
+		/* Where slots are scarce, the tasks take turns. */
+		for (int i = 0, first = last_launched + 1; i < CED_NUM_TASKS; i++)
 		{
+			CedTask task = (first + i) % CED_NUM_TASKS;
+
 			if (workers[task] != NULL && is_on_duty(workers[task], task, &wake))
 				continue;
 			if (workers[task] != NULL)
 				pfree(workers[task]);
 			workers[task] = launch(task, &wake);
+			if (workers[task] != NULL)
+				last_launched = task;
 		}
 
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,

@@ -651,9 +651,12 @@ visit_files_of(const char *name, TransactionId *horizon, CedFileVisitor visit, v
 {
 	Relation rel = ced_catalog_open(name, AccessShareLock);
 	TableScanDesc scan = table_beginscan_strat(rel, SnapshotAny, 0, NULL, true, false);
-	TransactionId oldest = GetOldestNonRemovableTransactionId(rel);
+	TransactionId oldest;
 	HeapTuple tuple;
 
+	/* A snapshot of our own would reach back to the oldest writer of any database. */
+	InvalidateCatalogSnapshot();
+	oldest = GetOldestNonRemovableTransactionId(rel);
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
 		Buffer buffer = ((HeapScanDesc) scan)->rs_cbuf;

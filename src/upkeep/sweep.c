@@ -84,6 +84,9 @@ sweep_database(void *arg)
 			sweep.candidates[sweep.count++] = (Candidate){*(CedFileName *) lfirst(cell), false};
 	qsort(sweep.candidates, sweep.count, sizeof(Candidate), compare_candidates);
 
+	/* This needs no snapshot, and one would hold files back. */
+	PopActiveSnapshot();
+
 	/* The extension, too, may have been created since this transaction began. */
 	AcceptInvalidationMessages();
 	InvalidateCatalogSnapshot();
