@@ -81,4 +81,17 @@ $cloud->safe_psql('postgres', $drop);
 like($other->sql('SELECT sum(v) FROM readings WHERE tag = 1'), qr/is missing from archive.*ced.drop_segment/s, 'a lost segment is no outage');
 $other->quit;
 
+# These keys are more than the statement can keep in memory.
+sql(q{
+	CREATE FOREIGN TABLE wide (time timestamptz NOT NULL, tag int, v float8) SERVER plant
+		OPTIONS (series_columns 'tag', duplicates 'replace', path 'root.plant.gw1.wide', sync 'archive', keep_local '1 day');
+	INSERT INTO wide SELECT timestamptz '2020-01-01' + i / 100 * interval '1 min', i % 100, random() FROM generate_series(0, 499999) AS i});
+becomes($edge, q{SELECT cold_rows FROM ced.tables WHERE relation = 'wide'::regclass}, 500_000, 'a larger table goes cold');
+set_conf($edge, 'ced.maintenance_delay', -1);
+$proxy->faults;
+sql(q{SET maintenance_work_mem = '4MB';
+	INSERT INTO wide SELECT timestamptz '2020-01-01' + (hashint4(i) & 4095) * interval '1 min', i % 100, 0 FROM generate_series(1, 2000) AS i});
+cmp_ok($proxy->count('reply_total'), '<', sql(q{SELECT 1.2 * cold_bytes FROM ced.tables WHERE relation = 'wide'::regclass}),
+	'corrections in no order download it once');
+
 done_testing();

@@ -23,7 +23,9 @@ sql(qq{
 	CREATE FOREIGN TABLE readings ($columns) SERVER plant OPTIONS ($options, chunk_rows '2048');
 	ALTER FOREIGN TABLE readings INHERIT all_readings;
 	CREATE TABLE readings_heap ($columns);
+	CREATE INDEX ON readings_heap (tag, time);
 	CREATE VIEW all_readings_heap AS SELECT v, tag, site, time FROM readings_heap;
+	CREATE FOREIGN TABLE bell (time timestamptz NOT NULL) SERVER plant OPTIONS (retention '1 day', sync 'off');
 	CREATE TABLE tags AS SELECT tag, 'kind ' || tag % 3 AS kind FROM generate_series(0, 12) AS tag});
 my $session = CedSession->new($edge);
 
@@ -105,8 +107,8 @@ sub load
 {
 	my ($ago, $tags) = @_;
 	return on_both(
-		$edge, qq{INSERT INTO readings SELECT $day $ago + i / 20 * interval '10 min', (ARRAY['north', 'south'])[i % 3], i % $tags,
-				  nullif(hashint4(i + $ago) % 100000, 0) / 4.0, 'n' || i % 7 FROM generate_series(0, 19999) AS i});
+		$edge, qq{INSERT INTO readings SELECT $day $ago + i / 20 * interval '22 min', (ARRAY['north', 'south'])[i % 3], i % $tags,
+				  nullif(hashint4(i + $ago) % 100000, 0) / 4.0, 'n' || i % 7 FROM generate_series(0, 8999) AS i});
 }
 
 sub settle
@@ -148,7 +150,14 @@ known('after deletions');
 
 sql(q{ALTER FOREIGN TABLE readings OPTIONS (retention '42 days')});
 wait_for($edge, "SELECT min(time) > $day 43 FROM readings");
-sql('DELETE FROM readings_heap WHERE time < (SELECT min(time) FROM readings)');
+settle();
+$proxy->faults;
+for (1 .. 2)
+{
+	sql("INSERT INTO bell VALUES (now() - interval '2 days')");
+	wait_for($edge, 'SELECT count(*) = 0 FROM bell');
+}
+is($proxy->count('download'), 0, 'retention does not read a cold segment again after each write');
 sql(q{ALTER FOREIGN TABLE readings OPTIONS (DROP retention); DELETE FROM readings_heap WHERE time < (SELECT min(time) FROM readings)});
 settle();
 known('after retention');

@@ -126,20 +126,43 @@ fetch(const ColdSource *cold, uint32 offset, uint32 end)
 				errdetail("Only the cloud has %s.", cold->source.name));
 }
 
+/* Whether the block is in memory, or could be brought there without the link. */
+static bool
+has_block(const ColdSource *cold, size_t block)
+{
+	size_t offset = block * BLOCK_BYTES;
+
+	if (!cold->fetched[block] && cold->archive->spool != NULL)
+		cold->fetched[block] =
+			ced_spool_read(cold->archive->spool, cold->segment, offset,
+						   Min(BLOCK_BYTES, cold->source.size - offset), cold->bytes + offset);
+	return cold->fetched[block];
+}
+
+static void
+load_blocks(const ColdSource *cold, size_t first, size_t end)
+{
+	size_t size = cold->source.size;
+
+	while (first < end && has_block(cold, first))
+		first++;
+	while (first < end && has_block(cold, end - 1))
+		end--;
+	if (first < end)
+		fetch(cold, first * BLOCK_BYTES, Min(end * BLOCK_BYTES, size));
+	memset(cold->fetched + first, true, end - first);
+	for (size_t at = first * BLOCK_BYTES; cold->archive->spool != NULL && at < end * BLOCK_BYTES;
+		 at += BLOCK_BYTES)
+		ced_spool_write(cold->archive->spool, cold->segment, at, Min(BLOCK_BYTES, size - at),
+						cold->bytes + at);
+}
+
 static void
 read_blocks(CedSource *source, uint32 offset, uint32 length, char *to)
 {
 	ColdSource *cold = (ColdSource *) source;
-	size_t first = offset / BLOCK_BYTES;
-	size_t end = CED_PIECES((size_t) offset + length, BLOCK_BYTES);
 
-	while (first < end && cold->fetched[first])
-		first++;
-	while (first < end && cold->fetched[end - 1])
-		end--;
-	if (first < end)
-		fetch(cold, first * BLOCK_BYTES, Min(end * BLOCK_BYTES, source->size));
-	memset(cold->fetched + first, true, end - first);
+	load_blocks(cold, offset / BLOCK_BYTES, CED_PIECES((size_t) offset + length, BLOCK_BYTES));
 	memcpy(to, cold->bytes + offset, length);
 }
 
@@ -159,6 +182,6 @@ ced_replica_open(const CedReplica *archive, Ced__SegmentRef *segment, const char
 						 palloc0(CED_PIECES(segment->size, BLOCK_BYTES))};
 	if (!whole && segment->size > WHOLE_BYTES)
 		return &cold->source;
-	fetch(cold, 0, segment->size);
+	load_blocks(cold, 0, CED_PIECES(segment->size, BLOCK_BYTES));
 	return ced_memory_source(name, cold->bytes, segment->size);
 }

@@ -9,6 +9,7 @@
 
 #include "format/segment.h"
 #include "link/link.h"
+#include "link/spool.h"
 
 struct CedWriter;
 
@@ -22,6 +23,8 @@ typedef struct CedReplica
 	/* If set, is called before each wait for a download. */
 	void (*yield)(struct CedWriter *writer);
 	struct CedWriter *yielder;
+
+	CedSpool *spool; /* if set, keeps what is read of cold segments */
 } CedReplica;
 
 /* Why the cloud did not do what was asked.  All zeros if it did. */

@@ -71,6 +71,18 @@ ced_heat_set_cached(const pg_uuid_t *id, bool cached)
 }
 
 void
+ced_heat_set_cut(const pg_uuid_t *id, int64 time, uint32 ndeleted)
+{
+	CedHeat *heat = ced_shared_hash_enter(&table, id);
+
+	heat->cut_time = time;
+	heat->cut_deleted = ndeleted;
+	heat->is_cut = true;
+	heat->last_used = GetCurrentStatementStartTimestamp();
+	LWLockRelease(table.lock);
+}
+
+void
 ced_heat_note_error(const pg_uuid_t *id)
 {
 	if (geterrcode() == ERRCODE_DATA_CORRUPTED || geterrcode() == ERRCODE_FEATURE_NOT_SUPPORTED)

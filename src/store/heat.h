@@ -3,7 +3,7 @@
  *		What the edge remembers about the use of each segment file.
  *
  * This is a cache of fixed size in shared memory, lost at restart.  Losing an
- * entry only delays an upload, or repeats an attempt on a damaged file.
+ * entry only delays an upload, or repeats some reading.
  */
 #ifndef CED_HEAT_H
 #define CED_HEAT_H
@@ -21,6 +21,11 @@ typedef struct CedHeat
 	bool inspected; /* maintenance has found no gap in its times */
 	bool cached;	/* the cloud had it when last asked */
 	TimestampTz last_used;
+
+	/* Retention has read it, and left no row up to this time, and so many deleted ones. */
+	int64 cut_time;
+	uint32 cut_deleted;
+	bool is_cut;
 } CedHeat;
 
 extern void ced_heat_init(void);
@@ -33,6 +38,7 @@ extern uint32 ced_heat_add(const pg_uuid_t *id, uint32 scans);
 extern void ced_heat_set_damaged(const pg_uuid_t *id, bool damaged);
 extern void ced_heat_set_inspected(const pg_uuid_t *id, bool inspected);
 extern void ced_heat_set_cached(const pg_uuid_t *id, bool cached);
+extern void ced_heat_set_cut(const pg_uuid_t *id, int64 time, uint32 ndeleted);
 
 /* For PG_CATCH blocks: marks the segment if the current error says that it is unreadable. */
 extern void ced_heat_note_error(const pg_uuid_t *id);

@@ -82,7 +82,8 @@ ced_replica_of(const CedTable *table, bool archived)
 							owner,
 							pstrdup(RelationGetRelationName(table->rel)),
 							table->yield,
-							table->yielder};
+							table->yielder,
+							table->spool};
 	return replica;
 }
 

@@ -77,6 +77,7 @@ typedef struct CedTable
 	bool copies_rows;		   /* so its new segments get no stamp; see stamp.h */
 	struct CedWriter *yielder; /* is passed to "yield" before each wait for cold rows */
 	void (*yield)(struct CedWriter *writer);
+	struct CedSpool *spool; /* for the cold segments that are opened meanwhile */
 } CedTable;
 
 /* Raises an error for a name or a value that is wrong whatever the columns are. */

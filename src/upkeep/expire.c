@@ -111,6 +111,7 @@ expire_segment(Expiry *expiry, const CedSegmentInfo *segment)
 	CedKeyRanges within =
 		ced_key_ranges_within(expiry->wanted, segment->min_time, segment->max_time);
 	uint32 number = ced_writer_number_segment(expiry->writer, segment);
+	int64 before = expiry->rows;
 
 	if (ced_key_ranges_cover(within, segment->min_time, segment->max_time) &&
 		ced_counts_as_one_span(segment, expiry->dropped.gap))
@@ -120,6 +121,7 @@ expire_segment(Expiry *expiry, const CedSegmentInfo *segment)
 		return;
 	}
 	if (within.count == 0 || ced_heat_get(&segment->id).damaged ||
+		ced_cut_can_wait(ced_writer_table(expiry->writer), segment, within) ||
 		(ced_is_cold(segment) && !ced_cold_seems_near(ced_writer_table(expiry->writer))))
 		return;
 	MemoryContextSwitchTo(AllocSetContextCreate(caller, "ced expiry", ALLOCSET_DEFAULT_SIZES));
@@ -133,6 +135,7 @@ expire_segment(Expiry *expiry, const CedSegmentInfo *segment)
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
+	ced_note_cut(segment, within, (uint32) (expiry->rows - before));
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 

@@ -12,7 +12,7 @@
 #include "server/background.h"
 #include "server/clock.h"
 #include "server/jobs.h"
-#include "store/manifest.h"
+#include "store/heat.h"
 #include "times/ages.h"
 #include "times/times.h"
 #include "upkeep/overdue.h"
@@ -45,6 +45,26 @@ void
 ced_revisit_for_age(const Interval *age)
 {
 	ced_background_request(CED_TASK_MAINTAIN, (int) (slack(age) / 1000));
+}
+
+/* A cut that was rolled back shows in the number of deleted rows. */
+bool
+ced_cut_can_wait(const CedTable *table, const CedSegmentInfo *segment, CedKeyRanges times)
+{
+	CedHeat heat = ced_heat_get(&segment->id);
+	int64 end = times.bounds[2 * times.count - 1];
+
+	return ced_is_cold(segment) && table->options.retention != NULL && heat.is_cut &&
+		   segment->ndeleted >= heat.cut_deleted && end < segment->max_time &&
+		   (int128) ced_time_instant(table, end) - ced_time_instant(table, heat.cut_time) <
+			   slack(table->options.retention) / 2;
+}
+
+void
+ced_note_cut(const CedSegmentInfo *segment, CedKeyRanges times, uint32 rows)
+{
+	if (ced_is_cold(segment) && times.bounds[0] <= segment->min_time)
+		ced_heat_set_cut(&segment->id, times.bounds[1], segment->ndeleted + rows);
 }
 
 /* How much more uptime the rows need that should have gone by now; 0 if there are none. */

@@ -10,6 +10,7 @@
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
+#include "link/spool.h"
 #include "lock/lock.h"
 #include "store/fill.h"
 #include "write/key_lookup.h"
@@ -44,6 +45,7 @@ struct CedKeyLookup
 	CedDictionaryBuilder ids;
 	List *indexes;
 	uint32 searches;
+	CedSpool *spool; /* of cold ones, in case their indexes outgrow the memory */
 };
 
 CedKeyLookup *
@@ -85,9 +87,13 @@ index_of(CedKeyLookup *lookup, const CedSegmentInfo *segment)
 	if (ced_segment_find_column(segment,
 								lookup->table->columns[lookup->table->ncolumns - 1].attnum) < 0)
 		ced_fill_load(lookup->table);
+	if (ced_is_cold(segment) && lookup->spool == NULL)
+		lookup->spool = ced_spool_create(CurrentMemoryContext);
 	MemoryContextSwitchTo(lookup->index_context);
+	lookup->table->spool = lookup->spool;
 	lookup->indexes = lappend(
 		lookup->indexes, ced_key_index_open(lookup->table, segment, lookup->view.list->snapshot));
+	lookup->table->spool = NULL;
 	ced_dictionary_add(&lookup->ids, &segment->id, sizeof(pg_uuid_t));
 	MemoryContextSwitchTo(caller);
 	return llast(lookup->indexes);
