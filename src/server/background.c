@@ -36,7 +36,7 @@
 
 #define ROUND_MS (3600 * 1000)
 #define WATCH_MS 2000
-#define SLOT_MS 250 /* until a worker slot is asked for again */
+#define SLOT_MS 250	  /* until a worker slot is asked for again */
 #define PLACE_MS 2000 /* likewise for the place of a slow job */
 #define LINGER_POLL_MS 100
 #define REFRESH_DELAYS 5
@@ -160,7 +160,8 @@ ced_background_init(void (*idle)(void), CedUrgency (*urgency)(void))
 bool
 ced_background_put_off(int sqlstate)
 {
-	return sqlstate == ERRCODE_LOCK_NOT_AVAILABLE || sqlstate == ERRCODE_T_R_SERIALIZATION_FAILURE || sqlstate == HAD_ITS_TURN;
+	return sqlstate == ERRCODE_LOCK_NOT_AVAILABLE ||
+		   sqlstate == ERRCODE_T_R_SERIALIZATION_FAILURE || sqlstate == HAD_ITS_TURN;
 }
 
 /* For a PG_CATCH block.  Returns the SQLSTATE. */
@@ -346,7 +347,8 @@ bring_up_to_date(CedTask task)
 void
 ced_background_run(CedTask task, Datum argument, void (*work)(void))
 {
-	if (!ced_worker_enter(DatumGetObjectId(argument), task) || !ced_agenda_begin(DatumGetObjectId(argument), task))
+	if (!ced_worker_enter(DatumGetObjectId(argument), task) ||
+		!ced_agenda_begin(DatumGetObjectId(argument), task))
 		return;
 	before_shmem_exit(report_early_end, Int32GetDatum(task));
 	start_process(DatumGetObjectId(argument));

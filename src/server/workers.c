@@ -79,9 +79,9 @@ typedef struct Workers
 	SlowJob slow_jobs[MAX_SLOW_JOBS];
 } Workers;
 
-#define foreach_worker(worker) \
+#define foreach_worker(worker)                                                                     \
 	for (Worker *worker = shared->workers; worker < shared->workers + MAX_WORKERS; worker++)
-#define foreach_slow_job(job) \
+#define foreach_slow_job(job)                                                                      \
 	for (SlowJob *job = shared->slow_jobs; job < shared->slow_jobs + MAX_SLOW_JOBS; job++)
 
 static Workers *shared;

@@ -256,7 +256,8 @@ maintain_table(Visit *visit, TimestampTz deadline)
 	excerpts = ced_background_job("latest", visit->relid, renew_excerpts, visit);
 	offload = ced_background_job("keep_local", visit->relid, apply_keep_local, visit);
 	analysis = ced_background_job("analyze", visit->relid, analyze_if_stale, visit);
-	return expiry == 0 && merge == 0 && offload == 0 && excerpts == 0 && !ced_background_put_off(analysis);
+	return expiry == 0 && merge == 0 && offload == 0 && excerpts == 0 &&
+		   !ced_background_put_off(analysis);
 }
 
 static void
