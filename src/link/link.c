@@ -40,7 +40,8 @@ typedef struct Pending
 	bool bulky;
 	bool sent;
 	bool answered;
-	double alone_since; /* when it was sent, if nothing was ahead of it */
+	double work_seconds; /* that the cloud may need for it, besides ced.cloud_timeout */
+	double alone_since;	 /* when it was sent, if nothing was ahead of it */
 	int length;
 	char request[FLEXIBLE_ARRAY_MEMBER];
 } Pending;
@@ -345,11 +346,20 @@ take_results(CedLink *link)
 	return any;
 }
 
+/* From when on the cloud's silence counts.  The queue is not empty. */
+static double
+silent_since(CedLink *link)
+{
+	const Pending *first = dlist_head_element(Pending, node, &link->queue);
+
+	return link->progress_at + (first->sent && first->call != NULL ? first->work_seconds : 0);
+}
+
 static void
 check_silence(CedLink *link, double now)
 {
 	CedConnection *connection = &link->connection;
-	double silence = now - link->progress_at;
+	double silence = now - silent_since(link);
 	bool overdue = silence >= ced_connection_timeout(connection, &link->endpoint);
 	const char *error = "the cloud was silent for ced.cloud_timeout";
 
@@ -679,7 +689,7 @@ ced_call_wait(CedCall *call, double seconds)
 		if (call->pending == NULL || (now = ced_clock()) >= deadline)
 			break;
 		ced_connection_wait(&link->connection,
-							Min(deadline, link->progress_at + ced_cloud_timeout * 1e-3) - now);
+							Min(deadline, silent_since(link) + ced_cloud_timeout * 1e-3) - now);
 	}
 	if (call->pending == NULL && call->result != NULL)
 		open_reply(call);
@@ -688,16 +698,22 @@ ced_call_wait(CedCall *call, double seconds)
 }
 
 CedCall *
-ced_link_call(CedLink *link, Ced__Request *request)
+ced_call_finish(CedCall *call, double work_seconds)
 {
-	CedCall *call = ced_link_send(link, request, 0, true);
-
+	if (call->pending != NULL)
+		call->pending->work_seconds = work_seconds;
 	ced_call_wait(call, INFINITY);
 
 	/* The cloud's transaction may fail after its reply, and take back what that says. */
 	if (call->error[0] != '\0')
 		call->reply = NULL;
 	return call;
+}
+
+CedCall *
+ced_link_call(CedLink *link, Ced__Request *request)
+{
+	return ced_call_finish(ced_link_send(link, request, 0, true), 0);
 }
 
 const char *

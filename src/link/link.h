@@ -70,6 +70,9 @@ extern CedCall *ced_link_send(CedLink *link, Ced__Request *request, uint32 fragm
 /* Waits up to "seconds", which may be 0 or infinite.  Returns whether the call is done. */
 extern bool ced_call_wait(CedCall *call, double seconds);
 
+/* Waits until the call is done, and lets the cloud work for so long before it counts as silent. */
+extern CedCall *ced_call_finish(CedCall *call, double work_seconds);
+
 /* Sends, and waits until the call is done. */
 extern CedCall *ced_link_call(CedLink *link, Ced__Request *request);
 

@@ -3,6 +3,7 @@
  *		Sends the difference between one snapshot of the manifest and what the archive has.
  *
  * There is no log to replay or to lose, so after any outage only what still exists is sent.
+ * A worker that needs long for that commits the oldest part first; see README.md.
  */
 #include "postgres.h"
 
@@ -17,19 +18,23 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "format/damage.h"
-#include "format/kernels.h"
+#include "replica/backlog.h"
 #include "replica/ownership.h"
 #include "replica/ship.h"
 #include "replica/upload.h"
 #include "server/background.h"
+#include "server/clock.h"
 #include "server/jobs.h"
 #include "store/description.h"
+#include "store/outbox.h"
 #include "store/segments.h"
 #include "upkeep/offload.h"
 
-/* A segment up to this size travels within the commit. */
-#define SMALL_BYTES (16 * 1024)
+/* A backlog that takes longer than this to send is committed in parts. */
+#define PART_SECONDS 5.0
+
+/* So many large segments are kept from merges during a turn.  Later ones go on merging. */
+#define TURN_SEGMENTS 64
 
 #define RECOVER_HINT                                                                               \
 	"If this table is to take its place, run ced.recover(). Otherwise give the table another path."
@@ -44,8 +49,13 @@ typedef struct Shipping
 	int64 cold_until;
 	CedRefusal path_is_taken; /* why it may not begin an archive */
 	bool has_news;			  /* of "held", for the catalog */
-	bool is_complete;
 	int64 sent;
+
+	bool takes_turns;
+	double began_at;
+	CedOutbox outbox;
+	bool is_stopped; /* the last upload is not finished */
+	CedShipProgress progress;
 } Shipping;
 
 void
@@ -90,6 +100,8 @@ begin_shipping(CedTable *table)
 
 	ced_ship_lock(table->relid);
 	as_of = GetCurrentTimestamp();
+	s.began_at = ced_clock();
+	s.outbox = ced_outbox_read(table->relid);
 	s.target = ced_replica_require(table);
 	s.held = ced_shipment_list(table, SnapshotSelf);
 	s.own = ced_set_of_table(table, committed_snapshot());
@@ -102,38 +114,137 @@ begin_shipping(CedTable *table)
 	return s;
 }
 
-static CedRefusal
-deposit(Shipping *s, const CedSegmentInfo *segment, CedSource *commit)
+/* Whether the same request may well succeed later. */
+static bool
+is_passing(CedRefusal refusal)
 {
-	CedUpload upload = {s->target, segment, commit, s->own.segments.snapshot, s->held.version.token,
-						false};
-	CedRefusal refusal = ced_upload(&upload);
+	return refusal.sqlstate == ERRCODE_CONNECTION_FAILURE ||
+		   refusal.sqlstate == ERRCODE_LOCK_NOT_AVAILABLE;
+}
 
-	s->is_complete = upload.is_done;
-	s->has_news |= upload.is_done;
+static CedRefusal
+deposit(Shipping *s, CedUpload *upload)
+{
+	CedRefusal refusal;
+
+	upload->replica = s->target;
+	upload->snapshot = s->own.segments.snapshot;
+	upload->token = s->held.version.token;
+	refusal = ced_upload(upload);
+	s->is_stopped = !upload->is_done;
+	s->has_news |= upload->is_done;
+	s->progress.has_advanced |= upload->has_advanced;
+	s->progress.received = upload->is_done ? 0 : upload->received;
 	return refusal;
 }
 
-/* Sends the large segments that the cloud lacks, the oldest first, as long as the turn lasts. */
+/* Has the cloud make the segment itself if it can, and otherwise sends it. */
 static CedRefusal
-deposit_segments(Shipping *s)
+deposit_segment(Shipping *s, const CedSegmentInfo *segment)
+{
+	const Ced__Merge *merge = ced_outbox_get_merge(s->relid, &segment->id);
+	CedUpload upload = {.segment = segment,
+						.is_new = memcmp(&s->outbox.started, &segment->id, UUID_LEN) != 0};
+	CedRefusal refusal;
+
+	if (merge != NULL)
+	{
+		StringInfoData packed;
+
+		initStringInfo(&packed);
+		ced_message_append(&packed, &merge->base);
+		upload.cargo = CED_CARGO_MERGE;
+		upload.message = ced_binary(packed.data, packed.len);
+	}
+	s->outbox.started = segment->id;
+	refusal = deposit(s, &upload);
+	s->outbox.is_surveyed &= !upload.has_advanced && !is_passing(refusal);
+	if (merge != NULL && refusal.text != NULL && !is_passing(refusal) &&
+		refusal.sqlstate != CED_ERRCODE_OUT_OF_STEP && refusal.sqlstate != CED_ERRCODE_NO_ROOM)
+	{
+		ereport(LOG, errmsg("sending a merged segment of table \"%s\" to its archive: %s",
+							s->target->name, refusal.text));
+		ced_outbox_drop_merge(s->relid, &segment->id);
+		upload = (CedUpload){.segment = segment};
+		refusal = deposit(s, &upload);
+	}
+	if (!upload.is_done)
+		return refusal;
+
+	/* It has no rows in the archive's state yet, and so no range of times. */
+	*ced_segments_append(&s->held.segments) = (CedSegmentInfo){.id = segment->id,
+															   .min_time = PG_INT64_MAX,
+															   .max_time = segment->max_time,
+															   .ndeleted = CED_LOOSE};
+	s->outbox.started = (pg_uuid_t){0};
+	s->sent++;
+	return refusal;
+}
+
+/*
+ * The segments to deposit, in order.  The cloud keeps only one partial upload, so that comes
+ * first.  Then come those that cost only a request, and then the others from the oldest on.
+ * Sets how many are of the first two kinds.  Keeps merges off all that may now be sent.
+ */
+static List *
+list_deposits(Shipping *s, int *nfirst, bool *is_all)
 {
 	CedSegmentList missing = ced_set_difference(&s->own, &s->held, false);
-	CedRefusal refusal = {0};
+	CedSegmentSet merged = ced_outbox_merges(s->relid);
+	List *first = NIL;
+	List *others = NIL;
 
-	s->is_complete = true;
+	*is_all = true;
+	s->outbox.next = (CedSegmentSet){0};
 	ced_foreach_segment(segment, &missing)
 	{
-		if (segment->size <= SMALL_BYTES)
+		if (memcmp(&s->outbox.started, &segment->id, UUID_LEN) == 0)
+			first = lcons(segment, first);
+		else if (ced_set_find(&merged, &segment->id) != NULL)
+			first = lappend(first, segment);
+		else if (s->takes_turns && list_length(others) == TURN_SEGMENTS)
+		{
+			*is_all = false;
 			continue;
-		refusal = deposit(s, segment, NULL);
-		if (!s->is_complete)
+		}
+		else if (segment->size > CED_SMALL_BYTES)
+			others = lappend(others, segment);
+		*ced_segments_append(&s->outbox.next.segments) = *segment;
+	}
+	ced_set_sort(&s->outbox.next);
+	ced_outbox_write(s->relid, &s->outbox);
+	*nfirst = list_length(first);
+	return list_concat(first, others);
+}
+
+static bool
+is_part_due(const Shipping *s)
+{
+	return s->takes_turns && s->outbox.seconds + ced_clock() - s->began_at >= PART_SECONDS;
+}
+
+/* Goes on until all are there, or it is time for a commit.  Otherwise it sets "is_stopped". */
+static CedRefusal
+deposit_segments(Shipping *s, bool *is_all)
+{
+	int nfirst;
+	List *segments = list_deposits(s, &nfirst, is_all);
+	CedRefusal refusal = {0};
+	ListCell *cell;
+
+	foreach(cell, segments)
+	{
+		if (foreach_current_index(cell) >= Max(nfirst, 1) && (is_part_due(s) || ced_turn_is_over()))
+		{
+			*is_all = false;
 			break;
-		*ced_segments_append(&s->held.segments) = (CedSegmentInfo){
-			.id = segment->id, .max_time = segment->max_time, .ndeleted = CED_LOOSE};
-		s->sent++;
+		}
+		refusal = deposit_segment(s, lfirst(cell));
+		if (s->is_stopped)
+			break;
 	}
 	ced_set_sort(&s->held);
+	s->is_stopped |= !*is_all && !is_part_due(s);
 	return refusal;
 }
 
@@ -145,7 +256,7 @@ write_segment(Shipping *s, const CedSegmentInfo *segment, bool with_data, CedEnt
 		AllocSetContextCreate(CurrentMemoryContext, "ced entry", ALLOCSET_SMALL_SIZES));
 
 	entry.min_time = entry.max_time = 0;
-	Assert(!with_data || segment->size <= SMALL_BYTES);
+	Assert(!with_data || segment->size <= CED_SMALL_BYTES);
 	if (with_data)
 	{
 		CedSource *source =
@@ -161,9 +272,9 @@ write_segment(Shipping *s, const CedSegmentInfo *segment, bool with_data, CedEnt
 
 /* An older snapshot, or a backup, may still want a segment that was cold. */
 static void
-write_removals(Shipping *s, CedEntryWriter *entries)
+write_removals(Shipping *s, const CedSegmentSet *next, CedEntryWriter *entries)
 {
-	CedSegmentList removed = ced_set_difference(&s->held, &s->own, false);
+	CedSegmentList removed = ced_set_difference(&s->held, next, false);
 
 	if (removed.count > 0)
 		ced_shipment_find_cold(s->relid, &s->held, removed.items[0].max_time,
@@ -179,16 +290,19 @@ write_removals(Shipping *s, CedEntryWriter *entries)
 }
 
 static void
-write_entries(Shipping *s, Ced__Commit *commit, CedEntryWriter *entries)
+write_entries(Shipping *s, const CedSegmentSet *next, Ced__Commit *commit, CedEntryWriter *entries)
 {
-	CedSegmentList changed = ced_set_difference(&s->own, &s->held, true);
+	CedSegmentList changed = ced_set_difference(next, &s->held, true);
 
-	commit->segments = s->own.segments.count;
-	ced_foreach_segment(segment, &s->own.segments)
-		commit->rows += ced_live_rows(segment);
+	if (!commit->is_partial)
+	{
+		commit->segments = next->segments.count;
+		ced_foreach_segment(segment, &next->segments)
+			commit->rows += ced_live_rows(segment);
+	}
 	ced_foreach_segment(segment, &changed)
 		write_segment(s, segment, ced_set_find(&s->held, &segment->id) == NULL, entries);
-	write_removals(s, entries);
+	write_removals(s, next, entries);
 }
 
 /* An archive must have nothing that a crash of the edge would take back. */
@@ -202,24 +316,84 @@ flush_commits(void)
 	XLogFlush(XLogInsert(RM_XLOG_ID, XLOG_NOOP));
 }
 
-static CedRefusal
-send_commit(Shipping *s, Ced__Commit *commit, const StringInfoData *entries)
+static void
+note_arrival(Shipping *s, const CedParcel *parcel)
 {
-	uint64 id[] = {commit->version->token, commit->version->sequence};
+	s->held = parcel->result;
+	s->has_news = s->progress.has_advanced = true;
+	s->outbox.seconds = 0;
+	s->began_at = ced_clock();
+	ced_outbox_drop_commit(s->relid);
+}
+
+/* A small commit is kept only once it has failed.  One that is not kept cannot pause. */
+static CedRefusal
+send_parcel(Shipping *s, const CedParcel *parcel, bool is_new)
+{
+	uint64 id[] = {parcel->result.version.token, parcel->result.version.sequence};
+	bool is_kept =
+		!is_new || (parcel->bytes.len > CED_SMALL_BYTES && ced_outbox_put_commit(s->relid, parcel));
 	CedSegmentInfo blob = {0};
+	CedUpload upload = {.segment = &blob,
+						.cargo = CED_CARGO_COMMIT,
+						.message = parcel->bytes,
+						.is_new = is_new,
+						.must_finish = !is_kept};
+	CedRefusal refusal;
+
+	Assert(parcel->base_token == s->held.version.token);
+	memcpy(&blob.id, id, sizeof(id));
+	refusal = deposit(s, &upload);
+	if (upload.is_done)
+		note_arrival(s, parcel);
+	else if (refusal.text != NULL && !is_passing(refusal))
+		ced_outbox_drop_commit(s->relid);
+	else if (!is_kept)
+		(void) ced_outbox_put_commit(s->relid, parcel);
+	return refusal;
+}
+
+static CedRefusal
+send_commit(Shipping *s, const CedSegmentSet *next, Ced__Commit *commit,
+			const StringInfoData *entries)
+{
+	CedParcel parcel = {.base_token = s->held.version.token, .result = *next};
 	StringInfoData bytes;
 
 	initStringInfo(&bytes);
 	ced_entry_append(&bytes, &commit->base);
 	appendBinaryStringInfo(&bytes, entries->data, entries->len);
 	Assert(commit->version->token != 0 && commit->version->sequence > s->held.version.sequence);
-	memcpy(&blob.id, id, sizeof(id));
-	blob.size = bytes.len;
-	blob.checksum = ced_kernels->crc(bytes.data, bytes.len);
+	parcel.result.version = *commit->version;
+	parcel.bytes = ced_binary(bytes.data, bytes.len);
 
 	flush_commits();
 	ced_shipment_note_commit(s->relid, commit->version->epoch, commit->version->token);
-	return deposit(s, &blob, ced_memory_source("the commit", bytes.data, bytes.len));
+	return send_parcel(s, &parcel, true);
+}
+
+/* Finishes the commit of an earlier attempt, which may have arrived without our hearing of it. */
+static CedRefusal
+resume_commit(Shipping *s)
+{
+	CedParcel parcel;
+	CedSurvey survey;
+	CedRefusal refusal;
+
+	if (!ced_outbox_get_commit(s->relid, &s->held, &parcel))
+		return (CedRefusal){0};
+	if ((refusal = ced_survey(s->target, false, &survey)).text != NULL)
+		return refusal;
+	if (survey.set.version.token == parcel.result.version.token)
+		note_arrival(s, &parcel);
+	else
+		refusal = send_parcel(s, &parcel, false);
+	if (refusal.text == NULL || is_passing(refusal))
+		return refusal;
+
+	/* The table's present state may fare better. */
+	s->is_stopped = false;
+	return (CedRefusal){0};
 }
 
 static CedRefusal
@@ -234,7 +408,7 @@ confirm_version(const Shipping *s)
 }
 
 static CedRefusal
-commit_state(Shipping *s, bool verify)
+commit_state(Shipping *s, const CedSegmentSet *next, bool is_whole, bool verify)
 {
 	Ced__Version version = s->held.version;
 	Ced__Commit commit = CED__COMMIT__INIT;
@@ -242,11 +416,12 @@ commit_state(Shipping *s, bool verify)
 	CedRefusal refusal = {0};
 	bool is_empty;
 
-	Assert(s->is_complete);
+	s->is_stopped = false;
+	commit.is_partial = !is_whole;
 	initStringInfo(&entries.out);
-	write_entries(s, &commit, &entries);
-	if (version.token == 0 || s->own.description_crc != s->held.description_crc)
-		commit.description = s->own.description;
+	write_entries(s, next, &commit, &entries);
+	if (version.token == 0 || next->description_crc != s->held.description_crc)
+		commit.description = next->description;
 
 	/* An archive begins with its first row, so that a wrong path has none to recover. */
 	is_empty = entries.out.len == 0 && (commit.description == NULL || version.token == 0);
@@ -262,13 +437,27 @@ commit_state(Shipping *s, bool verify)
 	version.token = ced_random_token();
 	version.sequence++;
 	commit.version = &version;
-	commit.as_of = s->own.as_of;
-	refusal = send_commit(s, &commit, &entries.out);
-	if (s->is_complete)
+	commit.as_of = next->as_of;
+	return send_commit(s, next, &commit, &entries.out);
+}
+
+/* Commits what is ready.  Whoever waits for it gets all in one commit. */
+static CedRefusal
+commit_next(Shipping *s, bool is_all, bool verify)
+{
+	CedSegmentSet next = s->own;
+	bool is_whole = !s->takes_turns || ced_backlog_next(s->relid, &s->own, &s->held, &next);
+	CedRefusal refusal = commit_state(s, &next, is_whole, verify);
+
+	/* The rest of the backlog may free the room that a part lacks. */
+	if (!is_whole && refusal.sqlstate == CED_ERRCODE_NO_ROOM)
 	{
-		s->held = s->own;
-		s->held.version = version;
+		is_whole = is_all;
+		refusal = is_all ? commit_state(s, &s->own, true, false) : (CedRefusal){0};
 	}
+	s->outbox.seconds = 0;
+	s->began_at = ced_clock();
+	s->progress.is_complete = is_whole && refusal.text == NULL && !s->is_stopped;
 	return refusal;
 }
 
@@ -317,12 +506,60 @@ static CedRefusal
 attempt(Shipping *s, bool verify)
 {
 	CedRefusal refusal;
+	bool is_all;
 
 	if (!ced_ship_may_advance(s->relid, &s->held, &s->held.version) ||
 		ced_ship_check_cold(&s->own.segments, &s->held).text != NULL)
 		return (CedRefusal){CED_ERRCODE_OUT_OF_STEP, "the archive's state is not known", NULL};
-	refusal = deposit_segments(s);
-	return refusal.text == NULL && s->is_complete ? commit_state(s, verify) : refusal;
+	s->is_stopped = false;
+	if ((refusal = resume_commit(s)).text != NULL || s->is_stopped)
+		return refusal;
+	if ((refusal = deposit_segments(s, &is_all)).text != NULL || s->is_stopped)
+		return refusal;
+	return commit_next(s, is_all, verify);
+}
+
+/* Uploads that the table has no use for any more must not keep others out. */
+static CedRefusal
+make_room(Shipping *s, CedRefusal no_room)
+{
+	CedRefusal refusal = {0};
+	CedSegmentSet next;
+
+	if (!s->outbox.is_surveyed && (refusal = learn_state(s)).text != NULL)
+		return refusal;
+
+	/* ced.sync() is about to fail, and its transaction to forget what it has learned. */
+	s->outbox.is_surveyed = s->takes_turns;
+	next = ced_backlog_without_orphans(&s->own, &s->held);
+	if (next.segments.count == s->held.segments.count)
+		return no_room;
+	refusal = commit_state(s, &next, false, false);
+	return refusal.text != NULL || s->is_stopped ? refusal : attempt(s, false);
+}
+
+/* Lets merges have the segments again that have not left. */
+static void
+close_outbox(Shipping *s)
+{
+	CedOutbox *outbox = &s->outbox;
+	CedSegmentList marked = outbox->next.segments;
+	CedParcel parcel = {0};
+
+	if (s->progress.is_complete)
+		outbox->started = (pg_uuid_t){0};
+	else if (!ced_outbox_get_commit(s->relid, &s->held, &parcel))
+		parcel = (CedParcel){0};
+	if (s->progress.has_advanced && !s->progress.is_complete)
+		outbox->seconds += ced_clock() - s->began_at;
+	outbox->next = (CedSegmentSet){0};
+	ced_foreach_segment(segment, &marked)
+		if (memcmp(&outbox->started, &segment->id, UUID_LEN) == 0 ||
+			ced_set_find(&s->held, &segment->id) != NULL ||
+			ced_set_find(&parcel.result, &segment->id) != NULL)
+			*ced_segments_append(&outbox->next.segments) = *segment;
+	ced_outbox_write(s->relid, outbox);
+	ced_outbox_tidy(s->relid, &s->own, &s->held);
 }
 
 static CedRefusal
@@ -332,6 +569,12 @@ ship(Shipping *s, bool verify)
 
 	if (refusal.sqlstate == CED_ERRCODE_OUT_OF_STEP && (refusal = learn_state(s)).text == NULL)
 		refusal = attempt(s, false);
+	if (refusal.sqlstate == CED_ERRCODE_NO_ROOM)
+		refusal = make_room(s, refusal);
+	close_outbox(s);
+	ced_foreach_segment(segment, &s->own.segments)
+		if (ced_set_find(&s->held, &segment->id) == NULL)
+			s->progress.unsent += segment->size;
 	UnregisterSnapshot(s->own.segments.snapshot);
 	return refusal;
 }
@@ -359,6 +602,7 @@ ced_ship_now(CedTable *table)
 		return 0;
 	}
 	s = begin_shipping(table);
+	s.outbox.is_surveyed = false;
 	ced_refusal_raise(ship(&s, true), "archive", s.target);
 	if (s.has_news)
 		record(&s);
@@ -368,15 +612,15 @@ ced_ship_now(CedTable *table)
 }
 
 CedRefusal
-ced_ship_in_background(CedTable *table, bool verify)
+ced_ship_in_background(CedTable *table, bool verify, CedShipProgress *progress)
 {
 	Shipping s = begin_shipping(table);
 	CedRefusal refusal;
 
 	table_close(table->rel, AccessShareLock);
+	s.takes_turns = true;
 	refusal = ship(&s, verify);
-	if (refusal.text == NULL && !s.is_complete)
-		ced_background_request(CED_TASK_ARCHIVE, 0);
+	*progress = s.progress;
 
 	/* It may have been dropped meanwhile, or given another path. */
 	if (!s.has_news || (table = ced_table_open(s.relid, AccessShareLock)) == NULL)

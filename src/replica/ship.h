@@ -22,10 +22,18 @@ extern CedRefusal ced_ship_check_cold(const CedSegmentList *own, const CedSegmen
 /* For ced.sync().  Returns the number of segments that it has sent. */
 extern int64 ced_ship_now(CedTable *table);
 
+typedef struct CedShipProgress
+{
+	bool is_complete;
+	bool has_advanced;
+	int64 unsent;	 /* bytes, of segments that the cloud lacks */
+	uint32 received; /* of the upload that is not finished */
+} CedShipProgress;
+
 /*
  * For a worker, whose turn may end first.  Closes the table, and holds no lock on it while
  * it waits.  With "verify" it asks the cloud even if it has nothing new.
  */
-extern CedRefusal ced_ship_in_background(CedTable *table, bool verify);
+extern CedRefusal ced_ship_in_background(CedTable *table, bool verify, CedShipProgress *progress);
 
 #endif

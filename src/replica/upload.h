@@ -1,20 +1,33 @@
 /*
  * upload.h
- *		Sends a segment or a commit to a replica, in pieces that resume.
+ *		Sends a segment, a merge or a commit to a replica, in pieces that resume.
  */
 #ifndef CED_UPLOAD_H
 #define CED_UPLOAD_H
 
 #include "store/shipment.h"
 
+typedef enum CedCargo
+{
+	CED_CARGO_SEGMENT,
+	CED_CARGO_MERGE, /* how to make the segment */
+	CED_CARGO_COMMIT
+} CedCargo;
+
 typedef struct CedUpload
 {
 	const CedReplica *replica;
-	const CedSegmentInfo *segment;
-	CedSource *commit; /* if set, "segment" only has its id, size and checksum */
-	Snapshot snapshot; /* for an archive, which also takes inline segments */
-	uint64 token;	   /* that an archive must have */
+	const CedSegmentInfo *segment; /* for a commit, only an id */
+	CedCargo cargo;
+	ProtobufCBinaryData message; /* unless the cargo is a segment */
+	Snapshot snapshot;			 /* for an archive, which also takes inline segments */
+	uint64 token;				 /* that an archive must have */
+	bool is_new;				 /* so there is no need to ask where to resume */
+	bool must_finish;			 /* even after the end of the turn */
+
 	bool is_done; /* false without a refusal if the turn has ended, or a cache's file has gone */
+	bool has_advanced;
+	uint32 received; /* by the cloud, in all */
 } CedUpload;
 
 /* Raises an error if the edge's own copy is damaged. */

@@ -12,17 +12,25 @@
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "postmaster/interrupt.h"
+#include "storage/latch.h"
+#include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
+#include "replica/backlog.h"
+#include "replica/contact.h"
 #include "replica/ship.h"
 #include "replica/supply.h"
 #include "server/background.h"
 #include "server/clock.h"
 #include "server/jobs.h"
 #include "store/heat.h"
+#include "store/outbox.h"
 #include "upkeep/cap.h"
+#include "upkeep/compact.h"
 #include "upkeep/offload.h"
 
 /* For all turns together, so that a backlog holds up no other for long */
@@ -34,6 +42,13 @@
 /* The wait after a failure lies between these.  For a cache it doubles. */
 #define MIN_RETRY_MS 500
 #define MAX_RETRY_MS 16000
+
+/* A link that was carrying uploads is tried again after this share of the time since then. */
+#define RETRY_SHARE 0.25
+#define QUICKEST_RETRY_MS 20
+
+/* For this long, ced.jobs does not count such a failure as a setback. */
+#define INTERRUPTION_SECONDS 2.0
 
 /* Until a locked table is tried again */
 #define LOCKED_MS 4000
@@ -48,6 +63,10 @@
 
 /* The archiver stays between its rounds, since a new connection can cost more than a commit. */
 #define MAX_LINGER_MS 60000
+#define POLL_MS 100
+
+#define PROBE_POLL_MS 20
+#define PROBE_STAY_MS 2500
 
 /* Cold segments to bring home in one turn */
 #define MAX_FETCHES 256
@@ -57,6 +76,7 @@ typedef struct Turn
 {
 	Oid relid;
 	const CedReplica *replica;
+	CedContact *contact;	 /* NULL if an archived table has no cloud */
 	CedSegmentList segments; /* to upload to a cache or fetch from an archive, from the end */
 } Turn;
 
@@ -76,6 +96,8 @@ typedef struct Round
 	CedSupply supply;
 	CedUpload upload;
 	const char *bytes;
+	bool is_skipped;
+	CedShipProgress progress;
 	CedRefusal refusal;
 } Round;
 
@@ -129,14 +151,10 @@ with_table(Round *round, void (*step)(Round *, const CedTable *))
 	return ced_background_step(open_table, round);
 }
 
-/* Runs a step for the turn's table, and tells ced.jobs.  Returns whether all went well. */
+/* Tells ced.jobs how a step for the turn's table has ended.  Returns whether all went well. */
 static bool
-run_job(Round *round, const char *job, void (*step)(void *))
+report_job(Round *round, const char *job, int sqlstate)
 {
-	int sqlstate;
-
-	round->refusal = (CedRefusal){0};
-	sqlstate = ced_background_step(step, round);
 	if (sqlstate != 0 || round->refusal.text == NULL)
 		ced_background_report(job, round->turn->relid, sqlstate);
 	else
@@ -171,7 +189,10 @@ list_archives(void *arg)
 			Max(Min((double) VERIFY_DELAYS * ced_archive_delay, MAX_VERIFY_MS), MIN_VERIFY_MS) /
 				1000;
 	if (is_first)
+	{
 		ced_shipment_keep_notes(all);
+		ced_outbox_keep(all);
+	}
 	is_first = false;
 	foreach(cell, all)
 		if (ced_table_parse_options(GetForeignTable(lfirst_oid(cell))->options).sync ==
@@ -198,12 +219,114 @@ ship_table(void *arg)
 	}
 	pgstat_report_activity(STATE_RUNNING,
 						   psprintf("archiving %s", RelationGetRelationName(table->rel)));
-	refusal = ced_ship_in_background(table, round->verifies || is_troubled);
+	refusal = ced_ship_in_background(table, round->verifies || is_troubled, &round->progress);
 	enter_round(round);
 	if (refusal.text != NULL)
 		refusal.text = refusal.hint != NULL ? psprintf("%s. %s", refusal.text, refusal.hint)
 											: pstrdup(refusal.text);
 	round->refusal = refusal;
+}
+
+/* Leaves out of ced.jobs a table that has no need of the link. */
+static void
+put_off_table(Round *round, const CedTable *table)
+{
+	CedHealth health = ced_health_get(&ced_link_endpoint(round->turn->contact->link)->id);
+	CedSegmentSet own = ced_set_of_table(table, GetActiveSnapshot());
+	CedSegmentSet held = ced_shipment_list(table, GetActiveSnapshot());
+
+	if (health.failures > 0 && (round->verifies || own.segments.count != held.segments.count ||
+								ced_set_difference(&own, &held, true).count > 0))
+		ced_job_setback(MyDatabaseId, "archive", table->relid, CED_PUT_OFF, health.last_error);
+}
+
+static bool
+is_interrupted(const CedContact *contact)
+{
+	return contact->advanced_at > 0 && ced_clock() < contact->advanced_at + INTERRUPTION_SECONDS;
+}
+
+/* Sets "is_skipped" if the table's link is to have no more of this round. */
+static void
+prepare_table(Round *round, const CedTable *table)
+{
+	CedLink *link = ced_link_get(table->server, table->rel->rd_rel->relowner);
+	CedContact *contact = round->turn->contact = link != NULL ? ced_contact_of(link) : NULL;
+
+	if (contact == NULL)
+		return;
+	round->is_skipped = true;
+	if (!ced_contact_is_ready(contact, CED_TASK_ARCHIVE))
+	{
+		if (!is_interrupted(contact))
+			put_off_table(round, table);
+		return;
+	}
+	if (contact->spent > ROUND_SECONDS)
+	{
+		ced_background_request(CED_TASK_ARCHIVE, 0);
+		return;
+	}
+	round->is_skipped = false;
+
+	/* If this fails, the segments travel as they are. */
+	if (ced_maintenance_delay >= 0 && !ced_job_is_troubled("archive", table->relid))
+		ced_compact_unsent(unconstify(CedTable *, table), CED_SMALL_BYTES);
+}
+
+static void
+report_backlog(const Round *round, bool is_cut)
+{
+	int64 left = Max(round->progress.unsent - round->progress.received, 0);
+
+	ced_job_working(
+		"archive", round->turn->relid,
+		psprintf("sending a backlog%s, with %s of new rows left",
+				 is_cut ? " over a link that keeps failing" : "",
+				 TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, Int64GetDatum(left)))));
+}
+
+/* Returns whether the turn has ended without a failure. */
+static bool
+ship_backlog(Round *round)
+{
+	CedContact *contact = round->turn->contact;
+	const CedShipProgress *progress = &round->progress;
+	double start = ced_clock();
+	int sqlstate;
+	bool is_cut;
+
+	round->progress = (CedShipProgress){.is_complete = true};
+	round->refusal = (CedRefusal){0};
+	sqlstate = ced_background_step(ship_table, round);
+	if (sqlstate != 0 || contact == NULL)
+		return report_job(round, "archive", sqlstate);
+	if (progress->has_advanced)
+	{
+		contact->advanced_at = ced_clock();
+		contact->spent += ced_clock() - start;
+	}
+
+	is_cut = round->refusal.sqlstate == ERRCODE_CONNECTION_FAILURE;
+	if (is_cut && ced_health_get(&ced_link_endpoint(contact->link)->id).failures > 0)
+	{
+		ced_contact_note_failure(contact);
+		if (contact->advanced_at > 0)
+			ced_background_request(
+				CED_TASK_ARCHIVE,
+				(int) Min((ced_clock() - contact->advanced_at) * RETRY_SHARE * 1e3 +
+							  QUICKEST_RETRY_MS,
+						  MAX_RETRY_MS));
+	}
+	if (round->refusal.text == NULL
+			? progress->is_complete
+			: !(contact->has_failed && is_interrupted(contact) &&
+				(progress->has_advanced || ced_job_is_working("archive", round->turn->relid))))
+		return report_job(round, "archive", 0);
+	report_backlog(round, is_cut);
+	if (!is_cut)
+		ced_background_request(CED_TASK_ARCHIVE, 0);
+	return !is_cut;
 }
 
 static void
@@ -247,7 +370,9 @@ take_archive_turn(Round *round)
 	bool was_troubled = ced_job_is_troubled("archive", turn->relid);
 	int sqlstate;
 
-	if (!run_job(round, "archive", ship_table))
+	round->is_skipped = false;
+	(void) with_table(round, prepare_table);
+	if (round->is_skipped || !ship_backlog(round))
 		return false;
 
 	/* No rows have gone cold meanwhile. */
@@ -325,6 +450,7 @@ compare_table(Round *round, const CedTable *table)
 	enter_round(round);
 	if ((turn.replica = ced_replica_of(table, false))->link != round->supply.cache.link)
 		return;
+	turn.contact = ced_contact_of(turn.replica->link);
 	missing = ced_supply_compare(&round->supply, table, GetActiveSnapshot());
 	ced_foreach_segment(file, &missing)
 		if (ced_supply_is_wanted(table, file))
@@ -358,9 +484,15 @@ static void
 survey_cache(void *arg)
 {
 	Round *round = enter_round(arg);
+	CedContact *contact = ced_contact_of(round->supply.cache.link);
 
 	drop_snapshots();
-	round->refusal = ced_supply_begin(&round->supply, round->supply.cache.link, InvalidOid);
+	round->refusal = (CedRefusal){ERRCODE_CONNECTION_FAILURE, "the link has failed", NULL};
+	if (!ced_contact_is_ready(contact, CED_TASK_UPLOAD))
+		return;
+	round->refusal = ced_supply_begin(&round->supply, contact->link, InvalidOid);
+	if (round->refusal.sqlstate == ERRCODE_CONNECTION_FAILURE)
+		ced_contact_note_failure(contact);
 }
 
 static void
@@ -457,107 +589,171 @@ take_cache_turn(Round *round)
 	Turn *turn = round->turn;
 	const CedSegmentInfo *refused = NULL;
 
+	if (turn->contact->has_failed)
+		return false;
 	while (turn->segments.count > 0 && !ced_turn_is_over())
 	{
 		round->upload = (CedUpload){.replica = turn->replica,
 									.segment = &turn->segments.items[--turn->segments.count]};
-		if (!may_fit(round->upload.segment, refused) || run_job(round, "upload", upload_file))
+		round->refusal = (CedRefusal){0};
+		if (!may_fit(round->upload.segment, refused) ||
+			report_job(round, "upload", ced_background_step(upload_file, round)))
 			continue;
 		if (round->refusal.sqlstate == CED_ERRCODE_NO_ROOM)
 			refused = round->upload.segment;
 		else if (round->refusal.text != NULL)
+		{
+			ced_contact_note_failure(turn->contact);
 			return false;
+		}
 	}
 	if (ced_turn_is_over())
 		ced_background_request(CED_TASK_UPLOAD, 0);
 	return true;
 }
 
-/* A cache may miss its turn if the round is long or its link fails, so chance picks the first. */
+static void
+poll_contacts(void *is_any_open)
+{
+	*(bool *) is_any_open = ced_contacts_poll();
+}
+
+/* A table may miss its turn if the round is long or its link fails, so chance gives the order. */
 static bool
 take_turns(Round *round, bool (*take)(Round *))
 {
 	int count = list_length(round->turns);
-	int first = (int) (pg_prng_uint32(&pg_global_prng_state) % Max(count, 1));
 	bool is_cache = round->task == CED_TASK_UPLOAD;
 	double start = ced_clock();
-	List *failed = NIL;
 	bool fine = true;
 
 	round->turn_seconds =
 		is_cache && count == 1 ? VISIT_SECONDS : Max(ROUND_SECONDS / Max(count, 1), 1);
 	for (int i = 0; i < count; i++)
 	{
+		ListCell *chosen;
+
 		if (is_cache && ced_clock() > start + VISIT_SECONDS)
 		{
 			ced_background_request(CED_TASK_UPLOAD, 0);
 			break;
 		}
-		round->turn = list_nth(round->turns, (first + i) % count);
-		if (failed != NIL && list_member_ptr(failed, round->turn->replica->link))
-			continue;
+		chosen = list_nth_cell(round->turns,
+							   (int) pg_prng_uint64_range(&pg_global_prng_state, i, count - 1));
+		round->turn = lfirst(chosen);
+		lfirst(chosen) = list_nth(round->turns, i);
 		ced_turn_begin(round->turn_seconds);
-		if (take(round))
-			continue;
-		fine = false;
-		if (is_cache)
-			failed = lappend(failed, round->turn->replica->link);
+		fine &= take(round);
 	}
 	return fine;
 }
 
 static void
-supply_caches(void)
+supply_caches(Round *round)
 {
-	Round round = {
-		.task = CED_TASK_UPLOAD,
-		.context = AllocSetContextCreate(TopMemoryContext, "ced round", ALLOCSET_DEFAULT_SIZES)};
 	ListCell *cell;
 
-	if (ced_background_step(list_links, &round) != 0)
+	if (ced_background_step(list_links, round) != 0)
 		ced_background_request(CED_TASK_UPLOAD, MAX_RETRY_MS);
-	for_each_table(&round, find_link);
-	foreach(cell, round.links)
-		visit_cache(&round, lfirst(cell));
-	if (!take_turns(&round, take_cache_turn))
+	for_each_table(round, find_link);
+	foreach(cell, round->links)
+		visit_cache(round, lfirst(cell));
+	if (!take_turns(round, take_cache_turn))
 		ced_background_request(CED_TASK_UPLOAD, 2 * MIN_RETRY_MS);
 }
 
+/* Returns whether the database has any archives. */
+static bool
+supply_archives(Round *round)
+{
+	bool listed;
+
+	if (ced_archive_delay < 0)
+		return false;
+	listed = ced_background_job("list archives", InvalidOid, list_archives, round) == 0;
+	if (!take_turns(round, take_archive_turn) || !listed)
+		ced_background_request(CED_TASK_ARCHIVE,
+							   Max(Min(ced_archive_delay, MAX_RETRY_MS), MIN_RETRY_MS));
+	if (round->turns != NIL)
+		ced_background_request(CED_TASK_ARCHIVE,
+							   (int) (Max(next_verification - ced_clock(), 0) * 1000) + 1);
+	return round->turns != NIL;
+}
+
+/*
+ * Waits up to "timeout" ms for more work in this database.  An open probe would be lost with the
+ * process, so it stays for that, although not for long if other databases are waiting.
+ */
+static bool
+await_task(CedTask task, int timeout)
+{
+	double start = ced_clock();
+	bool others_wait = false;
+
+	pgstat_report_activity(STATE_IDLE, NULL);
+	pgstat_report_stat(false);
+	for (bool is_probing = true; !ConfigReloadPending;)
+	{
+		double waited;
+
+		if (is_probing && ced_background_step(poll_contacts, &is_probing) != 0)
+			return false;
+		if (ced_agenda_take_own(MyDatabaseId, task, &others_wait))
+			return true;
+		waited = (ced_clock() - start) * 1e3;
+		if (is_probing ? others_wait && waited > PROBE_STAY_MS : others_wait || waited >= timeout)
+			return false;
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 is_probing ? PROBE_POLL_MS : POLL_MS, ced_wait_event("CedLauncher"));
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return false;
+}
+
 static void
-supply_archives(void)
+replicate(CedTask task)
 {
 	MemoryContext context =
 		AllocSetContextCreate(TopMemoryContext, "ced round", ALLOCSET_DEFAULT_SIZES);
+	bool has_archives = false;
 
 	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, options_changed, 0);
 	CacheRegisterSyscacheCallback(FOREIGNTABLEREL, options_changed, 0);
-	for (MemoryContextSwitchTo(context); ced_archive_delay >= 0; MemoryContextReset(context))
+	MemoryContextSwitchTo(context);
+	do
 	{
-		Round round = {.task = CED_TASK_ARCHIVE, .context = context};
-		bool listed = ced_background_job("list archives", InvalidOid, list_archives, &round) == 0;
+		Round round = {.task = task, .context = context};
 
-		if (!take_turns(&round, take_archive_turn) || !listed)
-			ced_background_request(CED_TASK_ARCHIVE,
-								   Max(Min(ced_archive_delay, MAX_RETRY_MS), MIN_RETRY_MS));
-		if (round.turns == NIL)
-			return;
-		ced_background_request(CED_TASK_ARCHIVE,
-							   (int) (Max(next_verification - ced_clock(), 0) * 1000) + 1);
-		pgstat_report_activity(STATE_IDLE, NULL);
-		pgstat_report_stat(false);
-		if (!ced_background_linger(CED_TASK_ARCHIVE, MAX_LINGER_MS))
-			return;
-	}
+		MemoryContextReset(context);
+		ced_contacts_begin_round();
+		if (task == CED_TASK_ARCHIVE)
+			has_archives = supply_archives(&round);
+		else
+			supply_caches(&round);
+	} while (await_task(task, has_archives ? MAX_LINGER_MS : 0));
+}
+
+static void
+upload(void)
+{
+	replicate(CED_TASK_UPLOAD);
+}
+
+static void
+archive(void)
+{
+	replicate(CED_TASK_ARCHIVE);
 }
 
 void
 ced_uploader_main(Datum argument)
 {
-	ced_background_run(CED_TASK_UPLOAD, argument, supply_caches);
+	ced_background_run(CED_TASK_UPLOAD, argument, upload);
 }
 
 void
 ced_archiver_main(Datum argument)
 {
-	ced_background_run(CED_TASK_ARCHIVE, argument, supply_archives);
+	ced_background_run(CED_TASK_ARCHIVE, argument, archive);
 }

@@ -38,7 +38,6 @@
 #define WATCH_MS 2000
 #define SLOT_MS 250	  /* until a worker slot is asked for again */
 #define PLACE_MS 2000 /* likewise for the place of a slow job */
-#define LINGER_POLL_MS 100
 #define REFRESH_DELAYS 5
 #define MAX_REFRESH_MS 30000
 #define SETTLE_MS 500 /* from a transaction's end to sweeping and uploading */
@@ -362,25 +361,6 @@ ced_background_run(CedTask task, Datum argument, void (*work)(void))
 	ced_worker_end_round();
 	ced_agenda_done(MyDatabaseId, task);
 	ced_job_succeeded(MyDatabaseId, tasks[task].type, InvalidOid);
-}
-
-bool
-ced_background_linger(CedTask task, int timeout)
-{
-	bool others_wait = false;
-
-	for (int waited = 0; waited < timeout && !others_wait; waited += LINGER_POLL_MS)
-	{
-		if (ConfigReloadPending)
-			return false;
-		if (ced_agenda_take_own(MyDatabaseId, task, &others_wait))
-			return true;
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, LINGER_POLL_MS,
-						 ced_wait_event("CedLauncher"));
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-	}
-	return false;
 }
 
 static List *

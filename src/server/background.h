@@ -45,9 +45,6 @@ extern List *ced_background_dropped_databases(List *oids);
  */
 extern void ced_background_run(CedTask task, Datum argument, void (*work)(void));
 
-/* For "work": waits up to "timeout" ms for the task to fall due here again, and nowhere else. */
-extern bool ced_background_linger(CedTask task, int timeout);
-
 /*
  * Runs "step" in a transaction of its own, with a snapshot.  Returns 0, or the
  * SQLSTATE of its error, which is logged unless it only means "try later".

@@ -127,6 +127,22 @@ ced_job_setback(Oid database, const char *name, Oid relid, CedSetback setback, c
 }
 
 void
+ced_job_working(const char *name, Oid relid, const char *rest)
+{
+	JobKey key = key_of(MyDatabaseId, name, relid);
+	Job *job = ced_shared_hash_enter(&jobs, &key);
+
+	job->last_attempt = GetCurrentTimestamp();
+	if (job->attempts > 0 || job->since == 0)
+		job->since = job->last_attempt;
+	job->setback = CED_PUT_OFF;
+	job->attempts = 0;
+	job->tried_at = ced_clock();
+	strlcpy(job->reason, rest, sizeof(job->reason));
+	LWLockRelease(jobs.lock);
+}
+
+void
 ced_job_succeeded(Oid database, const char *name, Oid relid)
 {
 	JobKey key = key_of(database, name, relid);
@@ -143,6 +159,16 @@ ced_job_succeeded(Oid database, const char *name, Oid relid)
 		return;
 	describe_job(&key, description, sizeof(description));
 	ereport(LOG, errmsg("ced_fdw job %s works again", description));
+}
+
+bool
+ced_job_is_working(const char *name, Oid relid)
+{
+	JobKey key = key_of(MyDatabaseId, name, relid);
+	Job job;
+
+	ced_shared_hash_get(&jobs, &key, &job);
+	return job.attempts == 0 && job.since != 0;
 }
 
 bool
@@ -179,7 +205,9 @@ return_job(FunctionCallInfo fcinfo, const Job *job)
 	bool nulls[7] = {[0] = !of_table, [6] = !may_read_reason(job)};
 	Datum values[7] = {ObjectIdGetDatum(job->key.relid),
 					   CStringGetTextDatum(NameStr(job->key.name)),
-					   CStringGetTextDatum(job->setback == CED_FAILED ? "failing" : "put off"),
+					   CStringGetTextDatum(job->attempts == 0			? "working"
+										   : job->setback == CED_FAILED ? "failing"
+																		: "put off"),
 					   Int64GetDatum(job->attempts),
 					   TimestampTzGetDatum(job->since),
 					   TimestampTzGetDatum(job->last_attempt),

@@ -23,6 +23,10 @@ extern void ced_job_setback(Oid database, const char *name, Oid relid, CedSetbac
 							const char *reason);
 extern void ced_job_succeeded(Oid database, const char *name, Oid relid);
 
+/* Lists a job of this database that is getting on, but has more to do.  That is no setback. */
+extern void ced_job_working(const char *name, Oid relid, const char *rest);
+extern bool ced_job_is_working(const char *name, Oid relid);
+
 /* When the setbacks in a row began, by the clock as it is set now; or DT_NOEND if the job is not
  * listed. */
 /* Whether the last attempt of a job in this database failed or was put off */

@@ -23,7 +23,7 @@ typedef struct CedSegmentSet
 	Ced__Description *description; /* NULL if only its CRC is known */
 	uint32 description_crc;
 
-	/* By id.  Of a replica's, the edge may know no more than "max_time" and "ndeleted". */
+	/* By id.  Of a replica's, the edge may know no more than the times and "ndeleted". */
 	CedSegmentList segments;
 } CedSegmentSet;
 

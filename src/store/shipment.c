@@ -39,6 +39,7 @@ enum
 	SHIPPED_DELETED,
 	SHIPPED_MAX_TIME,
 	SHIPPED_ID,
+	SHIPPED_MIN_TIME,
 	SHIPPED_COLUMNS
 };
 
@@ -158,10 +159,12 @@ ced_shipment_list(const CedTable *table, Snapshot snapshot)
 
 	ced_catalog_begin(&scan, "shipped", AccessShareLock, snapshot, table->relid, 0, NULL);
 	while (ced_catalog_next(&scan))
-		*ced_segments_append(&archive.segments) =
-			(CedSegmentInfo){.id = *DatumGetUUIDP(scan.values[SHIPPED_ID]),
-							 .max_time = DatumGetInt64(scan.values[SHIPPED_MAX_TIME]),
-							 .ndeleted = DatumGetUInt32(scan.values[SHIPPED_DELETED])};
+		*ced_segments_append(&archive.segments) = (CedSegmentInfo){
+			.id = *DatumGetUUIDP(scan.values[SHIPPED_ID]),
+			.min_time = scan.nulls[SHIPPED_MIN_TIME] ? PG_INT64_MIN
+													 : DatumGetInt64(scan.values[SHIPPED_MIN_TIME]),
+			.max_time = DatumGetInt64(scan.values[SHIPPED_MAX_TIME]),
+			.ndeleted = DatumGetUInt32(scan.values[SHIPPED_DELETED])};
 	ced_catalog_end(&scan);
 	ced_set_sort(&archive);
 	return archive;
@@ -207,7 +210,8 @@ write_segments(Oid relid, const CedSegmentSet *archive)
 			ced_catalog_insert("shipped",
 							   (Datum[]){ObjectIdGetDatum(relid),
 										 Int32GetDatum((int32) held->ndeleted),
-										 Int64GetDatum(held->max_time), PointerGetDatum(&held->id)},
+										 Int64GetDatum(held->max_time), PointerGetDatum(&held->id),
+										 Int64GetDatum(held->min_time)},
 							   NULL, GetCurrentCommandId(true));
 }
 

@@ -13,6 +13,7 @@
 
 #include "server/jobs.h"
 #include "store/heat.h"
+#include "store/outbox.h"
 #include "store/row_reader.h"
 #include "store/shipment.h"
 #include "store/stamp.h"
@@ -30,6 +31,9 @@
 #define PURGE_SHARE 0.2
 
 #define BINS 256
+
+/* Up to so many rows, a segment needs no file and may reach across any gap. */
+#define PACKED_ROWS 8192
 
 static int
 by_live_rows(const ListCell *a, const ListCell *b)
@@ -149,6 +153,7 @@ ced_choose_rewritable(const CedTable *table, const CedSegmentList *list)
 {
 	CedSegmentList *rest = palloc0(sizeof(CedSegmentList));
 	bool may_be_behind = table->options.sync == CED_SYNC_ARCHIVE &&
+						 !ced_job_is_working("archive", table->relid) &&
 						 (!ced_is_since_start(ced_shipment_read(table).as_of) ||
 						  ced_job_is_troubled("archive", table->relid));
 	CedSegmentSet settled =
@@ -162,26 +167,51 @@ ced_choose_rewritable(const CedTable *table, const CedSegmentList *list)
 	return rest;
 }
 
+/*
+ * An archive repeats a merge of segments that it has, and never sees the sources of one that it
+ * lacks.  Any other merge would have rows sent again.
+ */
 CedRewrite
 ced_choose_next(const CedTable *table, const CedSegmentList *list, int64 expiring)
 {
 	uint32 max_rows = ced_batch_max_rows(table->ncolumns);
 	CedSegmentInfo *alone = NULL;
-	List *small = NIL;
+	CedStages stages = ced_stages_read(table);
+	List *small[] = {[CED_UNSENT] = NIL, [CED_ARRIVED] = NIL};
+	List *chosen;
 
 	ced_foreach_segment(segment, list)
 	{
-		if (ced_heat_get(&segment->id).damaged)
+		CedStage stage = ced_stage_of(&stages, segment);
+
+		if (stage == CED_UNDER_WAY || ced_heat_get(&segment->id).damaged)
 			continue;
 		if (segment->ndeleted >= segment->nrows * PURGE_SHARE && segment->max_time >= expiring)
 			alone = segment;
 
 		/* Added columns make a batch hold fewer rows than when the segment was written. */
 		if (!segment->full && ced_live_rows(segment) < max_rows / 2)
-			small = lappend(small, segment);
+			small[stage] = lappend(small[stage], segment);
 	}
-	small = choose_among(small, max_rows);
-	return (CedRewrite){.sources = small == NIL && alone != NULL ? list_make1(alone) : small};
+	if ((chosen = choose_among(small[CED_UNSENT], max_rows)) == NIL)
+		chosen = choose_among(small[CED_ARRIVED], max_rows);
+	return (CedRewrite){.sources = chosen == NIL && alone != NULL ? list_make1(alone) : chosen};
+}
+
+CedRewrite
+ced_choose_unsent(const CedTable *table, const CedSegmentList *list, uint32 max_size)
+{
+	CedStages stages = ced_stages_read(table);
+	List *unsent = NIL;
+
+	ced_foreach_segment(segment, list)
+		if (segment->size <= max_size && !ced_has_file(segment) && !segment->full &&
+			ced_stage_of(&stages, segment) == CED_UNSENT && !ced_heat_get(&segment->id).damaged)
+			unsent = lappend(unsent, segment);
+	list_sort(unsent, by_min_time);
+	unsent = list_truncate(
+		unsent, count_fitting(unsent, Min(PACKED_ROWS, ced_batch_max_rows(table->ncolumns))));
+	return (CedRewrite){.sources = list_length(unsent) > 1 ? unsent : NIL};
 }
 
 CedRewrite

@@ -25,7 +25,7 @@ typedef struct CedRewrite
 
 /*
  * The segments that may be rewritten.  Those that an archive has are left alone until it has
- * taken a commit since the server started: the edge may be from a backup, and ced.recover()
+ * taken an upload since the server started: the edge may be from a backup, and ced.recover()
  * must then tell them from new ones.
  */
 extern const CedSegmentList *ced_choose_rewritable(const CedTable *table,
@@ -34,6 +34,10 @@ extern const CedSegmentList *ced_choose_rewritable(const CedTable *table,
 /* For background maintenance.  Segments that end before "expiring" are not worth a purge. */
 extern CedRewrite ced_choose_next(const CedTable *table, const CedSegmentList *list,
 								  int64 expiring);
+
+/* The oldest segments of up to that size that have not left for the archive, to travel as one. */
+extern CedRewrite ced_choose_unsent(const CedTable *table, const CedSegmentList *list,
+									uint32 max_size);
 
 /* Among the small segments that earlier commands of this transaction have added. */
 extern CedRewrite ced_choose_own(const CedTable *table, const CedSegmentList *list);

@@ -21,6 +21,7 @@
 #include "lock/successors.h"
 #include "server/activity.h"
 #include "store/heat.h"
+#include "store/outbox.h"
 #include "store/row_reader.h"
 #include "store/segments.h"
 #include "store/stamp.h"
@@ -32,6 +33,9 @@
 
 /* Reading a tight page takes many times as long, which matters little for this few. */
 #define SMALL_TABLE_ROWS (256 * 1024)
+
+/* What a request of its own costs.  A merge that saves less is sent as its result. */
+#define REQUEST_BYTES 512
 
 typedef enum Occasion
 {
@@ -273,15 +277,87 @@ publish_result(Oid relid, const Output *result, const CedSegmentInfo **sources, 
 	ced_predecessors_publish(predecessors, relid, segment, false);
 }
 
+/* Names the rows of a source by the stretches from "*next" on, and passes these. */
+static Ced__MergeSource *
+describe_source(const CedSegmentInfo *segment, const Stretch **next, const Stretch *end)
+{
+	Ced__MergeSource *source = ced_message_new(&ced__merge_source__descriptor);
+	uint64 *omitted = palloc(CED_BITMAP_BYTES(segment->nrows));
+	uint32 number = (*next)->source;
+
+	for (int i = 0; i < (int) CED_PIECES(segment->nrows, 64); i++)
+		omitted[i] = ced_word_mask(i, 0, (int) segment->nrows);
+	source->id = ced_binary(&segment->id, UUID_LEN);
+	source->omitted_rows = segment->nrows;
+	for (; *next < end && (*next)->source == number; (*next)++)
+	{
+		for (uint32 i = 0; i < (*next)->count; i++)
+			ced_bit_clear(omitted, (*next)->first_row + i);
+		source->omitted_rows -= (*next)->count;
+	}
+	if (source->omitted_rows > 0)
+		source->omitted = ced_message_compress(omitted, CED_BITMAP_BYTES(segment->nrows));
+	return source;
+}
+
+/* Notes how the archive can make the result itself, if it has all that this takes. */
+static void
+note_for_archive(const CedTable *table, const CedStages *stages, const Output *result,
+				 List *sources)
+{
+	const CedSegmentInfo *segment = result->segment;
+	const Stretch *next = (Stretch *) result->stretches.data;
+	const Stretch *end = next + result->stretches.len / sizeof(Stretch);
+	Ced__Merge note = CED__MERGE__INIT;
+	const CedSegment *written;
+
+	note.sources = palloc(list_length(sources) * sizeof(Ced__MergeSource *));
+	while (next < end)
+	{
+		const CedSegmentInfo *source = list_nth(sources, (int) next->source);
+
+		if (ced_stage_of(stages, source) != CED_ARRIVED || source->ncolumns != segment->ncolumns ||
+			memcmp(source->attnums, segment->attnums, segment->ncolumns * sizeof(int16)) != 0)
+			return;
+		note.sources[note.n_sources++] = describe_source(source, &next, end);
+	}
+	written = ced_store_open(table, segment, SnapshotSelf);
+	note.time_column = table->layout.time_column;
+	note.n_series_columns = table->layout.nseries_columns;
+	note.series_columns = table->layout.series_columns;
+	note.chunk_pages = written->footer->chunk_pages;
+	note.is_tight = written->footer->tight;
+	note.size = segment->size;
+	note.checksum = segment->checksum;
+	if (!written->source->is_expanded &&
+		protobuf_c_message_get_packed_size(&note.base) + REQUEST_BYTES < segment->size)
+		ced_outbox_put_merge(table->relid, &segment->id, &note);
+}
+
+/* They were all at one stage when they were chosen. */
+static void
+check_stages(const CedStages *stages, List *sources)
+{
+	ListCell *cell;
+
+	for_each_from(cell, sources, 1)
+		if (ced_stage_of(stages, lfirst(cell)) == CED_UNDER_WAY ||
+			ced_stage_of(stages, lfirst(cell)) != ced_stage_of(stages, linitial(sources)))
+			abandon_merge("some of its rows have left for the archive meanwhile");
+}
+
 static void
 replace_sources(Merge *merge, List *sources)
 {
 	Oid relid = merge->table->relid;
 	CommandId cid = GetCurrentCommandId(true);
 	const CedSegmentInfo **replaced = find_replaceable(merge, sources);
+	CedStages stages = merge->occasion != OWN ? ced_stages_read(merge->table) : (CedStages){0};
 	uint32 scans = 0;
 	ListCell *cell;
 
+	if (merge->occasion == BACKGROUND)
+		check_stages(&stages, sources);
 	for (int i = 0; i < list_length(sources); i++)
 		if (replaced[i] != NULL)
 		{
@@ -293,6 +369,7 @@ replace_sources(Merge *merge, List *sources)
 		const Output *result = lfirst(cell);
 
 		publish_result(relid, result, replaced, cid);
+		note_for_archive(merge->table, &stages, result, sources);
 		if (scans > 0)
 			ced_heat_add(&result->segment->id, scans);
 	}
@@ -362,6 +439,21 @@ ced_compact_in_background(CedTable *table, CedRewrite rewrite, Snapshot snapshot
 	/* The weakest lock whose waiters can be seen: weaker ones bypass the shared lock table. */
 	LockRelation(table->rel, ShareUpdateExclusiveLock);
 	run(table, rewrite, snapshot, BACKGROUND);
+}
+
+void
+ced_compact_unsent(CedTable *table, uint32 max_size)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	const CedSegmentList *list =
+		ced_choose_rewritable(table, ced_manifest_list(table->relid, snapshot));
+	CedRewrite rewrite =
+		ced_choose_unsent(table, ced_compact_unclaimed(table->relid, list), max_size);
+
+	/* A merge that is running would give up if this one waited. */
+	if (rewrite.sources != NIL && ConditionalLockRelation(table->rel, ShareUpdateExclusiveLock))
+		run(table, rewrite, snapshot, BACKGROUND);
+	UnregisterSnapshot(snapshot);
 }
 
 void
