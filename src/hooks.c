@@ -23,6 +23,7 @@
 #include "fdw/locking.h"
 #include "hooks.h"
 #include "plan/passes.h"
+#include "replica/drop.h"
 #include "server/shared.h"
 
 /* The hooks that were installed before ours, each under its own name */
@@ -92,7 +93,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 {
 	/* DDL must see a statement as a restore has restated it. */
 	static const CedUtilityHandler handlers[] = {ced_restore_utility, ced_dump_utility,
-												 ced_ddl_utility, run_utility};
+												 ced_drop_utility, ced_ddl_utility, run_utility};
 
 	ced_utility_continue(&(CedUtility){plan, text, read_only_tree, context, params, environment,
 									   destination, completion, handlers},
@@ -103,6 +104,7 @@ static void
 at_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
 {
 	CALL_PREVIOUS(object_access_hook, access, class, object, column, arg);
+	ced_drop_object_access(access, class, object, column);
 	ced_ddl_object_access(access, class, object, column, arg);
 }
 

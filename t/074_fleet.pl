@@ -112,16 +112,17 @@ $edge->safe_psql('postgres', 'TRUNCATE e; INSERT INTO e ' . days_of_rows(2, 1, 9
 sql(q{SELECT ced.allow_archive('edge2', 'root.other.*', (charged_bytes + 1000)::text) FROM ced.archives WHERE path = 'root.other.e'});
 is($edge->safe_psql('postgres', q{SELECT FROM ced.compact('e'); SELECT ced.sync('e')}), 1, 'a merge needs no room in the quota');
 
-# Removed rows that were old enough to be cold stay for a while, unless their room is needed.
+# Removed rows stay for a while, unless their room is needed.
 my $charge = q{SELECT charged_bytes FROM ced.archives WHERE path = 'root.other.e'};
 my $refill = 'INSERT INTO e ' . days_of_rows(9, 1, 50_000) . q{; SELECT ced.sync('e')};
 
 sql(q{SELECT ced.allow_archive('edge2', 'root.other.*', '1MB')});
 $edge->safe_psql('postgres', qq{TRUNCATE e; SELECT ced.sync('e'); ALTER FOREIGN TABLE e OPTIONS (ADD keep_local '1 day'); $refill});
+sql(q{SELECT ced.purge_history('root.other.e')});
 my $full = sql($charge);
 sql(qq{SELECT ced.allow_archive('edge2', 'root.other.*', ($full * 3 / 2)::text)});
 $edge->safe_psql('postgres', q{TRUNCATE e; SELECT ced.sync('e')});
-is(sql($charge), $full, 'segments that are kept for a while are charged');
+cmp_ok(sql($charge), '>=', $full, 'segments that are kept for a while are charged');
 is($edge->safe_psql('postgres', $refill), 1, 'an upload of several pieces takes their room');
 is(sql($charge), $full, 'and they are charged no more');
 

@@ -40,7 +40,7 @@ BEGIN
         IF to_regrole(quote_ident(f[2])) IS NULL THEN
             RAISE WARNING 'skipping the paths of role %, which does not exist', f[2] USING ERRCODE = 'undefined_object';
         ELSE
-            PERFORM ced.allow_archive(f[2], f[1], f[3]);
+            PERFORM ced.allow_archive(f[2], f[1], f[3], f[4]);
         END IF;
     ELSE
         PERFORM ced.import_archive(NEW.kind, f[1], f[2], NEW.data);

@@ -15,6 +15,7 @@
 #include "cloud/commit.h"
 #include "cloud/replay.h"
 #include "cloud/request.h"
+#include "fleet/history.h"
 #include "fleet/vet.h"
 #include "format/file.h"
 #include "format/kernels.h"
@@ -121,6 +122,45 @@ list_segments(const CedArchive *archive, const Ced__Survey *survey, Ced__SurveyR
 	result->segments = ced_binary(entries.out.data, entries.out.len);
 }
 
+static int
+by_id(const ListCell *a, const ListCell *b)
+{
+	return memcmp(&((CedArchived *) lfirst(a))->info.id, &((CedArchived *) lfirst(b))->info.id,
+				  UUID_LEN);
+}
+
+/* The edge decides which of their rows it wants, and downloads them. */
+static void
+list_removed(const CedArchive *archive, const Ced__Survey *survey, Ced__SurveyResult *result)
+{
+	List *segments = ced_archived_marked(archive, Max(survey->removed_after, archive->lost_mark),
+										 DT_NOEND, INT_MAX, GetActiveSnapshot());
+	CedEntryWriter entries = {0};
+	ListCell *cell;
+
+	result->description =
+		ced_binary(VARDATA(archive->description), VARSIZE(archive->description) - VARHDRSZ);
+	result->lost_mark = archive->lost_mark;
+	initStringInfo(&entries.out);
+	list_sort(segments, by_id);
+	foreach(cell, segments)
+	{
+		CedArchived *segment = lfirst(cell);
+		Ced__ArchiveSegment entry;
+
+		if (segment->past->died.len == 0 || entries.out.len >= LISTED_BYTES ||
+			(survey->after.len == UUID_LEN &&
+			 memcmp(&segment->info.id, survey->after.data, UUID_LEN) <= 0))
+			continue;
+		segment->info.deleted = NULL;
+		entry = ced_entry_of(&segment->info, CED__ARCHIVE_SEGMENT__STATE__LIVE);
+		entry.past = segment->past;
+		entry.past->born.len = 0;
+		ced_entry_write(&entries, entry);
+	}
+	result->segments = ced_binary(entries.out.data, entries.out.len);
+}
+
 static CedArchive *
 take_over(const char *path, const Ced__Survey *survey)
 {
@@ -159,7 +199,9 @@ serve_survey(CedRequest *request, Ced__SurveyResult *result)
 	result->as_of = archive->as_of;
 	description = ced_archive_description(archive);
 	result->owner = description != NULL ? description->owner : NULL;
-	if (survey->list)
+	if (survey->removed_after != 0)
+		list_removed(archive, survey, result);
+	else if (survey->list)
 		list_segments(archive, survey, result);
 }
 
@@ -171,7 +213,7 @@ size_text(int64 bytes)
 
 /*
  * Other archives count as they were last committed.  Until its commit, an upload may take
- * the room of the live segments too, since it may be about to replace them.
+ * the room of the live segments too, since it may be about to replace them.  History gives way.
  */
 static void
 check_quota(CedArchive *archive, const CedGrant *grant, int64 more)
@@ -185,8 +227,11 @@ check_quota(CedArchive *archive, const CedGrant *grant, int64 more)
 	{
 		const CedArchive *other = lfirst(cell);
 
-		room -= other->role == grant->role && other->id != archive->id ? other->charged : 0;
+		room -= other->role == grant->role && other->id != archive->id
+					? other->charged - other->kept
+					: 0;
 	}
+	more -= archive->kept;
 	if (archive->charged + more <= room)
 		return;
 
@@ -257,8 +302,11 @@ complete(CedRequest *request, uint32 offset)
 		ced_archive_commit(archive, bytes, segment.size);
 
 	/* One that frees room is welcome even over the quota. */
-	if (archive->charged > before.charged || archive->bytes > before.bytes)
+	if (archive->charged - archive->kept > before.charged - before.kept ||
+		archive->bytes > before.bytes)
 		check_quota(archive, request->grant, deposit->is_commit ? 0 : -archive->bytes);
+	if (deposit->is_commit)
+		ced_history_fit_quota(archive, request->grant, archive->last_mark != before.last_mark);
 	ced_archive_write(archive);
 	ced_cache_unlink(request->partial);
 }

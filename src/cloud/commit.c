@@ -8,12 +8,14 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "cloud/cache.h"
 #include "cloud/commit.h"
+#include "cloud/transition.h"
+#include "fleet/history.h"
+#include "fleet/past.h"
 #include "fleet/vet.h"
 #include "server/background.h"
 #include "store/description.h"
@@ -50,64 +52,78 @@ receive(CedSegmentInfo segment, const char *bytes)
 	return stored;
 }
 
-/* The reverse of ced_archived_add(). */
-static CedSegmentInfo
-take_out(CedArchive *archive, const CedArchived *segment)
-{
-	CedSegmentInfo stored = segment->info;
-
-	stored.bytes = stored.file_xid == 0 ? ced_manifest_inline_bytes(&stored, SnapshotSelf) : NULL;
-	ced_archived_remove(archive, segment);
-	return stored;
-}
-
-static void
-add_loose(CedArchive *archive, CedSegmentInfo stored, int64 microseconds)
-{
-	Assert(microseconds > 0 && !ced_is_cold(&stored));
-	ced_archived_add(archive, &(CedArchived){stored, ced_steady_now() + microseconds},
-					 stored.bytes);
-}
-
 void
 ced_archive_hold(CedArchive *archive, CedSegmentInfo segment, const char *bytes)
 {
-	add_loose(archive, receive(segment, bytes), HELD_FOR);
+	CedArchived loose = {.info = receive(segment, bytes), .expires = ced_steady_now() + HELD_FOR};
+
+	ced_archived_add(archive, &loose, loose.info.bytes);
 }
 
-static void
-add_live(CedArchive *archive, const Ced__Description *description, CedSegmentInfo segment,
-		 CedSegmentInfo stored)
+/* The segment of a live entry, vetted.  Without "held", it must have come with its bytes. */
+static CedSegmentInfo *
+accept_entry(const Ced__ArchiveSegment *entry, CedSegmentInfo segment, const CedArchived *held,
+			 const Ced__Description *description)
 {
+	CedSegmentInfo stored;
+
 	Assert(segment.ndeleted <= segment.nrows);
+	if (held == NULL && entry->data.len != segment.size)
+		out_of_step("the cloud lacks one of its segments");
+	stored = held != NULL ? held->info : receive(segment, (const char *) entry->data.data);
 	ced_vet_entry(&segment, &stored, description);
 	segment.file_xid = stored.file_xid;
-	ced_archived_add(archive, &(CedArchived){segment, 0}, stored.bytes);
+	segment.bytes = stored.bytes;
+	segment.tid = stored.tid;
+	segment.origin = stored.origin;
+	return memcpy(palloc(sizeof(segment)), &segment, sizeof(segment));
 }
 
 void
-ced_archive_apply(CedArchive *archive, const Ced__Description *description, CedEntryReader *entries)
+ced_archive_restore(CedArchive *archive, CedEntryReader *entries)
 {
-	CedSegmentInfo segment;
-	const Ced__ArchiveSegment *entry = ced_entry_read(entries, &segment);
-	MemoryContext caller = MemoryContextSwitchTo(
-		AllocSetContextCreate(CurrentMemoryContext, "ced entry", ALLOCSET_DEFAULT_SIZES));
-	const CedArchived *held = ced_archived_find(archive, &segment.id, SnapshotSelf);
+	CedSegmentInfo info;
+	const Ced__ArchiveSegment *entry = ced_entry_read(entries, &info);
+	const Ced__Description *former = entry->past != NULL ? entry->past->description : NULL;
+	CedArchived segment = {.expires = former != NULL ? CED_KEPT : 0, .past = entry->past};
 
-	CHECK_FOR_INTERRUPTS();
-	if (entry->state == CED__ARCHIVE_SEGMENT__STATE__LIVE)
+	if (entry->state != CED__ARCHIVE_SEGMENT__STATE__LIVE ||
+		ced_archived_find(archive, &info.id, SnapshotSelf) != NULL)
+		out_of_step("a dumped segment is not live, or is there already");
+	if (former != NULL)
+		ced_vet_description(former);
+	ced_lives_read(entry->past, info.nrows);
+	segment.info = *accept_entry(entry, info, NULL,
+								 former != NULL ? former : ced_archive_description(archive));
+	ced_archived_add(archive, &segment, segment.info.bytes);
+}
+
+/* CedSegmentChanges.  What the history keeps is not the edge's to free. */
+static List *
+read_changes(CedArchive *archive, const Ced__Description *description, CedEntryReader *entries)
+{
+	List *changes = NIL;
+	CedDictionaryBuilder ids;
+
+	ced_dictionary_init(&ids);
+	for (uint32 count = 0; entries->in.left > 0; count++)
 	{
-		if (held == NULL && entry->data.len != segment.size)
-			out_of_step("the cloud lacks one of its segments");
-		add_live(archive, description, segment,
-				 held != NULL ? take_out(archive, held)
-							  : receive(segment, (const char *) entry->data.data));
+		CedSegmentInfo segment;
+		const Ced__ArchiveSegment *entry = ced_entry_read(entries, &segment);
+		CedSegmentChange change = {ced_archived_find(archive, &segment.id, SnapshotSelf), NULL,
+								   entry->state == CED__ARCHIVE_SEGMENT__STATE__LOOSE};
+
+		CHECK_FOR_INTERRUPTS();
+		if (ced_dictionary_add(&ids, &segment.id, UUID_LEN) != count)
+			out_of_step("it names a segment twice");
+		if (entry->state == CED__ARCHIVE_SEGMENT__STATE__LIVE)
+			change.next = accept_entry(entry, segment, change.held, description);
+		if (change.next != NULL || (change.held != NULL && change.held->expires == 0))
+			changes = lappend(changes, memcpy(palloc(sizeof(change)), &change, sizeof(change)));
+		else if (change.held != NULL && !change.was_cold && !ced_is_kept(change.held))
+			ced_archived_remove(archive, change.held);
 	}
-	else if (held != NULL && entry->state == CED__ARCHIVE_SEGMENT__STATE__GONE)
-		ced_archived_remove(archive, held);
-	else if (held != NULL && held->expires == 0)
-		add_loose(archive, take_out(archive, held), CED_RETIRED_FOR);
-	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	return changes;
 }
 
 void
@@ -145,7 +161,7 @@ check_old_segments(const CedArchive *archive, const Ced__Description *before,
 	CedSegmentList list = {.snapshot = SnapshotSelf};
 	const int16 *fitting = NULL;
 
-	ced_archived_list(archive, &list, PG_INT64_MIN, PG_INT64_MAX);
+	ced_archived_list(archive, &list, PG_INT64_MIN, PG_INT64_MAX, DT_NOEND);
 	ced_foreach_segment(segment, &list)
 	{
 		CedSegmentInfo vetted = *segment;
@@ -169,6 +185,7 @@ ced_archive_commit(CedArchive *archive, const char *bytes, size_t length)
 	const Ced__Description *before = ced_archive_description(archive);
 	const Ced__Description *after = commit->description != NULL ? commit->description : before;
 	const Ced__Version *version = commit->version;
+	TimestampTz until;
 
 	if (after == NULL || version == NULL || version->token == 0 ||
 		version->sequence <= archive->version.sequence || version->sequence > PG_INT64_MAX ||
@@ -178,8 +195,9 @@ ced_archive_commit(CedArchive *archive, const char *bytes, size_t length)
 		out_of_step("it is not its next version");
 	if (after != before)
 		ced_archive_describe(archive, after);
-	while (entries.in.left > 0)
-		ced_archive_apply(archive, after, &entries);
+	until = ced_history_expire(archive);
+	ced_transition_run(archive, read_changes(archive, after, &entries), before, after,
+					   commit->as_of, until);
 	if (!commit->is_partial &&
 		((uint64) archive->segments != commit->segments || (uint64) archive->rows != commit->rows))
 		out_of_step("it leaves other rows than it says");

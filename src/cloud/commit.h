@@ -13,9 +13,8 @@
 /* Vets a segment whose id, size and checksum are set, and keeps it until a commit wants it. */
 extern void ced_archive_hold(CedArchive *archive, CedSegmentInfo segment, const char *bytes);
 
-/* Applies the next entry of a list. */
-extern void ced_archive_apply(CedArchive *archive, const Ced__Description *description,
-							  CedEntryReader *entries);
+/* Adds the next entry of a dump. */
+extern void ced_archive_restore(CedArchive *archive, CedEntryReader *entries);
 
 extern void ced_archive_describe(CedArchive *archive, const Ced__Description *description);
 
@@ -24,9 +23,6 @@ extern void ced_archive_commit(CedArchive *archive, const char *bytes, size_t le
 
 /* Frees the loose segments that expire by then. */
 extern void ced_archive_free_loose(CedArchive *archive, TimestampTz time);
-
-/* A segment that has left the archive is kept this long, for the edge's older snapshots. */
-#define CED_RETIRED_FOR USECS_PER_DAY
 
 /* Raises an error unless the user may change table ced.archive. */
 extern void ced_archive_check_administrator(const char *command);

@@ -25,13 +25,13 @@ typedef struct Export
 	List *grants;
 	List *archives; /* the first is in hand if "begun" */
 	bool begun;
-	CedSegmentList segments;
+	List *segments; /* CedArchiveds */
 } Export;
 
 typedef struct DumpedRow
 {
 	const char *kind;
-	const char *fields[3];
+	const char *fields[4];
 	StringInfoData data;
 } DumpedRow;
 
@@ -46,12 +46,24 @@ role_name(Oid role)
 	return name != NULL ? name : "";
 }
 
-static void
-export_segment(const CedSegmentInfo *segment, DumpedRow *row)
+/* In a form that every IntervalStyle reads alike */
+static const char *
+history_text(const CedGrant *grant)
 {
+	return grant->history == NULL
+			   ? "forever"
+			   : psprintf("%d months %d days " INT64_FORMAT " microseconds", grant->history->month,
+						  grant->history->day, grant->history->time);
+}
+
+static void
+export_segment(const CedArchived *archived, DumpedRow *row)
+{
+	const CedSegmentInfo *segment = &archived->info;
 	CedSource *source = ced_store_stored_bytes(NULL, segment, GetActiveSnapshot());
 	Ced__ArchiveSegment entry = ced_entry_of(segment, CED__ARCHIVE_SEGMENT__STATE__LIVE);
 
+	entry.past = archived->past;
 	entry.data = ced_binary(palloc(segment->size), segment->size);
 	source->read(source, 0, segment->size, (char *) entry.data.data);
 	ced_entry_append(&row->data, &entry.base);
@@ -64,19 +76,20 @@ export_next(Export *export, MemoryContext lasting, DumpedRow *row)
 	CedArchive *archive;
 	Ced__Commit head = CED__COMMIT__INIT;
 	MemoryContext caller;
+	ListCell *cell;
 
 	if (export->grants != NIL)
 	{
 		const CedGrant *grant = linitial(export->grants);
 
 		export->grants = list_delete_first(export->grants);
-		*row = (DumpedRow){
-			"grant",
-			{grant->paths, role_name(grant->role), psprintf(INT64_FORMAT, grant->quota)},
-			row->data};
+		*row = (DumpedRow){"grant",
+						   {grant->paths, role_name(grant->role),
+							psprintf(INT64_FORMAT, grant->quota), history_text(grant)},
+						   row->data};
 		return true;
 	}
-	if (export->begun && export->segments.count == 0)
+	if (export->begun && export->segments == NIL)
 	{
 		export->archives = list_delete_first(export->archives);
 		export->begun = false;
@@ -86,21 +99,25 @@ export_next(Export *export, MemoryContext lasting, DumpedRow *row)
 
 	archive = linitial(export->archives);
 	*row = (DumpedRow){export->begun ? "segment" : "archive",
-					   {archive->path, role_name(archive->role), ""},
+					   {archive->path, role_name(archive->role), "", ""},
 					   row->data};
 	if (export->begun)
 	{
-		export_segment(&export->segments.items[--export->segments.count], row);
+		export_segment(llast(export->segments), row);
+		export->segments = list_delete_last(export->segments);
 		return true;
 	}
 	head.version = &archive->version;
 	head.as_of = archive->as_of;
+	head.marks = (int64[]){archive->first_mark, archive->last_mark, archive->lost_mark};
+	head.n_marks = 3;
 	head.history = ced_archive_history(archive);
 	head.description = ced_archive_description(archive);
 	ced_entry_append(&row->data, &head.base);
 	caller = MemoryContextSwitchTo(lasting);
-	export->segments.snapshot = GetActiveSnapshot();
-	ced_archived_list(archive, &export->segments, PG_INT64_MIN, PG_INT64_MAX);
+	foreach(cell, ced_archived_after(archive, NULL, INT_MAX, GetActiveSnapshot()))
+		if (((CedArchived *) lfirst(cell))->expires == 0 || ced_is_kept(lfirst(cell)))
+			export->segments = lappend(export->segments, lfirst(cell));
 	MemoryContextSwitchTo(caller);
 	return export->begun = true;
 }
@@ -164,6 +181,12 @@ import_head(const char *path, const char *role, CedCursor *in)
 	archive = ced_archive_new(path);
 	archive->role = get_role_oid(role, true);
 	archive->as_of = head->as_of;
+	if (head->n_marks == 3)
+	{
+		archive->first_mark = head->marks[0];
+		archive->last_mark = head->marks[1];
+		archive->lost_mark = head->marks[2];
+	}
 	if (head->history != NULL)
 		ced_archive_set_history(archive, *head->history);
 	if (head->version != NULL && head->description != NULL)
@@ -188,7 +211,7 @@ ced_import_archive(PG_FUNCTION_ARGS)
 	if (strcmp(text_to_cstring(PG_GETARG_TEXT_PP(0)), "archive") == 0)
 		archive = import_head(path, text_to_cstring(PG_GETARG_TEXT_PP(2)), &entries.in);
 	else if ((archive = ced_archive_require(path))->version.token != 0)
-		ced_archive_apply(archive, ced_archive_description(archive), &entries);
+		ced_archive_restore(archive, &entries);
 	ced_archive_write(archive);
 	PG_RETURN_VOID();
 }

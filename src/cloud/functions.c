@@ -17,6 +17,8 @@
 #include "cloud/commit.h"
 #include "cloud/request.h"
 #include "compat.h"
+#include "fleet/history.h"
+#include "server/background.h"
 #include "server/result.h"
 #include "server/trim.h"
 #include "store/description.h"
@@ -95,9 +97,42 @@ ced_cached_segments(PG_FUNCTION_ARGS)
 
 PG_FUNCTION_INFO_V1(ced_set_archive_grant);
 PG_FUNCTION_INFO_V1(ced_drop_archive);
+PG_FUNCTION_INFO_V1(ced_purge_history);
 PG_FUNCTION_INFO_V1(ced_list_archives);
 
-/* ced.set_archive_grant(role, paths, allowed, quota) */
+static const Interval *
+parse_history(const char *text)
+{
+	const Interval *history;
+
+	if (pg_strcasecmp(text, "forever") == 0)
+		return NULL;
+	history = DatumGetIntervalP(
+		DirectFunctionCall3(interval_in, CStringGetDatum(text), InvalidOid, Int32GetDatum(-1)));
+
+	/* A bare number would mean seconds. */
+	if (history->month < 0 || history->day < 0 || history->time < 0 ||
+		(history->time > 0 && strspn(text, "0123456789+. \t") == strlen(text)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid length of history: \"%s\"", text),
+				errhint("Give an interval with its unit, such as '90 days', or 'forever'."));
+	return history;
+}
+
+/* Whoever only changes a quota must not end a history. */
+static const Interval *
+present_history(const CedGrant *grant)
+{
+	static const Interval standard = {.day = CED_DEFAULT_HISTORY_DAYS};
+	ListCell *cell;
+
+	foreach(cell, ced_grants_of(grant->role))
+		if (strcmp(((CedGrant *) lfirst(cell))->paths, grant->paths) == 0)
+			return ((CedGrant *) lfirst(cell))->history;
+	return &standard;
+}
+
+/* ced.set_archive_grant(role, paths, allowed, quota, history) */
 Datum
 ced_set_archive_grant(PG_FUNCTION_ARGS)
 {
@@ -108,11 +143,14 @@ ced_set_archive_grant(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
 				errmsg("the role and the paths must not be null"));
 	grant = (CedGrant){PG_GETARG_OID(0), text_to_cstring(PG_GETARG_TEXT_PP(1)),
-					   PG_ARGISNULL(3) ? PG_INT64_MAX : PG_GETARG_INT64(3)};
+					   PG_ARGISNULL(3) ? PG_INT64_MAX : PG_GETARG_INT64(3), NULL};
+	grant.history = PG_ARGISNULL(4) ? present_history(&grant)
+									: parse_history(text_to_cstring(PG_GETARG_TEXT_PP(4)));
 	if (grant.quota < 0)
 		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION), errmsg("a quota must not be negative"));
 	ced_path_check_pattern(grant.paths);
 	ced_grant_set(grant, !PG_ARGISNULL(2) && PG_GETARG_BOOL(2));
+	ced_background_request_at_end(CED_TASK_MAINTAIN);
 	PG_RETURN_VOID();
 }
 
@@ -127,6 +165,21 @@ ced_drop_archive(PG_FUNCTION_ARGS)
 	if (access(ced_archive_uploads(archive), F_OK) == 0)
 		(void) rmtree(ced_archive_uploads(archive), true);
 	PG_RETURN_VOID();
+}
+
+/* ced.purge_history(path, until) */
+Datum
+ced_purge_history(PG_FUNCTION_ARGS)
+{
+	CedArchive *archive;
+	int64 charged;
+
+	ced_archive_check_administrator("ced.purge_history()");
+	archive = ced_archive_require(text_to_cstring(PG_GETARG_TEXT_PP(0)));
+	charged = archive->charged;
+	ced_history_purge(archive, PG_GETARG_TIMESTAMPTZ(1));
+	ced_archive_write(archive);
+	PG_RETURN_INT64(charged - archive->charged);
 }
 
 static char *
@@ -145,21 +198,28 @@ column_list(const Ced__Description *description)
 Datum
 ced_list_archives(PG_FUNCTION_ARGS)
 {
+	List *grants = ced_grants_of(CED_EVERY_OWNER);
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
 	foreach(cell, ced_archives_matching(NULL, GetActiveSnapshot()))
 	{
 		const CedArchive *archive = lfirst(cell);
-		bool nulls[8] = {[6] = archive->version.token == 0};
-		Datum values[8] = {CStringGetTextDatum(archive->path),
-						   ObjectIdGetDatum(archive->role),
-						   Int64GetDatum(archive->rows),
-						   Int64GetDatum(archive->segments),
-						   Int64GetDatum(archive->bytes),
-						   Int64GetDatum(archive->charged),
-						   TimestampTzGetDatum(archive->as_of),
-						   CStringGetTextDatum(column_list(ced_archive_description(archive)))};
+		const Interval *history = ced_history_length(archive, grants);
+		bool nulls[11] = {[6] = archive->version.token == 0,
+						  [8] = history == NULL,
+						  [10] = archive->last_mark <= archive->lost_mark};
+		Datum values[11] = {CStringGetTextDatum(archive->path),
+							ObjectIdGetDatum(archive->role),
+							Int64GetDatum(archive->rows),
+							Int64GetDatum(archive->segments),
+							Int64GetDatum(archive->bytes),
+							Int64GetDatum(archive->charged),
+							TimestampTzGetDatum(archive->as_of),
+							CStringGetTextDatum(column_list(ced_archive_description(archive))),
+							PointerGetDatum(history),
+							Int64GetDatum(archive->kept),
+							TimestampTzGetDatum(Max(archive->first_mark - 1, archive->lost_mark))};
 
 		if (ced_may_watch(archive->role) || has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_DATA))
 			ced_return_row(fcinfo, values, nulls);

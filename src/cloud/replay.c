@@ -30,22 +30,6 @@ cannot_replay(const char *reason)
 			errmsg("the cloud cannot repeat the merge: %s", reason));
 }
 
-static CedBatch *
-batch_like(const Ced__Footer *footer)
-{
-	Oid *types = palloc(footer->n_columns * sizeof(Oid));
-	CedBatch *batch;
-
-	for (size_t i = 0; i < footer->n_columns; i++)
-		types[i] = footer->columns[i]->type;
-	batch = ced_batch_create((int) footer->n_columns, types);
-	batch->max_rows =
-		Min(CED_MAX_SEGMENT_ROWS, MAX_BATCH_BYTES / sizeof(int64) / Max(footer->n_columns, 1));
-	for (int i = 0; i < batch->ncolumns; i++)
-		batch->columns[i].scale = ced_column_scale(footer->columns[i]);
-	return batch;
-}
-
 static void
 add_rows(CedBatch *batch, const CedSegment *segment, const Ced__MergeSource *source)
 {
@@ -114,7 +98,12 @@ read_sources(const CedArchive *archive, const Ced__Merge *merge)
 			cannot_replay("it has too many sources");
 		segment = ced_store_open(NULL, &held->info, SnapshotSelf);
 		MemoryContextSwitchTo(caller);
-		batch = batch != NULL ? batch : batch_like(segment->footer);
+		if (batch == NULL)
+		{
+			batch = ced_batch_like(segment->footer);
+			batch->max_rows = Min(CED_MAX_SEGMENT_ROWS,
+								  MAX_BATCH_BYTES / sizeof(int64) / Max(batch->ncolumns, 1));
+		}
 		MemoryContextSwitchTo(reading);
 		add_rows(batch, segment, source);
 		MemoryContextSwitchTo(caller);

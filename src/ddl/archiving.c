@@ -8,6 +8,7 @@
 
 #include "nodes/makefuncs.h"
 #include "utils/fmgrprotos.h"
+#include "utils/json.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -62,6 +63,16 @@ check_options(Relation rel, const CedTableOptions *now, const CedTableOptions *b
 				errhint("To take them only off this machine's disk, use option \"keep_local\"."));
 }
 
+/* As it was typed, the time may depend on the session's zone and style, or on the day. */
+static void
+fix_as_of(Relation rel, TimestampTz as_of)
+{
+	char *text = JsonEncodeDateTime(NULL, TimestampTzGetDatum(as_of), TIMESTAMPTZOID, &(int){0});
+
+	ced_alter_change_option(
+		rel, makeDefElemExtended(NULL, "as_of", (Node *) makeString(text), DEFELEM_SET, -1));
+}
+
 void
 ced_archiving_options_changed(Relation rel, List *before)
 {
@@ -71,6 +82,8 @@ ced_archiving_options_changed(Relation rel, List *before)
 	bool moves;
 
 	check_options(rel, &table->options, &old);
+	if (table->options.as_of != DT_NOEND)
+		fix_as_of(rel, table->options.as_of);
 	if (table->options.paths != NULL && !ced_manifest_is_empty(table->relid))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table \"%s\" has rows, and so cannot become a fleet table",

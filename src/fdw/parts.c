@@ -115,7 +115,7 @@ list_fleet(CedParts *parts, const CedQuery *query)
 			if (query->columns[i] - query->table->columns == query->table->path_column)
 			{
 				judge->columns[i].is_constant = true;
-				ced_scan_set_fill(judge, i, ced_fleet_path(archive));
+				ced_scan_set_fill(judge, i, ced_fleet_path(archive->path));
 			}
 		if (ced_scan_judge_times(judge, archive->min_time, archive->max_time) != CED_NONE)
 			archives = lappend(archives, archive);

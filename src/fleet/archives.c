@@ -50,6 +50,10 @@ enum
 	ARCHIVE_PATH,
 	ARCHIVE_DESCRIPTION,
 	ARCHIVE_HISTORY,
+	ARCHIVE_KEPT,
+	ARCHIVE_FIRST_MARK,
+	ARCHIVE_LAST_MARK,
+	ARCHIVE_LOST_MARK,
 	ARCHIVE_COLUMNS
 };
 
@@ -58,6 +62,8 @@ enum
 	ARCHIVED_ID = 4,
 	ARCHIVED_DELETED = CED_SEGMENT_COLUMNS,
 	ARCHIVED_EXPIRES,
+	ARCHIVED_MARK,
+	ARCHIVED_PAST,
 	ARCHIVED_COLUMNS
 };
 
@@ -66,6 +72,7 @@ enum
 	GRANT_ROLE,
 	GRANT_PATHS,
 	GRANT_QUOTA,
+	GRANT_HISTORY,
 	GRANT_COLUMNS
 };
 
@@ -93,7 +100,11 @@ read_archive(const Datum *values)
 							.max_time = DatumGetInt64(values[ARCHIVE_MAX_TIME]),
 							.charged = DatumGetInt64(values[ARCHIVE_CHARGED]),
 							.description = DatumGetByteaPCopy(values[ARCHIVE_DESCRIPTION]),
-							.history = DatumGetByteaPCopy(values[ARCHIVE_HISTORY])};
+							.history = DatumGetByteaPCopy(values[ARCHIVE_HISTORY]),
+							.kept = DatumGetInt64(values[ARCHIVE_KEPT]),
+							.first_mark = DatumGetInt64(values[ARCHIVE_FIRST_MARK]),
+							.last_mark = DatumGetInt64(values[ARCHIVE_LAST_MARK]),
+							.lost_mark = DatumGetInt64(values[ARCHIVE_LOST_MARK])};
 	archive->version.lineage = DatumGetUInt64(values[ARCHIVE_LINEAGE]);
 	archive->version.epoch = DatumGetUInt64(values[ARCHIVE_EPOCH]);
 	archive->version.sequence = DatumGetUInt64(values[ARCHIVE_SEQUENCE]);
@@ -150,6 +161,15 @@ ced_archive_lock(const char *path, bool patient)
 						  0, false);
 	LockDatabaseObject(ced_catalog_oid("archive", false), hash_of(path), 0, ExclusiveLock);
 	AtEOXact_GUC(true, level);
+}
+
+bool
+ced_archive_try_lock(const char *path)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ced_catalog_oid("archive", false), hash_of(path), 0);
+	return LockAcquire(&tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
 }
 
 /* A lock reserves an id until its row is committed.  Nobody waits for one, but takes the next. */
@@ -219,7 +239,11 @@ ced_archive_write(const CedArchive *archive)
 									 Int64GetDatum(archive->charged),
 									 CStringGetTextDatum(archive->path),
 									 PointerGetDatum(archive->description),
-									 PointerGetDatum(archive->history)};
+									 PointerGetDatum(archive->history),
+									 Int64GetDatum(archive->kept),
+									 Int64GetDatum(archive->first_mark),
+									 Int64GetDatum(archive->last_mark),
+									 Int64GetDatum(archive->lost_mark)};
 
 	visit_archive(archive->path, SnapshotSelf, true);
 	ced_catalog_insert("archive", values, nulls, GetCurrentCommandId(true));
@@ -297,7 +321,8 @@ origin_of(const CedArchive *archive)
 }
 
 void
-ced_archived_list(const CedArchive *archive, CedSegmentList *list, int64 low, int64 high)
+ced_archived_list(const CedArchive *archive, CedSegmentList *list, int64 low, int64 high,
+				  TimestampTz as_of)
 {
 	const CedOrigin *origin = origin_of(archive);
 	int first = list->count;
@@ -305,13 +330,29 @@ ced_archived_list(const CedArchive *archive, CedSegmentList *list, int64 low, in
 
 	ced_manifest_begin_range(&scan, "archived", archive->id, list->snapshot, low, high);
 	while (ced_catalog_next(&scan))
-		if (DatumGetTimestampTz(scan.values[ARCHIVED_EXPIRES]) == 0)
+		if (DatumGetTimestampTz(scan.values[ARCHIVED_EXPIRES]) == 0 &&
+			DatumGetInt64(scan.values[ARCHIVED_MARK]) <= Max(as_of, 0))
 		{
 			CedSegmentInfo *segment = ced_segments_append(list);
 
 			read_segment(&scan, list->count > first + 1 ? segment - 1 : NULL, origin, segment);
 		}
 	ced_catalog_end(&scan);
+}
+
+static Ced__Past *
+read_past(const CedCatalogScan *scan)
+{
+	const bytea *bytes;
+	Ced__Past *past;
+
+	if (scan->nulls[ARCHIVED_PAST])
+		return NULL;
+	bytes = DatumGetByteaPP(scan->values[ARCHIVED_PAST]);
+	past = ced_message_unpack(&ced__past__descriptor, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
+	if (past == NULL)
+		ced_damaged("table \"ced.archived\"", "The history of a segment is malformed.");
+	return past;
 }
 
 static List *
@@ -328,6 +369,7 @@ search(const CedArchive *archive, const char *index, Snapshot snapshot, int nkey
 
 		read_segment(&scan, found != NIL ? llast(found) : NULL, origin_of(archive), &segment->info);
 		segment->expires = DatumGetTimestampTz(scan.values[ARCHIVED_EXPIRES]);
+		segment->past = read_past(&scan);
 		found = lappend(found, segment);
 	}
 	ced_catalog_end(&scan);
@@ -343,16 +385,41 @@ ced_archived_after(const CedArchive *archive, const pg_uuid_t *id, int count, Sn
 	return search(archive, "archived_by_id", snapshot, id != NULL, &key, count);
 }
 
-List *
-ced_archived_loose(const CedArchive *archive, TimestampTz expired_by)
+static List *
+expiring(const CedArchive *archive, TimestampTz after, TimestampTz until)
 {
 	ScanKeyData keys[2];
 
 	ScanKeyInit(&keys[0], ARCHIVED_EXPIRES + 1, BTGreaterStrategyNumber, F_TIMESTAMP_GT,
-				TimestampTzGetDatum(0));
+				TimestampTzGetDatum(after));
 	ScanKeyInit(&keys[1], ARCHIVED_EXPIRES + 1, BTLessEqualStrategyNumber, F_TIMESTAMP_LE,
-				TimestampTzGetDatum(expired_by));
+				TimestampTzGetDatum(until));
 	return search(archive, "archived_by_expiry", SnapshotSelf, lengthof(keys), keys, INT_MAX);
+}
+
+List *
+ced_archived_loose(const CedArchive *archive, TimestampTz expired_by)
+{
+	return expiring(archive, 0, Min(expired_by, CED_KEPT_OPEN - 1));
+}
+
+List *
+ced_archived_open(const CedArchive *archive)
+{
+	return expiring(archive, CED_KEPT_OPEN - 1, CED_KEPT_OPEN);
+}
+
+List *
+ced_archived_marked(const CedArchive *archive, TimestampTz after, TimestampTz until, int count,
+					Snapshot snapshot)
+{
+	ScanKeyData keys[2];
+
+	ScanKeyInit(&keys[0], ARCHIVED_MARK + 1, BTGreaterStrategyNumber, F_INT8GT,
+				Int64GetDatum(Max(after, 0)));
+	ScanKeyInit(&keys[1], ARCHIVED_MARK + 1, BTLessEqualStrategyNumber, F_INT8LE,
+				Int64GetDatum(until));
+	return search(archive, "archived_by_mark", snapshot, lengthof(keys), keys, count);
 }
 
 CedArchived *
@@ -370,9 +437,14 @@ static void
 count_segment(CedArchive *archive, const CedArchived *segment, int64 sign)
 {
 	const CedSegmentInfo *info = &segment->info;
+	const Ced__Past *past = segment->past;
+	int64 charge = info->size + (ced_has_file(info) ? FILE_CHARGE : SEGMENT_CHARGE) +
+				   (info->deleted != NULL ? info->nrows / BITS_PER_BYTE : 0);
+	int64 marks = past != NULL ? (int64) protobuf_c_message_get_packed_size(&past->base) : 0;
 
-	archive->charged += sign * (info->size + (ced_has_file(info) ? FILE_CHARGE : SEGMENT_CHARGE) +
-								(info->deleted != NULL ? info->nrows / BITS_PER_BYTE : 0));
+	archive->charged += sign * (charge + marks);
+	archive->kept += sign * (ced_is_kept(segment) ? charge + marks : marks);
+	Assert(archive->kept >= 0 && (past != NULL || !ced_is_kept(segment)));
 	if (segment->expires != 0)
 		return;
 	archive->rows += sign * ced_live_rows(info);
@@ -388,12 +460,22 @@ ced_archived_add(CedArchive *archive, const CedArchived *segment, const bytea *i
 {
 	const CedSegmentInfo *info = &segment->info;
 	Datum values[ARCHIVED_COLUMNS] = {[ARCHIVED_EXPIRES] = TimestampTzGetDatum(segment->expires)};
-	bool nulls[ARCHIVED_COLUMNS] = {[ARCHIVED_DELETED] = info->deleted == NULL};
+	bool nulls[ARCHIVED_COLUMNS] = {
+		[ARCHIVED_DELETED] = info->deleted == NULL, [ARCHIVED_PAST] = segment->past == NULL};
 
 	ced_manifest_form_row(archive->id, info, inline_bytes, values, nulls);
 	if (info->deleted != NULL)
 		values[ARCHIVED_DELETED] = PointerGetDatum(
 			cstring_to_text_with_len((const char *) info->deleted, CED_BITMAP_BYTES(info->nrows)));
+	if (segment->past != NULL)
+	{
+		StringInfoData packed;
+
+		initStringInfo(&packed);
+		ced_message_append(&packed, &segment->past->base);
+		values[ARCHIVED_MARK] = Int64GetDatum(segment->past->latest);
+		values[ARCHIVED_PAST] = PointerGetDatum(cstring_to_text_with_len(packed.data, packed.len));
+	}
 	ced_catalog_insert("archived", values, nulls, GetCurrentCommandId(true));
 	CommandCounterIncrement();
 	count_segment(archive, segment, 1);
@@ -413,6 +495,16 @@ ced_archived_remove(CedArchive *archive, const CedArchived *segment)
 		ced_background_request_at_end(CED_TASK_SWEEP);
 }
 
+CedSegmentInfo
+ced_archived_take_out(CedArchive *archive, const CedArchived *segment)
+{
+	CedSegmentInfo stored = segment->info;
+
+	stored.bytes = stored.file_xid == 0 ? ced_manifest_inline_bytes(&stored, SnapshotSelf) : NULL;
+	ced_archived_remove(archive, segment);
+	return stored;
+}
+
 List *
 ced_grants_of(Oid role)
 {
@@ -424,8 +516,11 @@ ced_grants_of(Oid role)
 	{
 		CedGrant grant = {DatumGetObjectId(scan.values[GRANT_ROLE]),
 						  TextDatumGetCString(scan.values[GRANT_PATHS]),
-						  DatumGetInt64(scan.values[GRANT_QUOTA])};
+						  DatumGetInt64(scan.values[GRANT_QUOTA]), NULL};
 
+		if (!scan.nulls[GRANT_HISTORY])
+			grant.history = memcpy(palloc(sizeof(Interval)),
+								   DatumGetPointer(scan.values[GRANT_HISTORY]), sizeof(Interval));
 		grants = lappend(grants, memcpy(palloc(sizeof(grant)), &grant, sizeof(grant)));
 	}
 	ced_catalog_end(&scan);
@@ -446,8 +541,9 @@ ced_grant_set(CedGrant grant, bool allowed)
 	if (allowed)
 		ced_catalog_insert("archive_grant",
 						   (Datum[]){ObjectIdGetDatum(grant.role), CStringGetTextDatum(grant.paths),
-									 Int64GetDatum(grant.quota)},
-						   NULL, GetCurrentCommandId(true));
+									 Int64GetDatum(grant.quota), PointerGetDatum(grant.history)},
+						   (bool[GRANT_COLUMNS]){[GRANT_HISTORY] = grant.history == NULL},
+						   GetCurrentCommandId(true));
 	CommandCounterIncrement();
 }
 

@@ -18,7 +18,11 @@ extern List *ced_fleet_archives(const CedTable *table, Snapshot snapshot);
 extern CedSegmentList *ced_fleet_list(const CedTable *table, List *archives, List *attnums,
 									  Snapshot snapshot, int64 low, int64 high);
 
+/* That last step, for segments that share an origin.  It sets the origin's fills. */
+extern void ced_fleet_adapt(const CedTable *table, const Ced__Description *description,
+							List *attnums, CedSegmentInfo *segments, int count);
+
 /* The value of the path column. */
-extern Ced__Value *ced_fleet_path(const CedArchive *archive);
+extern Ced__Value *ced_fleet_path(const char *path);
 
 #endif

@@ -117,7 +117,8 @@ ced_vet_description(const Ced__Description *description)
 				errmsg("the cloud's database has encoding %s, and the edge's has another",
 					   GetDatabaseEncodingName()));
 	if (time == NULL || !ced_is_time_type(time->type) ||
-		Max(description->n_columns, description->n_key) > CED_MAX_COLUMNS)
+		Max(description->n_columns, Max(description->n_key, description->n_series)) >
+			CED_MAX_COLUMNS)
 		ced_damaged(DESCRIPTION, "It has no time column, or too many others.");
 	if (description->owner != NULL && strlen(description->owner->name) >= NAMEDATALEN)
 		ced_damaged(DESCRIPTION, "Its owner has an impossible name.");

@@ -17,8 +17,8 @@ typedef struct CedCatalogScan
 	Relation rel;
 	SysScanDesc scan;
 	HeapTuple tuple;
-	Datum values[20];
-	bool nulls[20];
+	Datum values[24];
+	bool nulls[24];
 } CedCatalogScan;
 
 /* InvalidOid if it is missing and that is allowed. */

@@ -63,6 +63,10 @@ ced_description_of(CedTable *table)
 	description->time_attnum = ced_table_time_column(table)->attnum;
 	description->encoding = pstrdup(GetDatabaseEncodingName());
 	description->owner = describe_owner(table);
+	description->series = palloc(layout->nseries_columns * sizeof(uint32));
+	for (int i = 0; i < layout->nseries_columns; i++)
+		description->series[description->n_series++] =
+			table->columns[layout->series_columns[i]].attnum;
 	if (table->options.duplicates == CED_DUPLICATES_KEEP)
 		return description;
 

@@ -37,6 +37,20 @@ ced_store_new_batch(const CedTable *table)
 	return batch;
 }
 
+CedBatch *
+ced_batch_like(const Ced__Footer *footer)
+{
+	Oid *types = palloc(footer->n_columns * sizeof(Oid));
+	CedBatch *batch;
+
+	for (size_t i = 0; i < footer->n_columns; i++)
+		types[i] = footer->columns[i]->type;
+	batch = ced_batch_create((int) footer->n_columns, types);
+	for (int i = 0; i < batch->ncolumns; i++)
+		batch->columns[i].scale = ced_column_scale(footer->columns[i]);
+	return batch;
+}
+
 /* Drawing from the system's generator costs as much as the rest of a one-row INSERT. */
 static pg_uuid_t
 random_id(void)

@@ -10,6 +10,9 @@
 /* An empty batch with the table's columns, in the current context. */
 extern CedBatch *ced_store_new_batch(const CedTable *table);
 
+/* The same with a segment's columns, as they are stored. */
+extern CedBatch *ced_batch_like(const Ced__Footer *footer);
+
 /*
  * Returns a segment that is durable, but not yet in the manifest.  A small one has its "bytes"
  * instead of a file, unless "as_file".  "places" is as for ced_segment_write_placing().

@@ -48,6 +48,7 @@ typedef struct CedTableOptions
 	Interval *keep_local;
 	char *paths; /* makes it a fleet table */
 	char *path_column;
+	TimestampTz as_of; /* DT_NOEND for the present */
 	CedSyncMode sync;
 	CedDuplicates duplicates;
 	int chunk_rows;

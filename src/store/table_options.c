@@ -163,6 +163,13 @@ parse_age(DefElem *option)
 	return interval;
 }
 
+static TimestampTz
+parse_instant(DefElem *option)
+{
+	return DatumGetTimestampTz(DirectFunctionCall3(
+		timestamptz_in, CStringGetDatum(defGetString(option)), InvalidOid, Int32GetDatum(-1)));
+}
+
 /* The place of the value among "choices", which are separated by commas and spaces. */
 static int
 parse_choice(DefElem *option, const char *choices)
@@ -203,14 +210,16 @@ check_fleet_options(const CedTableOptions *parsed, List *options)
 {
 	ListCell *cell;
 
-	if (parsed->paths == NULL && parsed->path_column != NULL)
+	if (parsed->paths == NULL && (parsed->path_column != NULL || parsed->as_of != DT_NOEND))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("option \"path_column\" needs option \"paths\""));
+				errmsg("option \"%s\" needs option \"paths\"",
+					   parsed->path_column != NULL ? "path_column" : "as_of"));
 	foreach(cell, parsed->paths != NULL ? options : NIL)
 	{
 		const char *name = lfirst_node(DefElem, cell)->defname;
 
-		if (strcmp(name, "paths") != 0 && strstr(name, "_column") == NULL)
+		if (strcmp(name, "paths") != 0 && strcmp(name, "as_of") != 0 &&
+			strstr(name, "_column") == NULL)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("option \"%s\" cannot be used with option \"paths\"", name),
 					errdetail("A fleet table has no rows of its own."));
@@ -220,7 +229,8 @@ check_fleet_options(const CedTableOptions *parsed, List *options)
 CedTableOptions
 ced_table_parse_options(List *options)
 {
-	CedTableOptions result = {.sync = CED_SYNC_HOT, .chunk_rows = MAX_CHUNK_ROWS};
+	CedTableOptions result = {
+		.as_of = DT_NOEND, .sync = CED_SYNC_HOT, .chunk_rows = MAX_CHUNK_ROWS};
 	ListCell *cell;
 
 	foreach(cell, options)
@@ -243,6 +253,8 @@ ced_table_parse_options(List *options)
 			result.keep_local = parse_age(option);
 		else if (strcmp(option->defname, "paths") == 0)
 			ced_path_check_pattern(result.paths = parse_path(option));
+		else if (strcmp(option->defname, "as_of") == 0)
+			result.as_of = parse_instant(option);
 		else if (strcmp(option->defname, "path_column") == 0)
 			result.path_column = parse_one_name(option);
 		else if (strcmp(option->defname, "sync") == 0)
@@ -256,7 +268,7 @@ ced_table_parse_options(List *options)
 		else
 			ced_option_unknown(
 				option->defname,
-				"time_column, time_unit, series_columns, duplicates, path, retention, max_size, sync, keep_local, compression, chunk_rows, paths, path_column");
+				"time_column, time_unit, series_columns, duplicates, path, retention, max_size, sync, keep_local, compression, chunk_rows, paths, path_column, as_of");
 	}
 	check_fleet_options(&result, options);
 	return result;

@@ -20,6 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "fleet/fleet.h"
+#include "fleet/history.h"
 #include "lock/lock.h"
 #include "server/background.h"
 #include "server/catalog.h"
@@ -277,6 +278,8 @@ maintain_database(void)
 		if (!maintain_table(&visit, deadline))
 			ced_background_request(CED_TASK_MAINTAIN, RETRY_MS);
 	}
+	if (ced_background_job("history", InvalidOid, ced_history_expire_all, NULL) != 0)
+		ced_background_request(CED_TASK_MAINTAIN, RETRY_MS);
 	if (!ced_apply_caps(visit.tables))
 		ced_background_request(CED_TASK_MAINTAIN, RETRY_MS);
 	if (visit.removed_segments > 0)
