@@ -23,6 +23,7 @@
 #include "format/kernels.h"
 #include "replica/upload.h"
 #include "server/activity.h"
+#include "server/agenda.h"
 #include "server/clock.h"
 #include "store/heat.h"
 #include "store/segments.h"
@@ -48,6 +49,9 @@
 
 /* Answers that bring an upload no further, before it is given up */
 #define MAX_SETBACKS 3
+
+/* A cache has this much time before an archive displaces it. */
+#define MIN_CACHE_SECONDS 1.0
 
 /* While scans need the link or the machine, uploads take this share of the time. */
 #define BUSY_SHARE 0.1
@@ -87,13 +91,15 @@ static List *gauges = NIL;
 
 /* By ced_clock(); 0 in a process that takes no turns */
 static double turn_ends_at;
+static double cache_turn_began_at = INFINITY;
 static bool turn_is_over;
 
 void
-ced_turn_begin(double seconds)
+ced_turn_begin(double seconds, bool is_for_cache)
 {
 	Assert(seconds > 0);
 	turn_ends_at = ced_clock() + seconds;
+	cache_turn_began_at = is_for_cache ? ced_clock() : INFINITY;
 	turn_is_over = false;
 }
 
@@ -101,6 +107,12 @@ bool
 ced_turn_is_over(void)
 {
 	return turn_is_over;
+}
+
+bool
+ced_turn_is_displaced(double since)
+{
+	return ced_clock() >= since + MIN_CACHE_SECONDS && ced_agenda_is_due(CED_TASK_ARCHIVE);
 }
 
 static bool
@@ -128,7 +140,9 @@ ced_turn_pace(size_t bytes, double seconds)
 	}
 
 	/* Asking where to resume must not use up a turn, however slow the link. */
-	turn_is_over = ConfigReloadPending || (bytes > 0 && ced_clock() >= turn_ends_at);
+	turn_is_over =
+		ConfigReloadPending ||
+		(bytes > 0 && (ced_clock() >= turn_ends_at || ced_turn_is_displaced(cache_turn_began_at)));
 }
 
 uint32

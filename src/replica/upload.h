@@ -37,8 +37,11 @@ extern CedRefusal ced_upload(CedUpload *upload);
  * A worker's uploads keep to ced.sync_bandwidth, yield to scans, and stop when their turn has
  * lasted so many seconds.  A process that begins no turn has a user waiting, and hurries.
  */
-extern void ced_turn_begin(double seconds);
+extern void ced_turn_begin(double seconds, bool is_for_cache);
 extern bool ced_turn_is_over(void);
+
+/* Whether work for a cache that began then should give way to an archive */
+extern bool ced_turn_is_displaced(double since);
 
 /* Rests after "bytes" have taken "seconds" on the link. */
 extern void ced_turn_pace(size_t bytes, double seconds);

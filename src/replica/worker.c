@@ -3,8 +3,8 @@
  *		The background worker that keeps one database's replicas up to date.
  *
  * It works in rounds.  Each finds the tables that have something to send, and gives each a
- * turn; there is no queue to lose.  One process does this for the archives and another for
- * the caches, so that a backlog of copies that are merely useful never delays the safe one.
+ * turn; there is no queue to lose.  A round is for the archives or for the caches.  One for
+ * the caches ends early when an archive is due, since those copies are merely useful.
  */
 #include "postgres.h"
 
@@ -378,7 +378,7 @@ take_archive_turn(Round *round)
 	/* No rows have gone cold meanwhile. */
 	if (was_troubled)
 		ced_background_request(CED_TASK_MAINTAIN, Max(ced_maintenance_delay, 0));
-	ced_turn_begin(round->turn_seconds);
+	ced_turn_begin(round->turn_seconds, false);
 	sqlstate = with_table(round, list_fetches);
 	while (sqlstate == 0 && turn->segments.count > 0 && !ced_turn_is_over())
 	{
@@ -633,7 +633,8 @@ take_turns(Round *round, bool (*take)(Round *))
 	{
 		ListCell *chosen;
 
-		if (is_cache && ced_clock() > start + VISIT_SECONDS)
+		if (is_cache &&
+			(ced_clock() > start + VISIT_SECONDS || (i > 0 && ced_turn_is_displaced(start))))
 		{
 			ced_background_request(CED_TASK_UPLOAD, 0);
 			break;
@@ -642,7 +643,7 @@ take_turns(Round *round, bool (*take)(Round *))
 							   (int) pg_prng_uint64_range(&pg_global_prng_state, i, count - 1));
 		round->turn = lfirst(chosen);
 		lfirst(chosen) = list_nth(round->turns, i);
-		ced_turn_begin(round->turn_seconds);
+		ced_turn_begin(round->turn_seconds, is_cache);
 		fine &= take(round);
 	}
 	return fine;
@@ -685,7 +686,7 @@ supply_archives(Round *round)
  * process, so it stays for that, although not for long if other databases are waiting.
  */
 static bool
-await_task(CedTask task, int timeout)
+await_task(CedTask *task, int timeout)
 {
 	double start = ced_clock();
 	bool others_wait = false;
@@ -731,9 +732,11 @@ replicate(CedTask task)
 			has_archives = supply_archives(&round);
 		else
 			supply_caches(&round);
-	} while (await_task(task, has_archives ? MAX_LINGER_MS : 0));
+		ced_agenda_done(MyDatabaseId, task);
+	} while (await_task(&task, has_archives ? MAX_LINGER_MS : 0));
 }
 
+/* The worker has an entry point for each task that it may start with. */
 static void
 upload(void)
 {

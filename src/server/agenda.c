@@ -21,6 +21,9 @@
 #define RETRY_MS 10000	 /* after a worker failed or could not start */
 #define EVICTION_MS 2000 /* until the command that evicted us has its lock */
 
+/* A cache is merely useful, so it waits for archives until it is overdue by this. */
+#define UPLOAD_PATIENCE_MS 10000
+
 typedef struct Appointment
 {
 	Oid database;
@@ -160,35 +163,58 @@ ced_agenda_listen(void)
 	return dropped;
 }
 
-Oid
-ced_agenda_take(CedTask task, double now, double *wake)
+static double
+due_time(const Appointment *item)
+{
+	return Max(Min(item->due, item->retry), item->not_before);
+}
+
+/* The caller holds the mutex.  Returns the first of those that are due, or else lowers "wake". */
+static Appointment *
+find_next(CedTask task, double now, double *wake)
 {
 	Appointment *first = NULL;
-	double first_due = NEVER;
-	Oid database = InvalidOid;
+	double first_rank = NEVER;
 
-	SpinLockAcquire(&agenda->mutex);
 	for (int i = 0; i < agenda->count; i++)
 	{
 		Appointment *item = &agenda->items[i];
-		double due = Max(Min(item->due, item->retry), item->not_before);
+		double due = due_time(item);
+		double rank = due + (item->task == CED_TASK_UPLOAD ? UPLOAD_PATIENCE_MS * 1e-3 : 0);
 
 		if (due == NEVER && item->not_before < now)
 			agenda->items[i--] = agenda->items[--agenda->count];
-		else if (item->task == task && due < first_due)
+		else if (ced_task_worker(item->task) != ced_task_worker(task))
+			continue;
+		else if (due > now)
+			*wake = Min(*wake, due);
+		else if (rank < first_rank)
 		{
 			first = item;
-			first_due = due;
+			first_rank = rank;
 		}
 	}
-	if (first != NULL && first_due <= now)
-	{
-		database = first->database;
-		first->due = NEVER;
-		first->retry = now + RETRY_MS * 1e-3;
-	}
-	else
-		*wake = Min(*wake, first_due);
+	return first;
+}
+
+static Oid
+take(Appointment *item, double now, CedTask *task)
+{
+	item->due = NEVER;
+	item->retry = now + RETRY_MS * 1e-3;
+	*task = item->task;
+	return item->database;
+}
+
+Oid
+ced_agenda_take(CedTask *task, double now, double *wake)
+{
+	Appointment *next;
+	Oid database;
+
+	SpinLockAcquire(&agenda->mutex);
+	next = find_next(*task, now, wake);
+	database = next != NULL ? take(next, now, task) : InvalidOid;
 	SpinLockRelease(&agenda->mutex);
 	return database;
 }
@@ -206,23 +232,30 @@ ced_agenda_cancel(Oid database, CedTask task)
 }
 
 bool
-ced_agenda_take_own(Oid database, CedTask task, bool *others_wait)
+ced_agenda_take_own(Oid database, CedTask *task, bool *others_wait)
 {
 	double now = ced_clock();
-	Appointment *own = NULL;
+	double wake = NEVER;
+	Appointment *next;
 
-	*others_wait = false;
 	SpinLockAcquire(&agenda->mutex);
-	for (Appointment *item = agenda->items; item < agenda->items + agenda->count; item++)
-		if (item->task == task && item->database != database)
-			*others_wait |= Min(item->due, item->retry) <= now;
-		else if (item->task == task && item->due <= now)
-			own = item;
-	if (own != NULL && !*others_wait)
-	{
-		own->due = NEVER;
-		own->retry = now + RETRY_MS * 1e-3;
-	}
+	next = find_next(*task, now, &wake);
+	*others_wait = next != NULL && next->database != database;
+	if (next != NULL && !*others_wait)
+		take(next, now, task);
 	SpinLockRelease(&agenda->mutex);
-	return own != NULL && !*others_wait;
+	return next != NULL && !*others_wait;
+}
+
+bool
+ced_agenda_is_due(CedTask task)
+{
+	double now = ced_clock();
+	bool is_due = false;
+
+	SpinLockAcquire(&agenda->mutex);
+	for (int i = 0; i < agenda->count; i++)
+		is_due |= agenda->items[i].task == task && due_time(&agenda->items[i]) <= now;
+	SpinLockRelease(&agenda->mutex);
+	return is_due;
 }

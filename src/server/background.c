@@ -53,7 +53,7 @@ static const struct
 } tasks[CED_NUM_TASKS] = {
 	[CED_TASK_MAINTAIN] = {"ced_fdw maintenance", "ced_maintain_main", true},
 	[CED_TASK_SWEEP] = {"ced_fdw sweep", "ced_sweep_main"},
-	[CED_TASK_UPLOAD] = {"ced_fdw pipe", "ced_uploader_main"},
+	[CED_TASK_UPLOAD] = {"ced_fdw archiver", "ced_uploader_main"},
 	[CED_TASK_REFRESH] = {"ced_fdw rollups", "ced_refresher_main", true},
 	[CED_TASK_ARCHIVE] = {"ced_fdw archiver", "ced_archiver_main"},
 };
@@ -427,13 +427,13 @@ is_on_duty(BackgroundWorkerHandle *worker, CedTask task, double *wake)
 static BackgroundWorkerHandle *
 launch(CedTask task, double *wake)
 {
-	BackgroundWorker worker =
-		describe_worker(tasks[task].type, tasks[task].function, BGW_NEVER_RESTART);
 	BackgroundWorkerHandle *handle = NULL;
 	Oid database;
 
-	while (handle == NULL && OidIsValid(database = ced_agenda_take(task, ced_clock(), wake)))
+	while (handle == NULL && OidIsValid(database = ced_agenda_take(&task, ced_clock(), wake)))
 	{
+		BackgroundWorker worker =
+			describe_worker(tasks[task].type, tasks[task].function, BGW_NEVER_RESTART);
 		List *databases = NIL;
 
 		worker.bgw_main_arg = ObjectIdGetDatum(database);
@@ -501,7 +501,8 @@ ced_launcher_main(Datum argument)
 		{
 			CedTask task = (first + i) % CED_NUM_TASKS;
 
-			if (workers[task] != NULL && is_on_duty(workers[task], task, &wake))
+			if (ced_task_worker(task) != (CedTask) task ||
+				(workers[task] != NULL && is_on_duty(workers[task], task, &wake)))
 				continue;
 			if (workers[task] != NULL)
 				pfree(workers[task]);
