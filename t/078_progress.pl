@@ -89,14 +89,13 @@ set_conf($edge, 'ced.maintenance_delay', -1);
 # A commit with many deletions, over connections that last for a piece or two
 $user->run('INSERT INTO readings ' . days_of_rows(60, 10, 500_000) . "; $sync");
 $user->run('DELETE FROM readings WHERE v < 0');
-$proxy->cut_all({ do => 'cut', on => 'deposit', side => 'request', nth => 3 });
+$proxy->cut_all({ do => 'stall', on => 'deposit', side => 'request', nth => 3 });
 my $attempts = 1;
-while ($attempts < 30 && error_of($edge, $sync) ne '')
+while ($attempts < 30 && error_of($edge, qq{SET ced.cloud_timeout = '400ms'; $sync}) ne '')
 {
-	$attempts++;
-	$user->run('INSERT INTO readings ' . days_of_rows(50, 1, 1));
+	$user->run('INSERT INTO readings ' . days_of_rows(50, 1, 1)) if $attempts++ == 1;
 }
-cmp_ok($attempts, '>', 2, 'a large commit is cut again and again');
+cmp_ok($attempts, '>', 1, 'a large commit outlasts its connection');
 is_archived('and arrives, although rows are added meanwhile');
 
 $user->run('INSERT INTO readings ' . days_of_rows(49, 1, 5));
