@@ -122,6 +122,12 @@ is_passing(CedRefusal refusal)
 		   refusal.sqlstate == ERRCODE_LOCK_NOT_AVAILABLE;
 }
 
+static int64
+values_in(const CedSegmentInfo *segment)
+{
+	return (int64) segment->nrows * segment->ncolumns;
+}
+
 static CedRefusal
 deposit(Shipping *s, CedUpload *upload)
 {
@@ -144,6 +150,7 @@ deposit_segment(Shipping *s, const CedSegmentInfo *segment)
 {
 	const Ced__Merge *merge = ced_outbox_get_merge(s->relid, &segment->id);
 	CedUpload upload = {.segment = segment,
+						.values = values_in(segment),
 						.is_new = memcmp(&s->outbox.started, &segment->id, UUID_LEN) != 0};
 	CedRefusal refusal;
 
@@ -165,7 +172,7 @@ deposit_segment(Shipping *s, const CedSegmentInfo *segment)
 		ereport(LOG, errmsg("sending a merged segment of table \"%s\" to its archive: %s",
 							s->target->name, refusal.text));
 		ced_outbox_drop_merge(s->relid, &segment->id);
-		upload = (CedUpload){.segment = segment};
+		upload = (CedUpload){.segment = segment, .values = values_in(segment)};
 		refusal = deposit(s, &upload);
 	}
 	if (!upload.is_done)
@@ -337,6 +344,7 @@ send_parcel(Shipping *s, const CedParcel *parcel, bool is_new)
 	CedUpload upload = {.segment = &blob,
 						.cargo = CED_CARGO_COMMIT,
 						.message = parcel->bytes,
+						.values = parcel->values,
 						.is_new = is_new,
 						.must_finish = !is_kept};
 	CedRefusal refusal;
@@ -358,8 +366,12 @@ send_commit(Shipping *s, const CedSegmentSet *next, Ced__Commit *commit,
 			const StringInfoData *entries)
 {
 	CedParcel parcel = {.base_token = s->held.version.token, .result = *next};
+	CedSegmentList changed = ced_set_difference(next, &s->held, true);
 	StringInfoData bytes;
 
+	/* The cloud may compare these rows with as many that leave. */
+	ced_foreach_segment(segment, &changed)
+		parcel.values += 2 * values_in(segment);
 	initStringInfo(&bytes);
 	ced_entry_append(&bytes, &commit->base);
 	appendBinaryStringInfo(&bytes, entries->data, entries->len);

@@ -287,10 +287,9 @@ send_more(Transfer *t)
 static Piece
 await_piece(Transfer *t, double *seconds)
 {
-	const CedSegmentInfo *segment = t->upload->segment;
 	Piece piece = t->pieces[0];
 	bool is_last = piece.length > 0 && piece.end == t->source->size;
-	double work = is_last ? SECONDS_PER_VALUE * segment->nrows * segment->ncolumns : 0;
+	double work = is_last ? SECONDS_PER_VALUE * (double) t->upload->values : 0;
 
 	Assert(t->count > 0);
 	memmove(t->pieces, t->pieces + 1, --t->count * sizeof(Piece));

@@ -22,6 +22,7 @@ typedef struct CedUpload
 	ProtobufCBinaryData message; /* unless the cargo is a segment */
 	Snapshot snapshot;			 /* for an archive, which also takes inline segments */
 	uint64 token;				 /* that an archive must have */
+	int64 values;				 /* that the cloud may have to read when it has the last piece */
 	bool is_new;				 /* so there is no need to ask where to resume */
 	bool must_finish;			 /* even after the end of the turn */
 

@@ -180,6 +180,7 @@ ced_outbox_put_commit(Oid relid, const CedParcel *parcel)
 	CED_APPEND(&out, path_length);
 	appendStringInfoString(&out, result->path);
 	ced_entry_append(&out, &result->version.base);
+	CED_APPEND(&out, parcel->values);
 	CED_APPEND(&out, result->as_of);
 	CED_APPEND(&out, result->description_crc);
 	append_segments(&out, &result->segments);
@@ -203,6 +204,7 @@ ced_outbox_get_commit(Oid relid, const CedSegmentSet *archive, CedParcel *parcel
 		memcmp(ced_cursor_take(&in, path_length), archive->path, path_length) != 0)
 		return false;
 	result->version = *(Ced__Version *) ced_entry_take(&in, &ced__version__descriptor);
+	CED_READ(&in, parcel->values);
 	CED_READ(&in, result->as_of);
 	CED_READ(&in, result->description_crc);
 	take_segments(&in, result);

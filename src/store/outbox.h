@@ -27,6 +27,7 @@ typedef struct CedParcel
 {
 	uint64 base_token;
 	CedSegmentSet result; /* without its description */
+	int64 values;		  /* in the segments that it changes */
 	ProtobufCBinaryData bytes;
 } CedParcel;
 
