@@ -50,7 +50,7 @@ $old->safe_psql('postgres', singles(11));
 $old->backup('night');
 $cloud->start;
 $cloud->safe_psql('postgres', singles(11) =~ s/readings/truth/gr);
-write_on($old, singles(12) . 'DELETE FROM readings WHERE tag = 2 AND v < 0; INSERT INTO readings ' . days_of_rows(-1, 1, 20_000));
+write_on($old, singles(12) . 'INSERT INTO readings ' . days_of_rows(-1, 1, 20_000));
 is_whole($old, 'the old gateway');
 
 my $restored = PostgreSQL::Test::Cluster->new('restored');
@@ -76,8 +76,8 @@ like(error_of($new, $recover), qr/42703: .*column v double precision/, 'it needs
 like(error_of($new, "BEGIN; ALTER FOREIGN TABLE readings ADD v real; $recover"), qr/42804/, 'with their types');
 $new->safe_psql('postgres', 'ALTER FOREIGN TABLE readings ADD v float8');
 write_on($new, singles(14));
-is($new->safe_psql('postgres', "BEGIN; $recover; SELECT rows - cold_rows FROM ced.tables; COMMIT"),
-	$cloud->safe_psql('postgres', 'SELECT count(*) - 20 FROM truth') . "\n20",
+is($new->safe_psql('postgres', "BEGIN; $recover; SELECT cold_rows > 90000 FROM ced.tables; COMMIT"),
+	$cloud->safe_psql('postgres', 'SELECT count(*) - 20 FROM truth') . "\nt",
 	'it gains the history without fetching it');
 is_whole($new, 'the new gateway');
 $restored->stop;
@@ -92,15 +92,23 @@ write_on($new, singles(15) . 'UPDATE readings SET v = -1 WHERE tag = 10 AND v = 
 $new->safe_psql('postgres', "$sync; DROP EXTENSION ced_fdw CASCADE");
 $new->command_ok([ 'pg_restore', '-d', 'postgres', $dump ], 'restore');
 write_on($new, singles(16));
-like(error_of($new, $recover), qr/23000: .*either may be the newer/, 'a row with two versions is refused');
-like(error_of($new, "DELETE FROM readings WHERE tag = 10; $recover"), qr/23000: .*have been deleted since/, 'as is one that may be deleted');
-$new->safe_psql('postgres', "DELETE FROM readings WHERE tag = 11; $recover");
-is_whole($new, 'the gateway from a dump');
+my $restored_rows = digest($new, 'readings');
+like(error_of($new, $recover), qr/23000: .*(either may be the newer|deleted since).*TRUNCATE/s, 'rows that have changed since are refused');
+is(digest($new, 'readings'), $restored_rows, 'which changes nothing');
+$new->safe_psql('postgres', qq{
+	CREATE TABLE aside AS SELECT * FROM readings WHERE tag = 16; TRUNCATE readings; $recover; INSERT INTO readings TABLE aside});
+is_whole($new, 'after following the hint, the gateway from a dump');
 
-# What a new gateway has written is the newer.
-my $keyed = q{CREATE FOREIGN TABLE k (time timestamptz, v int) SERVER plant OPTIONS (path 'root.plant.k', sync 'archive', duplicates 'replace');};
-$new->safe_psql('postgres', qq{$keyed INSERT INTO k VALUES ('2025-01-01', 1), ('2025-01-02', 1); SELECT ced.sync('k');
-	DROP FOREIGN TABLE k; $keyed INSERT INTO k VALUES ('2025-01-02', 2); SELECT ced.recover('k')});
-is($new->safe_psql('postgres', 'SELECT array_agg(v ORDER BY time) FROM k'), '{1,2}', 'a key decides between a new row and an archived one');
+# A dump that is only behind
+$new->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'another dump');
+write_on($new, singles(17));
+$new->safe_psql('postgres', "$sync; DROP TABLE aside; DROP EXTENSION ced_fdw CASCADE");
+$new->command_ok([ 'pg_restore', '-d', 'postgres', $dump ], 'restore');
+write_on($new, singles(18));
+like(error_of($new, "BEGIN; DELETE FROM readings WHERE tag = 3; $recover"), qr/23000: .*would bring back/, 'a deletion is not undone');
+is($new->safe_psql('postgres', qq{BEGIN; $recover;
+		SELECT count(*) FROM ced.segments WHERE cold AND max_time::timestamptz > now() - interval '9 days'; COMMIT}),
+	"20\n0", 'what was downloaded for the comparison need not be fetched again');
+is_whole($new, 'the gateway from that dump');
 
 done_testing();

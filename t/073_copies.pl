@@ -49,7 +49,7 @@ like(error_of($copy, recover('same')), qr/23000: .*has been emptied/, 'nor take 
 is(archived('same'), 2, 'the archive is whole');
 like(error_of($copy, recover('deleted')), $maybe_deleted, 'rows of a backup that were never archived may have been deleted');
 like(error_of($copy, recover('updated')), qr/23000: .*either may be the newer/, 'or updated');
-is($copy->safe_psql('postgres', 'DELETE FROM updated WHERE v IN (2, 3);' . recover('updated') . values_of('updated')),
+is($copy->safe_psql('postgres', 'TRUNCATE updated;' . recover('updated') . values_of('updated')),
 	'1 9 20 30', 'following the hint helps');
 like(error_of($copy, add('late', 4) . q{SELECT ced.compact('late'), ced.recover('late')}),
 	qr/had 5 rows and its archive 5, and now it has 6/, 'a recovery counts the rows');
@@ -87,8 +87,42 @@ is(sql('UPDATE filled SET a = a;' . recover('filled') . 'SELECT array_agg(a ORDE
 # A wrong path
 like(error_of($edge, table('typo') . sync('typo') . recover('typo')), qr/42704: .*no archive there/, 'an empty table begins no archive');
 like(error_of($edge, add('typo', 1) . sync('typo') . q{SELECT ced.recover('typo')}), qr/NOTICE.*nothing to recover/, 'one with rows says that it is its own');
-like(error_of($edge, q{ALTER FOREIGN TABLE typo OPTIONS (SET path 'root.plant.right')}),
-	qr/NOTICE.*"root.plant.typo" stays on the cloud/, 'a new path leaves the old archive');
+is(sql(q{TRUNCATE typo; ALTER FOREIGN TABLE typo OPTIONS (SET path 'root.plant.plain');} . recover('typo') . values_of('typo')),
+	'-2 -1', 'it can still recover the right one');
+
+# Rows that a new gateway has written, at the times of archived ones
+sub anew
+{
+	my ($name, $options, $definition) = @_;
+	return table($name, undef, $options) . add($name, 1, 2) . sync($name) . "DROP FOREIGN TABLE $name;" . ($definition // table($name, undef, $options));
+}
+like(error_of($edge, anew('twice') . add('twice', 2, 3) . recover('twice')), qr/23000: .*a copy, or a second row.*from time 2020-01-03/s,
+	'without a key, an equal row may be another');
+is(sql(anew('once', q{, duplicates 'replace'}) . add('once', 2, 3) . recover('once') . values_of('once')), '1 2 3', 'with a key it is the same');
+like(error_of($edge, anew('clash', q{, duplicates 'replace'}) . add('clash', 2) . 'UPDATE clash SET v = 7;' . recover('clash')),
+	qr/23000: .*either may be the newer/, 'and no key decides between two versions');
+is(sql(anew('own') . add('own', 3, 4) . 'DELETE FROM own WHERE v = 4;' . recover('own') . values_of('own')), '1 2 3', 'a new table may delete its own rows');
+
+# Definitions that do not suit the archive's rows
+sql(anew('shape', undef, '') . q{CREATE DOMAIN big AS int CHECK (VALUE > 1); CREATE TABLE parent (time timestamptz, v int) PARTITION BY RANGE (time)});
+for my $case (
+	[ '(time timestamptz, v int CHECK (v < 2))', '', qr/23514: .*2020-01-03.*\(v < 2\)/, 'a CHECK' ],
+	[ '(time timestamptz, v int, w int NOT NULL)', '', qr/23514: .*w IS NOT NULL/, 'NOT NULL' ],
+	[ '(time timestamptz, v big)', '', qr/23514: .*> 1/, 'a domain' ],
+	[ q{PARTITION OF parent FOR VALUES FROM ('2020-01-03Z') TO (MAXVALUE)}, '', qr/23514: .*2020-01-02/, 'a partition bound' ],
+	[ '(time timestamptz, v int, w int GENERATED ALWAYS AS (v + 1) STORED)', '', qr/42P16: .*not generated in the same way/, 'a generated column' ],
+	[ '(time timestamptz, v int)', q{, retention '6 m'}, qr/42P16: .*retention would remove/, 'a shorter retention' ])
+{
+	my ($shape, $options, $error, $name) = @$case;
+	like(error_of($edge, 'BEGIN;' . table('shape', undef, $options) =~ s/\(time .*? int\)/$shape/r . recover('shape')), $error, "$name is refused");
+}
+is(sql(table('shape') =~ s/v int/v int NOT NULL CHECK (v > 0)/r . recover('shape') . values_of('shape')), '1 2', 'constraints that hold are not');
+my $ticks = q{CREATE FOREIGN TABLE ticks (t bigint) SERVER plant OPTIONS (path 'root.plant.ticks', sync 'archive', time_column 't', time_unit 'ms');};
+like(error_of($edge, "$ticks INSERT INTO ticks VALUES (1);" . sync('ticks') . 'DROP FOREIGN TABLE ticks;' . $ticks =~ s/'ms'/'s'/r . recover('ticks')),
+	qr/42P16: .*time_unit 'ms'/, 'nor may the unit of time change');
+is(sql(table('renamed') . add('renamed', 1) . sync('renamed') . 'ALTER FOREIGN TABLE renamed RENAME v TO w;' . sync('renamed')
+		  . 'DROP FOREIGN TABLE renamed;' . table('renamed') . recover('renamed') . values_of('renamed')),
+	'1', 'a column is found by a former name');
 
 # A fork: the cloud goes back in time, and another gateway takes over there.  The history survives the cloud's dump.
 sql(table('forked') . add('forked', 1) . sync('forked') . table('first') . add('first', 1) . add('first', 2) . sync('first'));
@@ -99,7 +133,8 @@ $cloud->command_ok([ 'pg_restore', '-d', 'restored', $dump ], 'restore it');
 sql(add('forked', 2) . sync('forked') . q{ALTER SERVER plant OPTIONS (SET dbname 'restored')});
 sql(table('rival', 'forked') . recover('rival') . add('rival', 3) . sync('rival'));
 like(error_of($edge, recover('forked')), $maybe_deleted, 'rows that were archived on the other side of a fork are not dropped');
-is(sql('DELETE FROM forked WHERE v = 2;' . recover('forked') . add('forked', 2) . values_of('forked')), '1 2 3', 'and can be put back');
-is(sql(recover('first') . values_of('first')), '2', 'a true ancestor follows the archive');
+is(sql('TRUNCATE forked;' . recover('forked') . add('forked', 2) . values_of('forked')), '1 2 3', 'and can be put back');
+like(error_of($edge, recover('first')), $maybe_deleted, 'nor are those that the archive has deleted');
+is(sql(values_of('first')), '1 2', 'so an old copy keeps its rows');
 
 done_testing();

@@ -70,7 +70,7 @@ like(error_of($edge, 'SET ROLE intern;' . table('over', 'dropped') . add('over',
 	qr/42501: .*belongs to role "alice"/, 'nor write it');
 like(error_of($edge, 'SET ROLE intern;' . table('moved') . add('moved', 2) . sync('moved')
 		  . q{ALTER FOREIGN TABLE moved OPTIONS (SET path 'root.plant.dropped'); TRUNCATE moved;} . sync('moved')),
-	qr/42501: .*belongs to role "alice"/, 'nor empty it by changing a path');
+	qr/42710: .*another archive has that path/, 'nor empty it by changing a path');
 is(archived('dropped'), 1, 'the archive is whole');
 sql('SET ROLE alice;' . add('live', 2) . sync('live'));
 is(archived('live'), 2, 'and the owner goes on archiving');

@@ -9,7 +9,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $cloud = archiving_cloud();
-my $edge = gateway('edge', $cloud->port, q{, duplicates 'ignore', keep_local '1 day'}, conf => 'ced.maintenance_delay = 10ms');
+my $edge = gateway('edge', $cloud->port, q{, duplicates 'ignore', keep_local '1 day'}, conf => "ced.maintenance_delay = 10ms\nced.archive_delay = -1");
 my $insert = 'INSERT INTO readings ' . days_of_rows(30, 10, 60_000);
 
 sub upgraded
@@ -32,11 +32,16 @@ sub upgraded
 
 $edge->safe_psql('postgres', "$insert; SELECT ced.sync('readings')");
 becomes($edge, 'SELECT cold_rows > 0 FROM ced.tables', 't', 'rows are cold');
+
+# The record of the last shipment is lost, as when the server stops just then, and later changes are not shipped.
+$edge->safe_psql('postgres', q{
+	INSERT INTO readings VALUES (now(), 1); BEGIN; SELECT ced.sync('readings'); ROLLBACK;
+	DELETE FROM readings WHERE tag = 2; INSERT INTO readings VALUES (now(), 3)});
 my $rows = digest($edge, 'readings');
 $edge = upgraded($edge);
 is($edge->safe_psql('postgres', 'SELECT cold_rows > 0 FROM ced.tables'), 't', 'and still are');
 is(digest($edge, 'readings'), $rows, 'and can be read');
-$edge->safe_psql('postgres', q{SELECT ced.recover('readings'); INSERT INTO readings SELECT * FROM readings LIMIT 100; SELECT ced.sync('readings')});
+$edge->safe_psql('postgres', q{SELECT ced.rebuild('plant'); INSERT INTO readings SELECT * FROM readings LIMIT 100; SELECT ced.sync('readings')});
 is(digest($edge, 'readings'), $rows, 'their keys hold');
 $cloud = upgraded($cloud);
 is(digest($cloud, 'fleet'), $rows, 'the cloud keeps its archive');

@@ -85,9 +85,8 @@ check_old_cluster(bool may_be_running)
 
 /* Databases keep their OIDs in an upgrade from PostgreSQL 15 or later. */
 static void
-carry_over_files(void)
+carry_over_files(const char *directory, bool may_share)
 {
-	char *directory = ced_datadir_directory(MyDatabaseId);
 	List *files = ced_file_list(old_path(directory));
 
 	Assert(IsBinaryUpgrade && names_another_cluster());
@@ -98,7 +97,7 @@ carry_over_files(void)
 		ced_file_make_parents(to);
 		if (unlink(to) != 0 && errno != ENOENT)
 			ced_file_error("remove", to);
-		if (link(old_path(to), to) != 0)
+		if (!may_share || link(old_path(to), to) != 0)
 			copy_file(old_path(to), to);
 		fsync_fname_ext(to, false, false, ERROR);
 	}
@@ -116,6 +115,7 @@ ced_upgrade_before(const Node *statement)
 					"ced_fdw_handler") == 0)
 	{
 		check_old_cluster(false);
-		carry_over_files();
+		carry_over_files(ced_datadir_directory(MyDatabaseId), true);
+		carry_over_files(ced_note_directory(MyDatabaseId), false);
 	}
 }

@@ -14,6 +14,7 @@
 #include "cloud/cache.h"
 #include "cloud/commit.h"
 #include "cloud/replay.h"
+#include "cloud/paths.h"
 #include "cloud/request.h"
 #include "fleet/history.h"
 #include "fleet/vet.h"
@@ -49,14 +50,12 @@ static void
 begin(CedRequest *request)
 {
 	const Ced__Request *message = request->message;
-	const char *path = message->table->path;
+	const char *path = ced_paths_locate(message->table);
 
-	ced_vet_path(path);
 	request->grant = ced_grant_for(ced_grants_of(GetUserId()), path);
-	if (request->grant == NULL && !superuser())
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("role \"%s\" has not been given this path with ced.allow_archive()",
-					   GetUserNameFromId(GetUserId(), false)));
+	if (message->body_case == CED__REQUEST__BODY_SURVEY && message->survey->below)
+		return;
+	ced_paths_check(path);
 	if (message->body_case == CED__REQUEST__BODY_DEPOSIT)
 	{
 		request->archive = begin_change(path, message->deposit->token);
@@ -188,17 +187,29 @@ static void
 serve_survey(CedRequest *request, Ced__SurveyResult *result)
 {
 	const Ced__Survey *survey = request->message->survey;
-	const CedArchive *archive = survey->successor != NULL
-									? take_over(request->message->table->path, survey)
-									: request->archive;
+	CedArchive *archive = request->archive;
 	const Ced__Description *description;
 
+	if (survey->below)
+		ced_paths_list(request->message->table->path, result);
+	if (archive == NULL && (survey->successor != NULL || survey->move))
+		ced_refuse(CED_ERRCODE_OUT_OF_STEP, "the cloud has no archive there");
 	if (archive == NULL)
 		return;
-	result->version = unconstify(Ced__Version *, &archive->version);
+	if (survey->successor != NULL)
+		archive = take_over(archive->path, survey);
+	else if (survey->move)
+		ced_paths_move(archive = begin_change(archive->path, survey->token),
+					   request->message->table->path);
+	if (strcmp(archive->path, request->message->table->path) != 0)
+		result->path = archive->path;
+	result->version = &archive->version;
 	result->as_of = archive->as_of;
 	description = ced_archive_description(archive);
 	result->owner = description != NULL ? description->owner : NULL;
+	if (survey->describe)
+		result->description =
+			ced_binary(VARDATA(archive->description), VARSIZE(archive->description) - VARHDRSZ);
 	if (survey->removed_after != 0)
 		list_removed(archive, survey, result);
 	else if (survey->list)

@@ -193,6 +193,8 @@ ced_archive_commit(CedArchive *archive, const char *bytes, size_t length)
 		(before != NULL && (version->lineage != archive->version.lineage ||
 							version->epoch != archive->version.epoch)))
 		out_of_step("it is not its next version");
+	if (after != before && before != NULL)
+		ced_description_follow_names(before, commit->description);
 	if (after != before)
 		ced_archive_describe(archive, after);
 	until = ced_history_expire(archive);

@@ -7,6 +7,9 @@
 
 #include "utils/rel.h"
 
+/* Gives a new table the options that its server has for it. */
+extern void ced_archiving_apply_defaults(Relation rel);
+
 /* "before" has the table's former options. */
 extern void ced_archiving_options_changed(Relation rel, List *before);
 

@@ -210,6 +210,8 @@ handle_table_event(const Event *event, const Statement *finished)
 			ced_keys_validate(rel, event->key);
 			break;
 		case OPTIONS_CHANGED:
+			if (IsA(finished->tree, CreateForeignTableStmt))
+				ced_archiving_apply_defaults(rel);
 			ced_archiving_options_changed(rel, event->options);
 			break;
 		case OWNER_CHANGED:
@@ -223,8 +225,8 @@ handle_table_event(const Event *event, const Statement *finished)
 			ced_alter_check_definition(rel);
 			ced_background_request_at_end(CED_TASK_MAINTAIN);
 			ced_background_request_at_end(CED_TASK_UPLOAD);
-			ced_background_request_at_end(CED_TASK_ARCHIVE);
 	}
+	ced_background_request_at_end(CED_TASK_ARCHIVE);
 	table_close(rel, NoLock);
 }
 
@@ -254,6 +256,7 @@ handle_constraint(Oid constraint, const Statement *finished)
 	/* A new column's one value has been checked without a scan. */
 	else if (!adds_column(finished, form->conrelid, ced_not_null_column(tuple)))
 		ced_alter_validate_not_null(rel, ced_not_null_column(tuple));
+	ced_background_request_at_end(CED_TASK_ARCHIVE);
 	table_close(rel, NoLock);
 }
 

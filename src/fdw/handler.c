@@ -57,11 +57,14 @@ check_option(DefElem *option, Oid catalog)
 	bool mapping = catalog == UserMappingRelationId;
 
 	if (catalog == ForeignServerRelationId)
-		check_name(option, lcons("max_size", ced_endpoint_option_names(false)));
+		check_name(option, list_concat(list_make3("path", "sync", "max_size"),
+									   ced_endpoint_option_names(false)));
 	else
 		check_name(option, mapping ? ced_endpoint_option_names(true) : NIL);
 	if (strcmp(option->defname, "max_size") == 0)
 		ced_option_size(option);
+	else if (strcmp(option->defname, "path") == 0 || strcmp(option->defname, "sync") == 0)
+		ced_server_check_default(option);
 	else
 		ced_endpoint_check_option(option, mapping);
 }

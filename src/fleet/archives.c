@@ -251,6 +251,14 @@ ced_archive_write(const CedArchive *archive)
 }
 
 void
+ced_archive_rename(CedArchive *archive, const char *path)
+{
+	visit_archive(archive->path, SnapshotSelf, true);
+	archive->path = pstrdup(path);
+	ced_archive_write(archive);
+}
+
+void
 ced_archive_drop(const CedArchive *archive)
 {
 	visit_archive(archive->path, SnapshotSelf, true);

@@ -49,6 +49,7 @@ extern void ced_archive_lock(const char *path, bool patient);
 extern bool ced_archive_try_lock(const char *path);
 extern CedArchive *ced_archive_new(const char *path);
 extern void ced_archive_write(const CedArchive *archive);
+extern void ced_archive_rename(CedArchive *archive, const char *path);
 extern void ced_archive_drop(const CedArchive *archive);
 
 /* NULL before the first commit. */

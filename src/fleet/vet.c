@@ -25,6 +25,7 @@
 #include "values/codec.h"
 
 #define DESCRIPTION "the description of the table"
+#define MAX_DECLARATIONS 1000
 
 static bool
 is_text(const char *bytes, size_t length)
@@ -105,6 +106,21 @@ vet_column(const Ced__ArchiveColumn *column)
 		ced_damaged(DESCRIPTION, "A column has an impossible default.");
 }
 
+/* No two columns may answer to one name. */
+static void
+vet_former_names(const Ced__ArchiveColumn *column, CedDictionaryBuilder *names)
+{
+	for (size_t i = 0; i < column->n_former_names; i++)
+	{
+		const char *name = column->former_names[i];
+		uint32 count = names->dictionary.count;
+
+		if (i >= CED_MAX_FORMER_NAMES || strlen(name) >= NAMEDATALEN ||
+			ced_dictionary_add(names, name, strlen(name)) < count)
+			ced_damaged(DESCRIPTION, "A column has an impossible former name.");
+	}
+}
+
 void
 ced_vet_description(const Ced__Description *description)
 {
@@ -131,6 +147,15 @@ ced_vet_description(const Ced__Description *description)
 		if (ced_dictionary_add(&names, column->name, strlen(column->name)) != i ||
 			ced_description_column(description, column->attnum) != column)
 			ced_damaged(DESCRIPTION, "It has a column twice.");
+	}
+	for (size_t i = 0; i < description->n_columns; i++)
+		vet_former_names(description->columns[i], &names);
+	for (size_t i = 0; i < description->n_declarations; i++)
+	{
+		const Ced__Declaration *declaration = description->declarations[i];
+
+		if (declaration->parent > i || declaration->source > i || i >= MAX_DECLARATIONS)
+			ced_damaged(DESCRIPTION, "Its declarations are out of order, or too many.");
 	}
 }
 

@@ -135,7 +135,8 @@ ced_endpoint_server_options(Oid server)
 	ListCell *cell;
 
 	foreach(cell, GetForeignServer(server)->options)
-		if (strcmp(lfirst_node(DefElem, cell)->defname, "max_size") != 0)
+		if (!is_one_of(lfirst_node(DefElem, cell)->defname,
+					   (const char *[]){"path", "sync", "max_size", NULL}))
 			options = lappend(options, lfirst(cell));
 	return options;
 }

@@ -10,6 +10,7 @@
 
 #include "backup/repair.h"
 #include "format/damage.h"
+#include "replica/rename.h"
 #include "replica/ship.h"
 #include "replica/supply.h"
 #include "store/datadir.h"
@@ -30,6 +31,8 @@ ced_sync(PG_FUNCTION_ARGS)
 	{
 		CedTable *table = ced_table_open(lfirst_oid(cell), NoLock);
 
+		if (table->options.sync == CED_SYNC_ARCHIVE)
+			ced_refusal_raise(ced_rename_archive(table), "archive", ced_replica_of(table, true));
 		uploaded +=
 			table->options.sync == CED_SYNC_ARCHIVE ? ced_ship_now(table) : ced_supply_now(table);
 		ced_excerpts_renew(table, true);

@@ -1,37 +1,61 @@
 /*
  * reconcile.c
- *		Hashes one of the table's segments at a time, and looks the archive's rows up in it.
+ *		Sorts the rows of both sides together, so that each segment is read once.
+ *
+ * A record is a row's time and series, then its other values, then a Tag.  Neither of the first
+ * two is a prefix of another, so equal rows meet, with the archive's first.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/tuplesort.h"
+#include "utils/typcache.h"
 
-#include "replica/reconcile.h"
+#include "compat.h"
 #include "engine/keys.h"
-#include "store/row_reader.h"
+#include "replica/reconcile.h"
+#include "times/spans.h"
 
-#define NO_ROW PG_UINT32_MAX
-
-/* The rows of a segment, by a string that is made of each */
-typedef struct RowIndex
+typedef enum Side
 {
-	CedDictionaryBuilder strings;
-	uint32 *last;	  /* by code */
-	uint32 *previous; /* by row: the one before it that has the same string */
-} RowIndex;
+	ARCHIVED,
+	COPIED,
+	NEW
+} Side;
 
-typedef struct Comparison
+typedef struct Tag
+{
+	uint32 side;
+	uint32 key_length;
+	uint32 segment; /* among "own" */
+	uint32 row;
+	int64 time;
+} Tag;
+
+struct CedReconciler
 {
 	CedTable *table;
-	MemoryContext lasting;
-	CedSegmentInfo *own;
-	RowIndex by_values;
-	RowIndex by_key;
-	StringInfoData string;
-	List *suspects; /* CedClashes, with the code of a key for "own_row" */
-	CedReconciliation result;
-} Comparison;
+	int64 expired;
+	bool is_derived;
+	MemoryContext context;
+	bool *is_in_key; /* by column */
+	List *own;
+	CedSpans times; /* of the table's pages */
+	bool is_packed;
+	Tuplesortstate *sort;
+	StringInfoData record;
+	CedVerdict verdict;
+};
+
+/* The rows of one series and time */
+typedef struct Group
+{
+	bool has_archived;
+	int spare;		 /* archived rows with the latest values, which stand for no other yet */
+	List *unmatched; /* Tags */
+} Group;
 
 void
 ced_segment_strike(CedSegmentInfo *segment, uint32 row)
@@ -42,154 +66,190 @@ ced_segment_strike(CedSegmentInfo *segment, uint32 row)
 	ced_bit_set(segment->deleted, row);
 }
 
-static void
-spell_row(Comparison *c, const CedRowReader *reader, int row, bool key_only)
+CedReconciler *
+ced_reconcile_begin(const CedTable *table, int64 expired, bool is_derived)
 {
-	const CedLayout *layout = &c->table->layout;
+	CedReconciler *r = palloc(sizeof(CedReconciler));
 
-	resetStringInfo(&c->string);
-	ced_key_append_row(&c->string, reader->vectors[layout->time_column], NULL, row);
-	for (int i = 0; i < (key_only ? layout->nseries_columns : c->table->ncolumns); i++)
-		ced_key_append_row(
-			&c->string, reader->vectors[key_only ? (int) layout->series_columns[i] : i], NULL, row);
+	*r = (CedReconciler){.table = unconstify(CedTable *, table),
+						 .expired = expired,
+						 .is_derived = is_derived,
+						 .context = CurrentMemoryContext,
+						 .is_in_key = palloc0(table->ncolumns),
+						 .sort = tuplesort_begin_datum(
+							 BYTEAOID, lookup_type_cache(BYTEAOID, TYPECACHE_LT_OPR)->lt_opr,
+							 InvalidOid, false, maintenance_work_mem, NULL, TUPLESORT_NONE),
+						 .verdict = {CED_NO_DOUBT, PG_INT64_MAX, PG_INT64_MAX}};
+	for (int i = 0; i < table->layout.nseries_columns; i++)
+		r->is_in_key[table->layout.series_columns[i]] = true;
+	initStringInfo(&r->record);
+	return r;
 }
 
 static void
-index_row(RowIndex *index, const StringInfoData *string, uint32 row)
+append_columns(CedReconciler *r, const CedRowReader *reader, int row, bool of_key)
 {
-	uint32 count = index->strings.dictionary.count;
-	uint32 code = ced_dictionary_add(&index->strings, string->data, string->len);
-
-	index->previous[row] = code < count ? index->last[code] : NO_ROW;
-	index->last[code] = row;
+	for (int i = 0; i < r->table->ncolumns; i++)
+		if (r->is_in_key[i] == of_key && i != r->table->layout.time_column)
+			ced_key_append_row(&r->record, reader->vectors[i], NULL, row);
 }
 
 static void
-index_own(Comparison *c)
+add_row(CedReconciler *r, const CedRowReader *reader, int row, Tag tag)
 {
-	CedRowReader *reader = ced_row_reader_open(c->table, c->own, SnapshotSelf);
-	size_t size = c->own->nrows * sizeof(uint32);
+	resetStringInfo(&r->record);
+	appendStringInfoSpaces(&r->record, VARHDRSZ);
+	CED_APPEND(&r->record, tag.time);
+	append_columns(r, reader, row, true);
+	tag.key_length = r->record.len - VARHDRSZ;
+	append_columns(r, reader, row, false);
+	CED_APPEND(&r->record, tag);
+	SET_VARSIZE(r->record.data, r->record.len);
+	tuplesort_putdatum(r->sort, PointerGetDatum(r->record.data), false);
+}
 
-	c->by_values = (RowIndex){{.context = CurrentMemoryContext}, palloc(size), palloc(size)};
-	c->by_key = (RowIndex){{.context = CurrentMemoryContext}, palloc(size), palloc(size)};
+static int64
+time_of(const CedRowReader *reader, int row)
+{
+	return ced_vector_integer(reader->vectors[reader->table->layout.time_column], row);
+}
+
+void
+ced_reconcile_add_own(CedReconciler *r, CedSegmentInfo *own, int64 copied_until)
+{
+	MemoryContext reading =
+		AllocSetContextCreate(r->context, "ced segment", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(reading);
+	CedRowReader *reader = ced_row_reader_open(r->table, own, SnapshotSelf);
+
+	Assert(!r->is_packed);
 	while (ced_row_reader_next(reader))
+	{
+		CedSpan span = {PG_INT64_MAX, PG_INT64_MIN};
+
 		ced_foreach_row(row, &reader->rows)
 		{
-			spell_row(c, reader, row, false);
-			index_row(&c->by_values, &c->string, reader->page * CED_PAGE_ROWS + row);
-			spell_row(c, reader, row, true);
-			index_row(&c->by_key, &c->string, reader->page * CED_PAGE_ROWS + row);
+			int64 time = time_of(reader, row);
+
+			add_row(r, reader, row,
+					(Tag){time <= copied_until ? COPIED : NEW, 0, list_length(r->own),
+						  reader->page * CED_PAGE_ROWS + row, time});
+			span = (CedSpan){Min(span.low, time), Max(span.high, time)};
 		}
+		MemoryContextSwitchTo(r->context);
+		ced_spans_add(&r->times, span.low, span.high);
+		MemoryContextSwitchTo(reading);
+	}
+	MemoryContextSwitchTo(r->context);
+	r->own = lappend(r->own, own);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(reading);
 }
 
-/* "matched" has the archived rows that already stand for one of the table's. */
-static void
-look_up(Comparison *c, CedSegmentInfo *archived, const CedRowReader *reader, int row,
-		uint64 *matched)
+bool
+ced_reconcile_wants(CedReconciler *r, int64 low, int64 high)
 {
-	uint32 number = reader->page * CED_PAGE_ROWS + row;
-	MemoryContext caller;
-	int code;
+	if (!r->is_packed)
+		ced_spans_pack(&r->times);
+	r->is_packed = true;
+	return ced_key_ranges_within(ced_spans_ranges(&r->times), low, high).count > 0;
+}
 
-	if (ced_bit_test(matched, number))
-		return;
-	spell_row(c, reader, row, false);
-	code = ced_dictionary_find(&c->by_values.strings, c->string.data, c->string.len);
-	caller = MemoryContextSwitchTo(c->lasting);
-	if (code >= 0 && c->by_values.last[code] != NO_ROW)
+void
+ced_reconcile_add_archived(CedReconciler *r, const CedRowReader *page)
+{
+	ced_foreach_row(row, &page->rows)
+		if (ced_reconcile_wants(r, time_of(page, row), time_of(page, row)))
+			add_row(r, page, row, (Tag){.side = ARCHIVED, .time = time_of(page, row)});
+}
+
+static void
+strike(const CedReconciler *r, const Tag *tag)
+{
+	ced_segment_strike(list_nth(r->own, (int) tag->segment), tag->row);
+}
+
+static void
+keep(CedReconciler *r, const Tag *tag, CedDoubt doubt)
+{
+	r->verdict.own_from = Min(r->verdict.own_from, tag->time);
+	if (doubt != CED_NO_DOUBT && tag->time <= r->verdict.doubt_time)
 	{
-		ced_segment_strike(c->own, c->by_values.last[code]);
-		c->by_values.last[code] = c->by_values.previous[c->by_values.last[code]];
-		ced_bit_set(matched, number);
-		c->result.doubles++;
+		r->verdict.doubt = doubt;
+		r->verdict.doubt_time = tag->time;
 	}
+}
+
+/* Only a key says that two equal rows, which were written apart, are one. */
+static void
+meet_row(CedReconciler *r, Group *group, const Tag *tag)
+{
+	if (tag->side == ARCHIVED)
+	{
+		group->has_archived = true;
+		group->spare++;
+	}
+	else if (group->spare == 0 || r->is_derived)
+		group->unmatched = lappend(group->unmatched, memcpy(palloc(sizeof(Tag)), tag, sizeof(Tag)));
+	else if (tag->side == NEW && r->table->options.duplicates == CED_DUPLICATES_KEEP)
+		keep(r, tag, CED_DOUBT_EQUAL);
 	else
 	{
-		spell_row(c, reader, row, true);
-		if ((code = ced_dictionary_find(&c->by_key.strings, c->string.data, c->string.len)) >= 0)
-			c->suspects =
-				lappend(c->suspects,
-						memcpy(palloc(sizeof(CedClash)),
-							   &(CedClash){c->own, code, archived, number,
-										   ced_vector_integer(
-											   reader->vectors[c->table->layout.time_column], row)},
-							   sizeof(CedClash)));
+		group->spare--;
+		strike(r, tag);
 	}
-	MemoryContextSwitchTo(caller);
 }
 
 static void
-compare(Comparison *c, CedSegmentInfo *archived, uint64 *matched)
-{
-	MemoryContext caller = MemoryContextSwitchTo(
-		AllocSetContextCreate(CurrentMemoryContext, "ced segment", ALLOCSET_DEFAULT_SIZES));
-	CedRowReader *reader = ced_row_reader_open(c->table, archived, SnapshotSelf);
-	CedColumnReader *times = reader->readers[c->table->layout.time_column];
-
-	for (int page = 0; page < (int) CED_PIECES(archived->nrows, CED_PAGE_ROWS); page++)
-	{
-		const CedStats *stats = ced_column_page_stats(times, page);
-
-		if (stats->min <= c->own->max_time && stats->max >= c->own->min_time &&
-			ced_row_reader_load(reader, page))
-			ced_foreach_row(row, &reader->rows)
-				look_up(c, archived, reader, row, matched);
-	}
-	MemoryContextDelete(MemoryContextSwitchTo(caller));
-}
-
-/* A key that the table has only in rows that the archive has too is no clash. */
-static void
-confirm_suspects(Comparison *c)
+end_group(CedReconciler *r, Group *group)
 {
 	ListCell *cell;
 
-	foreach(cell, c->suspects)
+	foreach(cell, group->unmatched)
 	{
-		CedClash *clash = lfirst(cell);
-		uint32 row = c->by_key.last[clash->own_row];
+		const Tag *tag = lfirst(cell);
 
-		while (row != NO_ROW && c->own->deleted != NULL && ced_bit_test(c->own->deleted, row))
-			row = c->by_key.previous[row];
-		clash->own_row = row;
-		if (row != NO_ROW)
-			c->result.clashes = lappend(c->result.clashes, clash);
+		if ((tag->side == COPIED && tag->time < r->expired) ||
+			(r->is_derived && group->has_archived))
+			strike(r, tag);
+		else if (group->has_archived)
+			keep(r, tag, CED_DOUBT_DIFFERENT);
+		else
+			keep(r, tag, tag->side == COPIED && !r->is_derived ? CED_DOUBT_LACKING : CED_NO_DOUBT);
 	}
-	c->suspects = NIL;
+	list_free_deep(group->unmatched);
+	*group = (Group){0};
 }
 
-CedReconciliation
-ced_reconcile(CedTable *table, List *own, CedSegmentList *archived)
+CedVerdict
+ced_reconcile_end(CedReconciler *r)
 {
-	Comparison c = {.table = table, .lasting = CurrentMemoryContext};
-	MemoryContext hashing =
-		AllocSetContextCreate(c.lasting, "ced reconciliation", ALLOCSET_DEFAULT_SIZES);
-	uint64 **matched = palloc0(archived->count * sizeof(uint64 *));
-	ListCell *cell;
+	StringInfo last = &r->record;
+	Group group = {0};
+	Datum datum;
+	bool isnull;
 
-	initStringInfo(&c.string);
-	foreach(cell, own)
+	resetStringInfo(last);
+	tuplesort_performsort(r->sort);
+	while (ced_tuplesort_getdatum(r->sort, &datum, &isnull))
 	{
-		bool indexed = false;
+		const char *bytes = VARDATA(DatumGetPointer(datum));
+		size_t length = VARSIZE(DatumGetPointer(datum)) - VARHDRSZ - sizeof(Tag);
+		Tag tag;
 
-		c.own = lfirst(cell);
-		MemoryContextSwitchTo(hashing);
-		for (int i = 0; i < archived->count; i++)
-		{
-			CedSegmentInfo *other = &archived->items[i];
-
-			if (other->max_time < c.own->min_time || other->min_time > c.own->max_time)
-				continue;
-			if (!indexed)
-				index_own(&c);
-			indexed = true;
-			if (matched[i] == NULL)
-				matched[i] = MemoryContextAllocZero(c.lasting, CED_BITMAP_BYTES(other->nrows));
-			compare(&c, other, matched[i]);
-		}
-		MemoryContextSwitchTo(c.lasting);
-		confirm_suspects(&c);
-		MemoryContextReset(hashing);
+		CHECK_FOR_INTERRUPTS();
+		memcpy(&tag, bytes + length, sizeof(Tag));
+		Assert(tag.key_length <= length);
+		if ((uint32) last->len < tag.key_length || memcmp(last->data, bytes, tag.key_length) != 0)
+			end_group(r, &group);
+		if (ced_bytes_compare(last->data, last->len, bytes, length) != 0)
+			group.spare = 0;
+		meet_row(r, &group, &tag);
+		resetStringInfo(last);
+		appendBinaryStringInfo(last, bytes, (int) length);
+		pfree(DatumGetPointer(datum));
 	}
-	return c.result;
+	end_group(r, &group);
+	tuplesort_end(r->sort);
+	return r->verdict;
 }

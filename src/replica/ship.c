@@ -9,9 +9,6 @@
 
 #include "access/table.h"
 #include "access/xact.h"
-#include "access/xlog.h"
-#include "access/xloginsert.h"
-#include "catalog/pg_control.h"
 #include "catalog/pg_foreign_table.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -28,6 +25,7 @@
 #include "store/description.h"
 #include "store/outbox.h"
 #include "store/segments.h"
+#include "upkeep/declaration.h"
 #include "upkeep/offload.h"
 
 /* A backlog that takes longer than this to send is committed in parts. */
@@ -107,7 +105,7 @@ begin_shipping(CedTable *table)
 	s.own = ced_set_of_table(table, committed_snapshot());
 	s.own.path = s.held.path;
 	s.own.as_of = as_of;
-	s.own.description = ced_description_of(table);
+	s.own.description = ced_declaration_describe(table, s.own.segments.snapshot);
 	s.own.description_crc = ced_description_crc(s.own.description);
 	if (s.held.version.token == 0 && s.own.segments.count > 0)
 		s.path_is_taken = ced_ownership_check_path(table, s.held.path);
@@ -312,17 +310,6 @@ write_entries(Shipping *s, const CedSegmentSet *next, Ced__Commit *commit, CedEn
 	write_removals(s, next, entries);
 }
 
-/* An archive must have nothing that a crash of the edge would take back. */
-static void
-flush_commits(void)
-{
-	char nothing = 0;
-
-	XLogBeginInsert();
-	XLogRegisterData(&nothing, sizeof(nothing));
-	XLogFlush(XLogInsert(RM_XLOG_ID, XLOG_NOOP));
-}
-
 static void
 note_arrival(Shipping *s, const CedParcel *parcel)
 {
@@ -379,7 +366,6 @@ send_commit(Shipping *s, const CedSegmentSet *next, Ced__Commit *commit,
 	parcel.result.version = *commit->version;
 	parcel.bytes = ced_binary(bytes.data, bytes.len);
 
-	flush_commits();
 	ced_shipment_note_commit(s->relid, commit->version->epoch, commit->version->token);
 	return send_parcel(s, &parcel, true);
 }
@@ -634,11 +620,10 @@ ced_ship_in_background(CedTable *table, bool verify, CedShipProgress *progress)
 	refusal = ship(&s, verify);
 	*progress = s.progress;
 
-	/* It may have been dropped meanwhile, or given another path. */
+	/* It may have been dropped meanwhile. */
 	if (!s.has_news || (table = ced_table_open(s.relid, AccessShareLock)) == NULL)
 		return refusal;
-	if (table->options.path == NULL || strcmp(table->options.path, s.held.path) == 0)
-		record(&s);
+	record(&s);
 	ced_table_close(table);
 	return refusal;
 }

@@ -52,8 +52,8 @@ ced_survey_read(CedSegmentSet *set, ProtobufCBinaryData entries, bool of_cache)
 	}
 }
 
-CedRefusal
-ced_survey(const CedReplica *target, bool list, CedSurvey *survey)
+static CedRefusal
+ask(const CedReplica *target, bool list, bool describe, CedSurvey *survey)
 {
 	Ced__Survey question = CED__SURVEY__INIT;
 	CedSegmentSet *set = &survey->set;
@@ -62,6 +62,7 @@ ced_survey(const CedReplica *target, bool list, CedSurvey *survey)
 	Assert(target->ref->archived);
 	*survey = (CedSurvey){.set.path = target->ref->path};
 	question.list = list;
+	question.describe = describe;
 	for (;;)
 	{
 		CedRefusal refusal = ced_replica_ask(target, &question, &page);
@@ -70,10 +71,12 @@ ced_survey(const CedReplica *target, bool list, CedSurvey *survey)
 			return refusal;
 		if (question.after.len > 0 && page->version->token != set->version.token)
 			return contested;
-		if (list && question.after.len == 0 && page->version->token != 0)
+		if ((list || describe) && question.after.len == 0 && page->version->token != 0)
 			read_description(set, page->description);
 		if (page->history != NULL)
 			survey->history = *page->history;
+		if (page->path[0] != '\0')
+			ced_vet_path(set->path = page->path);
 		survey->owner = page->owner;
 		set->version = *page->version;
 		set->as_of = IS_VALID_TIMESTAMP(page->as_of) ? page->as_of : 0;
@@ -82,6 +85,18 @@ ced_survey(const CedReplica *target, bool list, CedSurvey *survey)
 		ced_survey_read(set, page->segments, false);
 		question.after = ced_binary(&set->segments.items[set->segments.count - 1].id, UUID_LEN);
 	}
+}
+
+CedRefusal
+ced_survey(const CedReplica *target, bool list, CedSurvey *survey)
+{
+	return ask(target, list, false, survey);
+}
+
+CedRefusal
+ced_survey_description(const CedReplica *target, CedSurvey *survey)
+{
+	return ask(target, false, true, survey);
 }
 
 CedRefusal

@@ -17,6 +17,9 @@ typedef struct CedSurvey
 /* Of an archive.  "list" asks for more than the version. */
 extern CedRefusal ced_survey(const CedReplica *target, bool list, CedSurvey *survey);
 
+/* The version and the description, without segments. */
+extern CedRefusal ced_survey_description(const CedReplica *target, CedSurvey *survey);
+
 /* Appends the entries of a reply to a set, which they leave unsorted. */
 extern void ced_survey_read(CedSegmentSet *set, ProtobufCBinaryData entries, bool of_cache);
 

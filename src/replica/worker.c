@@ -22,6 +22,7 @@
 #include "compat.h"
 #include "replica/backlog.h"
 #include "replica/contact.h"
+#include "replica/rename.h"
 #include "replica/ship.h"
 #include "replica/supply.h"
 #include "server/background.h"
@@ -208,6 +209,7 @@ ship_table(void *arg)
 	Round *round = arg;
 	CedTable *table = ced_table_open(round->turn->relid, AccessShareLock);
 	bool is_troubled = ced_job_is_troubled("archive", round->turn->relid);
+	CedRefusal renaming;
 	CedRefusal refusal;
 
 	if (table == NULL)
@@ -219,7 +221,10 @@ ship_table(void *arg)
 	}
 	pgstat_report_activity(STATE_RUNNING,
 						   psprintf("archiving %s", RelationGetRelationName(table->rel)));
+	renaming = ced_rename_archive(table);
 	refusal = ced_ship_in_background(table, round->verifies || is_troubled, &round->progress);
+	if (refusal.text == NULL)
+		refusal = renaming;
 	enter_round(round);
 	if (refusal.text != NULL)
 		refusal.text = refusal.hint != NULL ? psprintf("%s. %s", refusal.text, refusal.hint)

@@ -30,7 +30,6 @@
 
 typedef struct State
 {
-	RangeVar *source;
 	RangeVar *view;
 	char *query;
 	CedRollup rollup;
@@ -133,7 +132,6 @@ ced_rollup_export(Oid relid, Snapshot snapshot)
 
 	initStringInfo(&out);
 	appendStringInfoChar(&out, FORMAT);
-	put_name(&out, rollup->source);
 	put_name(&out, rollup->view);
 	level = fix_settings();
 	ced_put_string(&out, TextDatumGetCString(
@@ -157,7 +155,6 @@ unpack(const bytea *bytes)
 	if (*ced_cursor_take(&in, 1) != FORMAT)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("the rollup was archived by a newer release of ced_fdw"));
-	state.source = take_name(&in);
 	state.view = take_name(&in);
 	state.query = ced_take_string(&in);
 	state.rollup.zone = ced_take_string(&in);
@@ -171,10 +168,26 @@ unpack(const bytea *bytes)
 	return state;
 }
 
-RangeVar *
-ced_rollup_exported_source(const bytea *state)
+CedExportedRollup
+ced_rollup_exported(const bytea *bytes)
 {
-	return unpack(state).source;
+	State state = unpack(bytes);
+
+	return (CedExportedRollup){state.view, state.query, state.rollup.zone,
+							   state.rollup.search_path};
+}
+
+void
+ced_rollup_define(Oid relid, const bytea *bytes)
+{
+	State state = unpack(bytes);
+	int level = fix_settings();
+
+	state.rollup.relid = relid;
+	ced_rollup_restore(&state.rollup, state.view, state.query);
+	AtEOXact_GUC(false, level);
+	CommandCounterIncrement();
+	ced_changes_recount(&state.rollup);
 }
 
 static void
@@ -208,14 +221,6 @@ ced_rollup_import(Oid relid, const bytea *bytes)
 	CedRollup *rollup;
 
 	CommandCounterIncrement();
-	if (ced_rollup_find(relid, NULL) == NULL)
-	{
-		int level = fix_settings();
-
-		state.rollup.relid = relid;
-		ced_rollup_restore(&state.rollup, state.view, state.query);
-		AtEOXact_GUC(false, level);
-	}
 	ced_lock_out_writers(relid);
 	rollup = ced_owned_rollup(relid);
 	ced_history_merge(rollup, state.history);

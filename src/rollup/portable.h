@@ -14,13 +14,24 @@
  */
 extern bytea *ced_rollup_export(Oid relid, Snapshot snapshot);
 
-/* The table that must have been recovered first. */
-extern RangeVar *ced_rollup_exported_source(const bytea *state);
+/* The definition in such bytes, unchecked */
+typedef struct CedExportedRollup
+{
+	RangeVar *view;
+	const char *query;
+	const char *zone;
+	const char *search_path;
+} CedExportedRollup;
+
+extern CedExportedRollup ced_rollup_exported(const bytea *state);
+
+/* Makes the user's table that rollup, without its history, and creates its view. */
+extern void ced_rollup_define(Oid relid, const bytea *state);
 
 /*
- * Gives the user's table that history.  If it is no rollup yet, it becomes one, and its view is
- * created.  Call it in the transaction that brings the archived rows, once those are in the table,
- * and let them win over the table's own: windows that can be computed again will be.
+ * Gives the user's rollup that history.  Call it in the transaction that brings the archived rows,
+ * once those are in the table and the source has its own.  Let them win over the table's: windows
+ * that can be computed again will be.
  */
 extern void ced_rollup_import(Oid relid, const bytea *state);
 

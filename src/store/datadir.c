@@ -34,6 +34,7 @@
 #define XLOG_CED_WRITE 0x00
 #define XLOG_CED_UNLINK 0x10
 #define XLOG_CED_REMOVE_DATABASE 0x20
+#define XLOG_CED_NOTE 0x30
 
 /* Replay syncs after each record, so they should not be small. */
 #define WRITE_RECORD_BYTES ((size_t) 2 * 1024 * 1024)
@@ -42,7 +43,7 @@
 typedef struct FileRecord
 {
 	CedFileName name;
-	uint32 offset;		   /* for a write */
+	uint32 offset;		   /* for a write; for a note, its table */
 	TransactionId horizon; /* for an unlink */
 } FileRecord;
 
@@ -231,6 +232,41 @@ ced_datadir_remove_database(Oid database)
 	remove_directory(database);
 }
 
+char *
+ced_note_directory(Oid database)
+{
+	return psprintf(CED_LINKS_DIRECTORY "/%u/intents", database);
+}
+
+/* The file is written in place, since it lies in one sector. */
+static void
+write_note(const FileRecord *record, const char *bytes, size_t length)
+{
+	char *path = psprintf("%s/%u", ced_note_directory(record->name.database), record->offset);
+	bool is_new = access(path, F_OK) != 0;
+	int fd;
+
+	if (is_new)
+		ced_file_make_parents(path);
+	if ((fd = OpenTransientFile(path, O_WRONLY | O_CREAT | PG_BINARY)) < 0)
+		ced_file_error("create", path);
+	ced_file_write(fd, path, bytes, length, 0);
+	if (pg_fdatasync(fd) != 0)
+		ced_file_error("fsync", path);
+	CloseTransientFile(fd);
+	for (get_parent_directory(path); is_new && path[0] != '\0'; get_parent_directory(path))
+		ced_directory_sync(path);
+}
+
+void
+ced_note_write(Oid relid, const char *bytes, size_t length)
+{
+	FileRecord record = {.name = {.database = MyDatabaseId}, .offset = relid};
+
+	XLogFlush(log_record(XLOG_CED_NOTE, &record, bytes, length));
+	write_note(&record, bytes, length);
+}
+
 static void
 redo_record(XLogReaderState *reader, const FileRecord *record)
 {
@@ -247,6 +283,9 @@ redo_record(XLogReaderState *reader, const FileRecord *record)
 	XLogFlush(reader->EndRecPtr);
 	if (type == XLOG_CED_REMOVE_DATABASE)
 		remove_directory(record->name.database);
+	else if (type == XLOG_CED_NOTE)
+		write_note(record, XLogRecGetData(reader) + sizeof(FileRecord),
+				   XLogRecGetDataLen(reader) - sizeof(FileRecord));
 	else if (type == XLOG_CED_UNLINK)
 	{
 		TransactionId newest_removed = record->horizon;
@@ -296,6 +335,8 @@ identify(uint8 info)
 			return "UNLINK";
 		case XLOG_CED_REMOVE_DATABASE:
 			return "REMOVE_DATABASE";
+		case XLOG_CED_NOTE:
+			return "NOTE";
 		default:
 			return NULL;
 	}

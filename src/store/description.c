@@ -1,6 +1,7 @@
 /*
  * description.c
- *		Columns match by name, and types by their stored forms.  A table's type may be wider.
+ *		Columns match by name, present or former, and types by their stored forms.  A table's type may
+ *be wider.
  */
 #include "postgres.h"
 
@@ -99,6 +100,62 @@ ced_description_column(const Ced__Description *description, uint32 attnum)
 	return NULL;
 }
 
+/* With "formerly", also one that has had the name. */
+static const Ced__ArchiveColumn *
+column_named(const Ced__Description *description, const char *name, bool formerly)
+{
+	for (size_t i = 0; i < description->n_columns; i++)
+	{
+		const Ced__ArchiveColumn *column = description->columns[i];
+
+		if (strcmp(column->name, name) == 0)
+			return column;
+		for (size_t j = 0; formerly && j < column->n_former_names; j++)
+			if (strcmp(column->former_names[j], name) == 0)
+				return column;
+	}
+	return NULL;
+}
+
+/* Names outlast a recovery into another table, and numbers outlast a change of name. */
+void
+ced_description_follow_names(const Ced__Description *before, Ced__Description *after)
+{
+	for (size_t i = 0; i < after->n_columns; i++)
+	{
+		Ced__ArchiveColumn *now = after->columns[i];
+		const Ced__ArchiveColumn *then = column_named(before, now->name, true);
+
+		CHECK_FOR_INTERRUPTS();
+		if (then == NULL)
+			then = ced_description_column(before, now->attnum);
+		if (then == NULL ||
+			(strcmp(then->name, now->name) != 0 && column_named(after, then->name, false) != NULL))
+			continue;
+		now->former_names = palloc(CED_MAX_FORMER_NAMES * sizeof(char *));
+		now->n_former_names = 0;
+		for (size_t j = 0; j <= then->n_former_names; j++)
+		{
+			char *name = j == 0 ? then->name : then->former_names[j - 1];
+
+			if (now->n_former_names < CED_MAX_FORMER_NAMES &&
+				column_named(after, name, true) == NULL)
+				now->former_names[now->n_former_names++] = name;
+		}
+	}
+}
+
+const char *
+ced_description_option(const Ced__Description *description, const char *name)
+{
+	const Ced__Declaration *own = ced_description_declaration(description);
+
+	for (size_t i = 0; own != NULL && i < own->n_options; i++)
+		if (strcmp(own->options[i]->name, name) == 0)
+			return own->options[i]->value;
+	return NULL;
+}
+
 static bool
 has_length(const Ced__ArchiveColumn *column)
 {
@@ -142,6 +199,17 @@ ced_description_check_type(const CedTable *table, int column, const Ced__Archive
 					   ced_description_type_name(own), RelationGetRelationName(table->rel)));
 }
 
+/* The table's column of the same name, or else of a former one; or -1. */
+static int
+column_for(const CedTable *table, const Ced__ArchiveColumn *archived)
+{
+	int column = ced_table_find_column(table, get_attnum(table->relid, archived->name));
+
+	for (size_t i = 0; column < 0 && i < archived->n_former_names; i++)
+		column = ced_table_find_column(table, get_attnum(table->relid, archived->former_names[i]));
+	return column;
+}
+
 void
 ced_description_check_time(const CedTable *table, const Ced__Description *description,
 						   const char *path)
@@ -150,7 +218,7 @@ ced_description_check_time(const CedTable *table, const Ced__Description *descri
 	const Ced__ArchiveColumn *archived =
 		ced_description_column(description, description->time_attnum);
 
-	if (strcmp(own, archived->name) != 0)
+	if (column_for(table, archived) != table->layout.time_column)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("the time column is \"%s\" in archive \"%s\", but \"%s\" in table \"%s\"",
 					   archived->name, path, own, RelationGetRelationName(table->rel)));
@@ -163,8 +231,7 @@ ced_description_map(const CedTable *table, const Ced__Description *description)
 
 	for (size_t i = 0; i < description->n_columns; i++)
 	{
-		int column =
-			ced_table_find_column(table, get_attnum(table->relid, description->columns[i]->name));
+		int column = column_for(table, description->columns[i]);
 
 		if (column >= 0 && column != table->path_column)
 			map[description->columns[i]->attnum] = table->columns[column].attnum;

@@ -9,7 +9,25 @@
 #include "store/manifest.h"
 #include "store/table.h"
 
+#define CED_MAX_FORMER_NAMES 8
+
+/* All that it takes to read the rows.  upkeep/declaration.h adds the rest. */
 extern Ced__Description *ced_description_of(CedTable *table);
+
+/* Gives the columns of an archive's next description their former names. */
+extern void ced_description_follow_names(const Ced__Description *before, Ced__Description *after);
+
+/* That of the archived table itself.  NULL if release 0.2 has written it. */
+static inline Ced__Declaration *
+ced_description_declaration(const Ced__Description *description)
+{
+	return description->n_declarations > 0
+			   ? description->declarations[description->n_declarations - 1]
+			   : NULL;
+}
+
+/* The value of one of the table's options, or NULL. */
+extern const char *ced_description_option(const Ced__Description *description, const char *name);
 
 extern uint32 ced_description_crc(const Ced__Description *description);
 

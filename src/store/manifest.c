@@ -588,11 +588,11 @@ ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid)
 void
 ced_manifest_remove_all(Oid relid, bool dropped)
 {
-	static const char *const tables[] = {"segment",	 "deletion", "fill",  "dropped",
-										 "shipment", "shipped",	 "latest"};
+	static const char *const tables[] = {"segment", "deletion", "removal", "fill",
+										 "dropped", "shipment", "shipped", "latest"};
 
 	CommandCounterIncrement();
-	for (size_t i = 0; i < (dropped ? lengthof(tables) : 2); i++)
+	for (size_t i = 0; i < (dropped ? lengthof(tables) : 3); i++)
 		if (ced_catalog_has(tables[i]))
 			ced_catalog_delete_all(tables[i], relid);
 	request_cleanup(true);

@@ -11,6 +11,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -65,8 +66,10 @@ typedef struct SentCommits
 Ced__TableRef *
 ced_archive_ref(const CedTable *table)
 {
-	Ced__TableRef *ref = ced_link_table_ref(table->relid, ced_shipment_read(table).path);
+	CedSegmentSet shipment = ced_shipment_read(table);
+	Ced__TableRef *ref = ced_link_table_ref(table->relid, shipment.path);
 
+	ref->lineage = shipment.version.lineage;
 	ref->archived = true;
 	return ref;
 }
@@ -135,8 +138,8 @@ ced_shipment_read(const CedTable *table)
 	return shipment;
 }
 
-Oid
-ced_shipment_writer(uint64 epoch)
+static Oid
+find_table(int column, uint64 value)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	Oid relid = InvalidOid;
@@ -144,11 +147,23 @@ ced_shipment_writer(uint64 epoch)
 
 	ced_catalog_begin(&scan, "shipment", AccessShareLock, snapshot, CED_EVERY_OWNER, 0, NULL);
 	while (!OidIsValid(relid) && ced_catalog_next(&scan))
-		if (DatumGetUInt64(scan.values[SHIPMENT_EPOCH]) == epoch)
+		if (DatumGetUInt64(scan.values[column]) == value)
 			relid = DatumGetObjectId(scan.values[SHIPMENT_RELID]);
 	ced_catalog_end(&scan);
 	UnregisterSnapshot(snapshot);
 	return relid;
+}
+
+Oid
+ced_shipment_writer(uint64 epoch)
+{
+	return find_table(SHIPMENT_EPOCH, epoch);
+}
+
+Oid
+ced_shipment_holder(uint64 lineage)
+{
+	return find_table(SHIPMENT_LINEAGE, lineage);
 }
 
 CedSegmentSet
@@ -230,6 +245,7 @@ ced_shipment_write(Oid relid, const CedSegmentSet *shipment)
 									  Int32GetDatum((int32) shipment->description_crc)};
 
 	CommandCounterIncrement();
+	ced_catalog_delete_all("removal", relid);
 	ced_catalog_delete_all("shipment", relid);
 	ced_catalog_insert("shipment", values, nulls, GetCurrentCommandId(true));
 	write_segments(relid, shipment);
@@ -245,15 +261,9 @@ ced_shipment_forget(Oid relid)
 }
 
 static char *
-note_directory(void)
-{
-	return psprintf(CED_LINKS_DIRECTORY "/%u/intents", MyDatabaseId);
-}
-
-static char *
 note_path(Oid relid)
 {
-	return psprintf("%s/%u", note_directory(), relid);
+	return psprintf("%s/%u", ced_note_directory(MyDatabaseId), relid);
 }
 
 /* Zeros if there is no file. */
@@ -272,27 +282,14 @@ read_note(Oid relid)
 	return note;
 }
 
-/* The file is written in place, since it lies in one sector. */
 void
 ced_shipment_note_commit(Oid relid, uint64 epoch, uint64 token)
 {
 	SentCommits old = read_note(relid);
 	SentCommits note = {ced_stamp(), {{epoch, token}}};
-	char *path = note_path(relid);
-	bool is_new = access(path, F_OK) != 0;
-	int fd;
 
 	memcpy(note.sent + 1, old.sent, sizeof(old.sent) - sizeof(old.sent[0]));
-	if (is_new)
-		ced_file_make_parents(path);
-	if ((fd = OpenTransientFile(path, O_WRONLY | O_CREAT | PG_BINARY)) < 0)
-		ced_file_error("create", path);
-	ced_file_write(fd, path, (const char *) &note, sizeof(note), 0);
-	if (pg_fdatasync(fd) != 0)
-		ced_file_error("fsync", path);
-	CloseTransientFile(fd);
-	for (get_parent_directory(path); is_new && path[0] != '\0'; get_parent_directory(path))
-		ced_directory_sync(path);
+	ced_note_write(relid, (const char *) &note, sizeof(note));
 }
 
 bool
@@ -322,6 +319,13 @@ ced_shipment_keep_notes(List *relids)
 {
 	ListCell *cell;
 
-	foreach(cell, list_difference_oid(ced_file_list_numbered(note_directory()), relids))
-		(void) unlink(note_path(lfirst_oid(cell)));
+	foreach(cell,
+			list_difference_oid(ced_file_list_numbered(ced_note_directory(MyDatabaseId)), relids))
+		if (ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
+		{
+			/* A table that is still being created is locked. */
+			if (!ced_is_our_table(lfirst_oid(cell)))
+				(void) unlink(note_path(lfirst_oid(cell)));
+			UnlockRelationOid(lfirst_oid(cell), AccessShareLock);
+		}
 }

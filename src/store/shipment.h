@@ -6,6 +6,7 @@
 #define CED_SHIPMENT_H
 
 #include "link/replica.h"
+#include "store/datadir.h"
 #include "store/segment_set.h"
 
 /* The table's archive or its cache.  Lives in the current context, and outlasts the table. */
@@ -31,15 +32,16 @@ extern void ced_shipment_forget(Oid relid);
 /* The table of this database that has that epoch of an archive, or InvalidOid. */
 extern Oid ced_shipment_writer(uint64 epoch);
 
+/* Likewise one that has had any version of that archive. */
+extern Oid ced_shipment_holder(uint64 lineage);
+
 /* Makes those of the archive's segments cold that end in [low, high], and that some snapshot may
  * see so. */
 extern void ced_shipment_find_cold(Oid relid, CedSegmentSet *archive, int64 low, int64 high);
 
-/* Below the data directory, with a directory for each database */
-#define CED_LINKS_DIRECTORY "ced_fdw_links"
-
 /*
- * Notes a commit before it is sent, durably and outside the transaction.
+ * Notes a commit before it is sent, durably and outside the transaction.  That flushes the WAL,
+ * since an archive must have nothing that a crash of the edge would take back.
  *
  * The cloud commits before the edge does.  Without the note, an edge that crashed in
  * between would look like one that was restored from a backup.  It is also the right to

@@ -285,14 +285,19 @@ ced_table_check_own_rows(const CedTable *table)
 				errhint("Change the rows on their gateway."));
 }
 
+char *
+ced_table_default_path(Relation rel, const char *cluster)
+{
+	return psprintf("root.%s.%s.%s.%s",
+					cluster[0] != '\0' ? cluster : psprintf(UINT64_FORMAT, GetSystemIdentifier()),
+					get_database_name(MyDatabaseId), get_namespace_name(RelationGetNamespace(rel)),
+					RelationGetRelationName(rel));
+}
+
 const char *
 ced_table_path(const CedTable *table)
 {
 	if (table->options.path != NULL)
 		return table->options.path;
-	return psprintf(
-		"root.%s.%s.%s.%s",
-		cluster_name[0] != '\0' ? cluster_name : psprintf(UINT64_FORMAT, GetSystemIdentifier()),
-		get_database_name(MyDatabaseId), get_namespace_name(RelationGetNamespace(table->rel)),
-		RelationGetRelationName(table->rel));
+	return ced_table_default_path(table->rel, cluster_name);
 }

@@ -89,6 +89,15 @@ extern bool ced_path_matches(const char *pattern, const char *path);
 
 extern int64 ced_option_size(DefElem *option);
 
+/* NULL if it is not set. */
+extern DefElem *ced_option_find(List *options, const char *name);
+
+/* The value of a server's option "path", or NULL. */
+extern char *ced_server_path(Oid server);
+
+/* Raises an error for a wrong value of a server's "path" or "sync". */
+extern void ced_server_check_default(DefElem *option);
+
 /* The value of a server's option "max_size", or 0. */
 extern int64 ced_server_max_size(Oid server);
 extern void ced_option_unknown(const char *name, const char *valid) __attribute__((noreturn));
@@ -124,7 +133,12 @@ extern void ced_table_changed(const CedTable *table);
 
 /* Raises an error for a fleet table. */
 extern void ced_table_check_own_rows(const CedTable *table);
+
+/* Only a table that is not archived can lack option "path", and then gets a mere label. */
 extern const char *ced_table_path(const CedTable *table);
+
+/* With "" for "cluster", the system identifier stands in. */
+extern char *ced_table_default_path(Relation rel, const char *cluster);
 
 /* The time column if no option names one: the first timestamp, or else the first date, or 0. */
 extern AttrNumber ced_table_default_time(Relation rel);

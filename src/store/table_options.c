@@ -133,15 +133,43 @@ ced_option_size(DefElem *option)
 	return size;
 }
 
-int64
-ced_server_max_size(Oid server)
+DefElem *
+ced_option_find(List *options, const char *name)
 {
 	ListCell *cell;
 
-	foreach(cell, GetForeignServer(server)->options)
-		if (strcmp(lfirst_node(DefElem, cell)->defname, "max_size") == 0)
-			return ced_option_size(lfirst(cell));
-	return 0;
+	foreach(cell, options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return lfirst(cell);
+	return NULL;
+}
+
+int64
+ced_server_max_size(Oid server)
+{
+	DefElem *option = ced_option_find(GetForeignServer(server)->options, "max_size");
+
+	return option != NULL ? ced_option_size(option) : 0;
+}
+
+char *
+ced_server_path(Oid server)
+{
+	DefElem *option = ced_option_find(GetForeignServer(server)->options, "path");
+
+	return option != NULL ? parse_path(option) : NULL;
+}
+
+void
+ced_server_check_default(DefElem *option)
+{
+	const char *path = ced_table_parse_options(list_make1(option)).path;
+
+	if (path != NULL && (strchr(path, '*') != NULL || path[strlen(path) - 1] == '.' ||
+						 strlen(path) > MAX_PATH_LENGTH - 2 * NAMEDATALEN))
+		invalid_value(
+			option,
+			"Give the first levels of its tables' paths, such as \"root.plant.gw7\", in up to 872 bytes.");
 }
 
 static Interval *

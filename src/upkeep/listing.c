@@ -18,6 +18,7 @@
 #include "store/segments.h"
 #include "store/shipment.h"
 #include "times/times.h"
+#include "upkeep/declaration.h"
 
 /* What the values of a row take uncompressed, as the planner estimates it; -1 if unknown. */
 static int64
@@ -98,9 +99,11 @@ is_all_archived(CedTable *table, const CedSegmentSet *archive)
 
 	/* A description has the stamp of the primary, which a standby does not know. */
 	return archive->segments.count == own.segments.count && archive->version.token != 0 &&
+		   strcmp(archive->path, ced_table_path(table)) == 0 &&
 		   ced_set_difference(&own, archive, true).count == 0 &&
 		   (RecoveryInProgress() ||
-			archive->description_crc == ced_description_crc(ced_description_of(table)));
+			archive->description_crc ==
+				ced_description_crc(ced_declaration_describe(table, GetActiveSnapshot())));
 }
 
 PG_FUNCTION_INFO_V1(ced_archived_until);

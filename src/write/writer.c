@@ -22,6 +22,7 @@
 #include "server/catalog.h"
 #include "server/trim.h"
 #include "store/change_count.h"
+#include "store/removal.h"
 #include "store/segments.h"
 #include "write/rollup_changes.h"
 #include "write/rows.h"
@@ -256,6 +257,8 @@ publish_deletion(CedWriter *writer, const CedSegmentList *current, const Marks *
 	uint64 gone = pg_popcount((const char *) rows, (int) bytes);
 	bool all;
 
+	if (!writer->state.expires)
+		ced_removal_note(writer->table, &marks->segment);
 	if (marks->is_replaced)
 	{
 		ced_manifest_add_deletion(writer->table->relid, &marks->segment, rows, writer->state.cid);

@@ -1,0 +1,46 @@
+/*
+ * removal.c
+ *		Reads and writes ced.removal.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/snapmgr.h"
+
+#include "store/removal.h"
+#include "store/shipment.h"
+#include "store/stamp.h"
+
+/* Positions of the columns; see the extension's SQL script. */
+enum
+{
+	REMOVAL_RELID,
+	REMOVAL_STAMP,
+	REMOVAL_COLUMNS
+};
+
+bool
+ced_removal_is_noted(Oid relid)
+{
+	bool found = false;
+	CedCatalogScan scan;
+
+	ced_catalog_begin(&scan, "removal", AccessShareLock, SnapshotSelf, relid, 0, NULL);
+	while (!found && ced_catalog_next(&scan))
+		found = DatumGetUInt32(scan.values[REMOVAL_STAMP]) == ced_stamp();
+	ced_catalog_end(&scan);
+	return found;
+}
+
+/* No archive has the rows that were written here, unless the table writes it. */
+void
+ced_removal_note(const CedTable *table, const CedSegmentInfo *segment)
+{
+	if (table->options.sync != CED_SYNC_ARCHIVE || ced_removal_is_noted(table->relid) ||
+		(ced_is_stamped(&segment->id) &&
+		 !ced_shipment_owns_epoch(table->relid, ced_shipment_read(table).version.epoch)))
+		return;
+	ced_catalog_insert(
+		"removal", (Datum[]){ObjectIdGetDatum(table->relid), Int32GetDatum((int32) ced_stamp())},
+		(bool[REMOVAL_COLUMNS]){false}, GetCurrentCommandId(true));
+}
