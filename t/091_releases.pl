@@ -241,6 +241,8 @@ archives('a 0.2 edge with a new cloud', add_days(20));
 becomes($second, $cold, 20_000, 'more rows go cold');
 scans_on('edge', $second, 'cold rows of a 0.2 edge', @cold_queries);
 like(scan_report($second, $cold_queries[0], $to_cloud)->{Reasons}, qr/too new for the request/, 'because its leases are refused');
+my $before_deletion = $cloud->safe_psql('postgres', 'SELECT now()');
+my $deleted = $second->safe_psql('postgres', 'SELECT count(*) FROM readings_heap WHERE tag = 1 AND v > 0');
 archives('its changes to cold rows', 'DELETE FROM readings WHERE tag = 1 AND v > 0; ' . add_days(5));
 on_both($second, qq{INSERT INTO readings VALUES (date_trunc('hour', $START), 7, 1, 'unsent')});
 
@@ -253,6 +255,8 @@ cmp_ok(scan_report($second, $cold_queries[0], $to_cloud)->{'Cloud Chunks'}, '>',
 $second->safe_psql('postgres', 'INSERT INTO readings SELECT time, tag, -1, note FROM readings_heap WHERE v < -24000');
 same_as_heap($second, 'TABLE readings', '', 'the key still holds');
 archives('both upgraded', 'UPDATE readings SET v = v + 1 WHERE tag = 2');
+is($second->safe_psql('postgres', "BEGIN; SELECT ced.undelete('readings', '$before_deletion'); ROLLBACK"),
+	$deleted, 'the cloud has kept what the 0.2 edge deleted');
 $second->safe_psql('postgres', q{SELECT ced.refresh('daily')});
 is(digest($second, 'daily', '*'), $second->safe_psql('postgres', digest_query($daily =~ s/readings/readings_heap/r)),
 	'the rollup has followed throughout');

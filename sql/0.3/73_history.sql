@@ -43,6 +43,15 @@ CREATE FUNCTION ced.purge_history(path text, until timestamptz DEFAULT 'infinity
 AS 'MODULE_PATHNAME', 'ced_purge_history' LANGUAGE C STRICT;
 COMMENT ON FUNCTION ced.purge_history IS 'forgets the rows that were removed from an archive, and returns the bytes freed';
 
+-- On the edge.  src/store/shipment.c relies on the order of the columns.
+
+CREATE TABLE ced.fetched (
+    relid regclass NOT NULL,
+    id uuid NOT NULL
+) WITH (vacuum_truncate = off);
+CREATE INDEX fetched_index ON ced.fetched (relid);
+COMMENT ON TABLE ced.fetched IS 'internal: the segments that have been cold, which a backup may ask the archive for';
+
 CREATE FUNCTION ced.undelete(relation regclass, since timestamptz) RETURNS bigint
 AS 'MODULE_PATHNAME', 'ced_undelete' LANGUAGE C STRICT;
 COMMENT ON FUNCTION ced.undelete IS 'brings back from the archive the rows that were removed since a time, and returns how many';

@@ -226,7 +226,8 @@ ced_gatherer_finish(CedGatherer *gatherer)
 		CedLives lives = ced_lives_read(open->past, open->info.nrows);
 		TimestampTz forgotten = ced_lives_forget(&lives, gatherer->until);
 
-		if (!fits(gatherer, &open->info, ced_store_open(NULL, &open->info, SnapshotSelf),
+		if (gatherer->batch == NULL ||
+			!fits(gatherer, &open->info, ced_store_open(NULL, &open->info, SnapshotSelf),
 				  description))
 			continue;
 		archive->lost_mark = Max(archive->lost_mark, forgotten);

@@ -14,7 +14,7 @@ typedef struct CedGatherer CedGatherer;
 extern CedGatherer *ced_gatherer_create(CedArchive *archive, TimestampTz until, List *series);
 
 /* Copies each row that has a death. */
-extern void ced_gatherer_add(CedGatherer *gatherer, const CedSegmentInfo *segment,
+extern void ced_gatherer_add(CedGatherer *gatherer, const CedSegmentInfo *info,
 							 const Ced__Description *description, const CedLives *lives);
 extern void ced_gatherer_finish(CedGatherer *gatherer);
 

@@ -130,32 +130,24 @@ ced_past_description(const Ced__Description *description)
 	brief->columns = description->columns;
 	brief->n_columns = description->n_columns;
 	brief->time_attnum = description->time_attnum;
+	brief->numbering = description->numbering;
 	brief->encoding = description->encoding;
 	return brief;
 }
 
-static const Ced__ArchiveColumn *
-column_named(const Ced__Description *description, const char *name)
-{
-	for (size_t i = 0; i < description->n_columns; i++)
-		if (strcmp(description->columns[i]->name, name) == 0)
-			return description->columns[i];
-	return NULL;
-}
-
-/* What a column of today was then, or NULL.  Names outlast a recovery, and numbers a renaming. */
+/* What a column of today was then, or NULL.  Only names outlast a recovery into another table. */
 static const Ced__ArchiveColumn *
 predecessor(const Ced__Description *then, const Ced__Description *now,
 			const Ced__ArchiveColumn *column)
 {
-	const Ced__ArchiveColumn *numbered = ced_description_column(then, column->attnum);
-	const Ced__ArchiveColumn *named = numbered;
+	const Ced__ArchiveColumn *found;
 
-	if (named == NULL || strcmp(named->name, column->name) != 0)
-		named = column_named(then, column->name);
-	if (named == NULL && numbered != NULL && column_named(now, numbered->name) == NULL)
-		return numbered;
-	return named;
+	if (now->numbering != 0 && now->numbering == then->numbering)
+		return ced_description_column(then, column->attnum);
+	found = ced_description_column_named(then, column->name, false);
+	for (size_t i = 0; found == NULL && i < column->n_former_names; i++)
+		found = ced_description_column_named(then, column->former_names[i], false);
+	return found;
 }
 
 const Ced__Description *

@@ -1,7 +1,7 @@
 /*
  * description.c
- *		Columns match by name, present or former, and types by their stored forms.  A table's type may
- *be wider.
+ *		Columns match by name, present or former, and types by their stored forms.  A table's type
+ *may be wider.
  */
 #include "postgres.h"
 
@@ -64,6 +64,7 @@ ced_description_of(CedTable *table)
 	description->time_attnum = ced_table_time_column(table)->attnum;
 	description->encoding = pstrdup(GetDatabaseEncodingName());
 	description->owner = describe_owner(table);
+	description->numbering = (uint64) ced_stamp() << 32 | table->relid;
 	description->series = palloc(layout->nseries_columns * sizeof(uint32));
 	for (int i = 0; i < layout->nseries_columns; i++)
 		description->series[description->n_series++] =
@@ -100,9 +101,8 @@ ced_description_column(const Ced__Description *description, uint32 attnum)
 	return NULL;
 }
 
-/* With "formerly", also one that has had the name. */
-static const Ced__ArchiveColumn *
-column_named(const Ced__Description *description, const char *name, bool formerly)
+const Ced__ArchiveColumn *
+ced_description_column_named(const Ced__Description *description, const char *name, bool formerly)
 {
 	for (size_t i = 0; i < description->n_columns; i++)
 	{
@@ -124,13 +124,13 @@ ced_description_follow_names(const Ced__Description *before, Ced__Description *a
 	for (size_t i = 0; i < after->n_columns; i++)
 	{
 		Ced__ArchiveColumn *now = after->columns[i];
-		const Ced__ArchiveColumn *then = column_named(before, now->name, true);
+		const Ced__ArchiveColumn *then = ced_description_column_named(before, now->name, true);
 
 		CHECK_FOR_INTERRUPTS();
 		if (then == NULL)
 			then = ced_description_column(before, now->attnum);
-		if (then == NULL ||
-			(strcmp(then->name, now->name) != 0 && column_named(after, then->name, false) != NULL))
+		if (then == NULL || (strcmp(then->name, now->name) != 0 &&
+							 ced_description_column_named(after, then->name, false) != NULL))
 			continue;
 		now->former_names = palloc(CED_MAX_FORMER_NAMES * sizeof(char *));
 		now->n_former_names = 0;
@@ -139,7 +139,7 @@ ced_description_follow_names(const Ced__Description *before, Ced__Description *a
 			char *name = j == 0 ? then->name : then->former_names[j - 1];
 
 			if (now->n_former_names < CED_MAX_FORMER_NAMES &&
-				column_named(after, name, true) == NULL)
+				ced_description_column_named(after, name, true) == NULL)
 				now->former_names[now->n_former_names++] = name;
 		}
 	}

@@ -35,6 +35,10 @@ extern uint32 ced_description_crc(const Ced__Description *description);
 extern const Ced__ArchiveColumn *ced_description_column(const Ced__Description *description,
 														uint32 attnum);
 
+/* Likewise.  With "formerly", also one that has had the name. */
+extern const Ced__ArchiveColumn *ced_description_column_named(const Ced__Description *description,
+															  const char *name, bool formerly);
+
 /* Raises an error, which names the archive, unless the table's column can hold its values as they
  * are. */
 extern void ced_description_check_type(const CedTable *table, int column,

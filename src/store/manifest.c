@@ -588,8 +588,8 @@ ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid)
 void
 ced_manifest_remove_all(Oid relid, bool dropped)
 {
-	static const char *const tables[] = {"segment", "deletion", "removal", "fill",
-										 "dropped", "shipment", "shipped", "latest"};
+	static const char *const tables[] = {"segment",	 "deletion", "removal", "fill",	 "dropped",
+										 "shipment", "shipped",	 "fetched", "latest"};
 
 	CommandCounterIncrement();
 	for (size_t i = 0; i < (dropped ? lengthof(tables) : 3); i++)

@@ -50,6 +50,12 @@ enum
 	SEGMENT_ID
 };
 
+enum
+{
+	FETCHED_RELID,
+	FETCHED_ID
+};
+
 /* A commit whose reply was lost may still arrive after the next has been sent. */
 #define REMEMBERED 16
 
@@ -186,6 +192,25 @@ ced_shipment_list(const CedTable *table, Snapshot snapshot)
 }
 
 void
+ced_shipment_note_fetch(Oid relid, const CedSegmentInfo *segment)
+{
+	ced_catalog_insert("fetched", (Datum[]){ObjectIdGetDatum(relid), PointerGetDatum(&segment->id)},
+					   NULL, GetCurrentCommandId(true));
+}
+
+static void
+forget_fetches(Oid relid, const CedSegmentSet *archive)
+{
+	CedCatalogScan scan;
+
+	ced_catalog_begin(&scan, "fetched", RowExclusiveLock, SnapshotSelf, relid, 0, NULL);
+	while (ced_catalog_next(&scan))
+		if (ced_set_find(archive, DatumGetUUIDP(scan.values[FETCHED_ID])) == NULL)
+			ced_catalog_delete(&scan, GetCurrentCommandId(true));
+	ced_catalog_end(&scan);
+}
+
+void
 ced_shipment_find_cold(Oid relid, CedSegmentSet *archive, int64 low, int64 high)
 {
 	CedCatalogScan scan;
@@ -196,6 +221,16 @@ ced_shipment_find_cold(Oid relid, CedSegmentSet *archive, int64 low, int64 high)
 		CedSegmentInfo *held = ced_set_find(archive, DatumGetUUIDP(scan.values[SEGMENT_ID]));
 
 		if (held != NULL && DatumGetUInt64(scan.values[SEGMENT_FILE_XID]) == CED_COLD)
+			held->file_xid = CED_COLD;
+	}
+	ced_catalog_end(&scan);
+
+	ced_catalog_begin(&scan, "fetched", AccessShareLock, SnapshotSelf, relid, 0, NULL);
+	while (ced_catalog_next(&scan))
+	{
+		CedSegmentInfo *held = ced_set_find(archive, DatumGetUUIDP(scan.values[FETCHED_ID]));
+
+		if (held != NULL)
 			held->file_xid = CED_COLD;
 	}
 	ced_catalog_end(&scan);
@@ -249,6 +284,7 @@ ced_shipment_write(Oid relid, const CedSegmentSet *shipment)
 	ced_catalog_delete_all("shipment", relid);
 	ced_catalog_insert("shipment", values, nulls, GetCurrentCommandId(true));
 	write_segments(relid, shipment);
+	forget_fetches(relid, shipment);
 	CommandCounterIncrement();
 }
 

@@ -35,8 +35,11 @@ extern Oid ced_shipment_writer(uint64 epoch);
 /* Likewise one that has had any version of that archive. */
 extern Oid ced_shipment_holder(uint64 lineage);
 
-/* Makes those of the archive's segments cold that end in [low, high], and that some snapshot may
- * see so. */
+/* A cold segment is back on the disk.  It still is cold in the backups that were taken before. */
+extern void ced_shipment_note_fetch(Oid relid, const CedSegmentInfo *segment);
+
+/* Makes those of the archive's segments cold that end in [low, high], and that some snapshot or
+ * backup may see so. */
 extern void ced_shipment_find_cold(Oid relid, CedSegmentSet *archive, int64 low, int64 high);
 
 /*

@@ -69,6 +69,8 @@ ced_offload_move(const CedTable *table, const CedSegmentInfo *segment, const cha
 	if (now == NULL || ced_is_cold(now) == (bytes == NULL))
 		return;
 	ced_manifest_remove(table->relid, now, GetCurrentCommandId(true));
+	if (bytes != NULL)
+		ced_shipment_note_fetch(table->relid, now);
 	now->file_xid = CED_COLD;
 	ced_manifest_add(table->relid, now, bytes != NULL ? ced_store_bytes(now, bytes, false) : NULL,
 					 GetCurrentCommandId(true));

@@ -34,5 +34,5 @@ class Machine:
         restore = ("pg_restore", "-e") if "-Fc" in options else ("psql", "-Xq", "-v", "ON_ERROR_STOP=1")
         tool(*restore, "-d", self.conninfo + " dbname=restored", data=dump)
         found = self.restored.run("SELECT * FROM t"), int(self.restored.run("SELECT count(*) FROM ced.tables")[0])
-        self.restored.run("DROP TABLE t")
+        self.restored.run("TRUNCATE t; DROP TABLE t")
         return found

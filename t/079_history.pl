@@ -9,14 +9,19 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $cloud = archiving_cloud(conf => 'ced.maintenance_delay = 100ms');
-my $edge = gateway('edge', $cloud->port, '', conf => "ced.archive_delay = -1\nced.maintenance_delay = 50ms");
+my $edge = gateway('edge', $cloud->port, '', allows_streaming => 1, conf => "ced.archive_delay = -1\nced.maintenance_delay = 50ms");
 my $PATH = 'root.plant.gw1.readings';
 
 sub on_cloud { return $cloud->safe_psql('postgres', $_[0]) }
-sub archive { return on_cloud("SELECT $_[0] FROM ced.archives WHERE path = 'root.plant.gw1.@{[ $_[1] // 'readings' ]}'") }
 sub now { return sql('SELECT now()') }
 sub undelete { return sql("SET client_min_messages = error; SELECT ced.undelete('$_[0]', '$_[1]')") }
 sub look_at { on_cloud("ALTER FOREIGN TABLE past OPTIONS (SET as_of '$_[0]')"); return digest($cloud, 'past') }
+
+sub archive
+{
+	my ($columns, $name) = @_;
+	return on_cloud("SELECT $columns FROM ced.archives WHERE path = 'root.plant.gw1.@{[ $name // 'readings' ]}'");
+}
 
 sub create
 {
@@ -96,8 +101,11 @@ is(undelete('readings', 'infinity'), 0, 'nothing was removed after the end of ti
 		  . "INSERT INTO keyed SELECT $t, 0, i, i FROM generate_series(1, 4) AS i; SELECT ced.sync('keyed');
 			 DELETE FROM keyed; SELECT ced.sync('keyed');
 			 INSERT INTO keyed VALUES ($t, 0, 1, 10), ($t, 0, 2, 20); SELECT ced.sync('keyed'); DELETE FROM keyed WHERE tag = 2;
-			 SELECT ced.sync('keyed'); ALTER TABLE keyed RENAME v TO w; SELECT ced.sync('keyed');
-			 ALTER TABLE keyed DROP junk, ADD unit text DEFAULT 'm', ADD CONSTRAINT rule CHECK (w <> 3)");
+			 SELECT ced.sync('keyed'); ALTER TABLE keyed RENAME v TO w;
+			 ALTER TABLE keyed RENAME tag TO x; ALTER TABLE keyed RENAME junk TO tag; ALTER TABLE keyed RENAME x TO junk;
+			 SELECT ced.sync('keyed');
+			 ALTER TABLE keyed DROP tag, ADD unit text DEFAULT 'm', ADD CONSTRAINT rule CHECK (w <> 3); SELECT ced.sync('keyed');
+			 ALTER TABLE keyed RENAME junk TO tag");
 	like(error_of($edge, q{SELECT ced.undelete('keyed', '-infinity')}), qr/23514.*"rule"/, 'a row must keep to a new constraint');
 	sql(q{ALTER TABLE keyed DROP CONSTRAINT rule; CREATE ROLE guest; GRANT ALL ON keyed TO guest;
 		  CREATE FUNCTION change() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.w = 0; RETURN NEW; END';
@@ -114,6 +122,10 @@ is(undelete('readings', 'infinity'), 0, 'nothing was removed after the end of ti
 		  TRUNCATE keyed; SELECT ced.sync('keyed'); DROP FOREIGN TABLE keyed});
 	like(error_of($edge, 'SET ROLE mallory;' . create('keyed') . q{SELECT ced.undelete('keyed', '-infinity')}),
 		qr/42501.*belongs to role/, "another role's table does not get the history");
+	sql('DROP FOREIGN TABLE keyed;' . create('keyed', q{, duplicates 'replace'},
+		q{unit text, w amount, tag int, twice int GENERATED ALWAYS AS (tag * 2) STORED, time timestamptz}) . q{SELECT ced.recover('keyed')});
+	undelete('keyed', '-infinity');
+	is(sql($rows), '1:10.00:2:m 2:20.00:4:m 3:3.00:6:m 4:4.00:8:m', 'a table that has recovered the archive does, in any order of columns');
 }
 
 {
@@ -133,6 +145,37 @@ is(undelete('readings', 'infinity'), 0, 'nothing was removed after the end of ti
 	like(error_of($edge, 'DROP SCHEMA old CASCADE'), qr/55000.*cannot drop table "odd"/, 'a cascade does not drop unarchived rows');
 	sql('DROP TABLE parts');
 	is(archive('rows', 'even') + archive('rows', 'odd'), 1010, 'DROP TABLE sends them first');
+}
+
+# Rows that retention has taken by mistake have frozen their windows, which must not count them again.
+{
+	my $since = now();
+
+	sql(create('raw') . 'INSERT INTO raw ' . days_of_rows(30, 10, 1000) . q{;
+		SELECT ced.create_rollup('daily', $$SELECT ced.time_bucket('1 day', time) AS day, count(*) AS n FROM raw GROUP BY 1$$);
+		SELECT ced.refresh('daily'), ced.sync('raw'); DELETE FROM raw WHERE tag = 0; SELECT ced.refresh('daily')});
+	is(undelete('raw', $since) . sql(q{SELECT FROM ced.refresh('daily'); SELECT ' ' || sum(n) FROM daily}), '200 1000', 'a rollup counts rows that are back');
+	sql(q{ALTER FOREIGN TABLE raw OPTIONS (retention '6 m')});
+	wait_for($edge, 'SELECT count(*) FROM raw', 0);
+	sql('ALTER FOREIGN TABLE raw OPTIONS (DROP retention)');
+	is(undelete('raw', $since) . sql(q{SELECT FROM ced.refresh('daily'); SELECT ' ' || sum(n) FROM daily}), '1000 1000', '... and none twice');
+}
+
+# A backup knows cold segments by their ids.
+{
+	my $backup = PostgreSQL::Test::Cluster->new('backup');
+
+	sql(join '', map { create($_, q{, keep_local '1 day'}) . "INSERT INTO $_ " . days_of_rows(30, 1, 2000) . "; INSERT INTO $_ " . days_of_rows(29, 1, 2000) . "; SELECT ced.sync('$_');" } qw(emptied merged));
+	wait_for($edge, 'SELECT sum(cold_rows) FROM ced.tables', 8000);
+	my $rows = digest($edge, 'merged');
+	$edge->backup('base');
+	sql(q{TRUNCATE emptied; ALTER FOREIGN TABLE merged OPTIONS (DROP keep_local); SELECT ced.compact('merged'); VACUUM ced.segment;
+		  SELECT ced.sync('emptied'), ced.sync('merged')});
+	is(archive('segments', 'emptied') . archive('segments', 'merged'), '01', 'cold segments have been removed, or fetched and merged');
+	$backup->init_from_backup($edge, 'base');
+	$backup->start;
+	is(digest($backup, $_), $rows, "a backup reads the cold rows of a table that was $_") for qw(emptied merged);
+	$backup->stop;
 }
 
 # A gateway's every commit removes rows, and rows are merged again and again.
