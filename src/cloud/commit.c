@@ -198,6 +198,8 @@ ced_archive_commit(CedArchive *archive, const char *bytes, size_t length)
 	if (after != before)
 		ced_archive_describe(archive, after);
 	until = ced_history_expire(archive);
+	if (before != NULL && before->numbering != after->numbering)
+		ced_history_keep_fills(archive, before);
 	ced_transition_run(archive, read_changes(archive, after, &entries), before, after,
 					   commit->as_of, until);
 	if (!commit->is_partial &&

@@ -203,6 +203,35 @@ ced_history_expire_all(void *unused)
 	}
 }
 
+static bool
+needs_fill(const CedSegmentInfo *segment, const Ced__Description *view)
+{
+	for (size_t i = 0; view->time_attnum != 0 && i < view->n_columns; i++)
+		if (view->columns[i]->fill != NULL &&
+			ced_segment_find_column(segment, (AttrNumber) view->columns[i]->attnum) < 0)
+			return true;
+	return false;
+}
+
+void
+ced_history_keep_fills(CedArchive *archive, const Ced__Description *description)
+{
+	ListCell *cell;
+
+	foreach(cell, ced_archived_marked(archive, 0, DT_NOEND, INT_MAX, SnapshotSelf))
+	{
+		CedArchived *segment = lfirst(cell);
+		const Ced__Description *view =
+			ced_past_translate(&segment->info, segment->past->description, description);
+
+		if (!ced_is_kept(segment) || !needs_fill(&segment->info, view))
+			continue;
+		segment->info = ced_archived_take_out(archive, segment);
+		segment->past->description = ced_past_description(view);
+		ced_archived_add(archive, segment, segment->info.bytes);
+	}
+}
+
 void
 ced_history_purge(CedArchive *archive, TimestampTz until)
 {

@@ -26,6 +26,12 @@ extern TimestampTz ced_history_expire(CedArchive *archive);
 /* Likewise for all archives that are not busy.  For the background worker. */
 extern void ced_history_expire_all(void *unused);
 
+/*
+ * Before another table takes the archive over.  A kept segment that is older than a column has
+ * had that column's fill from the archive's description, and now gets it for itself.
+ */
+extern void ced_history_keep_fills(CedArchive *archive, const Ced__Description *description);
+
 /* Forgets all that was removed by then. */
 extern void ced_history_purge(CedArchive *archive, TimestampTz until);
 
