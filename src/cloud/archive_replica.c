@@ -16,6 +16,7 @@
 #include "cloud/replay.h"
 #include "cloud/paths.h"
 #include "cloud/request.h"
+#include "compat.h"
 #include "fleet/history.h"
 #include "fleet/vet.h"
 #include "format/file.h"
@@ -222,6 +223,19 @@ size_text(int64 bytes)
 	return TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, Int64GetDatum(bytes)));
 }
 
+/* What the role's other archives hold outside their state and their history */
+static int64
+others_loose_bytes(const CedArchive *archive, const CedGrant *grant)
+{
+	int64 bytes = 0;
+
+	foreach_ptr(CedArchive, other, ced_archives_matching(grant->paths, GetActiveSnapshot()))
+		if (other->role == grant->role && other->id != archive->id)
+			foreach_ptr(CedArchived, segment, ced_archived_loose(other, DT_NOEND))
+				bytes += segment->info.size;
+	return bytes;
+}
+
 /*
  * Other archives count as they were last committed.  Until its commit, an upload may take
  * the room of the live segments too, since it may be about to replace them.  History gives way.
@@ -243,6 +257,10 @@ check_quota(CedArchive *archive, const CedGrant *grant, int64 more)
 					: 0;
 	}
 	more -= archive->kept;
+
+	/* Another's uploads may never be committed.  With them, all stays within twice the quota. */
+	if (archive->charged + more > room)
+		room += Min(others_loose_bytes(archive, grant), Max(grant->quota - archive->bytes, 0));
 	if (archive->charged + more <= room)
 		return;
 

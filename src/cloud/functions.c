@@ -206,7 +206,7 @@ ced_list_archives(PG_FUNCTION_ARGS)
 	{
 		const CedArchive *archive = lfirst(cell);
 		const Interval *history = ced_history_length(archive, grants);
-		bool nulls[11] = {[6] = archive->version.token == 0,
+		bool nulls[11] = {[6] = archive->as_of == 0,
 						  [8] = history == NULL,
 						  [10] = archive->last_mark <= archive->lost_mark};
 		Datum values[11] = {CStringGetTextDatum(archive->path),

@@ -20,6 +20,7 @@
 #include "lock/lock.h"
 #include "lock/successors.h"
 #include "server/activity.h"
+#include "server/jobs.h"
 #include "store/heat.h"
 #include "store/outbox.h"
 #include "store/row_reader.h"
@@ -490,6 +491,8 @@ list_unchanged(const CedTable *table)
 	CedSegmentList *rest = palloc0(sizeof(CedSegmentList));
 	const CedSegmentList *list;
 	const CedSegmentList *current;
+	bool has_backlog = ced_job_is_working("archive", table->relid);
+	CedStages stages = has_backlog ? ced_stages_read(table) : (CedStages){0};
 	List *rewritten = IsolationUsesXactSnapshot() ? ced_claims_read_rewritten(table->relid) : NIL;
 
 	CommandCounterIncrement();
@@ -500,6 +503,9 @@ list_unchanged(const CedTable *table)
 	{
 		const CedSegmentInfo *now = ced_manifest_find(current, segment);
 
+		/* Frequent calls would otherwise keep a backlog from ever arriving. */
+		if (has_backlog && ced_stage_of(&stages, segment) != CED_ARRIVED)
+			continue;
 		if (now != NULL && now->ndeleted == segment->ndeleted && now->file_xid == segment->file_xid &&
 			ced_claimed_rows(rewritten, segment) == NULL)
 			*ced_segments_append(rest) = *segment;
