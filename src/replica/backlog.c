@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 
+#include "compat.h"
 #include "replica/backlog.h"
 #include "store/outbox.h"
 
@@ -123,7 +124,6 @@ take_if_plain_merge(const Backlog *b, Oid relid, Change *result)
 {
 	const Ced__Merge *merge;
 	List *group = list_make1(result);
-	ListCell *cell;
 
 	if (!brings_rows(result) || takes_rows(result) || result->held == NULL ||
 		result->own->ndeleted > 0 ||
@@ -137,8 +137,8 @@ take_if_plain_merge(const Backlog *b, Oid relid, Change *result)
 			return;
 		group = lappend(group, source);
 	}
-	foreach(cell, group)
-		((Change *) lfirst(cell))->is_grouped = ((Change *) lfirst(cell))->is_taken = true;
+	foreach_ptr(Change, member, group)
+		member->is_grouped = member->is_taken = true;
 }
 
 /* Takes a change with all that it depends on, if those are ready.  Returns their bytes. */
@@ -148,26 +148,54 @@ take_group(const Backlog *b, Change *first)
 	List *group = list_make1(first);
 	bool are_ready = true;
 	size_t bytes = 0;
-	ListCell *cell;
 
 	first->is_grouped = true;
-	foreach(cell, group)
+	foreach_ptr(Change, member, group)
 	{
-		const Change *member = lfirst(cell);
-
 		CHECK_FOR_INTERRUPTS();
 		are_ready &= is_ready(b, member);
 		bytes += bytes_in_commit(member);
-		for (Change *other = first + 1; other < b->changes + b->count; other++)
+		for (Change *other = b->changes; other < b->changes + b->count; other++)
 			if (!other->is_grouped && (may_replace(member, other) || may_replace(other, member)))
 			{
 				other->is_grouped = true;
 				group = lappend(group, other);
 			}
 	}
-	foreach(cell, group)
-		((Change *) lfirst(cell))->is_taken = are_ready;
+	foreach_ptr(Change, member, group)
+		member->is_taken = are_ready;
 	return are_ready ? bytes : 0;
+}
+
+/* Returns false if no part will do. */
+static bool
+take_oldest(const Backlog *b, Oid relid)
+{
+	Change *end = b->changes + b->count;
+	bool is_redefined = b->own->description_crc != b->held->description_crc;
+	size_t bytes = 0;
+
+	for (Change *change = b->changes; change < end; change++)
+		take_if_plain_merge(b, relid, change);
+	for (Change *change = b->changes; change < end; change++)
+	{
+		/* Rows that the table has lost may not fit its new columns or constraints. */
+		bool is_needed = is_redefined && takes_rows(change);
+
+		if (!change->is_grouped && (bytes < COMMIT_BYTES || is_needed))
+			bytes += take_group(b, change);
+		if (is_needed && !change->is_taken)
+			return false;
+	}
+	return true;
+}
+
+static bool
+is_rollup(const Ced__Description *description)
+{
+	size_t count = description->n_declarations;
+
+	return count > 0 && description->declarations[count - 1]->state.len > 0;
 }
 
 /* Until the next whole commit, the archive keeps the time of the last. */
@@ -203,7 +231,6 @@ ced_backlog_next(Oid relid, const CedSegmentSet *own, const CedSegmentSet *held,
 	Backlog b = list_changes(own, held);
 	Change *end = b.changes + b.count;
 	bool are_ready = true;
-	bool drops_segments = false;
 	bool is_whole = true;
 	size_t bytes = 0;
 
@@ -216,24 +243,14 @@ ced_backlog_next(Oid relid, const CedSegmentSet *own, const CedSegmentSet *held,
 	if (are_ready && bytes <= COMMIT_BYTES)
 		return true;
 
-	for (Change *change = b.changes; change < end; change++)
-		take_if_plain_merge(&b, relid, change);
-	for (Change *change = b.changes; change < end; change++)
-		drops_segments |= !change->is_taken && change->own == NULL && takes_rows(change);
-
-	/* Those may not fit the new columns, whose times may even be other ones. */
-	if (drops_segments && own->description_crc != held->description_crc)
+	/* A rollup's state speaks of all its rows. */
+	if (is_rollup(own->description) || !take_oldest(&b, relid))
 	{
 		*next = are_ready ? *own : *held;
 		return are_ready;
 	}
-	bytes = 0;
 	for (Change *change = b.changes; change < end; change++)
-	{
-		if (!change->is_grouped && bytes < COMMIT_BYTES)
-			bytes += take_group(&b, change);
 		is_whole &= change->is_taken;
-	}
 	if (!is_whole)
 		*next = apply_taken(&b);
 	return is_whole;

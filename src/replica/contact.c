@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "replica/contact.h"
 #include "server/background.h"
 
@@ -15,11 +16,10 @@ ced_contact_of(CedLink *link)
 {
 	MemoryContext caller;
 	CedContact *contact;
-	ListCell *cell;
 
-	foreach(cell, contacts)
-		if (((CedContact *) lfirst(cell))->link == link)
-			return lfirst(cell);
+	foreach_ptr(CedContact, known, contacts)
+		if (known->link == link)
+			return known;
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	contact = palloc0(sizeof(CedContact));
 	contact->link = link;
@@ -31,13 +31,9 @@ ced_contact_of(CedLink *link)
 void
 ced_contacts_begin_round(void)
 {
-	ListCell *cell;
-
 	has_met_silence = false;
-	foreach(cell, contacts)
+	foreach_ptr(CedContact, contact, contacts)
 	{
-		CedContact *contact = lfirst(cell);
-
 		contact->spent = 0;
 		contact->has_failed = contact->has_answered = false;
 	}
@@ -107,12 +103,9 @@ bool
 ced_contacts_poll(void)
 {
 	bool any = false;
-	ListCell *cell;
 
-	foreach(cell, contacts)
+	foreach_ptr(CedContact, contact, contacts)
 	{
-		CedContact *contact = lfirst(cell);
-
 		if (contact->probe != NULL && ced_call_wait(contact->probe, 0))
 			take_answer(contact);
 		any |= contact->probe != NULL;

@@ -317,6 +317,7 @@ join_archive(CedRecovery *r)
 	ced_manifest_remove_all(r->table->relid, false);
 	add_segments(r->table->relid, &r->adopted);
 	ced_shipment_write(r->table->relid, &r->survey.set);
+	ced_removal_clear(r->table->relid);
 	read_archive(r, reconciler);
 	check_verdict(r, ced_reconcile_end(reconciler), has_deleted);
 
@@ -466,6 +467,7 @@ ced_recovery_finish(CedRecovery *r)
 	ced_refusal_raise(ced_take_over(r->target, &shipment.version), "recover", r->target);
 	ced_survey_loosen(&shipment, after);
 	ced_shipment_write(relid, &shipment);
+	ced_removal_clear(relid);
 	ereport(NOTICE, errmsg("table \"%s\" had " INT64_FORMAT " rows and its archive " INT64_FORMAT
 						   ", and now it has " INT64_FORMAT,
 						   r->target->name, count_rows(r->before, NULL), count_rows(&r->live, NULL),

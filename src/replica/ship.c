@@ -24,6 +24,7 @@
 #include "server/jobs.h"
 #include "store/description.h"
 #include "store/outbox.h"
+#include "store/removal.h"
 #include "store/segments.h"
 #include "upkeep/declaration.h"
 #include "upkeep/offload.h"
@@ -581,6 +582,8 @@ static void
 record(const Shipping *s)
 {
 	ced_shipment_write(s->relid, &s->held);
+	if (s->progress.is_complete)
+		ced_removal_clear(s->relid);
 	ced_background_request_at_end(CED_TASK_MAINTAIN);
 }
 

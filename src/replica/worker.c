@@ -223,7 +223,7 @@ ship_table(void *arg)
 						   psprintf("archiving %s", RelationGetRelationName(table->rel)));
 	renaming = ced_rename_archive(table);
 	refusal = ced_ship_in_background(table, round->verifies || is_troubled, &round->progress);
-	if (refusal.text == NULL)
+	if (refusal.text == NULL && round->progress.is_complete)
 		refusal = renaming;
 	enter_round(round);
 	if (refusal.text != NULL)

@@ -44,3 +44,10 @@ ced_removal_note(const CedTable *table, const CedSegmentInfo *segment)
 		"removal", (Datum[]){ObjectIdGetDatum(table->relid), Int32GetDatum((int32) ced_stamp())},
 		(bool[REMOVAL_COLUMNS]){false}, GetCurrentCommandId(true));
 }
+
+void
+ced_removal_clear(Oid relid)
+{
+	ced_catalog_delete_all("removal", relid);
+	CommandCounterIncrement();
+}

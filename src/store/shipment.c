@@ -280,7 +280,6 @@ ced_shipment_write(Oid relid, const CedSegmentSet *shipment)
 									  Int32GetDatum((int32) shipment->description_crc)};
 
 	CommandCounterIncrement();
-	ced_catalog_delete_all("removal", relid);
 	ced_catalog_delete_all("shipment", relid);
 	ced_catalog_insert("shipment", values, nulls, GetCurrentCommandId(true));
 	write_segments(relid, shipment);

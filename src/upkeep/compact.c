@@ -506,8 +506,8 @@ list_unchanged(const CedTable *table)
 		/* Frequent calls would otherwise keep a backlog from ever arriving. */
 		if (has_backlog && ced_stage_of(&stages, segment) != CED_ARRIVED)
 			continue;
-		if (now != NULL && now->ndeleted == segment->ndeleted && now->file_xid == segment->file_xid &&
-			ced_claimed_rows(rewritten, segment) == NULL)
+		if (now != NULL && now->ndeleted == segment->ndeleted &&
+			now->file_xid == segment->file_xid && ced_claimed_rows(rewritten, segment) == NULL)
 			*ced_segments_append(rest) = *segment;
 	}
 	return rest;
