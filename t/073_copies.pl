@@ -68,7 +68,7 @@ like(error_of($edge, sync('same')), qr/55000/, 'and shuts the primary out');
 $standby->stop;
 
 # A dump, all of whose rows were changed later
-sql('DROP FOREIGN TABLE ' . join ', ', @tables);
+sql(join '', map { "BEGIN; TRUNCATE $_; DROP FOREIGN TABLE $_; COMMIT;" } @tables);
 @tables = qw(plain keyed emptied);
 sql(table('plain') . table('keyed', undef, q{, duplicates 'replace'}) . table('emptied') . join '', map { add($_, 1, 2) . sync($_) } @tables);
 $edge->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'dump');

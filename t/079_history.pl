@@ -237,6 +237,7 @@ for my $bad ('30', '-1 day', 'long')
 	$cloud->stop;
 	my $clock = CedClock->new($cloud);
 	$cloud->start;
+	$visit->();    # stores the new uptime, which would otherwise explain the jump
 	$clock->jump(CedClock::days(400));
 	$visit->();
 	is(archive('history_bytes > 0'), 't', 'a jump of the clock ends no history');

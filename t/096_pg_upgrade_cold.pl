@@ -43,9 +43,10 @@ is($edge->safe_psql('postgres', 'SELECT cold_rows > 0 FROM ced.tables'), 't', 'a
 is(digest($edge, 'readings'), $rows, 'and can be read');
 $edge->safe_psql('postgres', q{SELECT ced.rebuild('plant'); INSERT INTO readings SELECT * FROM readings LIMIT 100; SELECT ced.sync('readings')});
 is(digest($edge, 'readings'), $rows, 'their keys hold');
+my $since = $edge->safe_psql('postgres', 'SELECT now()');
 $edge->safe_psql('postgres', q{DELETE FROM readings WHERE tag = 1; SELECT ced.sync('readings')});
 $cloud = upgraded($cloud);
-is($edge->safe_psql('postgres', q{SELECT ced.undelete('readings', '-infinity'); SELECT FROM ced.sync('readings')}), 12_000, 'the cloud keeps its history');
+is($edge->safe_psql('postgres', qq{SELECT ced.undelete('readings', '$since'); SELECT FROM ced.sync('readings')}), 12_001, 'the cloud keeps its history');
 is(digest($cloud, 'fleet'), $rows, 'the cloud keeps its archive');
 
 done_testing();
