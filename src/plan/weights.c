@@ -38,6 +38,7 @@ typedef struct Call
 	CedWeights *weights;
 	const Aggref *aggref;
 	const char *name;
+	CedFinish finish; /* CED_FINISH_NULL if the engine has no such aggregate */
 	Node *value; /* the first argument, if any */
 	Expr *filter;
 } Call;
@@ -272,36 +273,21 @@ weigh_mean(const Call *call)
 									   : ced_call2(F_FLOAT8DIV, plus_zero(sum), count);
 }
 
-static bool
-is_of_sample(const Call *call)
-{
-	return strstr(call->name, "_pop") == NULL;
-}
-
-static bool
-is_root(const Call *call)
-{
-	return strstr(call->name, "stddev") != NULL;
-}
-
-static Oid
-float_spread_function(const Call *call)
-{
-	return is_root(call) ? (is_of_sample(call) ? F_FLOAT8_STDDEV_SAMP : F_FLOAT8_STDDEV_POP)
-						 : (is_of_sample(call) ? F_FLOAT8_VAR_SAMP : F_FLOAT8_VAR_POP);
-}
-
 static Node *
 weigh_spread(const Call *call)
 {
 	Oid type = exprType(call->value);
 	Oid spread =
 		own_function(call, "spread", 5, (Oid[]){INT8OID, NUMERICOID, NUMERICOID, BOOLOID, BOOLOID});
+	bool of_sample = call->finish == CED_FINISH_VAR_SAMP || call->finish == CED_FINISH_STDDEV_SAMP;
+	bool is_root = call->finish >= CED_FINISH_STDDEV_POP;
 	Node *scanned;
 	Node *exact;
 
 	if (sum_type(type) == FLOAT8OID)
-		return weigh_moments(call, "var_pop", float_spread_function(call));
+		return weigh_moments(call, "var_pop",
+							 is_root ? (of_sample ? F_FLOAT8_STDDEV_SAMP : F_FLOAT8_STDDEV_POP)
+									 : (of_sample ? F_FLOAT8_VAR_SAMP : F_FLOAT8_VAR_POP));
 	if (!OidIsValid(spread))
 		return NULL;
 	scanned = type == NUMERICOID ? call->value : ced_build_cast(call->value, INT8OID);
@@ -310,7 +296,7 @@ weigh_spread(const Call *call)
 		spread,
 		list_make5(weigh_count(call), weighted_sum(call, call->value, call->value),
 				   weighted_sum(call, product(scanned, scanned), product(exact, exact)),
-				   makeBoolConst(is_of_sample(call), false), makeBoolConst(is_root(call), false)));
+				   makeBoolConst(of_sample, false), makeBoolConst(is_root, false)));
 }
 
 /* For an aggregate that ignores NULLs, and gives the same result over its own results. */
@@ -393,39 +379,37 @@ leave_unweighted(const Call *call)
 	return (Node *) copyObject(call->aggref);
 }
 
-static const struct
+/* What kind of aggregate it is to the engine, whether or not that can compute its arguments. */
+static CedFinish
+finish_of(Oid function)
 {
-	const char *name;
-	Node *(*weigh)(const Call *call);
-	bool numbers_only;
-} rules[] = {
-	{"count", weigh_count, false},
-	{"sum", weigh_sum, true},
-	{"avg", weigh_mean, true},
-	{"min", weigh_extreme, false},
-	{"max", weigh_extreme, false},
-	{"bool_and", weigh_extreme, false},
-	{"bool_or", weigh_extreme, false},
-	{"every", weigh_extreme, false},
-	{"bit_and", leave_unweighted, false},
-	{"bit_or", leave_unweighted, false},
-	{"any_value", leave_unweighted, false},
-	{"var_pop", weigh_spread, true},
-	{"var_samp", weigh_spread, true},
-	{"variance", weigh_spread, true},
-	{"stddev_pop", weigh_spread, true},
-	{"stddev_samp", weigh_spread, true},
-	{"stddev", weigh_spread, true},
-	{"percentile_cont", weigh_percentile, true},
-	{"percentile_disc", weigh_percentile, false},
-	{"ced.first", weigh_first_or_last, false},
-	{"ced.last", weigh_first_or_last, false},
-};
+	Aggref bare = {.aggfnoid = function, .aggkind = AGGKIND_NORMAL};
+	CedResult result;
+
+	return ced_translate_aggregate(ced_translator_create(NULL, NULL), &bare, &result)
+			   ? result.finish
+			   : CED_FINISH_NULL;
+}
+
+/* For an aggregate that no scan computes. */
+static Node *
+weigh_other(const Call *call, bool is_number)
+{
+	if (strcmp(call->name, "percentile_disc") == 0 ||
+		(strcmp(call->name, "percentile_cont") == 0 && is_number))
+		return weigh_percentile(call);
+	if (strcmp(call->name, "bit_and") == 0 || strcmp(call->name, "bit_or") == 0 ||
+		strcmp(call->name, "any_value") == 0)
+		return leave_unweighted(call);
+	return NULL;
+}
 
 Node *
 ced_weigh_aggregate(CedWeights *weights, const Aggref *aggref)
 {
-	Call call = {weights, aggref, ced_function_name(aggref->aggfnoid), NULL, aggref->aggfilter};
+	Call call = {weights, aggref, ced_function_name(aggref->aggfnoid), finish_of(aggref->aggfnoid),
+				 .filter = aggref->aggfilter};
+	bool is_number;
 
 	if (aggref->aggdistinct != NIL)
 		return leave_unweighted(&call);
@@ -433,9 +417,21 @@ ced_weigh_aggregate(CedWeights *weights, const Aggref *aggref)
 		return NULL;
 	if (aggref->args != NIL)
 		call.value = (Node *) linitial_node(TargetEntry, aggref->args)->expr;
-	for (size_t i = 0; i < lengthof(rules); i++)
-		if (strcmp(rules[i].name, call.name) == 0 &&
-			(!rules[i].numbers_only || OidIsValid(sum_type(exprType(call.value)))))
-			return rules[i].weigh(&call);
-	return NULL;
+	is_number = OidIsValid(sum_type(exprType(call.value)));
+	switch (call.finish)
+	{
+		case CED_FINISH_COUNT:
+			return weigh_count(&call);
+		case CED_FINISH_SUM:
+			return is_number ? weigh_sum(&call) : NULL;
+		case CED_FINISH_MEAN:
+			return is_number ? weigh_mean(&call) : NULL;
+		case CED_FINISH_EXTREME:
+			return weigh_extreme(&call);
+		case CED_FINISH_FIRST_LAST:
+			return weigh_first_or_last(&call);
+		default:
+			return call.finish >= CED_FINISH_VAR_POP && is_number ? weigh_spread(&call)
+																  : weigh_other(&call, is_number);
+	}
 }
