@@ -35,6 +35,13 @@ extern void ced_catalog_begin(CedCatalogScan *scan, const char *name, LOCKMODE l
 extern bool ced_catalog_next(CedCatalogScan *scan);
 extern void ced_catalog_end(CedCatalogScan *scan);
 
+/* All three in one loop, which "break" may leave, but not "return".  The outer "for" runs once. */
+#define CED_FOREACH_CATALOG_ROW(row, begin, ...) \
+	for (CedCatalogScan row, *row##_open = (begin(&(row), __VA_ARGS__), &(row)); row##_open != NULL; \
+		 ced_catalog_end(&(row)), row##_open = NULL) \
+		while (ced_catalog_next(&(row)))
+#define ced_foreach_catalog_row(row, ...) CED_FOREACH_CATALOG_ROW(row, ced_catalog_begin, __VA_ARGS__)
+
 /*
  * A row that this command inserts is deleted at once.  Only the dirty snapshots of
  * others see it, and only until the transaction ends.

@@ -41,13 +41,11 @@ void
 ced_fill_load(CedTable *table)
 {
 	MemoryContext caller;
-	CedCatalogScan scan;
 
 	if (table->fills_loaded)
 		return;
 	caller = MemoryContextSwitchTo(GetMemoryChunkContext(table));
-	ced_catalog_begin(&scan, "fill", AccessShareLock, SnapshotSelf, table->relid, 0, NULL);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "fill", AccessShareLock, SnapshotSelf, table->relid, 0, NULL)
 	{
 		int column = ced_table_find_column(table, DatumGetInt16(scan.values[FILL_ATTNUM]));
 
@@ -55,7 +53,6 @@ ced_fill_load(CedTable *table)
 			table->columns[column].fill = fill_from_bytes(&table->columns[column].codec,
 														  DatumGetByteaPP(scan.values[FILL_VALUE]));
 	}
-	ced_catalog_end(&scan);
 	table->fills_loaded = true;
 	MemoryContextSwitchTo(caller);
 }
@@ -85,11 +82,7 @@ ced_fill_add(CedTable *table, int column, Datum value)
 void
 ced_fill_remove(Oid relid, AttrNumber attnum)
 {
-	CedCatalogScan scan;
-
-	ced_catalog_begin(&scan, "fill", RowExclusiveLock, SnapshotSelf, relid, 0, NULL);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "fill", RowExclusiveLock, SnapshotSelf, relid, 0, NULL)
 		if (DatumGetInt16(scan.values[FILL_ATTNUM]) == attnum)
 			ced_catalog_delete(&scan, GetCurrentCommandId(true));
-	ced_catalog_end(&scan);
 }

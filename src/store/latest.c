@@ -126,14 +126,12 @@ ced_excerpts_read(const CedTable *table, const CedSegmentList *list, int64 low, 
 {
 	Datum keys = PointerGetDatum(key_attnums(table));
 	List *excerpts = NIL;
-	CedCatalogScan scan;
 	ScanKeyData from;
 
 	*outdated = false;
 	ScanKeyInit(&from, LATEST_MAX_TIME + 1, BTGreaterEqualStrategyNumber, F_INT8GE,
 				Int64GetDatum(low));
-	ced_catalog_begin(&scan, "latest", AccessShareLock, list->snapshot, table->relid, 1, &from);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "latest", AccessShareLock, list->snapshot, table->relid, 1, &from)
 	{
 		CedExcerpt *excerpt = read_row(table, &scan);
 
@@ -143,7 +141,6 @@ ced_excerpts_read(const CedTable *table, const CedSegmentList *list, int64 low, 
 		excerpt->lost = find_lost(excerpt);
 		excerpts = lappend(excerpts, excerpt);
 	}
-	ced_catalog_end(&scan);
 	list_sort(excerpts, newest_first);
 	return excerpts;
 }

@@ -166,18 +166,15 @@ read_deletions_between(Oid relid, CedSegmentList *list, int64 low, int64 high)
 {
 	ScanKeyData keys[] = {time_key(DELETION_MAX_TIME, BTGreaterEqualStrategyNumber, F_INT8GE, low),
 						  time_key(DELETION_MAX_TIME, BTLessEqualStrategyNumber, F_INT8LE, high)};
-	CedCatalogScan scan;
 
-	ced_catalog_begin(&scan, "deletion", AccessShareLock, list->snapshot, relid, lengthof(keys),
-					  keys);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "deletion", AccessShareLock, list->snapshot, relid, lengthof(keys),
+					  keys)
 	{
 		CedSegmentInfo *segment = deletion_segment(&scan, list);
 
 		if (segment != NULL)
 			apply_deletion(&scan, segment);
 	}
-	ced_catalog_end(&scan);
 }
 
 /*
@@ -351,10 +348,8 @@ void
 ced_manifest_segment_claims(Oid relid, int64 low, int64 high, bool additions, List **claims)
 {
 	SnapshotData dirty = {.snapshot_type = SNAPSHOT_DIRTY};
-	CedCatalogScan scan;
 
-	ced_manifest_begin_range(&scan, "segment", relid, &dirty, low, high);
-	while (ced_catalog_next(&scan))
+	ced_foreach_manifest_row(scan, "segment", relid, &dirty, low, high)
 	{
 		bool adds = TransactionIdIsValid(dirty.xmin);
 		CedClaim *claim;
@@ -366,7 +361,6 @@ ced_manifest_segment_claims(Oid relid, int64 low, int64 high, bool additions, Li
 		if (adds && !scan.nulls[SEGMENT_DATA])
 			claim->segment.bytes = DatumGetByteaPCopy(scan.values[SEGMENT_DATA]);
 	}
-	ced_catalog_end(&scan);
 }
 
 void
@@ -374,10 +368,8 @@ ced_manifest_deletion_claims(Oid relid, int64 low, List **claims)
 {
 	ScanKeyData key = time_key(DELETION_MAX_TIME, BTGreaterEqualStrategyNumber, F_INT8GE, low);
 	SnapshotData dirty = {.snapshot_type = SNAPSHOT_DIRTY};
-	CedCatalogScan scan;
 
-	ced_catalog_begin(&scan, "deletion", AccessShareLock, &dirty, relid, 1, &key);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "deletion", AccessShareLock, &dirty, relid, 1, &key)
 	{
 		CedClaim *claim;
 
@@ -388,7 +380,6 @@ ced_manifest_deletion_claims(Oid relid, int64 low, List **claims)
 		claim->first_byte = DatumGetUInt32(scan.values[DELETION_FIRST_BYTE]);
 		claim->rows = DatumGetByteaPCopy(scan.values[DELETION_BITS]);
 	}
-	ced_catalog_end(&scan);
 }
 
 bool
@@ -397,23 +388,20 @@ ced_manifest_deleted_by_us(Oid relid, const CedSegmentInfo *segment, uint32 row)
 	ScanKeyData key =
 		time_key(DELETION_MAX_TIME, BTEqualStrategyNumber, F_INT8EQ, segment->max_time);
 	CedSegmentInfo own = {.nrows = segment->nrows};
-	CedCatalogScan scan;
 	bool deleted = false;
 
 	StaticAssertStmt((int) DELETION_MAX_TIME == (int) SEGMENT_MAX_TIME, "one key serves both");
-	ced_catalog_begin(&scan, "segment", AccessShareLock, SnapshotAny, relid, 1, &key);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "segment", AccessShareLock, SnapshotAny, relid, 1, &key)
 		if (memcmp(DatumGetUUIDP(scan.values[SEGMENT_ID]), &segment->id, UUID_LEN) == 0)
 			deleted |=
 				TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmax(scan.tuple->t_data));
-	ced_catalog_end(&scan);
+	if (deleted)
+		return true;
 
-	ced_catalog_begin(&scan, "deletion", AccessShareLock, SnapshotSelf, relid, 1, &key);
-	while (!deleted && ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "deletion", AccessShareLock, SnapshotSelf, relid, 1, &key)
 		if (memcmp(DatumGetUUIDP(scan.values[DELETION_SEGMENT]), &segment->id, UUID_LEN) == 0 &&
 			TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(scan.tuple->t_data)))
 			apply_deletion(&scan, &own);
-	ced_catalog_end(&scan);
 	if (own.deleted != NULL)
 	{
 		deleted = ced_bit_test(own.deleted, row);
@@ -623,11 +611,9 @@ ced_manifest_hide_rest(Oid relid)
 bool
 ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, bool apply)
 {
-	CedCatalogScan scan;
 	bool untidy = false;
 
-	ced_catalog_begin(&scan, "deletion", RowExclusiveLock, list->snapshot, relid, 0, NULL);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "deletion", RowExclusiveLock, list->snapshot, relid, 0, NULL)
 	{
 		const CedSegmentInfo *segment = deletion_segment(&scan, list);
 
@@ -637,7 +623,6 @@ ced_manifest_tidy_deletions(const CedSegmentList *list, Oid relid, bool apply)
 		if (apply)
 			ced_catalog_delete(&scan, GetCurrentCommandId(true));
 	}
-	ced_catalog_end(&scan);
 
 	for (int i = 0; apply && i < list->count; i++)
 		if (list->items[i].ndeletions > MAX_DELETIONS)

@@ -70,11 +70,9 @@ may_skip_old_rows(const bytea *mark, bool is_own)
 static bool
 predates_mark(Oid relid, Snapshot snapshot, AttrNumber place)
 {
-	CedCatalogScan scan;
 	bool predates = false;
 
-	ced_catalog_begin(&scan, "fill", AccessShareLock, SnapshotSelf, relid, 0, NULL);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "fill", AccessShareLock, SnapshotSelf, relid, 0, NULL)
 	{
 		TransactionId xid = HeapTupleHeaderGetXmin(scan.tuple->t_data);
 		bool is_own = TransactionIdIsCurrentTransactionId(xid);
@@ -90,7 +88,6 @@ predates_mark(Oid relid, Snapshot snapshot, AttrNumber place)
 				errdetail("The table is %s.", DatumGetCString(DirectFunctionCall1(
 												  regclassout, ObjectIdGetDatum(relid)))));
 	}
-	ced_catalog_end(&scan);
 	return predates;
 }
 

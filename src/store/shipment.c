@@ -149,13 +149,10 @@ find_table(int column, uint64 value)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	Oid relid = InvalidOid;
-	CedCatalogScan scan;
 
-	ced_catalog_begin(&scan, "shipment", AccessShareLock, snapshot, CED_EVERY_OWNER, 0, NULL);
-	while (!OidIsValid(relid) && ced_catalog_next(&scan))
-		if (DatumGetUInt64(scan.values[column]) == value)
+	ced_foreach_catalog_row(scan, "shipment", AccessShareLock, snapshot, CED_EVERY_OWNER, 0, NULL)
+		if (!OidIsValid(relid) && DatumGetUInt64(scan.values[column]) == value)
 			relid = DatumGetObjectId(scan.values[SHIPMENT_RELID]);
-	ced_catalog_end(&scan);
 	UnregisterSnapshot(snapshot);
 	return relid;
 }
@@ -176,17 +173,14 @@ CedSegmentSet
 ced_shipment_list(const CedTable *table, Snapshot snapshot)
 {
 	CedSegmentSet archive = ced_shipment_read(table);
-	CedCatalogScan scan;
 
-	ced_catalog_begin(&scan, "shipped", AccessShareLock, snapshot, table->relid, 0, NULL);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "shipped", AccessShareLock, snapshot, table->relid, 0, NULL)
 		*ced_segments_append(&archive.segments) = (CedSegmentInfo){
 			.id = *DatumGetUUIDP(scan.values[SHIPPED_ID]),
 			.min_time = scan.nulls[SHIPPED_MIN_TIME] ? PG_INT64_MIN
 													 : DatumGetInt64(scan.values[SHIPPED_MIN_TIME]),
 			.max_time = DatumGetInt64(scan.values[SHIPPED_MAX_TIME]),
 			.ndeleted = DatumGetUInt32(scan.values[SHIPPED_DELETED])};
-	ced_catalog_end(&scan);
 	ced_set_sort(&archive);
 	return archive;
 }
@@ -201,39 +195,29 @@ ced_shipment_note_fetch(Oid relid, const CedSegmentInfo *segment)
 static void
 forget_fetches(Oid relid, const CedSegmentSet *archive)
 {
-	CedCatalogScan scan;
-
-	ced_catalog_begin(&scan, "fetched", RowExclusiveLock, SnapshotSelf, relid, 0, NULL);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "fetched", RowExclusiveLock, SnapshotSelf, relid, 0, NULL)
 		if (ced_set_find(archive, DatumGetUUIDP(scan.values[FETCHED_ID])) == NULL)
 			ced_catalog_delete(&scan, GetCurrentCommandId(true));
-	ced_catalog_end(&scan);
 }
 
 void
 ced_shipment_find_cold(Oid relid, CedSegmentSet *archive, int64 low, int64 high)
 {
-	CedCatalogScan scan;
-
-	ced_manifest_begin_range(&scan, "segment", relid, SnapshotAny, low, high);
-	while (ced_catalog_next(&scan))
+	ced_foreach_manifest_row(scan, "segment", relid, SnapshotAny, low, high)
 	{
 		CedSegmentInfo *held = ced_set_find(archive, DatumGetUUIDP(scan.values[SEGMENT_ID]));
 
 		if (held != NULL && DatumGetUInt64(scan.values[SEGMENT_FILE_XID]) == CED_COLD)
 			held->file_xid = CED_COLD;
 	}
-	ced_catalog_end(&scan);
 
-	ced_catalog_begin(&scan, "fetched", AccessShareLock, SnapshotSelf, relid, 0, NULL);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "fetched", AccessShareLock, SnapshotSelf, relid, 0, NULL)
 	{
 		CedSegmentInfo *held = ced_set_find(archive, DatumGetUUIDP(scan.values[FETCHED_ID]));
 
 		if (held != NULL)
 			held->file_xid = CED_COLD;
 	}
-	ced_catalog_end(&scan);
 }
 
 static void
@@ -241,10 +225,8 @@ write_segments(Oid relid, const CedSegmentSet *archive)
 {
 	const CedSegmentList *list = &archive->segments;
 	bool *stored = palloc0(list->count);
-	CedCatalogScan scan;
 
-	ced_catalog_begin(&scan, "shipped", RowExclusiveLock, SnapshotSelf, relid, 0, NULL);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "shipped", RowExclusiveLock, SnapshotSelf, relid, 0, NULL)
 	{
 		const CedSegmentInfo *held = ced_set_find(archive, DatumGetUUIDP(scan.values[SHIPPED_ID]));
 
@@ -253,7 +235,6 @@ write_segments(Oid relid, const CedSegmentSet *archive)
 		else
 			ced_catalog_delete(&scan, GetCurrentCommandId(true));
 	}
-	ced_catalog_end(&scan);
 
 	ced_foreach_segment(held, list)
 		if (!stored[held - list->items])
