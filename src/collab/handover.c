@@ -115,14 +115,11 @@ choose_lane(const Lanes *lanes, const List *leases)
 {
 	int chunks[MAX_LANES] = {0};
 	int best = 0;
-	ListCell *cell;
 
 	for (int i = 0; i < lanes->ready; i++)
 	{
-		foreach(cell, leases)
+		foreach_ptr(const CedLease, lease, leases)
 		{
-			const CedLease *lease = lfirst(cell);
-
 			chunks[i] += lease->call->link == lanes->links[i] ? lease->chunks : 0;
 		}
 		best = chunks[i] < chunks[best] ? i : best;
@@ -257,12 +254,11 @@ send_probe(CedHandover *h)
 	Ced__Probe probe = CED__PROBE__INIT;
 	Ced__Request request = CED__REQUEST__INIT;
 	StringInfoData ids;
-	ListCell *cell;
 
 	Assert(!is_probing(h));
 	initStringInfo(&ids);
-	foreach(cell, probed_parts(h->queue))
-		CED_APPEND(&ids, ((CedPart *) lfirst(cell))->id);
+	foreach_ptr(const CedPart, part, probed_parts(h->queue))
+		CED_APPEND(&ids, part->id);
 	if (ids.len == 0)
 	{
 		h->state = READY;

@@ -262,14 +262,11 @@ void
 ced_queue_set_cached(CedQueue *queue, CedPart *part, bool cached)
 {
 	int chunks = part->nchunks - part->assigned;
-	ListCell *cell;
 
 	if (part->cached == cached)
 		return;
-	foreach(cell, queue->returned)
+	foreach_ptr(const CedRange, returned, queue->returned)
 	{
-		const CedRange *returned = lfirst(cell);
-
 		chunks += returned->part == part ? returned->end - returned->first : 0;
 	}
 	part->cached = cached;

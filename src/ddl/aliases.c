@@ -15,7 +15,6 @@
 #include "catalog/pg_namespace.h"
 #include "commands/copy.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"

@@ -16,7 +16,6 @@
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "backup/restore.h"
@@ -31,12 +30,11 @@ fetch(const CedTable *table, List *segments)
 {
 	MemoryContext caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(CurrentMemoryContext, "ced fetch", ALLOCSET_DEFAULT_SIZES));
-	ListCell *cell;
 
-	foreach(cell, segments)
+	foreach_ptr(CedSegmentInfo, segment, segments)
 	{
-		ced_offload_move(table, lfirst(cell),
-						 ced_offload_download(ced_replica_of(table, true), lfirst(cell)));
+		ced_offload_move(table, segment,
+						 ced_offload_download(ced_replica_of(table, true), segment));
 		MemoryContextReset(CurrentMemoryContext);
 	}
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
@@ -99,15 +97,13 @@ add_level(const char *path, const char *name)
 static bool
 is_used_in_other_schema(const CedTable *table, const char *path)
 {
-	ListCell *cell;
-
-	foreach(cell, ced_all_tables())
+	foreach_oid(relid, ced_all_tables())
 	{
 		const char *other =
-			ced_table_parse_options(GetForeignTable(lfirst_oid(cell))->options).path;
+			ced_table_parse_options(GetForeignTable(relid)->options).path;
 
 		if (other != NULL && strcmp(other, path) == 0 &&
-			get_rel_namespace(lfirst_oid(cell)) != RelationGetNamespace(table->rel))
+			get_rel_namespace(relid) != RelationGetNamespace(table->rel))
 			return true;
 	}
 	return false;

@@ -17,22 +17,14 @@
 #include "ddl/databases.h"
 #include "server/background.h"
 #include "store/datadir.h"
-
-static const DefElem *
-find_option(List *options, const char *name)
-{
-	foreach_ptr(DefElem, option, options)
-		if (strcmp(option->defname, name) == 0)
-			return option;
-	return NULL;
-}
+#include "store/table.h"
 
 static const char *
 template_of(const CreatedbStmt *create)
 {
-	const DefElem *option = find_option(create->options, "template");
+	DefElem *option = ced_option_find(create->options, "template");
 
-	return option != NULL && option->arg != NULL ? defGetString(unconstify(DefElem *, option))
+	return option != NULL && option->arg != NULL ? defGetString(option)
 												 : "template1";
 }
 
@@ -47,7 +39,7 @@ needed_alone(const Node *statement)
 	if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_DATABASE)
 		return ((RenameStmt *) statement)->subname;
 	if (IsA(statement, AlterDatabaseStmt) &&
-		find_option(((AlterDatabaseStmt *) statement)->options, "tablespace"))
+		ced_option_find(((AlterDatabaseStmt *) statement)->options, "tablespace"))
 		return ((AlterDatabaseStmt *) statement)->dbname;
 	return NULL;
 }

@@ -6,7 +6,6 @@
 
 #include "access/xact.h"
 #include "commands/event_trigger.h"
-#include "miscadmin.h"
 #include "utils/evtcache.h"
 
 #include "compat.h"

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "executor/nodeHash.h"
 
 #include "engine/group_stream.h"
 

@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
 
 #include "engine/expr.h"
 #include "engine/groups.h"

@@ -8,7 +8,6 @@
 #include "utils/typcache.h"
 
 #include "engine/sorter.h"
-#include "format/dictionary.h"
 
 #define HEADER_SIZE (VARHDRSZ + sizeof(uint64))
 

@@ -452,11 +452,10 @@ static void
 request_everything(void)
 {
 	List *databases = NIL;
-	ListCell *cell;
 
 	ced_background_step(list_databases, &databases);
-	foreach(cell, databases)
-		request_every_task(lfirst_oid(cell));
+	foreach_oid(database, databases)
+		request_every_task(database);
 	list_free(databases);
 }
 

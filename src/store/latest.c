@@ -223,14 +223,12 @@ ced_excerpts_substitute(const CedTable *table, CedSegmentList *list, int64 low)
 	bool outdated = false;
 	int count = list->count;
 	List *excerpts;
-	ListCell *cell;
 
 	ced_foreach_segment(segment, list)
 		has_cold |= ced_is_cold(segment);
 	excerpts = has_cold ? ced_excerpts_read(table, list, low, &outdated) : NIL;
-	foreach(cell, outdated ? NIL : excerpts)
+	foreach_ptr(CedExcerpt, excerpt, outdated ? NIL : excerpts)
 	{
-		CedExcerpt *excerpt = lfirst(cell);
 		int64 end = excerpt->copy.max_time;
 
 		if (excerpt->lost != NULL)

@@ -251,12 +251,10 @@ ced_outbox_drop_merge(Oid relid, const pg_uuid_t *id)
 static void
 list_merges(Oid relid, CedSegmentList *list)
 {
-	ListCell *cell;
-
-	foreach(cell, ced_file_list(directory_of(relid)))
+	foreach_ptr(const char, name, ced_file_list(directory_of(relid)))
 	{
 		pg_uuid_t id;
-		const char *rest = ced_id_parse(lfirst(cell), &id);
+		const char *rest = ced_id_parse(name, &id);
 
 		if (rest != NULL && *rest == '\0')
 			*ced_segments_append(list) = (CedSegmentInfo){.id = id};
@@ -293,10 +291,8 @@ ced_outbox_tidy(Oid relid, const CedSegmentSet *own, const CedSegmentSet *archiv
 void
 ced_outbox_keep(List *relids)
 {
-	ListCell *cell;
-
-	foreach(cell, list_difference_oid(ced_file_list_numbered(database_directory()), relids))
-		(void) rmtree(directory_of(lfirst_oid(cell)), true);
+	foreach_oid(relid, list_difference_oid(ced_file_list_numbered(database_directory()), relids))
+		(void) rmtree(directory_of(relid), true);
 }
 
 CedStages

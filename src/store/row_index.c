@@ -142,17 +142,11 @@ hash_rows(const CedRowSet *set, List *attnums)
 static bool
 is_near(const CedRowSet *set, List *others)
 {
-	ListCell *cell;
-
 	CHECK_FOR_INTERRUPTS();
-	foreach(cell, set->count > 0 ? others : NIL)
-	{
-		const CedRowSet *other = lfirst(cell);
-
+	foreach_ptr(const CedRowSet, other, set->count > 0 ? others : NIL)
 		if (other->count > 0 && other->info.min_time <= set->info.max_time &&
 			other->info.max_time >= set->info.min_time)
 			return true;
-	}
 	return false;
 }
 
@@ -169,11 +163,10 @@ List *
 ced_row_sets_near(List *sets, List *others)
 {
 	List *near = NIL;
-	ListCell *cell;
 
-	foreach(cell, sets)
-		if (is_near(lfirst(cell), others))
-			near = lappend(near, lfirst(cell));
+	foreach_ptr(CedRowSet, set, sets)
+		if (is_near(set, others))
+			near = lappend(near, set);
 	list_sort(near, by_min_time);
 	return near;
 }
@@ -202,16 +195,13 @@ ced_row_index_build(List **sets, List *attnums)
 	size_t wanted = 0;
 	size_t read = 0;
 	int32 count = 0;
-	ListCell *cell;
 
-	foreach(cell, *sets)
+	foreach_ptr(CedRowSet, set, *sets)
 	{
-		const CedRowSet *set = lfirst(cell);
-
 		if ((read += set->info.nrows) > CED_MAX_SEGMENT_ROWS)
 			break;
 		wanted += set->count;
-		index->sets = lappend(index->sets, lfirst(cell));
+		index->sets = lappend(index->sets, set);
 	}
 	Assert(index->sets != NIL);
 	*sets = list_delete_first_n(*sets, list_length(index->sets));
@@ -219,8 +209,8 @@ ced_row_index_build(List **sets, List *attnums)
 	index->rows = palloc(wanted * sizeof(CedIndexedRow));
 	index->last = palloc(wanted * sizeof(int32));
 	ced_dictionary_init(&index->codes);
-	foreach(cell, index->sets)
-		index_set(index, lfirst(cell), &count);
+	foreach_ptr(CedRowSet, set, index->sets)
+		index_set(index, set, &count);
 	Assert((size_t) count == wanted);
 	return index;
 }
@@ -279,10 +269,9 @@ ced_row_sets_cancel(List *left, List *right, List *attnums)
 	for (; rest != NIL; MemoryContextReset(CurrentMemoryContext))
 	{
 		CedRowIndex *index = ced_row_index_build(&rest, attnums);
-		ListCell *cell;
 
-		foreach(cell, right)
-			cancel(index, lfirst(cell));
+		foreach_ptr(CedRowSet, set, right)
+			cancel(index, set);
 	}
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }

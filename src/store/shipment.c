@@ -333,15 +333,13 @@ ced_shipment_commit_age(Oid relid, uint64 token)
 void
 ced_shipment_keep_notes(List *relids)
 {
-	ListCell *cell;
-
-	foreach(cell,
+	foreach_oid(relid,
 			list_difference_oid(ced_file_list_numbered(ced_note_directory(MyDatabaseId)), relids))
-		if (ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
+		if (ConditionalLockRelationOid(relid, AccessShareLock))
 		{
 			/* A table that is still being created is locked. */
-			if (!ced_is_our_table(lfirst_oid(cell)))
-				(void) unlink(note_path(lfirst_oid(cell)));
-			UnlockRelationOid(lfirst_oid(cell), AccessShareLock);
+			if (!ced_is_our_table(relid))
+				(void) unlink(note_path(relid));
+			UnlockRelationOid(relid, AccessShareLock);
 		}
 }

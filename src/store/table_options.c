@@ -136,11 +136,9 @@ ced_option_size(DefElem *option)
 DefElem *
 ced_option_find(List *options, const char *name)
 {
-	ListCell *cell;
-
-	foreach(cell, options)
-		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
-			return lfirst(cell);
+	foreach_ptr(DefElem, option, options)
+		if (strcmp(option->defname, name) == 0)
+			return option;
 	return NULL;
 }
 
@@ -236,15 +234,13 @@ parse_chunk_rows(DefElem *option)
 static void
 check_fleet_options(const CedTableOptions *parsed, List *options)
 {
-	ListCell *cell;
-
 	if (parsed->paths == NULL && (parsed->path_column != NULL || parsed->as_of != DT_NOEND))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"%s\" needs option \"paths\"",
 					   parsed->path_column != NULL ? "path_column" : "as_of"));
-	foreach(cell, parsed->paths != NULL ? options : NIL)
+	foreach_ptr(const DefElem, option, parsed->paths != NULL ? options : NIL)
 	{
-		const char *name = lfirst_node(DefElem, cell)->defname;
+		const char *name = option->defname;
 
 		if (strcmp(name, "paths") != 0 && strcmp(name, "as_of") != 0 &&
 			strstr(name, "_column") == NULL)
@@ -259,12 +255,9 @@ ced_table_parse_options(List *options)
 {
 	CedTableOptions result = {
 		.as_of = DT_NOEND, .sync = CED_SYNC_HOT, .chunk_rows = MAX_CHUNK_ROWS};
-	ListCell *cell;
 
-	foreach(cell, options)
+	foreach_ptr(DefElem, option, options)
 	{
-		DefElem *option = lfirst_node(DefElem, cell);
-
 		if (strcmp(option->defname, "time_column") == 0)
 			result.time_column = parse_one_name(option);
 		else if (strcmp(option->defname, "series_columns") == 0)

@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 
 #include "store/row_reader.h"
 #include "store/segments.h"
