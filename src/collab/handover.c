@@ -119,9 +119,7 @@ choose_lane(const Lanes *lanes, const List *leases)
 	for (int i = 0; i < lanes->ready; i++)
 	{
 		foreach_ptr(const CedLease, lease, leases)
-		{
 			chunks[i] += lease->call->link == lanes->links[i] ? lease->chunks : 0;
-		}
 		best = chunks[i] < chunks[best] ? i : best;
 	}
 	return lanes->links[best];

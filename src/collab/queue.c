@@ -266,9 +266,7 @@ ced_queue_set_cached(CedQueue *queue, CedPart *part, bool cached)
 	if (part->cached == cached)
 		return;
 	foreach_ptr(const CedRange, returned, queue->returned)
-	{
 		chunks += returned->part == part ? returned->end - returned->first : 0;
-	}
 	part->cached = cached;
 	queue->cached += cached ? chunks : -chunks;
 	queue->next_miss = queue->next_hit = 0;

@@ -99,8 +99,7 @@ is_used_in_other_schema(const CedTable *table, const char *path)
 {
 	foreach_oid(relid, ced_all_tables())
 	{
-		const char *other =
-			ced_table_parse_options(GetForeignTable(relid)->options).path;
+		const char *other = ced_table_parse_options(GetForeignTable(relid)->options).path;
 
 		if (other != NULL && strcmp(other, path) == 0 &&
 			get_rel_namespace(relid) != RelationGetNamespace(table->rel))

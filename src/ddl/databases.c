@@ -24,8 +24,7 @@ template_of(const CreatedbStmt *create)
 {
 	DefElem *option = ced_option_find(create->options, "template");
 
-	return option != NULL && option->arg != NULL ? defGetString(option)
-												 : "template1";
+	return option != NULL && option->arg != NULL ? defGetString(option) : "template1";
 }
 
 /* The database that the statement needs to itself, or NULL. */

@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-
 #include "engine/expr.h"
 #include "engine/groups.h"
 

@@ -7,8 +7,9 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "engine/series_map.h"
 #include "engine/keys.h"
+#include "engine/series_map.h"
+#include "format/index.h"
 
 CedSeriesMap *
 ced_series_map_create(const uint32 *columns, int ncolumns, size_t memory_limit)
@@ -61,13 +62,10 @@ ced_series_map_run(CedSeriesMap *map, CedScan *scan, const CedRows *rows, int ro
 static int
 find_index_column(const CedScan *scan, uint32 column)
 {
-	const Ced__Footer *footer = scan->segment->footer;
+	int place = ced_index_find_series(scan->segment, scan->column_map[column]);
+	Oid type = place >= 0 ? scan->segment->footer->series_index[place]->type : InvalidOid;
 
-	for (size_t i = 0; i < footer->n_series_columns; i++)
-		if ((int32) footer->series_columns[i] == scan->column_map[column] &&
-			footer->series_index[i]->type == scan->spec->columns[column]->type)
-			return (int) i;
-	return -1;
+	return type == scan->spec->columns[column]->type ? place : -1;
 }
 
 static void

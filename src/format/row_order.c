@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-
 #include "format/row_order.h"
 
 #define DIGIT_BITS 11

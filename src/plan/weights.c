@@ -39,7 +39,7 @@ typedef struct Call
 	const Aggref *aggref;
 	const char *name;
 	CedFinish finish; /* CED_FINISH_NULL if the engine has no such aggregate */
-	Node *value; /* the first argument, if any */
+	Node *value;	  /* the first argument, if any */
 	Expr *filter;
 } Call;
 
@@ -293,10 +293,9 @@ weigh_spread(const Call *call)
 	scanned = type == NUMERICOID ? call->value : ced_build_cast(call->value, INT8OID);
 	exact = ced_build_cast(call->value, NUMERICOID);
 	return ced_build_call(
-		spread,
-		list_make5(weigh_count(call), weighted_sum(call, call->value, call->value),
-				   weighted_sum(call, product(scanned, scanned), product(exact, exact)),
-				   makeBoolConst(of_sample, false), makeBoolConst(is_root, false)));
+		spread, list_make5(weigh_count(call), weighted_sum(call, call->value, call->value),
+						   weighted_sum(call, product(scanned, scanned), product(exact, exact)),
+						   makeBoolConst(of_sample, false), makeBoolConst(is_root, false)));
 }
 
 /* For an aggregate that ignores NULLs, and gives the same result over its own results. */

@@ -44,17 +44,19 @@ typedef struct Agenda
 
 static Agenda *agenda;
 
-/* The caller holds the mutex.  NULL if the agenda is full. */
+/* The caller holds the mutex.  If the agenda is full, the appointment is not kept. */
 static Appointment *
 find_appointment(Oid database, CedTask task)
 {
+	static Appointment unlisted;
+	Appointment *item;
+
 	for (int i = 0; i < agenda->count; i++)
 		if (agenda->items[i].database == database && agenda->items[i].task == task)
 			return &agenda->items[i];
-	if (agenda->count == AGENDA_SIZE)
-		return NULL;
-	agenda->items[agenda->count] = (Appointment){database, task, NEVER, NEVER, 0};
-	return &agenda->items[agenda->count++];
+	item = agenda->count < AGENDA_SIZE ? &agenda->items[agenda->count++] : &unlisted;
+	*item = (Appointment){database, task, NEVER, NEVER, 0};
+	return item;
 }
 
 void
@@ -67,7 +69,7 @@ ced_agenda_add(Oid database, CedTask task, int delay)
 	Assert(OidIsValid(database) && task < CED_NUM_TASKS);
 	SpinLockAcquire(&agenda->mutex);
 	item = find_appointment(database, task);
-	if (item != NULL && due < item->due)
+	if (due < item->due)
 	{
 		item->due = due;
 		wake = agenda->launcher;
@@ -103,16 +105,10 @@ ced_agenda_evict(Oid database)
 {
 	double until = ced_clock() + EVICTION_MS * 1e-3;
 
+	SpinLockAcquire(&agenda->mutex);
 	for (int task = 0; task < CED_NUM_TASKS; task++)
-	{
-		Appointment *item;
-
-		SpinLockAcquire(&agenda->mutex);
-		item = find_appointment(database, task);
-		if (item != NULL)
-			item->not_before = until;
-		SpinLockRelease(&agenda->mutex);
-	}
+		find_appointment(database, task)->not_before = until;
+	SpinLockRelease(&agenda->mutex);
 }
 
 void
@@ -131,7 +127,7 @@ ced_agenda_begin(Oid database, CedTask task)
 
 	SpinLockAcquire(&agenda->mutex);
 	item = find_appointment(database, task);
-	kept_out = item != NULL && item->not_before > now;
+	kept_out = item->not_before > now;
 	if (kept_out)
 		item->due = now;
 	SpinLockRelease(&agenda->mutex);
@@ -141,12 +137,8 @@ ced_agenda_begin(Oid database, CedTask task)
 void
 ced_agenda_done(Oid database, CedTask task)
 {
-	Appointment *item;
-
 	SpinLockAcquire(&agenda->mutex);
-	item = find_appointment(database, task);
-	if (item != NULL)
-		item->retry = NEVER;
+	find_appointment(database, task)->retry = NEVER;
 	SpinLockRelease(&agenda->mutex);
 }
 
@@ -226,8 +218,7 @@ ced_agenda_cancel(Oid database, CedTask task)
 
 	SpinLockAcquire(&agenda->mutex);
 	item = find_appointment(database, task);
-	if (item != NULL)
-		item->due = item->retry = NEVER;
+	item->due = item->retry = NEVER;
 	SpinLockRelease(&agenda->mutex);
 }
 

@@ -155,14 +155,20 @@ ced_catalog_delete(CedCatalogScan *scan, CommandId cid)
 }
 
 void
+ced_catalog_delete_at(const char *name, ItemPointerData tid, CommandId cid)
+{
+	Relation rel = ced_catalog_open(name, RowExclusiveLock);
+
+	ced_catalog_delete(&(CedCatalogScan){.rel = rel, .tuple = &(HeapTupleData){.t_self = tid}},
+					   cid);
+	table_close(rel, NoLock);
+}
+
+void
 ced_catalog_delete_all(const char *name, Oid owner)
 {
-	CedCatalogScan scan;
-
-	begin_scan(&scan, name, RowExclusiveLock, SnapshotSelf, owner, 0, NULL);
-	while (ced_catalog_next(&scan))
+	CED_FOREACH_CATALOG_ROW(scan, begin_scan, name, RowExclusiveLock, SnapshotSelf, owner, 0, NULL)
 		ced_catalog_delete(&scan, GetCurrentCommandId(true));
-	ced_catalog_end(&scan);
 }
 
 bool

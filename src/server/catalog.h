@@ -36,11 +36,12 @@ extern bool ced_catalog_next(CedCatalogScan *scan);
 extern void ced_catalog_end(CedCatalogScan *scan);
 
 /* All three in one loop, which "break" may leave, but not "return".  The outer "for" runs once. */
-#define CED_FOREACH_CATALOG_ROW(row, begin, ...) \
-	for (CedCatalogScan row, *row##_open = (begin(&(row), __VA_ARGS__), &(row)); row##_open != NULL; \
-		 ced_catalog_end(&(row)), row##_open = NULL) \
+#define CED_FOREACH_CATALOG_ROW(row, begin, ...)                                                   \
+	for (CedCatalogScan row, *row##_open = (begin(&(row), __VA_ARGS__), &(row));                   \
+		 row##_open != NULL; ced_catalog_end(&(row)), row##_open = NULL)                           \
 		while (ced_catalog_next(&(row)))
-#define ced_foreach_catalog_row(row, ...) CED_FOREACH_CATALOG_ROW(row, ced_catalog_begin, __VA_ARGS__)
+#define ced_foreach_catalog_row(row, ...)                                                          \
+	CED_FOREACH_CATALOG_ROW(row, ced_catalog_begin, __VA_ARGS__)
 
 /*
  * A row that this command inserts is deleted at once.  Only the dirty snapshots of
@@ -53,6 +54,9 @@ extern void ced_catalog_insert(const char *name, Datum *values, bool *nulls, Com
 
 /* Deletes the scan's current row.  Raises a serialization failure if someone else has. */
 extern void ced_catalog_delete(CedCatalogScan *scan, CommandId cid);
+
+/* The same for a row that an earlier scan has found. */
+extern void ced_catalog_delete_at(const char *name, ItemPointerData tid, CommandId cid);
 
 /* Deletes the committed rows for "owner", and those of earlier commands, in any version. */
 extern void ced_catalog_delete_all(const char *name, Oid owner);

@@ -82,12 +82,31 @@ ced_datadir_list(Oid database)
 	return names;
 }
 
+/* Never truncates: replay may start in the middle of a file that is already whole. */
+static void
+write_and_sync(const char *path, const char *bytes, size_t length, uint32 offset, int (*sync)(int))
+{
+	int fd;
+
+	ced_file_make_parents(path);
+	fd = OpenTransientFile(path, O_WRONLY | O_CREAT | PG_BINARY);
+	if (fd < 0)
+		ced_file_error("create", path);
+	ced_file_write(fd, path, bytes, length, offset);
+	if (sync(fd) != 0)
+		ced_file_error("fsync", path);
+	if (CloseTransientFile(fd) != 0)
+		ced_file_error("close", path);
+}
+
 /* Whoever created the directories may have failed to sync them, or not have got that far. */
 static void
-sync_directories(char *path)
+write_durably(const CedFileName *name, const char *bytes, size_t length, uint32 offset)
 {
 	static bool parents_are_synced = false;
+	char *path = ced_datadir_path(name);
 
+	write_and_sync(path, bytes, length, offset, pg_fsync);
 	get_parent_directory(path);
 	ced_directory_sync(path);
 	if (!parents_are_synced)
@@ -96,25 +115,6 @@ sync_directories(char *path)
 		ced_directory_sync(".");
 		parents_are_synced = true;
 	}
-}
-
-/* Never truncates: replay may start in the middle of a file that is already whole. */
-static void
-write_durably(const CedFileName *name, const char *bytes, size_t length, uint32 offset)
-{
-	char *path = ced_datadir_path(name);
-	int fd;
-
-	ced_file_make_parents(path);
-	fd = OpenTransientFile(path, O_WRONLY | O_CREAT | PG_BINARY);
-	if (fd < 0)
-		ced_file_error("create", path);
-	ced_file_write(fd, path, bytes, length, offset);
-	if (pg_fsync(fd) != 0)
-		ced_file_error("fsync", path);
-	if (CloseTransientFile(fd) != 0)
-		ced_file_error("close", path);
-	sync_directories(path);
 	pfree(path);
 }
 
@@ -244,16 +244,8 @@ write_note(const FileRecord *record, const char *bytes, size_t length)
 {
 	char *path = psprintf("%s/%u", ced_note_directory(record->name.database), record->offset);
 	bool is_new = access(path, F_OK) != 0;
-	int fd;
 
-	if (is_new)
-		ced_file_make_parents(path);
-	if ((fd = OpenTransientFile(path, O_WRONLY | O_CREAT | PG_BINARY)) < 0)
-		ced_file_error("create", path);
-	ced_file_write(fd, path, bytes, length, 0);
-	if (pg_fdatasync(fd) != 0)
-		ced_file_error("fsync", path);
-	CloseTransientFile(fd);
+	write_and_sync(path, bytes, length, 0, pg_fdatasync);
 	for (get_parent_directory(path); is_new && path[0] != '\0'; get_parent_directory(path))
 		ced_directory_sync(path);
 }

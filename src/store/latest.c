@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -207,11 +206,7 @@ ced_excerpt_add(const CedTable *table, const CedExcerpt *excerpt)
 void
 ced_excerpt_remove(const CedExcerpt *excerpt)
 {
-	HeapTupleData tuple = {.t_self = excerpt->copy.tid};
-	CedCatalogScan scan = {.rel = ced_catalog_open("latest", RowExclusiveLock), .tuple = &tuple};
-
-	ced_catalog_delete(&scan, GetCurrentCommandId(true));
-	table_close(scan.rel, NoLock);
+	ced_catalog_delete_at("latest", excerpt->copy.tid, GetCurrentCommandId(true));
 }
 
 int64

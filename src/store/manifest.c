@@ -167,8 +167,8 @@ read_deletions_between(Oid relid, CedSegmentList *list, int64 low, int64 high)
 	ScanKeyData keys[] = {time_key(DELETION_MAX_TIME, BTGreaterEqualStrategyNumber, F_INT8GE, low),
 						  time_key(DELETION_MAX_TIME, BTLessEqualStrategyNumber, F_INT8LE, high)};
 
-	ced_foreach_catalog_row(scan, "deletion", AccessShareLock, list->snapshot, relid, lengthof(keys),
-					  keys)
+	ced_foreach_catalog_row(scan, "deletion", AccessShareLock, list->snapshot, relid,
+							lengthof(keys), keys)
 	{
 		CedSegmentInfo *segment = deletion_segment(&scan, list);
 
@@ -563,12 +563,8 @@ request_cleanup(bool had_file)
 void
 ced_manifest_remove(Oid relid, const CedSegmentInfo *segment, CommandId cid)
 {
-	HeapTupleData tuple = {.t_self = segment->tid};
-	CedCatalogScan scan = {.rel = ced_catalog_open("segment", RowExclusiveLock), .tuple = &tuple};
-
 	Assert(segment->origin == NULL && ItemPointerIsValid(&segment->tid));
-	ced_catalog_delete(&scan, cid);
-	table_close(scan.rel, NoLock);
+	ced_catalog_delete_at("segment", segment->tid, cid);
 	ced_change_count_advance(relid);
 	request_cleanup(segment->file_xid != 0);
 }

@@ -93,7 +93,8 @@ extern void ced_manifest_form_row(Oid relid, const CedSegmentInfo *segment,
 								  const bytea *inline_bytes, Datum *values, bool *nulls);
 extern void ced_manifest_begin_range(CedCatalogScan *scan, const char *name, Oid relid,
 									 Snapshot snapshot, int64 low, int64 high);
-#define ced_foreach_manifest_row(row, ...) CED_FOREACH_CATALOG_ROW(row, ced_manifest_begin_range, __VA_ARGS__)
+#define ced_foreach_manifest_row(row, ...)                                                         \
+	CED_FOREACH_CATALOG_ROW(row, ced_manifest_begin_range, __VA_ARGS__)
 
 /* Makes room for one more item, and returns it. */
 static inline CedSegmentInfo *

@@ -333,8 +333,8 @@ ced_shipment_commit_age(Oid relid, uint64 token)
 void
 ced_shipment_keep_notes(List *relids)
 {
-	foreach_oid(relid,
-			list_difference_oid(ced_file_list_numbered(ced_note_directory(MyDatabaseId)), relids))
+	foreach_oid(relid, list_difference_oid(ced_file_list_numbered(ced_note_directory(MyDatabaseId)),
+										   relids))
 		if (ConditionalLockRelationOid(relid, AccessShareLock))
 		{
 			/* A table that is still being created is locked. */

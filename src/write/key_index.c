@@ -8,7 +8,7 @@
  */
 #include "postgres.h"
 
-
+#include "format/index.h"
 #include "store/row_reader.h"
 #include "store/segments.h"
 #include "write/key_index.h"
@@ -55,10 +55,9 @@ match_series_index(const CedKeyIndex *index)
 	{
 		int column = (int) layout->series_columns[i];
 
-		for (places[i] = 0; (int) footer->series_columns[places[i]] != index->map[column];)
-			if (++places[i] == layout->nseries_columns)
-				return NULL;
-		if (footer->series_index[places[i]]->type != index->table->columns[column].codec.type)
+		places[i] = ced_index_find_series(index->segment, index->map[column]);
+		if (places[i] < 0 ||
+			footer->series_index[places[i]]->type != index->table->columns[column].codec.type)
 			return NULL;
 	}
 	return places;
