@@ -72,7 +72,7 @@ ced_find_zone(const char *name)
 	ResolveRecoveryConflictWithSnapshot(xid, (RelFileNode){.dbNode = (database)})
 #endif
 
-/* PostgreSQL 17 has these two loops over a List.  The outer "for" runs once. */
+/* PostgreSQL 17 has these loops over a List.  The outer "for" runs once. */
 #if PG_VERSION_NUM < 170000
 #define CED_FOREACH(type, item, list, nth)                                                         \
 	for (ForEachState item##_at = {(list), 0}; item##_at.i >= 0; item##_at.i = -1)                 \
@@ -80,6 +80,7 @@ ced_find_zone(const char *name)
 						((item) = nth(item##_at.l, item##_at.i), true);                            \
 			 item##_at.i++)
 #define foreach_ptr(type, item, list) CED_FOREACH(type *, item, list, list_nth)
+#define foreach_int(item, list) CED_FOREACH(int, item, list, list_nth_int)
 #define foreach_oid(item, list) CED_FOREACH(Oid, item, list, list_nth_oid)
 #endif
 

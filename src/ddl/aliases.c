@@ -39,16 +39,15 @@ restate_copy(CopyStmt *copy)
 {
 	SelectStmt *select = makeNode(SelectStmt);
 	Relation rel = table_openrv(copy->relation, AccessShareLock);
-	ListCell *cell;
 
 	Assert(!copy->is_from && copy->query == NULL);
-	foreach(cell, CopyGetAttnums(RelationGetDescr(rel), rel, copy->attlist))
+	foreach_int(attnum, CopyGetAttnums(RelationGetDescr(rel), rel, copy->attlist))
 	{
 		ColumnRef *column = makeNode(ColumnRef);
 		ResTarget *target = makeNode(ResTarget);
 
-		column->fields = list_make1(
-			makeString(get_attname(RelationGetRelid(rel), (AttrNumber) lfirst_int(cell), false)));
+		column->fields =
+			list_make1(makeString(get_attname(RelationGetRelid(rel), (AttrNumber) attnum, false)));
 		target->val = (Node *) column;
 		target->location = column->location = -1;
 		select->targetList = lappend(select->targetList, target);

@@ -111,13 +111,12 @@ static bool
 drops_ours(const DropStmt *drop)
 {
 	ObjectType kind = drop->removeType;
-	ListCell *cell;
 
-	foreach(cell, drop->objects)
+	foreach_ptr(Node, name, drop->objects)
 		if (((kind == OBJECT_TABLE || kind == OBJECT_FOREIGN_TABLE) &&
-			 names_our_table(lfirst(cell))) ||
+			 names_our_table((List *) name)) ||
 			((kind == OBJECT_TYPE || kind == OBJECT_DOMAIN) &&
-			 is_stored(ced_scope_type(lfirst_node(TypeName, cell)->names))))
+			 is_stored(ced_scope_type(castNode(TypeName, name)->names))))
 			return true;
 	return false;
 }

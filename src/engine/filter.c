@@ -155,21 +155,20 @@ judge_leaf(CedScan *scan, uint32 number)
 {
 	const Ced__Predicate *predicate = scan->spec->predicates[number];
 	CedStats bounds;
-	const CedStats *stats = &bounds;
 	CedVerdict verdict;
 
 	if (predicate->op == CED__PREDICATE__OP__COMPARE || ends_in_escape(predicate) ||
 		!ced_expr_bounds(scan, predicate->args[0], &bounds))
 		return CED_SOME;
-	if (stats->nvalues == 0)
+	if (bounds.nvalues == 0)
 		return CED_NONE;
 	if (predicate->op == CED__PREDICATE__OP__NOT_NULL)
 		verdict = CED_ALL;
 	else if (predicate->op == CED__PREDICATE__OP__RANGES)
-		verdict = judge_ranges(predicate, stats->min, stats->max);
+		verdict = judge_ranges(predicate, bounds.min, bounds.max);
 	else
-		verdict = judge_strings(scan, number, stats);
-	return stats->nvalues < (uint32) scan->nrows ? Min(verdict, CED_SOME) : verdict;
+		verdict = judge_strings(scan, number, &bounds);
+	return bounds.nvalues < (uint32) scan->nrows ? Min(verdict, CED_SOME) : verdict;
 }
 
 CedVerdict

@@ -72,33 +72,25 @@ static void
 read_runs(CedSeriesMap *map, const CedScan *scan, const CedSegment *segment)
 {
 	const Ced__Footer *footer = segment->footer;
-	int ends = map->ncolumns;
-	CedColumnReader **readers = palloc((ends + 1) * sizeof(CedColumnReader *));
-	CedVector **vectors = palloc((ends + 1) * sizeof(CedVector *));
-	int64 start = 0;
+	CedColumnReader **readers = palloc(map->ncolumns * sizeof(CedColumnReader *));
+	CedVector **vectors = palloc(map->ncolumns * sizeof(CedVector *));
+	CedColumnReader *ends = ced_segment_index_column(segment, (int) footer->n_series_columns);
 
-	for (int i = 0; i <= ends; i++)
+	for (int i = 0; i < map->ncolumns; i++)
+		readers[i] = ced_segment_index_column(segment, find_index_column(scan, map->columns[i]));
+	for (int64 start = 0; map->nruns < footer->series_count;)
 	{
-		readers[i] =
-			ced_segment_index_column(segment, i < ends ? find_index_column(scan, map->columns[i])
-													   : (int) footer->n_series_columns);
-		vectors[i] = ced_vector_create(CurrentMemoryContext, readers[i]->column->type);
-	}
-	for (int page = 0; map->nruns < footer->series_count; page++)
-	{
+		int row = (int) (map->nruns % CED_PAGE_ROWS);
+		int64 end = ced_column_integer(ends, map->nruns);
+
 		CHECK_FOR_INTERRUPTS();
-		for (int i = 0; i <= ends; i++)
-			ced_column_read_page(readers[i], page, vectors[i]);
-		for (int row = 0; row < vectors[ends]->nrows; row++)
-		{
-			int64 end = ced_vector_integer(vectors[ends], row);
-
-			if (end <= start || end > footer->rows ||
-				(end == footer->rows) != (map->nruns + 1 == footer->series_count))
-				ced_damaged(segment->source->name, "The series index does not fit the rows.");
-			map->run_ends[map->nruns] = (uint32) (start = end);
-			map->run_series[map->nruns++] = number_of(map, vectors, row);
-		}
+		for (int i = 0; row == 0 && i < map->ncolumns; i++)
+			vectors[i] = ced_column_page(readers[i], map->nruns);
+		if (end <= start || end > footer->rows ||
+			(end == footer->rows) != (map->nruns + 1 == footer->series_count))
+			ced_damaged(segment->source->name, "The series index does not fit the rows.");
+		map->run_ends[map->nruns] = (uint32) (start = end);
+		map->run_series[map->nruns++] = number_of(map, vectors, row);
 	}
 }
 

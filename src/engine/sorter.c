@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "utils/typcache.h"
 
+#include "compat.h"
 #include "engine/sorter.h"
 
 #define HEADER_SIZE (VARHDRSZ + sizeof(uint64))

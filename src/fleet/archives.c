@@ -116,14 +116,11 @@ List *
 ced_archives_matching(const char *pattern, Snapshot snapshot)
 {
 	List *archives = NIL;
-	CedCatalogScan scan;
 
-	ced_catalog_begin(&scan, "archive", AccessShareLock, snapshot, CED_EVERY_OWNER, 0, NULL);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "archive", AccessShareLock, snapshot, CED_EVERY_OWNER, 0, NULL)
 		if (pattern == NULL ||
 			ced_path_matches(pattern, TextDatumGetCString(scan.values[ARCHIVE_PATH])))
 			archives = lappend(archives, read_archive(scan.values));
-	ced_catalog_end(&scan);
 	return archives;
 }
 
@@ -517,10 +514,9 @@ List *
 ced_grants_of(Oid role)
 {
 	List *grants = NIL;
-	CedCatalogScan scan;
 
-	ced_catalog_begin(&scan, "archive_grant", AccessShareLock, GetActiveSnapshot(), role, 0, NULL);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "archive_grant", AccessShareLock, GetActiveSnapshot(), role, 0,
+							NULL)
 	{
 		CedGrant grant = {DatumGetObjectId(scan.values[GRANT_ROLE]),
 						  TextDatumGetCString(scan.values[GRANT_PATHS]),
@@ -531,21 +527,16 @@ ced_grants_of(Oid role)
 								   DatumGetPointer(scan.values[GRANT_HISTORY]), sizeof(Interval));
 		grants = lappend(grants, memcpy(palloc(sizeof(grant)), &grant, sizeof(grant)));
 	}
-	ced_catalog_end(&scan);
 	return grants;
 }
 
 void
 ced_grant_set(CedGrant grant, bool allowed)
 {
-	CedCatalogScan scan;
-
-	ced_catalog_begin(&scan, "archive_grant", ShareRowExclusiveLock, SnapshotSelf, grant.role, 0,
-					  NULL);
-	while (ced_catalog_next(&scan))
+	ced_foreach_catalog_row(scan, "archive_grant", ShareRowExclusiveLock, SnapshotSelf, grant.role,
+							0, NULL)
 		if (strcmp(TextDatumGetCString(scan.values[GRANT_PATHS]), grant.paths) == 0)
 			ced_catalog_delete(&scan, GetCurrentCommandId(true));
-	ced_catalog_end(&scan);
 	if (allowed)
 		ced_catalog_insert("archive_grant",
 						   (Datum[]){ObjectIdGetDatum(grant.role), CStringGetTextDatum(grant.paths),

@@ -105,12 +105,11 @@ list_past(const CedTable *table, const CedArchive *archive, List *attnums, CedSe
 {
 	const Ced__Description *description = ced_archive_description(archive);
 	TimestampTz as_of = table->options.as_of;
-	ListCell *cell;
 
 	ced_history_check_reach(archive, as_of);
-	foreach(cell, ced_archived_marked(archive, as_of, DT_NOEND, INT_MAX, list->snapshot))
+	foreach_ptr(CedArchived, segment,
+				ced_archived_marked(archive, as_of, DT_NOEND, INT_MAX, list->snapshot))
 	{
-		CedArchived *segment = lfirst(cell);
 		CedSegmentInfo *info = &segment->info;
 
 		if (info->max_time < low || info->min_time > high || !ced_history_rewind(segment, as_of))

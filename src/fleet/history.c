@@ -42,12 +42,9 @@ ced_history_length(const CedArchive *archive, List *grants)
 {
 	static const Interval standard = {.day = CED_DEFAULT_HISTORY_DAYS};
 	const Interval *longest = NULL;
-	ListCell *cell;
 
-	foreach(cell, grants)
+	foreach_ptr(const CedGrant, grant, grants)
 	{
-		const CedGrant *grant = lfirst(cell);
-
 		if (!ced_path_matches(grant->paths, archive->path))
 			continue;
 		if (grant->history == NULL)
@@ -176,15 +173,13 @@ ced_history_expire_all(void *unused)
 {
 	List *grants;
 	int visited = 0;
-	ListCell *cell;
 
 	/* The database may lack the extension, or have yet to update it. */
 	if (!ced_catalog_has("archived_by_mark"))
 		return;
 	grants = ced_grants_of(CED_EVERY_OWNER);
-	foreach(cell, ced_archives_matching(NULL, GetActiveSnapshot()))
+	foreach_ptr(CedArchive, archive, ced_archives_matching(NULL, GetActiveSnapshot()))
 	{
-		CedArchive *archive = lfirst(cell);
 		const Interval *length = archive->kept > 0 ? ced_history_length(archive, grants) : NULL;
 
 		if (length == NULL)
@@ -216,11 +211,9 @@ needs_fill(const CedSegmentInfo *segment, const Ced__Description *view)
 void
 ced_history_keep_fills(CedArchive *archive, const Ced__Description *description)
 {
-	ListCell *cell;
-
-	foreach(cell, ced_archived_marked(archive, 0, DT_NOEND, INT_MAX, SnapshotSelf))
+	foreach_ptr(CedArchived, segment,
+				ced_archived_marked(archive, 0, DT_NOEND, INT_MAX, SnapshotSelf))
 	{
-		CedArchived *segment = lfirst(cell);
 		const Ced__Description *view =
 			ced_past_translate(&segment->info, segment->past->description, description);
 
@@ -278,14 +271,11 @@ ced_history_fit_quota(CedArchive *archive, const CedGrant *grant, bool has_remov
 {
 	int64 charged = archive->charged;
 	List *others = NIL;
-	ListCell *cell;
 
 	if (grant == NULL || grant->quota == PG_INT64_MAX)
 		return;
-	foreach(cell, ced_archives_matching(grant->paths, GetActiveSnapshot()))
+	foreach_ptr(CedArchive, other, ced_archives_matching(grant->paths, GetActiveSnapshot()))
 	{
-		CedArchive *other = lfirst(cell);
-
 		if (other->role != grant->role || other->id == archive->id)
 			continue;
 		charged += other->charged;

@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "format/row_order.h"
 
 #define DIGIT_BITS 11

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/relscan.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/procarray.h"

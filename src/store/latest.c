@@ -180,7 +180,6 @@ void
 ced_excerpt_add(const CedTable *table, const CedExcerpt *excerpt)
 {
 	const CedSegmentInfo *copy = &excerpt->copy;
-	bool nulls[LATEST_COLUMNS] = {false};
 	Datum values[LATEST_COLUMNS] = {
 		[LATEST_RELID] = ObjectIdGetDatum(table->relid),
 		[LATEST_MAX_TIME] = Int64GetDatum(copy->max_time),
@@ -200,7 +199,7 @@ ced_excerpt_add(const CedTable *table, const CedExcerpt *excerpt)
 	};
 
 	Assert(excerpt->state != CED_EXCERPT_NO_ROOM || copy->nrows == 0);
-	ced_catalog_insert("latest", values, nulls, GetCurrentCommandId(true));
+	ced_catalog_insert("latest", values, NULL, GetCurrentCommandId(true));
 }
 
 void

@@ -15,20 +15,16 @@
 enum
 {
 	REMOVAL_RELID,
-	REMOVAL_STAMP,
-	REMOVAL_COLUMNS
+	REMOVAL_STAMP
 };
 
 bool
 ced_removal_is_noted(Oid relid)
 {
 	bool found = false;
-	CedCatalogScan scan;
 
-	ced_catalog_begin(&scan, "removal", AccessShareLock, SnapshotSelf, relid, 0, NULL);
-	while (!found && ced_catalog_next(&scan))
-		found = DatumGetUInt32(scan.values[REMOVAL_STAMP]) == ced_stamp();
-	ced_catalog_end(&scan);
+	ced_foreach_catalog_row(scan, "removal", AccessShareLock, SnapshotSelf, relid, 0, NULL)
+		found |= DatumGetUInt32(scan.values[REMOVAL_STAMP]) == ced_stamp();
 	return found;
 }
 
@@ -42,7 +38,7 @@ ced_removal_note(const CedTable *table, const CedSegmentInfo *segment)
 		return;
 	ced_catalog_insert(
 		"removal", (Datum[]){ObjectIdGetDatum(table->relid), Int32GetDatum((int32) ced_stamp())},
-		(bool[REMOVAL_COLUMNS]){false}, GetCurrentCommandId(true));
+		NULL, GetCurrentCommandId(true));
 }
 
 void

@@ -122,18 +122,17 @@ hash_rows(const CedRowSet *set, List *attnums)
 		AllocSetContextCreate(CurrentMemoryContext, "ced hashing", ALLOCSET_DEFAULT_SIZES));
 	const CedSegment *segment = set->open(set);
 	uint64 start = mix(seed(), 0);
-	ListCell *cell;
 
 	for (uint32 row = 0; row < set->info.nrows; row++)
 		hashes[row] = start;
-	foreach(cell, attnums)
+	foreach_int(attnum, attnums)
 	{
-		int place = ced_segment_find_column(&set->info, (AttrNumber) lfirst_int(cell));
+		int place = ced_segment_find_column(&set->info, (AttrNumber) attnum);
 
 		if (place >= 0)
 			mix_column(set, segment, place, hashes);
 		else
-			mix_fill(set, (AttrNumber) lfirst_int(cell), hashes);
+			mix_fill(set, (AttrNumber) attnum, hashes);
 	}
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 	return hashes;

@@ -40,8 +40,7 @@ enum
 	SHIPPED_DELETED,
 	SHIPPED_MAX_TIME,
 	SHIPPED_ID,
-	SHIPPED_MIN_TIME,
-	SHIPPED_COLUMNS
+	SHIPPED_MIN_TIME
 };
 
 enum
@@ -250,7 +249,6 @@ void
 ced_shipment_write(Oid relid, const CedSegmentSet *shipment)
 {
 	const Ced__Version *version = &shipment->version;
-	bool nulls[SHIPMENT_COLUMNS] = {false};
 	Datum values[SHIPMENT_COLUMNS] = {ObjectIdGetDatum(relid),
 									  CStringGetTextDatum(shipment->path),
 									  UInt64GetDatum(version->lineage),
@@ -262,7 +260,7 @@ ced_shipment_write(Oid relid, const CedSegmentSet *shipment)
 
 	CommandCounterIncrement();
 	ced_catalog_delete_all("shipment", relid);
-	ced_catalog_insert("shipment", values, nulls, GetCurrentCommandId(true));
+	ced_catalog_insert("shipment", values, NULL, GetCurrentCommandId(true));
 	write_segments(relid, shipment);
 	forget_fetches(relid, shipment);
 	CommandCounterIncrement();
