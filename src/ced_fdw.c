@@ -11,7 +11,7 @@
 
 #include "cloud/evict.h"
 #include "collab/pressure.h"
-#include "fdw/lag.h"
+#include "fdw/pipeline.h"
 #include "link/health.h"
 #include "plan/passes.h"
 #include "server/activity.h"
@@ -58,7 +58,7 @@ _PG_init(void)
 	ced_datadir_init();
 	ced_change_count_init();
 	ced_writer_init();
-	ced_lag_init();
+	RegisterCustomScanMethods(&ced_pipeline_methods);
 	ced_passes_init();
 	ced_hooks_init();
 	ced_symlinks_warn(CED_DIRECTORY);

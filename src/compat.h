@@ -20,6 +20,7 @@
 #include "varatt.h"
 
 #define ced_find_zone(name) DecodeTimezoneNameToTz(name)
+#define ced_keep_transition_value ExecAggCopyTransValue
 #define ced_tuplesort_getdatum(state, value, isnull)                                               \
 	tuplesort_getdatum(state, true, true, value, isnull, NULL)
 #define ced_dead_tuples(stats) ((stats)->dead_tuples)
@@ -57,6 +58,7 @@ ced_find_zone(const char *name)
 #define ced_tuplesort_getdatum(state, value, isnull)                                               \
 	tuplesort_getdatum(state, true, value, isnull, NULL)
 #define ced_dead_tuples(stats) ((stats)->n_dead_tuples)
+#define ced_keep_transition_value ExecAggTransReparent
 #define ced_scanned_relids(plan) ((plan)->fs_relids)
 #define ced_set_nulling_joins(placeholder, joins) ((void) (joins))
 #define ced_outer_join_relid(join) 0
@@ -91,10 +93,12 @@ ced_find_zone(const char *name)
 
 #define CED_PATH_ROWS(rows) (rows), 0
 #define CED_ASCENDING COMPARE_LT
+#define ced_merge_descends(join, key) ((join)->mergeReversals[key])
 #define ced_pathkey_descends(key) ((key)->pk_cmptype == COMPARE_GT)
 #else
 #define CED_PATH_ROWS(rows) (rows)
 #define CED_ASCENDING BTLessStrategyNumber
+#define ced_merge_descends(join, key) ((join)->mergeStrategies[key] == BTGreaterStrategyNumber)
 #define ced_pathkey_descends(key) ((key)->pk_strategy == BTGreaterStrategyNumber)
 #endif
 #if PG_VERSION_NUM >= 170000

@@ -21,6 +21,7 @@
 #include "compat.h"
 #include "ddl/ddl.h"
 #include "fdw/locking.h"
+#include "fdw/vectorize.h"
 #include "hooks.h"
 #include "plan/passes.h"
 #include "replica/drop.h"
@@ -138,8 +139,11 @@ end_executor(QueryDesc *query)
 static PlannedStmt *
 plan_statement(Query *query, const char *text, int options, ParamListInfo params)
 {
-	return ced_plan_statement(PREVIOUS_OR(planner_hook, standard_planner), query, text, options,
-							  params);
+	PlannedStmt *statement = ced_plan_statement(PREVIOUS_OR(planner_hook, standard_planner), query,
+												text, options, params);
+
+	ced_vectorize(statement, options);
+	return statement;
 }
 
 static void

@@ -42,6 +42,8 @@ ced_scan_stats(CedScan *scan, uint32 column)
 	CedColumnReader *reader;
 	int64 key;
 
+	if (scan->supply != NULL)
+		return NULL;
 	if (scan->scope == CED_SCOPE_TIMES && !scan->columns[column].is_constant)
 		return column == CED_TIME_COLUMN ? made_up : NULL;
 	reader = ced_scan_reader(scan, column);

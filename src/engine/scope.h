@@ -91,6 +91,10 @@ typedef struct CedScan
 	/* ced_filter_apply(), for the conditions within expressions */
 	void (*apply_predicate)(struct CedScan *scan, uint32 number, CedRows *keep);
 
+	/* Above the scan there is no segment.  This gives a column's values for some rows instead. */
+	CedVector *(*supply)(void *supplier, uint32 column, const CedRows *rows);
+	void *supplier;
+
 	CedSegment *segment;
 	const int32 *column_map;
 	const uint64 *deleted;

@@ -37,7 +37,7 @@ ced_operator_next(CedOperator *op)
 
 	Assert(op->state != CED_OPERATOR_CLOSED);
 	Assert(
-		batch == NULL || op->spec->grouped ||
+		batch == NULL || (op->spec != NULL && op->spec->grouped) ||
 		(batch->count > 0 && batch->count == ced_kernels->count(&batch->rows, 0, CED_PAGE_ROWS)));
 	if (batch == NULL)
 		op->state = CED_OPERATOR_ENDED;

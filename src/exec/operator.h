@@ -32,6 +32,7 @@ typedef struct CedExecBatch
 	CedVector **vectors;
 	CedRows rows;
 	int count;
+	int nrows;		 /* of each vector; set only above the scan, see upper/node.h */
 	uint64 constant; /* a bit for each of the first outputs, set if all those rows agree in it */
 
 	/* Where those rows are stored, if they come straight from a segment; else NULL */

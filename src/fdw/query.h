@@ -32,4 +32,10 @@ extern CedQuery *ced_query_create(const CedPlan *plan, CedTable *table,
 /* Stores the next group record.  If "records" is NULL, stores the aggregates of no rows. */
 extern void ced_query_store_group(CedQuery *query, CedCursor *records, TupleTableSlot *slot);
 
+static inline CedTableColumn *
+ced_query_output(const CedQuery *query, int output)
+{
+	return query->columns[query->spec->outputs[output]];
+}
+
 #endif

@@ -108,18 +108,12 @@ rescan(ForeignScanState *node)
 	MemoryContextReset(state->pass_context);
 }
 
-static CedTableColumn *
-output_column(const CedQuery *query, int output)
-{
-	return query->columns[query->spec->outputs[output]];
-}
-
 static int
 find_output(const CedQuery *query, AttrNumber attnum)
 {
 	int output = 0;
 
-	while (output_column(query, output)->attnum != attnum)
+	while (ced_query_output(query, output)->attnum != attnum)
 		output++;
 	Assert(output < (int) query->spec->n_outputs);
 	return output;
@@ -131,7 +125,7 @@ place_of(const ForeignScanState *node, const CedQuery *query, int output)
 {
 	return ((ForeignScan *) node->ss.ps.plan)->fdw_scan_tlist != NIL
 			   ? output
-			   : output_column(query, output)->attnum - 1;
+			   : ced_query_output(query, output)->attnum - 1;
 }
 
 static CedSortKey *
@@ -147,7 +141,7 @@ sort_keys(const CedPlan *plan, const CedQuery *query)
 
 		Assert(!is_time || i + 1 == list_length(plan->order));
 		keys[i] = (CedSortKey){column, key.collation, key.descends, key.nulls_first,
-							   is_time ? NULL : &output_column(query, column)->codec};
+							   is_time ? NULL : &ced_query_output(query, column)->codec};
 	}
 	return keys;
 }
@@ -183,7 +177,7 @@ build_tree(ForeignScanState *node)
 	{
 		int output = find_output(query, plan->sieve->varattno);
 
-		op = ced_sieve_create(op, host, &node->ss, output, &output_column(query, output)->codec,
+		op = ced_sieve_create(op, host, &node->ss, output, &ced_query_output(query, output)->codec,
 							  place_of(node, query, output));
 	}
 	return op;
@@ -198,7 +192,7 @@ prepare_tuples(ForeignScanState *node)
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 	state->tuples = ced_tuples_create(list_length(state->plan->outputs));
 	for (int i = 0; i < list_length(state->plan->outputs); i++)
-		ced_tuples_add_column(state->tuples, &output_column(state->query, i)->codec,
+		ced_tuples_add_column(state->tuples, &ced_query_output(state->query, i)->codec,
 							  place_of(node, state->query, i));
 }
 
@@ -242,6 +236,28 @@ next_batch(CedScanState *state)
 		state->shared = NULL;
 	}
 	return batch;
+}
+
+const CedExecBatch *
+ced_scan_next_batch(ForeignScanState *node)
+{
+	CedScanState *state = node->fdw_state;
+
+	Assert(state->plan->kind == CED_PLAN_ROWS && state->writer == NULL);
+	if (state->query == NULL)
+		start(node);
+	return next_batch(state);
+}
+
+CedPlan *
+ced_scan_plan_of(const Plan *plan)
+{
+	const ForeignScan *scan = (const ForeignScan *) plan;
+
+	if (!IsA(plan, ForeignScan) || scan->operation != CMD_SELECT ||
+		GetFdwRoutineByServerId(scan->fs_server)->BeginForeignScan != begin_scan)
+		return NULL;
+	return ced_plan_unpack(scan->fdw_private);
 }
 
 static pg_noinline bool

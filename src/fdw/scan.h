@@ -38,4 +38,10 @@ extern void ced_scan_set_callbacks(FdwRoutine *routine);
 /* Evaluates the parameters, and lists the segments. */
 extern void ced_begin_pass(ForeignScanState *node);
 
+/* For a scan of rows, in place of fetching its tuples.  NULL at the end. */
+extern const CedExecBatch *ced_scan_next_batch(ForeignScanState *node);
+
+/* NULL unless the node is a scan of one of our tables. */
+extern CedPlan *ced_scan_plan_of(const Plan *plan);
+
 #endif

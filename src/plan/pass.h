@@ -22,7 +22,6 @@ typedef enum CedStage
 	CED_STAGE_RELATION, /* "rel" is any table or parent, and has all its paths */
 	CED_STAGE_JOIN,		/* "rel" has got its paths from "input" and "inner" */
 	CED_STAGE_UPPER,	/* "rel" has got its paths for step "kind" from "input" */
-	CED_STAGE_PLAN,		/* "node" is part of a finished plan that reads a foreign table */
 	CED_NSTAGES
 } CedStage;
 
@@ -34,7 +33,6 @@ typedef struct CedStep
 	RelOptInfo *inner;
 	UpperRelationKind kind;
 	void *extra; /* as core gives it to the hook */
-	Plan *node;
 } CedStep;
 
 /* In the fdw_private of a table's RelOptInfo */

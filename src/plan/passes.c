@@ -13,7 +13,6 @@
 #include "plan/passes.h"
 #include "plan/paths.h"
 #include "plan/paths_grouped.h"
-#include "plan/paths_lag.h"
 #include "server/settings.h"
 
 /* At each stage they run in this order.  Those without a stage are choices within a plain scan. */
@@ -54,7 +53,11 @@ static const struct
 	{"ced.enable_window_pushdown",
 	 &ced_enable_window_pushdown,
 	 "Lets ced_fdw compute window functions over its rows.",
-	 {[CED_STAGE_UPPER] = ced_add_lag_paths, [CED_STAGE_PLAN] = ced_finish_lag_plan}},
+	 {NULL}},
+	{"ced.enable_vectorize",
+	 &ced_enable_vectorize,
+	 "Lets ced_fdw join, sort and group its rows a batch at a time.",
+	 {NULL}},
 };
 
 void
@@ -68,33 +71,10 @@ ced_passes_init(void)
 void
 ced_run_passes(CedStage stage, const CedStep *step)
 {
-	Assert(stage == CED_STAGE_PLAN ? step->node != NULL : step->root != NULL);
+	Assert(step->root != NULL);
 	for (size_t i = 0; i < lengthof(passes); i++)
 		if (passes[i].run[stage] != NULL && *passes[i].enabled)
 			passes[i].run[stage](step);
-}
-
-/* Takes a plan or a list of plans. */
-static void
-finish_plan(void *node)
-{
-	ListCell *cell;
-
-	if (node == NULL)
-		return;
-	if (IsA(node, List))
-	{
-		foreach(cell, (List *) node)
-			finish_plan(lfirst(cell));
-		return;
-	}
-	ced_run_passes(CED_STAGE_PLAN, &(CedStep){.node = node});
-	finish_plan(outerPlan(node));
-	finish_plan(innerPlan(node));
-	finish_plan(IsA(node, Append) ? ((Append *) node)->appendplans : NULL);
-	finish_plan(IsA(node, MergeAppend) ? ((MergeAppend *) node)->mergeplans : NULL);
-	finish_plan(IsA(node, SubqueryScan) ? ((SubqueryScan *) node)->subplan : NULL);
-	finish_plan(IsA(node, CustomScan) ? ((CustomScan *) node)->custom_plans : NULL);
 }
 
 PlannedStmt *
@@ -103,14 +83,7 @@ ced_plan_statement(planner_hook_type planner, Query *query, const char *text, in
 {
 	List *partitions = ced_conflict_resolve(query);
 	PlannedStmt *statement = planner(query, text, options, params);
-	ListCell *cell;
 
-	foreach(cell, statement->rtable)
-		if (lfirst_node(RangeTblEntry, cell)->relkind == RELKIND_FOREIGN_TABLE)
-		{
-			finish_plan(list_make2(statement->planTree, statement->subplans));
-			break;
-		}
 	ced_conflict_depend(statement, partitions);
 	return statement;
 }

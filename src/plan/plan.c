@@ -12,6 +12,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "plan/plan.h"
 
 typedef struct Lifting
@@ -183,23 +184,34 @@ replace_test(Node *node, Node *value)
 	return IsA(node, CaseTestExpr) ? value : expression_tree_mutator(node, replace_test, value);
 }
 
-/* The result spells out each condition, also where the CASE had an argument. */
-static Node *
-lift_case(const CaseExpr *choice, Lifting *lifting)
+Node *
+ced_spell_out_case(const CaseExpr *choice)
 {
 	CaseExpr *result = memcpy(makeNode(CaseExpr), choice, sizeof(CaseExpr));
-	List *outer_guards = lifting->guards;
-	bool in_branch = lifting->in_branch;
-	ListCell *cell;
 
 	result->arg = NULL;
 	result->args = NIL;
-	foreach(cell, choice->args)
+	foreach_ptr(CaseWhen, original, choice->args)
 	{
-		CaseWhen *when = memcpy(makeNode(CaseWhen), lfirst(cell), sizeof(CaseWhen));
-		Expr *condition = choice->arg != NULL
-							  ? (Expr *) replace_test((Node *) when->expr, (Node *) choice->arg)
-							  : when->expr;
+		CaseWhen *when = memcpy(makeNode(CaseWhen), original, sizeof(CaseWhen));
+
+		if (choice->arg != NULL)
+			when->expr = (Expr *) replace_test((Node *) when->expr, (Node *) choice->arg);
+		result->args = lappend(result->args, when);
+	}
+	return (Node *) result;
+}
+
+static Node *
+lift_case(const CaseExpr *choice, Lifting *lifting)
+{
+	CaseExpr *result = (CaseExpr *) ced_spell_out_case(choice);
+	List *outer_guards = lifting->guards;
+	bool in_branch = lifting->in_branch;
+
+	foreach_ptr(CaseWhen, when, result->args)
+	{
+		Expr *condition = when->expr;
 		List *before = lifting->guards;
 
 		when->expr = (Expr *) lift((Node *) condition, lifting);
@@ -211,7 +223,6 @@ lift_case(const CaseExpr *choice, Lifting *lifting)
 		lifting->guards = before;
 		if (IsA(when->expr, Param))
 			add_guard(lifting, condition, IS_TRUE);
-		result->args = lappend(result->args, when);
 	}
 	result->defresult = (Expr *) lift((Node *) choice->defresult, lifting);
 	lifting->guards = outer_guards;

@@ -76,4 +76,7 @@ extern Node *ced_plan_lift(PlannerInfo *root, Index relid, Node *node, List **li
 /* The reverse, for EXPLAIN.  The table's columns get the number "relid". */
 extern Node *ced_plan_unlift(Node *node, List *lifted, Index relid);
 
+/* A copy of a CASE without an argument, whose conditions each stand by themselves */
+extern Node *ced_spell_out_case(const CaseExpr *choice);
+
 #endif

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -26,7 +27,7 @@ ced_translator_create(CedTable *table, const NullableDatum *params)
 
 	t->table = table;
 	t->params = params;
-	t->columns = list_make1_int(table != NULL ? table->layout.time_column : 0);
+	t->columns = table != NULL ? list_make1_int(table->layout.time_column) : NIL;
 	return t;
 }
 
@@ -59,7 +60,14 @@ ced_translator_finish(CedTranslator *t)
 	List *columns = NIL;
 	ListCell *cell;
 
-	Assert(t->table != NULL && linitial_int(t->columns) == t->table->layout.time_column);
+	Assert(t->takes_operands || linitial_int(t->columns) == t->table->layout.time_column);
+	foreach_ptr(Node, operand, t->operands)
+	{
+		Ced__ScanColumn *column = ced_message_new(&ced__scan_column__descriptor);
+
+		column->type = ced_stored_type(exprType(operand));
+		columns = lappend(columns, column);
+	}
 	foreach(cell, t->columns)
 	{
 		Ced__ScanColumn *column = ced_message_new(&ced__scan_column__descriptor);
@@ -114,6 +122,8 @@ ced_constant_value(const CedTranslator *t, Node *node, NullableDatum *value)
 {
 	if (IsA(node, Const))
 		*value = (NullableDatum){((Const *) node)->constvalue, ((Const *) node)->constisnull};
+	else if (t->takes_operands)
+		return false;
 	else if (IsA(node, Param))
 		*value =
 			t->params != NULL ? t->params[((Param *) node)->paramid] : (NullableDatum){0, true};
@@ -168,6 +178,23 @@ ced_add_expr(CedTranslator *t, Ced__Expr__Op op, Oid type, List *args)
 	t->digits =
 		lappend(t->digits, memcpy(palloc(sizeof(CedDigits)), &CED_NO_DIGITS, sizeof(CedDigits)));
 	return list_length(t->exprs) - 1;
+}
+
+int
+ced_add_operand(CedTranslator *t, Node *node)
+{
+	Oid type = ced_stored_type(exprType(node));
+	uint32 column = 0;
+	int expr;
+
+	if (!t->takes_operands || ced_type_kind(type) == CED_BYTES)
+		return -1;
+	t->operands = list_append_unique_ptr(t->operands, node);
+	while (list_nth(t->operands, (int) column) != node)
+		column++;
+	expr = ced_add_expr(t, CED__EXPR__OP__COLUMN, type, NIL);
+	ced_translated(t, expr)->column = column;
+	return expr;
 }
 
 int

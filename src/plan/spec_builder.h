@@ -30,6 +30,10 @@ typedef struct CedTranslator
 	CedTable *table;			 /* NULL if the outcome is all that matters */
 	const NullableDatum *params; /* NULL in the planner, where they count as NULL */
 
+	/* Above the scan, any part that the engine lacks becomes a column, if its value is a number. */
+	bool takes_operands;
+	List *operands; /* the node for each of the spec's columns */
+
 	List *columns; /* the table's column for each of the spec's */
 	List *exprs;
 	List *digits; /* a CedDigits for each expression */
@@ -47,6 +51,7 @@ extern Ced__ScanSpec *ced_translator_finish(CedTranslator *t);
 extern uint32 ced_translate_column(CedTranslator *t, AttrNumber attnum);
 
 extern int ced_add_expr(CedTranslator *t, Ced__Expr__Op op, Oid type, List *args);
+extern int ced_add_operand(CedTranslator *t, Node *node);
 extern int ced_add_number(CedTranslator *t, Oid type, bool isnull, int64 number);
 extern int ced_add_with_constant(CedTranslator *t, Ced__Expr__Op op, Oid type, List *args,
 								 Ced__Value constant);

@@ -410,13 +410,20 @@ is_condition(Node *node)
 		   (IsA(node, OpExpr) && exprType(node) == BOOLOID);
 }
 
-/* Selects the rows for which the node is true, or with "negate" false.  A NULL result is in
- * neither. */
 static int
-translate_condition(CedTranslator *t, Node *node, bool negate)
+translate_truth_test(CedTranslator *t, Node *value, bool negate)
+{
+	return translate_test(t, &(Test){.operand = value,
+									 .outcomes = CED_EQUAL,
+									 .constant_type = BOOLOID,
+									 .nconstants = 1,
+									 .constants = &(Datum){BoolGetDatum(!negate)}});
+}
+
+static int
+translate_known_condition(CedTranslator *t, Node *node, bool negate)
 {
 	NullableDatum constant;
-	Datum wanted = BoolGetDatum(!negate);
 
 	check_stack_depth();
 	if (ced_constant_value(t, node, &constant))
@@ -445,12 +452,19 @@ translate_condition(CedTranslator *t, Node *node, bool negate)
 					   : add_null_test(t, (Node *) ((NullTest *) node)->arg,
 									   negate != (((NullTest *) node)->nulltesttype == IS_NULL));
 		default:
-			return translate_test(t, &(Test){.operand = node,
-											 .outcomes = CED_EQUAL,
-											 .constant_type = BOOLOID,
-											 .nconstants = 1,
-											 .constants = &wanted});
+			return translate_truth_test(t, node, negate);
 	}
+}
+
+/* Selects the rows for which the node is true, or with "negate" false.  NULL is in neither. */
+static int
+translate_condition(CedTranslator *t, Node *node, bool negate)
+{
+	int number = list_member_ptr(t->operands, node) ? -1 : translate_known_condition(t, node, negate);
+
+	if (number < 0 && !IsA(node, List) && ced_add_operand(t, node) >= 0)
+		return translate_truth_test(t, node, negate);
+	return number;
 }
 
 int
@@ -478,7 +492,7 @@ translate_var(CedTranslator *t, const Var *var)
 	int scale = ced_decimal_scale(var->vartype, var->vartypmod);
 	int number;
 
-	if (var->varattno <= 0)
+	if (var->varattno <= 0 || t->takes_operands)
 		return -1;
 	number = ced_add_expr(t, CED__EXPR__OP__COLUMN,
 						  scale >= 0 ? INT8OID : ced_stored_type(var->vartype), NIL);
@@ -725,7 +739,7 @@ translate_truth_value(CedTranslator *t, Node *condition)
 {
 	int holds = ced_translate_predicate(t, condition);
 
-	if (holds < 0)
+	if (holds < 0 || list_member_ptr(t->operands, condition))
 		return -1;
 	return add_choice(t, CED__EXPR__OP__CHOOSE,
 					  list_make3(makeBoolConst(true, false), makeBoolConst(false, false),
@@ -796,14 +810,15 @@ ced_translate_expr(CedTranslator *t, Node *node)
 	check_stack_depth();
 
 	/* Some forms translate an argument twice, so that nesting them doubles the work. */
-	if (t->params == NULL && ++t->steps > MAX_STEPS)
-		return -1;
+	if (((t->params == NULL || t->takes_operands) && ++t->steps > MAX_STEPS) ||
+		list_member_ptr(t->operands, node))
+		return ced_add_operand(t, node);
 	number = translate_node(t, ced_strip_relabels(node));
-	if (number < 0 || (type == NUMERICOID && ced_digits(t, number)->scale >= 0))
+	if (number >= 0 && type == NUMERICOID && ced_digits(t, number)->scale >= 0)
 		return number;
 
 	/* A relabelling to another stored type, such as integer to oid, changes the meaning. */
-	return ced_translated(t, number)->type == type ? number : -1;
+	return number >= 0 && ced_translated(t, number)->type == type ? number : ced_add_operand(t, node);
 }
 
 Node *

@@ -22,6 +22,7 @@ typedef enum CedTransmission
 extern int ced_placement;
 extern int ced_transmission;
 extern int ced_debug_switch_every;
+extern int ced_vectorize_above_rows;
 extern int ced_cloud_timeout;	  /* ms */
 extern int ced_cpu_threshold;	  /* percent */
 extern int ced_disk_threshold;	  /* percent */
@@ -41,6 +42,7 @@ extern bool ced_enable_lookup;
 extern bool ced_enable_join_pushdown;
 extern bool ced_enable_aggregate_pushdown;
 extern bool ced_enable_window_pushdown;
+extern bool ced_enable_vectorize;
 
 /* The values of the server's configuration.  Only these may decide what all sessions share. */
 typedef struct CedServerWide
