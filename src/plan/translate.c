@@ -724,14 +724,15 @@ translate_case(CedTranslator *t, const CaseExpr *choice)
 static int
 translate_nullif(CedTranslator *t, const NullIfExpr *nullif)
 {
-	OpExpr equality = *nullif;
+	OpExpr *equality = memcpy(palloc(sizeof(OpExpr)), nullif, sizeof(OpExpr));
 
-	NodeSetTag(&equality, T_OpExpr);
-	equality.opresulttype = BOOLOID;
+	NodeSetTag(equality, T_OpExpr);
+	equality->opresulttype = BOOLOID;
+	equality->opcollid = InvalidOid;
 	return add_choice(t, CED__EXPR__OP__CHOOSE,
 					  list_make2(makeNullConst(nullif->opresulttype, -1, nullif->opcollid),
 								 linitial(nullif->args)),
-					  list_make1_int(ced_translate_predicate(t, (Node *) &equality)));
+					  list_make1_int(ced_translate_predicate(t, (Node *) equality)));
 }
 
 static int

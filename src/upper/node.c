@@ -117,12 +117,15 @@ static TupleTableSlot *
 next_core_tuple(void *arg)
 {
 	CedNode *node = arg;
-	MemoryContext caller = MemoryContextSwitchTo(node->state->state->es_query_cxt);
+	MemoryContext caller;
+	TupleTableSlot *slot;
+
+	if (node->bound > 0 && node->core_rows++ == node->bound)
+		return NULL;
+	caller = MemoryContextSwitchTo(node->state->state->es_query_cxt);
 
 	/* After a hand-over, the rows are counted by us. */
-	TupleTableSlot *slot =
-		node->kind != NULL ? node->state->ExecProcNodeReal(node->state) : ExecProcNode(node->state);
-
+	slot = node->kind != NULL ? node->state->ExecProcNodeReal(node->state) : ExecProcNode(node->state);
 	MemoryContextSwitchTo(caller);
 	return slot;
 }

@@ -72,6 +72,7 @@ struct CedNode
 	/* While PostgreSQL's own node does the work */
 	bool is_handed_over;
 	bool core_has_ended;
+	int64 core_rows;
 	List *feeds;
 	CedExecBatch core_batch;
 	MemoryContext core_memory;

@@ -13,6 +13,7 @@ use CedRandomExpression qw(condition);
 use CedRandomJoin qw(from_clause join_condition small_side);
 use CedRandomOrder qw(sorted_rows sorted_groups distinct_rows window_functions merge_join some_columns);
 use CedRandomScope;
+use CedRandomStack qw(stack);
 use Exporter 'import';
 
 our @EXPORT_OK = qw(comparison);
@@ -156,7 +157,8 @@ sub _own_settings
 		'ced.transmission' => pick(qw(auto pages results)),
 		'ced.enable_simd' => pick(qw(on on off)),
 		(map { chance(0.02) ? ("ced.enable_$_" => 'off') : () }
-			qw(limit_pushdown sieve ordered_scan lookup join_pushdown aggregate_pushdown window_pushdown)),
+			qw(limit_pushdown sieve ordered_scan lookup join_pushdown aggregate_pushdown window_pushdown vectorize)),
+		(chance(0.8) ? ('ced.vectorize_above_rows' => 0) : ()),
 		(chance(0.3) ? (enable_partitionwise_aggregate => 'on') : ()),
 		(chance(0.15) ? (work_mem => '64kB') : ()),
 		(chance(0.3) ? (enable_sort => 'off') : ()),
@@ -177,7 +179,7 @@ sub comparison
 	my ($table) = @_;
 	my $shape = pick(
 		(\&_grouped) x 20, (\&_rows) x 6, (\&sorted_rows) x 6, (\&distinct_rows) x 3, (\&_look_up) x 3, (\&sorted_groups) x 2,
-		(\&window_functions) x 2, \&merge_join, \&_joined_groups, \&_self_join);
+		(\&window_functions) x 2, \&merge_join, \&_joined_groups, \&_self_join, (\&stack) x ($ENV{CED_STACKS} // 9));
 
 	# In the other shapes the plan decides which rows are computed, and so whether an error occurs.
 	my $reads_all = $shape == \&_grouped || $shape == \&_rows;
