@@ -91,7 +91,8 @@ INSERT INTO passes VALUES
     ('lookup', 'Pushed Filter', $$SELECT rpm FROM moments JOIN r ON time = at$$),
     ('join_pushdown', 'Collapsed By', $$SELECT device, count(*), max(rpm) FROM r JOIN devices USING (device) GROUP BY 1$$),
     ('aggregate_pushdown', 'Pushed Groups', $$SELECT device, sum(rpm) FROM r GROUP BY 1$$),
-    ('window_pushdown', 'Custom Scan', $$SELECT time, lag(rpm) OVER (PARTITION BY device ORDER BY time) FROM r WHERE rpm < 20$$);
+    ('window_pushdown', '"Window"', $$SELECT time, lag(rpm) OVER (PARTITION BY device ORDER BY time) FROM r WHERE rpm < 200$$),
+    ('vectorize', 'Vectorized', $$SELECT device, string_agg(rpm::text, '' ORDER BY time) FROM r GROUP BY 1$$);
 CREATE TABLE twins.moments AS SELECT timestamptz '2024-11-03 01:00Z' AS at;
 ANALYZE moments;
 CREATE FUNCTION twins.shows(query text, sign text, turned_off text[], OUT shown boolean, OUT rows text[])

@@ -218,7 +218,7 @@ ced_expr_evaluate(CedScan *scan, uint32 expr, const CedRows *rows)
 
 	if (node->op == CED__EXPR__OP__COLUMN)
 		return scan->supply != NULL ? scan->supply(scan->supplier, node->column, rows)
- : ced_scan_vector(scan, node->column);
+									: ced_scan_vector(scan, node->column);
 	computed = computed_of(scan, expr);
 	result = computed->result;
 	if (node->op == CED__EXPR__OP__CONSTANT)

@@ -79,7 +79,7 @@ ced_stand_in(const Plan *plan)
 List *
 ced_plan_inputs(Plan *plan)
 {
-	List *plans = IsA(plan, Append)		  ? ((Append *) plan)->appendplans
+	List *plans = IsA(plan, Append)		   ? ((Append *) plan)->appendplans
 				  : IsA(plan, MergeAppend) ? ((MergeAppend *) plan)->mergeplans
 										   : NIL;
 	List *inputs = NIL;
@@ -91,7 +91,8 @@ ced_plan_inputs(Plan *plan)
 	if (outerPlan(plan) != NULL)
 		inputs = lappend(inputs, &outerPlan(plan));
 	if (innerPlan(plan) != NULL)
-		inputs = lappend(inputs, IsA(plan, HashJoin) ? &outerPlan(innerPlan(plan)) : &innerPlan(plan));
+		inputs =
+			lappend(inputs, IsA(plan, HashJoin) ? &outerPlan(innerPlan(plan)) : &innerPlan(plan));
 	return inputs;
 }
 
@@ -119,7 +120,8 @@ find_columns(Node *node, Bitmapset **sides)
 
 	if (node == NULL || !IsA(node, Var))
 		return expression_tree_walker(node, find_columns, sides);
-	sides[var->varno == INNER_VAR] = bms_add_member(sides[var->varno == INNER_VAR], var->varattno - 1);
+	sides[var->varno == INNER_VAR] =
+		bms_add_member(sides[var->varno == INNER_VAR], var->varattno - 1);
 	return false;
 }
 
@@ -177,8 +179,8 @@ load(Pipeline *pipeline)
 	{
 		int count = list_length(plan->custom_scan_tlist);
 
-		pipeline->tree =
-			build(outerPlanState(pipeline), count > 0 ? bms_add_range(NULL, 0, count - 1) : NULL, false);
+		pipeline->tree = build(outerPlanState(pipeline),
+							   count > 0 ? bms_add_range(NULL, 0, count - 1) : NULL, false);
 		pipeline->tree->bound = linitial_int(plan->custom_private);
 		ced_node_open(pipeline->tree);
 	}

@@ -68,7 +68,8 @@ make_datums(CedCodec *codec, CedVector *from, const CedExecBatch *batch, CedVect
 
 	if (!from->has_nulls && ced_words_agree(codes, first, ced_rows_end(&batch->rows)))
 	{
-		ced_vector_set_constant(to, from->nrows, false, (int64) ced_vector_datum(codec, from, first));
+		ced_vector_set_constant(to, from->nrows, false,
+								(int64) ced_vector_datum(codec, from, first));
 		return;
 	}
 	to->has_nulls = from->has_nulls;
@@ -146,7 +147,8 @@ key_column(const Scanning *s, int column, bool or_time)
 	number = ced_table_find_column(
 		table, (AttrNumber) list_nth_int(state->plan->outputs, s->outputs[column]));
 	for (int i = 0; i < table->layout.nseries_columns; i++)
-		if ((int) table->layout.series_columns[i] == number && table->columns[number].codec.kind != CED_FLOAT)
+		if ((int) table->layout.series_columns[i] == number &&
+			table->columns[number].codec.kind != CED_FLOAT)
 			return &table->columns[number];
 	return or_time && number == table->layout.time_column ? &table->columns[number] : NULL;
 }
@@ -161,7 +163,8 @@ order_key(const Scanning *s, const CedWish *wish)
 	if (column == NULL || !ced_equality_is_plain(column->codec.base_type, wish->collation))
 		return NIL;
 	type = lookup_type_cache(column->codec.base_type, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-	if (OidIsValid(wish->ordering) && wish->ordering != type->lt_opr && wish->ordering != type->gt_opr)
+	if (OidIsValid(wish->ordering) && wish->ordering != type->lt_opr &&
+		wish->ordering != type->gt_opr)
 		return NIL;
 	return ced_order_key_pack((CedOrderKey){column->attnum, wish->collation,
 											wish->ordering == type->gt_opr, wish->nulls_first});

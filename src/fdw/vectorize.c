@@ -18,10 +18,10 @@
 /* How a node's parent reads it */
 typedef struct Reading
 {
-	bool repeats;	 /* a pipeline would lose what the nodes keep for the next pass */
-	bool goes_back;	 /* which only PostgreSQL's nodes can */
-	bool may_stop;	 /* so nothing may be computed ahead, unless it is read whole anyway */
-	int bound;		 /* it reads no more rows than this, unless that is 0 */
+	bool repeats;	/* a pipeline would lose what the nodes keep for the next pass */
+	bool goes_back; /* which only PostgreSQL's nodes can */
+	bool may_stop;	/* so nothing may be computed ahead, unless it is read whole anyway */
+	int bound;		/* it reads no more rows than this, unless that is 0 */
 } Reading;
 
 static bool
@@ -29,8 +29,8 @@ reads_all_first(const Plan *plan)
 {
 	const Agg *agg = (const Agg *) plan;
 
-	return IsA(plan, Sort) || (IsA(plan, Agg) && agg->aggstrategy != AGG_SORTED &&
-							   agg->aggstrategy != AGG_MIXED);
+	return IsA(plan, Sort) ||
+		   (IsA(plan, Agg) && agg->aggstrategy != AGG_SORTED && agg->aggstrategy != AGG_MIXED);
 }
 
 static int
@@ -105,9 +105,9 @@ is_worthwhile(List *nodes)
 		foreach_ptr(Plan *, input, ced_plan_inputs(plan))
 			has_scan |= ced_scan_plan_of(*input) != NULL && !IsA(plan, Sort);
 		has_scan |= IsA(plan, ForeignScan);
-		has_work |= plan->qual != NIL || !(IsA(plan, ForeignScan) || IsA(plan, Append) ||
-										   IsA(plan, SubqueryScan) || IsA(plan, Result) ||
-										   IsA(plan, Material));
+		has_work |= plan->qual != NIL ||
+					!(IsA(plan, ForeignScan) || IsA(plan, Append) || IsA(plan, SubqueryScan) ||
+					  IsA(plan, Result) || IsA(plan, Material));
 		rows = Max(rows, plan->plan_rows);
 	}
 	return has_scan && has_work && rows >= ced_vectorize_above_rows;

@@ -460,7 +460,8 @@ translate_known_condition(CedTranslator *t, Node *node, bool negate)
 static int
 translate_condition(CedTranslator *t, Node *node, bool negate)
 {
-	int number = list_member_ptr(t->operands, node) ? -1 : translate_known_condition(t, node, negate);
+	int number =
+		list_member_ptr(t->operands, node) ? -1 : translate_known_condition(t, node, negate);
 
 	if (number < 0 && !IsA(node, List) && ced_add_operand(t, node) >= 0)
 		return translate_truth_test(t, node, negate);
@@ -819,7 +820,8 @@ ced_translate_expr(CedTranslator *t, Node *node)
 		return number;
 
 	/* A relabelling to another stored type, such as integer to oid, changes the meaning. */
-	return number >= 0 && ced_translated(t, number)->type == type ? number : ced_add_operand(t, node);
+	return number >= 0 && ced_translated(t, number)->type == type ? number
+																  : ced_add_operand(t, node);
 }
 
 Node *

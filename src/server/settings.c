@@ -75,7 +75,8 @@ define_scan_settings(void)
 		&ced_transmission, CED_SEND_AUTO, transmissions, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("ced.enable_simd", "Uses AVX2 or NEON instructions if it can.", NULL,
 							 &enable_simd, true, PGC_USERSET, 0, NULL, assign_simd, NULL);
-	define_integer("ced.vectorize_above_rows", &ced_vectorize_above_rows, 1000, 0, INT_MAX, PGC_USERSET, 0,
+	define_integer("ced.vectorize_above_rows", &ced_vectorize_above_rows, 1000, 0, INT_MAX,
+				   PGC_USERSET, 0,
 				   "Plans that expect fewer rows are left to PostgreSQL's own nodes.");
 	define_integer("ced.debug_switch_every", &ced_debug_switch_every, 0, 0, INT_MAX, PGC_USERSET, 0,
 				   "Makes scans change tier after this many chunks; 0 turns this off.");

@@ -34,7 +34,8 @@ append_produce(CedNode *node)
 		{
 			ced_node_open(input);
 			for (int i = 0; i < list_length(append->tests); i++)
-				ced_node_narrow(input, list_nth_int(append->columns, i), list_nth(append->tests, i));
+				ced_node_narrow(input, list_nth_int(append->columns, i),
+								list_nth(append->tests, i));
 		}
 		if ((batch = ced_node_next(input)) != NULL)
 			return batch;
@@ -51,10 +52,11 @@ append_narrow(CedNode *node, int column, ScalarArrayOpExpr *test)
 	append->tests = lappend(append->tests, test);
 }
 
-const CedNodeKind ced_append_kind = {.name = "Append",
-									 .is_possible = append_is_possible,
-									 .size = sizeof(Appending),
-									 .methods = {.produce = append_produce, .narrow = append_narrow}};
+const CedNodeKind ced_append_kind = {
+	.name = "Append",
+	.is_possible = append_is_possible,
+	.size = sizeof(Appending),
+	.methods = {.produce = append_produce, .narrow = append_narrow}};
 
 static bool
 projection_is_possible(const Plan *plan)

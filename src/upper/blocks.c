@@ -14,7 +14,8 @@ ced_blocks_create(CedNode *node, CedComparison *keys, int nkeys, size_t overhead
 {
 	CedBlocks *blocks = palloc(sizeof(CedBlocks));
 
-	*blocks = (CedBlocks){node, keys, nkeys, overhead, .store = ced_row_store_create(node->outer->shape)};
+	*blocks =
+		(CedBlocks){node, keys, nkeys, overhead, .store = ced_row_store_create(node->outer->shape)};
 	return blocks;
 }
 

@@ -28,7 +28,8 @@ typedef struct CedBlocks
 /* For the node's outer input.  Lives in the current context. */
 extern CedBlocks *ced_blocks_create(CedNode *node, CedComparison *keys, int nkeys, size_t overhead);
 
-/* False at the end.  That is also when a partition has outgrown work_mem: the node is handed over. */
+/* False at the end.  That is also when a partition has outgrown work_mem: the node is handed over.
+ */
 extern bool ced_blocks_next(CedBlocks *blocks);
 
 /* Leaves this block and all later rows to PostgreSQL's node. */

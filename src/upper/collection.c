@@ -31,7 +31,8 @@ struct CedCollection
 	CedOrdering *ordering;
 	bool has_order; /* it has begun for these rows */
 
-	/* For a first key that is a number: the plain words of one group, and as much room twice over */
+	/* For a first key that is a number: the plain words of one group, and as much room twice over
+	 */
 	int64 *words;
 	uint32 words_capacity;
 	uint32 words_group;
@@ -120,7 +121,8 @@ ced_collection_add(CedCollection *c, const CedRows *rows, const CedNumbering *nu
 	if (numbering->nruns == 0)
 		ced_foreach_row(row, &taken)
 			count_rows(c, numbering->numbers[row], 1);
-	for (const int *start = numbering->starts; start < numbering->starts + numbering->nruns; start++)
+	for (const int *start = numbering->starts; start < numbering->starts + numbering->nruns;
+		 start++)
 		count_rows(c, numbering->numbers[*start], ced_kernels->count(&taken, start[0], start[1]));
 }
 
@@ -201,11 +203,13 @@ find_quantiles(CedCollection *c, const Aggref *aggregate, Range range, Datum arg
 	Oid function = aggregate->aggfnoid;
 	bool many = function == F_PERCENTILE_CONT__FLOAT8_FLOAT8 ||
 				function == F_PERCENTILE_DISC__FLOAT8_ANYELEMENT;
-	bool interpolates = function == F_PERCENTILE_CONT_FLOAT8_FLOAT8 ||
-						function == F_PERCENTILE_CONT__FLOAT8_FLOAT8;
+	bool interpolates =
+		function == F_PERCENTILE_CONT_FLOAT8_FLOAT8 || function == F_PERCENTILE_CONT__FLOAT8_FLOAT8;
 	ArrayType *array = many ? DatumGetArrayTypeP(arg) : NULL;
 	int count = many ? ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) : 1;
-	const double *fractions = many ? (double *) ((char *) array + ARR_OVERHEAD_NONULLS(ARR_NDIM(array))) : (double *) &arg;
+	const double *fractions =
+		many ? (double *) ((char *) array + ARR_OVERHEAD_NONULLS(ARR_NDIM(array)))
+			 : (double *) &arg;
 	Datum *values = palloc(count * sizeof(Datum));
 	Oid type = get_element_type(aggregate->aggtype);
 	int16 length;
@@ -224,9 +228,9 @@ find_quantiles(CedCollection *c, const Aggref *aggregate, Range range, Datum arg
 	if (!many)
 		return true;
 	get_typlenbyvalalign(type, &length, &by_value, &alignment);
-	*result = PointerGetDatum(construct_md_array(values, NULL, ARR_NDIM(array), ARR_DIMS(array),
-												 ARR_LBOUND(array), type, length, by_value,
-												 alignment));
+	*result =
+		PointerGetDatum(construct_md_array(values, NULL, ARR_NDIM(array), ARR_DIMS(array),
+										   ARR_LBOUND(array), type, length, by_value, alignment));
 	return true;
 }
 

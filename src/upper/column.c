@@ -52,8 +52,8 @@ ced_shape_vectors(const CedShape *shape)
 {
 	CedVector **vectors = palloc0(shape->count * sizeof(CedVector *));
 
-	ced_foreach_column(i, shape)
-		vectors[i] = ced_vector_create(CurrentMemoryContext, shape->columns[i].type);
+	ced_foreach_column(i, shape) vectors[i] =
+		ced_vector_create(CurrentMemoryContext, shape->columns[i].type);
 	return vectors;
 }
 
@@ -188,9 +188,9 @@ ced_tuples_to_batch(const CedShape *shape, TupleTableSlot *(*next)(void *arg), v
 		if ((*ended = TupIsNull(slot)))
 			break;
 		slot_getsomeattrs(slot, columns);
-		ced_foreach_column(i, shape)
-			bytes += put_value(shape->columns[i], batch->vectors[i], count,
-							   (NullableDatum){slot->tts_values[i], slot->tts_isnull[i]});
+		ced_foreach_column(i, shape) bytes +=
+			put_value(shape->columns[i], batch->vectors[i], count,
+					  (NullableDatum){slot->tts_values[i], slot->tts_isnull[i]});
 	}
 	ced_batch_choose_all(batch, count);
 	ced_foreach_column(i, shape)

@@ -87,7 +87,8 @@ ced_comparison_init(CedComparison *key, int column, Oid type, Oid equality, Oid 
 		elog(ERROR, "operator %u has no hash function", equality);
 	fmgr_info(get_opcode(equality), &key->equal);
 	fmgr_info(hash, &key->hash);
-	key->scratch = AllocSetContextCreate(CurrentMemoryContext, "ced comparison", ALLOCSET_SMALL_SIZES);
+	key->scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "ced comparison", ALLOCSET_SMALL_SIZES);
 	key->memory = AllocSetContextCreate(CurrentMemoryContext, "ced codes", ALLOCSET_SMALL_SIZES);
 }
 

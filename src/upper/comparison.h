@@ -26,7 +26,7 @@ typedef struct CedComparison
 	FmgrInfo hash;
 	SortSupportData order;
 	MemoryContext scratch; /* for one call of a function */
-	MemoryContext memory; /* of the codes */
+	MemoryContext memory;  /* of the codes */
 	struct codes_hash *codes;
 	Datum *values; /* by code */
 	uint32 ncodes;

@@ -30,9 +30,9 @@ typedef enum Method
 	COLUMN,
 	CONSTANT,
 	ENGINE,
-	CHOICE,	 /* CASE or COALESCE, of a type that the engine lacks */
+	CHOICE,	  /* CASE or COALESCE, of a type that the engine lacks */
 	FUNCTION, /* a strict one of PostgreSQL's, on formulas */
-	EXECUTOR /* anything else, on the columns in it */
+	EXECUTOR  /* anything else, on the columns in it */
 } Method;
 
 struct CedFormula
@@ -418,8 +418,8 @@ typedef struct Arguments
 	CedVector **vectors;
 	int nvarying;
 	const int64 **varying; /* the words of those that differ between the rows */
-	CedRows complete;					 /* the rows in which none is NULL */
-	bool has_datums;					 /* among those that vary */
+	CedRows complete;	   /* the rows in which none is NULL */
+	bool has_datums;	   /* among those that vary */
 } Arguments;
 
 static inline NullableDatum
@@ -459,11 +459,12 @@ result_word(const CedFormula *formula, NullableDatum result)
 		return 0;
 	if (formula->method == EXECUTOR && !formula->carrier.by_value)
 		return (int64) datumCopy(result.value, false, formula->carrier.length);
-	return ced_datum_word(formula->carrier, MakeExpandedObjectReadOnly(result.value, false,
-																	   formula->carrier.length));
+	return ced_datum_word(formula->carrier,
+						  MakeExpandedObjectReadOnly(result.value, false, formula->carrier.length));
 }
 
-/* An earlier row with the same arguments, or -1.  Strings from a dictionary recur at any distance. */
+/* An earlier row with the same arguments, or -1.  Strings from a dictionary recur at any distance.
+ */
 static inline int
 recall(const Arguments *args, int16 *memory, int row)
 {

@@ -83,7 +83,8 @@ ced_frames_create(WindowAggState *state, const CedBlocks *blocks)
 							ced_input_type(&plan->plan, plan->ordColIdx[i]), plan->ordOperators[i],
 							plan->ordCollations[i]);
 	if (((plan->frameOptions & FRAMEOPTION_START_OFFSET) &&
-		 !prepare_offset(frames, &frames->offsets[0], state->startOffset, plan->startInRangeFunc)) ||
+		 !prepare_offset(frames, &frames->offsets[0], state->startOffset,
+						 plan->startInRangeFunc)) ||
 		((plan->frameOptions & FRAMEOPTION_END_OFFSET) &&
 		 !prepare_offset(frames, &frames->offsets[1], state->endOffset, plan->endInRangeFunc)))
 		return NULL;
@@ -109,8 +110,7 @@ ced_frames_peers(CedFrames *frames)
 	frames->first_peers = (bool *) (frames->memory + blocks->count * (2 * sizeof(uint32)));
 	ced_mark_changes(frames->order, frames->plan->ordNumCols, blocks->store, 1, blocks->count,
 					 frames->first_peers + 1);
-	ced_foreach_partition(first, end, blocks)
-		frames->first_peers[first] = true;
+	ced_foreach_partition(first, end, blocks) frames->first_peers[first] = true;
 	return frames->first_peers;
 }
 
@@ -132,9 +132,8 @@ is_in_range(const CedFrames *frames, CedOffset *offset, int64 value, int64 base,
 	CHECK_FOR_INTERRUPTS();
 	caller = MemoryContextSwitchTo(frames->context->ecxt_per_tuple_memory);
 	result = FunctionCall5Coll(&offset->in_range, frames->plan->inRangeColl,
-										  ced_word_datum(carrier, value),
-										  ced_word_datum(carrier, base), offset->value,
-										  BoolGetDatum(subtracts), BoolGetDatum(less));
+							   ced_word_datum(carrier, value), ced_word_datum(carrier, base),
+							   offset->value, BoolGetDatum(subtracts), BoolGetDatum(less));
 	MemoryContextReset(MemoryContextSwitchTo(caller));
 	return DatumGetBool(result);
 }
@@ -160,9 +159,9 @@ sweep_range(CedFrames *frames, bool is_end, bool precedes, uint32 first, uint32 
 	at = low;
 	for (uint32 row = low; row < high; row++)
 	{
-		while (at < high && is_in_range(frames, &frames->offsets[is_end], key->words[at],
-										key->words[row], precedes == ascends,
-										is_end == ascends) == is_end)
+		while (at < high &&
+			   is_in_range(frames, &frames->offsets[is_end], key->words[at], key->words[row],
+						   precedes == ascends, is_end == ascends) == is_end)
 			at++;
 		bounds[row] = at;
 	}

@@ -124,7 +124,8 @@ group_is_possible(const Plan *plan)
 		if (!ced_can_equate(keys.operators[i], type, type))
 			return false;
 	}
-	foreach_ptr(Aggref, aggregate, ced_find_calls((Node *) list_make2(plan->targetlist, plan->qual)))
+	foreach_ptr(Aggref, aggregate,
+				ced_find_calls((Node *) list_make2(plan->targetlist, plan->qual)))
 		if (!ced_can_collect(aggregate))
 			return false;
 	return true;
@@ -148,7 +149,8 @@ for_engine(Aggref *aggregate)
 	if (has_moments && (aggregate->aggfnoid == F_AVG_FLOAT8 || aggregate->aggfnoid == F_AVG_FLOAT4))
 	{
 		aggregate = copyObject(aggregate);
-		aggregate->aggfnoid = aggregate->aggfnoid == F_AVG_FLOAT8 ? F_VAR_POP_FLOAT8 : F_VAR_POP_FLOAT4;
+		aggregate->aggfnoid =
+			aggregate->aggfnoid == F_AVG_FLOAT8 ? F_VAR_POP_FLOAT8 : F_VAR_POP_FLOAT4;
 	}
 	return ced_states_can_hold(aggregate) ? aggregate : NULL;
 }
@@ -161,8 +163,7 @@ accumulator_for(Grouping *g, const Aggref *aggregate)
 	Accumulator *accumulator;
 
 	foreach_ptr(Accumulator, a, g->accumulators)
-		if (a->transition->core ==
-			&state->pertrans[aggregate->aggtransno])
+		if (a->transition->core == &state->pertrans[aggregate->aggtransno])
 			return a;
 	accumulator = palloc0(sizeof(Accumulator));
 	accumulator->transition = ced_transition_create(
@@ -190,7 +191,8 @@ prepare_calls(Grouping *g)
 		Aggref *aggregate = list_nth(aggregates, (int) (call - g->calls));
 		Aggref *translated = for_engine(aggregate);
 
-		*call = (Call){aggregate, ced_carrier(aggregate->aggtype), .number = list_length(in_engine)};
+		*call =
+			(Call){aggregate, ced_carrier(aggregate->aggtype), .number = list_length(in_engine)};
 		if (translated != NULL)
 			in_engine = lappend(in_engine, translated);
 		else
@@ -244,13 +246,15 @@ group_open(CedNode *node)
 {
 	Grouping *g = (Grouping *) node;
 	bool hashes = has_strategy(node->state->plan, AGG_HASHED);
-	bool has_many = hashes && g->table->nkeys > 1 && ((Agg *) node->state->plan)->numGroups > MANY_GROUPS;
+	bool has_many =
+		hashes && g->table->nkeys > 1 && ((Agg *) node->state->plan)->numGroups > MANY_GROUPS;
 	Bitmapset *kept = bms_union(node->program->used, g->direct->used);
 
 	g->nordered = hashes ? 0 : g->table->nkeys;
 	for (int i = 0; has_many && g->nordered == 0 && i < g->table->nkeys; i++)
 	{
-		CedWish wish = {.column = g->table->keys[i].column, .collation = g->table->keys[i].collation};
+		CedWish wish = {.column = g->table->keys[i].column,
+						.collation = g->table->keys[i].collation};
 
 		g->first_ordered = i;
 		g->nordered = ced_node_arrange(node->outer, &wish, 1);

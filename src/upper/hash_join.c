@@ -33,7 +33,8 @@ typedef struct Hashing
 static bool
 hash_is_possible(const Plan *plan)
 {
-	return !plan->parallel_aware && ced_join_is_possible(plan, ((const HashJoin *) plan)->hashclauses);
+	return !plan->parallel_aware &&
+		   ced_join_is_possible(plan, ((const HashJoin *) plan)->hashclauses);
 }
 
 static List *
@@ -158,9 +159,9 @@ narrow_outer(Hashing *h, int key)
 	test->opfuncid = equality->opfuncid;
 	test->useOr = true;
 	test->inputcollid = equality->inputcollid;
-	test->args = list_make2(NULL, makeConst(get_array_type(type), -1, InvalidOid, -1,
-											makeArrayResult(values, CurrentMemoryContext), false,
-											false));
+	test->args =
+		list_make2(NULL, makeConst(get_array_type(type), -1, InvalidOid, -1,
+								   makeArrayResult(values, CurrentMemoryContext), false, false));
 	ced_node_narrow(join->node.outer, outer, test);
 }
 
@@ -206,7 +207,8 @@ hash_open(CedNode *node)
 	if (ced_join_keeps_outer(join))
 		return;
 	join->is_empty = join->store->count == 0;
-	for (int i = 0; !join->is_empty && h->table->count <= MAX_NARROWING_KEYS && i < join->nkeys; i++)
+	for (int i = 0; !join->is_empty && h->table->count <= MAX_NARROWING_KEYS && i < join->nkeys;
+		 i++)
 		narrow_outer(h, i);
 }
 

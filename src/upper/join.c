@@ -26,7 +26,8 @@ ced_join_is_possible(const Plan *plan, List *equalities)
 
 	for (int i = 0; i < list_length(equalities); i++)
 		if (!ced_can_equate(list_nth_node(OpExpr, equalities, i)->opno,
-							exprType(operand(equalities, i, 0)), exprType(operand(equalities, i, 1))))
+							exprType(operand(equalities, i, 0)),
+							exprType(operand(equalities, i, 1))))
 			return false;
 	if (only_tests)
 		return join->joinqual == NIL && equalities != NIL;
@@ -155,9 +156,8 @@ read_partners(CedJoin *join, const uint32 *partners, int first, int end)
 		differences |= partners[row] ^ partners[first];
 	ced_row_store_read(join->store, differences != 0 ? partners : partners + first, 0,
 					   differences != 0 ? nrows : 1, join->inner_vectors);
-	ced_foreach_column(i, &join->inner_shape)
-		if (differences == 0)
-			ced_vector_repeat(join->inner_vectors[i], nrows, join->inner_vectors[i], 0);
+	ced_foreach_column(i, &join->inner_shape) if (differences == 0)
+		ced_vector_repeat(join->inner_vectors[i], nrows, join->inner_vectors[i], 0);
 }
 
 /* Returns NULL if some row has several partners that count. */
@@ -267,7 +267,8 @@ join_pairs(CedJoin *join)
 	{
 		if (partners[i] == CED_NO_ROW && !join->has_match)
 			ced_bit_set(pairs.words, i);
-		join->has_match = partners[i] != CED_NO_ROW && (join->has_match || ced_bit_test(pairs.words, i));
+		join->has_match =
+			partners[i] != CED_NO_ROW && (join->has_match || ced_bit_test(pairs.words, i));
 	}
 	return ced_batch_choose(&join->batch, &pairs);
 }

@@ -173,9 +173,9 @@ make_slots(CedKeyTable *table)
 	{
 		pfree(table->slots);
 		table->bits = pg_ceil_log2_32(table->count + CED_PAGE_ROWS) + 2;
-		table->slots = MemoryContextAllocExtended(GetMemoryChunkContext(table),
-												  sizeof(uint32) << table->bits,
-												  MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+		table->slots =
+			MemoryContextAllocExtended(GetMemoryChunkContext(table), sizeof(uint32) << table->bits,
+									   MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 		table->hashed = 0;
 	}
 	mask = (uint32) (((uint64) 1 << table->bits) - 1);

@@ -18,8 +18,8 @@ typedef struct Looping
 	CedJoin join;
 	List *params;
 	bool is_repeatable; /* the same parameters give the same inner rows */
-	bool is_stored; /* the store has the inner rows for any outer one */
-	bool is_large;	/* they have once outgrown the memory */
+	bool is_stored;		/* the store has the inner rows for any outer one */
+	bool is_large;		/* they have once outgrown the memory */
 } Looping;
 
 static bool
@@ -70,8 +70,7 @@ stretch_end(const Looping *loop, int first)
 
 	foreach_ptr(NestLoopParam, param, loop->params)
 	{
-		CedVector *vector =
-			join->outer->vectors[param->paramval->varattno - 1];
+		CedVector *vector = join->outer->vectors[param->paramval->varattno - 1];
 		const int64 *words = ced_words(vector);
 		int row = first + 1;
 
@@ -117,7 +116,8 @@ loop_match(CedJoin *join)
 
 	if (!loop->is_stored)
 		ced_row_store_keep(store, NULL, 0);
-	while (next < CED_PAGE_ROWS && !loop->is_large && (next == first || store->count < CED_PAGE_ROWS))
+	while (next < CED_PAGE_ROWS && !loop->is_large &&
+		   (next == first || store->count < CED_PAGE_ROWS))
 	{
 		uint32 start = loop->is_stored ? 0 : store->count;
 		int end = stretch_end(loop, next);
@@ -153,14 +153,16 @@ loop_init(CedNode *node)
 	node->inner->is_looped = true;
 
 	/* Any other node may call a volatile function anew. */
-	loop->is_repeatable = node->inner->kind != NULL || IsA(inner, MemoizeState) ||
-						  (loop->params == NIL && (IsA(inner, MaterialState) || IsA(inner, FunctionScanState)));
+	loop->is_repeatable =
+		node->inner->kind != NULL || IsA(inner, MemoizeState) ||
+		(loop->params == NIL && (IsA(inner, MaterialState) || IsA(inner, FunctionScanState)));
 }
 
-const CedNodeKind ced_loop_join_kind = {
-	.name = "Nested Loop",
-	.is_possible = loop_is_possible,
-	.expressions = loop_expressions,
-	.size = sizeof(Looping),
-	.init = loop_init,
-	.methods = {.produce = ced_join_produce, .arrange = ced_join_arrange, .narrow = ced_join_narrow}};
+const CedNodeKind ced_loop_join_kind = {.name = "Nested Loop",
+										.is_possible = loop_is_possible,
+										.expressions = loop_expressions,
+										.size = sizeof(Looping),
+										.init = loop_init,
+										.methods = {.produce = ced_join_produce,
+													.arrange = ced_join_arrange,
+													.narrow = ced_join_narrow}};

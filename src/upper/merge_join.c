@@ -63,7 +63,8 @@ merge_is_possible(const Plan *plan)
 		if (!OidIsValid(ordering_of(merge, i)) ||
 			!ced_can_order(ordering_of(merge, i), inner_type(merge, i)))
 			return false;
-	return merge->mergeclauses != NIL && list_length(merge->mergeclauses) <= INDEX_MAX_KEYS && ced_join_is_possible(plan, merge->mergeclauses);
+	return merge->mergeclauses != NIL && list_length(merge->mergeclauses) <= INDEX_MAX_KEYS &&
+		   ced_join_is_possible(plan, merge->mergeclauses);
 }
 
 static List *
@@ -129,7 +130,8 @@ read_inner(Merging *m)
 	/* A join that only tests needs one row of a key. */
 	if ((join->type == JOIN_SEMI || join->type == JOIN_ANTI) && m->high > m->low)
 		m->low = m->high - 1;
-	else if (m->high - m->low > CED_PAGE_ROWS && ced_row_store_exceeds(join->store, 0, ced_work_mem()))
+	else if (m->high - m->low > CED_PAGE_ROWS &&
+			 ced_row_store_exceeds(join->store, 0, ced_work_mem()))
 		spool_rows(m);
 	ced_row_store_keep(join->store, NULL, join->store->count - m->low);
 	m->high -= m->low;

@@ -86,7 +86,8 @@ ced_node_hand_over(CedNode *node, PlanState **input, const CedRowStore *store, C
 
 	Assert(*input == rest->state && !node->is_looped);
 	feed->values = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(estate, desc, &TTSOpsVirtual));
-	feed->slot = slot_kind != &TTSOpsVirtual ? ExecInitExtraTupleSlot(estate, desc, slot_kind) : NULL;
+	feed->slot =
+		slot_kind != &TTSOpsVirtual ? ExecInitExtraTupleSlot(estate, desc, slot_kind) : NULL;
 	MemoryContextSwitchTo(caller);
 	feed->ps = **input;
 	feed->ps.ExecProcNode = feed_tuple;
@@ -125,7 +126,8 @@ next_core_tuple(void *arg)
 	caller = MemoryContextSwitchTo(node->state->state->es_query_cxt);
 
 	/* After a hand-over, the rows are counted by us. */
-	slot = node->kind != NULL ? node->state->ExecProcNodeReal(node->state) : ExecProcNode(node->state);
+	slot =
+		node->kind != NULL ? node->state->ExecProcNodeReal(node->state) : ExecProcNode(node->state);
 	MemoryContextSwitchTo(caller);
 	return slot;
 }
@@ -250,9 +252,9 @@ filter_of(const Plan *plan)
 {
 	if (!IsA(plan, WindowAgg) || !((const WindowAgg *) plan)->topWindow)
 		return plan->qual;
-	return list_concat(
-		(List *) expand_outputs((Node *) ((const WindowAgg *) plan)->runCondition, plan->targetlist),
-		plan->qual);
+	return list_concat((List *) expand_outputs((Node *) ((const WindowAgg *) plan)->runCondition,
+											   plan->targetlist),
+					   plan->qual);
 }
 
 static void
@@ -279,7 +281,8 @@ CedNode *
 ced_node_create(const CedNodeKind *kind, PlanState *state, List *inputs, const Bitmapset *wanted)
 {
 	static const CedOperatorMethods methods = {node_open, node_next, node_close, NULL};
-	CedNode *node = ced_operator_create(kind != NULL ? kind->size : sizeof(CedNode), &methods, NULL);
+	CedNode *node =
+		ced_operator_create(kind != NULL ? kind->size : sizeof(CedNode), &methods, NULL);
 
 	node->kind = kind;
 	node->state = state;
@@ -327,7 +330,8 @@ ced_node_arrange(CedNode *node, const CedWish *wishes, int count)
 void
 ced_node_narrow(CedNode *node, int column, ScalarArrayOpExpr *test)
 {
-	if (node->kind != NULL && node->kind->methods.narrow != NULL && source_column(node, column) >= 0)
+	if (node->kind != NULL && node->kind->methods.narrow != NULL &&
+		source_column(node, column) >= 0)
 		node->kind->methods.narrow(node, source_column(node, column), test);
 }
 
@@ -377,7 +381,8 @@ ced_node_rescan(CedNode *node)
 Oid
 ced_input_type(const Plan *plan, AttrNumber column)
 {
-	return exprType((Node *) list_nth_node(TargetEntry, outerPlan(plan)->targetlist, column - 1)->expr);
+	return exprType(
+		(Node *) list_nth_node(TargetEntry, outerPlan(plan)->targetlist, column - 1)->expr);
 }
 
 List *

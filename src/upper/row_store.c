@@ -220,7 +220,6 @@ ced_row_store_read(const CedRowStore *store, const uint32 *rows, uint32 first, i
 				   CedVector **vectors)
 {
 	Assert(rows != NULL || first + nrows <= store->count);
-	ced_foreach_column(i, &store->shape)
-		if (vectors[i] != NULL)
-			ced_column_gather(store->columns[i], rows, first, nrows, vectors[i]);
+	ced_foreach_column(i, &store->shape) if (vectors[i] != NULL)
+		ced_column_gather(store->columns[i], rows, first, nrows, vectors[i]);
 }

@@ -144,12 +144,13 @@ ced_transition_finish(CedTransition *transition, const Aggref *aggregate, AggSta
 	if (serializes || finishes)
 	{
 		InitFunctionCallInfoData(*call, finishes ? &core->finalfn : &transition->core->serialfn,
-								 (short) nargs, transition->core->aggCollation, (Node *) node, NULL);
+								 (short) nargs, transition->core->aggCollation, (Node *) node,
+								 NULL);
 		for (int i = 0; i < nargs; i++)
 		{
-			call->args[i] = i == 0									   ? result
+			call->args[i] = i == 0										 ? result
 							: i <= list_length(aggregate->aggdirectargs) ? direct[i - 1]
-																	   : (NullableDatum){0, true};
+																		 : (NullableDatum){0, true};
 			has_null |= call->args[i].isnull;
 		}
 		if (has_null && call->flinfo->fn_strict)

@@ -45,7 +45,8 @@ window_is_possible(const Plan *plan)
 		if (!ced_can_equate(window->partOperators[i], type, type))
 			return false;
 	}
-	foreach_ptr(WindowFunc, function, ced_find_calls((Node *) list_make2(plan->targetlist, plan->qual)))
+	foreach_ptr(WindowFunc, function,
+				ced_find_calls((Node *) list_make2(plan->targetlist, plan->qual)))
 		if (methods_for(function) == NULL)
 			return false;
 	return ced_enable_window_pushdown && ced_can_frame(window) &&
@@ -57,8 +58,8 @@ window_expressions(const Plan *plan)
 {
 	const WindowAgg *window = (const WindowAgg *) plan;
 
-	return ced_append_keys(ced_append_keys(NIL, plan, window->partColIdx, window->partNumCols), plan,
-						   window->ordColIdx, window->ordNumCols);
+	return ced_append_keys(ced_append_keys(NIL, plan, window->partColIdx, window->partNumCols),
+						   plan, window->ordColIdx, window->ordNumCols);
 }
 
 static CedWindowCall *
@@ -89,8 +90,8 @@ window_init(CedNode *node)
 
 	for (int i = 0; i < plan->partNumCols; i++)
 		ced_comparison_init(&keys[i], plan->partColIdx[i] - 1,
-							ced_input_type(&plan->plan, plan->partColIdx[i]), plan->partOperators[i],
-							plan->partCollations[i]);
+							ced_input_type(&plan->plan, plan->partColIdx[i]),
+							plan->partOperators[i], plan->partCollations[i]);
 	foreach_ptr(WindowFunc, function, node->program->calls)
 	{
 		w->calls = lappend(w->calls, create_call(node, function));

@@ -52,7 +52,8 @@ ced_window_constant(const WindowFunc *function, int arg)
 {
 	const Const *constant = list_nth(function->args, arg);
 
-	return IsA(constant, Const) && !constant->constisnull ? DatumGetInt32(constant->constvalue) : -1;
+	return IsA(constant, Const) && !constant->constisnull ? DatumGetInt32(constant->constvalue)
+														  : -1;
 }
 
 #endif

@@ -95,7 +95,7 @@ find_neighbours(Fetching *f, uint32 first, int count, uint32 *rows)
 
 		for (uint32 end = Min(high, first + count); row < end; row++)
 			*rows++ = (uint64) (row + f->distance - low) < high - low ? (uint32) (row + f->distance)
-																	   : CED_NO_ROW;
+																	  : CED_NO_ROW;
 		f->partition += row == high;
 	}
 }
