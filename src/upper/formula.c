@@ -395,7 +395,7 @@ choose(CedFormula *formula, const CedRows *rows)
 		CedVector *values;
 		const int64 *from;
 
-		if (i < list_length(formula->tests))
+		if (formula->tests != NIL && i < list_length(formula->tests))
 			ced_condition_apply(list_nth(formula->tests, i), &taken);
 		if (ced_rows_empty(&taken))
 			continue;

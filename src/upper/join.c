@@ -134,7 +134,7 @@ test_pairs(CedJoin *join, CedRows *pairs, const uint32 *partners)
 		if (instrument != NULL)
 			instrument->nfiltered1 += before - ced_kernels->count(pairs, 0, CED_PAGE_ROWS);
 	}
-	if (join->inner_matched != NULL)
+	if (join->inner_matched != NULL && partners != NULL)
 		ced_foreach_row(row, pairs)
 			join->inner_matched[partners[row]] = true;
 }

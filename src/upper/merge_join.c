@@ -21,6 +21,7 @@ typedef struct Merging
 {
 	CedJoin join;
 	const CedStoredColumn *inner_keys;
+	const int64 **outer_words;
 	bool has_ended; /* the inner input */
 
 	/* The stored rows before "low" are done with, and those up to "high" have its key. */
@@ -63,8 +64,7 @@ merge_is_possible(const Plan *plan)
 		if (!OidIsValid(ordering_of(merge, i)) ||
 			!ced_can_order(ordering_of(merge, i), inner_type(merge, i)))
 			return false;
-	return merge->mergeclauses != NIL && list_length(merge->mergeclauses) <= INDEX_MAX_KEYS &&
-		   ced_join_is_possible(plan, merge->mergeclauses);
+	return merge->mergeclauses != NIL && ced_join_is_possible(plan, merge->mergeclauses);
 }
 
 static List *
@@ -198,7 +198,7 @@ static void
 merge_match(CedJoin *join)
 {
 	Merging *m = (Merging *) join;
-	const int64 *outer[INDEX_MAX_KEYS];
+	const int64 **outer = m->outer_words;
 	CedRows known = join->pending;
 	int next = ced_rows_next(&join->pending, 0);
 	int first = next;
@@ -242,6 +242,7 @@ merge_init(CedNode *node)
 
 	ced_join_init(&m->join, plan->mergeclauses, false);
 	m->join.match = merge_match;
+	m->outer_words = palloc(m->join.nkeys * sizeof(int64 *));
 	m->inner_keys = m->join.store->columns + node->inner->shape.count;
 	for (int i = 0; i < m->join.nkeys; i++)
 		ced_comparison_init_order(&m->join.keys[i], i, inner_type(plan, i), ordering_of(plan, i),

@@ -16,6 +16,7 @@ typedef struct Fetching
 	CedFormula *value;
 	int64 distance;	  /* from the row, or from the start of its frame */
 	uint32 partition; /* of the next row */
+	uint32 rows[CED_PAGE_ROWS];
 
 	/* The default is computed over the rows themselves. */
 	CedWindowCall own_row;
@@ -119,7 +120,7 @@ values_next(CedWindowCall *call, uint32 first, int count)
 	Fetching *f = (Fetching *) call;
 	CedVector *result = call->result;
 	int64 *words = ced_vector_begin(result, count);
-	uint32 rows[CED_PAGE_ROWS];
+	uint32 *rows = f->rows;
 	CedRows found = result->valid;
 	CedRows missing = result->valid;
 	CedVector *values;
