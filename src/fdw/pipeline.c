@@ -237,7 +237,7 @@ name_stand_ins(Plan *plan, List *names)
 		return names;
 	if (kind != &ced_projection_kind)
 		names = list_append_unique_ptr(names, unconstify(char *, kind->name));
-	foreach_ptr(Plan *, input, ced_plan_inputs(plan))
+	foreach_ptr(CedPlanLink, input, ced_plan_inputs(plan))
 		if (!IsA(plan, NestLoop) || input != &innerPlan(plan) || ced_can_be_looped(*input))
 			names = name_stand_ins(*input, names);
 	return names;

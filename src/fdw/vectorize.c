@@ -86,7 +86,7 @@ members(Plan *plan, List *nodes)
 	if (ced_stand_in(plan) == NULL)
 		return nodes;
 	nodes = lappend(nodes, plan);
-	foreach_ptr(Plan *, input, ced_plan_inputs(plan))
+	foreach_ptr(CedPlanLink, input, ced_plan_inputs(plan))
 		if (!is_looped(plan, input) || ced_can_be_looped(*input))
 			nodes = members(*input, nodes);
 	return nodes;
@@ -102,7 +102,7 @@ is_worthwhile(List *nodes)
 
 	foreach_ptr(Plan, plan, nodes)
 	{
-		foreach_ptr(Plan *, input, ced_plan_inputs(plan))
+		foreach_ptr(CedPlanLink, input, ced_plan_inputs(plan))
 			has_scan |= ced_scan_plan_of(*input) != NULL && !IsA(plan, Sort);
 		has_scan |= IsA(plan, ForeignScan);
 		has_work |= plan->qual != NIL ||
@@ -150,7 +150,7 @@ static void
 vectorize_below(List *nodes)
 {
 	foreach_ptr(Plan, plan, nodes)
-		foreach_ptr(Plan *, input, ced_plan_inputs(plan))
+		foreach_ptr(CedPlanLink, input, ced_plan_inputs(plan))
 			if (!list_member_ptr(nodes, *input))
 				vectorize(input, (Reading){.repeats = is_looped(plan, input)});
 }
@@ -170,7 +170,7 @@ vectorize(Plan **link, Reading reading)
 		*link = make_pipeline(plan, reading.bound);
 		return;
 	}
-	foreach_ptr(Plan *, input, ced_plan_inputs(plan))
+	foreach_ptr(CedPlanLink, input, ced_plan_inputs(plan))
 		vectorize(input, reading_of(plan, input, reading));
 }
 
