@@ -104,14 +104,14 @@ is(sql('SELECT count(*) FROM (SELECT FROM locked FOR UPDATE SKIP LOCKED) AS q'),
 sql(q{COMMIT PREPARED 'writer'});
 sql('DROP FOREIGN TABLE locked');
 
-# Retention
+# Retention.  A timestamp may be of any zone, and so stays for 12 hours longer.
 for my $type (qw(timestamptz timestamp))
 {
 	sql(qq{
 		CREATE FOREIGN TABLE recent (time $type, age integer) SERVER plant;
 		INSERT INTO recent SELECT now() - interval '1 year', 365 FROM generate_series(1, 9000);
 		INSERT INTO recent SELECT now() - age * interval '1 day', age FROM generate_series(0, 99) AS age;
-		ALTER FOREIGN TABLE recent OPTIONS (retention '29 days 12 hours')});
+		ALTER FOREIGN TABLE recent OPTIONS (retention '29 days 6 hours')});
 	becomes($edge, 'SELECT count(*) = 30 AND max(age) = 29 FROM recent', 't', "retention drops exactly the old rows, by $type");
 	sql('DROP FOREIGN TABLE recent');
 }

@@ -227,7 +227,9 @@ sql(q{DELETE FROM kept WHERE n >= 0; SELECT ced.sync('kept')});
 $cloud_clock->jump(days(400));
 sql($commit);
 is($cloud->safe_psql('postgres', $loose), 't', 'a jump of the cloud does not end that');
-$cloud_clock->pass(days(40));
+
+# History ages by the cloud's steady clock, which its earlier jumps have left a year behind.
+$cloud_clock->pass(days(365 + 40));
 sql($commit);
 is($cloud->safe_psql('postgres', $loose), 'f', 'its uptime does');
 

@@ -78,8 +78,9 @@ like(run_sql($edge, 'plant', sql_of('operations'), 'the monitoring queries run')
 	qr/^plant\|t\|/m, 'and find the link healthy');
 like(run_sql($cloud, 'cache', sql_of('cloud'), "the cloud's examples run"), qr/^root\.plant\.readings\|edge1\|/m, 'and find the table');
 
-# The blocks of archives alternate between the tiers.
-$output = join '', map { run_sql(/^-- On the cloud/ ? ($cloud, 'cache') : ($edge, 'plant'), $_, 'an example of archives runs') }
+# The blocks of archives alternate between the tiers.  Unlike a reader, this does not wait for ced.archive_delay.
+$output = join '',
+  map { run_sql(/^-- On the cloud/ ? ($cloud, 'cache', $_) : ($edge, 'plant', "$_ SELECT ced.sync('trends');"), 'an example of archives runs') }
   blocks($pages{'docs/archive.md'}, 'sql');
 like($output, qr/^root\.plant\.gw7\.trends\|20\.5$/m, "and the fleet table has the gateway's row");
 
@@ -136,13 +137,14 @@ is_deeply(\%defaults, { split /[|\n]/, $defaults }, "and the settings' defaults"
 my ($options) = ($edge->psql('first', q{ALTER FOREIGN TABLE samples OPTIONS (ADD wrong '')}))[2] =~ /context are: (.+)\./;
 is_deeply([ grep { $reference !~ /^\| [^|]*`$_`/m } split /, /, $options ], [], "and the tables' options");
 
+my %targets = (%pages, map { $_ => slurp_file($_) } glob 'src/*/README.md');
 my @broken;
 for my $page (sort keys %pages)
 {
 	for my $link (grep { !/^https?:/ } $pages{$page} =~ /\]\(([^)]*(?:\.md|#)[^)]*)\)/g)
 	{
 		my ($file, $anchor) = split /#/, $link;
-		my $target = $pages{ $file eq '' ? $page : $file =~ m{README|CHANGELOG|docs/} ? $file =~ s{^\.\./}{}r : "docs/$file" };
+		my $target = $targets{ $file eq '' ? $page : $file =~ m{README|CHANGELOG|docs/} ? $file =~ s{^\.\./}{}r : "docs/$file" };
 		my @anchors = map { lc =~ s/[^\w -]//gr =~ tr/ /-/r } ($target // '') =~ /^#+ (.*)/mg;
 
 		push @broken, "$page: $link" if !$target || ($anchor && !grep { $_ eq $anchor } @anchors);
