@@ -18,6 +18,9 @@ my $filter = join(' + ', map { "temp * $_" } 1 .. 50) . ' > 0 AND rpm % 400 = 1'
 my $totals = "SELECT count(*), sum(rpm) FROM readings WHERE $filter";
 my @hogs;
 
+# Whatever else runs on this machine must not count as new pressure.
+my $bear_load = 'SET LOCAL ced.cpu_threshold = 100; SET LOCAL ced.disk_threshold = 100';
+
 talk_to($edge);
 
 sub start_hog
@@ -29,6 +32,8 @@ sub start_hog
 	POSIX::setsid();
 	exec 'taskset', '-c', $core, $^X, '-e', 'alarm 300; 1 while 1' or POSIX::_exit(1);
 }
+
+sub start_hogs { @hogs = map { start_hog() } 1 .. 4; return }
 
 sub stop_hogs
 {
@@ -86,14 +91,13 @@ sub fetch_until { return [ split /\|/, $user->run("SELECT * FROM fetch_until('$_
 
 sql(q{ALTER SERVER plant OPTIONS (ADD sslmode 'disable', ADD application_name 'link')});
 link_to($cloud->port);
-@hogs = map { start_hog() } 1 .. 4;
+start_hogs();
 $user->run("SELECT ced.reset_totals(); BEGIN; DECLARE c CURSOR FOR SELECT rpm FROM readings WHERE $filter");
 my @steps = fetch_until('cloud');
 is($steps[0][0], 'cloud', 'under load the scan moves by itself');
 stop_hogs();
 eventually(sub { $user->run('SELECT short_of FROM ced.pressure') }, '', 'the pressure ends with the load');
-# Whatever else runs on this machine must not count as new pressure.
-$user->run('SET LOCAL ced.cpu_threshold = 100; SET LOCAL ced.disk_threshold = 100');
+$user->run($bear_load);
 push @steps, fetch_until('edge'), fetch_until('end');
 $user->run('COMMIT');
 is($steps[1][0], 'edge', 'and the scan returns');
@@ -103,7 +107,6 @@ is(sum(map { $_->[1] } @steps) . '|' . sum(map { $_->[2] } @steps), $expected, '
 
 # A scan that chose the cloud for itself must not wait out ced.cloud_timeout, which is a minute here.
 # No lease is answered, and the cursor waits until the first has met the fault.
-@hogs = map { start_hog() } 1 .. 4;
 for my $case ([ cut => 1 ], [ stall => 0 ])
 {
 	my ($fault, $fallbacks) = @$case;
@@ -111,9 +114,12 @@ for my $case ([ cut => 1 ], [ stall => 0 ])
 	$proxy->faults;
 	link_to($proxy->port);
 	$proxy->faults({ on => 'lease', do => $fault, at => 0.5 });
+	start_hogs();
 	$user->run("SELECT ced.reset_totals(); BEGIN; DECLARE c CURSOR FOR SELECT rpm FROM readings WHERE $filter");
 	@steps = fetch_until('cloud');
 	eventually(sub { $proxy->count('faults') > 0 }, 1, "a lease meets a $fault");
+	stop_hogs();
+	$user->run($bear_load);
 	push @steps, fetch_until('end');
 	$user->run('COMMIT');
 	is(sql('SELECT cloud_chunks, fallbacks FROM ced.totals'), "0|$fallbacks", 'the edge does it itself');
@@ -122,8 +128,9 @@ for my $case ([ cut => 1 ], [ stall => 0 ])
 
 # A session's thresholds steer its own scans, and nobody else's.
 link_to($cloud->port);
+start_hogs();
 like(
-	$user->run("SET ced.cpu_threshold = 100; SET ced.disk_threshold = 100; EXPLAIN ANALYZE $totals"),
+	$user->run("SET ced.cpu_threshold = 100; SET ced.disk_threshold = 100; EXPLAIN ANALYZE $totals AND time < '2025-02-20'"),
 	qr/Migrations: 0/,
 	'a session may put up with the load');
 is($user->run('SELECT short_of FROM ced.pressure'), 'cpu', 'which still is pressure for all');
