@@ -50,12 +50,12 @@ struct CedReconciler
 };
 
 /* The rows of one series and time */
-typedef struct Group
+typedef struct RowGroup
 {
 	bool has_archived;
 	int spare;		 /* archived rows with the latest values, which stand for no other yet */
 	List *unmatched; /* Tags */
-} Group;
+} RowGroup;
 
 void
 ced_segment_strike(CedSegmentInfo *segment, uint32 row)
@@ -182,7 +182,7 @@ keep(CedReconciler *r, const Tag *tag, CedDoubt doubt)
 
 /* Only a key says that two equal rows, which were written apart, are one. */
 static void
-meet_row(CedReconciler *r, Group *group, const Tag *tag)
+meet_row(CedReconciler *r, RowGroup *group, const Tag *tag)
 {
 	if (tag->side == ARCHIVED)
 	{
@@ -201,7 +201,7 @@ meet_row(CedReconciler *r, Group *group, const Tag *tag)
 }
 
 static void
-end_group(CedReconciler *r, Group *group)
+end_group(CedReconciler *r, RowGroup *group)
 {
 	ListCell *cell;
 
@@ -225,7 +225,7 @@ CedVerdict
 ced_reconcile_end(CedReconciler *r)
 {
 	StringInfo last = &r->record;
-	Group group = {0};
+	RowGroup group = {0};
 	Datum datum;
 	bool isnull;
 
