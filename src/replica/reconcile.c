@@ -218,7 +218,7 @@ end_group(CedReconciler *r, RowGroup *group)
 			keep(r, tag, tag->side == COPIED && !r->is_derived ? CED_DOUBT_LACKING : CED_NO_DOUBT);
 	}
 	list_free_deep(group->unmatched);
-	*group = (Group){0};
+	*group = (RowGroup){0};
 }
 
 CedVerdict
