@@ -80,8 +80,8 @@ sql(    create('r', '')
 becomes($edge, near_cap('r', 2**20), 't', 'the cap cuts into a window as soon as it has ended');
 is( sql(q{INSERT INTO r VALUES ('2000-01-01Z', 0, NULL, 0), ('2025-01-02Z', 0, NULL, 0); SELECT ced.refresh('monthly') \gset
 		  SELECT array_agg(count ORDER BY time) FROM monthly}),
-	'{1,1,299999,1}',
-	'which is then frozen, unlike the years since 1970');
+	'{1,1,300000,1}',
+	'which still counts a late row, as do the years since 1970');
 sql('DROP FOREIGN TABLE monthly, r');
 
 # The tables of a server share a cap by age.  Its rollups lose nothing.

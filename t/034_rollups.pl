@@ -80,29 +80,32 @@ sql(q{SELECT ced.refresh('daily')});
 sql(q{COMMIT PREPARED 'late'});
 becomes($edge, $wrong, 0, 'whose row is counted when it commits');
 
-# Retention cuts through a window, while the rollup is behind.
+# Retention gets to the middle of a window, while the rollup is behind.  ced.increase does not fold.
 my $cutoff = '2025-10-25 13:30Z';
 sql(begin_on_both("INSERT INTO r VALUES ('2025-10-25 13:10Z', 1, 1), ('2025-10-25 13:50Z', 1, 2)") . ";COMMIT; SELECT ced.refresh('daily')");
 $slow->run(q{BEGIN; SELECT ced.refresh('hourly')});
 sql(begin_on_both(q{INSERT INTO r VALUES ('2025-07-01Z', 1, 1)}) . ';COMMIT');
 sql(sprintf q{ALTER FOREIGN TABLE r OPTIONS (retention '%s')}, sql("SELECT now() - '$cutoff'"));
-becomes($edge, "SELECT count(*), min(time) FROM r WHERE time < '$cutoff'",
-	'1|2025-07-01 00:00:00+00', 'retention spares the row that a rollup has yet to count');
+sql(q{CREATE FOREIGN TABLE bell (time timestamptz) SERVER plant OPTIONS (retention '1 day'); INSERT INTO bell VALUES ('2020-01-01Z')});
+becomes($edge, 'SELECT count(*) FROM bell', 0, 'retention runs while a rollup is being refreshed');
+is(sql('DROP FOREIGN TABLE bell; SELECT min(time) FROM r'), '2025-07-01 00:00:00+00', 'and spares the row that it has yet to count');
 $slow->run('COMMIT');
 $slow->quit;
 becomes($edge, $wrong, 0, 'which then counts it, and keeps the expired windows');
 sql(q{ALTER FOREIGN TABLE r OPTIONS (chunk_rows '2048')});
-becomes($edge, "SELECT count(*) FROM r WHERE time < '$cutoff'", 0, 'then it expires');
+becomes($edge, q{SELECT min(time) >= '2025-10-25 13:00Z', min(time) <= '2025-10-25 13:10Z' FROM r},
+	't|t', 'then it expires, and the last window stays whole');
 is( sql(q{SELECT expired_rows + rows = (SELECT count(*) FROM r_heap), capped_rows, dropped_until::timestamptz < min(time)
 		  FROM ced.tables, r WHERE relation = 'r'::regclass GROUP BY expired_rows, rows, capped_rows, dropped_until}),
 	't|0|t',
 	'ced.tables says what has expired');
 ok(log_count($edge, qr/dropped \d+ rows of table "r", up to 2025.* for option "retention"/), 'as does the log');
 
-my $stragglers = q{INSERT INTO r VALUES ('2025-10-25 13:20Z', 1, 1), ('2025-10-25 13:55Z', 1, 1), ('2025-08-01 00:10Z', 1, 1);};
+my $stragglers = begin_on_both(q{INSERT INTO r VALUES ('2025-10-25 13:20Z', 1, 1), ('2025-10-25 13:55Z', 1, 1)})
+  . q{; INSERT INTO r VALUES ('2025-08-01 00:10Z', 1, 1); COMMIT;};
 my $backfill = begin_on_both(q{INSERT INTO r VALUES ('2024-01-01Z', 1, 1)}) . ';COMMIT;';
 sql("$stragglers $backfill SELECT ced.refresh('daily')");
-is(sql($wrong), 0, 'a straggler shrinks no window, and an old window that never had rows is counted');
+is(sql($wrong), 0, 'a straggler shrinks no window, and counts in one that is whole or never had rows');
 
 # A dump keeps what is frozen, and what is yet to be counted.
 set_conf($edge, 'ced.maintenance_delay', -1);
@@ -145,11 +148,11 @@ set_conf($edge, 'ced.maintenance_delay', 10);
 sql(q{SELECT ced.create_rollup('ratio', 'SELECT time::date, sum(1 / (v + 1)) FROM r GROUP BY 1');
 	  INSERT INTO r VALUES (now(), 1, -1)});
 my $state = q{SELECT lag > '0', last_error FROM ced.rollups WHERE relation = 'ratio'::regclass};
-becomes($edge, $state, 't|division by zero', 'ced.rollups shows an error');
+becomes($edge, $state, 't|window ' . sql('SELECT time::date FROM r WHERE v = -1') . ': division by zero', 'ced.rollups shows an error');
 sql('DELETE FROM r WHERE v = -1');
 becomes($edge, $state, 'f|', 'until its cause is gone');
 
-# The manual's examples.  A rollup with a retention freezes the windows of the one above it.
+# The manual's examples.  What a rollup's own retention drops stays counted in the one above it.
 sql('DROP FOREIGN TABLE ratio, daily, hourly');
 sql(join '', slurp_file('docs/keeping.md') =~ /^```sql\n(.*?)^```$/msg);
 sql(q{INSERT INTO signals VALUES ('2019-06-01 10:30Z', 1, 1); SELECT ced.refresh('hourly')});
@@ -158,6 +161,6 @@ sql(q{SELECT ced.create_rollup('daily', 'SELECT time::date, sum(count) FROM hour
 	  ALTER FOREIGN TABLE hourly OPTIONS (SET retention '1 year')});
 becomes($edge, 'SELECT count(*) FROM hourly', 0, 'a rollup expires');
 is( sql(q{INSERT INTO hourly VALUES ('2019-06-01 11:00Z', 1, 1, 1, 1); SELECT ced.refresh('daily'); SELECT sum FROM daily}),
-	"0\n3600", 'and the one above it keeps its window');
+	"1\n3601", 'and the one above it adds to its window');
 
 done_testing();

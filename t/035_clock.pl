@@ -67,18 +67,18 @@ $clock->jump(days(2) - $clock->ahead);
 keeps('28|0', 'its uptime counts once it is set');
 
 # A clock is ahead for so long that its own rows expire.  The true ones of their window come later.
-sql(q{CREATE FOREIGN TABLE brief (time timestamptz, n int) SERVER plant OPTIONS (retention '1 hour');
-	  SELECT ced.create_rollup('sums', $$SELECT date_trunc('minute', time) AS time, sum(n) FROM brief GROUP BY 1$$)});
+sql(q{CREATE FOREIGN TABLE brief (time timestamptz, n int) SERVER plant OPTIONS (retention '1 hour', duplicates 'error');
+	  SELECT ced.create_rollup('sums', $$SELECT date_trunc('minute', time) AS time, sum(n) FROM brief GROUP BY 1$$);
+	  SELECT ced.create_rollup('lists', $$SELECT date_trunc('minute', time) AS time, array_agg(n) FROM brief GROUP BY 1$$)});
 $clock->jump(days(10));
 my $early = sql("$await_retention; $await_retention; INSERT INTO brief VALUES (now(), 1) RETURNING time");
-my $is_frozen = q{SELECT frozen <> '{}' FROM ced.rollups};
-sql(q{SELECT ced.refresh('sums')});
+sql(q{SELECT ced.refresh('sums'), ced.refresh('lists')});
 $clock->pass(days(0.1));
-becomes($edge, $is_frozen, 't', 'a window freezes under a clock that is ahead');
+becomes($edge, q{SELECT count(*) FROM ced.rollups WHERE folded <> '{}'}, 2, 'a window loses its rows under a clock that is ahead');
 $clock->jump(-days(10));
 keeps('28|0', 'the clock is corrected');
-sql(qq{INSERT INTO brief VALUES ('$early', 100); SELECT ced.refresh('sums')});
-is(sql('SELECT sum FROM sums; DROP FOREIGN TABLE sums, brief'), 100, 'and the window counts its true rows');
+sql(qq{INSERT INTO brief VALUES ('$early', 100); SELECT ced.refresh('sums'), ced.refresh('lists')});
+is(sql('SELECT sum, array_agg FROM sums, lists; DROP FOREIGN TABLE sums, lists, brief'), '101|{100}', 'and the window counts its true rows');
 
 # A year without power, or a clock that is a year ahead: the same rows may go.
 $clock->boot(days(365));
@@ -119,8 +119,9 @@ $clock->jump(days(1000) - sql(q{SELECT extract(epoch FROM now() - '2000-01-01Z')
 sql(q{SELECT ced.trust_clock(); INSERT INTO brief VALUES (now() - interval '2 hours'); SELECT ced.refresh('wide')});
 $clock->jump(days(3000));
 sql(q{INSERT INTO brief VALUES ('1900-01-01Z')});
-becomes($edge, q{SELECT count(*) FROM brief WHERE time < '2000-01-01'}, 0, 'retention runs after a jump');
-is(sql('SELECT count(*) FROM brief'), 1, 'and freezes no window that is still open');
+becomes($edge, 'SELECT count(*) FROM brief', 0, 'retention runs after a jump');
+sql(q{INSERT INTO brief VALUES (now() - interval '3000 days'); SELECT ced.refresh('wide')});
+is(sql(q{SELECT count FROM wide WHERE time > '2000-01-01Z'}), 2, 'and the window goes on counting');
 $edge->stop;
 
 for my $standby (0, 1)

@@ -78,7 +78,7 @@ sql(    create('timestamptz', q{, sync 'off'})
 	  . q{SELECT ced.refresh('daily')});
 becomes($edge, "$is_capped WHERE relation = 'r'::regclass", 't', 'the cap cuts rows of the time that the clock has skipped');
 sql(rows('timestamptz', 1, '0', '325 days', 'NULL') . q{SELECT ced.refresh('daily')});
-is(sql('SELECT sum(count) FROM daily; DROP FOREIGN TABLE daily, r'), 60_000, 'and freezes their windows');
+is(sql('SELECT sum(count) FROM daily; DROP FOREIGN TABLE daily, r'), 60_000, 'which stay counted');
 $clock->jump(-days(365));
 
 # The machine's own clock is wrong, and so are the rows that it stamps.

@@ -41,11 +41,13 @@ $edge->safe_psql(
 	SELECT ced.compact('closed.cached'), ced.sync('closed.cached'), ced.sync('readings');
 	SELECT ced.create_rollup('broken', $$
 		SELECT date_trunc('day', time) AS time, max(note::integer) FROM readings WHERE tag = 9 GROUP BY 1$$);
+	CREATE FUNCTION refuse(text) RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RAISE insufficient_privilege USING MESSAGE = $1; END';
+	SELECT ced.create_rollup('failing', $$SELECT time::date, max(refuse(note)) FROM readings WHERE tag = 9 GROUP BY 1$$);
 	INSERT INTO readings VALUES ('1987-07-01', 9, 0, 'secret');
 	SELECT ced.sync('readings');
 	CREATE FOREIGN TABLE unmerged (time timestamptz) SERVER plant;
 	INSERT INTO unmerged VALUES ('1987-07-01')});
-becomes($edge, q{SELECT last_error ~ 'secret' FROM ced.rollups}, 't', 'an error quotes a value');
+becomes($edge, q{SELECT count(*) FROM ced.rollups WHERE last_error ~ 'secret'}, 2, 'the errors of a window and of a refresh quote a value');
 becomes($edge, 'SELECT sum(expired_rows) FROM ced.tables', 5000, 'retention has dropped rows');
 
 my $session = CedSession->new($edge);

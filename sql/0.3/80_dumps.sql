@@ -6,20 +6,20 @@ COMMENT ON FUNCTION ced.export IS 'internal: fails a pg_dump that was not recogn
 
 CREATE TABLE ced.awaited (
     rollup regclass NOT NULL,
-    frozen bytea NOT NULL,
+    history bytea NOT NULL,
     changed bytea NOT NULL,
     latest bigint -- NULL if the row is from ced.dump_state
 ) WITH (vacuum_truncate = off, toast.vacuum_truncate = off);
 CREATE INDEX awaited_index ON ced.awaited (rollup);
 COMMENT ON TABLE ced.awaited IS 'internal: what takes effect when a rollup''s rows are restored';
 
-CREATE FUNCTION ced.restore_rollup(relation regclass, definition text, query text, zone text, shortest bigint,
-                                   longest bigint) RETURNS void
+CREATE FUNCTION ced.restore_rollup(relation regclass, definition text, query text, zone text, search_path text,
+                                   shortest bigint, longest bigint) RETURNS void
 AS 'MODULE_PATHNAME', 'ced_restore_rollup' LANGUAGE C STRICT;
 COMMENT ON FUNCTION ced.restore_rollup IS 'internal: makes a table that a restore has just created a rollup';
 COMMENT ON FUNCTION ced.import_rollup IS 'internal: makes a table from a dump of 0.2 a rollup again';
 
-CREATE FUNCTION ced.import_windows(rollup regclass, frozen bytea, changed bytea) RETURNS void
+CREATE FUNCTION ced.import_windows(rollup regclass, history bytea, changed bytea) RETURNS void
 AS 'MODULE_PATHNAME', 'ced_import_windows' LANGUAGE C STRICT;
 COMMENT ON FUNCTION ced.import_windows IS 'internal: adds a row to ced.awaited';
 

@@ -5,7 +5,7 @@
  * No option of pg_dump or pg_restore can part a table from its parameters.  So a
  * rollup is attached by the statement that creates it, or that statement fails.
  *
- * Its frozen windows and uncounted changes describe its rows, which come later or
+ * Its history and uncounted changes describe its rows, which come later or
  * never.  They wait in ced.awaited until then.  A dump of the whole database also has
  * them in ced.dump_state, for --data-only.  Rows without them are refused, since the
  * next change would replace history with what is left of its source.
@@ -31,6 +31,7 @@
 #include "backup/dump_rollups.h"
 #include "compat.h"
 #include "lock/lock.h"
+#include "rollup/history.h"
 #include "rollup/restore_counts.h"
 #include "server/catalog.h"
 #include "server/result.h"
@@ -42,9 +43,10 @@ typedef enum Parameter
 	VIEW,
 	QUERY, /* may be empty */
 	ZONE,
+	SEARCH_PATH,
 	SHORTEST,
 	LONGEST,
-	FROZEN,
+	HISTORY,
 	CHANGED,
 	LATEST, /* of the rollup's own rows */
 	ROWS,
@@ -54,14 +56,15 @@ typedef enum Parameter
 } Parameter;
 
 static const char *const parameter_names[NUM_PARAMETERS] = {
-	"ced_rollup",  "ced_query",	 "ced_zone", "ced_shortest",	"ced_longest", "ced_frozen",
-	"ced_changed", "ced_latest", "ced_rows", "ced_source_rows", "ced_columns"};
+	"ced_rollup",	"ced_query",   "ced_zone",		  "ced_search_path",
+	"ced_shortest", "ced_longest", "ced_history",	  "ced_changed",
+	"ced_latest",	"ced_rows",	   "ced_source_rows", "ced_columns"};
 
 /* Positions of the columns of ced.awaited */
 enum
 {
 	AWAITED_ROLLUP,
-	AWAITED_FROZEN,
+	AWAITED_HISTORY,
 	AWAITED_CHANGED,
 	AWAITED_LATEST,
 	AWAITED_COLUMNS
@@ -98,11 +101,10 @@ query_of(const CedRollup *rollup)
 }
 
 static const char *
-spans_text(CedSpans *spans)
+bytes_text(Datum bytes)
 {
-	return psprintf("\\x%s",
-					TextDatumGetCString(DirectFunctionCall2(binary_encode, ced_spans_datum(spans),
-															CStringGetTextDatum("hex"))));
+	return psprintf("\\x%s", TextDatumGetCString(DirectFunctionCall2(binary_encode, bytes,
+																	 CStringGetTextDatum("hex"))));
 }
 
 /* Those that the view fills.  The comma keeps the parser from taking the list for a name. */
@@ -124,15 +126,17 @@ columns_of(const CedRollup *rollup)
 static void
 append_parameters(StringInfo sql, CedRollup *rollup, Snapshot snapshot)
 {
-	CedChanges changes = ced_changes_read(rollup, snapshot, false);
+	CedSpans changed = ced_uncounted_times(rollup, snapshot);
 	const char *values[NUM_PARAMETERS] = {
 		[VIEW] = ced_quoted_relation(rollup->view),
 		[QUERY] = query_of(rollup),
 		[ZONE] = rollup->zone,
+		[SEARCH_PATH] = psprintf("%s ", rollup->search_path),
 		[SHORTEST] = psprintf(INT64_FORMAT, rollup->shortest),
 		[LONGEST] = psprintf(INT64_FORMAT, rollup->longest),
-		[FROZEN] = spans_text(&rollup->frozen),
-		[CHANGED] = spans_text(&changes.times),
+		[HISTORY] = bytes_text(ced_history_pack(
+			rollup, snapshot, ced_may_read_table(rollup->source) ? CED_ALL_FOLDS : CED_NO_FOLDS)),
+		[CHANGED] = bytes_text(ced_spans_datum(&changed)),
 		[LATEST] = psprintf(INT64_FORMAT, ced_table_range(rollup->relid, snapshot).high),
 		[ROWS] = psprintf(INT64_FORMAT, ced_count_rows(rollup->relid, snapshot)),
 		[SOURCE_ROWS] = psprintf(INT64_FORMAT, ced_count_rows(rollup->source, snapshot)),
@@ -201,11 +205,11 @@ checked_spans(Datum bytes)
 }
 
 static void
-await_rows(Oid relid, Datum frozen, Datum changed, const Datum *latest)
+await_rows(Oid relid, Datum history, Datum changed, const Datum *latest)
 {
 	ced_catalog_insert("awaited",
-					   (Datum[]){ObjectIdGetDatum(relid), checked_spans(frozen),
-								 checked_spans(changed), latest != NULL ? *latest : 0},
+					   (Datum[]){ObjectIdGetDatum(relid), history, checked_spans(changed),
+								 latest != NULL ? *latest : 0},
 					   (bool[AWAITED_COLUMNS]){[AWAITED_LATEST] = latest == NULL},
 					   GetCurrentCommandId(true));
 	CommandCounterIncrement();
@@ -229,17 +233,6 @@ forget_dropped(const char *catalog, Oid new_table)
 }
 
 static void
-recount(const CedRollup *rollup, const CedSpans *also)
-{
-	CedSpan range = ced_table_range(rollup->source, SnapshotSelf);
-	CedSpans times = {0};
-
-	ced_spans_add(&times, range.low, range.high);
-	ced_spans_add_all(&times, also);
-	ced_changes_add(rollup, &times, GetCurrentTimestamp(), GetCurrentCommandId(true));
-}
-
-static void
 name_the_rollup(void *name)
 {
 	errcontext("restoring rollup \"%s\", which needs its source", (const char *) name);
@@ -252,15 +245,15 @@ ced_dump_rollup_attach(Oid relid, List *parameters)
 	Datum values[NUM_PARAMETERS];
 
 	for (Parameter i = 0; i < COLUMNS; i++)
-		values[i] = DirectFunctionCall1(i <= ZONE					  ? textin
-										: i == FROZEN || i == CHANGED ? byteain
-																	  : int8in,
+		values[i] = DirectFunctionCall1(i <= SEARCH_PATH			   ? textin
+										: i == HISTORY || i == CHANGED ? byteain
+																	   : int8in,
 										CStringGetDatum(parameter_value(parameters, i)));
 	error_context_stack = &context;
-	ced_run_sql("SELECT ced.restore_rollup($1, $2, $3, $4, $5, $6)", 6,
-				(Oid[]){REGCLASSOID, TEXTOID, TEXTOID, TEXTOID, INT8OID, INT8OID},
+	ced_run_sql("SELECT ced.restore_rollup($1, $2, $3, $4, pg_catalog.rtrim($5), $6, $7)", 7,
+				(Oid[]){REGCLASSOID, TEXTOID, TEXTOID, TEXTOID, TEXTOID, INT8OID, INT8OID},
 				(Datum[]){ObjectIdGetDatum(relid), values[VIEW], values[QUERY], values[ZONE],
-						  values[SHORTEST], values[LONGEST]},
+						  values[SEARCH_PATH], values[SHORTEST], values[LONGEST]},
 				NULL);
 	error_context_stack = context.previous;
 	if (strcmp(columns_of(ced_rollup_find(relid, NULL)), parameter_value(parameters, COLUMNS)) != 0)
@@ -272,8 +265,9 @@ ced_dump_rollup_attach(Oid relid, List *parameters)
 	forget_dropped("expected", relid);
 	ced_counts_expect(ced_rollup_find(relid, NULL), DatumGetInt64(values[ROWS]),
 					  DatumGetInt64(values[SOURCE_ROWS]));
-	await_rows(relid, values[FROZEN], values[CHANGED], &values[LATEST]);
-	recount(ced_rollup_find(relid, NULL), &(CedSpans){0});
+	await_rows(relid, values[HISTORY], values[CHANGED], &values[LATEST]);
+	ced_changes_recount(ced_rollup_find(relid, NULL));
+	ced_changes_add_now(ced_rollup_find(relid, NULL), CED_DUMPED, &(CedSpans){0});
 }
 
 static CedRollup *
@@ -337,17 +331,17 @@ take_awaited(CedRollup *rollup)
 	CedSpans changed = {0};
 	int64 latest = PG_INT64_MIN;
 	bool found = false;
-	bool has_frozen = rollup->frozen.count > 0;
+	bool has_history = ced_history_times(rollup, SnapshotSelf).count > 0;
 	CedCatalogScan scan;
 
 	ced_catalog_begin(&scan, "awaited", RowExclusiveLock, SnapshotSelf, rollup->relid, 0, NULL);
 	for (; ced_catalog_next(&scan); found = true)
 	{
-		ced_spans_read(&rollup->frozen, scan.values[AWAITED_FROZEN]);
+		ced_history_merge(rollup, scan.values[AWAITED_HISTORY]);
 		ced_spans_read(&changed, scan.values[AWAITED_CHANGED]);
 		if (scan.nulls[AWAITED_LATEST])
 			ced_counts_waive(rollup->relid);
-		else if (has_frozen)
+		else if (has_history)
 			latest = DatumGetInt64(scan.values[AWAITED_LATEST]);
 		else /* All can be computed again, and the rows may be later than the definition. */
 			latest = ced_table_range(rollup->relid, SnapshotSelf).high;
@@ -356,7 +350,7 @@ take_awaited(CedRollup *rollup)
 	ced_catalog_end(&scan);
 	if (!found)
 		return;
-	ced_rollup_store(rollup);
+	ced_changes_add_now(rollup, CED_DUMPED, &changed);
 	if (latest > PG_INT64_MIN && !ced_manifest_is_empty(rollup->relid))
 		delete_computed_rows(rollup->relid, latest);
 	remember_load(rollup->relid, &changed);
@@ -366,7 +360,7 @@ static void
 load_rollup(CedRollup *rollup)
 {
 	const char *name = get_rel_name(rollup->relid);
-	const Load *load;
+	Load *load;
 
 	ced_owned_tables(rollup->relid, RowExclusiveLock);
 
@@ -383,7 +377,8 @@ load_rollup(CedRollup *rollup)
 				errmsg("cannot restore the rows of rollup \"%s\" without its definition", name),
 				errdetail("The definition says which of its windows are frozen."),
 				errhint("Drop the rollup, and restore it from a dump that has both."));
-	recount(rollup, &load->changed);
+	ced_changes_recount(rollup);
+	ced_changes_add_now(rollup, CED_CHANGED, &load->changed);
 }
 
 /* A collector that happens to have a restore's settings must not keep retention waiting. */
@@ -421,7 +416,7 @@ ced_dump_rollups_load(Oid relid)
 PG_FUNCTION_INFO_V1(ced_import_windows);
 
 /*
- * ced.import_windows(rollup, frozen, changed) avoids locks, since other jobs may be loading the
+ * ced.import_windows(rollup, history, changed) avoids locks, since other jobs may be loading the
  * tables.  It needs them only for news about rows that have come already, which takes a schema
  * from one dump and rows from a later one.
  */
@@ -432,15 +427,13 @@ ced_import_windows(PG_FUNCTION_ARGS)
 	CedRollup *rollup = rollup_with_table(relid);
 	bool has_rows =
 		(find_load(relid) != NULL || ced_counts_has_rows(relid)) && !ced_manifest_is_empty(relid);
-	CedSpans frozen = {0};
 
 	PreventCommandIfReadOnly("ced.import_windows()");
 	if (rollup == NULL)
 		PG_RETURN_VOID();
 	if (!ced_owns_relation(relid))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_FOREIGN_TABLE, get_rel_name(relid));
-	ced_spans_read(&frozen, PG_GETARG_DATUM(1));
-	if (has_rows && ced_spans_subtract(&frozen, &rollup->frozen).count == 0)
+	if (!ced_history_has_news(rollup, PG_GETARG_DATUM(1)) && has_rows)
 	{
 		ced_counts_waive(relid);
 		PG_RETURN_VOID();

@@ -47,14 +47,6 @@ typedef struct Creation
 /* The table of the last INSERT, if no rollup has to do with it.  Any DDL resets this. */
 static Oid plain_table = InvalidOid;
 
-/* People strip the search_path from dumps, and --enable-row-security changes the other setting. */
-bool
-ced_is_restoring(void)
-{
-	return !check_function_bodies && (namespace_search_path[0] == '\0' || !row_security) &&
-		   !InSecurityRestrictedOperation() && !IsBinaryUpgrade;
-}
-
 static const char *
 server_of(const Node *tree)
 {

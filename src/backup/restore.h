@@ -8,6 +8,7 @@
 #include "executor/executor.h"
 
 #include "server/utility.h"
+#include "server/restoring.h"
 
 /* In CREATE TABLE ... WITH, this makes the other parameters the options of a ced_fdw table. */
 #define CED_SERVER_PARAMETER "ced_server"
@@ -16,8 +17,5 @@
 extern void ced_restore_utility(const CedUtility *call);
 extern void ced_restore_before_statement(QueryDesc *query, int eflags);
 extern void ced_restore_end_statement(QueryDesc *query, ExecutorEnd_hook_type end);
-
-/* Whether the session has the settings with which every dump begins. */
-extern bool ced_is_restoring(void);
 
 #endif

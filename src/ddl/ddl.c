@@ -412,8 +412,10 @@ run_watched(void *arg)
 	Statement own = {plan->utilityStmt, NIL, NULL};
 	Statement *outer = statement;
 	const ObjectAddresses *dropped = NULL;
+	const CedViewChange *view;
 
 	statement = NULL;
+	view = ced_rollups_before_view(own.tree);
 	if (call->is_ours && !IsBinaryUpgrade)
 	{
 		ced_rollups_before(own.tree);
@@ -430,6 +432,9 @@ run_watched(void *arg)
 		check_not_overtaken(&own);
 	if (!IsBinaryUpgrade)
 		finish_statement(&own);
+	if (call->is_ours && !IsBinaryUpgrade)
+		ced_rollups_after(own.tree);
+	ced_rollups_after_view(view);
 }
 
 static void

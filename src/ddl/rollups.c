@@ -10,14 +10,22 @@
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
 #include "ddl/rollups.h"
 #include "ddl/scope.h"
-#include "write/rollup_changes.h"
+#include "lock/lock.h"
+#include "rollup/create.h"
+#include "rollup/history.h"
+#include "rollup/work.h"
+#include "server/restoring.h"
+#include "server/sql.h"
 
 void
 ced_rollups_check_column(Oid relid, const FormData_pg_attribute *before)
@@ -155,5 +163,129 @@ ced_rollups_before(const Node *statement)
 			check_parent((const RangeVar *) command->def);
 		else if (command->subtype == AT_GenericOptions)
 			check_options(((const AlterTableStmt *) statement)->relation, (List *) command->def);
+	}
+}
+
+struct CedViewChange
+{
+	CedRollup *rollup;
+	const CedRollupWork *work; /* that has ended; NULL if the query could not be used */
+};
+
+static void
+read_query(void *arg)
+{
+	CedViewChange *change = arg;
+	const CedRollupWork *work = ced_work_begin(change->rollup, NULL);
+
+	ced_work_end(work);
+	change->work = work;
+}
+
+static bool
+sets_retention(const Node *statement)
+{
+	ListCell *cell;
+	ListCell *option;
+
+	foreach(cell, IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL)
+		if (lfirst_node(AlterTableCmd, cell)->subtype == AT_GenericOptions)
+			foreach(option, (List *) lfirst_node(AlterTableCmd, cell)->def)
+				if (strcmp(lfirst_node(DefElem, option)->defname, "retention") == 0)
+					return true;
+	return false;
+}
+
+/* A rollup whose query is broken does not keep the source's owner from setting the option. */
+void
+ced_rollups_after(const Node *statement)
+{
+	ListCell *cell;
+
+	if (!sets_retention(statement))
+		return;
+	CommandCounterIncrement();
+	foreach(cell, rollups_of(((const AlterTableStmt *) statement)->relation))
+	{
+		CedViewChange reading = {.rollup = lfirst(cell)};
+
+		if (ced_attempt(read_query, &reading) == NULL)
+			ced_work_check_retention(reading.work);
+	}
+}
+
+CedViewChange *
+ced_rollups_before_view(const Node *statement)
+{
+	Oid view = IsA(statement, ViewStmt) && ((const ViewStmt *) statement)->replace &&
+					   !XactReadOnly && !IsBinaryUpgrade && !ced_is_restoring()
+				   ? ced_scope_relation(((const ViewStmt *) statement)->view)
+				   : InvalidOid;
+	CedRollup *rollup = OidIsValid(view) ? ced_rollup_find(view, NULL) : NULL;
+	CedViewChange *change;
+
+	if (rollup == NULL || rollup->view != view || !ced_owns_relation(view))
+		return NULL;
+	LockRelationOid(rollup->relid, RowExclusiveLock);
+	ced_lock_out_writers(rollup->relid);
+	change = palloc0(sizeof(CedViewChange));
+	if ((change->rollup = ced_rollup_find(view, NULL)) == NULL)
+		return NULL;
+	ced_attempt(read_query, change);
+	return change;
+}
+
+/* Returns whether the view had new ones. */
+static bool
+add_columns(const CedRollup *rollup, TupleDesc columns)
+{
+	bool added = false;
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		const FormData_pg_attribute *column = TupleDescAttr(columns, i);
+
+		if (!SearchSysCacheExists2(ATTNUM, ObjectIdGetDatum(rollup->relid),
+								   Int16GetDatum(column->attnum)))
+		{
+			ced_run_command(psprintf("ALTER FOREIGN TABLE %s ADD %s",
+									 ced_quoted_relation(rollup->relid), ced_column_sql(column)));
+			CommandCounterIncrement();
+			added = true;
+		}
+		else if (get_atttype(rollup->relid, column->attnum) != column->atttypid)
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("rollup \"%s\" has another column in the place of \"%s\"",
+						   get_rel_name(rollup->relid), NameStr(column->attname)),
+					errhint("Make a new rollup, and copy the old rows into it."));
+	}
+	return added;
+}
+
+void
+ced_rollups_after_view(const CedViewChange *change)
+{
+	CedRollup *rollup;
+	const CedRollupWork *work;
+
+	if (change == NULL)
+		return;
+	CommandCounterIncrement();
+	rollup = change->rollup;
+	work = ced_work_begin(rollup, NULL);
+	ced_work_end(work);
+	if (change->work == NULL || change->work->shape.folds)
+		ced_work_check_retention(work);
+	if (add_columns(rollup, work->definition.columns))
+		ced_changes_recount(rollup);
+
+	/* What is known of rows that have gone answers another question now. */
+	if (change->work == NULL || !ced_rollup_shape_extends(&work->shape, &change->work->shape))
+	{
+		rollup->frozen = ced_history_times(rollup, SnapshotSelf);
+		rollup->frozen.gap = rollup->shortest;
+		rollup->settled = (CedSpans){0};
+		ced_folds_remove(rollup->relid, CED_ALL_TIMES);
+		ced_rollup_store(rollup);
 	}
 }

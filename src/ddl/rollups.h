@@ -14,7 +14,13 @@ extern void ced_rollups_follow_owner(Relation rel);
 /* Call with the table locked, before it is dropped. */
 extern void ced_rollups_take_view_along(Oid relid);
 
-/* Call before a utility statement.  Refuses what a rollup could not follow. */
+/* Call around a utility statement.  They refuse what a rollup could not follow. */
 extern void ced_rollups_before(const Node *statement);
+extern void ced_rollups_after(const Node *statement);
+
+/* Call around CREATE OR REPLACE VIEW, or any other statement: then the first returns NULL. */
+typedef struct CedViewChange CedViewChange;
+extern CedViewChange *ced_rollups_before_view(const Node *statement);
+extern void ced_rollups_after_view(const CedViewChange *change);
 
 #endif

@@ -27,13 +27,13 @@
 
 #include "compat.h"
 #include "lock/lock.h"
+#include "rollup/compute.h"
 #include "rollup/create.h"
 #include "rollup/definition.h"
 #include "rollup/frozen.h"
 #include "rollup/refresh.h"
 #include "rollup/restore_counts.h"
 #include "server/catalog.h"
-#include "server/result.h"
 #include "server/sql.h"
 
 static Oid
@@ -71,6 +71,17 @@ unit_option(const CedDefinition *definition)
 														   : "ns");
 }
 
+char *
+ced_column_sql(const FormData_pg_attribute *column)
+{
+	char *sql = psprintf("%s %s", quote_identifier(NameStr(column->attname)),
+						 format_type_with_typemod(column->atttypid, column->atttypmod));
+
+	return column->attcollation == get_typcollation(column->atttypid)
+			   ? sql
+			   : psprintf("%s COLLATE %s", sql, generate_collation_name(column->attcollation));
+}
+
 static Oid
 create_table(const RangeVar *table, Oid schema, const CedDefinition *definition)
 {
@@ -82,14 +93,8 @@ create_table(const RangeVar *table, Oid schema, const CedDefinition *definition)
 	appendStringInfo(&sql, "CREATE FOREIGN TABLE %s (",
 					 quote_qualified_identifier(get_namespace_name(schema), table->relname));
 	for (int i = 0; i < definition->columns->natts; i++)
-	{
-		const FormData_pg_attribute *column = TupleDescAttr(definition->columns, i);
-
-		appendStringInfo(&sql, "%s%s %s", i > 0 ? ", " : "", quoted_column(definition, i + 1),
-						 format_type_with_typemod(column->atttypid, column->atttypmod));
-		if (column->attcollation != get_typcollation(column->atttypid))
-			appendStringInfo(&sql, " COLLATE %s", generate_collation_name(column->attcollation));
-	}
+		appendStringInfo(&sql, "%s%s", i > 0 ? ", " : "",
+						 ced_column_sql(TupleDescAttr(definition->columns, i)));
 	appendStringInfo(&sql, ") SERVER %s OPTIONS (time_column %s",
 					 quote_identifier(GetForeignServer(definition->source->server)->servername),
 					 quote_literal_cstr(quoted_column(definition, definition->window)));
@@ -113,6 +118,7 @@ enlist(CedRollup *rollup)
 	LockRelationOid(rollup->source, ShareRowExclusiveLock);
 	ced_lock_out_writers(rollup->source);
 	CacheInvalidateRelcacheByRelid(rollup->source);
+	CacheInvalidateRelcacheByRelid(rollup->relid);
 	ced_rollup_store(rollup);
 }
 
@@ -135,14 +141,17 @@ fill_and_enlist(CedRollup *rollup)
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	const CedSegmentList *counted = ced_manifest_list(rollup->source, snapshot);
 	const CedSegmentList *now;
+	const CedRollupWork *work = ced_work_begin(rollup, snapshot);
 	CedSpans missed = {0};
 
-	ced_rollup_fill(rollup, snapshot);
+	ced_work_check_retention(work);
+	ced_compute(work, &(CedDue){.times = ced_spans_of(CED_ALL_TIMES), .is_strict = true});
+	ced_work_end(work);
 	enlist(rollup);
 	now = ced_manifest_list(rollup->source, SnapshotSelf);
 	add_differences(&missed, counted, now);
 	add_differences(&missed, now, counted);
-	ced_changes_add(rollup, &missed, GetCurrentTimestamp(), GetCurrentCommandId(true));
+	ced_changes_add_now(rollup, CED_CHANGED, &missed);
 	UnregisterSnapshot(snapshot);
 	CommandCounterIncrement();
 }
@@ -195,6 +204,21 @@ check_columns(const CedRollup *rollup, const CedDefinition *definition)
 	ced_table_close(table);
 }
 
+/* The schemas that the session looks in, by name, since "$user" would follow the owner. */
+static char *
+session_path(void)
+{
+	StringInfoData path;
+	ListCell *cell;
+
+	initStringInfo(&path);
+	foreach(cell, fetch_search_path(false))
+		if (!isAnyTempNamespace(lfirst_oid(cell)))
+			appendStringInfo(&path, "%s%s", path.len > 0 ? ", " : "",
+							 quote_identifier(get_namespace_name(lfirst_oid(cell))));
+	return path.data;
+}
+
 PG_FUNCTION_INFO_V1(ced_attach_rollup);
 PG_FUNCTION_INFO_V1(ced_create_rollup);
 PG_FUNCTION_INFO_V1(ced_import_rollup);
@@ -205,7 +229,8 @@ ced_create_rollup(PG_FUNCTION_ARGS)
 {
 	RangeVar *table = makeRangeVarFromNameList(textToQualifiedNameList(PG_GETARG_TEXT_PP(0)));
 	Oid schema = RangeVarGetCreationNamespace(table);
-	CedRollup rollup = {.zone = pstrdup(pg_get_timezone_name(session_timezone))};
+	CedRollup rollup = {.zone = pstrdup(pg_get_timezone_name(session_timezone)),
+						.search_path = session_path()};
 	CedDefinition definition;
 
 	rollup.view = create_view(ChooseRelationName(table->relname, NULL, "query", schema, false),
@@ -235,7 +260,6 @@ attach_again(CedRollup *rollup, FunctionCallInfo fcinfo)
 	if (!PG_ARGISNULL(2))
 	{
 		due = (CedSpan){ced_time_argument(fcinfo, 2, rollup->source), PG_INT64_MAX};
-		ced_lock_out_writers(rollup->source);
 		ced_lock_out_writers(rollup->relid);
 		rollup = ced_owned_rollup(rollup->relid);
 		freeze_before(rollup, due.low);
@@ -251,7 +275,8 @@ ced_attach_rollup(PG_FUNCTION_ARGS)
 {
 	CedRollup rollup = {.relid = PG_GETARG_OID(0),
 						.view = PG_GETARG_OID(1),
-						.zone = pstrdup(pg_get_timezone_name(session_timezone))};
+						.zone = pstrdup(pg_get_timezone_name(session_timezone)),
+						.search_path = session_path()};
 	const CedRollup *existing;
 	CedDefinition definition;
 
@@ -304,14 +329,15 @@ ced_rollup_restore(CedRollup *rollup, RangeVar *view, const char *query)
 	enlist(rollup);
 }
 
-/* ced.restore_rollup(relation, definition, query, zone, shortest, longest) */
+/* ced.restore_rollup(relation, definition, query, zone, search_path, shortest, longest) */
 Datum
 ced_restore_rollup(PG_FUNCTION_ARGS)
 {
 	CedRollup rollup = {.relid = PG_GETARG_OID(0),
 						.zone = text_to_cstring(PG_GETARG_TEXT_PP(3)),
-						.shortest = Max(PG_GETARG_INT64(4), 0),
-						.longest = Max(PG_GETARG_INT64(5), 0)};
+						.search_path = text_to_cstring(PG_GETARG_TEXT_PP(4)),
+						.shortest = Max(PG_GETARG_INT64(5), 0),
+						.longest = Max(PG_GETARG_INT64(6), 0)};
 
 	PreventCommandIfReadOnly("ced.restore_rollup()");
 	ced_rollup_restore(&rollup,
@@ -339,33 +365,7 @@ ced_import_rollup(PG_FUNCTION_ARGS)
 	ced_spans_read(&rollup.frozen, PG_GETARG_DATUM(5));
 	ced_spans_read(&changed, PG_GETARG_DATUM(6));
 	enlist(&rollup);
-	ced_changes_add(&rollup, &changed, GetCurrentTimestamp(), GetCurrentCommandId(true));
+	ced_changes_add_now(&rollup, CED_CHANGED, &changed);
+	ced_changes_add_now(&rollup, CED_DUMPED, &changed);
 	PG_RETURN_VOID();
-}
-
-PG_FUNCTION_INFO_V1(ced_list_rollups);
-
-/* A rollup holds back its source's retention, so whoever sees the source sees it too. */
-Datum
-ced_list_rollups(PG_FUNCTION_ARGS)
-{
-	ListCell *cell;
-
-	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, ced_rollups_of(CED_EVERY_OWNER, GetActiveSnapshot()))
-	{
-		CedRollup *rollup = lfirst(cell);
-		CedChanges changes = ced_changes_read(rollup, GetActiveSnapshot(), false);
-		bool hides_times = !ced_may_read_table(rollup->source);
-		bool nulls[9] = {[6] = hides_times, [7] = hides_times, [8] = changes.count == 0};
-		Datum values[9] = {ObjectIdGetDatum(rollup->relid),	  ObjectIdGetDatum(rollup->source),
-						   ObjectIdGetDatum(rollup->view),	  CStringGetTextDatum(rollup->zone),
-						   Int64GetDatum(rollup->shortest),	  Int64GetDatum(rollup->longest),
-						   ced_spans_datum(&rollup->frozen),  ced_spans_datum(&changes.times),
-						   TimestampTzGetDatum(changes.since)};
-
-		if (ced_may_watch_table(rollup->relid) || ced_may_watch_table(rollup->source))
-			ced_return_row(fcinfo, values, nulls);
-	}
-	return (Datum) 0;
 }

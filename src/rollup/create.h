@@ -15,4 +15,7 @@
  */
 extern void ced_rollup_restore(CedRollup *rollup, RangeVar *view, const char *query);
 
+/* The name, type and collation, as CREATE TABLE takes them. */
+extern char *ced_column_sql(const FormData_pg_attribute *column);
+
 #endif

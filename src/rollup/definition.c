@@ -191,8 +191,8 @@ ced_definition_read(Oid view)
 {
 	Relation rel = relation_open(view, AccessShareLock);
 	Query *query = copyObject(get_view_query(rel));
-	CedDefinition definition = {.columns = CreateTupleDescCopy(RelationGetDescr(rel)),
-								.is_unique = true};
+	CedDefinition definition = {
+		.query = query, .columns = CreateTupleDescCopy(RelationGetDescr(rel)), .is_unique = true};
 	List *targets = (List *) ced_expand_group_keys(query, (Node *) query->targetList);
 	ListCell *cell;
 

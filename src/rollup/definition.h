@@ -9,6 +9,7 @@
 
 typedef struct CedDefinition
 {
+	Query *query;
 	TupleDesc columns;
 	CedTable *source;  /* its relation is closed, but locked */
 	AttrNumber window; /* the column that has the label */

@@ -1,19 +1,22 @@
 /*
  * frozen.c
- *		ced.freeze(), ced.refresh() of a range, and the frozen times in ced.rollups.
+ *		ced.freeze(), and ced.refresh() of a range.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "lock/lock.h"
 #include "rollup/frozen.h"
+#include "rollup/history.h"
 #include "rollup/refresh.h"
-#include "server/result.h"
 #include "times/times.h"
 
 void
@@ -25,26 +28,33 @@ ced_check_may_follow(Oid source)
 				errdetail("A rollup needs the TRIGGER privilege on its source."));
 }
 
+/* A time is cast as a value.  As text it could have an abbreviation that means another zone. */
 int64
 ced_time_argument(FunctionCallInfo fcinfo, int place, Oid source)
 {
 	CedTable *table = ced_table_open(source, AccessShareLock);
+	Oid given = get_fn_expr_argtype(fcinfo->flinfo, place);
 	Oid type;
-	Oid output;
-	Oid input;
-	Oid parameter;
-	bool is_varlena;
+	int16 length;
+	bool by_value;
+	Node *cast;
 
 	if (table == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("the source of the rollup has been dropped"));
 	type = ced_table_time_column(table)->codec.type;
 	ced_table_close(table);
-	getTypeOutputInfo(get_fn_expr_argtype(fcinfo->flinfo, place), &output, &is_varlena);
-	getTypeInputInfo(type, &input, &parameter);
+	get_typlenbyval(given, &length, &by_value);
+	cast = coerce_to_target_type(NULL,
+								 (Node *) makeConst(given, -1, get_typcollation(given), length,
+													PG_GETARG_DATUM(place), false, by_value),
+								 given, type, -1, COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+	if (cast == NULL)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("the times of table \"%s\" are of type %s, not %s", get_rel_name(source),
+					   format_type_be(type), format_type_be(given)));
 	return ced_datum_number(
-		type, OidInputFunctionCall(input, OidOutputFunctionCall(output, PG_GETARG_DATUM(place)),
-								   parameter, -1));
+		type, castNode(Const, evaluate_expr((Expr *) cast, type, -1, InvalidOid))->constvalue);
 }
 
 /* Arguments 1 and 2 are "from" and "to".  NULL is no bound. */
@@ -69,19 +79,26 @@ rollup_argument(FunctionCallInfo fcinfo, const char *function)
 	return ced_owned_rollup(PG_GETARG_OID(0));
 }
 
+/* Either way the windows lose their folds: they need none, or are to forget them. */
 static void
 set_frozen(CedRollup *rollup, CedSpan span, bool frozen)
 {
-	CedSpans times = {0};
-	CedSpans whole;
+	Snapshot snapshot;
+	const CedRollupWork *work;
+	CedSpans whole = ced_spans_of(span);
 
 	Assert(span.low <= span.high);
 	ced_check_may_follow(rollup->source);
-	ced_lock_out_writers(rollup->source);
-	ced_lock_out_writers(rollup->relid);
-	rollup = ced_owned_rollup(rollup->relid);
-	ced_spans_add(&times, span.low, span.high);
-	whole = ced_whole_windows(rollup, &times);
+	if ((rollup = ced_rollup_lock(rollup->relid, &snapshot)) == NULL)
+		ced_raise_concurrent_update();
+	work = ced_work_begin(rollup, snapshot);
+	ced_rollup_freeze_written(work);
+	ced_folds_remove(rollup->relid, ced_windows_labels(work->windows, &whole).items[0]);
+	whole = ced_windows_widen(work->windows, &whole);
+	ced_work_end(work);
+	UnregisterSnapshot(snapshot);
+
+	rollup->settled = ced_spans_subtract(&rollup->settled, &whole);
 	if (frozen)
 		ced_spans_add_all(&rollup->frozen, &whole);
 	else
@@ -91,7 +108,6 @@ set_frozen(CedRollup *rollup, CedSpan span, bool frozen)
 
 PG_FUNCTION_INFO_V1(ced_freeze);
 PG_FUNCTION_INFO_V1(ced_refresh_range);
-PG_FUNCTION_INFO_V1(ced_frozen_times);
 
 Datum
 ced_freeze(PG_FUNCTION_ARGS)
@@ -112,33 +128,4 @@ ced_refresh_range(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(3) && PG_GETARG_BOOL(3))
 		set_frozen(rollup, span, false);
 	PG_RETURN_INT64((int64) ced_rollup_refresh(rollup, span));
-}
-
-static const char *
-bound_text(const CedTable *source, int64 time)
-{
-	return time == PG_INT64_MIN || time == PG_INT64_MAX
-			   ? ""
-			   : psprintf("\"%s\"", ced_time_text(source, time));
-}
-
-/* As the text of a multirange, since sources differ in the type of their times. */
-Datum
-ced_frozen_times(PG_FUNCTION_ARGS)
-{
-	const CedRollup *rollup = ced_rollup_find(PG_GETARG_OID(0), GetActiveSnapshot());
-	CedTable *source = rollup != NULL && ced_may_read_table(rollup->source)
-						   ? ced_table_open(rollup->source, AccessShareLock)
-						   : NULL;
-	StringInfoData ranges;
-
-	if (source == NULL)
-		PG_RETURN_NULL();
-	initStringInfo(&ranges);
-	for (int i = 0; i < rollup->frozen.count; i++)
-		appendStringInfo(&ranges, "%s[%s,%s]", i > 0 ? "," : "",
-						 bound_text(source, rollup->frozen.items[i].low),
-						 bound_text(source, rollup->frozen.items[i].high));
-	ced_table_close(source);
-	PG_RETURN_TEXT_P(cstring_to_text(psprintf("{%s}", ranges.data)));
 }

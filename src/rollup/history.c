@@ -108,6 +108,42 @@ ced_fold_store(Oid rollup, const CedFold *fold)
 					   (bool[FOLD_COLUMNS]){false}, GetCurrentCommandId(true));
 }
 
+int64
+ced_folds_next_turn(Oid rollup)
+{
+	int64 turn = 0;
+	ListCell *cell;
+
+	foreach(cell, ced_folds_read(rollup, SnapshotSelf, CED_ALL_TIMES, false))
+		turn = Max(turn, ((CedFold *) lfirst(cell))->turn);
+	return turn + (turn < PG_INT64_MAX);
+}
+
+CedSpans
+ced_folds_labels(List *folds, uint64 gap)
+{
+	CedSpans labels = {.gap = gap};
+	ListCell *cell;
+
+	foreach(cell, folds)
+		ced_spans_add(&labels, ((CedFold *) lfirst(cell))->label,
+					  ((CedFold *) lfirst(cell))->label);
+	ced_spans_pack(&labels);
+	return labels;
+}
+
+CedFold *
+ced_folds_find(List *folds, int64 label)
+{
+	const ListCell key = {.ptr_value = &(CedFold){.label = label}};
+	const ListCell *found = folds == NIL
+								? NULL
+								: bsearch(&key, folds->elements, folds->length, sizeof(ListCell),
+										  (int (*)(const void *, const void *)) by_label);
+
+	return found != NULL ? lfirst(found) : NULL;
+}
+
 static CedSpans
 times_of(const History *history)
 {
@@ -132,20 +168,29 @@ ced_history_times(const CedRollup *rollup, Snapshot snapshot)
 				   .folds = ced_folds_read(rollup->relid, snapshot, CED_ALL_TIMES, false)});
 }
 
+CedSpans
+ced_uncounted_times(const CedRollup *rollup, Snapshot snapshot)
+{
+	return ced_changes_read(rollup, snapshot, CED_KINDS(CED_CHANGED, CED_RESTORED, CED_HOLDS),
+							false)
+		.times;
+}
+
 Datum
-ced_history_pack(const CedRollup *rollup, Snapshot snapshot, bool is_brief)
+ced_history_pack(const CedRollup *rollup, Snapshot snapshot, CedFoldChoice choice)
 {
 	History history = {.frozen.gap = rollup->shortest, .settled.gap = rollup->shortest};
 	StringInfoData out;
 	ListCell *cell;
 
+	history.written = ced_changes_read(rollup, snapshot, CED_KINDS(CED_WRITTEN), false).times;
 	ced_spans_add_all(&history.frozen, &rollup->frozen);
 	ced_spans_add_all(&history.settled, &rollup->settled);
 	foreach(cell, ced_folds_read(rollup->relid, snapshot, CED_ALL_TIMES, false))
 	{
 		const CedFold *fold = lfirst(cell);
 
-		if (is_brief && fold->is_whole)
+		if (choice == CED_NO_FOLDS || (choice == CED_CUT_FOLDS && fold->is_whole))
 			ced_spans_add(&history.settled, fold->times.low, fold->times.high);
 		else
 			history.folds = list_concat(
@@ -216,6 +261,7 @@ ced_history_merge(CedRollup *rollup, Datum bytes)
 
 	ced_spans_add_all(&rollup->frozen, &history.frozen);
 	ced_spans_add_all(&rollup->settled, &history.settled);
+	ced_changes_add_now(rollup, CED_WRITTEN, &history.written);
 	ced_folds_remove(rollup->relid, CED_ALL_TIMES);
 	foreach(cell, history.folds)
 		ced_fold_store(rollup->relid, lfirst(cell));

@@ -27,11 +27,29 @@ extern List *ced_folds_read(Oid rollup, Snapshot snapshot, CedSpan labels, bool 
 extern void ced_fold_store(Oid rollup, const CedFold *fold);
 extern void ced_folds_remove(Oid rollup, CedSpan labels);
 
+extern int64 ced_folds_next_turn(Oid rollup);
+
+/* Packed, and joined across "gap". */
+extern CedSpans ced_folds_labels(List *folds, uint64 gap);
+
+/* In a list that is in the order of its labels; or NULL. */
+extern CedFold *ced_folds_find(List *folds, int64 label);
+
 /* The times of all three kinds of window. */
 extern CedSpans ced_history_times(const CedRollup *rollup, Snapshot snapshot);
 
-/* A bytea.  If "is_brief", whole folds come as settled windows, which keeps it small. */
-extern Datum ced_history_pack(const CedRollup *rollup, Snapshot snapshot, bool is_brief);
+/* Those that may have rows which the rollup has never counted. */
+extern CedSpans ced_uncounted_times(const CedRollup *rollup, Snapshot snapshot);
+
+typedef enum CedFoldChoice
+{
+	CED_ALL_FOLDS,
+	CED_CUT_FOLDS, /* not the whole ones, which keeps the history small */
+	CED_NO_FOLDS
+} CedFoldChoice;
+
+/* A bytea.  The folds that are not chosen come as settled windows. */
+extern Datum ced_history_pack(const CedRollup *rollup, Snapshot snapshot, CedFoldChoice choice);
 
 /* Whether such bytes tell of other times than the rollup's history.  Refuses damaged ones. */
 extern bool ced_history_has_news(const CedRollup *rollup, Datum bytes);

@@ -3,8 +3,9 @@
  *		Packs and unpacks a rollup's definition and history.
  *
  * A rollup and its source are archived one after the other, so retention may have got further in
- * one archive than in the other.  The bytes therefore have the time of the source's oldest row.
- * If the recovered source has another, the windows in between freeze.
+ * one archive than in the other.  The bytes therefore have the time of the source's oldest row
+ * that is not held, and so is the next to go.  If the recovered source has another, the windows in
+ * between freeze.  A cold segment is not read for this: a number of rows shows that none has gone.
  */
 #include "postgres.h"
 
@@ -19,7 +20,6 @@
 #include "lock/lock.h"
 #include "rollup/bytes.h"
 #include "rollup/create.h"
-#include "rollup/frozen.h"
 #include "rollup/history.h"
 #include "rollup/portable.h"
 #include "rollup/refresh.h"
@@ -33,12 +33,14 @@ typedef struct State
 	RangeVar *view;
 	char *query;
 	CedRollup rollup;
-	int64 oldest; /* in the source */
+	CedSpan oldest;	 /* in the source; see find_oldest() */
+	int64 rows_near; /* if that is more than one time */
 	Datum history;
 } State;
 
 static int64
-oldest_in_segment(const CedTable *table, const CedSegmentInfo *segment, Snapshot snapshot)
+oldest_in_segment(const CedTable *table, const CedSegmentInfo *segment, Snapshot snapshot,
+				  CedKeyRanges among)
 {
 	CedTimeReader times = ced_time_reader_open(table, segment, snapshot);
 	int64 oldest = PG_INT64_MAX;
@@ -52,30 +54,53 @@ oldest_in_segment(const CedTable *table, const CedSegmentInfo *segment, Snapshot
 		if (ced_rows_empty(&rows) || ced_column_page_stats(times.column, page)->min >= oldest)
 			continue;
 		keys = ced_time_reader_page(&times, page);
+		ced_filter_ranges(times.vector, among, &rows);
 		ced_foreach_row(row, &rows)
 			oldest = Min(oldest, keys[row]);
 	}
 	return oldest;
 }
 
-/* A segment that is not read counts with its deleted rows, which can only freeze more. */
+/* The live rows of the segments that have times in this span */
 static int64
-oldest_time(Oid source, Snapshot snapshot, bool reads_cold)
+rows_near(Oid source, Snapshot snapshot, CedSpan times)
+{
+	const CedSegmentList *list = ced_manifest_list_range(source, snapshot, times.low, times.high);
+	int64 rows = 0;
+
+	ced_foreach_segment(segment, list)
+		rows += ced_live_rows(segment);
+	return rows;
+}
+
+/* Where the oldest of the rows at these times lies: at one time, or in a segment that is not read.
+ */
+static CedSpan
+find_oldest(Oid source, Snapshot snapshot, CedSpans among, bool reads_cold)
 {
 	CedTable *table = ced_table_open(source, AccessShareLock);
 	const CedSegmentList *list = ced_manifest_list(source, snapshot);
-	int64 oldest = PG_INT64_MAX;
+	CedSpan oldest = {PG_INT64_MAX, PG_INT64_MAX};
 
 	if (table == NULL)
 		return oldest;
 	ced_foreach_segment(segment, list)
 	{
-		int64 time = segment->min_time;
+		CedKeyRanges within =
+			ced_key_ranges_within(ced_spans_ranges(&among), segment->min_time, segment->max_time);
+		CedSpan found;
 
-		if (time < oldest && segment->ndeleted > 0 && (reads_cold || !ced_is_cold(segment)) &&
-			!ced_heat_get(&segment->id).damaged)
-			time = oldest_in_segment(table, segment, snapshot);
-		oldest = Min(oldest, time);
+		if (within.count == 0)
+			continue;
+		found = (CedSpan){Max(within.bounds[0], segment->min_time), segment->max_time};
+		if (found.low >= oldest.low)
+			continue;
+		if (segment->ndeleted == 0 && found.low == segment->min_time)
+			found.high = found.low;
+		else if ((reads_cold || !ced_is_cold(segment)) && !ced_heat_get(&segment->id).damaged)
+			found.low = found.high = oldest_in_segment(table, segment, snapshot, within);
+		if (found.low < oldest.low)
+			oldest = found;
 	}
 	ced_table_close(table);
 	return oldest;
@@ -96,30 +121,15 @@ take_name(CedCursor *in)
 	return makeRangeVar(schema, ced_take_string(in), -1);
 }
 
-/* The text of the query must mean the same in every session.  Returns the level to go back to. */
-static int
-fix_settings(void)
-{
-	static const char *const settings[][2] = {{"search_path", "pg_catalog, pg_temp"},
-											  {"timezone", "UTC"},
-											  {"datestyle", "ISO, YMD"},
-											  {"intervalstyle", "postgres"},
-											  {"extra_float_digits", "1"},
-											  {"standard_conforming_strings", "on"}};
-	int level = NewGUCNestLevel();
-
-	for (size_t i = 0; i < lengthof(settings); i++)
-		set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION,
-						  GUC_ACTION_SAVE, true, 0, false);
-	return level;
-}
-
 bytea *
 ced_rollup_export(Oid relid, Snapshot snapshot)
 {
 	const CedRollup *rollup = ced_rollup_find(relid, snapshot);
 	StringInfoData out;
-	int64 oldest;
+	CedSpans all = ced_spans_of(CED_ALL_TIMES);
+	CedSpans held;
+	CedSpan oldest;
+	int64 rows;
 	int level;
 
 	if (rollup == NULL || rollup->relid != relid)
@@ -128,12 +138,14 @@ ced_rollup_export(Oid relid, Snapshot snapshot)
 	LockRelationOid(rollup->view, AccessShareLock);
 	if (get_rel_name(rollup->source) == NULL || get_rel_name(rollup->view) == NULL)
 		return NULL;
-	oldest = oldest_time(rollup->source, snapshot, false);
+	held = ced_changes_read(rollup, snapshot, CED_KINDS(CED_HOLDS), false).times;
+	oldest = find_oldest(rollup->source, snapshot, ced_spans_subtract(&all, &held), false);
+	rows = oldest.low < oldest.high ? rows_near(rollup->source, snapshot, oldest) : 0;
 
 	initStringInfo(&out);
 	appendStringInfoChar(&out, FORMAT);
 	put_name(&out, rollup->view);
-	level = fix_settings();
+	level = ced_fix_settings("UTC", NULL);
 	ced_put_string(&out, TextDatumGetCString(
 							 DirectFunctionCall1(pg_get_viewdef, ObjectIdGetDatum(rollup->view))));
 	AtEOXact_GUC(false, level);
@@ -142,7 +154,8 @@ ced_rollup_export(Oid relid, Snapshot snapshot)
 	CED_APPEND(&out, rollup->shortest);
 	CED_APPEND(&out, rollup->longest);
 	CED_APPEND(&out, oldest);
-	ced_put_datum(&out, ced_history_pack(rollup, snapshot, true));
+	CED_APPEND(&out, rows);
+	ced_put_datum(&out, ced_history_pack(rollup, snapshot, CED_CUT_FOLDS));
 	return (bytea *) cstring_to_text_with_len(out.data, out.len);
 }
 
@@ -162,6 +175,7 @@ unpack(const bytea *bytes)
 	CED_READ(&in, state.rollup.shortest);
 	CED_READ(&in, state.rollup.longest);
 	CED_READ(&in, state.oldest);
+	CED_READ(&in, state.rows_near);
 	state.history = ced_take_datum(&in);
 	if (state.rollup.shortest < 0 || state.rollup.longest < state.rollup.shortest)
 		ced_damaged(in.name, "Its windows have no length.");
@@ -181,7 +195,7 @@ void
 ced_rollup_define(Oid relid, const bytea *bytes)
 {
 	State state = unpack(bytes);
-	int level = fix_settings();
+	int level = ced_fix_settings("UTC", NULL);
 
 	state.rollup.relid = relid;
 	ced_rollup_restore(&state.rollup, state.view, state.query);
@@ -190,28 +204,50 @@ ced_rollup_define(Oid relid, const bytea *bytes)
 	ced_changes_recount(&state.rollup);
 }
 
-static void
-freeze_disputed(CedRollup *rollup, int64 oldest_then)
+static int64
+oldest_from(const CedRollup *rollup, int64 time)
 {
-	int64 oldest = oldest_time(rollup->source, SnapshotSelf, true);
-	CedSpans gone = ced_history_times(rollup, SnapshotSelf);
-	CedSpans disputed = {0};
+	return find_oldest(rollup->source, SnapshotSelf, ced_spans_of((CedSpan){time, PG_INT64_MAX}),
+					   true)
+		.low;
+}
 
-	/* The source has rows that the history counts as gone, or lacks some that it does not. */
-	if (oldest < oldest_then)
-	{
-		ced_spans_add(&disputed, oldest, oldest_then - 1);
-		disputed = ced_spans_intersect(&disputed, &gone);
-	}
-	else if (oldest > oldest_then)
+/* The source lacks rows that the history does not count as gone. */
+static void
+freeze_lacking(CedRollup *rollup, const State *state)
+{
+	int64 oldest;
+
+	if (state->oldest.low < state->oldest.high &&
+		rows_near(rollup->source, SnapshotSelf, state->oldest) == state->rows_near)
+		return;
+	if ((oldest = oldest_from(rollup, state->oldest.low)) > state->oldest.low)
 	{
 		CedSpans counted = ced_rollup_counted_times(rollup);
+		CedSpans lacking = ced_spans_of((CedSpan){state->oldest.low, oldest - 1});
 
-		ced_spans_add(&disputed, oldest_then, oldest - 1);
-		disputed = ced_spans_intersect(&disputed, &counted);
+		lacking = ced_spans_intersect(&lacking, &counted);
+		ced_spans_add_all(&rollup->frozen, &lacking);
 	}
-	ced_spans_add_all(&rollup->frozen, &disputed);
-	ced_rollup_store(rollup);
+}
+
+/* It has rows that the history does count as gone, and the folds may not know them again. */
+static void
+freeze_returned(CedRollup *rollup, const State *state)
+{
+	const CedRollupWork *work = ced_work_begin(rollup, NULL);
+	int64 oldest;
+
+	ced_work_end(work);
+	if (!work->shape.closes_times &&
+		(oldest = oldest_from(rollup, PG_INT64_MIN)) < state->oldest.low)
+	{
+		CedSpans gone = ced_history_times(rollup, SnapshotSelf);
+		CedSpans returned = ced_spans_of((CedSpan){oldest, state->oldest.low - 1});
+
+		returned = ced_spans_intersect(&returned, &gone);
+		ced_spans_add_all(&rollup->frozen, &returned);
+	}
 }
 
 void
@@ -224,7 +260,9 @@ ced_rollup_import(Oid relid, const bytea *bytes)
 	ced_lock_out_writers(relid);
 	rollup = ced_owned_rollup(relid);
 	ced_history_merge(rollup, state.history);
-	freeze_disputed(rollup, state.oldest);
+	freeze_returned(rollup, &state);
+	freeze_lacking(rollup, &state);
+	ced_rollup_store(rollup);
 	ced_changes_recount(rollup);
 	CommandCounterIncrement();
 }

@@ -23,16 +23,16 @@ typedef struct CedExportedRollup
 	const char *search_path;
 } CedExportedRollup;
 
-extern CedExportedRollup ced_rollup_exported(const bytea *state);
+extern CedExportedRollup ced_rollup_exported(const bytea *bytes);
 
 /* Makes the user's table that rollup, without its history, and creates its view. */
-extern void ced_rollup_define(Oid relid, const bytea *state);
+extern void ced_rollup_define(Oid relid, const bytea *bytes);
 
 /*
  * Gives the user's rollup that history.  Call it in the transaction that brings the archived rows,
  * once those are in the table and the source has its own.  Let them win over the table's: windows
  * that can be computed again will be.
  */
-extern void ced_rollup_import(Oid relid, const bytea *state);
+extern void ced_rollup_import(Oid relid, const bytea *bytes);
 
 #endif

@@ -5,16 +5,16 @@
 #ifndef CED_REFRESH_H
 #define CED_REFRESH_H
 
-#include "write/rollup_changes.h"
+#include "rollup/work.h"
 
-/* Widens times to the windows that they lie in. */
-extern CedSpans ced_whole_windows(const CedRollup *rollup, const CedSpans *times);
+/* Takes its writer lock.  Returns the rollup, or NULL if it is none; and a registered snapshot. */
+extern CedRollup *ced_rollup_lock(Oid relid, Snapshot *snapshot);
 
-/* The times up to the end of the last window that the rollup has a row for. */
-extern CedSpans ced_rollup_counted_times(const CedRollup *rollup);
+/* Freezes the windows that users have written rows of. */
+extern void ced_rollup_freeze_written(const CedRollupWork *work);
 
-/* Computes all windows but the frozen ones, and sets their lengths, before a rollup is listed. */
-extern void ced_rollup_fill(CedRollup *rollup, Snapshot snapshot);
+/* The times up to the end of the last window that the rollup has a row for */
+extern CedSpans ced_rollup_counted_times(CedRollup *rollup);
 
 /* Counts what has changed, and computes the windows with "times" too.  Returns the rows written. */
 extern uint64 ced_rollup_refresh(const CedRollup *rollup, CedSpan times);

@@ -292,6 +292,7 @@ ced_windows_labels(const CedWindows *windows, const CedSpans *times)
 		Assert(labels.low <= labels.high);
 		ced_spans_add(&result, labels.low, labels.high);
 	}
+	ced_spans_pack(&result);
 	return result;
 }
 

@@ -7,13 +7,12 @@
 
 #include "nodes/nodes.h"
 
-#include "engine/scope.h"
 #include "store/table.h"
 #include "times/spans.h"
 
 typedef struct CedWindows
 {
-	CedScan *scan; /* that only judges times */
+	struct CedScan *scan; /* that only judges times */
 	uint32 expr;
 	Oid type; /* of a window's label */
 
@@ -37,7 +36,7 @@ extern CedWindows *ced_windows_of(CedTable *source, Node *expr);
 /* Whether the labels are integers that lie near the times of their windows. */
 extern bool ced_windows_count_time(const CedWindows *windows);
 
-/* The labels of the windows that have these times. */
+/* The labels of the windows that have these times, packed. */
 extern CedSpans ced_windows_labels(const CedWindows *windows, const CedSpans *times);
 
 /* All the times of those windows. */

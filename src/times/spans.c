@@ -124,3 +124,24 @@ ced_spans_subtract(CedSpans *spans, CedSpans *other)
 	}
 	return rest;
 }
+
+void
+ced_spans_limit(CedSpans *spans, int count)
+{
+	uint64 gap = spans->gap;
+
+	Assert(count > 0);
+	for (ced_spans_pack(spans); spans->count > count; ced_spans_pack(spans))
+		spans->gap = 2 * spans->gap + 1;
+	spans->gap = gap;
+}
+
+CedSpans
+ced_spans_slice(const CedSpans *packed, int first, int count)
+{
+	CedSpans slice = {0};
+
+	for (int i = first; i < Min(first + count, packed->count); i++)
+		ced_spans_add(&slice, packed->items[i].low, packed->items[i].high);
+	return slice;
+}

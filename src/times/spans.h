@@ -38,6 +38,12 @@ extern void ced_spans_pack(CedSpans *spans);
 extern Datum ced_spans_datum(CedSpans *spans);
 extern CedSpans ced_spans_subtract(CedSpans *spans, CedSpans *other);
 
+/* Closes the narrowest gaps until no more than so many spans are left. */
+extern void ced_spans_limit(CedSpans *spans, int count);
+
+/* At most "count" spans, from the one at "first". */
+extern CedSpans ced_spans_slice(const CedSpans *packed, int first, int count);
+
 /* In the current context, and without the gap. */
 static inline CedSpans
 ced_spans_copy(CedSpans *spans)
@@ -66,6 +72,12 @@ static inline CedKeyRanges
 ced_spans_ranges(const CedSpans *packed)
 {
 	return (CedKeyRanges){(const int64 *) packed->items, packed->count};
+}
+
+static inline bool
+ced_spans_have(const CedSpans *packed, int64 time)
+{
+	return ced_key_ranges_within(ced_spans_ranges(packed), time, time).count > 0;
 }
 
 #endif

@@ -30,7 +30,7 @@
 /* A cut goes this far below the cap, so that the next is some time off. */
 #define SLACK_SHARE (1.0 / 16)
 
-/* However large the rollups of a server grow, its other tables may have this share of its cap. */
+/* However much rollups take or hold back, the other rows may have this share of a cap. */
 #define FLOOR_SHARE 0.25
 
 /* What one table is to do */
@@ -77,6 +77,32 @@ sum_bytes(List *stocks, bool live)
 	return bytes;
 }
 
+/* Rows that a rollup cannot count stay, and others go instead. */
+static void
+choose_share(List *stocks, double excess, double budget, double total)
+{
+	double share = sum_bytes(stocks, true) / total;
+	ListCell *cell;
+	ListCell *rollup;
+
+	foreach(cell, stocks)
+	{
+		CedStock *stock = lfirst(cell);
+
+		foreach(rollup, stock->table->options.sync != CED_SYNC_ARCHIVE
+							? ced_rollups_of(stock->table->relid, NULL)
+							: NIL)
+		{
+			CedChange held =
+				ced_changes_read(lfirst(rollup), GetActiveSnapshot(), CED_KINDS(CED_HOLDS), false);
+
+			ced_spans_add_all(&stock->held, &held.times);
+		}
+		ced_spans_pack(&stock->held);
+	}
+	ced_choose_oldest(stocks, excess * share, budget * FLOOR_SHARE * share);
+}
+
 static void
 share_excess(List *givers, double budget)
 {
@@ -93,10 +119,9 @@ share_excess(List *givers, double budget)
 		if (ced_times_are_exact(((CedStock *) lfirst(cell))->table))
 			timed = lappend(timed, lfirst(cell));
 		else
-			ced_choose_oldest(list_make1(lfirst(cell)),
-							  excess * stock_bytes(lfirst(cell), true) / total);
+			choose_share(list_make1(lfirst(cell)), excess, budget, total);
 	if (timed != NIL)
-		ced_choose_oldest(timed, excess * sum_bytes(timed, true) / total);
+		choose_share(timed, excess, budget, total);
 }
 
 /* Rollups are there to outlive the raw rows, so only their own caps cut them. */

@@ -1,6 +1,6 @@
 /*
  * expire.c
- *		Deletes rows by their times, freezes their windows, and keeps count in ced.dropped.
+ *		Has the rollups fold rows, deletes them by their times, and keeps count in ced.dropped.
  */
 #include "postgres.h"
 
@@ -12,7 +12,8 @@
 #include "utils/timestamp.h"
 
 #include "lock/lock.h"
-#include "rollup/refresh.h"
+#include "rollup/fold.h"
+#include "rollup/work.h"
 #include "server/background.h"
 #include "server/catalog.h"
 #include "server/jobs.h"
@@ -25,9 +26,6 @@
 #include "upkeep/overdue.h"
 #include "write/rollup_changes.h"
 #include "write/writer.h"
-
-/* For this share of the retention after its end, a window is kept whole for late rows. */
-#define GRACE_SHARE 10
 
 #define HELD_MS 10000
 
@@ -43,42 +41,20 @@ enum
 
 typedef struct Expiry
 {
+	const CedTable *table;
 	CedWriter *writer;
+	Snapshot snapshot;
 	CedKeyRanges wanted;
-	CedSpans dropped;
+	bool reaches_cold;
+	bool is_folded; /* so every wanted row must go */
 	int64 rows;
+	int64 until;
 } Expiry;
 
-/*
- * The times that may go: not those in the open window of a rollup, or in one that it has yet
- * to count.  Its query is asked for their bounds only if that matters, and if the query works.
- */
-static CedSpans
-spare_windows(CedSpans *times, CedRollup *rollup, Snapshot snapshot, const CedSpans *open)
-{
-	CedChanges changes = ced_changes_read(rollup, snapshot, false);
-	CedSpans busy = ced_spans_subtract(&changes.times, &rollup->frozen);
-	CedSpans needed = {0};
-	CedSpans rest;
-
-	ced_spans_add_all(&busy, open);
-	for (int i = 0; i < busy.count; i++)
-		ced_spans_add(&needed, ced_saturate((int128) busy.items[i].low - rollup->longest),
-					  ced_saturate((int128) busy.items[i].high + rollup->longest));
-	rest = ced_spans_subtract(times, &needed);
-	if (ced_spans_subtract(times, &rest).count == 0 ||
-		ced_job_is_troubled(CED_REFRESH_JOB, rollup->relid))
-		return rest;
-	needed = ced_whole_windows(rollup, &busy);
-	return ced_spans_subtract(times, &needed);
-}
-
 static void
-expire_some(Expiry *expiry, const CedSegmentInfo *segment, uint32 number, MemoryContext outer)
+expire_some(Expiry *expiry, const CedSegmentInfo *segment, uint32 number)
 {
-	CedTimeReader times =
-		ced_time_reader_open(ced_writer_table(expiry->writer), segment, SnapshotSelf);
-	CedSpans dropped = {.gap = expiry->dropped.gap};
+	CedTimeReader times = ced_time_reader_open(expiry->table, segment, expiry->snapshot);
 
 	for (int page = 0; page < times.npages; page++)
 	{
@@ -95,15 +71,19 @@ expire_some(Expiry *expiry, const CedSegmentInfo *segment, uint32 number, Memory
 		ced_foreach_row(row, &rows)
 		{
 			expiry->rows += ced_writer_delete(expiry->writer, number, page * CED_PAGE_ROWS + row);
-			ced_spans_add(&dropped, keys[row], keys[row]);
+			expiry->until = Max(expiry->until, keys[row]);
 		}
 	}
-	outer = MemoryContextSwitchTo(outer);
-	ced_spans_add_all(&expiry->dropped, &dropped);
-	MemoryContextSwitchTo(outer);
 }
 
-/* A segment that may skip a window is read even if all of it goes, to leave that one unfrozen. */
+/* "within" are the segment's wanted times. */
+static bool
+is_left_unread(const Expiry *expiry, const CedSegmentInfo *segment, CedKeyRanges within)
+{
+	return ced_heat_get(&segment->id).damaged || (ced_is_cold(segment) && !expiry->reaches_cold) ||
+		   ced_cut_can_wait(expiry->table, segment, within);
+}
+
 static void
 expire_segment(Expiry *expiry, const CedSegmentInfo *segment)
 {
@@ -113,21 +93,18 @@ expire_segment(Expiry *expiry, const CedSegmentInfo *segment)
 	uint32 number = ced_writer_number_segment(expiry->writer, segment);
 	int64 before = expiry->rows;
 
-	if (ced_key_ranges_cover(within, segment->min_time, segment->max_time) &&
-		ced_counts_as_one_span(segment, expiry->dropped.gap))
+	if (ced_key_ranges_cover(within, segment->min_time, segment->max_time))
 	{
 		expiry->rows += ced_writer_delete_all(expiry->writer, number);
-		ced_spans_add(&expiry->dropped, segment->min_time, segment->max_time);
+		expiry->until = Max(expiry->until, segment->max_time);
 		return;
 	}
-	if (within.count == 0 || ced_heat_get(&segment->id).damaged ||
-		ced_cut_can_wait(ced_writer_table(expiry->writer), segment, within) ||
-		(ced_is_cold(segment) && !ced_cold_seems_near(ced_writer_table(expiry->writer))))
+	if (within.count == 0 || (!expiry->is_folded && is_left_unread(expiry, segment, within)))
 		return;
 	MemoryContextSwitchTo(AllocSetContextCreate(caller, "ced expiry", ALLOCSET_DEFAULT_SIZES));
 	PG_TRY();
 	{
-		expire_some(expiry, segment, number, caller);
+		expire_some(expiry, segment, number);
 	}
 	PG_CATCH();
 	{
@@ -139,37 +116,61 @@ expire_segment(Expiry *expiry, const CedSegmentInfo *segment)
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
-/* The times that no right clock has reached, in any zone */
+/*
+ * Rows that are not read cannot be folded, so their times stay.  But a damaged segment does go
+ * once all of it is wanted: returns the times of those, whose windows must freeze instead.
+ */
 static CedSpans
-times_ahead(const CedTable *table)
+spare_unreadable(const Expiry *expiry, const CedSegmentList *list, CedSpans *wanted)
 {
-	CedSpans ahead = {0};
-
-	if (ced_times_have_unit(table))
-		ced_spans_add(&ahead,
-					  ced_saturate((int128) ced_time_at(table, ced_times_present(table)) + 1),
-					  PG_INT64_MAX);
-	return ahead;
-}
-
-/* Rows ahead of the clock came from a wrong one: the true rows of their windows are yet to come. */
-static void
-freeze(const CedTable *table, List *rollups, CedSpans *dropped)
-{
-	CedSpans ahead = times_ahead(table);
-	CedSpans past = ced_spans_subtract(dropped, &ahead);
-	ListCell *cell;
-
-	foreach(cell, rollups)
+	for (;;)
 	{
-		ced_spans_add_all(&((CedRollup *) lfirst(cell))->frozen, &past);
-		ced_rollup_store(lfirst(cell));
+		CedSpans spared = {0};
+		CedSpans lost = {0};
+
+		ced_foreach_segment(segment, list)
+		{
+			CedKeyRanges within = ced_key_ranges_within(ced_spans_ranges(wanted), segment->min_time,
+														segment->max_time);
+			bool is_lost = ced_heat_get(&segment->id).damaged &&
+						   ced_key_ranges_cover(within, segment->min_time, segment->max_time);
+
+			if (within.count > 0 && is_left_unread(expiry, segment, within))
+				ced_spans_add(is_lost ? &lost : &spared, segment->min_time, segment->max_time);
+		}
+		if (spared.count == 0)
+			return lost;
+		*wanted = ced_spans_subtract(wanted, &spared);
 	}
 }
 
-/* Likewise for windows that froze while the machine's own clock was ahead. */
+/* Narrows "wanted" to what all rollups can do without.  Returns whether one has yet to count. */
+static bool
+fold_rows(const Expiry *expiry, const CedSegmentList *list, List *rollups, CedSpans *wanted,
+		  const CedSpans *open)
+{
+	bool is_waiting = false;
+	CedSpans lost;
+	ListCell *cell;
+
+	foreach(cell, rollups)
+		*wanted = ced_fold_allow(lfirst(cell), expiry->snapshot, wanted, open, &is_waiting);
+	lost = spare_unreadable(expiry, list, wanted);
+	foreach(cell, wanted->count > 0 ? rollups : NIL)
+	{
+		CedRollup *rollup = lfirst(cell);
+
+		ced_spans_add_all(&rollup->frozen, &lost);
+		if (lost.count > 0)
+			ced_rollup_store(rollup);
+		ced_fold_rows(rollup, expiry->snapshot, wanted);
+	}
+	return is_waiting;
+}
+
+/* Windows may have lost rows while the machine's own clock was ahead. */
 static void
-thaw_early_windows(const CedTable *table)
+expect_early_windows(const CedTable *table)
 {
 	CedSpans instants = ced_instants_shown_early();
 	CedSpans early = {0};
@@ -184,18 +185,7 @@ thaw_early_windows(const CedTable *table)
 			ced_spans_add(&early, ced_time_at(table, low), ced_time_at(table, high));
 	}
 	foreach(cell, early.count > 0 ? ced_rollups_of(table->relid, NULL) : NIL)
-	{
-		CedRollup *rollup = lfirst(cell);
-		CedSpans rest = ced_spans_subtract(&rollup->frozen, &early);
-
-		if (ced_spans_subtract(&rollup->frozen, &rest).count == 0)
-			continue;
-		ced_lock_segments(table->relid);
-		if ((rollup = ced_rollup_find(rollup->relid, NULL)) == NULL)
-			continue;
-		rollup->frozen = ced_spans_subtract(&rollup->frozen, &early);
-		ced_rollup_store(rollup);
-	}
+		ced_fold_expect_again(lfirst(cell), &early);
 }
 
 /* Zeros if nothing has been dropped. */
@@ -241,37 +231,84 @@ tell(const CedTable *table, int64 rows, int64 until, CedCause cause)
 	ced_catalog_insert("dropped", values, nulls, GetCurrentCommandId(true));
 }
 
+static List *
+relids_of(List *rollups)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, rollups)
+		relids = lappend_oid(relids, ((CedRollup *) lfirst(cell))->relid);
+	return relids;
+}
+
+static void
+check_all_locked(List *rollups, List *locked)
+{
+	if (list_difference_oid(relids_of(rollups), locked) != NIL)
+		ced_raise_concurrent_update();
+}
+
+static void
+lock_each(void *relids)
+{
+	ListCell *cell;
+
+	foreach(cell, (List *) relids)
+		ced_lock_out_writers(lfirst_oid(cell));
+}
+
+/* Returns false if one is being refreshed, and that does not end within the lock's timeout. */
+static bool
+lock_rollups(List *relids)
+{
+	ErrorData *error = relids != NIL ? ced_attempt(lock_each, relids) : NULL;
+
+	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+		ReThrowError(error);
+	return error == NULL;
+}
+
+/*
+ * Folding takes a while, so the table's writers are kept out only afterwards.  If one has changed
+ * a folded row by then, deleting that fails, and all is put off.
+ */
 bool
 ced_expire(CedTable *table, CedSpans *times, const CedSpans *open, CedCause cause)
 {
-	Expiry expiry = {.dropped = {.gap = PG_UINT64_MAX}};
-	Snapshot snapshot;
-	List *rollups;
+	Expiry expiry = {.table = table, .reaches_cold = true, .until = PG_INT64_MIN};
+	List *locked = relids_of(ced_rollups_of(table->relid, NULL));
 	CedSpans wanted = ced_spans_copy(times);
-	CedSpans spared;
+	bool is_waiting = false;
+	List *rollups;
 	CedSegmentList *list;
-	ListCell *cell;
 
 	Assert(times->count > 0);
-	if (!ced_rollups_may_freeze(table->relid))
+	if (!ced_rollups_may_drop(table->relid) || !lock_rollups(locked))
 	{
 		ced_background_request(CED_TASK_MAINTAIN, HELD_MS);
 		return true;
 	}
+	if (locked == NIL)
+		ced_lock_segments(table->relid);
 
 	/* One snapshot shows each segment together with its change. */
-	ced_lock_segments(table->relid);
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	rollups = ced_rollups_of(table->relid, snapshot);
-	foreach(cell, rollups)
-	{
-		wanted = spare_windows(&wanted, lfirst(cell), snapshot, open);
-		expiry.dropped.gap =
-			Min(expiry.dropped.gap, (uint64) ((CedRollup *) lfirst(cell))->shortest);
-	}
-	spared = ced_spans_subtract(times, &wanted);
-	list = ced_manifest_list_range(table->relid, snapshot, times->items[0].low,
+	expiry.snapshot = RegisterSnapshot(GetLatestSnapshot());
+	rollups = ced_rollups_of(table->relid, expiry.snapshot);
+	check_all_locked(rollups, locked);
+	list = ced_manifest_list_range(table->relid, expiry.snapshot, times->items[0].low,
 								   times->items[times->count - 1].high);
+	ced_foreach_segment(segment, list)
+		if (ced_is_cold(segment))
+		{
+			expiry.reaches_cold = ced_cold_seems_near(table);
+			break;
+		}
+	expiry.is_folded = rollups != NIL;
+	if (expiry.is_folded)
+		is_waiting = fold_rows(&expiry, list, rollups, &wanted, open);
+	ced_lock_segments(table->relid);
+	check_all_locked(ced_rollups_of(table->relid, NULL), locked);
 
 	expiry.wanted = ced_spans_ranges(&wanted);
 	expiry.writer = ced_writer_get(table->rel, CurrentMemoryContext, GetCurrentCommandId(true));
@@ -279,24 +316,14 @@ ced_expire(CedTable *table, CedSpans *times, const CedSpans *open, CedCause caus
 	for (int i = 0; i < list->count; i++)
 		expire_segment(&expiry, &list->items[i]);
 	ced_writer_flush(expiry.writer);
-	UnregisterSnapshot(snapshot);
+	UnregisterSnapshot(expiry.snapshot);
 
-	ced_spans_pack(&expiry.dropped);
-	if (expiry.dropped.count > 0)
-	{
-		freeze(table, rollups, &expiry.dropped);
-		tell(table, expiry.rows, expiry.dropped.items[expiry.dropped.count - 1].high, cause);
-	}
+	if (expiry.rows > 0)
+		tell(table, expiry.rows, expiry.until, cause);
 	CommandCounterIncrement();
-	if (spared.count > 0)
+	if (is_waiting)
 		ced_background_request(CED_TASK_MAINTAIN, HELD_MS);
-	return spared.count > 0;
-}
-
-static CedSpans
-times_older(const CedTable *table, int64 microseconds)
-{
-	return ced_times_within(table, ced_instants_older(&(Interval){.time = microseconds}));
+	return ced_spans_subtract(times, &wanted).count > 0;
 }
 
 static bool
@@ -316,7 +343,7 @@ ced_apply_retention(CedTable *table)
 	CedSpans expired;
 
 	ced_check_overdue(table);
-	thaw_early_windows(table);
+	expect_early_windows(table);
 	if (age == NULL || ced_manifest_is_empty(table->relid))
 		return PG_INT64_MIN;
 	ced_revisit_for_age(age);
@@ -324,12 +351,9 @@ ced_apply_retention(CedTable *table)
 	expired = ced_times_within(table, ced_instants_older(age));
 	if (has_rows_in(table, &expired))
 	{
-		CedSpans ended = times_older(table, ced_age_length(age) / GRACE_SHARE);
-		CedSpans open = {0};
+		CedSpans all = ced_spans_of(CED_ALL_TIMES);
+		CedSpans open = ced_spans_subtract(&all, &expired);
 
-		/* After a jump of the clock, the present may be at the end of any of these. */
-		for (int i = 0; i < ended.count; i++)
-			ced_spans_add(&open, ended.items[i].high + 1, ended.items[i].high + 1);
 		ced_expire(table, &expired, &open, CED_BY_RETENTION);
 	}
 	return ced_time_at(table, ced_instant_ago(&(Interval){.time = ced_age_length(age) / 2}));

@@ -15,8 +15,8 @@ typedef enum CedCause
 } CedCause;
 
 /*
- * Drops the rows with these times.  Spares those that a rollup may still need, which
- * includes the windows that have one of the times "open", and returns whether it has.
+ * Drops the rows with these times.  Spares those that a rollup still needs, and returns whether it
+ * has.  One that cannot fold needs all of each window that has one of the times "open".
  */
 extern bool ced_expire(CedTable *table, CedSpans *times, const CedSpans *open, CedCause cause);
 

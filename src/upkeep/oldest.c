@@ -97,8 +97,9 @@ sample_rows(Samples *samples, const CedStock *stock, const CedSegmentInfo *segme
 			continue;
 		if (keys == NULL || page != row / CED_PAGE_ROWS)
 			keys = ced_time_reader_page(&times, (int) (page = row / CED_PAGE_ROWS));
-		add_sample(samples, ced_time_instant(stock->table, keys[row % CED_PAGE_ROWS]),
-				   (double) segment->size * count / segment->nrows);
+		if (!ced_spans_have(&stock->held, keys[row % CED_PAGE_ROWS]))
+			add_sample(samples, ced_time_instant(stock->table, keys[row % CED_PAGE_ROWS]),
+					   (double) segment->size * count / segment->nrows);
 	}
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
@@ -131,10 +132,14 @@ take_samples(List *stocks, CedSpan span, uint64 grain)
 		{
 			CedSpan range = {ced_time_instant(stock->table, segment->min_time),
 							 ced_time_instant(stock->table, segment->max_time)};
+			bool has_held = ced_key_ranges_within(ced_spans_ranges(&stock->held), segment->min_time,
+												  segment->max_time)
+								.count > 0;
 
 			if (range.high < span.low || range.low > span.high)
 				continue;
-			if ((length_of(range) <= grain && range.low >= span.low && range.high <= span.high) ||
+			if ((length_of(range) <= grain && range.low >= span.low && range.high <= span.high &&
+				 !has_held) ||
 				ced_heat_get(&segment->id).damaged)
 				add_sample(&samples, range.high, ced_live_bytes(segment));
 			else
@@ -343,10 +348,11 @@ take_from(const Choice *choice, Side side, double bytes, bool keeps_newest)
 }
 
 void
-ced_choose_oldest(List *stocks, double excess)
+ced_choose_oldest(List *stocks, double excess, double least)
 {
 	const CedTable *table = ((CedStock *) linitial(stocks))->table;
 	Choice choice = {stocks, DT_NOBEGIN, DT_NOEND};
+	Side all = weigh(stocks, (CedSpan){DT_NOBEGIN, DT_NOEND});
 
 	Assert(list_length(stocks) == 1 || ced_times_are_exact(table));
 	if (ced_times_have_unit(table))
@@ -354,5 +360,5 @@ ced_choose_oldest(List *stocks, double excess)
 		choice.past = GetCurrentTimestamp();
 		choice.present = ced_times_present(table);
 	}
-	take_from(&choice, weigh(stocks, (CedSpan){DT_NOBEGIN, DT_NOEND}), excess, true);
+	take_from(&choice, all, Min(excess, all.bytes - least), true);
 }

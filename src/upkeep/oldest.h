@@ -14,13 +14,17 @@ typedef struct CedStock
 {
 	CedTable *table;
 	CedSegmentList *segments;
+	CedSpans held; /* packed: times that must stay, and so weigh nothing */
 	CedSpans doomed;
 	double doomed_bytes;
 	CedSpans open; /* the times for which rows are still coming */
 } CedStock;
 
-/* Several tables must all have exact times; see ced_times_are_exact(). */
-extern void ced_choose_oldest(List *stocks, double excess);
+/*
+ * Chooses "excess" bytes, but leaves "least" that are not held.  Several tables must all have
+ * exact times; see ced_times_are_exact().
+ */
+extern void ced_choose_oldest(List *stocks, double excess, double least);
 
 static inline double
 ced_live_bytes(const CedSegmentInfo *segment)

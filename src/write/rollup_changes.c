@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
+#include "access/relation.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -16,6 +18,7 @@
 #include "lock/lock.h"
 #include "server/background.h"
 #include "server/catalog.h"
+#include "server/restoring.h"
 #include "store/heat.h"
 #include "store/row_reader.h"
 #include "write/rollup_changes.h"
@@ -42,12 +45,15 @@ enum
 	CHANGE_ROLLUP,
 	CHANGE_SINCE,
 	CHANGE_TIMES,
+	CHANGE_KIND,
+	CHANGE_REASON,
 	CHANGE_COLUMNS
 };
 
 /* What a writer needs of its table's rollups.  The relation cache keeps it until they change. */
 typedef struct SourceRollups
 {
+	bool is_rollup; /* the table itself */
 	int count;
 	CedRollup items[FLEXIBLE_ARRAY_MEMBER]; /* without their pointers */
 } SourceRollups;
@@ -117,8 +123,7 @@ remove_row(const CedRollup *rollup)
 static Datum
 frozen_datum(CedSpans *frozen)
 {
-	for (ced_spans_pack(frozen); frozen->count > MAX_FROZEN_SPANS; ced_spans_pack(frozen))
-		frozen->gap = 2 * frozen->gap + 1;
+	ced_spans_limit(frozen, MAX_FROZEN_SPANS);
 	return ced_spans_datum(frozen);
 }
 
@@ -143,7 +148,7 @@ ced_rollup_store(CedRollup *rollup)
 }
 
 static bool
-lock_freezing(Oid source, bool holds)
+lock_dropping(Oid source, bool holds)
 {
 	LOCKTAG tag;
 
@@ -157,13 +162,13 @@ lock_freezing(Oid source, bool holds)
 void
 ced_rollups_hold(Oid source)
 {
-	lock_freezing(source, true);
+	lock_dropping(source, true);
 }
 
 bool
-ced_rollups_may_freeze(Oid source)
+ced_rollups_may_drop(Oid source)
 {
-	return lock_freezing(source, false);
+	return lock_dropping(source, false);
 }
 
 void
@@ -185,6 +190,7 @@ ced_rollups_forget(Oid relid)
 		ced_catalog_delete_all("fold", rollup->relid);
 	CommandCounterIncrement();
 	CacheInvalidateRelcacheByRelid(rollup->source);
+	CacheInvalidateRelcacheByRelid(rollup->relid);
 }
 
 /* A copy, since the cache's may go at any time. */
@@ -197,6 +203,7 @@ cached_rollups_of(Relation rel)
 	if (known == NULL)
 	{
 		List *rollups = ced_rollups_of(RelationGetRelid(rel), NULL);
+		bool is_rollup = ced_rollup_find(RelationGetRelid(rel), NULL) != NULL;
 		ListCell *cell;
 
 		known = MemoryContextAllocZero(CacheMemoryContext,
@@ -206,23 +213,45 @@ cached_rollups_of(Relation rel)
 			known->items[known->count++] =
 				(CedRollup){.relid = ((CedRollup *) lfirst(cell))->relid,
 							.shortest = ((CedRollup *) lfirst(cell))->shortest};
+		known->is_rollup = is_rollup;
 		rel->rd_amcache = known;
 	}
 	size = offsetof(SourceRollups, items) + known->count * sizeof(CedRollup);
-	return known->count > 0 ? memcpy(palloc(size), known, size) : NULL;
+	return known->count > 0 || known->is_rollup ? memcpy(palloc(size), known, size) : NULL;
 }
 
 void
-ced_changes_add(const CedRollup *rollup, CedSpans *times, TimestampTz since, CommandId cid)
+ced_changes_add(const CedRollup *rollup, CedChange *change, CommandId cid)
 {
-	bool nulls[CHANGE_COLUMNS] = {false};
-	Datum values[CHANGE_COLUMNS] = {ObjectIdGetDatum(rollup->relid), TimestampTzGetDatum(since),
-									ced_spans_datum(times)};
+	bool nulls[CHANGE_COLUMNS] = {[CHANGE_REASON] = change->reason == NULL};
+	Datum values[CHANGE_COLUMNS] = {
+		ObjectIdGetDatum(rollup->relid), TimestampTzGetDatum(change->since),
+		ced_spans_datum(&change->times), CharGetDatum(change->kind),
+		change->reason != NULL ? CStringGetTextDatum(change->reason) : 0};
 
-	if (times->count == 0)
+	Assert((change->reason != NULL) == (strchr(CED_KINDS(CED_HOLDS), change->kind) != NULL));
+	if (change->times.count == 0 && change->kind != CED_DUMPED)
 		return;
 	ced_catalog_insert("change", values, nulls, cid);
-	ced_background_request_at_end(CED_TASK_REFRESH);
+	if (change->reason == NULL)
+		ced_background_request_at_end(CED_TASK_REFRESH);
+}
+
+static void
+note(const CedRollup *rollup, CedChangeKind kind, CedSpans *times, CommandId cid)
+{
+	ced_changes_add(
+		rollup,
+		&(CedChange){.kind = kind, .times = *times, .since = GetCurrentStatementStartTimestamp()},
+		cid);
+}
+
+void
+ced_changes_add_now(const CedRollup *rollup, CedChangeKind kind, CedSpans *times)
+{
+	CedSpans copy = ced_spans_copy(times);
+
+	note(rollup, kind, &copy, GetCurrentCommandId(true));
 }
 
 /* No gap within a span is as long as a window, so each window that it touches has changed. */
@@ -250,8 +279,9 @@ add_times(CedSpans *spans, const CedTable *table, const CedSegmentInfo *segment,
 	}
 }
 
-bool
-ced_counts_as_one_span(const CedSegmentInfo *segment, uint64 gap)
+/* Whether a segment's range must stand for its times: it has no such gap, or cannot be read. */
+static bool
+counts_as_one_span(const CedSegmentInfo *segment, uint64 gap)
 {
 	return (uint64) segment->max_time - (uint64) segment->min_time <= gap || ced_is_cold(segment) ||
 		   ced_heat_get(&segment->id).damaged;
@@ -273,11 +303,11 @@ ced_changes_note(const CedTable *table, const CedSegmentInfo *segment, const uin
 	{
 		CedSpans spans = {.gap = rollup->shortest};
 
-		if (rows == NULL && ced_counts_as_one_span(segment, spans.gap))
+		if (rows == NULL && counts_as_one_span(segment, spans.gap))
 			ced_spans_add(&spans, segment->min_time, segment->max_time);
 		else
 			add_times(&spans, table, segment, rows);
-		ced_changes_add(rollup, &spans, GetCurrentStatementStartTimestamp(), cid);
+		note(rollup, ced_is_restoring() ? CED_RESTORED : CED_CHANGED, &spans, cid);
 	}
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 	pfree(rollups);
@@ -294,9 +324,30 @@ ced_changes_note_all(const CedTable *table, const CedSegmentList *list)
 
 		for (int j = 0; j < list->count; j++)
 			ced_spans_add(&spans, list->items[j].min_time, list->items[j].max_time);
-		ced_changes_add(&rollups->items[i], &spans, GetCurrentStatementStartTimestamp(),
-						GetCurrentCommandId(true));
+		ced_changes_add_now(&rollups->items[i], CED_CHANGED, &spans);
 	}
+}
+
+void
+ced_changes_note_written(const CedTable *table, const CedSegmentInfo *segment, CommandId cid)
+{
+	SourceRollups *rollups = cached_rollups_of(table->rel);
+	CedSpans labels = {0};
+	MemoryContext caller;
+
+	if (rollups == NULL)
+		return;
+
+	/* A refresh is such an operation, and a restore brings the history along. */
+	if (rollups->is_rollup && !InSecurityRestrictedOperation() && !ced_is_restoring())
+	{
+		caller = MemoryContextSwitchTo(
+			AllocSetContextCreate(CurrentMemoryContext, "ced change", ALLOCSET_DEFAULT_SIZES));
+		add_times(&labels, table, segment, NULL);
+		note(&(CedRollup){.relid = table->relid}, CED_WRITTEN, &labels, cid);
+		MemoryContextDelete(MemoryContextSwitchTo(caller));
+	}
+	pfree(rollups);
 }
 
 CedSpan
@@ -315,25 +366,75 @@ ced_changes_recount(const CedRollup *rollup)
 {
 	CedSpans times = ced_spans_of(ced_table_range(rollup->source, SnapshotSelf));
 
-	ced_changes_add(rollup, &times, GetCurrentTimestamp(), GetCurrentCommandId(true));
+	ced_changes_add_now(rollup, CED_RECOUNT, &times);
 }
 
-CedChanges
-ced_changes_read(const CedRollup *rollup, Snapshot snapshot, bool consume)
+static bool
+next_change(CedCatalogScan *scan, const char *kinds)
 {
-	CedChanges changes = {.times = {.gap = rollup->shortest}, .since = DT_NOEND};
+	while (ced_catalog_next(scan))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (strchr(kinds, DatumGetChar(scan->values[CHANGE_KIND])) != NULL)
+			return true;
+	}
+	return false;
+}
+
+CedChange
+ced_changes_read(const CedRollup *rollup, Snapshot snapshot, const char *kinds, bool consume)
+{
+	CedChange sum = {.kind = kinds[0], .since = DT_NOEND};
+	CedSpans joined = {.gap = rollup->shortest};
 	CedCatalogScan scan;
 
 	ced_catalog_begin(&scan, "change", consume ? RowExclusiveLock : AccessShareLock, snapshot,
 					  rollup->relid, 0, NULL);
-	for (; ced_catalog_next(&scan); changes.count++)
+	for (; next_change(&scan, kinds); sum.count++)
 	{
-		CHECK_FOR_INTERRUPTS();
-		ced_spans_read(&changes.times, scan.values[CHANGE_TIMES]);
-		changes.since = Min(changes.since, DatumGetTimestampTz(scan.values[CHANGE_SINCE]));
+		/* Pending changes may be millions, and last only until the next refresh. */
+		bool is_pending = strchr(CED_KINDS(CED_PENDING), DatumGetChar(scan.values[CHANGE_KIND]));
+
+		ced_spans_read(is_pending ? &joined : &sum.times, scan.values[CHANGE_TIMES]);
+		sum.since = Min(sum.since, DatumGetTimestampTz(scan.values[CHANGE_SINCE]));
 		if (consume)
 			ced_catalog_delete(&scan, GetCurrentCommandId(true));
 	}
 	ced_catalog_end(&scan);
-	return changes;
+	ced_spans_pack(&joined);
+	ced_spans_add_all(&sum.times, &joined);
+	ced_spans_pack(&sum.times);
+	return sum;
+}
+
+List *
+ced_holds_read(const CedRollup *rollup, Snapshot snapshot)
+{
+	List *holds = NIL;
+	CedCatalogScan scan;
+
+	ced_catalog_begin(&scan, "change", AccessShareLock, snapshot, rollup->relid, 0, NULL);
+	while (next_change(&scan, CED_KINDS(CED_HOLDS)))
+	{
+		CedChange *hold = palloc(sizeof(CedChange));
+
+		*hold = (CedChange){.kind = DatumGetChar(scan.values[CHANGE_KIND]),
+							.since = DatumGetTimestampTz(scan.values[CHANGE_SINCE]),
+							.reason = TextDatumGetCString(scan.values[CHANGE_REASON]),
+							.count = 1,
+							.tid = scan.tuple->t_self};
+		ced_spans_read(&hold->times, scan.values[CHANGE_TIMES]);
+		holds = lappend(holds, hold);
+	}
+	ced_catalog_end(&scan);
+	return holds;
+}
+
+void
+ced_hold_release(const CedChange *hold)
+{
+	Relation rel = ced_catalog_open("change", RowExclusiveLock);
+
+	simple_heap_delete(rel, unconstify(ItemPointerData *, &hold->tid));
+	relation_close(rel, NoLock);
 }

@@ -28,25 +28,22 @@ typedef struct CedRollup
 
 #define CED_REFRESH_JOB "refresh"
 
-/* Whether a segment's range must stand for its times: it has no such gap, or cannot be read. */
-extern bool ced_counts_as_one_span(const CedSegmentInfo *segment, uint64 gap);
-
 /* CedRollups, of a source or of CED_EVERY_OWNER.  Without a snapshot, as they are now. */
 extern List *ced_rollups_of(Oid source, Snapshot snapshot);
 
 /* The rollup that has this table or this view, or NULL. */
 extern CedRollup *ced_rollup_find(Oid relid, Snapshot snapshot);
 
-/* Adds or replaces the row.  The caller has the source's writer lock to itself. */
+/* Adds or replaces the row.  The caller has the rollup's writer lock to itself. */
 extern void ced_rollup_store(CedRollup *rollup);
 
 /*
- * A restore may bring a table's rows in many transactions, and a window that froze in between
- * would stay wrong.  So its session holds the source until it ends.  The second function
+ * A restore may bring a table's rows in many transactions, and a window that lost rows in
+ * between would stay wrong.  So its session holds the source until it ends.  The second function
  * returns false while one does, and otherwise has the next one wait for this transaction.
  */
 extern void ced_rollups_hold(Oid source);
-extern bool ced_rollups_may_freeze(Oid source);
+extern bool ced_rollups_may_drop(Oid source);
 
 /* For a relation that is being dropped. */
 extern void ced_rollups_forget(Oid relid);
@@ -58,8 +55,38 @@ extern void ced_changes_note(const CedTable *table, const CedSegmentInfo *segmen
 /* Likewise for all rows of all segments, which are not read. */
 extern void ced_changes_note_all(const CedTable *table, const CedSegmentList *list);
 
-extern void ced_changes_add(const CedRollup *rollup, CedSpans *times, TimestampTz since,
-							CommandId cid);
+/* If the table is a rollup and its user has added the segment, tells the rollup itself. */
+extern void ced_changes_note_written(const CedTable *table, const CedSegmentInfo *segment,
+									 CommandId cid);
+
+typedef enum CedChangeKind
+{
+	CED_CHANGED = 'c',	/* rows have come or gone */
+	CED_RECOUNT = 'r',	/* the windows are to be computed again, but have no new rows */
+	CED_RESTORED = 'l', /* rows have come from a dump */
+	CED_DUMPED = 'd',	/* the rollup is from a dump, and had counted all rows but these */
+	CED_HELD = 'h',		/* rows are not counted; tried again when their window changes */
+	CED_STALLED = 's',	/* likewise, but tried again by each refresh */
+	CED_WRITTEN = 'w'	/* has labels, and no times: a user has written the rollup's rows */
+} CedChangeKind;
+
+#define CED_KINDS(...) ((const char[]){__VA_ARGS__, '\0'})
+#define CED_PENDING CED_CHANGED, CED_RECOUNT, CED_RESTORED
+#define CED_HOLDS CED_HELD, CED_STALLED
+
+/* A row of ced.change, or several together */
+typedef struct CedChange
+{
+	CedChangeKind kind;
+	CedSpans times;
+	TimestampTz since;	/* of the oldest */
+	const char *reason; /* of a hold */
+	int64 count;
+	ItemPointerData tid;
+} CedChange;
+
+extern void ced_changes_add(const CedRollup *rollup, CedChange *change, CommandId cid);
+extern void ced_changes_add_now(const CedRollup *rollup, CedChangeKind kind, CedSpans *times);
 
 /* Has all windows that the source has rows for computed again, as far as they can be. */
 extern void ced_changes_recount(const CedRollup *rollup);
@@ -67,14 +94,12 @@ extern void ced_changes_recount(const CedRollup *rollup);
 /* From the first time of the table's segments to the last; empty if it has none. */
 extern CedSpan ced_table_range(Oid relid, Snapshot snapshot);
 
-typedef struct CedChanges
-{
-	CedSpans times;
-	int64 count;
-	TimestampTz since; /* of the oldest */
-} CedChanges;
+/* The sum of the changes of some CED_KINDS().  To consume them, hold the rollup's writer lock. */
+extern CedChange ced_changes_read(const CedRollup *rollup, Snapshot snapshot, const char *kinds,
+								  bool consume);
 
-/* To consume them, hold the writer lock of the rollup. */
-extern CedChanges ced_changes_read(const CedRollup *rollup, Snapshot snapshot, bool consume);
+/* A CedChange for each hold.  To release one, hold the rollup's writer lock. */
+extern List *ced_holds_read(const CedRollup *rollup, Snapshot snapshot);
+extern void ced_hold_release(const CedChange *hold);
 
 #endif

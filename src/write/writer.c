@@ -313,6 +313,7 @@ publish(CedWriter *writer, Change *change, const CedSegmentList *current)
 		ced_manifest_add(writer->table->relid, change->added, change->added->bytes,
 						 writer->state.cid);
 		ced_changes_note(writer->table, change->added, NULL, writer->state.cid);
+		ced_changes_note_written(writer->table, change->added, writer->state.cid);
 		if (change->predecessors != NULL)
 			ced_predecessors_publish(change->predecessors, writer->table->relid, change->added,
 									 true);
