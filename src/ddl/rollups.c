@@ -78,11 +78,8 @@ rollups_of(const RangeVar *name)
 static void
 check_parent(const RangeVar *parent)
 {
-	ListCell *cell;
-
-	foreach(cell, rollups_of(parent))
+	foreach_ptr(const CedRollup, rollup, rollups_of(parent))
 	{
-		const CedRollup *rollup = lfirst(cell);
 		Relation view = relation_open(rollup->view, AccessShareLock);
 		ListCell *entry;
 
@@ -113,11 +110,8 @@ ticks_per_second(Oid relid)
 static void
 check_unit(const RangeVar *table)
 {
-	ListCell *cell;
-
-	foreach(cell, rollups_of(table))
+	foreach_ptr(const CedRollup, rollup, rollups_of(table))
 	{
-		const CedRollup *rollup = lfirst(cell);
 		int64 ticks = ticks_per_second(rollup->relid);
 
 		if (ticks != 0 && ticks == ticks_per_second(rollup->source))
@@ -132,11 +126,9 @@ check_unit(const RangeVar *table)
 static void
 check_options(const RangeVar *table, List *options)
 {
-	ListCell *cell;
-
-	foreach(cell, options)
+	foreach_ptr(DefElem, option, options)
 	{
-		const char *name = lfirst_node(DefElem, cell)->defname;
+		const char *name = option->defname;
 
 		if (strcmp(name, "time_unit") == 0)
 			check_unit(table);
@@ -150,15 +142,12 @@ check_options(const RangeVar *table, List *options)
 void
 ced_rollups_before(const Node *statement)
 {
-	ListCell *cell;
-
 	if (IsA(statement, CreateStmt) || IsA(statement, CreateForeignTableStmt))
-		foreach(cell, ((const CreateStmt *) statement)->inhRelations)
-			check_parent(lfirst(cell));
-	foreach(cell, IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL)
+		foreach_ptr(RangeVar, parent, ((const CreateStmt *) statement)->inhRelations)
+			check_parent(parent);
+	foreach_ptr(const AlterTableCmd, command,
+				IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL)
 	{
-		const AlterTableCmd *command = lfirst(cell);
-
 		if (command->subtype == AT_AddInherit)
 			check_parent((const RangeVar *) command->def);
 		else if (command->subtype == AT_GenericOptions)
@@ -185,13 +174,11 @@ read_query(void *arg)
 static bool
 sets_retention(const Node *statement)
 {
-	ListCell *cell;
-	ListCell *option;
-
-	foreach(cell, IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL)
-		if (lfirst_node(AlterTableCmd, cell)->subtype == AT_GenericOptions)
-			foreach(option, (List *) lfirst_node(AlterTableCmd, cell)->def)
-				if (strcmp(lfirst_node(DefElem, option)->defname, "retention") == 0)
+	foreach_ptr(AlterTableCmd, command,
+				IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL)
+		if (command->subtype == AT_GenericOptions)
+			foreach_ptr(DefElem, option, (List *) command->def)
+				if (strcmp(option->defname, "retention") == 0)
 					return true;
 	return false;
 }
@@ -200,14 +187,12 @@ sets_retention(const Node *statement)
 void
 ced_rollups_after(const Node *statement)
 {
-	ListCell *cell;
-
 	if (!sets_retention(statement))
 		return;
 	CommandCounterIncrement();
-	foreach(cell, rollups_of(((const AlterTableStmt *) statement)->relation))
+	foreach_ptr(CedRollup, rollup, rollups_of(((const AlterTableStmt *) statement)->relation))
 	{
-		CedViewChange reading = {.rollup = lfirst(cell)};
+		CedViewChange reading = {.rollup = rollup};
 
 		if (ced_attempt(read_query, &reading) == NULL)
 			ced_work_check_retention(reading.work);

@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "rollup/compute.h"
 #include "rollup/queries.h"
 #include "times/times.h"
@@ -93,13 +94,11 @@ reopen(const Computation *c, List *windows)
 	int64 turn = ced_folds_next_turn(c->work->rollup->relid);
 	List *closed = NIL;
 	CedSpans batch;
-	ListCell *cell;
 
-	ced_foreach_batch(batch, &labels) closed =
-		list_concat(closed, ced_query_close_groups(c->work, &batch));
-	foreach(cell, windows)
+	ced_foreach_batch(batch, &labels)
+		closed = list_concat(closed, ced_query_close_groups(c->work, &batch));
+	foreach_ptr(CedFold, fold, windows)
 	{
-		CedFold *fold = lfirst(cell);
 		const CedFold *groups = ced_folds_find(closed, fold->label);
 
 		fold->parts = groups != NULL ? groups->parts : "[]";
@@ -117,7 +116,6 @@ compute_windows(Computation *c, const CedSpans *labels, bool are_folded)
 	ced_foreach_batch(batch, labels)
 	{
 		CedSelection selection = ced_select_windows(c->work, &batch);
-		ListCell *cell;
 
 		selection.folds = are_folded ? folds_within(c, &batch, true) : NIL;
 		if (ced_query_closed_rows(c->work, &selection) != NIL)
@@ -125,9 +123,8 @@ compute_windows(Computation *c, const CedSpans *labels, bool are_folded)
 			CedSelection fresh = only_uncounted(c, selection);
 
 			selection.has_closed_rows = true;
-			foreach(cell, ced_query_closed_rows(c->work, &fresh))
-				hold_rows(c, lfirst(cell),
-						  "new rows cannot be added to those that have been dropped");
+			foreach_ptr(CedFold, rows, ced_query_closed_rows(c->work, &fresh))
+				hold_rows(c, rows, "new rows cannot be added to those that have been dropped");
 		}
 		c->rows += ced_query_compute(c->work, &selection);
 	}
@@ -154,7 +151,6 @@ compute_labels(void *arg)
 	CedSpans open = ced_spans_subtract(&unfolded, &settled);
 	List *refused = new_rows(c, &frozen);
 	List *late = new_rows(c, &settled);
-	ListCell *cell;
 
 	c->rows = 0;
 	if (!c->work->shape.shows_groups)
@@ -164,8 +160,8 @@ compute_labels(void *arg)
 		reopen(c, late);
 		folded = folded_among(c, &rest);
 	}
-	foreach(cell, refused)
-		hold_rows(c, lfirst(cell), "it is frozen, and has new rows");
+	foreach_ptr(CedFold, rows, refused)
+		hold_rows(c, rows, "it is frozen, and has new rows");
 	compute_windows(c, &folded, true);
 	compute_windows(c, &open, false);
 }
@@ -306,6 +302,7 @@ ced_compute(const CedRollupWork *work, CedDue *due)
 	CedSpans batch;
 	uint64 rows = 0;
 
-	ced_foreach_batch(batch, &labels) rows += attempt(&c, batch);
+	ced_foreach_batch(batch, &labels)
+		rows += attempt(&c, batch);
 	return rows;
 }

@@ -87,7 +87,6 @@ create_table(const RangeVar *table, Oid schema, const CedDefinition *definition)
 {
 	StringInfoData sql;
 	StringInfoData series;
-	ListCell *cell;
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "CREATE FOREIGN TABLE %s (",
@@ -100,9 +99,9 @@ create_table(const RangeVar *table, Oid schema, const CedDefinition *definition)
 					 quote_literal_cstr(quoted_column(definition, definition->window)));
 
 	initStringInfo(&series);
-	foreach(cell, definition->keys)
+	foreach_int(key, definition->keys)
 		appendStringInfo(&series, "%s%s", series.len > 0 ? ", " : "",
-						 quoted_column(definition, lfirst_int(cell)));
+						 quoted_column(definition, key));
 	if (series.len > 0)
 		appendStringInfo(&sql, ", series_columns %s", quote_literal_cstr(series.data));
 	ced_run_command(psprintf("%s%s%s)", sql.data, unit_option(definition),
@@ -209,13 +208,12 @@ static char *
 session_path(void)
 {
 	StringInfoData path;
-	ListCell *cell;
 
 	initStringInfo(&path);
-	foreach(cell, fetch_search_path(false))
-		if (!isAnyTempNamespace(lfirst_oid(cell)))
+	foreach_oid(schema, fetch_search_path(false))
+		if (!isAnyTempNamespace(schema))
 			appendStringInfo(&path, "%s%s", path.len > 0 ? ", " : "",
-							 quote_identifier(get_namespace_name(lfirst_oid(cell))));
+							 quote_identifier(get_namespace_name(schema)));
 	return path.data;
 }
 

@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "lock/lock.h"
 #include "rollup/fold.h"
 #include "rollup/queries.h"
@@ -89,21 +90,19 @@ fold_windows(Folding *f, List *windows, List *folds, const CedSpans *times, bool
 	CedSelection selection = {
 		.labels = ced_folds_labels(windows, 0), .times = *times, .folds = folds};
 	CedSpans theirs = {0};
-	ListCell *cell;
 
-	foreach(cell, windows)
-		ced_spans_add(&theirs, ((CedFold *) lfirst(cell))->times.low,
-					  ((CedFold *) lfirst(cell))->times.high);
+	foreach_ptr(CedFold, fold, windows)
+		ced_spans_add(&theirs, fold->times.low, fold->times.high);
 	ced_spans_limit(&theirs, 1);
 	selection.times = ced_spans_intersect(&selection.times, &theirs);
 	selection.has_closed_rows = ced_query_closed_rows(f->work, &selection) != NIL;
-	foreach(cell, ced_query_fold(f->work, &selection, closes_times))
+	foreach_ptr(CedFold, merged, ced_query_fold(f->work, &selection, closes_times))
 	{
-		CedFold *fold = ced_folds_find(windows, ((CedFold *) lfirst(cell))->label);
+		CedFold *fold = ced_folds_find(windows, merged->label);
 
 		if (fold == NULL)
 			elog(ERROR, "a rollup has folded a window that it was not asked to");
-		fold->parts = ((CedFold *) lfirst(cell))->parts;
+		fold->parts = merged->parts;
 		f->used += strlen(fold->parts) + ROW_BYTES;
 		ced_fold_store(f->work->rollup->relid, fold);
 	}
@@ -117,11 +116,9 @@ fold_or_settle(Folding *f, List *found, const CedSpans *times, bool closes_times
 	MemoryContext own = AllocSetContextCreate(caller, "ced fold", ALLOCSET_DEFAULT_SIZES);
 	List *windows = NIL;
 	List *folds = NIL;
-	ListCell *cell;
 
-	foreach(cell, found)
+	foreach_ptr(CedFold, window, found)
 	{
-		CedFold *window = lfirst(cell);
 		List *before;
 
 		MemoryContextSwitchTo(own);
@@ -189,13 +186,10 @@ keep_to_budget(Folding *f)
 	Oid relid = f->work->rollup->relid;
 	List *folds = ced_folds_read(relid, SnapshotSelf, CED_ALL_TIMES, false);
 	size_t used = 0;
-	ListCell *cell;
 
 	list_sort(folds, by_latest_turn);
-	foreach(cell, folds)
+	foreach_ptr(CedFold, fold, folds)
 	{
-		CedFold *fold = lfirst(cell);
-
 		if (!fold->is_whole && !ced_spans_have(&f->kept, fold->label))
 		{
 			fold = linitial(
@@ -240,12 +234,9 @@ static bool
 open_times(CedRollup *rollup, CedSpans *times, bool apply)
 {
 	bool found = ced_spans_intersect(&rollup->settled, times).count > 0;
-	ListCell *cell;
 
-	foreach(cell, ced_folds_read(rollup->relid, SnapshotSelf, CED_ALL_TIMES, false))
+	foreach_ptr(CedFold, fold, ced_folds_read(rollup->relid, SnapshotSelf, CED_ALL_TIMES, false))
 	{
-		CedFold *fold = lfirst(cell);
-
 		if (!ced_spans_have(times, fold->times.high))
 			continue;
 		fold = linitial(

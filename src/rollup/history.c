@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "rollup/bytes.h"
 #include "rollup/history.h"
 #include "server/catalog.h"
@@ -61,10 +62,8 @@ List *
 ced_folds_read(Oid rollup, Snapshot snapshot, CedSpan labels, bool with_parts)
 {
 	List *folds = NIL;
-	CedCatalogScan scan;
 
-	begin_folds(&scan, rollup, AccessShareLock, snapshot, labels);
-	while (ced_catalog_next(&scan))
+	CED_FOREACH_CATALOG_ROW(scan, begin_folds, rollup, AccessShareLock, snapshot, labels)
 	{
 		CedFold *fold = palloc(sizeof(CedFold));
 
@@ -78,7 +77,6 @@ ced_folds_read(Oid rollup, Snapshot snapshot, CedSpan labels, bool with_parts)
 					  .parts = with_parts ? TextDatumGetCString(scan.values[FOLD_PARTS]) : NULL};
 		folds = lappend(folds, fold);
 	}
-	ced_catalog_end(&scan);
 	list_sort(folds, by_label);
 	return folds;
 }
@@ -86,13 +84,9 @@ ced_folds_read(Oid rollup, Snapshot snapshot, CedSpan labels, bool with_parts)
 void
 ced_folds_remove(Oid rollup, CedSpan labels)
 {
-	CedCatalogScan scan;
-
 	CommandCounterIncrement();
-	begin_folds(&scan, rollup, RowExclusiveLock, SnapshotSelf, labels);
-	while (ced_catalog_next(&scan))
+	CED_FOREACH_CATALOG_ROW(scan, begin_folds, rollup, RowExclusiveLock, SnapshotSelf, labels)
 		ced_catalog_delete(&scan, GetCurrentCommandId(true));
-	ced_catalog_end(&scan);
 }
 
 void
@@ -112,10 +106,9 @@ int64
 ced_folds_next_turn(Oid rollup)
 {
 	int64 turn = 0;
-	ListCell *cell;
 
-	foreach(cell, ced_folds_read(rollup, SnapshotSelf, CED_ALL_TIMES, false))
-		turn = Max(turn, ((CedFold *) lfirst(cell))->turn);
+	foreach_ptr(CedFold, fold, ced_folds_read(rollup, SnapshotSelf, CED_ALL_TIMES, false))
+		turn = Max(turn, fold->turn);
 	return turn + (turn < PG_INT64_MAX);
 }
 
@@ -123,11 +116,9 @@ CedSpans
 ced_folds_labels(List *folds, uint64 gap)
 {
 	CedSpans labels = {.gap = gap};
-	ListCell *cell;
 
-	foreach(cell, folds)
-		ced_spans_add(&labels, ((CedFold *) lfirst(cell))->label,
-					  ((CedFold *) lfirst(cell))->label);
+	foreach_ptr(CedFold, fold, folds)
+		ced_spans_add(&labels, fold->label, fold->label);
 	ced_spans_pack(&labels);
 	return labels;
 }
@@ -148,13 +139,11 @@ static CedSpans
 times_of(const History *history)
 {
 	CedSpans times = {0};
-	ListCell *cell;
 
 	ced_spans_add_all(&times, &history->frozen);
 	ced_spans_add_all(&times, &history->settled);
-	foreach(cell, history->folds)
-		ced_spans_add(&times, ((CedFold *) lfirst(cell))->times.low,
-					  ((CedFold *) lfirst(cell))->times.high);
+	foreach_ptr(CedFold, fold, history->folds)
+		ced_spans_add(&times, fold->times.low, fold->times.high);
 	ced_spans_pack(&times);
 	return times;
 }
@@ -181,15 +170,12 @@ ced_history_pack(const CedRollup *rollup, Snapshot snapshot, CedFoldChoice choic
 {
 	History history = {.frozen.gap = rollup->shortest, .settled.gap = rollup->shortest};
 	StringInfoData out;
-	ListCell *cell;
 
 	history.written = ced_changes_read(rollup, snapshot, CED_KINDS(CED_WRITTEN), false).times;
 	ced_spans_add_all(&history.frozen, &rollup->frozen);
 	ced_spans_add_all(&history.settled, &rollup->settled);
-	foreach(cell, ced_folds_read(rollup->relid, snapshot, CED_ALL_TIMES, false))
+	foreach_ptr(const CedFold, fold, ced_folds_read(rollup->relid, snapshot, CED_ALL_TIMES, false))
 	{
-		const CedFold *fold = lfirst(cell);
-
 		if (choice == CED_NO_FOLDS || (choice == CED_CUT_FOLDS && fold->is_whole))
 			ced_spans_add(&history.settled, fold->times.low, fold->times.high);
 		else
@@ -202,10 +188,8 @@ ced_history_pack(const CedRollup *rollup, Snapshot snapshot, CedFoldChoice choic
 	ced_put_datum(&out, ced_spans_datum(&history.frozen));
 	ced_put_datum(&out, ced_spans_datum(&history.settled));
 	ced_put_datum(&out, ced_spans_datum(&history.written));
-	foreach(cell, history.folds)
+	foreach_ptr(const CedFold, fold, history.folds)
 	{
-		const CedFold *fold = lfirst(cell);
-
 		CED_APPEND(&out, fold->label);
 		CED_APPEND(&out, fold->times);
 		CED_APPEND(&out, fold->turn);
@@ -257,20 +241,17 @@ ced_history_merge(CedRollup *rollup, Datum bytes)
 	History history = unpack(bytes);
 	CedSpans told = times_of(&history);
 	List *own = ced_folds_read(rollup->relid, SnapshotSelf, CED_ALL_TIMES, false);
-	ListCell *cell;
 
 	ced_spans_add_all(&rollup->frozen, &history.frozen);
 	ced_spans_add_all(&rollup->settled, &history.settled);
 	ced_changes_add_now(rollup, CED_WRITTEN, &history.written);
 	ced_folds_remove(rollup->relid, CED_ALL_TIMES);
-	foreach(cell, history.folds)
-		ced_fold_store(rollup->relid, lfirst(cell));
+	foreach_ptr(CedFold, fold, history.folds)
+		ced_fold_store(rollup->relid, fold);
 
 	/* Where rows have gone here that those bytes do not know of, neither fold has all. */
-	foreach(cell, own)
+	foreach_ptr(const CedFold, fold, own)
 	{
-		const CedFold *fold = lfirst(cell);
-
 		if (ced_key_ranges_cover(
 				ced_key_ranges_within(ced_spans_ranges(&told), fold->times.low, fold->times.high),
 				fold->times.low, fold->times.high))

@@ -46,12 +46,10 @@ static Datum
 first_reason(const CedRollup *rollup)
 {
 	const CedChange *first = NULL;
-	ListCell *cell;
 
-	foreach(cell, ced_holds_read(rollup, GetActiveSnapshot()))
-		if (first == NULL ||
-			((CedChange *) lfirst(cell))->times.items[0].low < first->times.items[0].low)
-			first = lfirst(cell);
+	foreach_ptr(CedChange, hold, ced_holds_read(rollup, GetActiveSnapshot()))
+		if (first == NULL || hold->times.items[0].low < first->times.items[0].low)
+			first = hold;
 	if (first == NULL)
 		return 0;
 	return CStringGetTextDatum(has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_DATA) ||
@@ -82,12 +80,10 @@ Datum
 ced_rollup_status(PG_FUNCTION_ARGS)
 {
 	Snapshot snapshot = GetActiveSnapshot();
-	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, visible_rollups())
+	foreach_ptr(CedRollup, rollup, visible_rollups())
 	{
-		CedRollup *rollup = lfirst(cell);
 		CedChange behind =
 			ced_changes_read(rollup, snapshot, CED_KINDS(CED_PENDING, CED_HOLDS), false);
 		CedChange held = ced_changes_read(rollup, snapshot, CED_KINDS(CED_HOLDS), false);
@@ -122,12 +118,10 @@ Datum
 ced_list_rollups(PG_FUNCTION_ARGS)
 {
 	Snapshot snapshot = GetActiveSnapshot();
-	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, visible_rollups())
+	foreach_ptr(CedRollup, rollup, visible_rollups())
 	{
-		CedRollup *rollup = lfirst(cell);
 		CedSpans changed = ced_uncounted_times(rollup, snapshot);
 		bool hides_times = !ced_may_read_table(rollup->source);
 

@@ -20,6 +20,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "rollup/queries.h"
 #include "server/sql.h"
 #include "times/times.h"
@@ -52,12 +53,10 @@ static const char *
 bind_parts(Statement *statement, List *folds)
 {
 	StringInfoData parts;
-	ListCell *cell;
 
 	initStringInfo(&parts);
-	foreach(cell, folds)
-		appendStringInfo(&parts, "%s%s", parts.len > 0 ? "," : "",
-						 ((CedFold *) lfirst(cell))->parts);
+	foreach_ptr(CedFold, fold, folds)
+		appendStringInfo(&parts, "%s%s", parts.len > 0 ? "," : "", fold->parts);
 	return psprintf(
 		"jsonb_array_elements($%d) AS w, jsonb_array_elements(w) AS p",
 		bind_value(statement, JSONBOID,
@@ -186,10 +185,8 @@ ced_parts_close_times(const char *parts)
 static bool
 has_closed_groups(const CedRollupWork *work, List *folds)
 {
-	ListCell *cell;
-
-	foreach(cell, work->shape.shows_groups ? folds : NIL)
-		if (strstr(((CedFold *) lfirst(cell))->parts, "[\"" CLOSED "\"") != NULL)
+	foreach_ptr(CedFold, fold, work->shape.shows_groups ? folds : NIL)
+		if (strstr(fold->parts, "[\"" CLOSED "\"") != NULL)
 			return true;
 	return false;
 }
@@ -197,10 +194,8 @@ has_closed_groups(const CedRollupWork *work, List *folds)
 static bool
 has_closed_times(List *folds)
 {
-	ListCell *cell;
-
-	foreach(cell, folds)
-		if (ced_parts_close_times(((CedFold *) lfirst(cell))->parts))
+	foreach_ptr(CedFold, fold, folds)
+		if (ced_parts_close_times(fold->parts))
 			return true;
 	return false;
 }
@@ -323,7 +318,6 @@ ced_query_closed_rows(const CedRollupWork *work, const CedSelection *selection)
 	CedSpans lost = {0};
 	List *found = NIL;
 	Statement *statement;
-	ListCell *cell;
 
 	if (has_closed_groups(work, selection->folds))
 	{
@@ -334,9 +328,8 @@ ced_query_closed_rows(const CedRollupWork *work, const CedSelection *selection)
 		return found;
 
 	/* As a rule the source has no row at these times, and the scan reads nothing. */
-	foreach(cell, selection->folds)
-		ced_spans_add(&lost, ((CedFold *) lfirst(cell))->times.low,
-					  ((CedFold *) lfirst(cell))->times.high);
+	foreach_ptr(CedFold, fold, selection->folds)
+		ced_spans_add(&lost, fold->times.low, fold->times.high);
 	overlap.times = ced_spans_intersect(&lost, &overlap.times);
 	statement = begin_statement(work, selection->folds);
 	return list_concat(found, find_rows(statement, &overlap, at_closed_time(statement)));

@@ -115,11 +115,9 @@ static void
 take_holds(const CedRollupWork *work, CedDue *due, bool all)
 {
 	CedSpans labels = ced_windows_labels(work->windows, &due->times);
-	ListCell *cell;
 
-	foreach(cell, ced_holds_read(work->rollup, work->snapshot))
+	foreach_ptr(const CedChange, hold, ced_holds_read(work->rollup, work->snapshot))
 	{
-		const CedChange *hold = lfirst(cell);
 		CedSpans theirs = ced_windows_labels(work->windows, &hold->times);
 
 		if (!all && hold->kind == CED_HELD && ced_spans_intersect(&theirs, &labels).count == 0)
@@ -233,12 +231,10 @@ pack_changes(void *relid)
 static int
 depth_of(Oid relid, List *rollups)
 {
-	ListCell *cell;
-
 	check_stack_depth();
-	foreach(cell, rollups)
-		if (((CedRollup *) lfirst(cell))->relid == relid)
-			return 1 + depth_of(((CedRollup *) lfirst(cell))->source, rollups);
+	foreach_ptr(CedRollup, rollup, rollups)
+		if (rollup->relid == relid)
+			return 1 + depth_of(rollup->source, rollups);
 	return 0;
 }
 
@@ -248,30 +244,27 @@ list_rollups(void *arg)
 {
 	List *rollups = ced_rollups_of(CED_EVERY_OWNER, NULL);
 	List **relids = arg;
-	ListCell *cell;
 
 	MemoryContextSwitchTo(TopMemoryContext);
 	for (int depth = 1; list_length(*relids) < list_length(rollups); depth++)
-		foreach(cell, rollups)
-			if (depth_of(((CedRollup *) lfirst(cell))->relid, rollups) == depth)
-				*relids = lappend_oid(*relids, ((CedRollup *) lfirst(cell))->relid);
+		foreach_ptr(CedRollup, rollup, rollups)
+			if (depth_of(rollup->relid, rollups) == depth)
+				*relids = lappend_oid(*relids, rollup->relid);
 }
 
 static void
 refresh_database(void)
 {
 	List *relids = NIL;
-	ListCell *cell;
 
 	if (ced_maintenance_delay < 0)
 		return;
 	if (ced_background_job("list rollups", InvalidOid, list_rollups, &relids) != 0)
 		ced_background_request(CED_TASK_REFRESH, RETRY_MS);
-	foreach(cell, relids)
-		if (ced_background_job(CED_REFRESH_JOB, lfirst_oid(cell), refresh_step,
-							   &lfirst_oid(cell)) != 0)
+	foreach_oid(relid, relids)
+		if (ced_background_job(CED_REFRESH_JOB, relid, refresh_step, &relid) != 0)
 		{
-			ced_background_step(pack_changes, &lfirst_oid(cell));
+			ced_background_step(pack_changes, &relid);
 			ced_background_request(CED_TASK_REFRESH, RETRY_MS);
 		}
 }

@@ -219,11 +219,10 @@ static const char *
 list_sql(List *exprs, List *context)
 {
 	StringInfoData sql;
-	ListCell *cell;
 
 	initStringInfo(&sql);
-	foreach(cell, exprs)
-		append_item(&sql, deparse_expression(lfirst(cell), context, true, false));
+	foreach_ptr(Node, expr, exprs)
+		append_item(&sql, deparse_expression(expr, context, true, false));
 	return sql.data;
 }
 
@@ -290,11 +289,10 @@ add_keys(Splitter *splitter, const CedDefinition *definition, List *targets, Lis
 {
 	CedRollupShape *shape = splitter->shape;
 	List *varying = NIL;
-	ListCell *cell;
 
-	foreach(cell, definition->query->groupClause)
+	foreach_ptr(SortGroupClause, clause, definition->query->groupClause)
 	{
-		const TargetEntry *entry = get_sortgroupclause_tle(lfirst(cell), targets);
+		const TargetEntry *entry = get_sortgroupclause_tle(clause, targets);
 		Node *key = (Node *) entry->expr;
 		CedShapeColumn *column =
 			add_column(shape, source_sql(splitter, key), exprType(key), exprCollation(key));

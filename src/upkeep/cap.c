@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "server/background.h"
 #include "server/jobs.h"
 #include "store/heat.h"
@@ -70,10 +71,9 @@ static double
 sum_bytes(List *stocks, bool live)
 {
 	double bytes = 0;
-	ListCell *cell;
 
-	foreach(cell, stocks)
-		bytes += stock_bytes(lfirst(cell), live);
+	foreach_ptr(CedStock, stock, stocks)
+		bytes += stock_bytes(stock, live);
 	return bytes;
 }
 
@@ -82,13 +82,10 @@ static void
 choose_share(List *stocks, double excess, double budget, double total)
 {
 	double share = sum_bytes(stocks, true) / total;
-	ListCell *cell;
 	ListCell *rollup;
 
-	foreach(cell, stocks)
+	foreach_ptr(CedStock, stock, stocks)
 	{
-		CedStock *stock = lfirst(cell);
-
 		foreach(rollup, stock->table->options.sync != CED_SYNC_ARCHIVE
 							? ced_rollups_of(stock->table->relid, NULL)
 							: NIL)
@@ -109,17 +106,16 @@ share_excess(List *givers, double budget)
 	double total = sum_bytes(givers, true);
 	double excess = total - budget * (1 - SLACK_SHARE);
 	List *timed = NIL;
-	ListCell *cell;
 
 	if (sum_bytes(givers, false) <= budget || excess <= 0)
 		return;
 
 	/* Times of an unknown unit or zone cannot be compared with others, and give in proportion. */
-	foreach(cell, givers)
-		if (ced_times_are_exact(((CedStock *) lfirst(cell))->table))
-			timed = lappend(timed, lfirst(cell));
+	foreach_ptr(CedStock, stock, givers)
+		if (ced_times_are_exact(stock->table))
+			timed = lappend(timed, stock);
 		else
-			choose_share(list_make1(lfirst(cell)), excess, budget, total);
+			choose_share(list_make1(stock), excess, budget, total);
 	if (timed != NIL)
 		choose_share(timed, excess, budget, total);
 }
@@ -129,11 +125,10 @@ static List *
 rollups_among(List *stocks)
 {
 	List *rollups = NIL;
-	ListCell *cell;
 
-	foreach(cell, stocks)
-		if (ced_rollup_find(((CedStock *) lfirst(cell))->table->relid, NULL) != NULL)
-			rollups = lappend(rollups, lfirst(cell));
+	foreach_ptr(CedStock, stock, stocks)
+		if (ced_rollup_find(stock->table->relid, NULL) != NULL)
+			rollups = lappend(rollups, stock);
 	return rollups;
 }
 
@@ -154,24 +149,20 @@ static List *
 take_stock(Round *round, double *budget)
 {
 	List *stocks = NIL;
-	ListCell *cell;
 
 	Assert(OidIsValid(round->relid) || OidIsValid(round->server));
 	*budget = OidIsValid(round->relid) ? 0 : (double) ced_server_max_size(round->server);
-	foreach(cell, OidIsValid(round->relid) ? list_make1_oid(round->relid) : round->tables)
+	foreach_oid(relid, OidIsValid(round->relid) ? list_make1_oid(round->relid) : round->tables)
 	{
-		Oid server = ced_is_our_table(lfirst_oid(cell))
-						 ? GetForeignServerIdByRelId(lfirst_oid(cell))
-						 : InvalidOid;
+		Oid server = ced_is_our_table(relid) ? GetForeignServerIdByRelId(relid) : InvalidOid;
 		CedStock *stock = palloc0(sizeof(CedStock));
 
 		if ((!OidIsValid(round->relid) && server != round->server) ||
-			(stock->table = ced_table_open(lfirst_oid(cell), AccessShareLock)) == NULL)
+			(stock->table = ced_table_open(relid, AccessShareLock)) == NULL)
 			continue;
 		if (OidIsValid(round->relid))
 			*budget = (double) stock->table->options.max_size;
-		stock->segments =
-			*budget > 0 ? local_segments(lfirst_oid(cell)) : palloc0(sizeof(CedSegmentList));
+		stock->segments = *budget > 0 ? local_segments(relid) : palloc0(sizeof(CedSegmentList));
 		stocks = lappend(stocks, stock);
 	}
 	return stocks;
@@ -185,16 +176,14 @@ decide(void *arg)
 	List *stocks = take_stock(round, &budget);
 	List *exempt = OidIsValid(round->relid) ? NIL : rollups_among(stocks);
 	double room = budget - sum_bytes(exempt, true);
-	ListCell *cell;
 
 	round->is_over = sum_bytes(stocks, false) > budget;
 	if (round->is_over)
 		share_excess(list_difference_ptr(stocks, exempt), Max(room, budget * FLOOR_SHARE));
 
 	MemoryContextSwitchTo(round->context);
-	foreach(cell, stocks)
+	foreach_ptr(CedStock, stock, stocks)
 	{
-		CedStock *stock = lfirst(cell);
 		Cut *cut = palloc(sizeof(Cut));
 
 		*cut = (Cut){.relid = stock->table->relid,
@@ -249,13 +238,11 @@ static bool
 apply_cap(Round *round)
 {
 	bool fine;
-	ListCell *cell;
 
 	round->cuts = NIL;
 	fine = ced_background_step(decide, round) == 0;
-	foreach(cell, round->cuts)
+	foreach_ptr(Cut, cut, round->cuts)
 	{
-		Cut *cut = lfirst(cell);
 		int sqlstate = round->is_over ? ced_background_turn(JOB, cut->relid, make_cut, cut) : 0;
 
 		if (sqlstate == 0 && cut->crowds)
@@ -278,21 +265,20 @@ ced_apply_caps(List *tables)
 {
 	Round round = {.context = CurrentMemoryContext, .tables = tables};
 	bool fine = true;
-	ListCell *cell;
 
-	foreach(cell, tables)
+	foreach_oid(relid, tables)
 	{
-		round.relid = lfirst_oid(cell);
+		round.relid = relid;
 		fine &= apply_cap(&round);
 	}
 	round.relid = InvalidOid;
-	foreach(cell, round.servers)
+	foreach_oid(server, round.servers)
 	{
-		round.server = lfirst_oid(cell);
+		round.server = server;
 		fine &= apply_cap(&round);
 	}
-	foreach(cell, list_difference_oid(tables, round.troubled))
-		ced_job_succeeded(MyDatabaseId, JOB, lfirst_oid(cell));
+	foreach_oid(relid, list_difference_oid(tables, round.troubled))
+		ced_job_succeeded(MyDatabaseId, JOB, relid);
 	return fine;
 }
 
@@ -309,12 +295,11 @@ ced_cap_room(const CedTable *table)
 	{
 		double budget;
 		List *stocks = take_stock(&rounds[i], &budget);
-		ListCell *cell;
 
 		if (budget > 0)
 			room = Min(room, budget * (1 - 2 * SLACK_SHARE) - sum_bytes(stocks, false));
-		foreach(cell, stocks)
-			ced_table_close(((CedStock *) lfirst(cell))->table);
+		foreach_ptr(CedStock, stock, stocks)
+			ced_table_close(stock->table);
 	}
 	return room;
 }

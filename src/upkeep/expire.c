@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "lock/lock.h"
 #include "rollup/fold.h"
 #include "rollup/work.h"
@@ -151,15 +152,12 @@ fold_rows(const Expiry *expiry, const CedSegmentList *list, List *rollups, CedSp
 {
 	bool is_waiting = false;
 	CedSpans lost;
-	ListCell *cell;
 
-	foreach(cell, rollups)
-		*wanted = ced_fold_allow(lfirst(cell), expiry->snapshot, wanted, open, &is_waiting);
+	foreach_ptr(CedRollup, rollup, rollups)
+		*wanted = ced_fold_allow(rollup, expiry->snapshot, wanted, open, &is_waiting);
 	lost = spare_unreadable(expiry, list, wanted);
-	foreach(cell, wanted->count > 0 ? rollups : NIL)
+	foreach_ptr(CedRollup, rollup, wanted->count > 0 ? rollups : NIL)
 	{
-		CedRollup *rollup = lfirst(cell);
-
 		ced_spans_add_all(&rollup->frozen, &lost);
 		if (lost.count > 0)
 			ced_rollup_store(rollup);
@@ -174,7 +172,6 @@ expect_early_windows(const CedTable *table)
 {
 	CedSpans instants = ced_instants_shown_early();
 	CedSpans early = {0};
-	ListCell *cell;
 
 	for (const CedSpan *span = instants.items; span < instants.items + instants.count; span++)
 	{
@@ -184,8 +181,8 @@ expect_early_windows(const CedTable *table)
 		if (low < high && ced_times_have_unit(table))
 			ced_spans_add(&early, ced_time_at(table, low), ced_time_at(table, high));
 	}
-	foreach(cell, early.count > 0 ? ced_rollups_of(table->relid, NULL) : NIL)
-		ced_fold_expect_again(lfirst(cell), &early);
+	foreach_ptr(CedRollup, rollup, early.count > 0 ? ced_rollups_of(table->relid, NULL) : NIL)
+		ced_fold_expect_again(rollup, &early);
 }
 
 /* Zeros if nothing has been dropped. */
@@ -235,10 +232,9 @@ static List *
 relids_of(List *rollups)
 {
 	List *relids = NIL;
-	ListCell *cell;
 
-	foreach(cell, rollups)
-		relids = lappend_oid(relids, ((CedRollup *) lfirst(cell))->relid);
+	foreach_ptr(CedRollup, rollup, rollups)
+		relids = lappend_oid(relids, rollup->relid);
 	return relids;
 }
 
@@ -252,10 +248,8 @@ check_all_locked(List *rollups, List *locked)
 static void
 lock_each(void *relids)
 {
-	ListCell *cell;
-
-	foreach(cell, (List *) relids)
-		ced_lock_out_writers(lfirst_oid(cell));
+	foreach_oid(relid, (List *) relids)
+		ced_lock_out_writers(relid);
 }
 
 /* Returns false if one is being refreshed, and that does not end within the lock's timeout. */

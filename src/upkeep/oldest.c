@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "store/heat.h"
 #include "store/row_reader.h"
 #include "times/ages.h"
@@ -121,13 +122,10 @@ static Samples
 take_samples(List *stocks, CedSpan span, uint64 grain)
 {
 	Samples samples = {.wanted = span};
-	ListCell *cell;
 
 	initStringInfo(&samples.buffer);
-	foreach(cell, stocks)
+	foreach_ptr(const CedStock, stock, stocks)
 	{
-		const CedStock *stock = lfirst(cell);
-
 		ced_foreach_segment(segment, stock->segments)
 		{
 			CedSpan range = {ced_time_instant(stock->table, segment->min_time),
@@ -230,7 +228,6 @@ static void
 doom(const Choice *choice, Side side, double bytes, bool keeps_newest)
 {
 	CedSpan span = {side.span.low, find_exact_cut(choice->stocks, side, bytes)};
-	ListCell *cell;
 
 	if (keeps_newest && span.high == side.extent.high)
 	{
@@ -238,9 +235,8 @@ doom(const Choice *choice, Side side, double bytes, bool keeps_newest)
 			return;
 		span.high--;
 	}
-	foreach(cell, choice->stocks)
+	foreach_ptr(CedStock, stock, choice->stocks)
 	{
-		CedStock *stock = lfirst(cell);
 		int64 low =
 			span.low == DT_NOBEGIN ? PG_INT64_MIN : ced_time_at(stock->table, span.low - 1) + 1;
 

@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
-#include "access/relation.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -15,6 +13,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "lock/lock.h"
 #include "server/background.h"
 #include "server/catalog.h"
@@ -97,12 +96,9 @@ ced_rollups_of(Oid source, Snapshot snapshot)
 CedRollup *
 ced_rollup_find(Oid relid, Snapshot snapshot)
 {
-	ListCell *cell;
-
-	foreach(cell, ced_rollups_of(CED_EVERY_OWNER, snapshot))
-		if (((CedRollup *) lfirst(cell))->relid == relid ||
-			((CedRollup *) lfirst(cell))->view == relid)
-			return lfirst(cell);
+	foreach_ptr(CedRollup, rollup, ced_rollups_of(CED_EVERY_OWNER, snapshot))
+		if (rollup->relid == relid || rollup->view == relid)
+			return rollup;
 	return NULL;
 }
 
@@ -204,15 +200,13 @@ cached_rollups_of(Relation rel)
 	{
 		List *rollups = ced_rollups_of(RelationGetRelid(rel), NULL);
 		bool is_rollup = ced_rollup_find(RelationGetRelid(rel), NULL) != NULL;
-		ListCell *cell;
 
 		known = MemoryContextAllocZero(CacheMemoryContext,
 									   offsetof(SourceRollups, items) +
 										   list_length(rollups) * sizeof(CedRollup));
-		foreach(cell, rollups)
+		foreach_ptr(CedRollup, rollup, rollups)
 			known->items[known->count++] =
-				(CedRollup){.relid = ((CedRollup *) lfirst(cell))->relid,
-							.shortest = ((CedRollup *) lfirst(cell))->shortest};
+				(CedRollup){.relid = rollup->relid, .shortest = rollup->shortest};
 		known->is_rollup = is_rollup;
 		rel->rd_amcache = known;
 	}
@@ -433,8 +427,5 @@ ced_holds_read(const CedRollup *rollup, Snapshot snapshot)
 void
 ced_hold_release(const CedChange *hold)
 {
-	Relation rel = ced_catalog_open("change", RowExclusiveLock);
-
-	simple_heap_delete(rel, unconstify(ItemPointerData *, &hold->tid));
-	relation_close(rel, NoLock);
+	ced_catalog_delete_at("change", hold->tid, GetCurrentCommandId(true));
 }
