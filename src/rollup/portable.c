@@ -3,9 +3,9 @@
  *		Packs and unpacks a rollup's definition and history.
  *
  * A rollup and its source are archived one after the other, so retention may have got further in
- * one archive than in the other.  The bytes therefore have the time of the source's oldest row
- * that is not held, and so is the next to go.  If the recovered source has another, the windows in
- * between freeze.  A cold segment is not read for this: a number of rows shows that none has gone.
+ * one archive than in the other.  The bytes therefore mark the source's rows that are the next to
+ * go: its oldest, and since that may be one that stays, the first after all that have gone.  If the
+ * recovered source lacks a marked row, the windows up to its next one freeze.
  */
 #include "postgres.h"
 
@@ -17,6 +17,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "lock/lock.h"
 #include "rollup/bytes.h"
 #include "rollup/create.h"
@@ -25,16 +26,23 @@
 #include "rollup/refresh.h"
 #include "store/heat.h"
 #include "store/row_reader.h"
+#include "times/times.h"
 
 #define FORMAT 1
+
+typedef struct Mark
+{
+	CedSpan times;	 /* one time, or those of a segment that is not read */
+	int64 rows_near; /* then: if that number stays the same, no row has gone */
+} Mark;
 
 typedef struct State
 {
 	RangeVar *view;
 	char *query;
 	CedRollup rollup;
-	CedSpan oldest;	 /* in the source; see find_oldest() */
-	int64 rows_near; /* if that is more than one time */
+	Mark oldest;
+	Mark next;
 	Datum history;
 } State;
 
@@ -106,6 +114,23 @@ find_oldest(Oid source, Snapshot snapshot, CedSpans among, bool reads_cold)
 	return oldest;
 }
 
+/* Rows that a rollup holds do not go, and so show nothing. */
+static Mark
+mark_from(Oid source, Snapshot snapshot, int64 time)
+{
+	CedSpans among = ced_spans_of((CedSpan){time, PG_INT64_MAX});
+	CedSpan times;
+
+	foreach_ptr(CedRollup, rollup, ced_rollups_of(source, snapshot))
+	{
+		CedSpans held = ced_changes_read(rollup, snapshot, CED_KINDS(CED_HOLDS), false).times;
+
+		among = ced_spans_subtract(&among, &held);
+	}
+	times = find_oldest(source, snapshot, among, false);
+	return (Mark){times, times.low < times.high ? rows_near(source, snapshot, times) : 0};
+}
+
 static void
 put_name(StringInfo out, Oid relid)
 {
@@ -126,10 +151,9 @@ ced_rollup_export(Oid relid, Snapshot snapshot)
 {
 	const CedRollup *rollup = ced_rollup_find(relid, snapshot);
 	StringInfoData out;
-	CedSpans all = ced_spans_of(CED_ALL_TIMES);
-	CedSpans held;
-	CedSpan oldest;
-	int64 rows;
+	CedSpans gone;
+	Mark oldest;
+	Mark next;
 	int level;
 
 	if (rollup == NULL || rollup->relid != relid)
@@ -138,9 +162,11 @@ ced_rollup_export(Oid relid, Snapshot snapshot)
 	LockRelationOid(rollup->view, AccessShareLock);
 	if (get_rel_name(rollup->source) == NULL || get_rel_name(rollup->view) == NULL)
 		return NULL;
-	held = ced_changes_read(rollup, snapshot, CED_KINDS(CED_HOLDS), false).times;
-	oldest = find_oldest(rollup->source, snapshot, ced_spans_subtract(&all, &held), false);
-	rows = oldest.low < oldest.high ? rows_near(rollup->source, snapshot, oldest) : 0;
+	gone = ced_history_times(rollup, snapshot);
+	next = oldest = mark_from(rollup->source, snapshot, PG_INT64_MIN);
+	if (gone.count > 0 && gone.items[gone.count - 1].high >= oldest.times.low)
+		next = mark_from(rollup->source, snapshot,
+						 ced_saturate((int128) gone.items[gone.count - 1].high + 1));
 
 	initStringInfo(&out);
 	appendStringInfoChar(&out, FORMAT);
@@ -154,7 +180,7 @@ ced_rollup_export(Oid relid, Snapshot snapshot)
 	CED_APPEND(&out, rollup->shortest);
 	CED_APPEND(&out, rollup->longest);
 	CED_APPEND(&out, oldest);
-	CED_APPEND(&out, rows);
+	CED_APPEND(&out, next);
 	ced_put_datum(&out, ced_history_pack(rollup, snapshot, CED_CUT_FOLDS));
 	return (bytea *) cstring_to_text_with_len(out.data, out.len);
 }
@@ -175,7 +201,7 @@ unpack(const bytea *bytes)
 	CED_READ(&in, state.rollup.shortest);
 	CED_READ(&in, state.rollup.longest);
 	CED_READ(&in, state.oldest);
-	CED_READ(&in, state.rows_near);
+	CED_READ(&in, state.next);
 	state.history = ced_take_datum(&in);
 	if (state.rollup.shortest < 0 || state.rollup.longest < state.rollup.shortest)
 		ced_damaged(in.name, "Its windows have no length.");
@@ -214,17 +240,17 @@ oldest_from(const CedRollup *rollup, int64 time)
 
 /* The source lacks rows that the history does not count as gone. */
 static void
-freeze_lacking(CedRollup *rollup, const State *state)
+freeze_lacking(CedRollup *rollup, Mark mark)
 {
-	int64 oldest;
+	int64 next;
 
-	if (state->oldest.low < state->oldest.high &&
-		rows_near(rollup->source, SnapshotSelf, state->oldest) == state->rows_near)
+	if (mark.times.low < mark.times.high &&
+		rows_near(rollup->source, SnapshotSelf, mark.times) == mark.rows_near)
 		return;
-	if ((oldest = oldest_from(rollup, state->oldest.low)) > state->oldest.low)
+	if ((next = oldest_from(rollup, mark.times.low)) > mark.times.low)
 	{
 		CedSpans counted = ced_rollup_counted_times(rollup);
-		CedSpans lacking = ced_spans_of((CedSpan){state->oldest.low, oldest - 1});
+		CedSpans lacking = ced_spans_of((CedSpan){mark.times.low, next - 1});
 
 		lacking = ced_spans_intersect(&lacking, &counted);
 		ced_spans_add_all(&rollup->frozen, &lacking);
@@ -233,17 +259,16 @@ freeze_lacking(CedRollup *rollup, const State *state)
 
 /* It has rows that the history does count as gone, and the folds may not know them again. */
 static void
-freeze_returned(CedRollup *rollup, const State *state)
+freeze_returned(CedRollup *rollup, int64 oldest_then)
 {
 	const CedRollupWork *work = ced_work_begin(rollup, NULL);
 	int64 oldest;
 
 	ced_work_end(work);
-	if (!work->shape.closes_times &&
-		(oldest = oldest_from(rollup, PG_INT64_MIN)) < state->oldest.low)
+	if (!work->shape.closes_times && (oldest = oldest_from(rollup, PG_INT64_MIN)) < oldest_then)
 	{
 		CedSpans gone = ced_history_times(rollup, SnapshotSelf);
-		CedSpans returned = ced_spans_of((CedSpan){oldest, state->oldest.low - 1});
+		CedSpans returned = ced_spans_of((CedSpan){oldest, oldest_then - 1});
 
 		returned = ced_spans_intersect(&returned, &gone);
 		ced_spans_add_all(&rollup->frozen, &returned);
@@ -260,8 +285,9 @@ ced_rollup_import(Oid relid, const bytea *bytes)
 	ced_lock_out_writers(relid);
 	rollup = ced_owned_rollup(relid);
 	ced_history_merge(rollup, state.history);
-	freeze_returned(rollup, &state);
-	freeze_lacking(rollup, &state);
+	freeze_returned(rollup, state.oldest.times.low);
+	freeze_lacking(rollup, state.oldest);
+	freeze_lacking(rollup, state.next);
 	ced_rollup_store(rollup);
 	ced_changes_recount(rollup);
 	CommandCounterIncrement();
