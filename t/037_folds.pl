@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use CedDump qw(quietly);
-use CedTest qw(new_node link_edge talk_to sql becomes wait_for error_of);
+use CedTest qw(new_node link_edge talk_to sql becomes wait_for error_of set_conf);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -108,6 +108,18 @@ is(sql('SELECT sum(sum) FROM r'), sql('SELECT sum(v) FROM twin'), 'and the other
 sql('CREATE OR REPLACE VIEW r_query AS ' . sprintf($long, ', min(v)') =~ s/sum\(v\)/sum(2 * v)/r);
 is(sql(q{SELECT frozen <> '{}', folded FROM ced.rollups}), 't|{}', 'a changed one freezes the windows that have lost rows');
 
+# Rows go on both sides of one that another rollup holds.
+start_with(q{retention '6 weeks', duplicates 'error'}, q{SELECT date_trunc('hour', time) AS time, count(*), sum(v) FROM raw GROUP BY 1});
+sql(q{SELECT ced.create_rollup('picky', $$SELECT date_trunc('minute', time) AS time, sum(note::int) FROM raw GROUP BY 1$$)});
+on_both(minutes(1, '0, 50') . "; UPDATE raw SET note = 'offline' WHERE note = '30'");
+wait_for($edge, 'SELECT count(*) = 1 FROM raw');
+on_both(minutes(1, '51, 51') . "; UPDATE raw SET v = 1000 WHERE note = 'offline'");
+is_right('a row that stays between dropped ones is counted, and can be corrected');
+sql(q{DROP FOREIGN TABLE picky; ALTER FOREIGN TABLE raw OPTIONS (SET duplicates 'keep')});
+drops_all();
+sql(minutes(1, '30, 30'));
+is_right('and only once, although the key has gone');
+
 # A median needs all its rows.
 my $median = q{SELECT date_trunc('hour', time) AS time, tag, percentile_disc(0.5) WITHIN GROUP (ORDER BY v) FROM raw GROUP BY 1, 2};
 start_with(q{retention '6 weeks'}, $median);
@@ -123,8 +135,13 @@ becomes($edge, 'SELECT count(*), min(time) = max(time) FROM raw WHERE time >= ' 
 	'1|t', 'but a straggler of a known sensor stays');
 is_right('and shrinks nothing');
 like(sql($uncounted), qr/^\{\["2024-01-01 01:10:00\+00","2024-01-01 01:10:00\+00"\]\}\|window 2024-01-01 01:00:00/, 'it is named');
-like(error_of($edge, "SELECT ced.create_rollup('y', \$\$" . $median =~ s/hour/year/r . '$$)'),
-	qr/0A000: the windows of rollup "y" are much longer than the retention/, 'such a rollup may not suspend the retention');
+my $yearly = q{SELECT date_trunc('year', time) AS time, count(*)%s FROM raw GROUP BY 1};
+sql(sprintf "SELECT ced.create_rollup('y', \$\$$yearly\$\$)", '');
+like(error_of($edge, $_), qr/0A000: the windows of rollup "\w" are much longer than the retention/, 'such a rollup may not suspend the retention')
+  for "SELECT ced.create_rollup('z', \$\$" . $median =~ s/hour/year/r . '$$)',
+  sprintf("CREATE OR REPLACE VIEW y_query AS $yearly", ', ced.increase(v, time)'),
+  q{ALTER FOREIGN TABLE raw OPTIONS (SET retention '10 min')};
+sql('DROP FOREIGN TABLE y');
 
 # The cap cuts into the window of the present.
 start_with(q{max_size '64kB'}, q{SELECT date_bin('30000 days', time, '2000-01-01Z') AS time, count(*), avg(v) FROM raw GROUP BY 1});
@@ -144,6 +161,18 @@ like(error_of($edge, q{SELECT ced.refresh('r')}), qr/WARNING: .*has not counted 
 on_both(q{UPDATE raw SET note = NULL WHERE note = 'offline'});
 drops_all();
 is_right('it is counted once it is mended');
+
+start_with(q{max_size '64kB'}, q{SELECT date_trunc('hour', time) AS time, count(*), sum(note::int) FROM raw GROUP BY 1});
+my $noise = "INSERT INTO raw SELECT $day + i * interval '%s', 1, hashint4(i), CASE i WHEN 1 THEN 'offline' END FROM generate_series(1, 40000) AS i";
+my $capped = q{SELECT bytes <= max_size, (SELECT reason ~ 'over its cap' FROM ced.jobs WHERE job = 'max_size')
+	FROM ced.tables WHERE relation = 'raw'::regclass};
+on_both(sprintf $noise, '10 s');
+becomes($edge, $capped, 't|', 'the cap takes other rows in place of those that are held');
+on_both(sprintf $noise, '50 ms');
+becomes($edge, $capped, 'f|t', 'and says so if that is not enough');
+on_both(q{DELETE FROM raw WHERE note = 'offline'});
+becomes($edge, $capped, 't|', 'until the value is gone');
+is_right('no row has been lost');
 
 # More folds than are kept
 start_with(q{retention '6 weeks'}, q{SELECT date_trunc('hour', time) AS time, tag, count(*), max(repeat(note, 20000)) FROM raw GROUP BY 1, 2});
@@ -168,5 +197,30 @@ is(sql('SELECT sum FROM daily'), 300, 'a backfill passes through two rollups');
 sql(minutes(1, '10, 10'));
 becomes($edge, q{SELECT (SELECT sum FROM daily), (SELECT n FROM r), uncounted <> '{}' FROM ced.rollups WHERE relation = 'daily'::regclass},
 	'300|61|t', 'an hour that is written again is not counted twice');
+
+# After one new row, a refresh reads about one window of a year, whatever the form of the window.
+set_conf($edge, 'ced.maintenance_delay', -1);
+my @forms = (
+	q{date_trunc('hour', time)}, q{ced.time_bucket('8 hours', time, 'Europe/Berlin', '2025-01-01 06:00')}, 'time::date',
+	q{date_trunc('day', time AT TIME ZONE 'Europe/Berlin')},
+	q{date_trunc('day', time AT TIME ZONE 'Europe/Berlin') AT TIME ZONE 'Europe/Berlin'},
+	q{date_trunc('day', time) + interval '1 day'}, q{date_trunc('month', time) + interval '1 month'},
+	'to_timestamp(floor(extract(epoch FROM time) / 86400) * 86400)', '(floor(extract(epoch FROM time) / 86400) * 86400)::bigint',
+	'tick - tick % 86400');
+sql(q{CREATE FOREIGN TABLE by_time (time timestamptz, tick bigint) SERVER plant OPTIONS (chunk_rows '1024');
+	  CREATE FOREIGN TABLE by_tick (time timestamptz, tick bigint) SERVER plant OPTIONS (chunk_rows '1024', time_column 'tick');
+	  INSERT INTO by_time SELECT to_timestamp(t), t FROM generate_series(1700000000, 1731000000, 600) AS t;
+	  INSERT INTO by_tick TABLE by_time});
+for my $form (@forms)
+{
+	my $source = $form =~ /tick/ ? 'by_tick' : 'by_time';
+	my $chunks = sql(qq{BEGIN; SELECT ced.create_rollup('form', \$\$SELECT $form AS t, count(*) FROM $source GROUP BY 1\$\$) \\gset
+		INSERT INTO $source VALUES (to_timestamp(1720000001), 1720000001);
+		SELECT edge_chunks AS before FROM ced.totals \\gset
+		SELECT ced.refresh('form') \\gset
+		SELECT edge_chunks - :before FROM ced.totals; ROLLBACK});
+
+	ok($chunks > 0 && $chunks < 12, "$form reads few of 51 chunks") or diag($chunks);
+}
 
 done_testing();

@@ -49,25 +49,21 @@ times_ahead(const CedTable *table)
 }
 
 CedSpans
-ced_fold_allow(CedRollup *rollup, Snapshot snapshot, CedSpans *times, const CedSpans *open,
-			   bool *is_waiting)
+ced_fold_allow(CedRollup *rollup, Snapshot snapshot, CedSpans *times, const CedSpans *open)
 {
 	CedSpans needed =
 		ced_changes_read(rollup, snapshot, CED_KINDS(CED_PENDING, CED_HOLDS), false).times;
 	CedSpans counted = ced_spans_subtract(times, &needed);
 	CedRollupWork *work;
 
-	*is_waiting |= ced_spans_intersect(times, &needed).count > 0;
 	if (counted.count == 0)
 		return counted;
 	work = ced_work_begin(rollup, snapshot);
 	if (!work->shape.folds)
 	{
+		ced_spans_add_all(&needed, open);
 		needed = ced_windows_widen(work->windows, &needed);
-		*is_waiting |= ced_spans_intersect(times, &needed).count > 0;
 		counted = ced_spans_subtract(times, &needed);
-		needed = ced_windows_widen(work->windows, open);
-		counted = ced_spans_subtract(&counted, &needed);
 	}
 	ced_work_end(work);
 	return counted;

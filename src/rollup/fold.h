@@ -10,11 +10,11 @@
 #include "write/rollup_changes.h"
 
 /*
- * Those of the times that may go.  It leaves out what the rollup has not counted, and then sets
- * *is_waiting.  A rollup that cannot fold also keeps the windows that have a time of "open".
+ * Those of the times that may go.  It leaves out what the rollup has not counted.  One that
+ * cannot fold keeps those windows whole, and also the windows that have a time of "open".
  */
 extern CedSpans ced_fold_allow(CedRollup *rollup, Snapshot snapshot, CedSpans *times,
-							   const CedSpans *open, bool *is_waiting);
+							   const CedSpans *open);
 
 /* Folds all rows at these times, which must then go in this transaction. */
 extern void ced_fold_rows(CedRollup *rollup, Snapshot snapshot, CedSpans *times);

@@ -27,6 +27,7 @@
 #include "write/rollup_changes.h"
 
 #define JOB "max_size"
+#define NEEDED "the table is over its cap, because a rollup still needs its oldest rows"
 
 /* A cut goes this far below the cap, so that the next is some time off. */
 #define SLACK_SHARE (1.0 / 16)
@@ -77,26 +78,28 @@ sum_bytes(List *stocks, bool live)
 	return bytes;
 }
 
-/* Rows that a rollup cannot count stay, and others go instead. */
+/* Rows that a rollup cannot count stay, and others go instead.  An archive lets them go cold. */
+static void
+note_held(CedStock *stock)
+{
+	if (stock->table->options.sync == CED_SYNC_ARCHIVE)
+		return;
+	foreach_ptr(CedRollup, rollup, ced_rollups_of(stock->table->relid, NULL))
+	{
+		CedChange held = ced_changes_read(rollup, GetActiveSnapshot(), CED_KINDS(CED_HOLDS), false);
+
+		ced_spans_add_all(&stock->held, &held.times);
+	}
+	ced_spans_pack(&stock->held);
+}
+
 static void
 choose_share(List *stocks, double excess, double budget, double total)
 {
 	double share = sum_bytes(stocks, true) / total;
-	ListCell *rollup;
 
 	foreach_ptr(CedStock, stock, stocks)
-	{
-		foreach(rollup, stock->table->options.sync != CED_SYNC_ARCHIVE
-							? ced_rollups_of(stock->table->relid, NULL)
-							: NIL)
-		{
-			CedChange held =
-				ced_changes_read(lfirst(rollup), GetActiveSnapshot(), CED_KINDS(CED_HOLDS), false);
-
-			ced_spans_add_all(&stock->held, &held.times);
-		}
-		ced_spans_pack(&stock->held);
-	}
+		note_held(stock);
 	ced_choose_oldest(stocks, excess * share, budget * FLOOR_SHARE * share);
 }
 
@@ -176,10 +179,14 @@ decide(void *arg)
 	List *stocks = take_stock(round, &budget);
 	List *exempt = OidIsValid(round->relid) ? NIL : rollups_among(stocks);
 	double room = budget - sum_bytes(exempt, true);
+	double left = sum_bytes(stocks, true);
 
 	round->is_over = sum_bytes(stocks, false) > budget;
 	if (round->is_over)
 		share_excess(list_difference_ptr(stocks, exempt), Max(room, budget * FLOOR_SHARE));
+
+	foreach_ptr(CedStock, stock, stocks)
+		left -= stock->doomed_bytes;
 
 	MemoryContextSwitchTo(round->context);
 	foreach_ptr(CedStock, stock, stocks)
@@ -187,9 +194,10 @@ decide(void *arg)
 		Cut *cut = palloc(sizeof(Cut));
 
 		*cut = (Cut){.relid = stock->table->relid,
-					 .doomed = ced_spans_copy(&stock->doomed),
+					 .doomed = ced_spans_subtract(&stock->doomed, &stock->held),
 					 .open = ced_spans_copy(&stock->open),
 					 .bytes = stock->doomed_bytes,
+					 .obstacle = left > budget && stock->held.count > 0 ? NEEDED : NULL,
 					 .crowds = room < budget * FLOOR_SHARE && list_member_ptr(exempt, stock)};
 		round->cuts = lappend(round->cuts, cut);
 		if (OidIsValid(round->relid) && ced_server_max_size(stock->table->server) > 0)
@@ -229,7 +237,7 @@ make_cut(void *arg)
 				"the table is over its cap, because its oldest rows are not archived yet";
 	}
 	else if (cut->doomed.count > 0 && ced_expire(table, &cut->doomed, &cut->open, CED_BY_CAP))
-		cut->obstacle = "the table is over its cap, because a rollup still needs its oldest rows";
+		cut->obstacle = NEEDED;
 	purge(table);
 	ced_table_close(table);
 }

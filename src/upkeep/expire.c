@@ -145,16 +145,15 @@ spare_unreadable(const Expiry *expiry, const CedSegmentList *list, CedSpans *wan
 	}
 }
 
-/* Narrows "wanted" to what all rollups can do without.  Returns whether one has yet to count. */
-static bool
+/* Narrows "wanted" to what all rollups can do without. */
+static void
 fold_rows(const Expiry *expiry, const CedSegmentList *list, List *rollups, CedSpans *wanted,
 		  const CedSpans *open)
 {
-	bool is_waiting = false;
 	CedSpans lost;
 
 	foreach_ptr(CedRollup, rollup, rollups)
-		*wanted = ced_fold_allow(rollup, expiry->snapshot, wanted, open, &is_waiting);
+		*wanted = ced_fold_allow(rollup, expiry->snapshot, wanted, open);
 	lost = spare_unreadable(expiry, list, wanted);
 	foreach_ptr(CedRollup, rollup, wanted->count > 0 ? rollups : NIL)
 	{
@@ -163,7 +162,15 @@ fold_rows(const Expiry *expiry, const CedSegmentList *list, List *rollups, CedSp
 			ced_rollup_store(rollup);
 		ced_fold_rows(rollup, expiry->snapshot, wanted);
 	}
-	return is_waiting;
+}
+
+static bool
+has_pending_changes(List *rollups)
+{
+	foreach_ptr(CedRollup, rollup, rollups)
+		if (ced_changes_read(rollup, SnapshotSelf, CED_KINDS(CED_PENDING), false).count > 0)
+			return true;
+	return false;
 }
 
 /* Windows may have lost rows while the machine's own clock was ahead. */
@@ -273,7 +280,7 @@ ced_expire(CedTable *table, CedSpans *times, const CedSpans *open, CedCause caus
 	Expiry expiry = {.table = table, .reaches_cold = true, .until = PG_INT64_MIN};
 	List *locked = relids_of(ced_rollups_of(table->relid, NULL));
 	CedSpans wanted = ced_spans_copy(times);
-	bool is_waiting = false;
+	bool has_spared;
 	List *rollups;
 	CedSegmentList *list;
 
@@ -300,7 +307,7 @@ ced_expire(CedTable *table, CedSpans *times, const CedSpans *open, CedCause caus
 		}
 	expiry.is_folded = rollups != NIL;
 	if (expiry.is_folded)
-		is_waiting = fold_rows(&expiry, list, rollups, &wanted, open);
+		fold_rows(&expiry, list, rollups, &wanted, open);
 	ced_lock_segments(table->relid);
 	check_all_locked(ced_rollups_of(table->relid, NULL), locked);
 
@@ -315,9 +322,15 @@ ced_expire(CedTable *table, CedSpans *times, const CedSpans *open, CedCause caus
 	if (expiry.rows > 0)
 		tell(table, expiry.rows, expiry.until, cause);
 	CommandCounterIncrement();
-	if (is_waiting)
-		ced_background_request(CED_TASK_MAINTAIN, HELD_MS);
-	return ced_spans_subtract(times, &wanted).count > 0;
+	has_spared = ced_spans_subtract(times, &wanted).count > 0;
+	if (has_pending_changes(rollups))
+	{
+		/* A refresh may have given way to this transaction. */
+		ced_background_request_at_end(CED_TASK_REFRESH);
+		if (has_spared)
+			ced_background_request(CED_TASK_MAINTAIN, HELD_MS);
+	}
+	return has_spared;
 }
 
 static bool
