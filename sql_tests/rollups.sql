@@ -69,7 +69,9 @@ CREATE TABLE forms AS SELECT 'form' || row_number() OVER () AS name, * FROM (VAL
     ('z', 'to_timestamp(floor(extract(epoch FROM time) / 300) * 300)'),
     ('z', '(floor(extract(epoch FROM time) / 300) * 300)::bigint'),
     ('z', $$date_trunc('day', time) + interval '1 day'$$), ('z', $$date_trunc('month', time) + interval '1 month'$$),
-    ('z', $$date_trunc('hour', time)$$)) AS f (source, label);
+    ('z', $$date_trunc('hour', time)$$),
+    ('z', $$date_trunc('day', time AT TIME ZONE 'America/Havana') AT TIME ZONE 'America/Havana'$$),
+    ('z', $$date_trunc('hour', time AT TIME ZONE 'America/Chicago') AT TIME ZONE 'America/Chicago'$$)) AS f (source, label);
 SET timezone = 'America/New_York';
 SELECT count(ced.create_rollup(name, format('SELECT %s AS t, sum(v) FROM %s GROUP BY 1', label, source))) FROM forms;
 INSERT INTO n SELECT i * 11, i FROM generate_series(-100, 100) AS i;
@@ -80,6 +82,15 @@ DELETE FROM n WHERE v = -50;
 DELETE FROM b WHERE v = 50;
 DELETE FROM z WHERE v = 50;
 SELECT label, ced.refresh(name), wrong(name), ftoptions[2] FROM forms JOIN pg_foreign_table ON ftrelid = name::regclass ORDER BY source, label COLLATE "C";
+-- Both zones have an hour twice on this day, and Havana's is the first.
+DO $$
+BEGIN
+    FOR i IN 0 .. 12 LOOP
+        INSERT INTO z VALUES (timestamptz '2024-11-03 03:10Z' + i * 5 % 13 * interval '30 min', 1000);
+        ASSERT ced.refresh('form12') > 0 AND ced.refresh('form13') > 0 AND wrong('form12') + wrong('form13') = 0;
+    END LOOP;
+END
+$$;
 INSERT INTO z VALUES ('294276-12-31 23:30Z', 1), ('4713-01-01Z BC', 1);
 SELECT ced.refresh('form11'), wrong('form11');
 SET timezone = 'UTC';
@@ -137,6 +148,37 @@ ALTER FOREIGN TABLE s OPTIONS (time_column 'v');
 DROP TABLE child;
 DROP VIEW sums, unfit;
 DROP FOREIGN TABLE h, s;
+
+-- History that is written freezes by itself, and a stray row is reported.
+CREATE FOREIGN TABLE s (time timestamptz, tag int) SERVER edge;
+SELECT ced.create_rollup('h', $$SELECT date_trunc('hour', time) AS time, tag, count(*) AS n FROM s GROUP BY 1, 2$$);
+INSERT INTO h SELECT '2019-06-01 10:00Z', tag, 3600 FROM generate_series(1, 100) AS tag;
+INSERT INTO s VALUES ('2019-06-01 10:30Z', 1), ('2019-06-01 11:00Z', 1);
+SELECT ced.refresh('h');
+SELECT count(*), sum(n) FROM h;
+SELECT frozen, uncounted FROM ced.rollups WHERE relation = 'h'::regclass;
+
+-- A time keeps its meaning, though this session prints it with a zone that it would read as Israel's.
+SET timezone = 'Asia/Kolkata';
+SET datestyle = 'SQL, DMY';
+SELECT ced.freeze('h', timestamptz '2020-02-01 10:00Z', timestamptz '2020-02-01 14:00Z');
+SELECT ced.refresh('h', timestamptz '2020-02-01 11:00Z', timestamptz '2020-02-01 13:00Z', thaw => true);
+SET timezone = 'UTC';
+SET datestyle = 'ISO';
+SELECT unnest(frozen::tstzmultirange) FROM ced.rollups WHERE relation = 'h'::regclass;
+
+-- A function finds others as it did where the rollup was created.  An aggregate can be added.
+CREATE FUNCTION twice(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN 2 * n; END';
+CREATE FUNCTION band(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN twice(n) / 5; END';
+SELECT ced.create_rollup('bands', $$SELECT time::date, band(tag), count(*) FROM s GROUP BY 1, 2$$);
+CREATE OR REPLACE VIEW bands_query AS SELECT time::date, band(tag), count(*), max(tag) FROM s GROUP BY 1, 2;
+INSERT INTO s VALUES ('2021-01-01Z', 9);
+BEGIN;
+SET LOCAL search_path = '';
+SELECT ced.refresh('ours.bands');
+COMMIT;
+SELECT * FROM bands ORDER BY 1;
+DROP FOREIGN TABLE bands, h, s;
 
 -- Refusals
 SELECT ced.create_rollup('bad', $$SELECT device, count(*) FROM r GROUP BY 1$$);

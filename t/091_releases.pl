@@ -232,8 +232,13 @@ sub archives
 sub add_days { return 'INSERT INTO readings ' . days_of_rows(shift, 3, 10_000) }
 
 $second->safe_psql('postgres', "CREATE TABLE readings_heap ($COLUMNS); SELECT ced.create_rollup('daily', \$\$$daily\$\$)");
+$second->safe_psql('postgres', q{
+	CREATE FOREIGN TABLE brief (time timestamptz) SERVER plant OPTIONS (retention '1 day', sync 'off');
+	SELECT ced.create_rollup('counts', 'SELECT time::date, count(*) FROM brief GROUP BY 1');
+	INSERT INTO brief VALUES ('2020-01-01 10:00Z'), ('2020-01-01 11:00Z'); SELECT ced.refresh('counts')});
 archives('0.2 on both tiers', add_days(30));
 becomes($second, $cold, 10_000, 'old rows go cold');
+becomes($second, 'SELECT count(*) FROM brief', 0, 'and others expire');
 upgrades($cloud, 'a cloud from 0.2');
 is(digest($cloud, 'fleet'), digest($second, 'readings_heap'), 'it has kept the archive');
 
@@ -261,5 +266,10 @@ $second->safe_psql('postgres', q{SELECT ced.refresh('daily')});
 is(digest($second, 'daily', '*'), $second->safe_psql('postgres', digest_query($daily =~ s/readings/readings_heap/r)),
 	'the rollup has followed throughout');
 is(log_count($second, qr/ERROR: |WARNING: /, $log_start), 0, 'nothing has failed, in the background either');
+
+$second->safe_psql('postgres', q{INSERT INTO brief VALUES ('2020-01-01 12:00Z'), ('2020-01-02 12:00Z')});
+becomes($second, q{SELECT (SELECT array_agg(count ORDER BY time) FROM counts), (SELECT array_agg(time::date) FROM brief), last_error
+	FROM ced.rollups WHERE relation = 'counts'::regclass},
+	'{2,1}|{2020-01-01}|window 2020-01-01: it is frozen, and has new rows', 'a window that 0.2 has frozen keeps its figure, and a late row');
 
 done_testing();
