@@ -7,8 +7,15 @@
 # decides the order.  Only background work has its own timing, and that must never show.  Nor may
 # the jumps of the clock, under which tables have a retention.  A dump must restore to the same rows.
 #
-# CED_TRANSACTIONS sets the length of the run and CED_SEED the first seed; "random" picks one.  The
-# run ends after CED_DIFFERENCES kinds of difference, each printed with a shrunken history.
+# The link may be slow, flaky or down.  A statement may then fail for want of cold rows, and its twin
+# is made to fail too.
+#
+# A second kind of history, a lifetime, has one session, and a table with a rollup of a rollup.  It meets
+# backfills, corrections, retention, the cap, outages, mistakes that are undone, restores and rebuilds.
+# Its twin never drops a row.  New events go into histories/events.py.
+#
+# CED_TRANSACTIONS and CED_LIFETIMES set the length of the run, and CED_SEED the first seed; "random"
+# picks one.  The run ends after CED_DIFFERENCES kinds of difference, each printed with its history.
 # CED_HEAP_ONLY=1 tests the test, with heap tables on both sides, loaded in opposite orders.
 # New operations go into histories/operations.py; CED_WITHOUT="lock cursor" leaves some out.
 #
@@ -35,7 +42,10 @@ use warnings;
 
 use CedArchiveTest qw(archiving_cloud);
 use CedClock;
+use CedProxy;
 use CedTest qw(new_node link_edge);
+use IPC::Open2 qw(open2);
+use PostgreSQL::Test::Cluster;
 use Test::More;
 
 my $seed = $ENV{CED_SEED} // 1;
@@ -43,6 +53,7 @@ $seed = time if $seed eq 'random';
 
 # Rows go cold when a history calls ced.sync.  The driver ends deadlocks itself.
 my $cloud = archiving_cloud();
+my $proxy = CedProxy->new($cloud->port, $seed);
 my $edge = new_node(
 	'edge', conf => q{
 	ced.maintenance_delay = 30ms
@@ -54,26 +65,71 @@ my $edge = new_node(
 	log_min_messages = fatal
 	log_min_error_statement = fatal});
 my $clock = CedClock->new($edge);
-link_edge($edge, $cloud->port);
+link_edge($edge, $proxy->port);
 $edge->safe_psql('postgres', q{ALTER SERVER plant OPTIONS (sslmode 'disable', gssencmode 'disable')});
+
+my %faults = (
+	up => [],
+	slow => [ { do => 'drip', bytes => 1000 }, { do => 'drip', bytes => 1000, side => 'request' } ],
+	flaky => [ { do => 'cut', chance => 0.15 }, { do => 'cut', chance => 0.15, side => 'request' } ],
+	down => [ { do => 'refuse' } ]);
+my (%gateways, %backups);    # by port, and by name
+
+sub add_gateway
+{
+	my ($node) = @_;
+
+	$gateways{ $node->port } = $node;
+	return $node->connstr('postgres');
+}
+
+# What the driver may ask for
+my %requests = (
+	link => sub { $_[0] eq 'down' ? $proxy->cut_all(@{ $faults{down} }) : $proxy->faults(@{ $faults{ $_[0] } }); '' },
+	gateway => sub {
+		add_gateway(
+			new_node('gateway' . keys %gateways, allows_streaming => 1,
+				conf => "ced.maintenance_delay = 30ms\nced.archive_delay = 100ms\nshared_buffers = 16MB"));
+	},
+	backup => sub {
+		my $name = 'backup' . keys %backups;
+
+		($backups{$name} = $gateways{ $_[0] })->backup($name);
+		$name;
+	},
+	restore => sub {
+		my ($name, $replaced) = @_;
+		my $node = PostgreSQL::Test::Cluster->new('gateway' . keys %gateways);
+
+		$gateways{$replaced}->stop('immediate');
+		$node->init_from_backup($backups{$name}, $name);
+		$node->start;
+		add_gateway($node);
+	});
+my $is_chosen = $ENV{CED_TRANSACTIONS} || $ENV{CED_LIFETIMES};
 
 my @command = (
 	'/usr/bin/python3', '-B', 't/histories/run.py', $edge->connstr('postgres'),
 	'--seed' => $seed,
-	'--transactions' => $ENV{CED_TRANSACTIONS} // 2000,
+	'--transactions' => $ENV{CED_TRANSACTIONS} // ($is_chosen ? 0 : 2000),
+	'--lifetimes' => $ENV{CED_LIFETIMES} // ($is_chosen ? 0 : 5),
+	'--cloud' => $cloud->connstr('postgres'),
+	'--port' => $proxy->port,
 	'--differences' => $ENV{CED_DIFFERENCES} // 1,
 	'--clock' => $clock->{file},
 	'--without' => $ENV{CED_WITHOUT} // '',
 	'--heap-only' => $ENV{CED_HEAP_ONLY} // 0);
 
 # A long run shows a difference as soon as it has one.
-open my $driver, '-|', @command or die "cannot run the driver: $!\n";
+my $pid = open2(my $driver, my $answers, @command);
 while (my $line = <$driver>)
 {
 	if ($line =~ /^(not )?ok (.*)/) { ok(!$1, $2) }
-	elsif ($line =~ /^Counts: / && !$ENV{CED_TRANSACTIONS}) { note($line) }
+	elsif ($line =~ /^request (\w+)(.*)/) { print {$answers} $requests{$1}->(split ' ', $2), "\n" }
+	elsif ($line =~ /^Counts: / && !$is_chosen) { note($line) }
 	else { diag($line) }
 }
-ok(close $driver, 'the driver runs to its end');
+waitpid $pid, 0;
+is($?, 0, 'the driver runs to its end');
 
 done_testing();

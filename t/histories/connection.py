@@ -1,5 +1,6 @@
 """Connections whose statements may wait, and how to tell that they do."""
 import itertools
+import os
 import select
 import time
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from psycopg import pq
 
 # Only a server that hangs takes this many seconds.
-TIMEOUT = 120
+TIMEOUT = int(os.environ.get("PG_TEST_TIMEOUT_DEFAULT", 120))
 
 
 class Outcome(NamedTuple):
@@ -96,6 +97,17 @@ class Connection:
     def holds(self, condition):
         return self.run(f"SELECT {condition}") == ("t",)
 
+    def await_state(self, condition, reminder):
+        deadline = time.monotonic() + TIMEOUT
+        for poll in itertools.count():
+            if self.holds(condition):
+                return
+            if time.monotonic() > deadline:
+                raise TimeoutError(condition)
+            if poll % 10 == 0:
+                self.run(reminder)
+            time.sleep(0.01)
+
 
 class Side:
     """A database with a connection for each session, and one that watches them."""
@@ -130,17 +142,6 @@ class Side:
         if not session.finishes(TIMEOUT):
             raise TimeoutError("a statement cannot be cancelled")
         return session.outcome
-
-    def await_state(self, condition, reminder):
-        deadline = time.monotonic() + TIMEOUT
-        for poll in itertools.count():
-            if self.watcher.holds(condition):
-                return
-            if time.monotonic() > deadline:
-                raise TimeoutError(condition)
-            if poll % 10 == 0:
-                self.watcher.run(reminder)
-            time.sleep(0.01)
 
     def roll_back(self):
         for number, session in enumerate(self.sessions):

@@ -9,6 +9,8 @@ from connection import WAITS, Outcome
 from table import ROLES, UPKEEP, WAKE_WORKER
 
 CONTENTS = "SELECT 't', * FROM t UNION ALL SELECT 'copies', * FROM copies"
+OUT_OF_REACH = "ERROR 57P03"
+FAIL = "DO 'BEGIN RAISE SQLSTATE ''57P03''; END'"
 ARCHIVES = itertools.count()
 
 
@@ -34,6 +36,8 @@ class Step:
     nests               its twin writes in a subtransaction
     shares, cursor      FOR SHARE; DECLARE
     truncates           TRUNCATE
+    breaks_link         it may not while a statement waits
+    needs_link          it runs only while the link works
     upkeep              it must not wait for a TRUNCATE
     compacts, cools     ced.compact; ced.sync, after which the rows go cold
     """
@@ -95,6 +99,7 @@ class History:
 
     def __exit__(self, kind, error, traceback):
         self.machine.set_clock(None)
+        self.machine.link.set("up")
         if not isinstance(error, OSError):
             for side in self.sides:
                 side.roll_back()
@@ -131,6 +136,8 @@ class History:
             return False
         if "nests" in traits and own.savepoints or "cools" in traits and self.machine.year is not None:
             return False
+        if "needs_link" in traits and self.machine.link.may_fail or "breaks_link" in traits and self.waiter:
+            return False
         if "snapshot" in own.traits:
             if step.reach == Reach.ROWS and len(holders) + own.stale > 1:
                 return False
@@ -151,8 +158,9 @@ class History:
         own.steps += 1
         self.serializables_met |= "serializable" in step.traits and any("serializable" in o.traits for o in others)
         self.log.append(f"{step.session}: {step.sql};" + (f"\n{step.data}\\." if step.data else ""))
-        for side in self.sides:
-            side.sessions[step.session].send(side.is_heap and step.twin or step.sql, step.data)
+        self.ours.sessions[step.session].send(self.ours.is_heap and step.twin or step.sql, step.data)
+        is_cut_off = self.machine.link.may_fail and self.ours.outcome(step.session).status == OUT_OF_REACH
+        self.twin.sessions[step.session].send(FAIL if is_cut_off else step.twin or step.sql, step.data)
 
         if "compacts" in step.traits and any(other.reach for other in others):
             self._try_compaction(step)
@@ -184,6 +192,8 @@ class History:
         if not twin.agrees(ours):
             if self.serializables_met and "read/write dependencies" in twin.message + ours.message:
                 self.counts[f"histories that SERIALIZABLE ended on {'the heap' if twin.failed else 'ours'}"] += 1
+                raise Diverged
+            if again and ours.status == OUT_OF_REACH and self.machine.link.may_fail:
                 raise Diverged
             self.log += [f"{prefix}HEAP {twin}", f"{prefix}OURS {ours}"]
             raise Difference(step, twin, ours)
@@ -224,7 +234,7 @@ class History:
             # A merge may have replaced what ced.sync had archived.
             reminder = f"{step.sql}; {WAKE_WORKER}" if "cools" in step.traits else WAKE_WORKER
             if not self.ours.is_heap:
-                self.ours.await_state(step.awaits, reminder)
+                self.ours.watcher.await_state(step.awaits, reminder)
             self.log.append(f"     until {step.awaits}")
         if "cools" in step.traits:
             is_cold = self.ours.is_heap or self.ours.watcher.holds("bool_and(cold OR rows = 0) FROM ced.segments")
@@ -240,6 +250,7 @@ class History:
         if outcome.status == "0 rows":
             return
         if "changes" in step.traits:
+            self.counts["changes of cold rows over a bad link"] += self.all_cold and self.machine.link.state != "up"
             self.counts["changes under a wrong clock"] += self.machine.year is not None
             self.counts["changes of cold rows"] += self.all_cold
             if own.merged:
@@ -250,6 +261,7 @@ class History:
 
     def finish(self):
         """Rolls back what is still open, and compares what remains."""
+        self.machine.link.set("up")
         for side in self.sides:
             side.roll_back()
         self.log.append(f"In the end: {CONTENTS};")

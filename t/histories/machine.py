@@ -1,4 +1,4 @@
-"""What happens to the gateway from outside its sessions: its clock is set, and a table is dumped and restored."""
+"""What happens to the gateway from outside: its clock is set, its link fails, and a table is dumped and restored."""
 import struct
 import subprocess
 import time
@@ -8,9 +8,16 @@ from connection import Connection
 YEAR = 365.25 * 86400
 
 
+def tool(*command, data=None):
+    done = subprocess.run(command, input=data, capture_output=True)
+    if done.returncode:
+        raise RuntimeError(f"{command}: {done.stderr.decode()}")
+    return done.stdout
+
+
 class Machine:
-    def __init__(self, conninfo, clock_file, setup):
-        self.conninfo, self.clock_file = conninfo, clock_file
+    def __init__(self, conninfo, clock_file, setup, link):
+        self.conninfo, self.clock_file, self.link = conninfo, clock_file, link
         self.year = None  # that the clock shows, if it is wrong
         Connection(conninfo).run("CREATE DATABASE restored")
         self.restored = Connection(conninfo + " dbname=restored")
@@ -24,12 +31,6 @@ class Machine:
 
     def dump_and_restore(self, options):
         """The rows of table "t" in another database, and the number of ced_fdw tables there."""
-        def tool(*command, data=None):
-            done = subprocess.run(command, input=data, capture_output=True)
-            if done.returncode:
-                raise RuntimeError(f"{command}: {done.stderr.decode()}")
-            return done.stdout
-
         dump = tool("pg_dump", "--no-sync", "-t", "t", "-t", "t[12]", *options, self.conninfo)
         restore = ("pg_restore", "-e") if "-Fc" in options else ("psql", "-Xq", "-v", "ON_ERROR_STOP=1")
         tool(*restore, "-d", self.conninfo + " dbname=restored", data=dump)

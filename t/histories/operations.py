@@ -7,6 +7,7 @@ import itertools
 from dataclasses import replace
 
 from connection import Outcome
+from harness import LINKS
 from history import Reach, Step
 from machine import YEAR
 from table import DEVICES, ROLES, UPKEEP, UPSERT, WAKE_WORKER, Row, time_of, values
@@ -35,7 +36,8 @@ class Author:
         self.serial = itertools.count(100)
         self.levels = random.choices(list(LEVELS), (5, 4, 1), k=3)
         self.menu = [(function, weight, roles) for function, weight, roles in OPERATIONS
-                     if (random.random() < 0.5 or function in (aggregate, append, compact, trickle, cool))
+                     if (random.random() < 0.5 or function in (aggregate, latest, append, compact, trickle, cool,
+                                                               set_link))
                      and function.__name__ not in without]
 
     def chance(self, share):
@@ -129,6 +131,7 @@ class Author:
     def steps(self):
         if self.table.archived:
             yield replace(self._perform(cool), session=UPKEEP)
+            yield replace(self._perform(set_link), session=UPKEEP)
         while True:
             upkeep = 10 if self.history.has_idle_snapshot else 1
             self.session = self.random.choices(range(len(ROLES)), (10, 10, 10, 3, upkeep))[0]
@@ -166,6 +169,13 @@ def aggregate(a):
                        f"SELECT count(*), min(v), sum(id) FROM t WHERE {a.some_rows()}",
                        "SELECT alarm, sum(v) FROM t JOIN alarms ON alarm = dev GROUP BY 1",
                        "SELECT alarm, (SELECT max(v) FROM t WHERE dev = alarm AND md5(v::text) < 'c') FROM alarms"))
+
+
+@operation(3)
+def latest(a):
+    return Step(a.pick("SELECT DISTINCT ON (dev) * FROM t ORDER BY dev, time DESC, id, v", "SELECT DISTINCT dev FROM t",
+                       "SELECT dev, max(time) FROM t GROUP BY dev",
+                       "SELECT alarm, (SELECT id FROM t WHERE dev = alarm ORDER BY time DESC, id LIMIT 1) FROM alarms"))
 
 
 @operation(4, WRITERS)
@@ -331,7 +341,7 @@ def cool(a):
     """After eight small segments, further ones stay to be merged.  So do those with a stray time."""
     if not a.table.archived:
         return None
-    return Step("SELECT FROM ced.sync('t')", twin="SELECT", traits=("upkeep", "cools"),
+    return Step("SELECT FROM ced.sync('t')", twin="SELECT", traits=("upkeep", "cools", "needs_link"),
                 awaits="NOT EXISTS (SELECT FROM ced.segments GROUP BY relation HAVING count(*) FILTER (WHERE cold) < 8 "
                        "AND bool_or(rows > 0 AND NOT cold AND min_time >= '2020' AND max_time < '2021'))")
 
@@ -349,6 +359,15 @@ def set_clock(a):
     return Step(f"SELECT /* the clock is set to {year or 'the true time'} */", then=jump)
 
 
+@operation(8, ("upkeep",))
+def set_link(a):
+    state = a.pick("up", *LINKS)
+    if not a.table.archived:
+        return None
+    return Step(f"SELECT /* the link is {state} */", traits=("breaks_link",),
+                then=lambda history, outcome: history.machine.link.set(state))
+
+
 @operation(0.5, ("upkeep",))
 def dump(a):
     options = a.pick((), ("-Fc",), ("--inserts",), ("-Fc", "--load-via-partition-root"))
@@ -359,5 +378,5 @@ def dump(a):
         is_whole = history.ours.is_heap or restored == tables
         return Outcome(f"{len(rows)} rows" if is_whole else f"{restored} ced_fdw tables", rows)
 
-    return Step(f"SELECT * FROM t /* and from a restore of pg_dump {' '.join(options)} */", traits=("upkeep",),
-                then=restore)
+    return Step(f"SELECT * FROM t /* and from a restore of pg_dump {' '.join(options)} */",
+                traits=("upkeep", "needs_link"), then=restore)

@@ -7,7 +7,10 @@ from dataclasses import replace
 from random import Random
 
 from connection import Connection, Side
+from events import EVENTS as LIFE_EVENTS, live
+from harness import Link, ask
 from history import Difference, History
+from lifetime import Gateway, Lifetime, Wrong
 from machine import Machine
 from operations import LEVELS, OPERATIONS, Author
 from table import BELL, FUNCTIONS, ROLES, TWIN_FUNCTIONS, Table
@@ -19,14 +22,21 @@ MAX_REPLAYS = 200
 FULL_RUN = 2000
 EVENTS = ["statements that waited", "waits that were cancelled", "waits that ended in success",
           "waits that ended in an error", "trigger calls",
-          *(f"ERROR {sqlstate}" for sqlstate in ("23505", "40001", "42501", "55P03")),
+          *(f"ERROR {sqlstate}" for sqlstate in ("23505", "40001", "42501", "55P03", "57P03")),
           *(f"operation {name}" for name in (*LEVELS, "ROLLBACK TO", "COMMIT PREPARED")),
           *(f"operation {function.__name__}" for function, _, _ in OPERATIONS),
           *(f"layout {layout}" for layout in ("plain", "partitioned", "mixed")),
           *(f"duplicates {mode}" for mode in ("keep", "error", "ignore", "replace")), "row security",
-          "changes of cold rows", "changes under a wrong clock", "clock jumps under retention",
+          "changes of cold rows", "changes of cold rows over a bad link",
+          "changes under a wrong clock", "clock jumps under retention",
           "changes after a snapshot and ced.compact",
           "changes after a snapshot and a background merge"]
+
+LIFETIME_EVENTS = 14
+FULL_LIFETIMES = 5
+LIFE_CHECKS = [*(f"event {function.__name__}" for function, _, _ in LIFE_EVENTS), "latest values beside cold rows",
+               "comparisons of t after it dropped rows", "comparisons of hourly after it dropped rows",
+               "corrections after rows were dropped"]
 
 
 def play(history, steps):
@@ -85,17 +95,15 @@ def check(passed, name):
     print("ok" if passed else "not ok", name, flush=True)
 
 
-def main():
-    sys.stderr = sys.stdout
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("conninfo")
-    for name in ("seed", "transactions", "differences", "heap-only"):
-        parser.add_argument(f"--{name}", type=int, required=True)
-    parser.add_argument("--without", required=True)
-    parser.add_argument("--clock", required=True)
-    options = parser.parse_args()
+def report(counts, required):
+    for event in required:
+        check(counts[event] > 0, f"{event}: {counts[event]}")
+    print("Counts:", ", ".join(f"{name}: {count}" for name, count in sorted(counts.items())))
+
+
+def run_histories(options, link):
     sides = connect(options.conninfo, bool(options.heap_only))
-    machine = Machine(options.conninfo, options.clock, FUNCTIONS)
+    machine = Machine(options.conninfo, options.clock, FUNCTIONS, link)
     counts, kinds = Counter(), set()
 
     for seed in itertools.count(options.seed):
@@ -119,10 +127,43 @@ def main():
             break
 
     check(not kinds, f"{counts['transactions']} transactions of seeds {options.seed} to {seed} agree with the heap")
-    if counts["transactions"] >= FULL_RUN and not options.without:
-        for event in EVENTS:
-            check(counts[event] > 0, f"{event}: {counts[event]}")
-    print("Counts:", ", ".join(f"{name}: {count}" for name, count in sorted(counts.items())))
+    report(counts, EVENTS if counts["transactions"] >= FULL_RUN and not options.without else ())
+
+
+def run_lifetimes(options, link):
+    gateways = [Gateway(ask("gateway")) for _ in range(2)]
+    cloud = Connection(options.cloud)
+    counts, failures = Counter(), 0
+    for seed in range(options.seed, options.seed + options.lifetimes):
+        life = Lifetime(Random(seed), gateways, cloud, link, options.port)
+        try:
+            with life:
+                live(life, LIFETIME_EVENTS, options.without.split())
+            check(True, f"the lifetime of seed {seed} agrees with its twin")
+        except (Wrong, OSError, RuntimeError) as error:
+            check(False, f"the lifetime of seed {seed}: {error}")
+            print(f"CED_SEED={seed} CED_LIFETIMES=1 repeats it:", *life.log, sep="\n", flush=True)
+            failures += 1
+            if failures >= options.differences or not isinstance(error, Wrong):
+                return
+        counts.update(life.counts)
+    report(counts, LIFE_CHECKS if options.lifetimes >= FULL_LIFETIMES and not options.without else ())
+
+
+def main():
+    sys.stderr = sys.stdout
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("conninfo")
+    for name in ("seed", "transactions", "lifetimes", "differences", "heap-only", "port"):
+        parser.add_argument(f"--{name}", type=int, required=True)
+    for name in ("without", "clock", "cloud"):
+        parser.add_argument(f"--{name}", required=True)
+    options = parser.parse_args()
+    link = Link()
+    if options.transactions:
+        run_histories(options, link)
+    if options.lifetimes:
+        run_lifetimes(options, link)
 
 
 if __name__ == "__main__":
