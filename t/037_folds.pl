@@ -15,15 +15,15 @@ my $query;
 talk_to($edge);
 link_edge($edge);
 
-# Table "raw" with rollup "r", and "twin", which drops nothing.
+# Table "raw" with rollup "r", and "twin", which drops nothing.  The last columns have names that a refresh uses.
 sub start_with
 {
 	my ($options, $select) = @_;
 
 	$query = $select;
 	return sql(qq{SET client_min_messages = warning; DROP FOREIGN TABLE IF EXISTS r, raw CASCADE; DROP TABLE IF EXISTS twin;
-		CREATE TABLE twin (time timestamptz NOT NULL, tag int, v int, note text);
-		CREATE FOREIGN TABLE raw (time timestamptz NOT NULL, tag int, v int, note text) SERVER plant
+		CREATE TABLE twin (time timestamptz NOT NULL, tag int, v int, note text, p int, w int);
+		CREATE FOREIGN TABLE raw (time timestamptz NOT NULL, tag int, v int, note text, p int, w int) SERVER plant
 			OPTIONS (series_columns 'tag', $options);
 		SELECT ced.create_rollup('r', \$\$$select\$\$)});
 }

@@ -48,7 +48,7 @@ bind_value(Statement *statement, Oid type, Datum value)
 	return ++statement->count;
 }
 
-/* Returns a FROM item that has the parts as "p". */
+/* Returns FROM items with the parts in a column "p", which hides any of the source. */
 static const char *
 bind_parts(Statement *statement, List *folds)
 {
@@ -58,7 +58,7 @@ bind_parts(Statement *statement, List *folds)
 	foreach_ptr(CedFold, fold, folds)
 		appendStringInfo(&parts, "%s%s", parts.len > 0 ? "," : "", fold->parts);
 	return psprintf(
-		"jsonb_array_elements($%d) AS w, jsonb_array_elements(w) AS p",
+		"jsonb_array_elements($%d) AS w (w), jsonb_array_elements(w.w) AS p (p)",
 		bind_value(statement, JSONBOID,
 				   DirectFunctionCall1(jsonb_in, CStringGetDatum(psprintf("[%s]", parts.data)))));
 }
