@@ -178,6 +178,11 @@ SET LOCAL search_path = '';
 SELECT ced.refresh('ours.bands');
 COMMIT;
 SELECT * FROM bands ORDER BY 1;
+-- But no key, no other windows over a history, and not in the place of the owner's own column.
+CREATE OR REPLACE VIEW h_query AS SELECT date_trunc('hour', time) AS time, tag, count(*) AS n, tag + 1 AS k FROM s GROUP BY 1, 2, 4;
+CREATE OR REPLACE VIEW h_query AS SELECT date_trunc('minute', time) AS time, tag, count(*) AS n FROM s GROUP BY 1, 2;
+ALTER FOREIGN TABLE h ADD note int;
+CREATE OR REPLACE VIEW h_query AS SELECT date_trunc('hour', time) AS time, tag, count(*) AS n, max(tag) FROM s GROUP BY 1, 2;
 DROP FOREIGN TABLE bands, h, s;
 
 -- Refusals

@@ -120,6 +120,16 @@ drops_all();
 sql(minutes(1, '30, 30'));
 is_right('and only once, although the key has gone');
 
+start_with(q{retention '6 weeks', duplicates 'ignore'}, q{SELECT date_trunc('hour', time) AS time, count(*) FROM raw GROUP BY 1});
+for my $tag (1, 2)
+{
+	on_both("INSERT INTO raw VALUES ('-infinity', $tag), ($day, $tag)");
+	drops_all();
+}
+is_right('an infinite time is folded like any other');
+sql("ALTER FOREIGN TABLE raw OPTIONS (SET series_columns 'tag, v'); INSERT INTO raw VALUES ($day, 1)");
+is_right('a row is not counted twice under another key');
+
 # A median needs all its rows.
 my $median = q{SELECT date_trunc('hour', time) AS time, tag, percentile_disc(0.5) WITHIN GROUP (ORDER BY v) FROM raw GROUP BY 1, 2};
 start_with(q{retention '6 weeks'}, $median);

@@ -22,20 +22,25 @@
 #include "ddl/scope.h"
 #include "lock/lock.h"
 #include "rollup/create.h"
+#include "rollup/fold.h"
 #include "rollup/history.h"
 #include "rollup/work.h"
 #include "server/restoring.h"
 #include "server/sql.h"
+
+/* Also one that has been dropped */
+static bool
+has_column(Oid relid, int attnum)
+{
+	return SearchSysCacheExists2(ATTNUM, ObjectIdGetDatum(relid), Int16GetDatum(attnum));
+}
 
 void
 ced_rollups_check_column(Oid relid, const FormData_pg_attribute *before)
 {
 	const CedRollup *rollup = ced_is_our_table(relid) ? ced_rollup_find(relid, NULL) : NULL;
 
-	if (rollup != NULL &&
-		SearchSysCacheExists2(ATTNUM, ObjectIdGetDatum(rollup->view),
-							  Int16GetDatum(before->attnum)) &&
-		OidIsValid(before->atttypid))
+	if (rollup != NULL && has_column(rollup->view, before->attnum) && OidIsValid(before->atttypid))
 		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				errmsg("cannot drop or retype column \"%s\" of rollup \"%s\"",
 					   NameStr(before->attname), get_rel_name(relid)),
@@ -158,6 +163,7 @@ ced_rollups_before(const Node *statement)
 struct CedViewChange
 {
 	CedRollup *rollup;
+	int ncolumns;			   /* that both the view and the table have */
 	const CedRollupWork *work; /* that has ended; NULL if the query could not be used */
 };
 
@@ -172,30 +178,42 @@ read_query(void *arg)
 }
 
 static bool
-sets_retention(const Node *statement)
+sets_option(const Node *statement, const char *name)
 {
 	foreach_ptr(AlterTableCmd, command,
 				IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL)
 		if (command->subtype == AT_GenericOptions)
 			foreach_ptr(DefElem, option, (List *) command->def)
-				if (strcmp(option->defname, "retention") == 0)
+				if (strcmp(option->defname, name) == 0)
 					return true;
 	return false;
 }
 
 /* A rollup whose query is broken does not keep the source's owner from setting the option. */
+static void
+check_retention(CedRollup *rollup)
+{
+	CedViewChange reading = {.rollup = rollup};
+
+	if (ced_attempt(read_query, &reading) == NULL)
+		ced_work_check_retention(reading.work);
+}
+
 void
 ced_rollups_after(const Node *statement)
 {
-	if (!sets_retention(statement))
+	bool sets_retention = sets_option(statement, "retention");
+	bool sets_series = sets_option(statement, "series_columns");
+
+	if (!sets_retention && !sets_series)
 		return;
 	CommandCounterIncrement();
 	foreach_ptr(CedRollup, rollup, rollups_of(((const AlterTableStmt *) statement)->relation))
 	{
-		CedViewChange reading = {.rollup = rollup};
-
-		if (ced_attempt(read_query, &reading) == NULL)
-			ced_work_check_retention(reading.work);
+		if (sets_retention)
+			check_retention(rollup);
+		if (sets_series)
+			ced_fold_forget_series(rollup->relid);
 	}
 }
 
@@ -216,35 +234,70 @@ ced_rollups_before_view(const Node *statement)
 	change = palloc0(sizeof(CedViewChange));
 	if ((change->rollup = ced_rollup_find(view, NULL)) == NULL)
 		return NULL;
+	while (has_column(view, change->ncolumns + 1) &&
+		   has_column(rollup->relid, change->ncolumns + 1))
+		change->ncolumns++;
 	ced_attempt(read_query, change);
 	return change;
 }
 
-/* Returns whether the view had new ones. */
-static bool
-add_columns(const CedRollup *rollup, TupleDesc columns)
+static void
+refuse_view(const CedRollup *rollup, const char *reason)
 {
-	bool added = false;
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+		errmsg("cannot change the query of rollup \"%s\": %s", get_rel_name(rollup->relid), reason),
+		errhint("Make a new rollup, and copy the old rows into it."));
+}
 
-	for (int i = 0; i < columns->natts; i++)
+static bool
+has_key_at(const CedRollupShape *shape, AttrNumber position)
+{
+	for (int i = 0; i < shape->nkeys; i++)
+		if (((CedShapeColumn *) list_nth(shape->columns, i))->position == position)
+			return true;
+	return false;
+}
+
+static const char *
+window_sql(const CedRollupShape *shape)
+{
+	return ((CedShapeColumn *) list_nth(shape->columns, shape->label - 1))->sql;
+}
+
+/* Rows would replace each other under the table's key, or no longer be found by their windows. */
+static void
+check_groups(const CedRollup *rollup, const CedRollupShape *later, const CedRollupShape *earlier)
+{
+	CedTable *table = ced_table_open(rollup->relid, AccessShareLock);
+
+	for (int i = 0; i < later->nkeys; i++)
+		if (table->options.duplicates != CED_DUPLICATES_KEEP &&
+			!has_key_at(earlier, ((CedShapeColumn *) list_nth(later->columns, i))->position))
+			refuse_view(rollup, "it would group by more than the table's key");
+	ced_table_close(table);
+	if (strcmp(window_sql(later), window_sql(earlier)) != 0 &&
+		ced_history_times(rollup, SnapshotSelf).count > 0)
+		refuse_view(rollup, "it would have other windows than its history");
+}
+
+/* Gives the table the view's columns from "first" on, unless its owner has added them already. */
+static void
+add_columns(const CedRollup *rollup, TupleDesc columns, int first)
+{
+	for (int i = first; i < columns->natts; i++)
 	{
 		const FormData_pg_attribute *column = TupleDescAttr(columns, i);
 
-		if (!SearchSysCacheExists2(ATTNUM, ObjectIdGetDatum(rollup->relid),
-								   Int16GetDatum(column->attnum)))
-		{
+		if (!has_column(rollup->relid, column->attnum))
 			ced_run_command(psprintf("ALTER FOREIGN TABLE %s ADD %s",
 									 ced_quoted_relation(rollup->relid), ced_column_sql(column)));
-			CommandCounterIncrement();
-			added = true;
-		}
-		else if (get_atttype(rollup->relid, column->attnum) != column->atttypid)
-			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-					errmsg("rollup \"%s\" has another column in the place of \"%s\"",
-						   get_rel_name(rollup->relid), NameStr(column->attname)),
-					errhint("Make a new rollup, and copy the old rows into it."));
+		else if (get_attnum(rollup->relid, NameStr(column->attname)) != column->attnum ||
+				 get_atttype(rollup->relid, column->attnum) != column->atttypid)
+			refuse_view(rollup, psprintf("the table has another column in the place of \"%s\"",
+										 NameStr(column->attname)));
+		CommandCounterIncrement();
 	}
-	return added;
 }
 
 void
@@ -261,7 +314,10 @@ ced_rollups_after_view(const CedViewChange *change)
 	ced_work_end(work);
 	if (change->work == NULL || change->work->shape.folds)
 		ced_work_check_retention(work);
-	if (add_columns(rollup, work->definition.columns))
+	if (change->work != NULL)
+		check_groups(rollup, &work->shape, &change->work->shape);
+	add_columns(rollup, work->definition.columns, change->ncolumns);
+	if (work->definition.columns->natts > change->ncolumns)
 		ced_changes_recount(rollup);
 
 	/* What is known of rows that have gone answers another question now. */

@@ -261,3 +261,22 @@ ced_fold_expect_again(CedRollup *rollup, CedSpans *times)
 	if ((rollup = ced_rollup_find(rollup->relid, NULL)) != NULL)
 		open_times(rollup, times, true);
 }
+
+void
+ced_fold_forget_series(Oid relid)
+{
+	CedRollup *rollup;
+
+	if (ced_folds_read(relid, SnapshotSelf, CED_ALL_TIMES, false) == NIL)
+		return;
+	ced_lock_out_writers(relid);
+	if ((rollup = ced_rollup_find(relid, NULL)) == NULL)
+		return;
+	foreach_ptr(CedFold, fold, ced_folds_read(relid, SnapshotSelf, CED_ALL_TIMES, true))
+		if (ced_parts_close_times(fold->parts))
+		{
+			ced_folds_remove(relid, (CedSpan){fold->label, fold->label});
+			ced_spans_add(&rollup->settled, fold->times.low, fold->times.high);
+		}
+	ced_rollup_store(rollup);
+}

@@ -22,4 +22,7 @@ extern void ced_fold_rows(CedRollup *rollup, Snapshot snapshot, CedSpans *times)
 /* The clock has been set back: the true rows of these times are yet to come. */
 extern void ced_fold_expect_again(CedRollup *rollup, CedSpans *times);
 
+/* The source has other series columns: settles the windows whose parts go by the old ones. */
+extern void ced_fold_forget_series(Oid relid);
+
 #endif

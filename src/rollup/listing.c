@@ -14,11 +14,9 @@
 #include "times/times.h"
 
 static const char *
-bound_text(const CedTable *source, int64 time)
+bound_text(const CedTable *source, int64 time, int64 unbounded)
 {
-	return time == PG_INT64_MIN || time == PG_INT64_MAX
-			   ? ""
-			   : psprintf("\"%s\"", ced_time_text(source, time));
+	return time == unbounded ? "" : psprintf("\"%s\"", ced_time_text(source, time));
 }
 
 /* As the text of a multirange, since sources differ in the type of their times.  0 for NULL. */
@@ -35,8 +33,8 @@ times_text(const CedRollup *rollup, CedSpans *times)
 	initStringInfo(&ranges);
 	for (int i = 0; i < times->count; i++)
 		appendStringInfo(&ranges, "%s[%s,%s]", i > 0 ? "," : "",
-						 bound_text(source, times->items[i].low),
-						 bound_text(source, times->items[i].high));
+						 bound_text(source, times->items[i].low, PG_INT64_MIN),
+						 bound_text(source, times->items[i].high, PG_INT64_MAX));
 	ced_table_close(source);
 	return CStringGetTextDatum(psprintf("{%s}", ranges.data));
 }

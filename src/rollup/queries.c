@@ -86,6 +86,7 @@ time_type(const Statement *statement)
 	return ced_table_time_column(statement->work->definition.source)->codec.type;
 }
 
+/* An end that the type cannot hold becomes its infinity, which may then lie outside the span. */
 static const char *
 within(Statement *statement, const char *expr, Oid type, const CedSpans *spans)
 {
@@ -95,11 +96,15 @@ within(Statement *statement, const char *expr, Oid type, const CedSpans *spans)
 	initStringInfo(&sql);
 	for (const CedSpan *span = spans->items; span < spans->items + spans->count; span++)
 	{
-		int low = bind_value(statement, type, ced_time_datum(type, span->low));
-		int high = bind_value(statement, type, ced_time_datum(type, span->high));
+		Datum low = ced_time_datum(type, span->low);
+		Datum high = ced_time_datum(type, span->high);
 
-		appendStringInfo(&sql, "%s%s BETWEEN $%d AND $%d", sql.len > 0 ? " OR " : "", expr, low,
-						 high);
+		appendStringInfo(
+			&sql, "%s%s %s $%d", sql.len > 0 ? " OR " : "", expr,
+			ced_datum_number(type, low) < span->low ? ">" : ">=", bind_value(statement, type, low));
+		appendStringInfo(&sql, " AND %s %s $%d", expr,
+						 ced_datum_number(type, high) > span->high ? "<" : "<=",
+						 bind_value(statement, type, high));
 	}
 	return sql.len > 0 ? psprintf("(%s)", sql.data) : "false";
 }
