@@ -226,7 +226,8 @@ def restore(life):
     life.counts[f"restores of {'a base backup' if base_backup else 'a dump'}"] += 1
     recovery = life.random.choice(("SELECT ced.rebuild('plant')",
                                    "; ".join(f"SELECT ced.recover('{t}')" for t in TABLES)))
-    if life.archived and life.attempt(recovery, ("23000",) * is_old) is None:
+    has_old_retention = any(options[t].get("retention") not in (None, life.options[t].get("retention")) for t in TABLES)
+    if life.archived and life.attempt(recovery, ("23000",) * is_old + ("42P16",) * has_old_retention) is None:
         life.scrap()
         rebuild_bare(life, before)
     else:
