@@ -12,10 +12,10 @@ my $cloud = archiving_cloud(conf => 'ced.maintenance_delay = 100ms');
 my $edge = gateway('edge', $cloud->port, '', allows_streaming => 1, conf => "ced.archive_delay = -1\nced.maintenance_delay = 50ms");
 my $PATH = 'root.plant.gw1.readings';
 
-sub on_cloud { return $cloud->safe_psql('postgres', $_[0]) }
+sub on_cloud { my ($sql) = @_; return $cloud->safe_psql('postgres', $sql) }
 sub now { return sql('SELECT now()') }
-sub undelete { return sql("SET client_min_messages = error; SELECT ced.undelete('$_[0]', '$_[1]')") }
-sub look_at { on_cloud("ALTER FOREIGN TABLE past OPTIONS (SET as_of '$_[0]')"); return digest($cloud, 'past') }
+sub undelete { my ($table, $since) = @_; return sql("SET client_min_messages = error; SELECT ced.undelete('$table', '$since')") }
+sub look_at { my ($time) = @_; on_cloud("ALTER FOREIGN TABLE past OPTIONS (SET as_of '$time')"); return digest($cloud, 'past') }
 
 sub archive
 {
@@ -143,7 +143,9 @@ is(undelete('readings', 'infinity'), 0, 'nothing was removed after the end of ti
 
 	sql('INSERT INTO parts ' . days_of_rows(5, 1, 10) . '; CREATE SCHEMA old; ALTER TABLE odd SET SCHEMA old');
 	like(error_of($edge, 'DROP SCHEMA old CASCADE'), qr/55000.*cannot drop table "odd"/, 'a cascade does not drop unarchived rows');
-	sql('DROP TABLE parts');
+	like(error_of($edge, "BEGIN; $_"), qr/55000.*cannot drop table.*archive may lack/, "nor does $_")
+	  for 'DROP EXTENSION ced_fdw CASCADE', q{SELECT ced.compact('parts'); DROP SERVER plant CASCADE};
+	sql(q{SELECT ced.compact('parts') \; DROP TABLE parts});
 	is(archive('rows', 'even') + archive('rows', 'odd'), 1010, 'DROP TABLE sends them first');
 }
 

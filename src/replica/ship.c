@@ -78,9 +78,8 @@ ced_ship_may_advance(Oid relid, const CedSegmentSet *own, const Ced__Version *cl
 		   (ced_ship_is_ahead(relid, own, cloud) && ced_shipment_owns_epoch(relid, cloud->epoch));
 }
 
-/* Sees all that is committed, and nothing of this transaction. */
-static Snapshot
-committed_snapshot(void)
+Snapshot
+ced_ship_snapshot(void)
 {
 	Snapshot snapshot;
 
@@ -103,7 +102,7 @@ begin_shipping(CedTable *table)
 	s.outbox = ced_outbox_read(table->relid);
 	s.target = ced_replica_require(table);
 	s.held = ced_shipment_list(table, SnapshotSelf);
-	s.own = ced_set_of_table(table, committed_snapshot());
+	s.own = ced_set_of_table(table, ced_ship_snapshot());
 	s.own.path = s.held.path;
 	s.own.as_of = as_of;
 	s.own.description = ced_declaration_describe(table, s.own.segments.snapshot);

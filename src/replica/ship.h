@@ -10,6 +10,9 @@
 /* Keeps others from shipping or recovering the table until the transaction ends. */
 extern void ced_ship_lock(Oid relid);
 
+/* Sees all that is committed, and nothing of this transaction.  Unregister it when done. */
+extern Snapshot ced_ship_snapshot(void);
+
 /* Whether the table has all that an archive of that version has, or has removed it since. */
 extern bool ced_ship_is_ahead(Oid relid, const CedSegmentSet *own, const Ced__Version *cloud);
 

@@ -95,6 +95,12 @@ ced_extension_is_outdated(void)
 	return is_other(read_installed(NULL));
 }
 
+Oid
+ced_extension_owner(void)
+{
+	return read_installed(NULL).owner;
+}
+
 bool
 ced_extension_is_stuck(void)
 {

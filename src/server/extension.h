@@ -19,6 +19,9 @@ extern void ced_extension_check(void);
 /* False where the extension is not installed. */
 extern bool ced_extension_is_outdated(void);
 
+/* InvalidOid where it is not installed. */
+extern Oid ced_extension_owner(void);
+
 /* Whether the last attempt to update this database has come to nothing. */
 extern bool ced_extension_is_stuck(void);
 
