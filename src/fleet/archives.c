@@ -132,7 +132,9 @@ visit_archive(const char *path, Snapshot snapshot, bool remove)
 
 	ced_catalog_begin(&scan, "archive", remove ? RowExclusiveLock : AccessShareLock, snapshot,
 					  hash_of(path), 0, NULL);
-	while (archive == NULL && ced_catalog_next(&scan))
+
+	/* A restore leaves a version of the row for each segment, all in one transaction. */
+	while (archive == NULL && ced_catalog_previous(&scan))
 		if (strcmp(TextDatumGetCString(scan.values[ARCHIVE_PATH]), path) == 0)
 			archive = read_archive(scan.values);
 	if (archive != NULL && remove)

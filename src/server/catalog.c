@@ -87,14 +87,26 @@ ced_catalog_begin(CedCatalogScan *scan, const char *name, LOCKMODE lockmode, Sna
 	begin_scan(scan, name, lockmode, snapshot, owner, nkeys, keys);
 }
 
+static bool
+take_row(CedCatalogScan *scan, HeapTuple tuple)
+{
+	if ((scan->tuple = tuple) != NULL)
+		heap_deform_tuple(tuple, RelationGetDescr(scan->rel), scan->values, scan->nulls);
+	return tuple != NULL;
+}
+
 bool
 ced_catalog_next(CedCatalogScan *scan)
 {
-	scan->tuple = systable_getnext(scan->scan);
-	if (scan->tuple == NULL)
-		return false;
-	heap_deform_tuple(scan->tuple, RelationGetDescr(scan->rel), scan->values, scan->nulls);
-	return true;
+	return take_row(scan, systable_getnext(scan->scan));
+}
+
+bool
+ced_catalog_previous(CedCatalogScan *scan)
+{
+	if (scan->scan->irel == NULL)
+		return ced_catalog_next(scan);
+	return take_row(scan, systable_getnext_ordered(scan->scan, BackwardScanDirection));
 }
 
 void

@@ -33,6 +33,9 @@ extern Relation ced_catalog_open(const char *name, LOCKMODE lockmode);
 extern void ced_catalog_begin(CedCatalogScan *scan, const char *name, LOCKMODE lockmode,
 							  Snapshot snapshot, Oid owner, int nkeys, const ScanKeyData *keys);
 extern bool ced_catalog_next(CedCatalogScan *scan);
+
+/* Scans from the end, where the latest version of a row mostly is. */
+extern bool ced_catalog_previous(CedCatalogScan *scan);
 extern void ced_catalog_end(CedCatalogScan *scan);
 
 /* All three in one loop, which "break" may leave, but not "return".  The outer "for" runs once. */
