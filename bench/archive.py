@@ -1,4 +1,4 @@
-"""Part of make bench: fleet tables, cold rows, and the bytes that an archive takes on the link."""
+"""Part of make bench: fleet tables, cold rows, and the bytes that a bulk load takes on the link."""
 import math
 import os
 import socket
@@ -6,7 +6,6 @@ import socketserver
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -32,10 +31,6 @@ COLD_QUERIES = {
     "Hourly maximum": FLEET_QUERIES["Hourly maximum"],
     "Count with a filter": FLEET_QUERIES["Count with a filter"],
 }
-
-# Steady writes commit each second, and are archived every few; but all this many times as fast.
-HASTE = 200
-STEADY = ((10, 5), (10, 60), (100, 5), (1000, 5))  # rows a second, and seconds of delay
 LAG_SECONDS = 12
 
 
@@ -43,20 +38,33 @@ class Meter(socketserver.ThreadingTCPServer):
     """A loopback port that leads to another, and counts the bytes of both directions."""
     daemon_threads = True
 
-    def __init__(self, target: int) -> None:
+    def __init__(self, target: int, rate: float = math.inf, lasts: float = math.inf) -> None:
+        """Both directions share "rate" bytes a second, and a connection is cut after "lasts" bytes."""
         super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
-        self.target = target
-        self.sizes: list[int] = []
+        self.target, self.rate, self.lasts = target, rate, lasts
+        self.is_down = False
+        self.free_at = 0.0
+        self.sent: list[int] = []
+        self.answered: list[int] = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def finish_request(self, request: object, client_address: object) -> None:
         assert isinstance(request, socket.socket)
         with socket.create_connection(("127.0.0.1", self.target)) as far, suppress(ConnectionError):
-            other = {request: far, far: request}
+            other = {far: request, request: far}
+            left = self.lasts
             for end in other:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := (end := select(list(other), [], [])[0][0]).recv(1 << 20):
-                self.sizes.append(len(data))
+            while left > 0 and not self.is_down:
+                end = select(list(other), [], [])[0][0]
+                if not (data := end.recv(int(min(1 << 20, self.rate / 20, left)))):
+                    break
+                left -= len(data)
+                (self.sent if end is request else self.answered).append(len(data))
+
+                # A late wake-up must not make the link slower than it is said to be.
+                self.free_at = max(self.free_at, time.monotonic() - 0.02) + len(data) / self.rate
+                time.sleep(max(self.free_at - time.monotonic(), 0))
                 other[end].sendall(data)
 
 
@@ -139,8 +147,8 @@ def state(db: Session, table: str, column: str) -> int:
 
 def traffic(db: Session, label: str, table: str, meter: Meter) -> list[object]:
     db.run(f"SELECT ced.sync('{table}')")
-    rows, stored, sent = state(db, table, "rows"), state(db, table, "bytes"), sum(meter.sizes)
-    return [label, f"{rows:,}", stored / rows, sent / rows, sent / stored]
+    rows, stored, sent = state(db, table, "rows"), state(db, table, "bytes"), sum(meter.sent)
+    return [label, f"{rows:,}", stored / rows, sent / stored, (sent + sum(meter.answered)) / stored]
 
 
 def cpu_seconds_with_cloud(db: Session, cloud: Session, sql: str) -> float:
@@ -188,25 +196,6 @@ def cold(db: Session, cloud: Session, cloud_port: int, copies: int) -> tuple[lis
     return bulk, lines
 
 
-def steady(edge_port: int, cloud_port: int, rate: int, delay: int) -> list[object]:
-    db, name, meter = Session(edge_port), f"steady_{rate}_{delay}", Meter(cloud_port)
-    commits = int(min(110_000, 22_000_000 / rate) * SCALE)
-    link(db, name, meter.server_address[1])
-    create(db, name, name)
-    db.run(f"CREATE TEMP TABLE source AS SELECT * FROM fleet_readings({rate}, {commits})")
-    db.run("CREATE INDEX ON source (time); ANALYZE source")
-    for commit in range(commits):
-        taken = db.run(f"""INSERT INTO {name} SELECT * FROM source
-                           WHERE time = timestamptz '2026-01-01' + interval '{10 * commit} s'""")
-        if commit % delay == 0:
-            taken += db.run(f"SELECT ced.sync('{name}')")
-        time.sleep(max(1 / HASTE - taken, 0))
-    time.sleep(1)
-    while db.rows("TABLE ced.activity"):
-        time.sleep(0.1)
-    return traffic(db, f"{rate:,} rows a second, delay {delay} s", name, meter)
-
-
 def lag(db: Session, cloud: Session) -> float:
     """The longest that a committed row is missing from the cloud, with the default delay."""
     default = db.value("SELECT boot_val FROM pg_settings WHERE name = 'ced.archive_delay'")
@@ -235,22 +224,18 @@ def main(out: Path) -> None:
     plans = [planning(db, cloud.session, int(1_000_000 * SCALE * share)) for share in SHARES]
 
     db.run("VACUUM")
-    db.run(f"ALTER SYSTEM SET ced.maintenance_delay = {2000 // HASTE}")
+    db.run("ALTER SYSTEM SET ced.maintenance_delay = 10")
     db.run("SELECT pg_reload_conf()")
     generate(db, "readings", 100, int(100_000 * SCALE))
     colds = [cold(db, cloud.session, cloud.port, copies) for copies in (1, 10)]
-
-    say("Steady writes")
-    with ThreadPoolExecutor() as pool:
-        steadies = list(pool.map(partial(steady, edge.port, cloud.port), *zip(*STEADY)))
     report = "\n".join([
         f"SCALE={SCALE:g}, medians of {ROUNDS}; {hardware()}\n",
         markdown([f"{PATHS} paths", "Query", "Processor ms", "In one table", "Ratio"], fleets),
         markdown(["Archived segments", "Planning, ms", "Processor ms for a day", "For all"], plans),
         markdown(["Table", "Query", "Cold, processor ms", "Local", "Ratio", "Round trips"],
                  [line for _, lines in colds for line in lines]),
-        markdown(["Writes", "Rows", "Stored bytes a row", "On the link", "Ratio"],
-                 [bulk for bulk, _ in colds] + steadies),
+        markdown(["Writes", "Rows", "Stored bytes a row", "Sent, times those", "With the replies"],
+                 [bulk for bulk, _ in colds]),
         f"With the default delay, the archive is at most {lag(db, cloud.session):.1f} s behind.\n"])
     (out / "archive.md").write_text(report)
     print(report)
