@@ -5,7 +5,7 @@ use warnings;
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest);
 use CedProxy;
 use CedSession;
-use CedTest qw(talk_to sql error_of eventually becomes set_conf log_count);
+use CedTest qw(talk_to sql error_of eventually becomes wait_for set_conf log_count);
 use CedWire qw(changed crc decode encode mutated seal unseal);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -143,6 +143,39 @@ is($user->run($newest), $unsent, 'ced.compact leaves that as it is');
 set_conf($edge, 'ced.sync_bandwidth', 0);
 becomes($edge, 'SELECT count(*) FROM ced.jobs', 0, 'until nothing is');
 is_archived('and all has arrived');
+
+# The archiver sends the rows of short series, and the cloud makes the segment: first within a commit, then beforehand.
+my $short_series = sub {
+	my ($ago, $tags) = @_;
+	my $stored = $user->run(state_of('bytes'));
+
+	$proxy->faults;
+	$user->run(
+		qq{INSERT INTO readings SELECT now() - interval '$ago days' + i * interval '1 s', tag, nullif(hashint4(tag) % 9000 + i, 7) / 100.0,
+			   'pump ' || tag, CASE WHEN tag % 9 > 0 THEN tag + i / 4.0 END, CASE i WHEN 2 THEN '[1]'::jsonb END
+		   FROM generate_series(1, 5) AS i, generate_series(1, $tags) AS tag});
+	wait_for($edge, state_of('pending_rows'), 0);
+	return $proxy->count('deposit_bytes') / ($user->run(state_of('bytes')) - $stored);
+};
+cmp_ok($short_series->(4, 300), '<', 0.4, 'a small segment travels in a fraction of its size');
+cmp_ok($short_series->(3, 3000), '<', 0.4, 'so does a large one');
+is(digest($cloud, 'fleet'), digest($edge, 'readings'), 'and both arrive');
+
+# At five bytes a millisecond at most, even the smallest piece outlasts the timeout.
+set_conf($edge, 'ced.cloud_timeout', '400ms');
+$proxy->faults({ do => 'drip', on => 'deposit', side => 'request', bytes => 1 });
+$user->run('INSERT INTO readings SELECT now(), i, random() FROM generate_series(1, 600) AS i');
+becomes($edge, state_of('pending_rows'), 0, 'the archiver has patience with a thin link');
+
+# The cloud says that it has made other bytes.
+$proxy->faults({ do => 'append', on => 'deposit', fields => [ 2 => 1, 11 => 32 + (2 << 24) ] });
+$user->run('INSERT INTO readings ' . days_of_rows(2, 1, 100));
+$edge->wait_for_log(qr/sending segments of table "readings" to its archive as they are/);
+$proxy->faults;
+wait_for($edge, state_of('pending_rows'), 0);
+cmp_ok($short_series->(1, 3000), '>', 0.4, 'segments then travel as they are');
+is_archived('and arrive too');
+set_conf($edge, 'ced.cloud_timeout', '2s');
 
 # A first commit whose link stalls keeps its transaction open.
 $admin->run('BEGIN');

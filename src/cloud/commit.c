@@ -13,6 +13,7 @@
 
 #include "cloud/cache.h"
 #include "cloud/commit.h"
+#include "cloud/replay.h"
 #include "cloud/transition.h"
 #include "fleet/history.h"
 #include "fleet/past.h"
@@ -62,15 +63,21 @@ ced_archive_hold(CedArchive *archive, CedSegmentInfo segment, const char *bytes)
 
 /* The segment of a live entry, vetted.  Without "held", it must have come with its bytes. */
 static CedSegmentInfo *
-accept_entry(const Ced__ArchiveSegment *entry, CedSegmentInfo segment, const CedArchived *held,
-			 const Ced__Description *description)
+accept_entry(const CedArchive *archive, const Ced__ArchiveSegment *entry, CedSegmentInfo segment,
+			 const CedArchived *held, const Ced__Description *description)
 {
 	CedSegmentInfo stored;
 
 	Assert(segment.ndeleted <= segment.nrows);
-	if (held == NULL && entry->data.len != segment.size)
+	if (held != NULL)
+		stored = held->info;
+	else if (entry->data.len == segment.size)
+		stored = receive(segment, (const char *) entry->data.data);
+	else if (entry->recipe != NULL && entry->recipe->rows.len > 0 &&
+			 segment.size <= CED_SMALL_BYTES)
+		stored = receive(segment, ced_replay(archive, entry->recipe, &segment));
+	else
 		out_of_step("the cloud lacks one of its segments");
-	stored = held != NULL ? held->info : receive(segment, (const char *) entry->data.data);
 	ced_vet_entry(&segment, &stored, description);
 	segment.file_xid = stored.file_xid;
 	segment.bytes = stored.bytes;
@@ -93,7 +100,7 @@ ced_archive_restore(CedArchive *archive, CedEntryReader *entries)
 	if (former != NULL)
 		ced_vet_description(former);
 	ced_lives_read(entry->past, info.nrows);
-	segment.info = *accept_entry(entry, info, NULL,
+	segment.info = *accept_entry(archive, entry, info, NULL,
 								 former != NULL ? former : ced_archive_description(archive));
 	ced_archived_add(archive, &segment, segment.info.bytes);
 }
@@ -117,7 +124,7 @@ read_changes(CedArchive *archive, const Ced__Description *description, CedEntryR
 		if (ced_dictionary_add(&ids, &segment.id, UUID_LEN) != count)
 			out_of_step("it names a segment twice");
 		if (entry->state == CED__ARCHIVE_SEGMENT__STATE__LIVE)
-			change.next = accept_entry(entry, segment, change.held, description);
+			change.next = accept_entry(archive, entry, segment, change.held, description);
 		if (change.next != NULL || (change.held != NULL && change.held->expires == 0))
 			changes = lappend(changes, memcpy(palloc(sizeof(change)), &change, sizeof(change)));
 		else if (change.held != NULL && !change.was_cold && !ced_is_kept(change.held))

@@ -1,6 +1,7 @@
 /*
  * replay.c
- *		Reads the sources into a batch as upkeep/compact.c does, and writes the segment.
+ *		Reads the sources into a batch as upkeep/compact.c does, or the rows, and writes the
+ *segment.
  *
  * The same rows and layout give the same bytes, unless the tiers' libraries compress
  * differently.  The checksum shows that, and the edge then sends the segment itself.
@@ -13,6 +14,7 @@
 #include "cloud/replay.h"
 #include "cloud/request.h"
 #include "format/kernels.h"
+#include "format/travel_form.h"
 #include "store/segments.h"
 
 /* No edge's batch is larger, unless its last page has very long values. */
@@ -129,7 +131,8 @@ layout_of(const Ced__Merge *merge, const CedBatch *batch)
 		if ((is_possible = column < ncolumns && !is_used[column]))
 			is_used[column] = true;
 	}
-	if (!is_possible)
+	if (!is_possible ||
+		memchr(batch->columns[merge->time_column].nulls, true, batch->nrows) != NULL)
 		cannot_replay("its layout is impossible");
 	return (CedLayout){(int) merge->chunk_pages, (int) merge->time_column,
 					   (int) merge->n_series_columns, merge->series_columns,
@@ -137,26 +140,38 @@ layout_of(const Ced__Merge *merge, const CedBatch *batch)
 }
 
 char *
-ced_replay_merge(const CedArchive *archive, const char *message, CedSegmentInfo *segment)
+ced_replay(const CedArchive *archive, const Ced__Merge *merge, const CedSegmentInfo *segment)
 {
-	const Ced__Merge *merge = ced_message_unpack(&ced__merge__descriptor, message, segment->size);
 	MemoryContext caller;
 	const CedBatch *batch;
 	CedLayout layout;
 	StringInfoData out;
+	uint32 checksum;
 
-	if (merge == NULL || ced_kernels->crc(message, segment->size) != segment->checksum)
-		ced_damaged("the merge", "It is malformed, or does not match its checksum.");
 	ced_require_known(&merge->base);
 	initStringInfo(&out);
 	caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(CurrentMemoryContext, "ced merge", ALLOCSET_DEFAULT_SIZES));
-	batch = read_sources(archive, merge);
+	batch = merge->rows.len > 0
+				? ced_travel_form_read((CedCursor){(char *) merge->rows.data, merge->rows.len,
+												   "the rows of a segment"})
+				: read_sources(archive, merge);
 	layout = layout_of(merge, batch);
-	segment->checksum = ced_segment_write(&out, batch, &layout);
-	segment->size = out.len;
+	checksum = ced_segment_write(&out, batch, &layout);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
-	if (segment->checksum != merge->checksum || segment->size != merge->size)
+	if (checksum != segment->checksum || (uint32) out.len != segment->size)
 		cannot_replay("it gives other bytes here");
 	return out.data;
+}
+
+char *
+ced_replay_merge(const CedArchive *archive, const char *message, CedSegmentInfo *segment)
+{
+	const Ced__Merge *merge = ced_message_unpack(&ced__merge__descriptor, message, segment->size);
+
+	if (merge == NULL || ced_kernels->crc(message, segment->size) != segment->checksum)
+		ced_damaged("the merge", "It is malformed, or does not match its checksum.");
+	segment->checksum = merge->checksum;
+	segment->size = merge->size;
+	return ced_replay(archive, merge, segment);
 }

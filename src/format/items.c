@@ -12,8 +12,6 @@
 #include "format/items.h"
 #include "format/vector.h"
 
-#define MAX_EXPONENT 6
-
 void
 ced_item_put(StringInfo out, int tag, uint64 number)
 {
@@ -42,19 +40,26 @@ float_from(Oid type, int64 digits, int exponent)
 	return ced_float_bits(ced_decimal_value(type, digits, (double) ced_powers_of_ten[exponent]));
 }
 
+bool
+ced_item_digits(Oid type, int64 bits, int exponent, int64 *digits)
+{
+	double scaled = rint(ced_bits_float(bits) * (double) ced_powers_of_ten[exponent]);
+
+	*digits = fabs(scaled) < 1e15 ? (int64) scaled : 0;
+	return float_from(type, *digits, exponent) == bits;
+}
+
 static void
 put_float(StringInfo out, Oid type, int64 bits)
 {
-	for (int exponent = 0; exponent <= MAX_EXPONENT; exponent++)
-	{
-		double digits = rint(ced_bits_float(bits) * (double) ced_powers_of_ten[exponent]);
+	int64 digits;
 
-		if (fabs(digits) < 1e15 && float_from(type, (int64) digits, exponent) == bits)
+	for (int exponent = 0; exponent <= CED_ITEM_MAX_EXPONENT; exponent++)
+		if (ced_item_digits(type, bits, exponent, &digits))
 		{
-			ced_item_put(out, exponent, ced_zigzag((int64) digits));
+			ced_item_put(out, exponent, ced_zigzag(digits));
 			return;
 		}
-	}
 	ced_item_put(out, CED_ITEM_PLAIN, pg_bswap64((uint64) bits));
 }
 
@@ -72,6 +77,6 @@ ced_item_number(Oid type, int tag, uint64 item)
 {
 	if (ced_type_kind(type) != CED_FLOAT)
 		return ced_unzigzag(item);
-	return tag <= MAX_EXPONENT ? float_from(type, ced_unzigzag(item), tag)
-							   : (int64) pg_bswap64(item);
+	return tag <= CED_ITEM_MAX_EXPONENT ? float_from(type, ced_unzigzag(item), tag)
+										: (int64) pg_bswap64(item);
 }

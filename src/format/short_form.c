@@ -9,13 +9,12 @@
 #include "format/short_form.h"
 
 #define MAGIC 0x52444543 /* "CEDR" */
-#define MAX_ROWS 16
 #define MAX_STRING_BYTES (16 * 1024)
 
 bool
 ced_short_form_suits(const CedBatch *batch)
 {
-	return batch->nrows <= MAX_ROWS && batch->string_bytes <= MAX_STRING_BYTES;
+	return batch->nrows <= CED_MAX_SHORT_ROWS && batch->string_bytes <= MAX_STRING_BYTES;
 }
 
 static void
@@ -82,7 +81,7 @@ read_batch(CedCursor *in)
 
 	ced_item_take(in, &nrows);
 	ced_item_take(in, &ncolumns);
-	if (nrows == 0 || nrows > MAX_ROWS || ncolumns > CED_MAX_COLUMNS)
+	if (nrows == 0 || nrows > CED_MAX_SHORT_ROWS || ncolumns > CED_MAX_COLUMNS)
 		ced_damaged(in->name, "The segment has an impossible size.");
 	batch = ced_batch_create((int) ncolumns, palloc0(ncolumns * sizeof(Oid)));
 	ced_batch_reserve(batch, nrows);

@@ -10,6 +10,8 @@
 
 #include "format/segment.h"
 
+#define CED_MAX_SHORT_ROWS 16
+
 extern bool ced_short_form_suits(const CedBatch *batch);
 
 /* Appends to the empty "out", and returns the checksum. */

@@ -10,9 +10,6 @@
 
 #include "store/segment_set.h"
 
-/* A segment up to this size travels within the commit. */
-#define CED_SMALL_BYTES (16 * 1024)
-
 /*
  * The state that the archive should take next: "own" if all of that is ready and the commit
  * would not be too large, or else "held" with the oldest changes that are.  Returns whether it

@@ -17,6 +17,7 @@
 
 #include "replica/backlog.h"
 #include "replica/ownership.h"
+#include "replica/recipe.h"
 #include "replica/ship.h"
 #include "replica/upload.h"
 #include "server/background.h"
@@ -56,6 +57,9 @@ typedef struct Shipping
 	bool is_stopped; /* the last upload is not finished */
 	CedShipProgress progress;
 } Shipping;
+
+/* A cloud has made other bytes of a recipe, as it will if its libraries compress differently. */
+static bool has_failed_recipe = false;
 
 void
 ced_ship_lock(Oid relid)
@@ -142,6 +146,15 @@ deposit(Shipping *s, CedUpload *upload)
 	return refusal;
 }
 
+/* Or NULL.  Whoever waits for a shipment would rather have the time than the bytes. */
+static Ced__Merge *
+recipe_for(const Shipping *s, const CedSegmentInfo *segment)
+{
+	if (!s->takes_turns || has_failed_recipe)
+		return NULL;
+	return ced_recipe_of(s->target->name, segment, s->own.description, s->own.segments.snapshot);
+}
+
 /* Has the cloud make the segment itself if it can, and otherwise sends it. */
 static CedRefusal
 deposit_segment(Shipping *s, const CedSegmentInfo *segment)
@@ -152,6 +165,8 @@ deposit_segment(Shipping *s, const CedSegmentInfo *segment)
 						.is_new = memcmp(&s->outbox.started, &segment->id, UUID_LEN) != 0};
 	CedRefusal refusal;
 
+	if (merge == NULL)
+		merge = recipe_for(s, segment);
 	if (merge != NULL)
 	{
 		StringInfoData packed;
@@ -170,6 +185,7 @@ deposit_segment(Shipping *s, const CedSegmentInfo *segment)
 		ereport(LOG, errmsg("sending a merged segment of table \"%s\" to its archive: %s",
 							s->target->name, refusal.text));
 		ced_outbox_drop_merge(s->relid, &segment->id);
+		has_failed_recipe |= merge->rows.len > 0;
 		upload = (CedUpload){.segment = segment, .values = values_in(segment)};
 		refusal = deposit(s, &upload);
 	}
@@ -262,14 +278,16 @@ write_segment(Shipping *s, const CedSegmentInfo *segment, bool with_data, CedEnt
 
 	entry.min_time = entry.max_time = 0;
 	Assert(!with_data || segment->size <= CED_SMALL_BYTES);
-	if (with_data)
+	s->sent += with_data;
+	if (with_data && (entry.recipe = recipe_for(s, segment)) != NULL)
+		entry.recipe->size = entry.recipe->checksum = 0;
+	else if (with_data)
 	{
 		CedSource *source =
 			ced_store_stored_bytes(s->target->name, segment, s->own.segments.snapshot);
 
 		entry.data = ced_binary(palloc(segment->size), segment->size);
 		source->read(source, 0, segment->size, (char *) entry.data.data);
-		s->sent++;
 	}
 	ced_entry_write(entries, entry);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
@@ -567,6 +585,13 @@ ship(Shipping *s, bool verify)
 
 	if (refusal.sqlstate == CED_ERRCODE_OUT_OF_STEP && (refusal = learn_state(s)).text == NULL)
 		refusal = attempt(s, false);
+	if (refusal.sqlstate == CED_ERRCODE_MISS && s->takes_turns && !has_failed_recipe)
+	{
+		ereport(LOG, errmsg("sending segments of table \"%s\" to its archive as they are: %s",
+							s->target->name, refusal.text));
+		has_failed_recipe = true;
+		refusal = attempt(s, false);
+	}
 	if (refusal.sqlstate == CED_ERRCODE_NO_ROOM)
 		refusal = make_room(s, refusal);
 	close_outbox(s);

@@ -37,6 +37,9 @@
 /* Under way at a time */
 #define MAX_PIECES 8
 
+/* A worker gives a piece up to this long besides ced.cloud_timeout, on a link that needs it. */
+#define MAX_PATIENCE_SECONDS 30.0
+
 /* What a slow cloud needs to check one value of a segment, or to merge it */
 #define SECONDS_PER_VALUE 1e-6
 
@@ -62,6 +65,7 @@ typedef struct Gauge
 	const CedLink *link;
 	size_t piece_bytes;
 	int pieces;
+	double patience;	 /* seconds, if the smallest piece has taken longer than the timeout */
 	double last_failure; /* of the link */
 	size_t carried;		 /* since then */
 } Gauge;
@@ -199,16 +203,26 @@ gauge_of(const CedLink *link)
 static void
 adapt_gauge(Gauge *gauge, const Piece *piece, double seconds)
 {
-	double allowed = ced_cloud_timeout * 1e-3;
+	double allowed = ced_cloud_timeout * 1e-3 + gauge->patience;
+	double waited = seconds * (piece->call->reply == NULL ? piece->ahead + 1 : 1);
 
+	if (turn_ends_at > 0 && waited > allowed / 2 && piece->length <= CAUTIOUS_PIECE_BYTES)
+	{
+		gauge->patience = Min(gauge->patience + allowed, MAX_PATIENCE_SECONDS);
+		return;
+	}
+	if (piece->call->reply != NULL &&
+		seconds * Max((double) CAUTIOUS_PIECE_BYTES / (double) piece->sent, 1) < allowed / 8)
+		gauge->patience = Max(gauge->patience - allowed / 2, 0);
 	gauge->carried += piece->sent;
 	gauge->pieces = seconds < allowed / 16 && piece->length <= CED_MAX_PIECE_BYTES / MAX_PIECES
 						? MAX_PIECES
 						: 2;
-	if (seconds * (piece->call->reply == NULL ? piece->ahead + 1 : 1) > allowed / 2)
-		gauge->piece_bytes = Max(Min(gauge->piece_bytes, piece->length) / 4, MIN_PIECE_BYTES);
+	if (waited > allowed / 2)
+		gauge->piece_bytes = Max(Min(gauge->piece_bytes, piece->length) / 4,
+								 turn_ends_at > 0 ? CAUTIOUS_PIECE_BYTES : MIN_PIECE_BYTES);
 	else if (piece->call->reply != NULL && piece->length == gauge->piece_bytes &&
-			 seconds < allowed / 4)
+			 seconds < ced_cloud_timeout * 1e-3 / 4)
 		gauge->piece_bytes = Min(gauge->piece_bytes * 2, CED_MAX_PIECE_BYTES);
 }
 
@@ -293,7 +307,7 @@ await_piece(Transfer *t, double *seconds)
 
 	Assert(t->count > 0);
 	memmove(t->pieces, t->pieces + 1, --t->count * sizeof(Piece));
-	ced_call_finish(piece.call, work);
+	ced_call_finish(piece.call, work + t->gauge->patience);
 	*seconds = (ced_clock() - piece.call->sent_at) / (piece.ahead + 1);
 	if (piece.call->reply != NULL && piece.call->reply->received > t->source->size)
 		ced_call_reject(piece.call, "the cloud's reply is about another segment");

@@ -20,7 +20,6 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
-#include "replica/backlog.h"
 #include "replica/contact.h"
 #include "replica/rename.h"
 #include "replica/ship.h"
@@ -276,7 +275,7 @@ prepare_table(Round *round, const CedTable *table)
 
 	/* If this fails, the segments travel as they are. */
 	if (ced_maintenance_delay >= 0 && !ced_job_is_troubled("archive", table->relid))
-		ced_compact_unsent(unconstify(CedTable *, table), CED_SMALL_BYTES);
+		ced_compact_unsent(unconstify(CedTable *, table));
 }
 
 static void

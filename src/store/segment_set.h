@@ -11,6 +11,9 @@
 #include "link/message.h"
 #include "store/manifest.h"
 
+/* A segment up to this size travels within the commit. */
+#define CED_SMALL_BYTES (16 * 1024)
+
 /* In place of "ndeleted": the replica has bytes of the segment, but they are no part of its state.
  */
 #define CED_LOOSE PG_UINT32_MAX

@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "format/travel_form.h"
 #include "server/jobs.h"
 #include "store/heat.h"
 #include "store/outbox.h"
@@ -198,19 +199,37 @@ ced_choose_next(const CedTable *table, const CedSegmentList *list, int64 expirin
 	return (CedRewrite){.sources = chosen == NIL && alone != NULL ? list_make1(alone) : chosen};
 }
 
+/* Whether the archive is behind, and about to begin the upload of another segment. */
+static bool
+is_between_uploads(const CedTable *table)
+{
+	pg_uuid_t started = ced_outbox_read(table->relid).started;
+
+	return ced_job_is_working("archive", table->relid) &&
+		   memcmp(&started, &(pg_uuid_t){0}, UUID_LEN) == 0;
+}
+
+/* The longer a link takes for one result, the longer and cheaper are the series of the next. */
 CedRewrite
-ced_choose_unsent(const CedTable *table, const CedSegmentList *list, uint32 max_size)
+ced_choose_unsent(const CedTable *table, const CedSegmentList *list)
 {
 	CedStages stages = ced_stages_read(table);
+	bool is_behind = is_between_uploads(table);
+	uint32 max_rows =
+		Min(is_behind ? CED_MAX_TRAVEL_VALUES / (uint32) table->ncolumns : PACKED_ROWS,
+			ced_batch_max_rows(table->ncolumns));
 	List *unsent = NIL;
 
 	ced_foreach_segment(segment, list)
-		if (segment->size <= max_size && !ced_has_file(segment) && !segment->full &&
-			ced_stage_of(&stages, segment) == CED_UNSENT && !ced_heat_get(&segment->id).damaged)
+		if ((is_behind ? segment->nrows <= max_rows / 2
+					   : segment->size <= CED_SMALL_BYTES && !ced_has_file(segment)) &&
+			!segment->full && ced_stage_of(&stages, segment) == CED_UNSENT &&
+			!ced_heat_get(&segment->id).damaged)
 			unsent = lappend(unsent, segment);
 	list_sort(unsent, by_min_time);
-	unsent = list_truncate(
-		unsent, count_fitting(unsent, Min(PACKED_ROWS, ced_batch_max_rows(table->ncolumns))));
+	unsent = list_truncate(unsent, count_fitting(unsent, max_rows));
+	while (is_behind && list_length(neighbourhoods(unsent)) > 1)
+		unsent = linitial(neighbourhoods(unsent));
 	return (CedRewrite){.sources = list_length(unsent) > 1 ? unsent : NIL};
 }
 

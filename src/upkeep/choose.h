@@ -35,9 +35,8 @@ extern const CedSegmentList *ced_choose_rewritable(const CedTable *table,
 extern CedRewrite ced_choose_next(const CedTable *table, const CedSegmentList *list,
 								  int64 expiring);
 
-/* The oldest segments of up to that size that have not left for the archive, to travel as one. */
-extern CedRewrite ced_choose_unsent(const CedTable *table, const CedSegmentList *list,
-									uint32 max_size);
+/* The oldest small segments that have not left for the archive, to travel as one. */
+extern CedRewrite ced_choose_unsent(const CedTable *table, const CedSegmentList *list);
 
 /* Among the small segments that earlier commands of this transaction have added. */
 extern CedRewrite ced_choose_own(const CedTable *table, const CedSegmentList *list);

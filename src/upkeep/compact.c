@@ -443,13 +443,12 @@ ced_compact_in_background(CedTable *table, CedRewrite rewrite, Snapshot snapshot
 }
 
 void
-ced_compact_unsent(CedTable *table, uint32 max_size)
+ced_compact_unsent(CedTable *table)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	const CedSegmentList *list =
 		ced_choose_rewritable(table, ced_manifest_list(table->relid, snapshot));
-	CedRewrite rewrite =
-		ced_choose_unsent(table, ced_compact_unclaimed(table->relid, list), max_size);
+	CedRewrite rewrite = ced_choose_unsent(table, ced_compact_unclaimed(table->relid, list));
 
 	/* A merge that is running would give up if this one waited. */
 	if (rewrite.sources != NIL && ConditionalLockRelation(table->rel, ShareUpdateExclusiveLock))

@@ -25,6 +25,6 @@ extern void ced_compact_in_background(CedTable *table, CedRewrite rewrite, Snaps
 extern void ced_compact_own(CedWriter *writer);
 
 /* Joins the small segments that are about to leave for the archive, since each has a fixed cost. */
-extern void ced_compact_unsent(CedTable *table, uint32 max_size);
+extern void ced_compact_unsent(CedTable *table);
 
 #endif
