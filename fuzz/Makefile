@@ -30,7 +30,8 @@ COMMON = $(FORMAT) proto/segment.pb-c.c shim/memory.c shim/errors.c samples.c st
 ROUNDTRIP_OBJS = $(patsubst %.c,$(OUT)/plain/%.o,$(COMMON) roundtrip.c)
 FUZZ_OBJS = $(patsubst %.c,$(OUT)/checked/%.o,$(COMMON) $(ENGINE) proto/scan.pb-c.c \
 	shim/calendar.c shim/executor.c specs.c driver.c)
-LINK = $(patsubst ../src/%,%,$(filter-out %/admission.c %/archive_replica.c %/commit.c %/dump.c %/functions.c,$(wildcard ../src/cloud/*.c))) \
+LINK = $(patsubst ../src/%,%,$(filter-out %/admission.c %/archive_replica.c %/commit.c %/dump.c %/functions.c \
+	%/gather.c %/paths.c %/replay.c %/transition.c,$(wildcard ../src/cloud/*.c))) \
 	collab/lease.c collab/report.c collab/queue.c link/message.c store/segment_set.c \
 	format/file.c format/damage.c
 LINK_OBJS = $(patsubst %.c,$(OUT)/checked/%.o,$(LINK) proto/archive.pb-c.c proto/link.pb-c.c \
