@@ -19,7 +19,7 @@ COMMITS_PER_SENDING = 5
 SPARE = 1.2
 CONNECTION_BYTES = 100_000
 OUTAGE_SECONDS = 40
-MINUTES = 5
+MINUTES = (1, 2, 4, 6, 8, 10)
 
 GATEWAYS = 50
 
@@ -93,7 +93,7 @@ def growth(db: Session, name: str, seconds: int) -> float:
 
 def catch_up(cloud_port: int, rate: int) -> list[object]:
     """In real time, and with the default settings."""
-    name, seconds = f"behind_{rate}", OUTAGE_SECONDS + 60 * MINUTES
+    name, seconds = f"behind_{rate}", OUTAGE_SECONDS + 60 * MINUTES[-1]
     db, cloud = Cluster(name, None, QUICK).session, Session(cloud_port)
     link(db, "plant", cloud_port)
     prepare(db, rate, seconds)
@@ -106,7 +106,7 @@ def catch_up(cloud_port: int, rate: int) -> list[object]:
         db.run(insert(name, f"= {second}"))
         time.sleep(max(began + second + 1 - time.monotonic(), 0))
         behind.append(second + 1 - archive(cloud, name, "rows") // rate)
-    worst = [max(behind[first:first + 60]) for first in range(OUTAGE_SECONDS, seconds, 60)]
+    worst = [max(behind[:OUTAGE_SECONDS + 60 * minute][-60:]) for minute in MINUTES]
     return [f"{rate:,}", meter.rate / 1000, *worst]
 
 
@@ -146,8 +146,7 @@ def main(out: Path) -> None:
         f"SCALE={SCALE:g}; {hardware()}\n",
         markdown(["Writes", "Rows", "Stored bytes a row", "Sent, times those", "With the replies"], steadies),
         markdown(["Rows a commit", "Live", "Removed", "Brought back", "Room, times that without retention"], histories),
-        markdown(["Rows a second", "Link, kB/s", "Most seconds behind in minute 1", *map(str, range(2, MINUTES + 1))],
-                 lags),
+        markdown(["Rows a second", "Link, kB/s", "Most seconds behind in minute 1", *map(str, MINUTES[1:])], lags),
         f"{synced} of {GATEWAYS} first syncs at the same moment succeeded.\n"])
     (out / "progress.md").write_text(report)
     print(report)

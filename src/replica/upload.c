@@ -208,7 +208,7 @@ adapt_gauge(Gauge *gauge, const Piece *piece, double seconds)
 
 	if (turn_ends_at > 0 && waited > allowed / 2 && piece->length <= CAUTIOUS_PIECE_BYTES)
 	{
-		gauge->patience = Min(gauge->patience + allowed, MAX_PATIENCE_SECONDS);
+		gauge->patience = Min(gauge->patience + 3 * allowed, MAX_PATIENCE_SECONDS);
 		return;
 	}
 	if (piece->call->reply != NULL &&
