@@ -149,6 +149,28 @@ is(undelete('readings', 'infinity'), 0, 'nothing was removed after the end of ti
 	is(archive('rows', 'even') + archive('rows', 'odd'), 1010, 'DROP TABLE sends them first');
 }
 
+# A dropped column lies in segments that stay, and in ones that a merge replaces.
+{
+	my $look = sub {
+		my ($time) = @_;
+		on_cloud("ALTER FOREIGN TABLE slim OPTIONS (SET as_of '$time')");
+		return digest($cloud, 'slim');
+	};
+
+	on_cloud("CREATE FOREIGN TABLE slim ($COLUMNS) SERVER here OPTIONS (paths 'root.plant.gw1.slim', as_of 'now')");
+	sql(create('slim') . 'INSERT INTO slim ' . days_of_rows(9, 1, 3000) . q{; SELECT ced.sync('slim')});
+	my ($first, $rows) = (now(), digest($edge, 'slim'));
+	sql(q{ALTER TABLE slim DROP v; SELECT ced.sync('slim'); ALTER TABLE slim ADD v float8; INSERT INTO slim VALUES (now(), 1, 'new', 5); SELECT ced.sync('slim')});
+	is($look->($first), $rows, 'as_of shows a dropped column, and not its namesake');
+	my ($then, $later_rows) = (now(), digest($edge, 'slim'));
+	sql(q{ALTER TABLE slim DROP v, DROP note; SELECT ced.compact('slim'); SELECT ced.sync('slim'); DELETE FROM slim WHERE tag = 2});
+	is(undelete('slim', $first), 600, 'a merge that leaves it out deletes no row');
+	is($look->($first) . $look->($then), "$rows$later_rows", '... and takes nothing from the past');
+	on_cloud(q{SELECT ced.purge_history('root.plant.gw1.slim')});
+	like(($cloud->psql('postgres', 'SELECT count(v) FROM slim'))[2], qr/reaches back only to/, 'a purge ends that');
+	on_cloud('DROP FOREIGN TABLE slim');
+}
+
 # Rows that retention has taken by mistake have frozen their windows, which must not count them again.
 {
 	my $since = now();

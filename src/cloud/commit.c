@@ -15,6 +15,7 @@
 #include "cloud/commit.h"
 #include "cloud/replay.h"
 #include "cloud/transition.h"
+#include "fleet/dropped.h"
 #include "fleet/history.h"
 #include "fleet/past.h"
 #include "fleet/vet.h"
@@ -184,6 +185,20 @@ check_old_segments(const CedArchive *archive, const Ced__Description *before,
 	}
 }
 
+static void
+redescribe(CedArchive *archive, const Ced__Description *before, const Ced__Commit *commit,
+		   TimestampTz until)
+{
+	TimestampTz mark = ced_history_next_mark(archive, commit->as_of);
+
+	if (before != NULL)
+		ced_description_follow_names(before, commit->description);
+	archive->lost_mark = Max(archive->lost_mark, ced_dropped_latest(before, until));
+	if (ced_dropped_follow(before, commit->description, mark, until))
+		ced_history_note_mark(archive, mark);
+	ced_archive_describe(archive, commit->description);
+}
+
 void
 ced_archive_commit(CedArchive *archive, const char *bytes, size_t length)
 {
@@ -192,6 +207,7 @@ ced_archive_commit(CedArchive *archive, const char *bytes, size_t length)
 	const Ced__Description *before = ced_archive_description(archive);
 	const Ced__Description *after = commit->description != NULL ? commit->description : before;
 	const Ced__Version *version = commit->version;
+	const Ced__Description *was;
 	TimestampTz until;
 
 	if (after == NULL || version == NULL || version->token == 0 ||
@@ -200,15 +216,16 @@ ced_archive_commit(CedArchive *archive, const char *bytes, size_t length)
 		(before != NULL && (version->lineage != archive->version.lineage ||
 							version->epoch != archive->version.epoch)))
 		out_of_step("it is not its next version");
-	if (after != before && before != NULL)
-		ced_description_follow_names(before, commit->description);
-	if (after != before)
-		ced_archive_describe(archive, after);
 	until = ced_history_expire(archive);
+	if (after != before)
+		redescribe(archive, before, commit, until);
 	if (before != NULL && before->numbering != after->numbering)
 		ced_history_keep_fills(archive, before);
-	ced_transition_run(archive, read_changes(archive, after, &entries), before, after,
-					   commit->as_of, until);
+
+	/* A merge that leaves a dropped column out thus changes the rows, which are kept. */
+	was = ced_dropped_include(before, until);
+	ced_transition_run(archive, read_changes(archive, after, &entries), was,
+					   after != before ? ced_dropped_include(after, until) : was, commit->as_of, until);
 	if (!commit->is_partial &&
 		((uint64) archive->segments != commit->segments || (uint64) archive->rows != commit->rows))
 		out_of_step("it leaves other rows than it says");

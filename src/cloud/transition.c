@@ -296,10 +296,7 @@ ced_transition_run(CedArchive *archive, List *changes, const Ced__Description *b
 	foreach(cell, changes)
 		add_step(&t, lfirst(cell));
 	if (sort_out_rows(&t))
-	{
-		archive->first_mark = archive->first_mark != 0 ? archive->first_mark : t.now;
-		archive->last_mark = t.now;
-	}
+		ced_history_note_mark(archive, t.now);
 
 	t.gatherer = ced_gatherer_create(archive, until,
 									 ced_compared_columns(before != NULL ? before : after, false));

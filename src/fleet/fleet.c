@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 
+#include "fleet/dropped.h"
 #include "fleet/fleet.h"
 #include "fleet/history.h"
 #include "fleet/past.h"
@@ -98,12 +99,18 @@ ced_fleet_adapt(const CedTable *table, const Ced__Description *description, List
 	pfree(map);
 }
 
+static const Ced__Description *
+description_for(const CedTable *table, const CedArchive *archive)
+{
+	return ced_dropped_restore(ced_archive_description(archive), table->options.as_of);
+}
+
 /* Those that have changed since, as they were.  Each has an origin of its own. */
 static void
 list_past(const CedTable *table, const CedArchive *archive, List *attnums, CedSegmentList *list,
 		  int64 low, int64 high)
 {
-	const Ced__Description *description = ced_archive_description(archive);
+	const Ced__Description *description = description_for(table, archive);
 	TimestampTz as_of = table->options.as_of;
 
 	ced_history_check_reach(archive, as_of);
@@ -134,7 +141,7 @@ ced_fleet_list(const CedTable *table, List *archives, List *attnums, Snapshot sn
 
 		ced_archived_list(lfirst(cell), list, low, high, table->options.as_of);
 		if (list->count > first)
-			ced_fleet_adapt(table, ced_archive_description(lfirst(cell)), attnums,
+			ced_fleet_adapt(table, description_for(table, lfirst(cell)), attnums,
 							list->items + first, list->count - first);
 		if (table->options.as_of != DT_NOEND)
 			list_past(table, lfirst(cell), attnums, list, low, high);

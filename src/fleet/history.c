@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "fleet/dropped.h"
 #include "fleet/history.h"
 #include "fleet/past.h"
 #include "link/message.h"
@@ -73,6 +74,13 @@ ced_history_next_mark(const CedArchive *archive, TimestampTz edge_time)
 	if (mark - WILD > Max(steady, edge_time))
 		mark = edge_time;
 	return ced_mark_of(Max(Max(mark, steady), archive->last_mark + 2));
+}
+
+void
+ced_history_note_mark(CedArchive *archive, TimestampTz mark)
+{
+	archive->first_mark = archive->first_mark != 0 ? archive->first_mark : mark;
+	archive->last_mark = mark;
 }
 
 static void
@@ -230,6 +238,8 @@ ced_history_purge(CedArchive *archive, TimestampTz until)
 {
 	if (until > 0)
 		forget(archive, DT_NOEND, until, false);
+	archive->lost_mark =
+		Max(archive->lost_mark, ced_dropped_latest(ced_archive_description(archive), until));
 }
 
 static void

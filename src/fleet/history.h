@@ -20,6 +20,9 @@ extern const Interval *ced_history_length(const CedArchive *archive, List *grant
 /* The mark for a commit, whose edge says that it is this late. */
 extern TimestampTz ced_history_next_mark(const CedArchive *archive, TimestampTz edge_time);
 
+/* For a commit that removes or changes rows. */
+extern void ced_history_note_mark(CedArchive *archive, TimestampTz mark);
+
 /* Frees what is too old, and returns the time up to which marks may be forgotten. */
 extern TimestampTz ced_history_expire(CedArchive *archive);
 

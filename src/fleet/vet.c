@@ -150,6 +150,8 @@ ced_vet_description(const Ced__Description *description)
 	}
 	for (size_t i = 0; i < description->n_columns; i++)
 		vet_former_names(description->columns[i], &names);
+	for (size_t i = 0; i < description->n_dropped; i++)
+		vet_column(description->dropped[i]);
 	for (size_t i = 0; i < description->n_declarations; i++)
 	{
 		const Ced__Declaration *declaration = description->declarations[i];
