@@ -12,8 +12,8 @@ from harness import Cluster, Session, hardware, markdown, say
 
 QUICK = "fsync = off\n"
 
-# The default delays, 250 times as short
-HASTY = QUICK + "ced.archive_delay = 20ms\nced.maintenance_delay = 8ms"
+# The default delays, 125 times as short
+HASTY = QUICK + "ced.archive_delay = 40ms\nced.maintenance_delay = 16ms"
 COMMITS_PER_SENDING = 5
 
 SPARE = 1.2
@@ -54,12 +54,14 @@ def steady(edge_port: int, cloud_port: int, rate: int) -> list[object]:
     link(db, name, meter.server_address[1])
     create(db, name, name)
     prepare(db, rate, commits)
-    for commit in range(commits):
-        db.run(insert(name, f"= {commit}"))
-        while (commit + 1) % COMMITS_PER_SENDING == 0 and archive(cloud, name, "rows") < (commit + 1) * rate:
-            time.sleep(0.01)
+    for first in range(0, commits, COMMITS_PER_SENDING):
+        end = min(first + COMMITS_PER_SENDING, commits)
+        db.run("".join(f"BEGIN; {insert(name, f'= {commit}')} COMMIT;" for commit in range(first, end)))
+        while archive(cloud, name, "rows") < end * rate:
+            time.sleep(0.015)
     settle(db)
-    return traffic(db, f"{rate:,} rows a second", name, meter)
+    sendings = cloud.value(f"SELECT sequence FROM ced.archive WHERE path = 'root.{name}'")
+    return [*traffic(db, f"{rate:,} rows a second", name, meter), commits / sendings]
 
 
 def history(edge_port: int, cloud_port: int, rate: int) -> list[object]:
@@ -144,7 +146,8 @@ def main(out: Path) -> None:
         lags = list(pool.map(partial(catch_up, cloud.port), (100, 1000, 10_000)))
     report = "\n".join([
         f"SCALE={SCALE:g}; {hardware()}\n",
-        markdown(["Writes", "Rows", "Stored bytes a row", "Sent, times those", "With the replies"], steadies),
+        markdown(["Writes", "Rows", "Stored bytes a row", "Sent, times those", "With the replies", "Commits in each"],
+                 steadies),
         markdown(["Rows a commit", "Live", "Removed", "Brought back", "Room, times that without retention"], histories),
         markdown(["Rows a second", "Link, kB/s", "Most seconds behind in minute 1", *map(str, MINUTES[1:])], lags),
         f"{synced} of {GATEWAYS} first syncs at the same moment succeeded.\n"])

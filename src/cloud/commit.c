@@ -225,7 +225,8 @@ ced_archive_commit(CedArchive *archive, const char *bytes, size_t length)
 	/* A merge that leaves a dropped column out thus changes the rows, which are kept. */
 	was = ced_dropped_include(before, until);
 	ced_transition_run(archive, read_changes(archive, after, &entries), was,
-					   after != before ? ced_dropped_include(after, until) : was, commit->as_of, until);
+					   after != before ? ced_dropped_include(after, until) : was, commit->as_of,
+					   until);
 	if (!commit->is_partial &&
 		((uint64) archive->segments != commit->segments || (uint64) archive->rows != commit->rows))
 		out_of_step("it leaves other rows than it says");
