@@ -26,13 +26,13 @@
 #define MERGE_COMMIT_SECONDS 600
 
 /* What the files have of a segment */
-typedef struct Item
+typedef struct Entry
 {
 	pg_uuid_t id;
 	int64 min_time;
 	int64 max_time;
 	int64 ndeleted;
-} Item;
+} Entry;
 
 static char *
 database_directory(void)
@@ -110,9 +110,9 @@ append_segments(StringInfo out, const CedSegmentList *list)
 	CED_APPEND(out, list->count);
 	ced_foreach_segment(segment, list)
 	{
-		Item item = {segment->id, segment->min_time, segment->max_time, segment->ndeleted};
+		Entry entry = {segment->id, segment->min_time, segment->max_time, segment->ndeleted};
 
-		CED_APPEND(out, item);
+		CED_APPEND(out, entry);
 	}
 }
 
@@ -124,13 +124,14 @@ take_segments(CedCursor *in, CedSegmentSet *set)
 	CED_READ(in, count);
 	for (int i = 0; i < count; i++)
 	{
-		Item item;
+		Entry entry;
 
-		CED_READ(in, item);
-		*ced_segments_append(&set->segments) = (CedSegmentInfo){.id = item.id,
-																.min_time = item.min_time,
-																.max_time = item.max_time,
-																.ndeleted = (uint32) item.ndeleted};
+		CED_READ(in, entry);
+		*ced_segments_append(&set->segments) =
+			(CedSegmentInfo){.id = entry.id,
+							 .min_time = entry.min_time,
+							 .max_time = entry.max_time,
+							 .ndeleted = (uint32) entry.ndeleted};
 	}
 	ced_set_sort(set);
 }
