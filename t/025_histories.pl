@@ -12,7 +12,7 @@
 #
 # A second kind of history, a lifetime, has one session, and a table with a rollup of a rollup.  It meets
 # backfills, corrections, retention, the cap, outages, mistakes that are undone, restores and rebuilds.
-# Its twin never drops a row.  New events go into histories/events.py.
+# Its twin never drops a row.  Its events are in histories/events.py and rollup_events.py.
 #
 # CED_TRANSACTIONS and CED_LIFETIMES set the length of the run, and CED_SEED the first seed; "random"
 # picks one.  The run ends after CED_DIFFERENCES kinds of difference, each printed with its history.

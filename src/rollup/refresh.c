@@ -151,6 +151,9 @@ refresh(Oid relid, CedSpan forced, bool by_user)
 		if (due.times.count > 0)
 			rows = ced_compute(work, &due);
 		ced_work_end(work);
+
+		/* Retention and the cap may be waiting, even if no row has been written. */
+		ced_background_request_at_end(CED_TASK_MAINTAIN);
 	}
 	UnregisterSnapshot(snapshot);
 	CommandCounterIncrement();

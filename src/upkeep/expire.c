@@ -280,7 +280,6 @@ ced_expire(CedTable *table, CedSpans *times, const CedSpans *open, CedCause caus
 	Expiry expiry = {.table = table, .reaches_cold = true, .until = PG_INT64_MIN};
 	List *locked = relids_of(ced_rollups_of(table->relid, NULL));
 	CedSpans wanted = ced_spans_copy(times);
-	bool has_spared;
 	List *rollups;
 	CedSegmentList *list;
 
@@ -322,15 +321,11 @@ ced_expire(CedTable *table, CedSpans *times, const CedSpans *open, CedCause caus
 	if (expiry.rows > 0)
 		tell(table, expiry.rows, expiry.until, cause);
 	CommandCounterIncrement();
-	has_spared = ced_spans_subtract(times, &wanted).count > 0;
+
+	/* A refresh may have given way to this transaction. */
 	if (has_pending_changes(rollups))
-	{
-		/* A refresh may have given way to this transaction. */
 		ced_background_request_at_end(CED_TASK_REFRESH);
-		if (has_spared)
-			ced_background_request(CED_TASK_MAINTAIN, HELD_MS);
-	}
-	return has_spared;
+	return ced_spans_subtract(times, &wanted).count > 0;
 }
 
 static bool

@@ -4,7 +4,7 @@ Times lie within the last 40 days, and never within an hour of turning a whole n
 and keep_local do not come upon further rows while a lifetime runs.
 """
 from harness import LINKS, ask
-from lifetime import KEEP_LOCAL, TABLES, Wrong, expect
+from lifetime import KEEP_LOCAL, TABLES, UNCOUNTED, Wrong, expect
 from machine import tool
 
 EVENTS = []
@@ -61,9 +61,15 @@ def some_rows(life):
 
 @event(4)
 def correct(life):
-    """Of the rows that the table still has."""
+    """Of the rows that the table still has.  A DELETE cannot take back what a rollup has folded, so it spares the rows
+    that may be such copies, and those whose hours may be gone."""
     change = life.random.choice(("UPDATE {} SET v = v + 7", "UPDATE {} SET v = -v", "DELETE FROM {}"))
-    if ids := life.over_link(f"{change.format('t')} WHERE {some_rows(life)} RETURNING id"):
+    rows = some_rows(life)
+    if change.startswith("DELETE"):
+        rows += f" AND NOT {UNCOUNTED.format('hourly')} @> time"
+        if life.may_lose["hourly"] is not None:
+            rows += f" AND time > {life.ago(life.may_lose['hourly'])}"
+    if ids := life.over_link(f"{change.format('t')} WHERE {rows} RETURNING id"):
         life.cloud.run(f"{change.format('twin')} WHERE id = ANY ('{{{','.join(ids)}}}')")
         life.counts["corrections after rows were dropped"] += life.may_lose["t"] is not None
 

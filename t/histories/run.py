@@ -13,6 +13,7 @@ from history import Difference, History
 from lifetime import Gateway, Lifetime, Wrong
 from machine import Machine
 from operations import LEVELS, OPERATIONS, Author
+import rollup_events  # noqa: F401, which adds its own
 from table import BELL, FUNCTIONS, ROLES, TWIN_FUNCTIONS, Table
 
 HISTORY_TRANSACTIONS = 40
@@ -36,7 +37,8 @@ LIFETIME_EVENTS = 14
 FULL_LIFETIMES = 5
 LIFE_CHECKS = [*(f"event {function.__name__}" for function, _, _ in LIFE_EVENTS), "latest values beside cold rows",
                "comparisons of t after it dropped rows", "comparisons of hourly after it dropped rows",
-               "corrections after rows were dropped"]
+               "corrections after rows were dropped", "dropped rows that came again",
+               "rollups that hold nothing after rows were dropped"]
 
 
 def play(history, steps):
