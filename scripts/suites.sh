@@ -15,10 +15,10 @@ declare -A release_builds=()
 
 # These TAP tests start first, so that none of them is left to run alone at the end.
 LONGEST=(091_releases 095_pg_upgrade 064_uploader 034_rollups 070_archive 060_link_faults 042_disk_faults
-	035_clock 030_maintenance 025_histories 016_differential 077_archive_kills 014_ordered)
+	025_histories 035_clock 030_maintenance 016_differential 039_slow_jobs 041_power_cut 077_archive_kills 090_self_update)
 
-# Our own assertions work even in a server that was built without them.
-COPT="${COPT:-} -DUSE_ASSERT_CHECKING"
+# Our own assertions work even in a server that was built without them.  Backtraces need only -g1.
+COPT="-g1 ${COPT:-} -DUSE_ASSERT_CHECKING"
 
 # Some builds of PostgreSQL lack the Perl modules; Debian's serve them too.
 find_tap_modules() {

@@ -35,6 +35,8 @@ SELECT found($$lot = md5('7/3')$$);
 SELECT same($$SELECT count(*), min(id) FROM e WHERE lot = md5('7/3')$$);
 
 -- Rescans ask again, and a deleted row stays deleted.
+CREATE INDEX ON heap.e (event);
+CREATE INDEX ON heap.e (lot);
 SELECT same($$DELETE FROM e WHERE event = md5('777')::uuid$$);
 SELECT same($$SELECT i, (SELECT id FROM e WHERE event = md5(i::text)::uuid) FROM generate_series(700, 800) AS i$$);
 SELECT same($$SELECT i, (SELECT count(*) FROM e WHERE lot = md5(i || '/0')) FROM generate_series(170, 210) AS i$$);

@@ -7,7 +7,7 @@ use Test::More;
 
 my $out = PostgreSQL::Test::Utils::tempdir;
 
-system_or_bail('make', '-s', '-C', 'fuzz', "OUT=$out", 'roundtrip');
+system_or_bail('make', '-s', '-C', 'fuzz', "OUT=$out", 'CFLAGS=-O1', 'roundtrip');
 my ($tap) = run_command([ "$out/roundtrip", map { ('-r', "t/data/format_$_.segment") } 1, 2 ]);
 my ($planned) = $tap =~ /^1\.\.(\d+)$/m;
 my @results = $tap =~ /^((?:not )?ok .*)$/mg;

@@ -98,7 +98,6 @@ sub survives
 	);
 }
 
-my @steps = ({ on => 'startup' }, { on => 'probe' }, { on => 'lease', nth => 1 }, { on => 'lease', nth => 3 });
 like(
 	$user->run('EXPLAIN ' . digest_query($SCANS{aggregation})),
 	qr/Pushed Aggregates/,
@@ -111,6 +110,9 @@ for my $scan (sort keys %SCANS)
 		my $content = $mode eq 'pages' ? 'pages' : $scan eq 'series' ? 'rows' : 'groups';
 
 		$user->run("SET ced.transmission = $mode; SET ced.debug_switch_every = 1");
+
+		# Before the first lease, the mode plays no part.
+		my @steps = ({ on => $mode eq 'pages' ? 'startup' : 'probe' }, map { +{ on => 'lease', nth => $_ } } 1, 3);
 		survives($_, $SCANS{$scan}, "$scan scan, $mode") for breaks_of(@steps);
 		for my $with ('position', $content)
 		{
@@ -133,6 +135,8 @@ for my $scan (sort keys %SCANS)
 
 # Every byte of PostgreSQL's framing and of the envelope; some flips leave the reply intact.
 my @wrong;
+my $totals = 'SELECT count(*), sum(rpm) FROM readings WHERE rpm > 5';
+my $heap_totals = $user->run($totals =~ s/readings/readings_heap/r);
 $user->run('SET ced.transmission = results');
 for my $action (qw(cut flip))
 {
@@ -140,7 +144,7 @@ for my $action (qw(cut flip))
 	{
 		fresh_link({ on => 'probe', do => $action, at => $at });
 		$user->run('SET ced.cloud_timeout = 50') if $action eq 'flip';
-		push @wrong, "$action $at" if !$user->compare('SELECT count(*), sum(rpm) FROM readings WHERE rpm > 5')->{same};
+		push @wrong, "$action $at" if $user->run($totals) ne $heap_totals;
 	}
 }
 is("@wrong", '', 'a reply may be cut or flipped at any byte');

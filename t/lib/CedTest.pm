@@ -7,6 +7,7 @@ use warnings;
 use Exporter 'import';
 use File::Path qw(remove_tree);
 use JSON::PP qw(decode_json);
+use List::Util qw(min);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -180,16 +181,18 @@ sub error_of
 	return ($node->psql($database // 'postgres', "\\set VERBOSITY verbose\n$sql"))[2];
 }
 
-# Whether the condition comes true in time.
+# Whether the condition comes true in time.  A look mostly costs two processes, so a long wait takes fewer.
 sub wait_until
 {
 	my ($condition) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
+	my $start = time;
 
 	until ($condition->())
 	{
-		return 0 if time > $deadline;
-		sleep 0.05;
+		my $waited = time - $start;
+
+		return 0 if $waited > $PostgreSQL::Test::Utils::timeout_default;
+		sleep min(0.05 + $waited / 4, 0.5);
 	}
 	return 1;
 }
@@ -219,7 +222,11 @@ sub becomes
 sub wait_for
 {
 	my ($node, $query, $expected) = @_;
-	return $node->poll_query_until('postgres', $query, $expected) || die "waited in vain for $query\n";
+	my ($status, $got, $error);
+
+	wait_until(sub { ($status, $got, $error) = $node->psql('postgres', $query); $status == 0 && $got eq ($expected // 't') })
+	  or die "waited in vain for $query\nIt gives: $got$error\n";
+	return 1;
 }
 
 # Returns once new sessions have the setting.
@@ -297,15 +304,11 @@ sub same_as_heap
 {
 	my ($node, $query, $settings, $name) = @_;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my $digest = sub {
-		$node->safe_psql('postgres',
-			($settings // '')
-			  . ";SELECT count(*), md5(string_agg(q::text, ';' ORDER BY q::text)) FROM ($_[0]) AS q");
-	};
-	my $expected = $digest->($query =~ s/\b(readings\w*)/$1_heap/gr);
+	my @digests = map { digest_query($_) } $query =~ s/\b(readings\w*)/$1_heap/gr, $query;
+	my ($expected, $got) = (split /\n/, $node->safe_psql('postgres', join ';', $settings // '', @digests))[ -2, -1 ];
 
-	return fail("$name: the heap gives no rows") if $expected =~ /^0\|/;
-	return is($digest->($query), $expected, $name);
+	return fail("$name: the heap gives no rows") if $expected =~ /^0:/;
+	return is($got, $expected, $name);
 }
 
 1;
