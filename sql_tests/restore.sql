@@ -14,8 +14,8 @@ BEGIN
     CREATE TABLE dumped.raw (day date) WITH (ced_server=restored);
     CREATE VIEW dumped.query AS SELECT day, count(*) AS n FROM dumped.raw GROUP BY 1;
     CREATE TABLE dumped.daily (day date, n bigint) WITH (ced_server=restored, ced_rollup='dumped.query', ced_query='',
-        ced_zone='UTC', ced_shortest=1, ced_longest=1, ced_frozen='\x', ced_changed='\x', ced_latest=9132,
-        ced_rows=1, ced_source_rows=3, ced_columns='day,n,');
+        ced_zone='UTC', ced_search_path='public ', ced_shortest=1, ced_longest=1, ced_history='\x000000000000000000000000', ced_changed='\x',
+        ced_latest=9132, ced_rows=1, ced_source_rows=3, ced_columns='day,n,');
 END
 $$;
 
@@ -57,10 +57,10 @@ TABLE dumped.daily ORDER BY 1;
 CALL dumped.schema();
 INSERT INTO dumped.daily VALUES ('2025-01-01', 3);
 INSERT INTO dumped.raw SELECT '2025-01-01' FROM generate_series(1, 4);
-INSERT INTO ced.dump_state VALUES ('windows', '{dumped.daily,""}', '');
+INSERT INTO ced.dump_state VALUES ('windows', '{dumped.daily,000000000000000000000000}', '');
 SELECT ced.refresh('dumped.daily');
 CALL dumped.schema();
-INSERT INTO ced.dump_state VALUES ('windows', '{dumped.daily,""}', '');
+INSERT INTO ced.dump_state VALUES ('windows', '{dumped.daily,000000000000000000000000}', '');
 INSERT INTO dumped.daily VALUES ('2025-01-01', 3);
 INSERT INTO dumped.raw SELECT '2025-01-01' FROM generate_series(1, 4);
 SELECT ced.refresh('dumped.daily');
