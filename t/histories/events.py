@@ -242,12 +242,14 @@ def restore(life):
     life.check()
 
 
-def live(life, length, without):
+def live(life, repeats, without):
+    """Every event comes once, and so many come again."""
     menu = [(function, weight) for function, weight, archived in EVENTS
             if (life.archived or not archived) and function.__name__ not in without]
+    events = [function for function, _ in menu] + life.random.choices(*zip(*menu), k=repeats)
+    life.random.shuffle(events)
     backfill(life)
-    for _ in range(length):
-        function = life.random.choices(*zip(*menu))[0]
+    for function in events:
         life.log.append(f"-- {function.__name__}")
         life.counts[f"event {function.__name__}"] += function(life) is not False
     life.settle()

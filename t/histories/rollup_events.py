@@ -12,15 +12,19 @@ def insert(table, rows):
     return f"INSERT INTO {table} ({ROW}) VALUES {values}"
 
 
+def drop_old_rows(life):
+    if "retention" not in life.options["t"]:
+        life.set_option("t", "retention", "12 days")
+        life.allow_loss("t", 12)
+    life.settle()
+
+
 @event(2)
 def load_again(life):
     """A file comes a second time, whether or not its rows have been dropped.  Under a key, the twin stays as it is."""
     if life.duplicates == "keep":
         return False
-    if "retention" not in life.options["t"]:
-        life.set_option("t", "retention", "12 days")
-        life.allow_loss("t", 12)
-    life.settle()
+    drop_old_rows(life)
     rows = life.cloud.run(f"SELECT {ROW} FROM twin ORDER BY hashint4(id + {life.next_id}), id LIMIT 20")
     if not rows:
         return False
@@ -61,9 +65,8 @@ def count_all(life):
     can_repeat = life.archived or life.duplicates != "keep"
     if can_repeat and any(life.counts[reason] for reason in REASONS_TO_HOLD):
         return False
-    life.settle()
+    drop_old_rows(life)
     if (held := life.run(f"SELECT {UNCOUNTED.format('hourly')}")[0]) != "{}":
         raise Wrong(f"hourly holds rows at {held}: {life.run('SELECT last_error FROM ced.rollups')}")
-    life.counts["rollups that hold nothing after rows were dropped"] += life.may_lose["t"] is not None
     life.check()
     return True

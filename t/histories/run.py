@@ -33,12 +33,11 @@ EVENTS = ["statements that waited", "waits that were cancelled", "waits that end
           "changes after a snapshot and ced.compact",
           "changes after a snapshot and a background merge"]
 
-LIFETIME_EVENTS = 14
+REPEATED_EVENTS = 4
 FULL_LIFETIMES = 5
 LIFE_CHECKS = [*(f"event {function.__name__}" for function, _, _ in LIFE_EVENTS), "latest values beside cold rows",
                "comparisons of t after it dropped rows", "comparisons of hourly after it dropped rows",
-               "corrections after rows were dropped", "dropped rows that came again",
-               "rollups that hold nothing after rows were dropped"]
+               "corrections after rows were dropped", "dropped rows that came again"]
 
 
 def play(history, steps):
@@ -140,7 +139,7 @@ def run_lifetimes(options, link):
         life = Lifetime(Random(seed), gateways, cloud, link, options.port)
         try:
             with life:
-                live(life, LIFETIME_EVENTS, options.without.split())
+                live(life, REPEATED_EVENTS, options.without.split())
             check(True, f"the lifetime of seed {seed} agrees with its twin")
         except (Wrong, OSError, RuntimeError) as error:
             check(False, f"the lifetime of seed {seed}: {error}")
