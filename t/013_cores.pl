@@ -67,7 +67,7 @@ SKIP:
 	like($user->run($explain), qr/Edge Chunks: 0.*Fallbacks: 0\s+Cloud Bytes: \d+\s+Reasons/s,
 		'a further connection is not missed');
 	eventually(sub { log_count($cloud, qr/is not permitted to log in/) > 0 }, 1, 'when it is refused');
-	is(sql('SELECT last_error IS NULL FROM ced.links'), 't', 'nor held against the link');
+	is(log_count($edge, qr/013_cores\.pl LOG: .* is unavailable/), 0, 'nor held against the link');
 
 	# The cloud ends the second connection of a cursor that has both at work.
 	my $rows = "SELECT time FROM readings WHERE $terms > 0 AND rpm < 5";
