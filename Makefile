@@ -58,7 +58,7 @@ build/proto/%.pb-c.c build/proto/%.pb-c.h: proto/%.proto
 $(OBJS): | $(PROTO_SOURCES)
 
 # COPT comes last, so that it can ask for less.
-src/format/%.o src/engine/%.o: CFLAGS += -O3 $(COPT)
+src/format/%.o src/engine/%.o src/exec/%.o src/upper/%.o: CFLAGS += -O3 $(COPT)
 
 -include $(OBJS:.o=.d)
 endif

@@ -51,10 +51,12 @@ SELECT same($$SELECT upper(device), count(*) FROM r GROUP BY 1$$);
 
 -- More groups than work_mem holds
 SET work_mem = '64kB';
+SET ced.enable_vectorize = off;
 SET temp_file_limit = 0;
 SELECT summary FROM outcome('SELECT max(n) FROM (SELECT count(*) AS n FROM r GROUP BY rpm, temp, device) AS g', 'ours');
 RESET temp_file_limit;
 SELECT same($$SELECT rpm, temp, device, count(*), max(time) FROM r GROUP BY 1, 2, 3$$);
+RESET ced.enable_vectorize;
 RESET work_mem;
 
 -- Parallel workers

@@ -8,6 +8,9 @@ SELECT i AS shift, t AS starts, t + interval '3 h' AS ends
 FROM generate_series(0, 3) AS i, LATERAL (SELECT timestamptz '2024-11-03 00:00Z' + i * interval '3 h') AS x (t);
 ANALYZE devices, shifts;
 
+-- Otherwise the planner leaves groups of few rows to the operators above the scan.
+SET ced.enable_vectorize = off;
+
 -- Duplicate, NULL and unmatched keys, on either side of each kind of join
 SELECT same($$SELECT line, count(*), count(temp), sum(rpm), avg(rpm), avg(temp), min(time) FROM r JOIN devices USING (device) GROUP BY 1$$);
 SELECT same($$SELECT line, count(*), count(rpm), sum(coalesce(rpm, 7)), max(temp) FROM devices LEFT JOIN r USING (device) GROUP BY 1$$);
@@ -30,7 +33,7 @@ SELECT fields($$SELECT device, variance(rpm) FROM r GROUP BY 1$$, 'Collapsed By'
 SELECT same($$SELECT device, variance(rpm * 4000000000), variance(rpm * 1.5) FROM r GROUP BY 1$$);
 SELECT fields($$SELECT device, variance(rpm * 4000000000) FROM r GROUP BY 1$$, 'Not Collapsed');
 SELECT same($$SELECT line, round(stddev(temp)::numeric, 6), stddev(rpm * 0) FROM devices LEFT JOIN r USING (device) GROUP BY 1$$);
-SELECT same($$SELECT device, percentile_cont(0.37) WITHIN GROUP (ORDER BY temp), percentile_disc(ARRAY[1, NULL, 0, 0.5]) WITHIN GROUP (ORDER BY rpm DESC),
+SELECT same($$SELECT device, percentile_cont(0.37) WITHIN GROUP (ORDER BY rpm), percentile_disc(ARRAY[1, NULL, 0, 0.5]) WITHIN GROUP (ORDER BY rpm DESC),
     percentile_cont('{{0.9, 0.1}, {0, 1}}'::float8[]) WITHIN GROUP (ORDER BY rpm) FILTER (WHERE temp > 99.5), percentile_disc(0.5) WITHIN GROUP (ORDER BY device) FROM r GROUP BY 1$$);
 SELECT same($$SELECT percentile_cont(1.5) WITHIN GROUP (ORDER BY temp) FROM r$$);
 SELECT same($$SELECT generate_series(1, 2), count(*) FROM r GROUP BY 1$$);
@@ -41,6 +44,7 @@ SELECT same($$SELECT sum(1000 / (rpm - 62)) FROM r JOIN devices USING (device)$$
 SELECT same($$SELECT sum(1000 / (rpm - 31)) FROM r JOIN devices USING (device)$$);
 SELECT fields($$SELECT sum(1000 / (rpm - 62)) FROM r JOIN devices USING (device)$$, 'Not Collapsed');
 RESET enable_nestloop;
+RESET ced.enable_vectorize;
 
 -- What needs every row
 SELECT same($$SELECT line, cardinality(array_agg(rpm)) FROM r JOIN devices USING (device) GROUP BY 1$$);
@@ -49,7 +53,7 @@ SET ced.enable_join_pushdown = off;
 SELECT same($$SELECT line, count(*) FROM r JOIN devices USING (device) GROUP BY 1$$);
 RESET ced.enable_join_pushdown;
 
-SELECT fields($$SELECT md5(device), corr(temp, rpm) FROM r WHERE sin(temp) > 0 AND device ~ 'd' GROUP BY 1$$, 'Not Pushed');
+SELECT fields($$SELECT md5(device), bit_or(rpm) FROM r WHERE sin(temp) > 0 AND device ~ 'd' GROUP BY 1$$, 'Not Pushed');
 
 -- A condition on the few values of a column becomes a list of them, unless it fails for one.
 SELECT same(q), fields(q, 'Sieved By'), chunks(q)

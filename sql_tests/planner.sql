@@ -127,8 +127,10 @@ SELECT same($$SELECT device, sum(rpm) + folded(1), n FROM r JOIN devices USING (
     (SELECT count(*) + folded(0) AS n FROM r JOIN devices USING (device) WHERE rpm < folded(1)) AS q GROUP BY 1, 3$$);
 
 -- Aggregates in sort keys, outer joins that may change places, and an ordinary table that is sized before ours
+SET ced.enable_vectorize = off;
 SELECT same($$SELECT device, count(*), rank() OVER (ORDER BY avg(rpm), device) FROM r JOIN devices USING (device)
     GROUP BY 1 ORDER BY sum(rpm) + rank() OVER (ORDER BY count(*)) DESC, count(DISTINCT rpm), 1 LIMIT 2$$);
+RESET ced.enable_vectorize;
 SELECT same($$SELECT DISTINCT count(*), variance(rpm), var_samp(rpm) FROM r JOIN devices USING (device) GROUP BY device ORDER BY 3, 2$$);
 SELECT same($$SELECT a.device, count(*), sum(rpm) FROM devices AS a
     LEFT JOIN (devices AS b LEFT JOIN r ON r.device = b.device) ON a.device < b.device GROUP BY 1$$);

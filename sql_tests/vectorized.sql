@@ -63,6 +63,43 @@ CLOSE held;
 -- Subqueries that run again with other values
 SELECT same($$SELECT (SELECT max(step) FROM (SELECT rpm - lag(rpm) OVER (ORDER BY time) AS step FROM r WHERE temp > alarm) AS q) FROM devices$$);
 SELECT same($$SELECT alarm, q.* FROM devices AS d, LATERAL (SELECT count(DISTINCT rpm / alarm) FROM r WHERE r.device = d.device) AS q$$);
+SELECT run($$SELECT alarm, q.* FROM devices AS d, LATERAL (SELECT max(step) FROM (SELECT rpm - lag(rpm) OVER (ORDER BY time) AS step FROM r WHERE temp > alarm) AS q) AS q$$);
+
+-- Subqueries in an expression run for the rows that reach them.  A volatile one runs for each.
+SELECT run($$SELECT sum(rpm + (SELECT alarm FROM devices AS d WHERE d.device = r.device)) FROM r$$);
+SELECT run($$SELECT count(*) FROM r WHERE rpm = 3 OR device NOT IN (SELECT device FROM devices WHERE alarm > 20)$$);
+SELECT same(format('SELECT sum(CASE WHEN %s THEN (SELECT 10 / (alarm - 10) FROM devices AS d WHERE d.device = r.device) END) FROM r', c))
+FROM unnest(ARRAY['rpm > 0', $$device <> 'd1'$$]) AS c;
+CREATE SEQUENCE twins.calls;
+SELECT count(DISTINCT (SELECT nextval('calls') WHERE device <> '')) FROM r;
+
+-- A WITH query that is read twice is scanned twice, but a reader's condition meets only its rows.
+CREATE FUNCTION twins.shared(query text) RETURNS text LANGUAGE sql
+    RETURN concat(same(query), '; readers of stored rows: ', jsonb_array_length(fields(query, 'CTE Name')));
+SELECT shared(format($$WITH c AS %s SELECT (SELECT sum(1000 / rpm) FROM c WHERE 1000 / rpm > 5), (SELECT max(rpm) FROM c)$$, c))
+FROM unnest(ARRAY['(SELECT * FROM r WHERE sign(rpm::numeric) > 0)', '(SELECT * FROM r JOIN devices USING (device) WHERE rpm > alarm)',
+                  'MATERIALIZED (SELECT * FROM r WHERE rpm > 0)', '(SELECT * FROM r WHERE rpm > random() * 0)',
+                  '(SELECT * FROM r ORDER BY rpm DESC, time LIMIT 2000)']) AS c;
+SELECT shared($$SELECT alarm, (WITH c AS (SELECT rpm FROM r WHERE temp > alarm)
+                               SELECT max(rpm) + (WITH c AS (SELECT min(rpm) AS rpm FROM c) SELECT sum(rpm) FROM c) FROM c) FROM devices$$);
+
+-- Letters change their case as in PostgreSQL, also beyond ASCII.
+CALL twins('notes', '(time integer NOT NULL, note text)', $$time_column 'time'$$);
+SELECT same($$INSERT INTO notes SELECT i, (ARRAY['Pump @[`{ Zz', 'ÜBER Öl', 'İi_%\', '', NULL])[i % 5 + 1] || i % 700 FROM generate_series(1, 5000) AS i$$);
+ANALYZE notes;
+SET ced.enable_sieve = off;
+SELECT run(format('SELECT %s, count(*) FROM notes GROUP BY 1', e))
+FROM unnest(ARRAY['lower(note)', 'upper(note)', 'upper(note COLLATE "C")', $$note ILIKE 'pUMP%z_'$$, $$note NOT ILIKE '_ber%'$$, $$note ILIKE '%\%\\1%'$$]) AS e;
+SELECT same($$SELECT note ILIKE 'p\', count(*) FROM notes GROUP BY 1$$);
+RESET ced.enable_sieve;
+
+-- Regressions in the scan and above it, also of no rows, one row, and values that are constant or not finite
+SELECT same(format($$SELECT device, regr_count(%1$s), regr_avgx(%1$s)::real, regr_avgy(%1$s)::real, regr_sxx(%1$s)::real, regr_sxy(%1$s)::real,
+                            regr_syy(%1$s)::real, regr_slope(%1$s)::real, regr_intercept(%1$s)::real, regr_r2(%1$s)::real, corr(%1$s)::real,
+                            covar_pop(%1$s)::real, covar_samp(%1$s)::real FROM %2$s GROUP BY 1$$, pair, source))
+FROM unnest(ARRAY['temp, rpm', 'temp, 2.5::float8', 'temp, CASE WHEN rpm < 0 THEN 1 END', $$temp, CASE WHEN time < '2024-11-03 00:00:05Z' THEN rpm END$$,
+                  $$CASE WHEN rpm = 7 THEN 'Infinity' ELSE temp END, rpm$$, $$rpm, CASE WHEN rpm = 7 THEN 'NaN' ELSE temp END$$, 'temp * 1e200, rpm']) AS pair,
+     unnest(ARRAY['r', 'r JOIN devices USING (device)']) AS source ORDER BY source;
 
 -- In parallel workers
 SET max_parallel_workers_per_gather = 2;

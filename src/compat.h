@@ -25,6 +25,7 @@
 	tuplesort_getdatum(state, true, true, value, isnull, NULL)
 #define ced_dead_tuples(stats) ((stats)->dead_tuples)
 #define ced_scanned_relids(plan) ((plan)->fs_base_relids)
+#define ced_group_clause(root) ((root)->processed_groupClause)
 #define ced_set_nulling_joins(placeholder, joins) ((placeholder)->phnullingrels = (joins))
 #define ced_outer_join_relid(join) ((int) (join)->ojrelid)
 #define ced_add_late_placeholder(root, placeholder, info)                                          \
@@ -60,6 +61,7 @@ ced_find_zone(const char *name)
 #define ced_dead_tuples(stats) ((stats)->n_dead_tuples)
 #define ced_keep_transition_value ExecAggTransReparent
 #define ced_scanned_relids(plan) ((plan)->fs_relids)
+#define ced_group_clause(root) ((root)->parse->groupClause)
 #define ced_set_nulling_joins(placeholder, joins) ((void) (joins))
 #define ced_outer_join_relid(join) 0
 #define ced_add_late_placeholder(root, placeholder, info)                                          \

@@ -24,6 +24,7 @@
 #include "fdw/vectorize.h"
 #include "hooks.h"
 #include "plan/passes.h"
+#include "plan/shared_queries.h"
 #include "replica/drop.h"
 #include "server/shared.h"
 
@@ -139,10 +140,11 @@ end_executor(QueryDesc *query)
 static PlannedStmt *
 plan_statement(Query *query, const char *text, int options, ParamListInfo params)
 {
+	bool subqueries_repeat = ced_subqueries_repeat(query);
 	PlannedStmt *statement = ced_plan_statement(PREVIOUS_OR(planner_hook, standard_planner), query,
 												text, options, params);
 
-	ced_vectorize(statement, options);
+	ced_vectorize(statement, options, subqueries_repeat);
 	return statement;
 }
 

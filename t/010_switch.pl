@@ -14,6 +14,7 @@ my %queries = (
 talk_to($edge);
 
 load_readings($edge);
+like(sql("EXPLAIN $queries{aggregation}"), qr/Pushed Aggregates/, 'the scan aggregates');
 my $report = scan_report($edge, $queries{series}, 'SET ced.placement = cloud');
 is_deeply([ @$report{ 'Edge Chunks', 'Cloud Chunks', 'Fallbacks' } ],
 	[ 30, 0, 0 ], 'an empty cache leaves the scan on the edge');

@@ -103,6 +103,17 @@ scatter(Reads reads, RowStep of_row, CombineStep combine, CedAggregate *aggregat
 	}
 }
 
+/* Defines "merge" and "slide" from name_add_state(). */
+#define DEFINE_MERGING(name, State)                                                                \
+	static void name##_merge(const CedAggregate *aggregate, void *state, const void *part)         \
+	{                                                                                              \
+		name##_add_state(state, part);                                                             \
+	}                                                                                              \
+	static void name##_slide(CedSlide *slide)                                                      \
+	{                                                                                              \
+		ced_slide(slide, sizeof(State), name##_add_state);                                         \
+	}
+
 /* Defines the CedAggFunctions "name".  What follows the steps sets its other fields. */
 #define DEFINE_AGGREGATE(name, reads, of_row, of_run, combine, ...)                                \
 	static void name##_add_run(CedAggregate *aggregate, int start, int end, void *state)           \
@@ -114,15 +125,17 @@ scatter(Reads reads, RowStep of_row, CombineStep combine, CedAggregate *aggregat
 	{                                                                                              \
 		scatter(reads, of_row, combine, aggregate, groups, states, stride);                        \
 	}                                                                                              \
-	static void name##_merge(const CedAggregate *aggregate, void *state, const void *part)         \
+	static inline void name##_add_state(void *state, const void *part)                             \
 	{                                                                                              \
 		if (((const CedAggState *) part)->count > 0)                                               \
 			merge(combine, state, part);                                                           \
 	}                                                                                              \
+	DEFINE_MERGING(name, CedAggState)                                                              \
 	static const CedAggFunctions name = {.state_size = sizeof(CedAggState),                        \
 										 .add_run = name##_add_run,                                \
 										 .scatter = name##_scatter,                                \
 										 .merge = name##_merge,                                    \
+										 .slide = name##_slide,                                    \
 										 __VA_ARGS__}
 
 /* Counts */
@@ -252,20 +265,26 @@ add_sums(CedAggState *state, const CedAggState *part)
 DEFINE_AGGREGATE(float_sum, READS_FLOATS, float_row, float_run, add_sums, .from_stats = float_stats,
 				 .sums_floats = true);
 
+CED_VECTORISED static bool
+has_huge_float(const double *floats, int nrows)
+{
+	int64 huge = 0;
+
+	for (int row = 0; row < nrows; row++)
+		huge |= fabs(floats[row]) > HUGE_FLOAT;
+	return huge != 0;
+}
+
 static bool
 may_be_huge(CedAggregate *aggregate, CedScan *scan)
 {
-	const double *floats;
-	double huge = 0;
 	CedStats bounds;
 
+	if (aggregate->values->narrow)
+		return false;
 	if (ced_expr_bounds(scan, aggregate->spec->args[0], &bounds))
 		return has_huge_floats(&bounds);
-	floats = ced_vector_floats(aggregate->values);
-	for (int row = 0, nrows = scan->nrows; row < nrows; row++)
-		if (fabs(floats[row]) > HUGE_FLOAT)
-			huge = 1; /* a form that SSE2 can vectorize */
-	return huge != 0;
+	return has_huge_float(ced_vector_floats(aggregate->values), scan->nrows);
 }
 
 static bool
@@ -304,6 +323,92 @@ add_variances(CedAggState *state, const CedAggState *part)
 }
 
 DEFINE_AGGREGATE(variance, READS_FLOATS, float_row, variance_run, add_variances);
+
+/* Correlations and regressions */
+
+static inline void
+regression_add_state(void *to, const void *from)
+{
+	CedRegression *state = to;
+	const CedRegression *part = from;
+	double n1 = (double) state->y.count;
+	double n2 = (double) part->y.count;
+
+	if (part->y.count <= 0)
+		return;
+	if (state->y.count == 0)
+	{
+		*state = *part;
+		return;
+	}
+	state->products += part->products + n1 * n2 / (n1 + n2) *
+											(state->x.float_sum / n1 - part->x.float_sum / n2) *
+											(state->y.float_sum / n1 - part->y.float_sum / n2);
+	add_variances(&state->y, &part->y);
+	add_variances(&state->x, &part->x);
+}
+
+DEFINE_MERGING(regression, CedRegression)
+
+static inline void
+regression_add_row(const CedAggregate *aggregate, int row, void *state)
+{
+	CedRegression part = {.y.count = 1, .x.count = 1};
+
+	float_row((Row){.real = ced_vector_float(aggregate->values, row)}, &part.y);
+	float_row((Row){.real = ced_vector_float(aggregate->times, row)}, &part.x);
+	part.products = part.y.squares + part.x.squares;
+	regression_add_state(state, &part);
+}
+
+/* False if the rows must go one by one. */
+static bool
+regression_run(CedAggregate *aggregate, int start, int end, CedRegression *part)
+{
+	CedAggregate of_x = {.rows = aggregate->rows, .values = aggregate->times};
+	const double *y = ced_vector_floats(aggregate->values);
+	const double *x = ced_vector_floats(aggregate->times);
+	double products[CED_PAGE_ROWS];
+	double means[2];
+
+	part->y.count = part->x.count = ced_kernels->count(&aggregate->rows, start, end);
+	if (part->y.count <= FEW_ROWS || !variance_run(aggregate, start, end, &part->y) ||
+		!variance_run(&of_x, start, end, &part->x))
+		return false;
+	means[0] = part->y.float_sum / (double) part->y.count;
+	means[1] = part->x.float_sum / (double) part->x.count;
+	for (int row = start; row < end; row++)
+		products[row] = (y[row] - means[0]) * (x[row] - means[1]);
+	part->products = ced_kernels->sum_floats(products, &aggregate->rows, start, end);
+	return isfinite(part->products);
+}
+
+static void
+regression_add_run(CedAggregate *aggregate, int start, int end, void *state)
+{
+	CedRegression part;
+
+	if (!ced_rows_empty(&aggregate->rows) && regression_run(aggregate, start, end, &part))
+		regression_add_state(state, &part);
+	else
+		for (int row = ced_rows_next(&aggregate->rows, start); row < end;
+			 row = ced_rows_next(&aggregate->rows, row + 1))
+			regression_add_row(aggregate, row, state);
+}
+
+static void
+regression_scatter(CedAggregate *aggregate, const uint32 *groups, char *states, size_t stride)
+{
+	ced_foreach_row(row, &aggregate->rows)
+		regression_add_row(aggregate, row, &states[groups[row] * stride]);
+}
+
+static const CedAggFunctions regression = {.state_size = sizeof(CedRegression),
+										   .add_run = regression_add_run,
+										   .scatter = regression_scatter,
+										   .merge = regression_merge,
+										   .slide = regression_slide,
+										   .pairs_floats = true};
 
 /* Extremes */
 
@@ -537,7 +642,7 @@ load_readings(CedAggregate *aggregate, CedScan *scan)
 	return readings;
 }
 
-/* Every aggregate of the engine.  A second argument is a time. */
+/* Every aggregate of the engine.  A second argument is a time, unless it pairs floats. */
 static const struct
 {
 	size_t nargs;
@@ -554,6 +659,7 @@ static const struct
 	[CED__AGGREGATE__OP__INCREASE] = {2, {NULL, &trend}},
 	[CED__AGGREGATE__OP__TIME_WEIGHTED] = {2, {NULL, &trend}},
 	[CED__AGGREGATE__OP__DURATION] = {2, {&trend}},
+	[CED__AGGREGATE__OP__REGRESSION] = {2, {NULL, &regression}},
 };
 
 const CedAggFunctions *
@@ -568,11 +674,15 @@ ced_aggregate_functions(const Ced__Aggregate *aggregate, Ced__Expr *const *exprs
 	const uint32 *args = aggregate->args;
 	size_t nargs = aggregate->n_args;
 	size_t op = aggregate->op;
+	const CedAggFunctions *functions;
 
-	if (op >= lengthof(aggregates) || nargs != aggregates[op].nargs ||
-		(nargs > 1 && ced_type_kind(exprs[args[1]]->type) != CED_INTEGER))
+	if (op >= lengthof(aggregates) || nargs != aggregates[op].nargs)
 		return NULL;
-	return ced_aggregate_for(op, nargs > 0 ? exprs[args[0]]->type : INT8OID);
+	functions = ced_aggregate_for(op, nargs > 0 ? exprs[args[0]]->type : INT8OID);
+	if (functions != NULL && nargs > 1 &&
+		ced_type_kind(exprs[args[1]]->type) != (functions->pairs_floats ? CED_FLOAT : CED_INTEGER))
+		return NULL;
+	return functions;
 }
 
 bool
@@ -583,9 +693,8 @@ ced_aggregate_from_stats(const CedAggregate *aggregate, CedScan *scan, void *res
 	CedVerdict verdict = spec->n_filter > 0 ? ced_filter_judge(scan, spec->filter[0]) : CED_ALL;
 	const CedStats *stats;
 
-	if (aggregate->functions->is_trend)
+	if (aggregate->functions->state_size != sizeof(CedAggState))
 		return false;
-	Assert(aggregate->functions->state_size == sizeof(CedAggState));
 	*state = (CedAggState){.count = verdict == CED_ALL ? scan->nrows : 0};
 	if (verdict != CED_ALL || spec->op == CED__AGGREGATE__OP__COUNT_ROWS)
 		return verdict != CED_SOME;

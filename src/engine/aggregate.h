@@ -12,8 +12,9 @@
 
 #include "engine/failure.h"
 #include "engine/scope.h"
+#include "engine/slide.h"
 
-/* The state of every aggregate but the trends */
+/* The state of most aggregates */
 typedef struct CedAggState
 {
 	int64 count; /* of inputs */
@@ -35,6 +36,14 @@ typedef struct CedAggState
 
 StaticAssertDecl(sizeof(CedAggState) == 24, "the size of a state is part of the protocol");
 
+/* The variances of two values, and the sum of the products of their distances from their means */
+typedef struct CedRegression
+{
+	CedAggState y;
+	CedAggState x;
+	double products;
+} CedRegression;
+
 /* In the count of a first or last value that is NULL, which is otherwise 2. */
 #define CED_NULL_VALUE 1
 
@@ -46,7 +55,7 @@ typedef struct CedAggregate
 	size_t offset; /* of its state, among those of a group */
 	CedRows rows;
 	CedVector *values;
-	CedVector *times;
+	CedVector *times;		/* or the x of a regression */
 	const double *readings; /* the values of a trend */
 	bool may_be_huge;		/* of a float sum's values */
 	double *truths;			/* room for those of a condition */
@@ -65,8 +74,10 @@ typedef struct CedAggFunctions
 	void (*add_run)(CedAggregate *aggregate, int start, int end, void *state);
 	void (*scatter)(CedAggregate *aggregate, const uint32 *groups, char *states, size_t stride);
 	void (*merge)(const CedAggregate *aggregate, void *state, const void *part);
-	bool takes_nulls; /* a NULL value is an input like any other */
+	void (*slide)(CedSlide *slide); /* NULL for a trend */
+	bool takes_nulls;				/* a NULL value is an input like any other */
 	bool sums_floats;
+	bool pairs_floats;
 	bool is_trend; /* see trend.h */
 } CedAggFunctions;
 

@@ -187,7 +187,25 @@ quick(Ced__Expr__Op op, CedVector *a, CedVector *b, CedVector *result)
 						result->floats);
 }
 
+/* For those functions of one float that cannot fail */
 static bool
+quick_function(Ced__Expr__Op op, const double *restrict a, int n, double *restrict out)
+{
+	if (op == CED__EXPR__OP__ABS)
+		for (int i = 0; i < n; i++)
+			out[i] = fabs(a[i]);
+	else if (op == CED__EXPR__OP__FLOOR)
+		for (int i = 0; i < n; i++)
+			out[i] = floor(a[i]);
+	else if (op == CED__EXPR__OP__ROUND)
+		for (int i = 0; i < n; i++)
+			out[i] = rint(a[i]);
+	else
+		return false;
+	return true;
+}
+
+CED_VECTORISED static bool
 compute_quickly(Ced__Expr__Op op, CedVector *a, CedVector *b, CedVector *result)
 {
 	switch (op)
@@ -203,7 +221,8 @@ compute_quickly(Ced__Expr__Op op, CedVector *a, CedVector *b, CedVector *result)
 		case CED__EXPR__OP__MODULO:
 			return quick(CED__EXPR__OP__MODULO, a, b, result);
 		default:
-			return false;
+			return result->kind == CED_FLOAT &&
+				   quick_function(op, ced_vector_floats(a), result->nrows, result->floats);
 	}
 }
 

@@ -257,6 +257,20 @@ set_infinite(const Ced__Expr *node, CedVector *result, int row, int64 time)
 		ced_computed_set_null(result, row);
 }
 
+/* False if some row's time is too far from ours for this, even one that is not wanted. */
+CED_VECTORISED static bool
+quick_epochs(const int64 *restrict times, int nrows, double *restrict epochs)
+{
+	uint64 far = 0;
+
+	for (int row = 0; row < nrows; row++)
+	{
+		far |= ((uint64) times[row] + (UINT64CONST(1) << 56)) >> 57;
+		epochs[row] = (double) (int64) ((uint64) times[row] - CED_UNIX_EPOCH) / USECS_PER_SEC;
+	}
+	return far == 0;
+}
+
 static void
 field_apply(CedComputed *computed, CedVector *a, CedVector *b)
 {
@@ -267,6 +281,8 @@ field_apply(CedComputed *computed, CedVector *a, CedVector *b)
 	int64 day = PG_INT64_MIN; /* of "value" */
 	int64 value = 0;
 
+	if (result->kind == CED_FLOAT && quick_epochs(times, result->nrows, result->floats))
+		return;
 	ced_foreach_row(row, &result->valid)
 	{
 		if (TIMESTAMP_NOT_FINITE(times[row]))

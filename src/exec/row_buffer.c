@@ -15,6 +15,9 @@
 /* Fewer places are sorted faster by comparing them. */
 #define MIN_RADIX_SORT 512
 
+/* So many rows that are in order already make a batch of their own. */
+#define MIN_STRETCH 256
+
 #define ST_SORT sort_by_comparing
 #define ST_ELEMENT_TYPE CedPlace
 #define ST_COMPARE(a, b) (ced_place_is_after(*(a), *(b)) - ced_place_is_after(*(b), *(a)))
@@ -152,17 +155,43 @@ ced_places_sort_by_time(CedPlace *places, CedPlace *spare, uint32 count)
 		}
 }
 
+/* Rows arrive in runs of one series, so those are sorted, each as one place. */
+static void
+sort_by_series(CedRowBuffer *buffer)
+{
+	CedPlace *places = buffer->places;
+	CedPlace *runs = palloc(buffer->count * sizeof(CedPlace));
+	uint32 nruns = 0;
+	bool falls = false;
+
+	for (uint32 start = 0, end; start < buffer->count; start = end)
+	{
+		for (end = start + 1; end < buffer->count && places[end].series == places[start].series;)
+			end++;
+		falls |= nruns > 0 && places[start].series < runs[nruns - 1].series;
+		runs[nruns++] = (CedPlace){.time = end - start, places[start].series, start};
+	}
+	if (falls)
+	{
+		CedPlace *to = buffer->spare_places;
+
+		sort_by_digits(runs, to, nruns, true);
+		for (const CedPlace *run = runs; run < runs + nruns; to += run++->time)
+			memcpy(to, places + run->row, run->time * sizeof(CedPlace));
+		buffer->places = buffer->spare_places;
+		buffer->spare_places = places;
+	}
+	pfree(runs);
+}
+
 void
 ced_row_buffer_sort(CedRowBuffer *buffer)
 {
-	CedPlace *places = buffer->places;
-	uint32 end = 1;
+	CedPlace *places;
 
-	while (end < buffer->count && places[end].series >= places[end - 1].series)
-		end++;
-	if (end < buffer->count)
-		sort_by_digits(places, buffer->spare_places, buffer->count, true);
-	for (uint32 start = 0; start < buffer->count; start = end)
+	sort_by_series(buffer);
+	places = buffer->places;
+	for (uint32 start = 0, end; start < buffer->count; start = end)
 	{
 		for (end = start + 1; end < buffer->count && places[end].series == places[start].series;)
 			end++;
@@ -178,45 +207,63 @@ ced_row_buffer_cut(CedRowBuffer *buffer, CedPlace last)
 }
 
 static void
-gather(const CedBatchColumn *column, const CedPlace *places, const CedExecBatch *out,
-	   CedVector *vector)
+gather(const CedBatchColumn *column, const CedPlace *places, bool is_stretch,
+	   const CedExecBatch *out, CedVector *vector)
 {
+	int64 *words = vector->kind == CED_FLOAT ? (int64 *) vector->floats : vector->keys;
 	const int64 *numbers = column->numbers;
-	const bool *nulls = column->nulls;
+	bool gathered[CED_PAGE_ROWS];
+	const bool *nulls = is_stretch ? column->nulls + places[0].row : gathered;
 	int count = out->count;
-	bool has_nulls = false;
 
 	vector->nrows = count;
 	vector->valid = out->rows;
+	vector->has_nulls = false;
 	vector->has_floats = vector->kind == CED_FLOAT;
 	vector->has_keys = !vector->has_floats;
 	vector->dictionary = &column->strings.dictionary;
-	if (vector->has_floats)
-		for (int i = 0; i < count; i++)
-			vector->floats[i] = ced_bits_float(numbers[places[i].row]);
+	if (is_stretch)
+		memcpy(words, numbers + places[0].row, count * sizeof(int64));
 	else
 		for (int i = 0; i < count; i++)
-			vector->keys[i] = numbers[places[i].row];
-	for (int i = 0; i < count; i++)
-		if (unlikely(nulls[places[i].row]))
 		{
-			ced_bit_clear(vector->valid.words, i);
-			has_nulls = true;
+			words[i] = numbers[places[i].row];
+			gathered[i] = column->nulls[places[i].row];
 		}
-	vector->has_nulls = has_nulls;
+	for (const bool *at = nulls; (at = memchr(at, true, count - (at - nulls))) != NULL; at++)
+	{
+		ced_bit_clear(vector->valid.words, at - nulls);
+		vector->has_nulls = true;
+	}
+}
+
+/* How many of the places have rows that lie one after another */
+static int
+count_stretch(const CedPlace *places, int count)
+{
+	int length = 1;
+
+	while (length < count && places[length].row == places[0].row + length)
+		length++;
+	return length;
 }
 
 CedExecBatch *
 ced_row_buffer_next(CedRowBuffer *buffer)
 {
 	CedExecBatch *out = &buffer->out;
+	const CedPlace *places = buffer->places + buffer->returned;
+	int stretch;
 
 	if (buffer->returned == buffer->count)
 		return NULL;
 	out->count = (int) Min(buffer->count - buffer->returned, CED_PAGE_ROWS);
+	stretch = count_stretch(places, out->count);
+	if (stretch >= MIN_STRETCH)
+		out->count = stretch;
 	ced_rows_fill(&out->rows, out->count);
 	for (int i = 0; i < buffer->batch->ncolumns; i++)
-		gather(&buffer->batch->columns[i], buffer->places + buffer->returned, out, out->vectors[i]);
+		gather(&buffer->batch->columns[i], places, stretch == out->count, out, out->vectors[i]);
 	buffer->returned += out->count;
 	return out;
 }

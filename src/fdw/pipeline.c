@@ -10,6 +10,7 @@
 #include "executor/execPartition.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "utils/memutils.h"
 
 #include "fdw/pipeline.h"
@@ -74,6 +75,13 @@ ced_stand_in(const Plan *plan)
 	return ced_can_compute((Node *) list_make2(plan->targetlist, further_expressions(kind, plan)))
 			   ? kind
 			   : NULL;
+}
+
+bool
+ced_has_subplan(const Plan *plan)
+{
+	return contain_subplans(
+		(Node *) list_make2(plan->targetlist, further_expressions(kind_of(plan), plan)));
 }
 
 List *

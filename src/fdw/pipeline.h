@@ -14,6 +14,9 @@ extern const CustomScanMethods ced_pipeline_methods;
 /* The stand-in for a plan node, or NULL if PostgreSQL must run it. */
 extern const CedNodeKind *ced_stand_in(const Plan *plan);
 
+/* For a node that has one */
+extern bool ced_has_subplan(const Plan *plan);
+
 typedef Plan *CedPlanLink;
 
 /* Pointers to the links from a plan node to its inputs.  A Hash counts as part of its join. */

@@ -61,17 +61,18 @@ scan_init(CedNode *node)
 static void
 make_datums(CedCodec *codec, CedVector *from, const CedExecBatch *batch, CedVector *to)
 {
-	const int64 *codes = ced_vector_keys(from);
+	const int64 *codes;
 	int first = ced_rows_next(&batch->rows, 0);
 	int64 *words = ced_vector_begin(to, from->nrows);
 	int recent[REMEMBERED_CODES];
 
-	if (!from->has_nulls && ced_words_agree(codes, first, ced_rows_end(&batch->rows)))
+	if (!from->has_nulls && ced_vector_agrees(from, first, ced_rows_end(&batch->rows)))
 	{
 		ced_vector_set_constant(to, from->nrows, false,
 								(int64) ced_vector_datum(codec, from, first));
 		return;
 	}
+	codes = ced_vector_keys(from);
 	to->has_nulls = from->has_nulls;
 	to->valid = from->valid;
 	ced_rows_intersect(&to->valid, &batch->rows);

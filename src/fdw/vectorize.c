@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "jit/jit.h"
 #include "nodes/makefuncs.h"
 
 #include "fdw/pipeline.h"
@@ -15,10 +16,21 @@
 /* A pipeline has its input's number plus this, which no node of a plan reaches. */
 #define NODE_ID_OFFSET (1 << 24)
 
+/* A subplan costs as much for one row as other work does for so many. */
+#define SUBPLAN_ROWS 100
+
+typedef struct Statement
+{
+	PlannedStmt *planned;
+	bool subqueries_repeat;
+	Bitmapset *fixed;	   /* the parameters that are set once */
+	Bitmapset *read_whole; /* the subplans of WITH that some scan reads to the end */
+} Statement;
+
 /* How a node's parent reads it */
 typedef struct Reading
 {
-	bool repeats;	/* a pipeline would lose what the nodes keep for the next pass */
+	bool repeats;	/* in several passes */
 	bool goes_back; /* which only PostgreSQL's nodes can */
 	bool may_stop;	/* so nothing may be computed ahead, unless it is read whole anyway */
 	int bound;		/* it reads no more rows than this, unless that is 0 */
@@ -52,9 +64,24 @@ bound_of(const Limit *limit)
 	return (int) bound;
 }
 
+static bool
+varies(const Statement *statement, const Plan *plan)
+{
+	return !bms_is_subset(plan->extParam, statement->fixed);
+}
+
+static void
+find_fixed_params(Statement *statement, const Plan *plan)
+{
+	foreach_ptr(SubPlan, subplan, plan->initPlan)
+		if (!varies(statement, exec_subplan_get_plan(statement->planned, subplan)))
+			foreach_int(param, subplan->setParam)
+				statement->fixed = bms_add_member(statement->fixed, param);
+}
+
 /* For a node that PostgreSQL runs */
 static Reading
-reading_of(const Plan *plan, Plan **input, Reading reading)
+reading_of(const Statement *statement, const Plan *plan, Plan **input, Reading reading)
 {
 	bool is_inner = input == &innerPlan(plan);
 	bool is_hashed = IsA(plan, HashJoin) && input != &outerPlan(plan);
@@ -64,7 +91,7 @@ reading_of(const Plan *plan, Plan **input, Reading reading)
 		reading.may_stop = false;
 	if (IsA(plan, Sort) || IsA(plan, Material))
 		reading.goes_back = false;
-	if (IsA(plan, Material) && bms_is_empty(plan->extParam))
+	if (IsA(plan, Material) && !varies(statement, plan))
 		reading.repeats = false;
 	reading.may_stop |= IsA(plan, Limit) || (is_inner && IsA(plan, NestLoop));
 	reading.goes_back |= is_inner && IsA(plan, MergeJoin);
@@ -80,21 +107,42 @@ is_looped(Plan *plan, Plan **input)
 
 /* The node and those below it that would have stand-ins, added to "nodes" */
 static List *
-members(Plan *plan, List *nodes)
+members(Statement *statement, Plan *plan, List *nodes)
 {
 	check_stack_depth();
+	find_fixed_params(statement, plan);
 	if (ced_stand_in(plan) == NULL)
 		return nodes;
 	nodes = lappend(nodes, plan);
 	foreach_ptr(CedPlanLink, input, ced_plan_inputs(plan))
 		if (!is_looped(plan, input) || ced_can_be_looped(*input))
-			nodes = members(*input, nodes);
+			nodes = members(statement, *input, nodes);
 	return nodes;
+}
+
+static bool
+has_our_scan(Plan *plan)
+{
+	check_stack_depth();
+	foreach_ptr(CedPlanLink, input, ced_plan_inputs(plan))
+		if (has_our_scan(*input))
+			return true;
+	return ced_scan_plan_of(plan) != NULL;
+}
+
+/* A WITH query's rows count as ours if some come from our tables. */
+static bool
+returns_our_rows(const Statement *statement, const Plan *plan)
+{
+	if (IsA(plan, CteScan))
+		return has_our_scan(
+			list_nth(statement->planned->subplans, ((const CteScan *) plan)->ctePlanId - 1));
+	return ced_scan_plan_of(plan) != NULL;
 }
 
 /* Whether a scan of ours is among them, and there is work to do on enough rows. */
 static bool
-is_worthwhile(List *nodes)
+is_worthwhile(const Statement *statement, List *nodes)
 {
 	bool has_scan = false;
 	bool has_work = false;
@@ -103,14 +151,34 @@ is_worthwhile(List *nodes)
 	foreach_ptr(Plan, plan, nodes)
 	{
 		foreach_ptr(CedPlanLink, input, ced_plan_inputs(plan))
-			has_scan |= ced_scan_plan_of(*input) != NULL && !IsA(plan, Sort);
+		{
+			has_scan |= returns_our_rows(statement, *input) && !IsA(plan, Sort);
+			rows = Max(rows, (*input)->plan_rows);
+		}
 		has_scan |= IsA(plan, ForeignScan);
 		has_work |= plan->qual != NIL ||
 					!(IsA(plan, ForeignScan) || IsA(plan, Append) || IsA(plan, SubqueryScan) ||
 					  IsA(plan, Result) || IsA(plan, Material));
-		rows = Max(rows, plan->plan_rows);
+		if (ced_has_subplan(plan) && !statement->subqueries_repeat)
+			return false;
+		rows = Max(rows, plan->plan_rows * (ced_has_subplan(plan) ? SUBPLAN_ROWS : 1));
 	}
 	return has_scan && has_work && rows >= ced_vectorize_above_rows;
+}
+
+/* A pipeline starts each pass afresh, where PostgreSQL's nodes keep what has not changed. */
+static bool
+bears_repeating(const Statement *statement, List *nodes)
+{
+	foreach_ptr(Plan, plan, nodes)
+	{
+		foreach_ptr(CedPlanLink, input, ced_plan_inputs(plan))
+			if (!varies(statement, *input))
+				return false;
+		if (ced_has_subplan(plan))
+			return false;
+	}
+	return true;
 }
 
 static Plan *
@@ -143,35 +211,44 @@ make_pipeline(Plan *input, int bound)
 	return plan;
 }
 
-static void vectorize(Plan **link, Reading reading);
+static void vectorize(Statement *statement, Plan **link, Reading reading);
 
 /* Goes on below the nodes that have got stand-ins. */
 static void
-vectorize_below(List *nodes)
+vectorize_below(Statement *statement, List *nodes, bool repeats)
 {
 	foreach_ptr(Plan, plan, nodes)
 		foreach_ptr(CedPlanLink, input, ced_plan_inputs(plan))
 			if (!list_member_ptr(nodes, *input))
-				vectorize(input, (Reading){.repeats = is_looped(plan, input)});
+				vectorize(statement, input,
+						  (Reading){.repeats = repeats || is_looped(plan, input)});
 }
 
 static void
-vectorize(Plan **link, Reading reading)
+vectorize(Statement *statement, Plan **link, Reading reading)
 {
 	Plan *plan = *link;
 	List *nodes = NIL;
 
 	check_stack_depth();
-	if (!reading.repeats && !reading.goes_back && (!reading.may_stop || reads_all_first(plan)))
-		nodes = members(plan, NIL);
-	if (nodes != NIL && is_worthwhile(nodes))
+	if (IsA(plan, CteScan) && !reading.may_stop)
+		statement->read_whole =
+			bms_add_member(statement->read_whole, ((CteScan *) plan)->ctePlanId);
+	find_fixed_params(statement, plan);
+	if (!reading.goes_back && (!reading.may_stop || reads_all_first(plan)))
+		nodes = members(statement, plan, NIL);
+	if (nodes != NIL && is_worthwhile(statement, nodes) &&
+		(!reading.repeats || bears_repeating(statement, nodes)))
 	{
-		vectorize_below(nodes);
+		vectorize_below(statement, nodes, reading.repeats);
 		*link = make_pipeline(plan, reading.bound);
+
+		/* The cost that called for compiling is that of nodes which will not run. */
+		statement->planned->jitFlags = PGJIT_NONE;
 		return;
 	}
 	foreach_ptr(CedPlanLink, input, ced_plan_inputs(plan))
-		vectorize(input, reading_of(plan, input, reading));
+		vectorize(statement, input, reading_of(statement, plan, input, reading));
 }
 
 static bool
@@ -185,26 +262,29 @@ has_foreign_table(const PlannedStmt *statement)
 
 /* A cursor may go back unless it says otherwise, if its plan can. */
 void
-ced_vectorize(PlannedStmt *statement, int options)
+ced_vectorize(PlannedStmt *planned, int options, bool subqueries_repeat)
 {
-	Reading reading = {0};
+	Statement statement = {.planned = planned, .subqueries_repeat = subqueries_repeat};
+	Reading reading = {.repeats = (options & CURSOR_OPT_SCROLL) != 0};
 
-	if (!ced_enable_vectorize || statement->rowMarks != NIL || statement->hasModifyingCTE ||
-		(statement->commandType != CMD_SELECT && statement->commandType != CMD_INSERT) ||
-		!has_foreign_table(statement))
+	if (!ced_enable_vectorize || planned->rowMarks != NIL || planned->hasModifyingCTE ||
+		(planned->commandType != CMD_SELECT && planned->commandType != CMD_INSERT) ||
+		!has_foreign_table(planned))
 		return;
-	for (int i = 0; i < list_length(statement->subplans); i++)
-	{
-		Plan **link = (Plan **) &list_nth_cell(statement->subplans, i)->ptr_value;
-
-		if (*link != NULL)
-			vectorize(link, (Reading){.repeats = bms_is_member(i + 1, statement->rewindPlanIDs) ||
-												 !bms_is_empty((*link)->extParam),
-									  .may_stop = true});
-	}
 	reading.goes_back = (options & (CURSOR_OPT_SCROLL | CURSOR_OPT_FAST_PLAN)) &&
 						!(options & CURSOR_OPT_NO_SCROLL) &&
-						ExecSupportsBackwardScan(statement->planTree);
-	reading.repeats = (options & CURSOR_OPT_SCROLL) != 0;
-	vectorize(&statement->planTree, reading);
+						ExecSupportsBackwardScan(planned->planTree);
+	vectorize(&statement, &planned->planTree, reading);
+
+	/* A subplan comes after those that it reads. */
+	for (int number = list_length(planned->subplans); number > 0; number--)
+	{
+		Plan **link = (Plan **) &list_nth_cell(planned->subplans, number - 1)->ptr_value;
+
+		if (*link != NULL)
+			vectorize(&statement, link,
+					  (Reading){.repeats = bms_is_member(number, planned->rewindPlanIDs) ||
+										   varies(&statement, *link),
+								.may_stop = !bms_is_member(number, statement.read_whole)});
+	}
 }

@@ -7,7 +7,7 @@
 
 #include "nodes/plannodes.h"
 
-/* The options are the cursor's. */
-extern void ced_vectorize(PlannedStmt *statement, int options);
+/* The options are the cursor's.  For the last argument, see plan/shared_queries.h. */
+extern void ced_vectorize(PlannedStmt *planned, int options, bool subqueries_repeat);
 
 #endif

@@ -154,20 +154,49 @@ ced_batch_set_bytes(CedBatch *batch, int column, const void *bytes, size_t lengt
 	ced_batch_set_number(batch, column, false, code);
 }
 
+/* For numbers.  Most pages are copied whole, or but for a few rows. */
+static void
+copy_numbers(CedBatchColumn *to, uint32 at, CedVector *vector, const CedRows *rows)
+{
+	const int64 *from = ced_words(vector);
+	int64 *numbers = to->numbers + at;
+	bool *nulls = to->nulls + at;
+
+	memset(nulls, false, ced_kernels->count(rows, 0, CED_PAGE_ROWS));
+	for (int i = 0, count = 0; i < CED_PAGE_WORDS; i++, from += 64)
+	{
+		uint64 members = rows->words[i];
+
+		for (uint64 rest = members & ~vector->valid.words[i]; rest != 0; rest &= rest - 1)
+			nulls[count + pg_popcount64(members & ((rest & -rest) - 1))] = true;
+		if (members == PG_UINT64_MAX)
+		{
+			memcpy(numbers + count, from, 64 * sizeof(int64));
+			count += 64;
+		}
+		else
+			for (; members != 0; members &= members - 1)
+				numbers[count++] = from[pg_rightmost_one_pos64(members)];
+	}
+}
+
 void
-ced_batch_copy_vector(CedBatch *batch, int column, const CedVector *vector, const CedRows *rows)
+ced_batch_copy_vector(CedBatch *batch, int column, CedVector *vector, const CedRows *rows)
 {
 	CedBatchColumn *to = &batch->columns[column];
 	uint32 at = batch->nrows;
 	const bytea *last_entry = NULL;
 	int64 number = 0;
 
+	if (to->kind != CED_BYTES)
+	{
+		copy_numbers(to, at, vector, rows);
+		return;
+	}
 	ced_foreach_row(row, rows)
 	{
 		to->nulls[at] = ced_vector_isnull(vector, row);
-		if (to->kind != CED_BYTES)
-			number = ced_vector_number(vector, row);
-		else if (!to->nulls[at] && ced_vector_entry(vector, row) != last_entry)
+		if (!to->nulls[at] && ced_vector_entry(vector, row) != last_entry)
 		{
 			last_entry = ced_vector_entry(vector, row);
 			number = add_string(batch, to, VARDATA(last_entry), ced_entry_length(last_entry));

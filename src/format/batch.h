@@ -57,7 +57,7 @@ extern void ced_batch_move_to_cells(CedBatch *batch, CedCells *cells);
 extern void ced_batch_set_bytes(CedBatch *batch, int column, const void *bytes, size_t length);
 
 /* Sets a column of the rows from batch->nrows on, from the members of "rows". */
-extern void ced_batch_copy_vector(CedBatch *batch, int column, const CedVector *vector,
+extern void ced_batch_copy_vector(CedBatch *batch, int column, CedVector *vector,
 								  const CedRows *rows);
 
 extern void ced_batch_move_row(CedBatch *batch, uint32 from, uint32 to);

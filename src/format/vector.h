@@ -48,6 +48,14 @@ extern void ced_vector_set_constant(CedVector *vector, int nrows, bool isnull, i
 extern const int64 *ced_vector_keys(CedVector *vector);
 extern const double *ced_vector_floats(CedVector *vector);
 
+/* Each row's number, as ced_vector_number() has it */
+static inline const int64 *
+ced_words(CedVector *vector)
+{
+	return vector->kind == CED_FLOAT ? (const int64 *) ced_vector_floats(vector)
+									 : ced_vector_keys(vector);
+}
+
 /* The offsets of a narrow vector whose keys lie in [low, high]; false if there are none. */
 extern bool ced_vector_offset_range(const CedVector *vector, int64 low, int64 high, uint32 *first,
 									uint32 *span);

@@ -22,26 +22,40 @@ static const struct
 	const char *name;
 	Ced__Aggregate__Op op;
 	CedFinish finish;
+	PGFunction final;
 } known[] = {
-	{"count", CED__AGGREGATE__OP__COUNT, CED_FINISH_COUNT},
-	{"sum", CED__AGGREGATE__OP__SUM, CED_FINISH_SUM},
-	{"avg", CED__AGGREGATE__OP__SUM, CED_FINISH_MEAN},
-	{"min", CED__AGGREGATE__OP__MIN, CED_FINISH_EXTREME},
-	{"max", CED__AGGREGATE__OP__MAX, CED_FINISH_EXTREME},
-	{"bool_and", CED__AGGREGATE__OP__MIN, CED_FINISH_EXTREME},
-	{"every", CED__AGGREGATE__OP__MIN, CED_FINISH_EXTREME},
-	{"bool_or", CED__AGGREGATE__OP__MAX, CED_FINISH_EXTREME},
-	{"var_pop", CED__AGGREGATE__OP__VARIANCE, CED_FINISH_VAR_POP},
-	{"var_samp", CED__AGGREGATE__OP__VARIANCE, CED_FINISH_VAR_SAMP},
-	{"variance", CED__AGGREGATE__OP__VARIANCE, CED_FINISH_VAR_SAMP},
-	{"stddev_pop", CED__AGGREGATE__OP__VARIANCE, CED_FINISH_STDDEV_POP},
-	{"stddev_samp", CED__AGGREGATE__OP__VARIANCE, CED_FINISH_STDDEV_SAMP},
-	{"stddev", CED__AGGREGATE__OP__VARIANCE, CED_FINISH_STDDEV_SAMP},
-	{"ced.first", CED__AGGREGATE__OP__FIRST, CED_FINISH_FIRST_LAST},
-	{"ced.last", CED__AGGREGATE__OP__LAST, CED_FINISH_FIRST_LAST},
-	{"ced.increase", CED__AGGREGATE__OP__INCREASE, CED_FINISH_TREND},
-	{"ced.time_weighted_avg", CED__AGGREGATE__OP__TIME_WEIGHTED, CED_FINISH_TREND},
-	{"ced.duration", CED__AGGREGATE__OP__DURATION, CED_FINISH_TREND},
+	{"count", CED__AGGREGATE__OP__COUNT, CED_FINISH_COUNT, NULL},
+	{"sum", CED__AGGREGATE__OP__SUM, CED_FINISH_SUM, NULL},
+	{"avg", CED__AGGREGATE__OP__SUM, CED_FINISH_MEAN, NULL},
+	{"min", CED__AGGREGATE__OP__MIN, CED_FINISH_EXTREME, NULL},
+	{"max", CED__AGGREGATE__OP__MAX, CED_FINISH_EXTREME, NULL},
+	{"bool_and", CED__AGGREGATE__OP__MIN, CED_FINISH_EXTREME, NULL},
+	{"every", CED__AGGREGATE__OP__MIN, CED_FINISH_EXTREME, NULL},
+	{"bool_or", CED__AGGREGATE__OP__MAX, CED_FINISH_EXTREME, NULL},
+	{"var_pop", CED__AGGREGATE__OP__VARIANCE, CED_FINISH_VAR_POP, NULL},
+	{"var_samp", CED__AGGREGATE__OP__VARIANCE, CED_FINISH_VAR_SAMP, NULL},
+	{"variance", CED__AGGREGATE__OP__VARIANCE, CED_FINISH_VAR_SAMP, NULL},
+	{"stddev_pop", CED__AGGREGATE__OP__VARIANCE, CED_FINISH_STDDEV_POP, NULL},
+	{"stddev_samp", CED__AGGREGATE__OP__VARIANCE, CED_FINISH_STDDEV_SAMP, NULL},
+	{"stddev", CED__AGGREGATE__OP__VARIANCE, CED_FINISH_STDDEV_SAMP, NULL},
+	{"corr", CED__AGGREGATE__OP__REGRESSION, CED_FINISH_REGRESSION, float8_corr},
+	{"covar_pop", CED__AGGREGATE__OP__REGRESSION, CED_FINISH_REGRESSION, float8_covar_pop},
+	{"covar_samp", CED__AGGREGATE__OP__REGRESSION, CED_FINISH_REGRESSION, float8_covar_samp},
+	{"regr_avgx", CED__AGGREGATE__OP__REGRESSION, CED_FINISH_REGRESSION, float8_regr_avgx},
+	{"regr_avgy", CED__AGGREGATE__OP__REGRESSION, CED_FINISH_REGRESSION, float8_regr_avgy},
+	{"regr_intercept", CED__AGGREGATE__OP__REGRESSION, CED_FINISH_REGRESSION,
+	 float8_regr_intercept},
+	{"regr_r2", CED__AGGREGATE__OP__REGRESSION, CED_FINISH_REGRESSION, float8_regr_r2},
+	{"regr_slope", CED__AGGREGATE__OP__REGRESSION, CED_FINISH_REGRESSION, float8_regr_slope},
+	{"regr_sxx", CED__AGGREGATE__OP__REGRESSION, CED_FINISH_REGRESSION, float8_regr_sxx},
+	{"regr_sxy", CED__AGGREGATE__OP__REGRESSION, CED_FINISH_REGRESSION, float8_regr_sxy},
+	{"regr_syy", CED__AGGREGATE__OP__REGRESSION, CED_FINISH_REGRESSION, float8_regr_syy},
+	{"regr_count", CED__AGGREGATE__OP__REGRESSION, CED_FINISH_COUNT, NULL},
+	{"ced.first", CED__AGGREGATE__OP__FIRST, CED_FINISH_FIRST_LAST, NULL},
+	{"ced.last", CED__AGGREGATE__OP__LAST, CED_FINISH_FIRST_LAST, NULL},
+	{"ced.increase", CED__AGGREGATE__OP__INCREASE, CED_FINISH_TREND, NULL},
+	{"ced.time_weighted_avg", CED__AGGREGATE__OP__TIME_WEIGHTED, CED_FINISH_TREND, NULL},
+	{"ced.duration", CED__AGGREGATE__OP__DURATION, CED_FINISH_TREND, NULL},
 };
 
 int
@@ -136,8 +150,11 @@ ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedResult *resul
 	foreach(cell, aggref->args)
 		args = lappend(args, lfirst_node(TargetEntry, cell)->expr);
 	state = add_filtered(t, known[found].op, args, aggref->aggfilter);
-	*result = (CedResult){.finish = known[found].finish, .state = state};
-	if (state < 0 || args == NIL || known[found].op == CED__AGGREGATE__OP__COUNT)
+	*result = (CedResult){.finish = known[found].finish,
+						  .state = state,
+						  .final = aggref->aggtype != FLOAT8ARRAYOID ? known[found].final : NULL};
+	if (state < 0 || args == NIL || result->finish == CED_FINISH_COUNT ||
+		result->finish == CED_FINISH_REGRESSION)
 		return state >= 0;
 	if (result->finish == CED_FINISH_TREND)
 		return complete_trend(t, lsecond(args), result);
@@ -165,7 +182,7 @@ numeric_nan(void)
 	return DirectFunctionCall1(float8_numeric, Float8GetDatum(get_float8_nan()));
 }
 
-Datum
+inline Datum
 ced_result_datum(const CedResult *result, int64 number)
 {
 	if (result->scale < 0)
@@ -189,14 +206,36 @@ decimal_sum(const CedResult *result, const CedRecord *record)
 							 shown);
 }
 
-/* For a state that has a value */
 static Datum
-final_value(const CedResult *result, const CedRecord *record, bool sample)
+float_array(const double *values, int count)
+{
+	return PointerGetDatum(construct_array((Datum *) unconstify(double *, values), count, FLOAT8OID,
+										   sizeof(double), true, TYPALIGN_DOUBLE));
+}
+
+static NullableDatum
+regression_value(const CedResult *result, const CedRegression *state)
+{
+	LOCAL_FCINFO(call, 1);
+	Datum sums =
+		float_array((double[]){(double) state->y.count, state->x.float_sum + 0.0, state->x.squares,
+							   state->y.float_sum + 0.0, state->y.squares, state->products + 0.0},
+					6);
+
+	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
+	call->args[0] = (NullableDatum){sums, false};
+	sums = result->final != NULL ? result->final(call) : sums;
+	return (NullableDatum){sums, call->isnull};
+}
+
+/* For a state that has a value */
+static pg_attribute_always_inline Datum
+final_value(CedFinish finish, const CedResult *result, const CedRecord *record, bool sample)
 {
 	const CedAggState *state = STATE(result->state);
 	double variance;
 
-	switch (result->finish)
+	switch (finish)
 	{
 		case CED_FINISH_COUNT:
 			return Int64GetDatum(state->count);
@@ -215,10 +254,8 @@ final_value(const CedResult *result, const CedRecord *record, bool sample)
 			/* PostgreSQL's sum for a mean starts at 0, so it is never -0. */
 			return Float8GetDatum((state->float_sum + 0.0) / (double) state->count);
 		case CED_FINISH_MOMENTS:
-			return PointerGetDatum(construct_array(
-				(Datum[]){Float8GetDatum((double) state->count),
-						  Float8GetDatum(state->float_sum + 0.0), Float8GetDatum(state->squares)},
-				3, FLOAT8OID, sizeof(double), true, TYPALIGN_DOUBLE));
+			return float_array(
+				(double[]){(double) state->count, state->float_sum + 0.0, state->squares}, 3);
 		case CED_FINISH_TREND:
 			return ced_trend_value(record->spec->aggregates[result->state]->op,
 								   (const CedTrend *) state, result->type);
@@ -234,14 +271,50 @@ final_value(const CedResult *result, const CedRecord *record, bool sample)
 	}
 }
 
-NullableDatum
-ced_result_value(const CedResult *result, const CedRecord *record)
+static pg_attribute_always_inline NullableDatum
+value_of(CedFinish finish, const CedResult *result, const CedRecord *record)
 {
-	CedFinish finish = result->finish;
 	bool sample = finish == CED_FINISH_VAR_SAMP || finish == CED_FINISH_STDDEV_SAMP;
 	int64 too_few = finish == CED_FINISH_FIRST_LAST ? CED_NULL_VALUE : sample;
 
+	if (finish == CED_FINISH_REGRESSION)
+		return regression_value(result, ced_record_state(record, result->state));
 	if (finish != CED_FINISH_COUNT && STATE(result->state)->count <= too_few)
 		return (NullableDatum){0, true};
-	return (NullableDatum){final_value(result, record, sample), false};
+	return (NullableDatum){final_value(finish, result, record, sample), false};
+}
+
+NullableDatum
+ced_result_value(const CedResult *result, const CedRecord *record)
+{
+	return value_of(result->finish, result, record);
+}
+
+static pg_attribute_always_inline void
+values_of(CedFinish finish, const CedResult result, CedRecord record, int count,
+		  Datum *restrict values, CedRows *valid)
+{
+	for (int i = 0; i < count; i++, record.states += record.states_size)
+	{
+		NullableDatum value = value_of(finish, &result, &record);
+
+		values[i] = value.value;
+		if (unlikely(value.isnull))
+			ced_bit_clear(valid->words, i);
+	}
+}
+
+/* The most common ones get loops of their own. */
+void
+ced_result_values(const CedResult *result, CedRecord record, int count, Datum *values,
+				  CedRows *valid)
+{
+	if (result->finish == CED_FINISH_SUM)
+		values_of(CED_FINISH_SUM, *result, record, count, values, valid);
+	else if (result->finish == CED_FINISH_MEAN)
+		values_of(CED_FINISH_MEAN, *result, record, count, values, valid);
+	else if (result->finish == CED_FINISH_EXTREME)
+		values_of(CED_FINISH_EXTREME, *result, record, count, values, valid);
+	else
+		values_of(result->finish, *result, record, count, values, valid);
 }

@@ -19,8 +19,9 @@ typedef enum CedFinish
 	CED_FINISH_MEAN,
 	CED_FINISH_EXTREME,
 	CED_FINISH_FIRST_LAST,
-	CED_FINISH_TREND,	/* whose "type" is that of its times */
-	CED_FINISH_MOMENTS, /* the array that float8_combine() takes */
+	CED_FINISH_TREND,	   /* whose "type" is that of its times */
+	CED_FINISH_MOMENTS,	   /* the array that float8_combine() takes */
+	CED_FINISH_REGRESSION, /* the one that float8_regr_combine() takes, or "final" of that */
 	CED_FINISH_VAR_POP,
 	CED_FINISH_VAR_SAMP,
 	CED_FINISH_STDDEV_POP,
@@ -34,6 +35,7 @@ typedef struct CedResult
 	Oid type;		 /* as the engine holds it */
 	int state;		 /* for a key, the number of that */
 	CedCodec *codec; /* for a key that is a string */
+	PGFunction final;
 
 	/* For a decimal */
 	int scale;		 /* else -1 */
@@ -52,5 +54,9 @@ extern bool ced_translate_aggregate(CedTranslator *t, const Aggref *aggref, CedR
 extern int ced_add_aggregate(CedTranslator *t, Ced__Aggregate__Op op, List *args);
 
 extern NullableDatum ced_result_value(const CedResult *result, const CedRecord *record);
+
+/* The same for "count" records' states that lie one after another.  Clears the bits of NULLs. */
+extern void ced_result_values(const CedResult *result, CedRecord record, int count, Datum *values,
+							  CedRows *valid);
 
 #endif

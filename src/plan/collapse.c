@@ -14,6 +14,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/appendinfo.h"
 #include "optimizer/clauses.h"
+#include "optimizer/joininfo.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/placeholder.h"
@@ -33,14 +34,16 @@
 /* A scan must expect at least this many rows to a group. */
 #define LEAST_GAIN 2
 
-/* Guessed for keys whose values statistics cannot count.  Collapsing in vain costs little. */
-#define ASSUMED_GAIN 10
+/* Guessed for the members of a jsonb, which statistics cannot count and only the scan reads fast */
+#define ASSUMED_GAIN 20
 
 typedef struct Rewrite
 {
 	List *aggregates;
 	List *replacements;
 } Rewrite;
+
+static bool promises_gain(const CedWeights *weights);
 
 static bool
 collect_aggregates(Node *node, List **found)
@@ -239,7 +242,7 @@ weigh_query(PlannerInfo *root, List *tables)
 	foreach(cell, rewrite.aggregates)
 		rewrite.replacements =
 			lappend(rewrite.replacements, ced_weigh_aggregate(weights, lfirst(cell)));
-	if (list_member_ptr(rewrite.replacements, NULL))
+	if (list_member_ptr(rewrite.replacements, NULL) || !promises_gain(weights))
 		return;
 	add_placeholders(root, weights);
 	rewrite_query(root, &rewrite);
@@ -276,6 +279,7 @@ typedef struct Collapsing
 	RelOptInfo *top; /* the same, or the root of its partitions */
 	CedScanEstimate scan;
 
+	Relids hoped_for; /* the relations that a look-up might take values from */
 	List *keys;
 	bool conditional; /* what is constant in the current node may fail, or not be known yet */
 	bool impossible;
@@ -396,8 +400,12 @@ use_in_joins(Collapsing *c)
 	{
 		const RestrictInfo *clause = lfirst(cell);
 		Node *own = own_form(c, (Node *) clause->clause);
+		bool may_look_up =
+			c->hoped_for != NULL &&
+			ced_translate_predicate(ced_trial(c->rel), ced_trial_form(root, c->rel, own)) >= 0;
 
-		if (!list_member(enforced, own) || !join_clause_is_movable_to(lfirst(cell), c->top))
+		if (!(may_look_up || list_member(enforced, own)) ||
+			!join_clause_is_movable_to(lfirst(cell), c->top))
 			find_keys(own, c);
 	}
 	foreach(cell, root->eq_classes)
@@ -524,7 +532,7 @@ estimate_groups(const Collapsing *c)
 
 		if (is_time && IsA(lfirst(cell), Var))
 			return (CedGroupEstimate){.rows = rows, .groups = rows};
-		guessed |= !is_time && !IsA(lfirst(cell), Var);
+		guessed |= exprType(lfirst(cell)) == JSONBOID && !IsA(lfirst(cell), Var);
 	}
 	if (guessed)
 		estimate.groups = Min(estimate.groups, clamp_row_est(rows / ASSUMED_GAIN));
@@ -547,32 +555,69 @@ hides_rows(const PlannerInfo *root, List *clauses)
 	return false;
 }
 
-/* If it is possible and of use */
+/* Finds the keys and the partials.  NULL unless collapsing is possible, and of use. */
+static const CedTranslator *
+prepare(Collapsing *c, const CedWeights *weights, Relids outer, CedGroupEstimate *estimate)
+{
+	int least_gain = LEAST_GAIN;
+	const CedTranslator *t;
+
+	Assert(weights->rel == NULL ? weights->partials == NIL : weights->rel == c->top);
+	if (hides_rows(c->root, c->scan.clauses.local))
+		return NULL;
+	use(c, (Node *) weights->uses);
+	use_in_joins(c);
+	choose_partials(c, weights->partials, outer);
+	c->conditional = true;
+	find_keys((Node *) extract_actual_clauses(c->scan.clauses.local, false), c);
+	c->keys = without_redundant_keys(c);
+	if ((t = translate(c)) == NULL)
+		return NULL;
+	*estimate = estimate_groups(c);
+	foreach_ptr(Node, key, c->keys)
+		if (IsA(key, Var) && ced_type_kind(ced_stored_type(exprType(key))) == CED_FLOAT)
+			least_gain = CED_ROWS_FOR_A_GROUP;
+	if (estimate->groups * least_gain > estimate->rows || ced_has_too_many_groups(estimate))
+		return NULL;
+	return t;
+}
+
+/* Weights slow down the rows that are not collapsed.  So the largest table must stand to gain. */
+static bool
+promises_gain(const CedWeights *weights)
+{
+	PlannerInfo *root = weights->root;
+	Collapsing c = {.root = root, .top = weights->rel};
+
+	for (int i = 1; i < root->simple_rel_array_size; i++)
+	{
+		RelOptInfo *rel = root->simple_rel_array[i];
+
+		if (rel != NULL && rel != c.top && rel->reloptkind == RELOPT_BASEREL &&
+			have_relevant_joinclause(root, c.top, rel))
+			c.hoped_for = bms_add_member(c.hoped_for, i);
+		if (!ced_is_our_rel(rel) || ced_top_rel(root, rel) != c.top)
+			continue;
+		ced_estimate_size(root, rel);
+		if (c.rel == NULL || rel->rows > c.rel->rows)
+			c.rel = rel;
+	}
+	c.scan = ced_estimate_scan(root, c.rel, NULL);
+	return prepare(&c, weights, c.hoped_for, &(CedGroupEstimate){0}) != NULL;
+}
+
 static void
 add_collapsed_path(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 {
-	const CedWeights *weights = ced_rel_info(rel)->weights;
 	Collapsing c = {.root = root,
 					.rel = rel,
 					.top = ced_top_rel(root, rel),
 					.scan = ced_estimate_scan(root, rel, outer)};
-	const CedTranslator *t;
 	CedGroupEstimate estimate;
+	const CedTranslator *t = prepare(&c, ced_rel_info(rel)->weights, outer, &estimate);
 	Cost startup;
 
-	Assert(weights->rel == NULL ? weights->partials == NIL : weights->rel == c.top);
-	if (hides_rows(root, c.scan.clauses.local))
-		return;
-	use(&c, (Node *) weights->uses);
-	use_in_joins(&c);
-	choose_partials(&c, weights->partials, outer);
-	c.conditional = true;
-	find_keys((Node *) extract_actual_clauses(c.scan.clauses.local, false), &c);
-	c.keys = without_redundant_keys(&c);
-	if ((t = translate(&c)) == NULL)
-		return;
-	estimate = estimate_groups(&c);
-	if (estimate.groups * LEAST_GAIN > estimate.rows)
+	if (t == NULL)
 		return;
 	startup = c.scan.startup + c.scan.run + c.scan.local.startup +
 			  ced_estimate_aggregation(rel, t, list_length(c.keys) + list_length(c.aggregates),

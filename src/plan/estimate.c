@@ -13,7 +13,6 @@
 #include "nodes/makefuncs.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
-#include "parser/parsetree.h"
 #include "utils/float.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
@@ -22,11 +21,15 @@
 
 #include "fleet/fleet.h"
 #include "plan/estimate.h"
+#include "server/settings.h"
 #include "store/manifest.h"
 
 /* By these factors, statistics must contradict the manifest's rows and span to overrule them. */
 #define STRAY_FACTOR 2
 #define STRAY_SPAN 100
+
+/* So few groups take no time to speak of. */
+#define FEW_GROUPS 2000
 
 /* A bucket at either end is not believed if it is this many times as wide as the median. */
 #define STRAY_WIDTHS 100
@@ -226,33 +229,28 @@ ced_estimate_size(PlannerInfo *root, RelOptInfo *rel)
 	CedRelInfo *info = ced_rel_info(rel);
 	int64 low = PG_INT64_MIN;
 	int64 high = PG_INT64_MAX;
-	double own_rows;
-	ListCell *cell;
-
-	/* Core refuses this for a foreign table, but overlooks it for a partition or a child. */
-	if (planner_rt_fetch(rel->relid, root)->tablesample != NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot apply TABLESAMPLE to ced_fdw table \"%s\"",
-					   get_rel_name(info->table->relid)),
-				errhint("Use a condition such as random() < 0.01."));
 
 	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &info->needed);
-	foreach(cell, rel->baserestrictinfo)
-		if (!narrow_times(root, rel, (Node *) lfirst_node(RestrictInfo, cell)->clause, &low, &high))
-			info->other_clauses = lappend(info->other_clauses, lfirst(cell));
-	if (info->table->options.paths != NULL)
-		measure_fleet(info, low, high);
-	else
-		measure_range(info, low, high, rel->tuples);
+	if (!info->is_measured)
+	{
+		foreach_ptr(RestrictInfo, clause, rel->baserestrictinfo)
+			if (!narrow_times(root, rel, (Node *) clause->clause, &low, &high))
+				info->other_clauses = lappend(info->other_clauses, clause);
+		if (info->table->options.paths != NULL)
+			measure_fleet(info, low, high);
+		else
+			measure_range(info, low, high, rel->tuples);
 
-	/* A plan may be kept while an empty table fills. */
-	own_rows = info->segments > 0 || rel->tuples > 0 ? info->rows : CED_PAGE_ROWS;
-	rel->tuples =
-		low == PG_INT64_MIN && high == PG_INT64_MAX ? own_rows : Max(rel->tuples, own_rows);
-	rel->pages = (BlockNumber) ceil(info->bytes / BLCKSZ);
-	info->rows = own_rows;
+		/* A plan may be kept while an empty table fills. */
+		if (info->segments <= 0 && rel->tuples <= 0)
+			info->rows = CED_PAGE_ROWS;
+		rel->tuples =
+			low == PG_INT64_MIN && high == PG_INT64_MAX ? info->rows : Max(rel->tuples, info->rows);
+		rel->pages = (BlockNumber) ceil(info->bytes / BLCKSZ);
+		info->is_measured = true;
+	}
 	rel->rows = clamp_row_est(
-		own_rows * clauselist_selectivity(root, info->other_clauses, 0, JOIN_INNER, NULL));
+		info->rows * clauselist_selectivity(root, info->other_clauses, 0, JOIN_INNER, NULL));
 }
 
 double
@@ -387,6 +385,7 @@ ced_estimate_groups(PlannerInfo *root, RelOptInfo *rel, List *keys, double rows,
 	CedGroupEstimate estimate = {.rows = rows};
 	double windows = 1;
 	double outcomes = 1;
+	EstimationInfo how = {0};
 	List *others = NIL;
 	ListCell *cell;
 
@@ -418,7 +417,8 @@ ced_estimate_groups(PlannerInfo *root, RelOptInfo *rel, List *keys, double rows,
 		}
 	}
 	if (others != NIL)
-		outcomes *= estimate_num_groups(root, others, rows, NULL, NULL);
+		outcomes *= estimate_num_groups(root, others, rows, NULL, &how);
+	estimate.is_guess = (how.flags & SELFLAG_USED_DEFAULT) != 0;
 	estimate.groups = clamp_row_est(Min(windows * outcomes, rows));
 	return estimate;
 }
@@ -442,4 +442,11 @@ ced_estimate_aggregation(RelOptInfo *rel, const CedTranslator *t, int nresults,
 		computed += ((const Ced__Expr *) lfirst(cell))->n_args > 0;
 	return (decoded * columns + Min(decoded, rows) * (computed + nresults)) * CED_VALUE_COST +
 		   estimate->groups * nresults * cpu_operator_cost / 4;
+}
+
+bool
+ced_has_too_many_groups(const CedGroupEstimate *estimate)
+{
+	return ced_enable_vectorize && !estimate->is_guess && estimate->groups > FEW_GROUPS &&
+		   estimate->groups * CED_ROWS_FOR_A_GROUP > estimate->rows;
 }

@@ -16,6 +16,12 @@
 #define CED_SEGMENT_COST (1500 * cpu_operator_cost)
 #define CED_STARTUP_COST (1500 * cpu_operator_cost)
 
+/*
+ * The scan takes as long for a group as the operators above it take for this many rows.  That is
+ * more than the tenth of the rows which core guesses for the groups of several columns.
+ */
+#define CED_ROWS_FOR_A_GROUP 16
+
 #define ced_selectivity(root, rel, clauses)                                                        \
 	clauselist_selectivity(root, clauses, (int) (rel)->relid, JOIN_INNER, NULL)
 
@@ -58,12 +64,16 @@ typedef struct CedGroupEstimate
 {
 	double rows;
 	double groups;
+	bool is_guess; /* for want of statistics */
 	CedWindowKey finest_window;
 } CedGroupEstimate;
 
 /* For "rows" of the table, which lie in "time_share" of its range.  The keys are not lifted. */
 extern CedGroupEstimate ced_estimate_groups(PlannerInfo *root, RelOptInfo *rel, List *keys,
 											double rows, double time_share);
+
+/* Whether the operators above the scan would make them sooner */
+extern bool ced_has_too_many_groups(const CedGroupEstimate *estimate);
 
 /* "t" has translated the keys and the aggregates, which are "nresults" in all. */
 extern Cost ced_estimate_aggregation(RelOptInfo *rel, const CedTranslator *t, int nresults,

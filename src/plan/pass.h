@@ -46,6 +46,7 @@ typedef struct CedRelInfo
 	bool only_latest; /* see only_latest.c */
 
 	/* Of the time range that the query's constants allow */
+	bool is_measured;
 	double rows;
 	double segments;
 	double bytes;

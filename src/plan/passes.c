@@ -6,6 +6,7 @@
 
 #include "parser/parsetree.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 
 #include "plan/collapse.h"
 #include "plan/conflict.h"
@@ -13,6 +14,7 @@
 #include "plan/passes.h"
 #include "plan/paths.h"
 #include "plan/paths_grouped.h"
+#include "plan/shared_queries.h"
 #include "server/settings.h"
 
 /* At each stage they run in this order.  Those without a stage are choices within a plain scan. */
@@ -82,8 +84,11 @@ ced_plan_statement(planner_hook_type planner, Query *query, const char *text, in
 				   ParamListInfo params)
 {
 	List *partitions = ced_conflict_resolve(query);
-	PlannedStmt *statement = planner(query, text, options, params);
+	PlannedStmt *statement;
 
+	if (ced_enable_vectorize)
+		ced_copy_shared_queries(query);
+	statement = planner(query, text, options, params);
 	ced_conflict_depend(statement, partitions);
 	return statement;
 }
@@ -109,6 +114,12 @@ get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	}
 	if (is_first)
 		ced_run_passes(CED_STAGE_QUERY, &(CedStep){.root = root});
+
+	/* Core refuses this for a foreign table, but overlooks it for a partition or a child. */
+	if (planner_rt_fetch(rel->relid, root)->tablesample != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot apply TABLESAMPLE to ced_fdw table \"%s\"", get_rel_name(relid)),
+				errhint("Use a condition such as random() < 0.01."));
 	ced_estimate_size(root, rel);
 }
 

@@ -142,6 +142,33 @@ partial_target(PlannerInfo *root)
 	return set_pathtarget_cost_width(root, target);
 }
 
+/*
+ * Above the scan, such groups are finished series by series, in a table that stays small.  Core
+ * would reckon with its own node, so the path is priced by ours for the same groups.
+ */
+static void
+add_hashed_path(Grouping *grouping, RelOptInfo *output, double groups, const Path *in_scan)
+{
+	PlannerInfo *root = grouping->root;
+	bool has_series = false;
+	Path *path;
+
+	ced_foreach_key(key, 1, grouping->input)
+		foreach_ptr(Node, expr, grouping->keys)
+			has_series |= ced_column_of(grouping->input, expr) ==
+						  ced_key_column(grouping->input, key)->attnum;
+	if (!has_series || IsA(grouping->input->cheapest_total_path, GatherPath) ||
+		list_length(grouping->keys) < 2 || !enable_hashagg || !ced_enable_ordered_scan ||
+		!grouping_is_hashable(ced_group_clause(root)))
+		return;
+	path = (Path *) create_agg_path(root, output, grouping->input->cheapest_total_path,
+									output->reltarget, AGG_HASHED, AGGSPLIT_SIMPLE,
+									ced_group_clause(root), grouping->having, NULL, groups);
+	path->rows = in_scan->rows;
+	path->startup_cost = path->total_cost = in_scan->total_cost / 2;
+	add_path(output, path);
+}
+
 static void
 add_paths(Grouping *grouping, RelOptInfo *output, CedScanEstimate scan)
 {
@@ -175,6 +202,8 @@ add_paths(Grouping *grouping, RelOptInfo *output, CedScanEstimate scan)
 					 scan.startup + work, scan.startup + work + emit, NULL);
 	ordered =
 		in_pieces ? NULL : ced_order_groups(root, path, &grouping->plan, estimate.finest_window);
+	if (!in_pieces && ced_has_too_many_groups(&estimate))
+		add_hashed_path(grouping, output, groups, path);
 	add_path(output, path);
 	if (ordered != NULL)
 		add_path(output, ordered);

@@ -27,6 +27,28 @@ end_partition(CedBlocks *blocks, uint32 end)
 	blocks->count = blocks->ends[blocks->npartitions++] = end;
 }
 
+/* Once the runs have turned out short, each row is taken for one. */
+static void
+count_runs(CedBlocks *blocks, uint32 first, bool *changes)
+{
+	const CedRowStore *store = blocks->store;
+
+	memset(changes, true, store->count - first);
+	if (blocks->nruns <= Max(first / 4, CED_PAGE_ROWS))
+		ced_mark_changes(blocks->keys, blocks->nrun_keys, store, first, store->count, changes);
+	for (uint32 i = 0; i < store->count - first; i++)
+		blocks->nruns += changes[i];
+}
+
+static bool
+is_too_large(const CedBlocks *blocks)
+{
+	size_t runs = blocks->nruns * blocks->run_overhead;
+
+	return runs > ced_work_mem() ||
+		   ced_row_store_exceeds(blocks->store, blocks->overhead, ced_work_mem() - runs);
+}
+
 static void
 add_batch(CedBlocks *blocks, const CedExecBatch *batch)
 {
@@ -39,6 +61,8 @@ add_batch(CedBlocks *blocks, const CedExecBatch *batch)
 	for (bool *at = changes; (at = memchr(at, true, store->count - first - (at - changes))) != NULL;
 		 at++)
 		end_partition(blocks, first + (uint32) (at - changes));
+	if (blocks->nrun_keys > 0)
+		count_runs(blocks, first, changes);
 }
 
 bool
@@ -50,11 +74,12 @@ ced_blocks_next(CedBlocks *blocks)
 		return false;
 	ced_row_store_keep(store, NULL, store->count - blocks->count);
 	blocks->count = blocks->npartitions = 0;
+	blocks->nruns = store->count;
 	while (blocks->count == 0 || store->count < MIN_BLOCK_ROWS)
 	{
 		const CedExecBatch *batch;
 
-		if (blocks->count == 0 && ced_row_store_exceeds(store, blocks->overhead, ced_work_mem()))
+		if (blocks->count == 0 && is_too_large(blocks))
 		{
 			ced_blocks_hand_over(blocks);
 			return false;

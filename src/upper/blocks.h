@@ -17,6 +17,11 @@ typedef struct CedBlocks
 	int nkeys;
 	size_t overhead; /* the node's own memory for each row */
 
+	/* A sort needs more for each run of rows that agree in so many keys. */
+	int nrun_keys;
+	size_t run_overhead;
+	uint32 nruns;
+
 	/* The block is the store's first "count" rows.  What follows is the start of one partition. */
 	CedRowStore *store;
 	uint32 count;

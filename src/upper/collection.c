@@ -16,6 +16,13 @@
 #include "upper/collection.h"
 #include "upper/ordering.h"
 
+/* The rows of one group */
+typedef struct Range
+{
+	uint32 first;
+	uint32 count;
+} Range;
+
 struct CedCollection
 {
 	CedTransition *transition;
@@ -31,11 +38,10 @@ struct CedCollection
 	CedOrdering *ordering;
 	bool has_order; /* it has begun for these rows */
 
-	/* For a first key that is a number: the plain words of one group, and as much room twice over
-	 */
-	int64 *words;
-	uint32 words_capacity;
-	uint32 words_group;
+	/* For a first key that is a number */
+	int64 *scratch;
+	uint32 scratch_capacity;
+	Range keyed; /* the floats that have been replaced by their keys */
 };
 
 static List *
@@ -56,6 +62,25 @@ ced_can_collect(const Aggref *aggregate)
 			return false;
 	}
 	return true;
+}
+
+static bool
+is_quantile(Oid function)
+{
+	return function == F_PERCENTILE_CONT_FLOAT8_FLOAT8 ||
+		   function == F_PERCENTILE_CONT__FLOAT8_FLOAT8 ||
+		   function == F_PERCENTILE_DISC_FLOAT8_ANYELEMENT ||
+		   function == F_PERCENTILE_DISC__FLOAT8_ANYELEMENT;
+}
+
+size_t
+ced_collection_row_size(const Aggref *aggregate)
+{
+	Oid type = exprType((Node *) linitial_node(TargetEntry, aggregate->args)->expr);
+	bool selects = is_quantile(aggregate->aggfnoid) && !ced_carrier(type).is_datum;
+
+	return list_length(aggregate->args) * (sizeof(int64) + sizeof(bool)) +
+		   (selects ? sizeof(int64) : CED_SORT_OVERHEAD);
 }
 
 CedCollection *
@@ -82,8 +107,7 @@ ced_collection_create(CedTransition *transition, const Aggref *aggregate)
 	c->skips_nulls = step == F_ORDERED_SET_TRANSITION || step == F_INT8INC_ANY;
 	c->store = ced_row_store_create(shape);
 	c->ends = palloc(0);
-	c->words = palloc(0);
-	c->words_group = CED_NO_ROW;
+	c->scratch = palloc(0);
 	c->ordering = ced_ordering_create(keys, list_length(clauses), c->store);
 	return c;
 }
@@ -94,7 +118,7 @@ ced_collection_clear(CedCollection *c)
 	ced_row_store_keep(c->store, NULL, 0);
 	c->ngroups = 0;
 	c->has_order = false;
-	c->words_group = CED_NO_ROW;
+	c->keyed.count = 0;
 }
 
 static inline void
@@ -126,39 +150,39 @@ ced_collection_add(CedCollection *c, const CedRows *rows, const CedNumbering *nu
 		count_rows(c, numbering->numbers[*start], ced_kernels->count(&taken, start[0], start[1]));
 }
 
-/* The rows of one group */
-typedef struct Range
-{
-	uint32 group;
-	uint32 first;
-	uint32 count;
-} Range;
-
 static const uint32 *
 sorted_rows(CedCollection *c, Range range)
 {
 	if (!c->has_order)
 		ced_ordering_begin(c->ordering, c->store->count);
 	c->has_order = true;
-	ced_ordering_sort(c->ordering, 0, range.first, range.first + range.count);
+	ced_ordering_sort_runs(c->ordering, 0, range.first, range.first + range.count);
 	return c->ordering->rows + range.first;
+}
+
+static void
+restore_floats(CedCollection *c)
+{
+	int64 *words = c->store->columns[0].words + c->keyed.first;
+
+	for (uint32 i = 0; i < c->keyed.count; i++)
+		words[i] = ced_key_number(CED_FLOAT, words[i]);
+	c->keyed.count = 0;
 }
 
 /* These keep -0 apart from 0, so that each value can be had back. */
 static const int64 *
 keys_of(CedCollection *c, Range range)
 {
-	const int64 *words = c->store->columns[0].words + range.first;
+	int64 *words = c->store->columns[0].words + range.first;
 
-	if (c->words_group == range.group)
-		return c->words;
-	c->words = ced_reserve(c->words, 3 * sizeof(int64), &c->words_capacity, range.count);
-	c->words_group = range.group;
-	if (!c->ordering->keys[0].is_float)
-		return memcpy(c->words, words, range.count * sizeof(int64));
+	if (!c->ordering->keys[0].is_float || (c->keyed.count > 0 && c->keyed.first == range.first))
+		return words;
+	restore_floats(c);
 	for (uint32 i = 0; i < range.count; i++)
-		c->words[i] = ced_float_key(ced_bits_float(words[i]));
-	return c->words;
+		words[i] = ced_float_key(ced_bits_float(words[i]));
+	c->keyed = range;
+	return words;
 }
 
 /* The words at a rank and at the next, which matters only if there is one. */
@@ -171,8 +195,9 @@ select_rank(CedCollection *c, Range range, uint32 rank, bool needs_next, int64 f
 	int64 pair[2];
 
 	Assert(rank + needs_next < range.count);
+	c->scratch = ced_reserve(c->scratch, sizeof(int64), &c->scratch_capacity, range.count);
 	ced_select_words(keys, range.count, key->descends ? range.count - 1 - rank - needs_next : rank,
-					 c->words + range.count, pair);
+					 c->scratch, pair);
 	found[0] = ced_key_number(kind, pair[key->descends && needs_next]);
 	found[1] = ced_key_number(kind, pair[!key->descends]);
 }
@@ -216,8 +241,8 @@ find_quantiles(CedCollection *c, const Aggref *aggregate, Range range, Datum arg
 	bool by_value;
 	char alignment;
 
-	if (!(many || interpolates || function == F_PERCENTILE_DISC_FLOAT8_ANYELEMENT) ||
-		c->transition->carriers[0].is_datum || count == 0 || (many && ARR_HASNULL(array)))
+	if (!is_quantile(function) || c->transition->carriers[0].is_datum || count == 0 ||
+		(many && ARR_HASNULL(array)))
 		return false;
 	for (int i = 0; i < count; i++)
 	{
@@ -255,18 +280,19 @@ find_mode(CedCollection *c, Range range)
 {
 	const uint32 *rows = sorted_rows(c, range);
 	CedCarrier carrier = c->transition->carriers[0];
+	const int64 *words = c->store->columns[0].words;
 	uint32 best = 0;
 	uint32 most = 0;
 
 	for (uint32 start = 0, end; range.count - start > most; start = end)
 	{
-		for (end = start + 1; end < range.count && rows_are_equal(c, rows[start], rows[end]);)
+		for (end = start + 1; end < range.count && (words[rows[end - 1]] == words[rows[end]] ||
+													rows_are_equal(c, rows[start], rows[end]));)
 			end++;
 		best = end - start > most ? rows[start] : best;
 		most = Max(most, end - start);
 	}
-	return datumCopy(ced_word_datum(carrier, c->store->columns[0].words[best]), carrier.by_value,
-					 carrier.length);
+	return datumCopy(ced_word_datum(carrier, words[best]), carrier.by_value, carrier.length);
 }
 
 /* In a hash set whose free slots hold the first value. */
@@ -276,12 +302,11 @@ count_distinct_numbers(CedCollection *c, Range range)
 	const int64 *words = c->store->columns[0].words + range.first;
 	bool is_float = c->ordering->keys[0].is_float;
 	int64 first = ced_plain_word(is_float, words[0]);
-	uint64 nslots = (uint64) range.count * 3;
+	uint64 nslots = (uint64) range.count * 2;
 	int64 count = 1;
 	int64 *slots;
 
-	slots = c->words = ced_reserve(c->words, 3 * sizeof(int64), &c->words_capacity, range.count);
-	c->words_group = CED_NO_ROW;
+	slots = c->scratch = ced_reserve(c->scratch, sizeof(int64), &c->scratch_capacity, nslots);
 	for (uint64 i = 0; i < nslots; i++)
 		slots[i] = first;
 	for (uint32 i = 1; i < range.count; i++)
@@ -289,6 +314,8 @@ count_distinct_numbers(CedCollection *c, Range range)
 		int64 word = ced_plain_word(is_float, words[i]);
 		uint64 at = (ced_hash_word(ced_hash_word(0, word), 0) >> 32) * nslots >> 32;
 
+		if (words[i] == words[i - 1])
+			continue;
 		while (slots[at] != word && slots[at] != first)
 			at = at + 1 < nslots ? at + 1 : 0;
 		if (word == first)
@@ -335,21 +362,22 @@ NullableDatum
 ced_collection_finish(CedCollection *c, const Aggref *aggregate, uint32 group,
 					  const NullableDatum *direct)
 {
-	Range range = {group, 0, 0};
-	Datum result;
+	Range range = {0, 0};
+	Datum result = 0;
 
 	if (group < c->ngroups)
 	{
 		range.first = group > 0 ? c->ends[group - 1] : 0;
 		range.count = c->ends[group] - range.first;
 	}
+	if (range.count > 0 && list_length(aggregate->aggdirectargs) == 1 && !direct[0].isnull &&
+		find_quantiles(c, aggregate, range, direct[0].value, &result))
+		return (NullableDatum){result, false};
+	restore_floats(c);
 	if (range.count > 0 && aggregate->aggfnoid == F_MODE)
 		return (NullableDatum){find_mode(c, range), false};
 	if (range.count > 0 && aggregate->aggfnoid == F_COUNT_ANY && aggregate->aggdistinct != NIL &&
 		!c->transition->carriers[0].is_datum)
 		return (NullableDatum){Int64GetDatum(count_distinct_numbers(c, range)), false};
-	if (range.count > 0 && list_length(aggregate->aggdirectargs) == 1 && !direct[0].isnull &&
-		find_quantiles(c, aggregate, range, direct[0].value, &result))
-		return (NullableDatum){result, false};
 	return call_functions(c, aggregate, range, direct);
 }

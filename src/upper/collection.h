@@ -10,9 +10,6 @@
 #include "upper/key_table.h"
 #include "upper/transition.h"
 
-/* What a collection takes for each row of its input, for one argument */
-#define CED_COLLECTION_OVERHEAD 28
-
 typedef struct CedCollection CedCollection;
 
 static inline bool
@@ -22,6 +19,9 @@ ced_needs_collection(const Aggref *aggregate)
 }
 
 extern bool ced_can_collect(const Aggref *aggregate);
+
+/* What a collection takes for each row of its input */
+extern size_t ced_collection_row_size(const Aggref *aggregate);
 
 /* Lives in the current context.  The transition's memory must be its own. */
 extern CedCollection *ced_collection_create(CedTransition *transition, const Aggref *aggregate);

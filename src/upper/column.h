@@ -42,13 +42,6 @@ extern CedShape ced_shape_of(TupleDesc desc, const Bitmapset *wanted);
 extern CedShape ced_shape_narrow(CedShape shape, const Bitmapset *wanted, int offset, int more);
 extern CedVector **ced_shape_vectors(const CedShape *shape);
 
-static inline const int64 *
-ced_words(CedVector *vector)
-{
-	return vector->kind == CED_FLOAT ? (const int64 *) ced_vector_floats(vector)
-									 : ced_vector_keys(vector);
-}
-
 /* Makes it a vector without NULLs, whose words the caller fills in. */
 extern int64 *ced_vector_begin(CedVector *vector, int nrows);
 
@@ -64,6 +57,15 @@ ced_vector_set_null(CedVector *vector, int row)
 
 /* Whether the words in [first, end) are all the same */
 extern bool ced_words_agree(const int64 *words, int first, int end);
+
+/* The same for a vector, without widening it.  It says nothing of NULLs. */
+static inline bool
+ced_vector_agrees(CedVector *vector, int first, int end)
+{
+	if (vector->narrow)
+		return ced_kernels->run_end(vector->offsets, first, end, vector->offsets[first], 0) == end;
+	return ced_words_agree(ced_words(vector), first, end);
+}
 
 static inline Datum
 ced_word_datum(CedCarrier carrier, int64 word)

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "common/int.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -13,6 +14,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/datum.h"
 #include "utils/expandeddatum.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "engine/expr.h"
@@ -20,6 +22,7 @@
 #include "engine/scan.h"
 #include "plan/plan.h"
 #include "plan/translate.h"
+#include "upper/ascii.h"
 #include "upper/formula.h"
 
 /* A call remembers about this many sets of arguments within a batch. */
@@ -72,8 +75,8 @@ is_beyond_batches(Node *node, void *unused)
 		return false;
 	if (IsA(node, Var))
 		return ((Var *) node)->varattno <= 0;
-	return IsA(node, SubPlan) || IsA(node, AlternativeSubPlan) || IsA(node, GroupingFunc) ||
-		   IsA(node, CurrentOfExpr) || expression_tree_walker(node, is_beyond_batches, NULL);
+	return IsA(node, GroupingFunc) || IsA(node, CurrentOfExpr) ||
+		   expression_tree_walker(node, is_beyond_batches, NULL);
 }
 
 bool
@@ -101,12 +104,24 @@ ced_find_calls(Node *node)
 	return calls;
 }
 
+ExprContext *
+ced_pass_context(EState *estate)
+{
+	ExprContext *context = CreateStandaloneExprContext();
+
+	context->ecxt_per_query_memory = estate->es_query_cxt;
+	context->ecxt_param_exec_vals = estate->es_param_exec_vals;
+	context->ecxt_param_list_info = estate->es_param_list_info;
+	context->ecxt_estate = estate;
+	return context;
+}
+
 CedProgram *
 ced_program_create(EState *estate)
 {
 	CedProgram *program = palloc0(sizeof(CedProgram));
 
-	program->context = CreateExprContext(estate);
+	program->context = ced_pass_context(estate);
 	program->memory = CurrentMemoryContext;
 	return program;
 }
@@ -260,6 +275,7 @@ compile_function(CedProgram *program, Node *node, Oid function, List *args)
 
 	fmgr_info(function, info);
 	fmgr_info_set_expr(node, info);
+	ced_ascii_speed_up(info, exprInputCollation(node));
 	formula->call = palloc0(SizeForFunctionCallInfo(formula->nargs));
 	InitFunctionCallInfoData(*formula->call, info, (short) formula->nargs, exprInputCollation(node),
 							 NULL, NULL);
@@ -274,6 +290,25 @@ renumber(Node *node, List *columns)
 	return expression_tree_mutator(node, renumber, columns);
 }
 
+/* A subplan wants a parent, and leaves things with the executor.  Its own node must not know it. */
+static ExprState *
+prepare_expression(const CedProgram *program, Expr *expr)
+{
+	EState *estate = program->context->ecxt_estate;
+	MemoryContext caller;
+	ResultState *parent;
+	ExprState *state;
+
+	if (!contain_subplans((Node *) expr))
+		return ExecInitExprWithParams(expr, estate->es_param_list_info);
+	caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	parent = makeNode(ResultState);
+	parent->ps.state = estate;
+	state = ExecInitExpr(copyObject(expr), &parent->ps);
+	MemoryContextSwitchTo(caller);
+	return state;
+}
+
 static CedFormula *
 compile_for_executor(CedProgram *program, Node *node)
 {
@@ -282,8 +317,7 @@ compile_for_executor(CedProgram *program, Node *node)
 
 	formula->slot = MakeSingleTupleTableSlot(ExecTypeFromExprList(columns), &TTSOpsVirtual);
 	ExecStoreAllNullTuple(formula->slot);
-	formula->expression = ExecInitExprWithParams((Expr *) renumber(node, columns),
-												 program->context->ecxt_param_list_info);
+	formula->expression = prepare_expression(program, (Expr *) renumber(node, columns));
 	return formula;
 }
 
@@ -419,10 +453,10 @@ typedef struct Arguments
 	int nvarying;
 	const int64 **varying; /* the words of those that differ between the rows */
 	CedRows complete;	   /* the rows in which none is NULL */
-	bool has_datums;	   /* among those that vary */
+	bool recur; /* they are worth looking for at any distance, and not just in the row before */
 } Arguments;
 
-static inline NullableDatum
+static pg_attribute_always_inline NullableDatum
 call_for_row(CedFormula *formula, CedVector **vectors, int row)
 {
 	NullableDatum result;
@@ -463,15 +497,14 @@ result_word(const CedFormula *formula, NullableDatum result)
 						  MakeExpandedObjectReadOnly(result.value, false, formula->carrier.length));
 }
 
-/* An earlier row with the same arguments, or -1.  Strings from a dictionary recur at any distance.
- */
+/* An earlier row with the same arguments, or -1 */
 static inline int
 recall(const Arguments *args, int16 *memory, int row)
 {
 	uint64 hash = 0;
 	int earlier;
 
-	for (int i = 0; args->has_datums && i < args->nvarying; i++)
+	for (int i = 0; args->recur && i < args->nvarying; i++)
 		hash = (hash + (uint64) args->varying[i][row]) * UINT64CONST(0x9e3779b97f4a7c15);
 	earlier = memory[hash >> (64 - MEMORY_BITS)];
 	memory[hash >> (64 - MEMORY_BITS)] = (int16) row;
@@ -482,8 +515,9 @@ recall(const Arguments *args, int16 *memory, int row)
 }
 
 static void
-call_for_rows(CedFormula *formula, Arguments *args, const CedRows *rows)
+call_for_rows(CedFormula *formula, const Arguments given, const CedRows *rows)
 {
+	const Arguments *args = &given;
 	CedVector *result = formula->result;
 	int64 *words = ced_vector_begin(result, formula->program->batch->nrows);
 	int16 memory[1 << MEMORY_BITS];
@@ -510,6 +544,28 @@ call_for_rows(CedFormula *formula, Arguments *args, const CedRows *rows)
 	}
 }
 
+/* The interval between two finite times depends on their distance alone, and that mostly recurs. */
+static void
+go_by_distance(const CedFormula *formula, Arguments *args, int first, int end)
+{
+	const int64 *later = args->varying[0];
+	const int64 *earlier = args->varying[1];
+	Oid function = formula->call->flinfo->fn_oid;
+	bool are_finite = true;
+	int64 *distances;
+
+	if (function != F_TIMESTAMP_MI && function != F_TIMESTAMPTZ_MI)
+		return;
+	distances = palloc(end * sizeof(int64));
+	for (int row = first; row < end; row++)
+	{
+		are_finite &= !TIMESTAMP_NOT_FINITE(later[row]) & !TIMESTAMP_NOT_FINITE(earlier[row]);
+		are_finite &= !pg_sub_s64_overflow(later[row], earlier[row], &distances[row]);
+	}
+	args->nvarying -= are_finite;
+	args->varying[0] = are_finite ? distances : later;
+}
+
 static void
 call(CedFormula *formula, const CedRows *wanted)
 {
@@ -527,11 +583,13 @@ call(CedFormula *formula, const CedRows *wanted)
 		CedVector *vector = args.vectors[i] = ced_formula_values(formula->args[i], wanted);
 
 		ced_rows_intersect(&args.complete, &vector->valid);
-		if (formula->args[i]->method == CONSTANT || ced_words_agree(ced_words(vector), first, end))
+		if (formula->args[i]->method == CONSTANT || ced_vector_agrees(vector, first, end))
 			continue;
 		args.varying[args.nvarying++] = ced_words(vector);
-		args.has_datums |= formula->args[i]->carrier.is_datum;
+		args.recur |= formula->args[i]->carrier.is_datum || formula->carrier.is_datum;
 	}
+	if (args.nvarying == 2 && formula->method == FUNCTION)
+		go_by_distance(formula, &args, first, end);
 	if (args.nvarying == 0 && !ced_rows_empty(rows) &&
 		memcmp(rows, &args.complete, sizeof(CedRows)) == 0)
 	{
@@ -541,7 +599,7 @@ call(CedFormula *formula, const CedRows *wanted)
 								result_word(formula, value));
 	}
 	else
-		call_for_rows(formula, &args, rows);
+		call_for_rows(formula, args, rows);
 	MemoryContextSwitchTo(caller);
 	ced_rows_intersect(&result->valid, rows);
 	result->has_nulls = memcmp(&result->valid, wanted, sizeof(CedRows)) != 0;

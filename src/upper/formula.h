@@ -36,6 +36,8 @@ extern bool ced_can_compute(Node *node);
 /* The aggregates or window functions of an expression, each once. */
 extern List *ced_find_calls(Node *node);
 
+/* These two live in the current context, and not until the executor ends. */
+extern ExprContext *ced_pass_context(EState *estate);
 extern CedProgram *ced_program_create(EState *estate);
 
 /* Ends the life of all that was computed for the previous batch. */

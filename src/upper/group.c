@@ -141,7 +141,7 @@ group_expressions(const Plan *plan)
 static Aggref *
 for_engine(Aggref *aggregate)
 {
-	bool has_moments = aggregate->aggtype == FLOAT8ARRAYOID && list_length(aggregate->args) == 1;
+	bool has_moments = aggregate->aggtype == FLOAT8ARRAYOID;
 
 	if (DO_AGGSPLIT_SKIPFINAL(aggregate->aggsplit) && !has_moments &&
 		aggregate->aggtype != get_func_rettype(aggregate->aggfnoid))
@@ -167,7 +167,7 @@ accumulator_for(Grouping *g, const Aggref *aggregate)
 			return a;
 	accumulator = palloc0(sizeof(Accumulator));
 	accumulator->transition = ced_transition_create(
-		state, aggregate, g->inputs, collects ? CreateExprContext(state->ss.ps.state) : g->memory);
+		state, aggregate, g->inputs, collects ? ced_pass_context(state->ss.ps.state) : g->memory);
 	if (collects)
 		accumulator->collection = ced_collection_create(accumulator->transition, aggregate);
 	accumulator->args = palloc(accumulator->transition->nargs * sizeof(CedVector *));
@@ -176,7 +176,7 @@ accumulator_for(Grouping *g, const Aggref *aggregate)
 	return accumulator;
 }
 
-/* Returns what the collections need for each row of a block. */
+/* Returns the most that a collection needs for each row of a block. */
 static size_t
 prepare_calls(Grouping *g)
 {
@@ -200,7 +200,7 @@ prepare_calls(Grouping *g)
 		foreach_ptr(Node, arg, aggregate->aggdirectargs)
 			call->direct = lappend(call->direct, ced_formula_create(g->direct, arg));
 		if (ced_needs_collection(aggregate))
-			overhead += CED_COLLECTION_OVERHEAD * list_length(aggregate->args);
+			overhead = Max(overhead, ced_collection_row_size(aggregate));
 	}
 	g->states = ced_states_create(g->inputs, in_engine);
 	return overhead;
@@ -219,7 +219,7 @@ group_init(CedNode *node)
 
 	g->inputs = ced_program_create(node->state->state);
 	g->direct = ced_program_create(node->state->state);
-	g->memory = CreateExprContext(node->state->state);
+	g->memory = ced_pass_context(node->state->state);
 	g->results = AllocSetContextCreate(CurrentMemoryContext, "ced results", ALLOCSET_DEFAULT_SIZES);
 	g->groups = palloc(0);
 	overhead = prepare_calls(g);
@@ -236,7 +236,10 @@ group_init(CedNode *node)
 	if (overhead > 0)
 	{
 		Assert(!has_strategy(plan, AGG_HASHED));
-		g->blocks = ced_blocks_create(node, comparisons, keys.count, overhead);
+		g->blocks = ced_blocks_create(node, comparisons, keys.count, 0);
+
+		/* Like each of PostgreSQL's sorts, each collection may take work_mem. */
+		g->blocks->overhead = overhead - Min(overhead, g->blocks->store->row_size);
 		g->from_block.vectors = ced_shape_vectors(&node->outer->shape);
 	}
 }

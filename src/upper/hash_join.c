@@ -20,6 +20,8 @@
 /* More keys are not worth a test in the scan. */
 #define MAX_NARROWING_KEYS 10000
 
+#define FEW_RUNS 2
+
 typedef struct Hashing
 {
 	CedJoin join;
@@ -55,6 +57,7 @@ hash_match(CedJoin *join)
 {
 	Hashing *h = (Hashing *) join;
 	uint32 *numbers = h->numbering.numbers;
+	int first = 0;
 	int end = ced_rows_end(&join->pending);
 	CedRows rows = join->pending;
 	CedRows nulls = join->pending;
@@ -66,8 +69,19 @@ hash_match(CedJoin *join)
 	ced_foreach_row(row, &nulls)
 		numbers[row] = CED_NO_ROW;
 
+	/* Mostly a batch is of one series, or else is cut into such. */
+	join->chunk = join->pending;
+	join->is_uniform = h->ends == NULL && ced_rows_empty(&nulls) && h->numbering.nruns > 0 &&
+					   h->numbering.nruns <= FEW_RUNS;
+	if (join->is_uniform)
+	{
+		end = (first = h->numbering.starts[0]) + 1;
+		ced_rows_fill(&join->chunk, h->numbering.starts[1]);
+		ced_rows_intersect(&join->chunk, &join->pending);
+	}
+
 	/* The other rows have numbers from earlier batches, or from their run. */
-	for (int row = 0; h->ends == NULL && row < end; row++)
+	for (int row = first; h->ends == NULL && row < end; row++)
 	{
 		join->first[row] = numbers[row];
 		join->end[row] = numbers[row] + (numbers[row] != CED_NO_ROW);
@@ -77,7 +91,6 @@ hash_match(CedJoin *join)
 		join->first[row] = numbers[row] != CED_NO_ROW ? h->ends[numbers[row]] : 0;
 		join->end[row] = numbers[row] != CED_NO_ROW ? h->ends[numbers[row] + 1] : 0;
 	}
-	join->chunk = join->pending;
 }
 
 static void
@@ -88,6 +101,9 @@ hash_init(CedNode *node)
 	ced_join_init(&h->join, ((HashJoin *) node->state->plan)->hashclauses, true);
 	h->join.match = hash_match;
 	h->table = ced_key_table_create(h->join.keys, h->join.nkeys);
+	h->table->expected =
+		(uint32) Min(Min(node->inner->state->plan->plan_rows, get_hash_memory_limit() / 64),
+					 CED_MAX_STORED_ROWS);
 }
 
 /* A row with a NULL in its key is found by nobody, but a right join returns it. */

@@ -166,7 +166,7 @@ join_in_place(CedJoin *join)
 {
 	bool only_tests = join->type == JOIN_SEMI || join->type == JOIN_ANTI;
 	int first = ced_rows_next(&join->chunk, 0);
-	int end = ced_rows_end(&join->chunk);
+	int end = join->is_uniform ? first + 1 : ced_rows_end(&join->chunk);
 	uint32 partners[CED_PAGE_ROWS];
 	CedRows matched = join->chunk;
 	CedRows rows = join->chunk;
@@ -190,6 +190,11 @@ join_in_place(CedJoin *join)
 			ced_bit_clear(matched.words, row);
 		else
 			partners[row] = partner_at(join, partners[row]);
+	if (join->is_uniform && partners[first] == CED_NO_ROW)
+		ced_rows_fill(&matched, 0);
+	for (int row = end; join->is_uniform && join->inner_matched != NULL && row < CED_PAGE_ROWS;
+		 row++)
+		partners[row] = partners[first];
 	read_partners(join, partners, first, end);
 	put_together(join, join->outer->vectors, join->inner_vectors, join->outer->nrows);
 	test_pairs(join, &matched, partners);
@@ -204,21 +209,6 @@ join_in_place(CedJoin *join)
 	if (join->type == JOIN_ANTI)
 		ced_rows_subtract(&rows, &matched);
 	return ced_batch_choose(&join->batch, &rows);
-}
-
-static void
-gather_outer(CedJoin *join, const uint32 *rows, int count)
-{
-	ced_foreach_column(i, &join->outer_shape)
-	{
-		CedVector *from = join->outer->vectors[i];
-
-		ced_column_gather((CedStoredColumn){unconstify(int64 *, ced_words(from)), NULL}, rows, 0,
-						  count, join->outer_vectors[i]);
-		for (int pair = 0; from->has_nulls && pair < count; pair++)
-			if (rows[pair] != CED_NO_ROW && ced_vector_isnull(from, (int) rows[pair]))
-				ced_vector_set_null(join->outer_vectors[i], pair);
-	}
 }
 
 /* In an outer join each row's pairs end with one of NULLs, which counts if no other has. */
@@ -256,7 +246,8 @@ join_pairs(CedJoin *join)
 	ced_rows_fill(&pairs, count);
 	if (count == 0)
 		return ced_batch_choose(&join->batch, &pairs);
-	gather_outer(join, outer_rows, count);
+	ced_foreach_column(i, &join->outer_shape)
+		ced_vector_gather(join->outer->vectors[i], outer_rows, count, join->outer_vectors[i]);
 	ced_row_store_read(join->store, partners, 0, count, join->inner_vectors);
 	put_together(join, join->outer_vectors, join->inner_vectors, count);
 	for (int i = 0; keeps_outer && i < count; i++)

@@ -26,6 +26,7 @@ struct CedJoin
 	CedRows chunk;
 	uint32 first[CED_PAGE_ROWS];
 	uint32 end[CED_PAGE_ROWS];
+	bool is_uniform; /* all have the one partner, or none, of the first; only its are set */
 	const uint32 *places;
 	CedRowStore *store; /* the inner columns, and then the keys */
 	bool is_empty;		/* it has no rows at all */

@@ -20,6 +20,9 @@
 /* Shorter runs, on average, are not worth looking for. */
 #define SHORT_RUN 16
 
+/* The slots of a table with more keys are mostly not in the processor's cache. */
+#define CACHED_KEYS 16384
+
 #define RECENT_DATUMS 61
 
 static bool
@@ -123,17 +126,43 @@ encode(CedComparison *key, CedVector *vector, const CedRows *rows, bool add, int
 	return own;
 }
 
-static void
+/* For a key that has one value in these rows */
+static const int64 *
+encode_constant(CedComparison *key, int64 word, bool add, int first, int end, int64 *own)
+{
+	word = key->carrier.is_datum ? ced_comparison_code(key, (Datum) word, add)
+								 : ced_plain_word(key->is_float, word);
+	for (int row = first; row < end; row++)
+		own[row] = word;
+	return own;
+}
+
+/* Returns true if all rows have one key.  Then only the first of them has its words. */
+static bool
 load(CedKeyTable *table, CedVector **vectors, const CedRows *rows, bool add)
 {
 	static const int64 zeros[CED_PAGE_ROWS];
+	int first = ced_rows_next(rows, 0);
+	int end = ced_rows_end(rows);
+	uint64 constant = 0;
 	int word = 0;
 
+	for (int i = 0; i < Min(table->nkeys, 63); i++)
+	{
+		CedVector *vector = vectors[table->keys[i].column];
+
+		constant |= (uint64) (!vector->has_nulls && ced_vector_agrees(vector, first, end)) << i;
+	}
+	if (pg_popcount64(constant) == table->nkeys)
+		end = first + 1;
 	for (CedComparison *key = table->keys; key < table->keys + table->nkeys; key++)
 	{
 		CedVector *vector = vectors[key->column];
 
-		table->words[word] = encode(key, vector, rows, add, table->scratch[word]);
+		table->words[word] = constant & 1 ? encode_constant(key, ced_vector_number(vector, first),
+															add, first, end, table->scratch[word])
+										  : encode(key, vector, rows, add, table->scratch[word]);
+		constant >>= 1;
 		word++;
 		if (!needs_null_mark(key))
 			continue;
@@ -144,6 +173,7 @@ load(CedKeyTable *table, CedVector **vectors, const CedRows *rows, bool add)
 		word++;
 	}
 	Assert(word == table->width);
+	return end == first + 1;
 }
 
 static inline uint32
@@ -172,7 +202,9 @@ make_slots(CedKeyTable *table)
 	if ((table->count + CED_PAGE_ROWS) > ((uint64) 1 << table->bits) / 2)
 	{
 		pfree(table->slots);
-		table->bits = pg_ceil_log2_32(table->count + CED_PAGE_ROWS) + 2;
+		table->bits = pg_ceil_log2_32(Max(2 * (table->count + CED_PAGE_ROWS),
+										  table->count > CACHED_KEYS ? table->expected : 0)) +
+					  1;
 		table->slots =
 			MemoryContextAllocExtended(GetMemoryChunkContext(table), sizeof(uint32) << table->bits,
 									   MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
@@ -193,19 +225,27 @@ make_slots(CedKeyTable *table)
 }
 
 static pg_attribute_always_inline uint32
+slot_of_row(const CedKeyTable *table, int width, int row)
+{
+	uint64 hash = 0;
+
+	for (int i = 0; i < width; i++)
+		hash = ced_hash_word(hash, table->words[i][row]);
+	return first_slot(table, hash);
+}
+
+static pg_attribute_always_inline uint32
 find_row(CedKeyTable *table, int width, int row, bool add, CedRows *added)
 {
 	uint32 mask = (uint32) (((uint64) 1 << table->bits) - 1);
-	uint64 hash = 0;
 	uint32 at;
 
 	if (table->last + 1 < table->count && is_key_of(table, width, table->last + 1, row))
 		return ++table->last;
 	if (table->last < table->count && is_key_of(table, width, table->last, row))
 		return table->last;
-	for (int i = 0; i < width; i++)
-		hash = ced_hash_word(hash, table->words[i][row]);
-	for (at = first_slot(table, hash); table->slots[at] != 0; at = (at + 1) & mask)
+	table->probes++;
+	for (at = slot_of_row(table, width, row); table->slots[at] != 0; at = (at + 1) & mask)
 		if (is_key_of(table, width, table->slots[at] - 1, row))
 			return table->last = table->slots[at] - 1;
 	if (!add)
@@ -238,7 +278,8 @@ run_end(const CedKeyTable *table, const CedRows *rows, int row, int end)
 
 /* Returns the row at which the runs have turned out too short, or the end of the rows. */
 static int
-find_runs(CedKeyTable *table, const CedRows *rows, int end, bool add, CedNumbering *result)
+find_runs(CedKeyTable *table, const CedRows *rows, int end, bool is_one_run, bool add,
+		  CedNumbering *result)
 {
 	int first = ced_rows_next(rows, 0);
 	int row = first;
@@ -247,7 +288,7 @@ find_runs(CedKeyTable *table, const CedRows *rows, int end, bool add, CedNumberi
 							(result->nruns < 3 || row - first >= result->nruns * SHORT_RUN);)
 	{
 		uint32 number = find_row(table, table->width, row, add, &result->added);
-		int next = run_end(table, rows, row, end);
+		int next = is_one_run ? end : run_end(table, rows, row, end);
 
 		result->starts[result->nruns++] = row;
 		for (; row < next; row++)
@@ -262,6 +303,10 @@ find_rows(CedKeyTable *table, int width, const CedRows *rows, bool add, CedNumbe
 {
 	CedKeyTable local = *table; /* which the compiler can keep in registers */
 
+	if (local.count > CACHED_KEYS && local.probes > CED_PAGE_ROWS / 4)
+		ced_foreach_row(row, rows)
+			__builtin_prefetch(&local.slots[slot_of_row(&local, width, row)]);
+	local.probes = 0;
 	ced_foreach_row(row, rows)
 		result->numbers[row] = find_row(&local, width, row, add, &result->added);
 	*table = local;
@@ -274,9 +319,10 @@ ced_key_table_find(CedKeyTable *table, CedVector **vectors, const CedRows *rows,
 	int end = ced_rows_end(rows);
 	CedRows left = *rows;
 	CedRows done;
+	bool is_one_run;
 
 	Assert(end > 0 && table->count <= CED_MAX_STORED_ROWS + CED_PAGE_ROWS);
-	load(table, vectors, rows, add);
+	is_one_run = load(table, vectors, rows, add);
 	if (add)
 	{
 		table->stored = ced_reserve(table->stored, table->width * sizeof(int64), &table->capacity,
@@ -284,7 +330,7 @@ ced_key_table_find(CedKeyTable *table, CedVector **vectors, const CedRows *rows,
 		make_slots(table);
 	}
 	ced_rows_fill(&result->added, 0);
-	ced_rows_fill(&done, find_runs(table, rows, end, add, result));
+	ced_rows_fill(&done, find_runs(table, rows, end, is_one_run, add, result));
 	ced_rows_subtract(&left, &done);
 	if (ced_rows_empty(&left))
 		return;

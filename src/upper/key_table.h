@@ -33,8 +33,10 @@ typedef struct CedKeyTable
 	uint32 capacity;
 	uint32 *slots; /* a number plus 1, or 0 */
 	int bits;
-	uint32 hashed; /* the keys below this number have slots */
-	uint32 last;   /* the number that was found last */
+	uint32 hashed;	 /* the keys below this number have slots */
+	uint32 probes;	 /* rows of the last batch that had to be hashed */
+	uint32 expected; /* keys; its owner may set this */
+	uint32 last;	 /* the number that was found last */
 
 	/* Those of the batch in hand */
 	const int64 **words;

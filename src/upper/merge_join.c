@@ -22,6 +22,7 @@ typedef struct Merging
 	CedJoin join;
 	const CedStoredColumn *inner_keys;
 	const int64 **outer_words;
+	bool is_plain;	/* all keys are ascending integers */
 	bool has_ended; /* the inner input */
 
 	/* The stored rows before "low" are done with, and those up to "high" have its key. */
@@ -74,14 +75,17 @@ merge_expressions(const Plan *plan)
 }
 
 /* Of a stored row with an outer one, whose keys are not NULL */
-static inline int
+static pg_attribute_always_inline int
 compare(Merging *m, uint32 stored, const int64 **outer, int row)
 {
 	for (int i = 0; i < m->join.nkeys; i++)
 	{
 		const CedStoredColumn *column = &m->inner_keys[i];
-		int order = ced_words_compare(&m->join.keys[i], column->words[stored],
-									  ced_stored_isnull(column, stored), outer[i][row], false);
+		int order =
+			likely(m->is_plain && column->nulls == NULL)
+				? (column->words[stored] > outer[i][row]) - (column->words[stored] < outer[i][row])
+				: ced_words_compare(&m->join.keys[i], column->words[stored],
+									ced_stored_isnull(column, stored), outer[i][row], false);
 
 		if (order != 0)
 			return order;
@@ -247,6 +251,9 @@ merge_init(CedNode *node)
 	for (int i = 0; i < m->join.nkeys; i++)
 		ced_comparison_init_order(&m->join.keys[i], i, inner_type(plan, i), ordering_of(plan, i),
 								  plan->mergeCollations[i], plan->mergeNullsFirst[i]);
+	m->is_plain = true;
+	for (const CedComparison *key = m->join.keys; key < m->join.keys + m->join.nkeys; key++)
+		m->is_plain &= !key->carrier.is_datum && !key->is_float && !key->descends;
 	desc = CreateTupleDescCopy(desc);
 	m->values = ExecStoreAllNullTuple(MakeSingleTupleTableSlot(desc, &TTSOpsVirtual));
 	m->tuple = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);

@@ -79,16 +79,12 @@ ced_node_hand_over(CedNode *node, PlanState **input, const CedRowStore *store, C
 				   const CedExecBatch *(*source)(CedNode *node))
 {
 	Feed *feed = palloc0(sizeof(Feed));
-	EState *estate = node->state->state;
-	TupleDesc desc = ExecGetResultType(*input);
+	TupleDesc desc = CreateTupleDescCopy(ExecGetResultType(*input));
 	const TupleTableSlotOps *slot_kind = ExecGetResultSlotOps(*input, NULL);
-	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 
 	Assert(*input == rest->state && !node->is_looped);
-	feed->values = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(estate, desc, &TTSOpsVirtual));
-	feed->slot =
-		slot_kind != &TTSOpsVirtual ? ExecInitExtraTupleSlot(estate, desc, slot_kind) : NULL;
-	MemoryContextSwitchTo(caller);
+	feed->values = ExecStoreAllNullTuple(MakeSingleTupleTableSlot(desc, &TTSOpsVirtual));
+	feed->slot = slot_kind != &TTSOpsVirtual ? MakeSingleTupleTableSlot(desc, slot_kind) : NULL;
 	feed->ps = **input;
 	feed->ps.ExecProcNode = feed_tuple;
 	feed->ps.instrument = NULL;

@@ -233,6 +233,44 @@ ced_ordering_sort(CedOrdering *ordering, int first_key, uint32 first, uint32 end
 	ced_ordering_sort(ordering, first_key + 1, first_null, first_null + nnulls);
 }
 
+void
+ced_ordering_sort_runs(CedOrdering *ordering, int first_key, uint32 first, uint32 end)
+{
+	uint32 *rows = ordering->rows + first;
+	uint32 count = end - first;
+	uint32 nruns = 0;
+	bool *starts;
+
+	if (count <= FEW_ITEMS)
+	{
+		ced_ordering_sort(ordering, first_key, first, end);
+		return;
+	}
+	starts = MemoryContextAllocHuge(CurrentMemoryContext, (size_t) count + 1);
+	starts[0] = starts[count] = true;
+	ced_mark_changes(ordering->keys + first_key, ordering->nkeys - first_key, ordering->store,
+					 first + 1, end, starts + 1);
+	for (uint32 i = 0; i < count; i++)
+	{
+		rows[nruns] = first + i;
+		nruns += starts[i];
+	}
+	ced_ordering_sort(ordering, first_key, first, first + nruns);
+
+	/* From the back, so that no run is overwritten before its turn. */
+	for (uint32 run = nruns, at = count; at > run;)
+	{
+		uint32 row = rows[--run];
+		const bool *next = starts + (row - first) + 1;
+		uint32 length = *next ? 1 : (uint32) ((bool *) memchr(next, true, end - row) - next) + 1;
+
+		at -= length;
+		for (uint32 i = 0; i < length; i++)
+			rows[at + i] = row + i;
+	}
+	pfree(starts);
+}
+
 CED_VECTORISED static void
 find_extremes(const int64 *words, uint32 count, int64 *least, int64 *greatest)
 {

@@ -7,8 +7,9 @@
 
 #include "upper/comparison.h"
 
-/* What sorting takes for each row */
-#define CED_SORT_OVERHEAD 36
+/* What sorting takes for each row at most, and what of that only for each run of equal keys */
+#define CED_SORT_OVERHEAD 37
+#define CED_RUN_OVERHEAD 32
 
 typedef struct CedOrdering
 {
@@ -30,6 +31,9 @@ extern void ced_ordering_begin(CedOrdering *ordering, uint32 count);
 
 /* Sorts a range of "rows", whose keys before "first_key" are equal.  Ties keep their order. */
 extern void ced_ordering_sort(CedOrdering *ordering, int first_key, uint32 first, uint32 end);
+
+/* The same for rows that are still as they lie.  Neighbours with equal keys are sorted as one. */
+extern void ced_ordering_sort_runs(CedOrdering *ordering, int first_key, uint32 first, uint32 end);
 
 /*
  * The words that would be at "rank" and at the next one, if they were sorted.  The second is the

@@ -216,9 +216,36 @@ ced_column_gather(CedStoredColumn column, const uint32 *rows, uint32 first, int 
 }
 
 void
+ced_vector_gather(CedVector *from, const uint32 *rows, int nrows, CedVector *to)
+{
+	ced_column_gather((CedStoredColumn){unconstify(int64 *, ced_words(from)), NULL}, rows, 0, nrows,
+					  to);
+	for (int i = 0; from->has_nulls && i < nrows; i++)
+		if (rows[i] != CED_NO_ROW && ced_vector_isnull(from, (int) rows[i]))
+			ced_vector_set_null(to, i);
+}
+
+CED_VECTORISED static bool
+is_stretch(const uint32 *rows, int count)
+{
+	uint32 differences = 0;
+
+	if (rows[count - 1] == CED_NO_ROW || rows[count - 1] != (uint64) rows[0] + count - 1)
+		return false;
+	for (int i = 0; i < count; i++)
+		differences |= (rows[i] - i) ^ rows[0];
+	return differences == 0;
+}
+
+void
 ced_row_store_read(const CedRowStore *store, const uint32 *rows, uint32 first, int nrows,
 				   CedVector **vectors)
 {
+	if (rows != NULL && is_stretch(rows, nrows))
+	{
+		first = rows[0];
+		rows = NULL;
+	}
 	Assert(rows != NULL || first + nrows <= store->count);
 	ced_foreach_column(i, &store->shape) if (vectors[i] != NULL)
 		ced_column_gather(store->columns[i], rows, first, nrows, vectors[i]);

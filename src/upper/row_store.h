@@ -46,6 +46,9 @@ extern void ced_row_store_read(const CedRowStore *store, const uint32 *rows, uin
 extern void ced_column_gather(CedStoredColumn column, const uint32 *rows, uint32 first, int nrows,
 							  CedVector *vector);
 
+/* And for a vector */
+extern void ced_vector_gather(CedVector *from, const uint32 *rows, int nrows, CedVector *to);
+
 /* Whether its rows, with "overhead" bytes for each, take more than "limit". */
 static inline bool
 ced_row_store_exceeds(const CedRowStore *store, size_t overhead, size_t limit)

@@ -80,7 +80,10 @@ sort_open(CedNode *node)
 		s->presorted = ced_node_arrange(node->outer, s->wishes, s->nkeys);
 	if (node->bound > 0)
 		ExecSetTupleBound(node->bound, node->state);
-	s->blocks = ced_blocks_create(node, s->keys, s->presorted, CED_SORT_OVERHEAD);
+	s->blocks =
+		ced_blocks_create(node, s->keys, s->presorted, CED_SORT_OVERHEAD - CED_RUN_OVERHEAD);
+	s->blocks->nrun_keys = s->nkeys;
+	s->blocks->run_overhead = CED_RUN_OVERHEAD;
 	s->ordering = ced_ordering_create(s->keys, s->nkeys, s->blocks->store);
 }
 
@@ -166,8 +169,8 @@ read_block(Sorting *s)
 		return false;
 	ced_ordering_begin(s->ordering, blocks->count);
 	for (uint32 i = 0; i < blocks->npartitions; i++)
-		ced_ordering_sort(s->ordering, s->presorted, i > 0 ? blocks->ends[i - 1] : 0,
-						  blocks->ends[i]);
+		ced_ordering_sort_runs(s->ordering, s->presorted, i > 0 ? blocks->ends[i - 1] : 0,
+							   blocks->ends[i]);
 	return true;
 }
 

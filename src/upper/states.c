@@ -68,15 +68,12 @@ ced_states_finish(CedStates *states, int aggregate, char *groups, int count, Ced
 	int64 *words = ced_vector_begin(result, count);
 	CedCarrier carrier = states->carriers[aggregate];
 	CedRecord record = *states->record;
+	CedRows all = result->valid;
 
-	for (int i = 0; i < count; i++)
-	{
-		NullableDatum value;
-
-		record.states = groups + i * states->size;
-		value = ced_result_value(&states->results[aggregate], &record);
-		words[i] = value.isnull ? 0 : ced_datum_word(carrier, value.value);
-		if (value.isnull)
-			ced_vector_set_null(result, i);
-	}
+	record.states = groups;
+	ced_result_values(&states->results[aggregate], record, count, (Datum *) words, &result->valid);
+	result->has_nulls = memcmp(&result->valid, &all, sizeof(CedRows)) != 0;
+	if (carrier.type == FLOAT4OID)
+		for (int i = 0; i < count; i++)
+			words[i] = ced_datum_word(carrier, (Datum) words[i]);
 }

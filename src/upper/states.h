@@ -28,13 +28,6 @@ extern CedStates *ced_states_create(CedProgram *program, List *aggregates);
 extern void ced_states_add(CedStates *states, const CedExecBatch *batch, const CedRows *rows,
 						   const CedNumbering *numbering, char *groups);
 
-static inline void
-ced_states_merge(const CedStates *states, char *group, const char *other)
-{
-	for (size_t i = 0; i < states->record->spec->n_aggregates; i++)
-		ced_aggregate_merge(&states->record->aggregates[i], group, other);
-}
-
 /* Makes a vector of one aggregate's results for "count" groups, in the current context. */
 extern void ced_states_finish(CedStates *states, int aggregate, char *groups, int count,
 							  CedVector *result);

@@ -1,11 +1,6 @@
 /*
  * window_aggregates.c
- *		The engine's aggregates over sliding frames, at a constant cost for each row.
- *
- * Nothing is ever subtracted, so one huge value or NaN spoils only the frames that hold it.  A
- * frame is cut in two at "middle".  Each state before it has been merged with all that follow up
- * to there, and those after it are summed up in "back" as the frame's end passes them.  When the
- * frame's start passes the middle, the middle moves to the frame's end.
+ *		The engine's aggregates over frames.  See engine/slide.h.
  */
 #include "postgres.h"
 
@@ -17,12 +12,14 @@ typedef struct Sliding
 {
 	CedWindowCall call;
 	CedStates *states;
-	CedNumbering numbering; /* each row is a group */
-	char *rows;				/* the states of each row of the block */
+	CedNumbering numbering;
+	char *rows;		  /* the states of each row of the block; or, if those are the frames, of each
+						 partition */
+	uint32 partition; /* of the next row */
+	CedVector *of_partitions;
 	uint32 capacity;
 
-	uint32 middle;
-	uint32 end;
+	CedSlide *slides; /* one for each of the engine's states */
 	char *back;
 	char *frames; /* the states of a batch of frames */
 } Sliding;
@@ -52,7 +49,9 @@ aggregates_create(const WindowFunc *function, CedProgram *program)
 	s->call.overhead = s->states->size;
 	s->rows = palloc(0);
 	s->back = palloc(s->states->size);
+	s->slides = palloc(s->states->record->spec->n_aggregates * sizeof(CedSlide));
 	s->frames = palloc(CED_PAGE_ROWS * s->states->size);
+	s->of_partitions = ced_vector_create(CurrentMemoryContext, s->states->carriers[0].type);
 	for (int row = 0; row < CED_PAGE_ROWS; row++)
 		s->numbering.numbers[row] = row;
 	return &s->call;
@@ -73,6 +72,68 @@ keep_framed_rows(const CedFrames *frames, uint32 first, int count, uint32 *frame
 	}
 }
 
+static bool
+frames_are_partitions(const WindowAgg *plan)
+{
+	int options = plan->frameOptions;
+
+	return (options & FRAMEOPTION_START_UNBOUNDED_PRECEDING) &&
+		   ((options & FRAMEOPTION_END_UNBOUNDED_FOLLOWING) ||
+			(plan->ordNumCols == 0 && (options & FRAMEOPTION_RANGE)));
+}
+
+/* Numbers the partitions of some rows from 0, and returns the number in the block of the first. */
+static uint32
+number_partitions(Sliding *s, uint32 first, int count)
+{
+	const uint32 *ends = s->call.frames->blocks->ends;
+	uint32 base = s->partition = first > 0 ? s->partition : 0;
+
+	for (int i = 0; i < count;)
+	{
+		for (int end = (int) Min(ends[s->partition] - first, (uint32) count); i < end; i++)
+			s->numbering.numbers[i] = s->partition - base;
+		s->partition += first + i == ends[s->partition];
+	}
+	s->numbering.nruns = s->numbering.numbers[count - 1] == 0;
+	s->numbering.starts[0] = 0;
+	s->numbering.starts[1] = count;
+	return base;
+}
+
+static void
+sum_up_partitions(Sliding *s)
+{
+	const CedBlocks *blocks = s->call.frames->blocks;
+	size_t size = s->states->size;
+
+	s->rows = ced_reserve(s->rows, size, &s->capacity, blocks->npartitions);
+	memset(s->rows, 0, blocks->npartitions * size);
+	for (uint32 first = 0; first < blocks->count; first += CED_PAGE_ROWS)
+	{
+		int count = (int) Min(blocks->count - first, CED_PAGE_ROWS);
+		const CedExecBatch *batch = ced_window_call_bind(&s->call, NULL, first, count);
+		uint32 base = number_partitions(s, first, count);
+
+		CHECK_FOR_INTERRUPTS();
+		ced_states_add(s->states, batch, &batch->rows, &s->numbering, s->rows + base * size);
+	}
+}
+
+static CedVector *
+repeat_partitions(Sliding *s, uint32 first, int count)
+{
+	uint32 base = number_partitions(s, first, count);
+
+	ced_states_finish(s->states, 0, s->rows + base * s->states->size,
+					  (int) s->numbering.numbers[count - 1] + 1, s->of_partitions);
+	if (s->numbering.nruns == 1)
+		ced_vector_repeat(s->call.result, count, s->of_partitions, 0);
+	else
+		ced_vector_gather(s->of_partitions, s->numbering.numbers, count, s->call.result);
+	return s->call.result;
+}
+
 static void
 aggregates_begin(CedWindowCall *call)
 {
@@ -83,6 +144,11 @@ aggregates_begin(CedWindowCall *call)
 						 (FRAMEOPTION_START_OFFSET_FOLLOWING | FRAMEOPTION_END_OFFSET_PRECEDING);
 	uint32 frame = 0;
 
+	if (frames_are_partitions(call->frames->plan))
+	{
+		sum_up_partitions(s);
+		return;
+	}
 	ced_frames_find(call->frames);
 	s->rows = ced_reserve(s->rows, size, &s->capacity, nrows);
 	for (uint32 first = 0; first < nrows; first += CED_PAGE_ROWS)
@@ -97,56 +163,30 @@ aggregates_begin(CedWindowCall *call)
 		memset(s->rows + first * size, 0, count * size);
 		ced_states_add(s->states, batch, &rows, &s->numbering, s->rows + first * size);
 	}
-	s->middle = s->end = 0;
 	memset(s->back, 0, size);
-}
-
-static pg_attribute_always_inline void
-slide(Sliding *s, size_t size, const uint32 *starts, const uint32 *ends, int count)
-{
-	const CedStates *states = s->states;
-	uint32 middle = s->middle;
-	uint32 end = s->end;
-	char *rows = s->rows;
-
-	for (int i = 0; i < count; i++)
+	for (size_t i = 0; i < s->states->record->spec->n_aggregates; i++)
 	{
-		char *frame = s->frames + i * size;
-		uint32 start = starts[i];
+		size_t offset = s->states->record->aggregates[i].offset;
 
-		if (start >= ends[i])
-		{
-			memset(frame, 0, size);
-			continue;
-		}
-		if (start > middle)
-		{
-			middle = end = Max(end, start);
-			for (uint32 row = end - 1; row > start; row--)
-				ced_states_merge(states, rows + (row - 1) * size, rows + row * size);
-			memset(s->back, 0, size);
-		}
-		for (; end < ends[i]; end++)
-			ced_states_merge(states, s->back, rows + end * size);
-		memcpy(frame, start < middle ? rows + start * size : s->back, size);
-		if (start < middle)
-			ced_states_merge(states, frame, s->back);
+		s->slides[i] =
+			(CedSlide){size, s->rows + offset, s->back + offset, .frames = s->frames + offset};
 	}
-	s->middle = middle;
-	s->end = end;
 }
 
 static CedVector *
 aggregates_next(CedWindowCall *call, uint32 first, int count)
 {
 	Sliding *s = (Sliding *) call;
-	const uint32 *starts = call->frames->starts + first;
-	const uint32 *ends = call->frames->ends + first;
 
-	if (s->states->size == sizeof(CedAggState))
-		slide(s, sizeof(CedAggState), starts, ends, count);
-	else
-		slide(s, s->states->size, starts, ends, count);
+	if (frames_are_partitions(call->frames->plan))
+		return repeat_partitions(s, first, count);
+	for (size_t i = 0; i < s->states->record->spec->n_aggregates; i++)
+	{
+		s->slides[i].count = count;
+		s->slides[i].starts = call->frames->starts + first;
+		s->slides[i].ends = call->frames->ends + first;
+		s->states->record->aggregates[i].functions->slide(&s->slides[i]);
+	}
 	ced_states_finish(s->states, 0, s->frames, count, call->result);
 	return call->result;
 }

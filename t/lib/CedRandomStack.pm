@@ -47,7 +47,7 @@ sub _into
 
 sub _filter
 {
-	return pick('a.f > 20', 'a.n % 2 = 0', q{a.w ILIKE '%1%'}, 'a.f < a.n OR a.w IS NULL', 'a.n <> 0 AND 100 / a.n > 2', 'a.id % 50 = 0', 'a.id < 0');
+	return pick('a.f > 20', 'a.n % 2 = 0', q{a.w ILIKE 'W%1%'}, 'a.f < a.n OR a.w IS NULL', 'a.n <> 0 AND 100 / a.n > 2', 'a.id % 50 = 0', 'a.id < 0');
 }
 
 sub _direction
@@ -194,7 +194,8 @@ sub _project
 		pick(
 			[ f => 'CASE WHEN a.f > 0 THEN floor(ln(a.f) * 8) END' ], [ w => q{CASE a.n WHEN 1 THEN 'one' WHEN 2 THEN upper(a.w) END} ],
 			[ w => q{coalesce(split_part(a.w, 'w', 2), a.n::text, 'none')} ], [ n => 'length(a.w) + (a.w IN (a.n::text, $$w1$$))::int' ],
-			[ n => 'CASE WHEN a.n > 0 THEN gcd(1000 / a.n, a.id::int) END' ], [ w => q{concat(a.w, a.f, ARRAY[a.n])} ])
+			[ n => 'CASE WHEN a.n > 0 THEN gcd(1000 / a.n, a.id::int) END' ], [ w => q{concat(a.w, a.f, ARRAY[a.n])} ],
+			[ n => '(SELECT sum(g) FROM generate_series(1, a.n % 5) AS g)' ], [ n => '(a.n NOT IN (SELECT g * 2 FROM generate_series(1, 9) AS g))::int' ])
 	};
 
 	return 'SELECT ' . _list(_into(@change)) . " FROM ($below) AS a" . (chance(0.5) ? ' WHERE ' . _filter() : '');
