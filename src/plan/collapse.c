@@ -602,6 +602,8 @@ promises_gain(const CedWeights *weights)
 		if (c.rel == NULL || rel->rows > c.rel->rows)
 			c.rel = rel;
 	}
+	if (c.rel == NULL)
+		return false;
 	c.scan = ced_estimate_scan(root, c.rel, NULL);
 	return prepare(&c, weights, c.hoped_for, &(CedGroupEstimate){0}) != NULL;
 }

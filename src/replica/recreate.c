@@ -298,7 +298,7 @@ choose_owner(const Creation *c, const Ced__Declaration *own)
 	Oid owner = recorded != NULL ? get_role_oid(recorded->name, true) : GetUserId();
 	Oid schema = get_namespace_oid(own->schema, true);
 
-	if (owner == GetUserId() ||
+	if (recorded == NULL || owner == GetUserId() ||
 		(OidIsValid(owner) && has_privs_of_role(GetUserId(), owner) && OidIsValid(schema) &&
 		 has_privilege(F_HAS_SCHEMA_PRIVILEGE_OID_OID_TEXT, owner, schema, "CREATE") &&
 		 has_privilege(F_HAS_SERVER_PRIVILEGE_OID_OID_TEXT, owner, c->all->server, "USAGE") &&

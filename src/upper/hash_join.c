@@ -101,9 +101,9 @@ hash_init(CedNode *node)
 	ced_join_init(&h->join, ((HashJoin *) node->state->plan)->hashclauses, true);
 	h->join.match = hash_match;
 	h->table = ced_key_table_create(h->join.keys, h->join.nkeys);
-	h->table->expected =
-		(uint32) Min(Min(node->inner->state->plan->plan_rows, get_hash_memory_limit() / 64),
-					 CED_MAX_STORED_ROWS);
+	h->table->expected = (uint32) Min(
+		Min(node->inner->state->plan->plan_rows, (double) get_hash_memory_limit() / 64),
+		CED_MAX_STORED_ROWS);
 }
 
 /* A row with a NULL in its key is found by nobody, but a right join returns it. */

@@ -42,8 +42,9 @@ def load_again(life):
 def interleave(life):
     """Late rows between those of their own device."""
     first, life.next_id = life.next_id, life.next_id + 10
-    rows = life.cloud.run(f"SELECT {first} - 1 + row_number() OVER (ORDER BY id), time + interval '{1 + first % 6000} us', "
-                          f"dev, v FROM twin WHERE {some_rows(life)} ORDER BY id LIMIT 10")
+    rows = life.cloud.run(f"SELECT {first} - 1 + row_number() OVER (ORDER BY id), "
+                          f"time + interval '{1 + first % 6000} us', dev, v "
+                          f"FROM twin WHERE {some_rows(life)} ORDER BY id LIMIT 10")
     if not rows:
         return False
     life.insist(insert("t", rows))
