@@ -36,7 +36,7 @@ is( sql("$parallel; SELECT count(*), sum(temp * rpm) FROM readings WHERE meet(ti
 	sql('SELECT count(*), sum(temp * rpm) FROM readings_heap'),
 	'the processes of a parallel scan share a segment');
 
-my $terms = join ' + ', map { "floor(temp / $_ / 3)" } 1 .. 20;
+my $terms = join ' + ', map { "floor(temp / $_ / 3)" } 1 .. 60;
 my $groups = "SELECT device, date_trunc('hour', time), rpm, count(*), sum($terms) FROM readings GROUP BY 1, 2, 3";
 like(sql("$parallel; EXPLAIN $groups"), qr/Parallel Foreign Scan.*Pushed Groups/s, 'groups are computed in parallel');
 same_as_heap($edge, $groups, "$parallel; SET work_mem = $_", "and add up, with work_mem $_") for 64, 65_536;
@@ -70,7 +70,7 @@ SKIP:
 	is(log_count($edge, qr/013_cores\.pl LOG: .* is unavailable/), 0, 'nor held against the link');
 
 	# The cloud ends the second connection of a cursor that has both at work.
-	my $rows = "SELECT time FROM readings WHERE $terms > 0 AND rpm < 5";
+	my $rows = "SELECT time FROM readings WHERE $terms + rpm * 1000 < 5000";
 	my $count = sql("SELECT count(*) FROM ($rows) AS q");
 
 	$cloud->safe_psql('postgres', 'ALTER ROLE edge1 LOGIN');

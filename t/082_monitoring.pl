@@ -146,7 +146,7 @@ SKIP:
 	like($metrics, qr/^$_$/m, "a value is right: $_")
 	  for 'ced_table_rows\{.*relation="readings".*\} 5001', 'ced_archive_rows\{.*path="root.plant.gw1.readings".*\} 5001',
 	  'ced_table_expired_rows_total\{.*relation="brief".*\} 5000', 'ced_quota_bytes\{.*role="edge1".*\} 1.073741824e\+09',
-	  'ced_link_healthy\{.*link="plant".*\} 1', 'ced_job_attempts\{.*relation="broken".*state="failing",task="refresh"\} \d+';
+	  'ced_link_healthy\{.*link="plant".*\} 1', 'ced_job_attempts\{.*relation="failing".*state="failing",task="refresh"\} \d+';
 
 	$cloud->stop;
 	error_of($edge, q{SELECT ced.ping('plant')});
