@@ -4,6 +4,7 @@ use warnings;
 
 use CedArchiveTest qw(archiving_cloud gateway days_of_rows digest $COLUMNS);
 use CedClock;
+use CedSession;
 use CedTest qw(talk_to sql on_both error_of becomes wait_for same_as_heap);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -145,8 +146,16 @@ is(undelete('readings', 'infinity'), 0, 'nothing was removed after the end of ti
 	like(error_of($edge, 'DROP SCHEMA old CASCADE'), qr/55000.*cannot drop table "odd"/, 'a cascade does not drop unarchived rows');
 	like(error_of($edge, "BEGIN; $_"), qr/55000.*cannot drop table.*archive may lack/, "nor does $_")
 	  for 'DROP EXTENSION ced_fdw CASCADE', q{SELECT ced.compact('parts'); DROP SERVER plant CASCADE};
-	sql(q{SELECT ced.compact('parts') \; DROP TABLE parts});
-	is(archive('rows', 'even') + archive('rows', 'odd'), 1010, 'DROP TABLE sends them first');
+
+	my ($writer, $dropper) = map { CedSession->new($edge) } 1, 2;
+
+	sql(q{SELECT ced.compact('parts')});
+	$writer->run('BEGIN; INSERT INTO parts ' . days_of_rows(1, 0, 5));
+	$dropper->start('DROP TABLE parts');
+	wait_for($edge, q{SELECT count(*) FROM pg_locks WHERE relation = 'parts'::regclass AND NOT granted AND pid = } . $dropper->pid, 1);
+	$writer->run('COMMIT');
+	is($dropper->finish . (archive('rows', 'even') + archive('rows', 'odd')), 1015, 'DROP TABLE sends them first, and those that come while it waits');
+	$_->quit for $writer, $dropper;
 }
 
 # A dropped column lies in segments that stay, and in ones that a merge replaces.

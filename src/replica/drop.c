@@ -7,6 +7,8 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "commands/user.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
@@ -75,25 +77,81 @@ explain_sending(void *relid)
 			   how_to_give_up(*(Oid *) relid));
 }
 
+/* Whether it has an archive, and this transaction cannot have altered it.  It may be gone. */
+static bool
+may_send(Oid relid)
+{
+	CedTable *table;
+	bool result;
+
+	/* Core will object, and must do so before any lock is taken. */
+	if (!ced_owns_relation(relid) || (table = ced_table_open(relid, AccessShareLock)) == NULL)
+		return false;
+	result = table->options.sync == CED_SYNC_ARCHIVE &&
+			 !CheckRelationLockedByMe(table->rel, ShareRowExclusiveLock, true);
+
+	/* Or two such statements would deadlock. */
+	table_close(table->rel, AccessShareLock);
+	return result;
+}
+
 static void
 send_rows(Oid relid)
 {
 	ErrorContextCallback context = {error_context_stack, explain_sending, &relid};
 	CedTable *table;
 
-	/* Core will object, and must do so before any lock is taken. */
-	if (!ced_owns_relation(relid) || (table = ced_table_open(relid, AccessShareLock)) == NULL)
+	/* The uploader takes this lock first, too. */
+	ced_ship_lock(relid);
+	if ((table = ced_table_open(relid, AccessShareLock)) == NULL)
 		return;
-	if (count_unarchived_rows(relid) > 0 &&
-		!CheckRelationLockedByMe(table->rel, ShareRowExclusiveLock, true))
+	if (count_unarchived_rows(relid) > 0)
 	{
 		error_context_stack = &context;
-		ced_ship_now(table);
+		ced_ship_unaltered(table);
+		CommandCounterIncrement();
 		error_context_stack = context.previous;
 	}
-
-	/* Or two such statements would deadlock. */
 	table_close(table->rel, AccessShareLock);
+}
+
+/* As core is about to */
+static void
+lock_for_drop(Oid relid)
+{
+	if (get_rel_relispartition(relid))
+		LockRelationOid(get_partition_parent(relid, true), AccessExclusiveLock);
+	LockRelationOid(relid, AccessExclusiveLock);
+	if (get_rel_relkind(relid) != '\0')
+		find_all_inheritors(relid, AccessExclusiveLock, NULL);
+}
+
+/* First while others go on, and then what they have written or merged meanwhile. */
+static void
+send_before_drop(List *names)
+{
+	List *dropped = NIL;
+	List *tables = NIL;
+
+	foreach_ptr(List, name, names)
+	{
+		Oid relid = list_length(name) <= MAX_NAME_PARTS
+						? ced_scope_relation(makeRangeVarFromNameList(name))
+						: InvalidOid;
+
+		foreach_oid(table, ced_scope_tables_below(relid))
+			if (may_send(table) && ced_owns_relation(relid))
+			{
+				dropped = list_append_unique_oid(dropped, relid);
+				tables = list_append_unique_oid(tables, table);
+			}
+	}
+	foreach_oid(table, tables)
+		send_rows(table);
+	foreach_oid(relid, dropped)
+		lock_for_drop(relid);
+	foreach_oid(table, tables)
+		send_rows(table);
 }
 
 static void
@@ -136,14 +194,10 @@ ced_drop_utility(const CedUtility *call)
 	bool drops_tables =
 		IsA(drop, DropStmt) && !XactReadOnly && !IsInParallelMode() && !IsBinaryUpgrade &&
 		(drop->removeType == OBJECT_TABLE || drop->removeType == OBJECT_FOREIGN_TABLE);
-	ListCell *name;
 	ListCell *cell;
 
-	foreach(name, drops_tables ? drop->objects : NIL)
-		if (list_length(lfirst(name)) <= MAX_NAME_PARTS)
-			foreach(cell, ced_scope_tables_below(
-							  ced_scope_relation(makeRangeVarFromNameList(lfirst(name)))))
-				send_rows(lfirst_oid(cell));
+	if (drops_tables)
+		send_before_drop(drop->objects);
 
 	/* The extension's own tables may go first, and nothing could be checked afterwards. */
 	foreach(cell, drops_extension(call->plan->utilityStmt) ? ced_all_tables() : NIL)

@@ -612,10 +612,22 @@ record(const Shipping *s)
 }
 
 int64
+ced_ship_unaltered(CedTable *table)
+{
+	Shipping s = begin_shipping(table);
+
+	s.outbox.is_surveyed = false;
+	ced_refusal_raise(ship(&s, true), "archive", s.target);
+	if (s.has_news)
+		record(&s);
+	ced_job_succeeded(MyDatabaseId, "archive", table->relid);
+	ced_background_request_at_end(CED_TASK_MAINTAIN);
+	return s.sent;
+}
+
+int64
 ced_ship_now(CedTable *table)
 {
-	Shipping s;
-
 	PreventCommandIfReadOnly("ced.sync()");
 	if (CheckRelationLockedByMe(table->rel, ShareRowExclusiveLock, true))
 	{
@@ -626,14 +638,7 @@ ced_ship_now(CedTable *table)
 				RelationGetRelationName(table->rel)));
 		return 0;
 	}
-	s = begin_shipping(table);
-	s.outbox.is_surveyed = false;
-	ced_refusal_raise(ship(&s, true), "archive", s.target);
-	if (s.has_news)
-		record(&s);
-	ced_job_succeeded(MyDatabaseId, "archive", table->relid);
-	ced_background_request_at_end(CED_TASK_MAINTAIN);
-	return s.sent;
+	return ced_ship_unaltered(table);
 }
 
 CedRefusal

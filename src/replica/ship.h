@@ -25,6 +25,9 @@ extern CedRefusal ced_ship_check_cold(const CedSegmentList *own, const CedSegmen
 /* For ced.sync().  Returns the number of segments that it has sent. */
 extern int64 ced_ship_now(CedTable *table);
 
+/* The same under any lock, if this transaction has not altered the table. */
+extern int64 ced_ship_unaltered(CedTable *table);
+
 typedef struct CedShipProgress
 {
 	bool is_complete;
