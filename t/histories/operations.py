@@ -203,6 +203,9 @@ def copy(a):
     if a.table.hides_rows(a.role):
         return None
     rows = a.new_rows()
+    if a.table.keyed and a.table.layout != "plain":
+        # COPY gathers each partition's rows, and so meets them in no fixed order.
+        rows = [row for row in rows if (row.dev == 2) == (rows[0].dev == 2)]
     step = plain_insert(a, rows)
     return replace(step, sql="COPY t FROM STDIN (FORMAT csv)", data="".join(row.line() for row in rows))
 
