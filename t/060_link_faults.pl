@@ -340,10 +340,9 @@ my %endings = (
 	'a cursor closed behind another' =>
 	  "BEGIN; DECLARE d CURSOR FOR $SCANS{series}; MOVE 1 IN d; $cursor; CLOSE c; MOVE ALL IN d; COMMIT"
 );
+my $leases = q{SELECT count(*) FROM pg_stat_activity WHERE usename = 'edge1' AND state <> 'idle'};
 for my $ending (sort keys %endings)
 {
-	my $leases = q{SELECT count(*) FROM pg_stat_activity WHERE usename = 'edge1' AND state <> 'idle'};
-
 	$user->sql($endings{$ending});
 	eventually(sub { $admin->run($leases) }, 0, "$ending leaves no work on the cloud");
 	is_deeply(
@@ -374,5 +373,10 @@ is_deeply(
 	[ 1, $chunks, 0 ],
 	'a restart between two queries costs nothing'
 );
+
+$user->run('BEGIN; SET LOCAL ced.transmission = results; DECLARE c CURSOR FOR SELECT time FROM wide WHERE time % 4000 = 0; MOVE 60 IN c; ROLLBACK');
+eventually(sub { $cloud->safe_psql('postgres', $leases) }, 0, 'the cloud sends small replies that nobody wants');
+$cloud->restart;
+is_deeply([ @{ $user->compare($SCANS{series}) }{qw(same cloud fallbacks)} ], [ 1, $chunks, 0 ], 'nor does one after those');
 
 done_testing();

@@ -298,7 +298,9 @@ take_result(CedLink *link, Pending *pending, PGresult *result)
 		PQnfields(result) == 1)
 	{
 		pending->answered = true;
-		link->may_be_stale = false;
+
+		/* A reply that nobody has waited for may have lain here for hours. */
+		link->may_be_stale &= pending->call == NULL;
 		link->buffered = 0;
 		measure(link, pending, PQgetlength(result, 0, 0));
 		if (pending->call != NULL)
