@@ -81,6 +81,13 @@ add_expr(Builder *builder, CedKind kind, int depth)
 	else if (expr->op != CED__EXPR__OP__COLUMN)
 		while (expr->n_args < (expr->op >= CED__EXPR__OP__ABS ? 1 : 2))
 			expr->args[expr->n_args++] = add_expr(builder, kind, depth - 1);
+
+	/* As in SQL, arithmetic in single precision has no operand in double. */
+	if (kind == CED_FLOAT && expr->op == CED__EXPR__OP__CONSTANT)
+		expr->type = FLOAT8OID;
+	for (size_t i = 0; i < expr->n_args; i++)
+		if (spec->exprs[expr->args[i]]->type == FLOAT8OID)
+			expr->type = FLOAT8OID;
 	spec->exprs[spec->n_exprs] = expr;
 	return spec->n_exprs++;
 }
