@@ -69,7 +69,8 @@ piece_of(const Ced__Deposit *deposit)
 	CedCursor packed = {(const char *) deposit->data.data, deposit->data.len, "the upload"};
 	char *bytes;
 
-	if (length > CED_MAX_PIECE_BYTES || length + deposit->offset > deposit->segment->size)
+	if (length > CED_MAX_PIECE_BYTES || length + deposit->offset > deposit->segment->size ||
+		(length > 0 && packed.left == 0))
 		ced_refuse(ERRCODE_PROTOCOL_VIOLATION, "a piece of the upload has an impossible size");
 	if (deposit->raw_length == 0)
 		return deposit->data;
