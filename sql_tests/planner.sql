@@ -160,3 +160,8 @@ CREATE VIEW heap.middle AS SELECT * FROM heap.r WHERE rpm >= 10;
 ANALYZE ours.elder, ours.middle, ours.younger;
 SELECT same($$SELECT device, count(*), avg(rpm), max(temp) FROM devices LEFT JOIN elder USING (device) GROUP BY 1$$);
 SELECT same($$SELECT device, count(*), avg(rpm), max(temp) FROM devices FULL JOIN middle USING (device) GROUP BY 1$$);
+
+-- A field of the local time has few values, so its groups are made in the scan.
+SELECT same(format($$SELECT %s, device, sum(rpm) FROM r GROUP BY 1, 2$$, key))
+FROM unnest(ARRAY[$$(time AT TIME ZONE 'Europe/Vienna')::date$$, $$extract(hour FROM time AT TIME ZONE 'Europe/Vienna')$$,
+                  $$date_trunc('day', time AT TIME ZONE 'Europe/Vienna') + interval '6 h'$$]) AS key;

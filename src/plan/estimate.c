@@ -339,16 +339,41 @@ count_windows(const Ced__Window *window, double span)
 	return span / width + 1;
 }
 
-/* For a function of the time alone that is not simply a window. */
+/* Infinite for the fields that are as fine as the time itself */
+static double
+count_field(Ced__Expr__Field field, double span)
+{
+	static const double cycles[] = {[CED__EXPR__FIELD__MINUTE] = MINS_PER_HOUR,
+									[CED__EXPR__FIELD__HOUR] = HOURS_PER_DAY,
+									[CED__EXPR__FIELD__DAY_OF_WEEK] = 7,
+									[CED__EXPR__FIELD__ISO_DAY_OF_WEEK] = 7,
+									[CED__EXPR__FIELD__DAY] = 31,
+									[CED__EXPR__FIELD__DAY_OF_YEAR] = 366,
+									[CED__EXPR__FIELD__WEEK] = 53,
+									[CED__EXPR__FIELD__MONTH] = MONTHS_PER_YEAR,
+									[CED__EXPR__FIELD__QUARTER] = 4,
+									[CED__EXPR__FIELD__EPOCH] = 0};
+	double days = span / USECS_PER_DAY + 1;
+
+	if (field == CED__EXPR__FIELD__DATE || field == CED__EXPR__FIELD__YEAR)
+		return field == CED__EXPR__FIELD__DATE ? days : days / DAYS_PER_YEAR + 1;
+	if (cycles[field] == 0)
+		return INFINITY;
+	return field > CED__EXPR__FIELD__DATE ? Min(cycles[field], days) : cycles[field];
+}
+
+/* For a function of the time alone that is not simply a window.  Its coarsest step decides. */
 static double
 count_times(const CedTranslator *t, double span)
 {
-	ListCell *cell;
+	double count = INFINITY;
 
-	foreach(cell, t->exprs)
-		if (((Ced__Expr *) lfirst(cell))->window != NULL)
-			return count_windows(((Ced__Expr *) lfirst(cell))->window, span);
-	return DEFAULT_NUM_DISTINCT;
+	foreach_ptr(const Ced__Expr, expr, t->exprs)
+		if (expr->window != NULL)
+			count = Min(count, count_windows(expr->window, span));
+		else if (expr->op == CED__EXPR__OP__FIELD)
+			count = Min(count, count_field(expr->field, span));
+	return isinf(count) ? DEFAULT_NUM_DISTINCT : count;
 }
 
 /* The number of values that an expression can have at all, or 0 if that is not known. */
