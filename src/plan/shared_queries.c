@@ -11,6 +11,7 @@
 #include "access/htup_details.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
@@ -113,10 +114,22 @@ copy_at_each_level(Node *node, void *unused)
 	return query_tree_walker(query, copy_at_each_level, NULL, 0);
 }
 
+/* Spares most statements a walk over their expressions, of which a long VALUES has thousands. */
+static bool
+has_sublink_or_with(const Query *query)
+{
+	check_stack_depth();
+	foreach_ptr(RangeTblEntry, entry, query->rtable)
+		if (entry->rtekind == RTE_SUBQUERY && has_sublink_or_with(entry->subquery))
+			return true;
+	return query->hasSubLinks || query->cteList != NIL;
+}
+
 void
 ced_copy_shared_queries(Query *query)
 {
-	if (query->commandType == CMD_SELECT || query->commandType == CMD_INSERT)
+	if ((query->commandType == CMD_SELECT || query->commandType == CMD_INSERT) &&
+		has_sublink_or_with(query))
 		copy_at_each_level((Node *) query, NULL);
 }
 
@@ -148,7 +161,8 @@ ced_subqueries_repeat(Query *query)
 {
 	Contents contents = {0};
 
-	find_contents((Node *) query, &contents);
+	if (has_sublink_or_with(query))
+		find_contents((Node *) query, &contents);
 	return contents.has_subquery && contents.has_foreign_table &&
 		   !contain_volatile_functions((Node *) query);
 }
