@@ -150,6 +150,8 @@ is_worthwhile(const Statement *statement, List *nodes)
 
 	foreach_ptr(Plan, plan, nodes)
 	{
+		bool has_subplan = ced_has_subplan(plan);
+
 		foreach_ptr(CedPlanLink, input, ced_plan_inputs(plan))
 		{
 			has_scan |= returns_our_rows(statement, *input) && !IsA(plan, Sort);
@@ -159,9 +161,9 @@ is_worthwhile(const Statement *statement, List *nodes)
 		has_work |= plan->qual != NIL ||
 					!(IsA(plan, ForeignScan) || IsA(plan, Append) || IsA(plan, SubqueryScan) ||
 					  IsA(plan, Result) || IsA(plan, Material));
-		if (ced_has_subplan(plan) && !statement->subqueries_repeat)
+		if (has_subplan && !statement->subqueries_repeat)
 			return false;
-		rows = Max(rows, plan->plan_rows * (ced_has_subplan(plan) ? SUBPLAN_ROWS : 1));
+		rows = Max(rows, plan->plan_rows * (has_subplan ? SUBPLAN_ROWS : 1));
 	}
 	return has_scan && has_work && rows >= ced_vectorize_above_rows;
 }

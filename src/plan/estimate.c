@@ -343,23 +343,34 @@ count_windows(const Ced__Window *window, double span)
 static double
 count_field(Ced__Expr__Field field, double span)
 {
-	static const double cycles[] = {[CED__EXPR__FIELD__MINUTE] = MINS_PER_HOUR,
-									[CED__EXPR__FIELD__HOUR] = HOURS_PER_DAY,
-									[CED__EXPR__FIELD__DAY_OF_WEEK] = 7,
-									[CED__EXPR__FIELD__ISO_DAY_OF_WEEK] = 7,
-									[CED__EXPR__FIELD__DAY] = 31,
-									[CED__EXPR__FIELD__DAY_OF_YEAR] = 366,
-									[CED__EXPR__FIELD__WEEK] = 53,
-									[CED__EXPR__FIELD__MONTH] = MONTHS_PER_YEAR,
-									[CED__EXPR__FIELD__QUARTER] = 4,
-									[CED__EXPR__FIELD__EPOCH] = 0};
 	double days = span / USECS_PER_DAY + 1;
 
-	if (field == CED__EXPR__FIELD__DATE || field == CED__EXPR__FIELD__YEAR)
-		return field == CED__EXPR__FIELD__DATE ? days : days / DAYS_PER_YEAR + 1;
-	if (cycles[field] == 0)
-		return INFINITY;
-	return field > CED__EXPR__FIELD__DATE ? Min(cycles[field], days) : cycles[field];
+	switch (field)
+	{
+		case CED__EXPR__FIELD__MINUTE:
+			return MINS_PER_HOUR;
+		case CED__EXPR__FIELD__HOUR:
+			return HOURS_PER_DAY;
+		case CED__EXPR__FIELD__DATE:
+			return days;
+		case CED__EXPR__FIELD__DAY_OF_WEEK:
+		case CED__EXPR__FIELD__ISO_DAY_OF_WEEK:
+			return Min(days, 7);
+		case CED__EXPR__FIELD__DAY:
+			return Min(days, 31);
+		case CED__EXPR__FIELD__DAY_OF_YEAR:
+			return Min(days, 366);
+		case CED__EXPR__FIELD__WEEK:
+			return Min(days, 53);
+		case CED__EXPR__FIELD__MONTH:
+			return Min(days, MONTHS_PER_YEAR);
+		case CED__EXPR__FIELD__QUARTER:
+			return Min(days, 4);
+		case CED__EXPR__FIELD__YEAR:
+			return days / DAYS_PER_YEAR + 1;
+		default:
+			return INFINITY;
+	}
 }
 
 /* For a function of the time alone that is not simply a window.  Its coarsest step decides. */
