@@ -83,7 +83,7 @@ ced_health_succeeded(const CedEndpoint *endpoint, const Ced__Reply *reply, doubl
 	health->logged = false;
 	health->failures = 0;
 	if (reply->clock != 0 && IS_VALID_TIMESTAMP(reply->clock))
-		health->cloud_time = (CedCloudTime){reply->clock, reply->clock - time, now};
+		health->cloud_time = (CedCloudTime){reply->clock, now};
 	health->last_success = now;
 	health->success_time = time;
 	health->round_trip = blend(health->round_trip, round_trip, round_trip < health->round_trip);
@@ -158,25 +158,6 @@ ced_health_uploaded(const CedEndpoint *endpoint, const char *error, bool no_room
 				errmsg("could not upload to the cloud of server \"%s\": %s",
 					   NameStr(endpoint->server_name), error),
 				errhidestmt(true));
-}
-
-bool
-ced_health_cloud_time(Oid server, Oid owner, CedCloudTime *result)
-{
-	const CedEndpoint *endpoint = NULL;
-	const CedHealth *health;
-	HASH_SEQ_STATUS scan;
-
-	*result = (CedCloudTime){0};
-	if (OidIsValid(server) && (endpoint = ced_endpoint_find(server, owner)) == NULL)
-		return false;
-	LWLockAcquire(table.lock, LW_SHARED);
-	for (hash_seq_init(&scan, table.entries); (health = hash_seq_search(&scan)) != NULL;)
-		if (health->cloud_time.heard_at > result->heard_at &&
-			(endpoint == NULL || memcmp(&health->id, &endpoint->id, sizeof(CedLinkId)) == 0))
-			*result = health->cloud_time;
-	LWLockRelease(table.lock);
-	return result->heard_at > 0;
 }
 
 static bool

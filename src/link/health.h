@@ -16,7 +16,6 @@
 typedef struct CedCloudTime
 {
 	TimestampTz time;
-	int64 ahead;	 /* of this machine's clock at that moment, in microseconds */
 	double heard_at; /* by ced_clock(); 0 if never */
 } CedCloudTime;
 
@@ -54,13 +53,6 @@ extern void ced_health_failed(const CedEndpoint *endpoint, const char *error, bo
 
 /* A NULL error means that a segment has arrived.  An error here leaves the link healthy. */
 extern void ced_health_uploaded(const CedEndpoint *endpoint, const char *error, bool no_room);
-
-/*
- * The time that was last heard on the link of "owner"'s tables on "server", or with
- * InvalidOid on any link.  Returns false if there is none.  It is never later than the cloud's
- * clock was at "heard_at".  Naming a server needs a transaction.
- */
-extern bool ced_health_cloud_time(Oid server, Oid owner, CedCloudTime *result);
 
 /* Whether to send to the cloud without waiting for it; whether to wait for it too. */
 extern bool ced_health_worth_trying(const CedHealth *health);
