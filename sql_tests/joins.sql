@@ -35,6 +35,7 @@ SELECT fields($$SELECT device, variance(rpm * 4000000000) FROM r GROUP BY 1$$, '
 SELECT same($$SELECT line, round(stddev(temp)::numeric, 6), stddev(rpm * 0) FROM devices LEFT JOIN r USING (device) GROUP BY 1$$);
 SELECT same($$SELECT device, percentile_cont(0.37) WITHIN GROUP (ORDER BY rpm), percentile_disc(ARRAY[1, NULL, 0, 0.5]) WITHIN GROUP (ORDER BY rpm DESC),
     percentile_cont('{{0.9, 0.1}, {0, 1}}'::float8[]) WITHIN GROUP (ORDER BY rpm) FILTER (WHERE temp > 99.5), percentile_disc(0.5) WITHIN GROUP (ORDER BY device) FROM r GROUP BY 1$$);
+SELECT same($$SELECT percentile_cont(0.37) WITHIN GROUP (ORDER BY temp) FROM r$$);
 SELECT same($$SELECT percentile_cont(1.5) WITHIN GROUP (ORDER BY temp) FROM r$$);
 SELECT same($$SELECT generate_series(1, 2), count(*) FROM r GROUP BY 1$$);
 

@@ -27,7 +27,7 @@ sub _total
 {
 	my ($scope, $filter) = @_;
 	my $x = number($scope, pick(0, 0, 0, 1, 2));
-	my $function = pick(qw(sum sum sum avg avg avg), @SPREADS[ 0, 3 ], pick(@SPREADS));
+	my $function = pick(qw(sum sum sum avg avg avg), @SPREADS, pick(@SPREADS));
 	my $distinct = chance(0.08) && !$x->{canonical} ? 'DISTINCT ' : '';
 
 	return { sql => "$function($distinct$x->{sql})$filter" } if $x->{class} ne 'float';
@@ -62,10 +62,10 @@ sub aggregate
 		4 => sub { { sql => "count(*)$filter" } },
 		2 => sub { { sql => "count($sql)$filter" } },
 		2 => sub { { sql => "count(DISTINCT $sql)$filter" } },
-		9 => sub { _total($scope, $filter) },
+		12 => sub { _total($scope, $filter) },
 		7 * ($class !~ /boolean|json|other/) => sub { one_of_equals($x, pick(qw(min max)) . "($sql)$filter") },
 		8 * ($class eq 'boolean') => sub { { sql => pick(qw(bool_and bool_or every)) . "($sql)$filter" } },
-		3 => sub { one_of_equals($x, pick(qw(ced.first ced.last)) . "($sql, $time)$filter") },
+		6 => sub { one_of_equals($x, pick(qw(ced.first ced.last)) . "($sql, $time)$filter") },
 		2 * ($x->{type} !~ /\[/) => sub { _percentile($scope, $x, $filter) },
 		1 * chance(0.5) => sub { { sql => pick('bit_xor(t.id % 8)', q{md5(string_agg((t.id % 3)::text, '' ORDER BY t.id % 3))}) } });
 }

@@ -27,7 +27,7 @@ sub _table
 	my ($scope) = @_;
 	my $rare = pick('', '', q{WHEN t.id % 211 = 0 THEN 'NaN' WHEN t.id % 223 = 0 THEN '-Infinity'});
 	my $list = _list(
-		id => 't.id', s => $scope->{stack_series}, ts => 't.ts',
+		id => 't.id', s => $scope->{stack_series}, ts => $scope->time_column->{sql},
 		f => "CASE WHEN t.id % 13 = 0 THEN NULL $rare ELSE (t.id * 37 % " . pick(5, 401) . ')::float8 / 4 END',
 		n => pick('nullif(t.id % 7, 3)', 't.id / 300', 'nullif(t.id * 31 % 97, 0)'),
 		w => pick(q{CASE WHEN t.id % 11 > 0 THEN 'w' || t.id % 4 END}, q{'w' || t.id / 700}, q{to_char(t.id % 500, '999')}));
