@@ -278,13 +278,22 @@ has_huge_float(const double *floats, int nrows)
 static bool
 may_be_huge(CedAggregate *aggregate, CedScan *scan)
 {
+	const double *floats;
 	CedStats bounds;
 
 	if (aggregate->values->narrow)
 		return false;
 	if (ced_expr_bounds(scan, aggregate->spec->args[0], &bounds))
 		return has_huge_floats(&bounds);
-	return has_huge_float(ced_vector_floats(aggregate->values), scan->nrows);
+	floats = ced_vector_floats(aggregate->values);
+	if (!has_huge_float(floats, scan->nrows))
+		return false;
+
+	/* Rows that were not computed hold anything, which must not decide the order of a sum. */
+	ced_foreach_row(row, &aggregate->rows)
+		if (fabs(floats[row]) > HUGE_FLOAT)
+			return true;
+	return false;
 }
 
 static bool
