@@ -284,6 +284,8 @@ sample_spec(Random *random, bool grouped)
 		column->type = i < SAMPLE_COLUMNS ? sample_types[i] : RANDOM_PICK(random, sample_types);
 		if (i >= SAMPLE_COLUMNS && random_below(random, 4) != 0)
 			column->fill = some_value(random, ced_type_kind(column->type));
+		if (column->fill != NULL && column->type == FLOAT4OID)
+			column->fill->number = ced_float_bits((float) ced_bits_float(column->fill->number));
 		spec->columns[spec->n_columns++] = column;
 	}
 	spec->exprs = palloc(MAX_NODES * sizeof(Ced__Expr *));
