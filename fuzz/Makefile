@@ -33,7 +33,7 @@ FUZZ_OBJS = $(patsubst %.c,$(OUT)/checked/%.o,$(COMMON) $(ENGINE) proto/scan.pb-
 LINK = $(patsubst ../src/%,%,$(filter-out %/admission.c %/archive_replica.c %/commit.c %/dump.c %/functions.c \
 	%/gather.c %/paths.c %/replay.c %/transition.c,$(wildcard ../src/cloud/*.c))) \
 	collab/lease.c collab/report.c collab/queue.c link/message.c store/segment_set.c \
-	format/file.c format/damage.c
+	format/file.c format/damage.c server/subtransaction.c
 LINK_OBJS = $(patsubst %.c,$(OUT)/checked/%.o,$(LINK) proto/archive.pb-c.c proto/link.pb-c.c \
 	shim/files.c shim/lists.c shim/shared.c shim/transactions.c leases.c)
 FUZZERS = $(patsubst targets/%.c,$(OUT)/fuzz_%,$(wildcard targets/*.c))

@@ -36,6 +36,7 @@
 #include "server/catalog.h"
 #include "server/result.h"
 #include "server/sql.h"
+#include "server/subtransaction.h"
 #include "write/rollup_changes.h"
 
 typedef enum Parameter
@@ -79,25 +80,33 @@ typedef struct Load
 
 static List *loads = NIL;
 
+typedef struct QueryReading
+{
+	const CedRollup *rollup;
+	const char *query;
+} QueryReading;
+
+static void
+read_query(void *argument)
+{
+	QueryReading *reading = argument;
+	const CedRollup *rollup = reading->rollup;
+
+	if (ConditionalLockRelationOid(rollup->view, AccessShareLock) &&
+		ConditionalLockRelationOid(rollup->source, AccessShareLock) &&
+		get_rel_relkind(rollup->view) == RELKIND_VIEW)
+		reading->query = TextDatumGetCString(
+			DirectFunctionCall1(pg_get_viewdef, ObjectIdGetDatum(rollup->view)));
+}
+
 /* The dump may be of other tables, so this neither waits for a lock nor keeps one. */
 static const char *
 query_of(const CedRollup *rollup)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	const char *query = "";
+	QueryReading reading = {rollup, ""};
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	if (ConditionalLockRelationOid(rollup->view, AccessShareLock) &&
-		ConditionalLockRelationOid(rollup->source, AccessShareLock) &&
-		get_rel_relkind(rollup->view) == RELKIND_VIEW)
-		query = TextDatumGetCString(
-			DirectFunctionCall1(pg_get_viewdef, ObjectIdGetDatum(rollup->view)));
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
-	return query;
+	ced_call_and_roll_back(read_query, &reading);
+	return reading.query;
 }
 
 static const char *

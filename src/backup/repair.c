@@ -17,6 +17,7 @@
 #include "format/damage.h"
 #include "lock/lock.h"
 #include "server/result.h"
+#include "server/subtransaction.h"
 #include "store/heat.h"
 #include "store/segments.h"
 #include "write/rollup_changes.h"

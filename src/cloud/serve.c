@@ -20,6 +20,7 @@
 #include "cloud/request.h"
 #include "format/damage.h"
 #include "format/packing.h"
+#include "server/subtransaction.h"
 
 /* SQL's advisory locks have 1 or 2 in this field of their tags. */
 #define LOCK_SPACE 0xced

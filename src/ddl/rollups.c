@@ -27,6 +27,7 @@
 #include "rollup/work.h"
 #include "server/restoring.h"
 #include "server/sql.h"
+#include "server/subtransaction.h"
 
 /* Also one that has been dropped */
 static bool

@@ -7,9 +7,6 @@
 
 #include "format/segment.h"
 
-/* Calls "body" in a subtransaction.  Returns the error that has rolled that back, or NULL. */
-extern ErrorData *ced_try(void (*body)(void *), void *argument);
-
 /* Whether an error with this SQLSTATE says that some bytes are unreadable. */
 extern bool ced_means_damage(int code);
 

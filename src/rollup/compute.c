@@ -13,6 +13,7 @@
 #include "compat.h"
 #include "rollup/compute.h"
 #include "rollup/queries.h"
+#include "server/subtransaction.h"
 #include "times/times.h"
 
 typedef struct Computation

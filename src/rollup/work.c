@@ -11,7 +11,6 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "format/damage.h"
 #include "rollup/work.h"
 #include "times/times.h"
 
@@ -100,14 +99,4 @@ ced_work_check_retention(const CedRollupWork *work)
 					   get_rel_name(work->rollup->relid), get_rel_name(source->relid)),
 				errdetail("One of its aggregates needs all rows of a window at once."),
 				errhint("Make a rollup of shorter windows, and the long ones from that."));
-}
-
-ErrorData *
-ced_attempt(void (*step)(void *), void *argument)
-{
-	ErrorData *error = ced_try(step, argument);
-
-	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		ReThrowError(error);
-	return error;
 }

@@ -32,7 +32,4 @@ extern void ced_work_check_retention(const CedRollupWork *work);
 /* Sets how values are written and read.  Returns the level for AtEOXact_GUC(). */
 extern int ced_fix_settings(const char *zone, const char *search_path);
 
-/* As ced_try(), but a cancellation is raised again. */
-extern ErrorData *ced_attempt(void (*step)(void *), void *argument);
-
 #endif

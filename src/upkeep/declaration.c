@@ -10,7 +10,6 @@
 #include "access/genam.h"
 #include "access/relation.h"
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/partition.h"
 #include "catalog/pg_constraint.h"
@@ -25,7 +24,6 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/partcache.h"
-#include "utils/resowner.h"
 #include "utils/ruleutils.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
@@ -33,6 +31,7 @@
 #include "compat.h"
 #include "format/protobuf.h"
 #include "rollup/portable.h"
+#include "server/subtransaction.h"
 #include "upkeep/declaration.h"
 #include "write/rollup_changes.h"
 
@@ -293,50 +292,42 @@ declare(List **declarations, Oid relid, Snapshot snapshot)
 	return list_length(*declarations);
 }
 
-/* Rolling a subtransaction back releases the locks on other tables, before any wait for the link.
- */
-Ced__Description *
-ced_declaration_describe(CedTable *table, Snapshot snapshot)
+typedef struct Describing
 {
-	Ced__Description *description = ced_description_of(table);
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
+	CedTable *table;
+	Snapshot snapshot;
+	Ced__Description *description;
+} Describing;
+
+static void
+describe_in_sql(void *argument)
+{
+	const Describing *describing = argument;
+	CedTable *table = describing->table;
+	Ced__Description *description = describing->description;
 	List *declarations = NIL;
 	List *conditions;
 	ListCell *cell;
 
-	description->major_version = PG_MAJORVERSION_NUM;
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		ced_declaration_settings();
-		for (int i = 0; i < table->ncolumns; i++)
-			description->columns[i]->generated =
-				generation_clause(table->rel, TupleDescAttr(RelationGetDescr(table->rel),
-															table->columns[i].attnum - 1));
-		declare(&declarations, table->relid, snapshot);
-		description->declarations = array_of(declarations, &description->n_declarations);
-		conditions = ced_declaration_conditions(table);
-		foreach(cell, conditions)
-			lfirst(cell) = ((CedCondition *) lfirst(cell))->text;
-		description->conditions = array_of(conditions, &description->n_conditions);
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
+	ced_declaration_settings();
+	for (int i = 0; i < table->ncolumns; i++)
+		description->columns[i]->generated = generation_clause(
+			table->rel, TupleDescAttr(RelationGetDescr(table->rel), table->columns[i].attnum - 1));
+	declare(&declarations, table->relid, describing->snapshot);
+	description->declarations = array_of(declarations, &description->n_declarations);
+	conditions = ced_declaration_conditions(table);
+	foreach(cell, conditions)
+		lfirst(cell) = ((CedCondition *) lfirst(cell))->text;
+	description->conditions = array_of(conditions, &description->n_conditions);
+}
 
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		MemoryContextSwitchTo(caller);
-		CurrentResourceOwner = owner;
-		ReThrowError(error);
-	}
-	PG_END_TRY();
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
+/* The locks on other tables are released before any wait for the link. */
+Ced__Description *
+ced_declaration_describe(CedTable *table, Snapshot snapshot)
+{
+	Ced__Description *description = ced_description_of(table);
+
+	description->major_version = PG_MAJORVERSION_NUM;
+	ced_call_and_roll_back(describe_in_sql, &(Describing){table, snapshot, description});
 	return description;
 }
